@@ -1,0 +1,1 @@
+"""Sequences, their symbols, and the ways in which they are read, encoded and split."""

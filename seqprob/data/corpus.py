@@ -1,0 +1,243 @@
+"""A set of sequences, with what is known about each."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from seqprob.arrays import Floats, Ints, offsets_of, ranges, read_only
+from seqprob.checks import check_choice, check_flag
+from seqprob.data import splits
+from seqprob.data.inputs import as_inputs, input_keys
+from seqprob.data.symbols import UNITS, Outcome, can_spell, index_sequences, join_symbols
+from seqprob.errors import SeqprobError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Corpus:
+    """Sequences of symbols, each a string or a list.
+
+    `unit` says how a string becomes symbols; unset, it is `"char"` for strings and `None` for lists.
+    `end=False` marks sequences that were cut off rather than finished, such as panels and running text.
+    These hold one entry for each sequence:
+
+    - `weights`: 3 means three occurrences. With `weight_kind="sampling"` they are rescaled to mean 1.
+    - `ids` name sequences; `groups` keep related ones on one side of a split.
+    - `times`: a time, or a (first, last) pair, for chronological splits.
+    - `given`: the input of a conditional model. `given_unit` splits input strings, by default as `unit` does.
+
+    >>> corpus = Corpus(["the cat sat", "it purred"], unit="word")
+    >>> corpus.lengths.tolist(), corpus[1]
+    ([3, 2], 'it purred')
+    """
+
+    unit: str | None
+    end: bool
+    symbols: tuple[Outcome, ...]
+    codes: Ints  # indices into `symbols`, all sequences end to end
+    offsets: Ints
+
+    # Left by a reader: the user's other columns, remarks on the file, and the options that read it.
+    columns: Mapping[str, Sequence[Any]] = {}
+    notes: tuple[str, ...] = ()
+    reading: Mapping[str, Any] = {}
+
+    def __init__(
+        self,
+        sequences: Iterable[Any],
+        *,
+        unit: str | EllipsisType | None = ...,
+        end: bool | None = None,
+        weights: Iterable[float] | None = None,
+        weight_kind: str = "frequency",
+        ids: Iterable[Any] | None = None,
+        groups: Iterable[Any] | None = None,
+        times: Iterable[Any] | None = None,
+        given: Iterable[Any] | None = None,
+        given_unit: str | None = None,
+    ) -> None:
+        rows = _as_batch(sequences)
+        if isinstance(sequences, Corpus):
+            unit, end = sequences.unit if unit is ... else unit, sequences.end if end is None else end
+        if isinstance(unit, EllipsisType):
+            unit = "char" if not rows or isinstance(rows[0], str) else None
+        check_choice("unit", unit, UNITS)
+        check_choice("given_unit", given_unit, UNITS)
+        check_choice("weight_kind", weight_kind, ("frequency", "sampling"))
+        self.unit = unit
+        self.end = unit != "label" if end is None else end
+        check_flag("end", self.end)
+        self.symbols, codes, offsets = index_sequences(rows, unit)
+        self.codes, self.offsets = read_only(codes), read_only(offsets)
+        self.weight_kind = weight_kind
+        self.weights = _checked_weights(_one_each("weights", weights, len(rows)), len(rows), weight_kind)
+        self.ids = _one_each("ids", ids, len(rows))
+        self.groups = _one_each("groups", groups, len(rows))
+        self.times = _checked_times(_one_each("times", times, len(rows)))
+        self.given = None if given is None else as_inputs(given, len(rows))
+        self.given_unit = given_unit or unit
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame, **options: Any) -> Corpus:
+        """Read a DataFrame as `read` reads a table, with the same options."""
+        from seqprob.data.readers import corpus_from_frame
+
+        return corpus_from_frame(frame, **options)
+
+    @property
+    def lengths(self) -> Ints:
+        """The number of symbols in each sequence; the end is not one."""
+        return np.diff(self.offsets)
+
+    def symbol_counts(self) -> Floats:
+        """The weighted count of each of `symbols`."""
+        weights = None if np.all(self.weights == 1) else np.repeat(self.weights, self.lengths)
+        return np.bincount(self.codes, weights, len(self.symbols)).astype(np.float64)
+
+    def take(self, rows: Iterable[int] | Ints) -> Corpus:
+        """These rows, with their weights, ids, groups, times and inputs."""
+        chosen = np.arange(len(self))[np.asarray(rows, dtype=np.int64)]
+
+        def pick(values: Sequence[Any] | None) -> list[Any] | None:
+            return None if values is None else [values[row] for row in chosen]
+
+        return self.cut(self.offsets[chosen], self.lengths[chosen]).replaced(
+            weights=_checked_weights(self.weights[chosen], len(chosen), self.weight_kind),
+            times=None if self.times is None else self.times[chosen],
+            ids=pick(self.ids),
+            groups=pick(self.groups),
+            given=pick(self.given),
+            columns={name: pick(values) for name, values in self.columns.items()},
+        )
+
+    def distinct(self) -> Corpus:
+        """The first of each set of equal sequences (with equal inputs), unweighted."""
+        inputs = np.zeros(len(self)) if self.given is None else input_keys(self.given)
+        first: dict[tuple[int, bytes], int] = {}
+        for row in np.flatnonzero(self.weights).tolist():
+            first.setdefault((inputs[row], self._codes_of(row).tobytes()), row)
+        return self.take(list(first.values())).replaced(weights=read_only(np.ones(len(first))))
+
+    def split(
+        self, fractions: Sequence[float] = (0.8, 0.1, 0.1), *, seed: int = 0, by: str | None = None
+    ) -> list[Corpus]:
+        """Disjoint parts of about these sizes.
+
+        `by` is `"random"`, `"grouped"`, `"chronological"` or `"contiguous"`. Unset, one long sequence is
+        cut into contiguous parts, groups stay whole, and other rows are dealt at random.
+        """
+        by = splits.choose_method(self, by)
+        if by == "contiguous":
+            pieces = splits.contiguous_parts(self.offsets, fractions)
+            return [self.cut(starts, lengths).replaced(end=False) for starts, lengths in pieces]
+        return [self.take(rows) for rows in splits.row_parts(self, fractions, by, seed)]
+
+    def cut(self, starts: Ints, lengths: Ints) -> Corpus:
+        """A copy whose rows are these stretches of `codes`."""
+        return self.replaced(
+            codes=read_only(self.codes[ranges(starts, lengths)]), offsets=read_only(offsets_of(lengths))
+        )
+
+    def replaced(self, **attributes: Any) -> Corpus:
+        """A copy with these attributes changed, unchecked."""
+        changed = copy.copy(self)
+        vars(changed).update(attributes)
+        return changed
+
+    def _codes_of(self, row: int) -> Ints:
+        return self.codes[self.offsets[row] : self.offsets[row + 1]]
+
+    @cached_property
+    def _spells_strings(self) -> bool:
+        return can_spell(self.symbols, self.unit)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, row: int | slice) -> Any:
+        """One sequence as a string or a list, or a slice as a corpus."""
+        if isinstance(row, slice):
+            return self.take(range(len(self))[row])
+        symbols = [self.symbols[code] for code in self._codes_of(range(len(self))[row]).tolist()]
+        return join_symbols(symbols, self.unit) if self.unit and self._spells_strings else symbols
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __repr__(self) -> str:
+        inputs = "" if self.given is None else ", with inputs"
+        return f"<Corpus of {len(self):,} sequences, {len(self.codes):,} symbols, unit={self.unit!r}{inputs}>"
+
+
+Sequences = Corpus | Iterable[Any]
+
+
+def as_corpus(sequences: Sequences, unit: str | EllipsisType | None = ...) -> Corpus:
+    """A corpus as it is; anything else read once, with strings split by `unit`."""
+    return sequences if isinstance(sequences, Corpus) else Corpus(sequences, unit=unit)
+
+
+def _as_batch(sequences: Any) -> list[Any]:
+    if isinstance(sequences, str | bytes | os.PathLike) or not isinstance(sequences, Iterable):
+        raise SeqprobError(
+            f"Expected a list of sequences, not {sequences!r:.40}. "
+            "Put a single sequence in a list, or read a file with seqprob.read."
+        )
+    if isinstance(sequences, Mapping):
+        raise SeqprobError("Expected a list of sequences. For counts, use Corpus(keys, weights=values).")
+    if hasattr(sequences, "iterrows"):
+        raise SeqprobError("Expected a list of sequences. For a DataFrame, use Corpus.from_frame.")
+    return list(sequences)
+
+
+def _one_each(name: str, values: Iterable[Any] | None, count: int) -> list[Any] | None:
+    if values is None:
+        return None
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise SeqprobError(f"{name} is a list with one entry for each sequence, not {values!r:.40}.")
+    listed = values.tolist() if isinstance(values, np.ndarray) and values.dtype.kind != "M" else list(values)
+    if len(listed) != count:
+        raise SeqprobError(f"There are {count} sequences but {len(listed)} {name}; each needs one.")
+    return listed
+
+
+def _checked_weights(values: Any, count: int, kind: str) -> Floats:
+    try:
+        weights = np.ones(count) if values is None else np.array(values, dtype=np.float64).reshape(count)
+    except (TypeError, ValueError) as error:
+        raise SeqprobError(f"Each weight must be a number: {error}.") from None
+    for row in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))[:1]:
+        raise SeqprobError(f"Sequence {row} has weight {weights[row]}; a weight is finite and 0 or more.")
+    if kind == "sampling" and weights.any():
+        weights /= weights.mean()
+    return read_only(weights)
+
+
+def _checked_times(values: list[Any] | None) -> Floats | None:
+    """(sequences, 2): the first and last time of each, with dates as seconds since 1970."""
+    if not values:
+        return None
+    try:
+        cells = np.array(values, dtype=object).reshape(len(values), -1)[:, [0, -1]]
+        times = np.array([_seconds(cell) for cell in cells.flat]).reshape(-1, 2)
+    except (TypeError, ValueError) as error:
+        raise SeqprobError(f"Each time must be a number, a date or a (first, last) pair: {error}.") from None
+    for row in np.flatnonzero(~(times[:, 0] <= times[:, 1]))[:1]:
+        raise SeqprobError(f"Sequence {row} has the times {values[row]!r}: missing, or last before first.")
+    return read_only(times)
+
+
+def _seconds(time: Any) -> float:
+    if isinstance(time, int | float | np.number):
+        return float(time)
+    if getattr(time, "tzinfo", None):
+        return float(time.timestamp())
+    return float((np.datetime64(time) - np.datetime64(0, "s")) / np.timedelta64(1, "s"))

@@ -1,0 +1,120 @@
+"""How a string becomes symbols and back, and how symbols become numbers."""
+
+from collections.abc import Iterable, Mapping, Sequence, Set
+from enum import Enum
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from seqprob.arrays import Ints, offsets_of
+from seqprob.errors import SeqprobError
+
+
+class Sentinel(Enum):
+    """The outcomes that are no symbol, so that every string stays free to be one."""
+
+    END = "END"
+    UNKNOWN = "UNKNOWN"
+
+    def __repr__(self) -> str:
+        return self.name
+
+    __str__ = __repr__
+
+
+END = Sentinel.END
+UNKNOWN = Sentinel.UNKNOWN
+
+Symbol = str | int
+Outcome = Symbol | Sentinel
+AnySequence = str | Sequence[Any]
+
+UNITS = ("char", "word", "label", None)
+SEPARATORS = {"char": "", "word": " ", "label": " "}
+UNKNOWN_SPELLING = "\ufffd"
+
+
+def split_text(text: str, unit: str | None) -> Sequence[str]:
+    if unit is None:
+        raise SeqprobError(
+            f"Got the string {text[:40]!r} where a list of symbols is needed: these sequences have no unit. "
+            "Write one sequence as ['a', 'b'] and a batch as [['a', 'b']], or set unit='char' or 'word'."
+        )
+    return text if unit == "char" else text.split() if unit == "word" else [text]
+
+
+def join_symbols(symbols: Iterable[Outcome], unit: str) -> str:
+    return SEPARATORS[unit].join(UNKNOWN_SPELLING if s is UNKNOWN else str(s) for s in symbols)
+
+
+def can_spell(symbols: Iterable[Outcome], unit: str | None) -> bool:
+    """Whether a string of these symbols would split back into the same symbols."""
+    return unit is not None and all(
+        s is UNKNOWN or (isinstance(s, str) and list(split_text(s, unit)) == [s]) for s in symbols
+    )
+
+
+def is_symbol_type(kind: type) -> bool:
+    return issubclass(kind, str | int | np.integer) and kind is not bool
+
+
+def plain_symbol(symbol: Any) -> Symbol:
+    """The symbol as Python's own `str` or `int`."""
+    if not is_symbol_type(type(symbol)):
+        raise SeqprobError(f"A symbol is a str or an int, not {symbol!r} ({type(symbol).__name__}).")
+    return str(symbol) if isinstance(symbol, str) else int(symbol)
+
+
+def sort_key(symbol: Symbol) -> tuple[bool, Symbol]:
+    return isinstance(symbol, str), symbol
+
+
+def index_sequences(sequences: Sequence[Any], unit: str | None) -> tuple[tuple[Outcome, ...], Ints, Ints]:
+    """The distinct symbols, every sequence's indices into them end to end, and each sequence's offset."""
+    all_text = all(issubclass(kind, str) for kind in set(map(type, sequences)))
+    if all_text and unit == "char":
+        return *_index_characters("".join(sequences)), _offsets(sequences)
+    rows = [_symbols_of(sequence, number, unit) for number, sequence in enumerate(sequences)]
+    flat = list(chain.from_iterable(rows))
+    if not all_text:
+        _check_symbols(rows, flat)
+    table = {symbol: code for code, symbol in enumerate(dict.fromkeys(flat))}
+    codes = np.fromiter(map(table.__getitem__, flat), dtype=np.int32, count=len(flat))
+    symbols = tuple(table) if all_text else tuple(s if s is UNKNOWN else plain_symbol(s) for s in table)
+    return symbols, codes, _offsets(rows)
+
+
+def _offsets(rows: Sequence[Any]) -> Ints:
+    return offsets_of(np.fromiter(map(len, rows), dtype=np.int64, count=len(rows)))
+
+
+def _index_characters(text: str) -> tuple[tuple[str, ...], Ints]:
+    points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), dtype=np.int32)
+    present = np.bincount(points) > 0
+    return tuple(map(chr, np.flatnonzero(present))), (np.cumsum(present, dtype=np.int32) - 1)[points]
+
+
+def _symbols_of(sequence: Any, number: int, unit: str | None) -> Sequence[Any]:
+    if isinstance(sequence, str):
+        return split_text(sequence, unit)
+    if unit == "label" and is_symbol_type(type(sequence)):
+        return [sequence]
+    if not isinstance(sequence, Iterable) or isinstance(sequence, bytes | Mapping | Set):
+        raise SeqprobError(
+            f"Sequence {number} is {sequence!r:.40}, but a sequence is a string or a list of symbols. "
+            "An outer list is always a batch: write one sequence of symbols as [[...]]."
+        )
+    return sequence.tolist() if isinstance(sequence, np.ndarray) else list(sequence)
+
+
+def _check_symbols(rows: Sequence[Sequence[Any]], flat: Sequence[Any]) -> None:
+    if all(map(is_symbol_type, set(map(type, flat)))):
+        return
+    for number, row in enumerate(rows):
+        for symbol in row:
+            if symbol is not UNKNOWN and not is_symbol_type(type(symbol)):
+                raise SeqprobError(
+                    f"Sequence {number} holds {symbol!r:.40} ({type(symbol).__name__}), "
+                    "but a symbol is a str or an int."
+                )

@@ -1,0 +1,191 @@
+"""The interface that every model implements, and all that follows from its three methods."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from seqprob import saving
+from seqprob.arrays import Floats, Ints
+from seqprob.data.corpus import Corpus, Sequences, as_corpus
+from seqprob.data.encoded import Encoded, encode
+from seqprob.data.inputs import as_inputs
+from seqprob.data.symbols import END, AnySequence
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.errors import SeqprobError
+from seqprob.stepping import State, walk_scores
+from seqprob.storage import PathLike
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Details:
+    """How a distribution came to be. Saved with it, and no part of its probabilities."""
+
+    settings: str = ""  # the model that was fitted, as a Python call
+    reading: Mapping[str, Any] = field(default_factory=dict)  # the options that read the training file
+    history: Sequence[Mapping[str, Any]] = ()
+    interrupted: bool = False
+
+
+class SequenceDistribution(ABC):
+    """A probability distribution over sequences, defined by its next outcome after any prefix.
+
+    A subclass sets `vocabulary` and writes `start`, `next_log_probs` and `advance`; scoring and
+    generation follow from those. It may add a faster `score_tokens`, and `to_arrays` with
+    `from_arrays` to be saved.
+    """
+
+    vocabulary: Vocabulary
+    details = Details()
+
+    @abstractmethod
+    def start(self, n: int, given: Sequence[Any] | None = None) -> State:
+        """The state of `n` empty prefixes. `given` holds `n` inputs, or is None."""
+
+    @abstractmethod
+    def next_log_probs(self, state: State) -> Floats:
+        """(rows, outcomes) float64 log-probabilities; each row's probabilities sum to one."""
+
+    @abstractmethod
+    def advance(self, state: State, rows: Ints, outcomes: Ints) -> State:
+        """A new state whose row `i` is old row `rows[i]` followed by `outcomes[i]`.
+
+        `rows` may repeat, drop or reorder rows. `state` is left unchanged.
+        """
+
+    # What a family may add.
+
+    def score_tokens(self, data: Encoded) -> Floats:
+        """The log-probability of each of `data.tokens`. An override must agree with the three methods."""
+        return walk_scores(self, data)
+
+    @property
+    def parameters(self) -> int | None:
+        """How many numbers were fitted, if that is known."""
+        return None
+
+    @property
+    def conditional(self) -> bool:
+        """Whether inputs are needed. A distribution that needs none ignores any that it is given."""
+        return False
+
+    def fixed_lengths(self, given: Sequence[Any]) -> Ints | None:
+        """Each output's length where the input fixes it: one for a label, a step each for tags."""
+        return None
+
+    def to_arrays(self) -> dict[str, Any]:
+        """What to save: arrays, JSON values, vocabularies and distributions, in lists and dicts at will."""
+        raise SeqprobError(f"To be saved, {type(self).__name__} needs to_arrays and from_arrays.")
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any], vocabulary: Vocabulary) -> Self:
+        """Rebuild the distribution from what `to_arrays` returned."""
+        raise SeqprobError(f"To be loaded, {cls.__name__} needs from_arrays.")
+
+    # Scoring.
+
+    def log_prob(
+        self, sequences: Sequences, *, given: Iterable[Any] | None = None, finished: bool = True
+    ) -> Any:
+        """The natural log of each sequence's probability, unweighted; one `str` gives a float.
+
+        With `finished=False` the end is left out, which gives the probability of beginning that way.
+        """
+        _, data = self._encode(sequences, given)
+        scores = self.score_tokens(data) if len(data.tokens) else np.empty(0)
+        if not finished:
+            scores = np.where(data.tokens == self.vocabulary.end_id, 0, scores)
+        totals = data.totals(scores)
+        return float(totals[0]) if isinstance(sequences, str) else totals
+
+    def token_log_probs(
+        self, sequences: Sequences, *, given: Iterable[Any] | None = None, finished: bool = True
+    ) -> pd.DataFrame:
+        """A row for each token, `END` included: `sequence`, `position`, `symbol` and `log_prob`."""
+        import pandas as pd
+
+        corpus, data = self._encode(sequences, given)
+        is_symbol = data.tokens != self.vocabulary.end_id
+        symbols = np.full(len(data.tokens), END, dtype=object)
+        symbols[is_symbol] = np.array(corpus.symbols, dtype=object)[corpus.codes]
+        columns = {
+            "sequence": np.repeat(np.arange(len(data)), data.lengths),
+            "position": data.positions,
+            "symbol": pd.Series(symbols, dtype=object),
+            "log_prob": self.score_tokens(data) if len(data.tokens) else np.empty(0),
+        }
+        table = pd.DataFrame(columns)
+        return table if finished else table[is_symbol].reset_index(drop=True)
+
+    def predict_next(
+        self, prefix: AnySequence | None = None, *, given: Iterable[Any] | None = None
+    ) -> pd.Series:
+        """The probability of each outcome after one prefix, indexed by outcome. `given` is a list of one."""
+        import pandas as pd
+
+        _, data = self._encode([[] if prefix is None else prefix], given)
+        state = self.start(1, data.given)
+        for token in data.tokens[: len(data.tokens) - self.vocabulary.end]:
+            state = self.advance(state, np.array([0]), np.array([token], dtype=np.int64))
+        outcomes = pd.Index(self.vocabulary.outcomes, dtype=object, name="outcome")
+        return pd.Series(np.exp(self.next_log_probs(state)[0]), index=outcomes, name="probability")
+
+    def _encode(self, sequences: Sequences, given: Iterable[Any] | None = None) -> tuple[Corpus, Encoded]:
+        corpus = as_corpus([sequences] if isinstance(sequences, str) else sequences, self.vocabulary.unit)
+        if given is not None:
+            corpus = corpus.replaced(given=as_inputs(given, len(corpus)))
+        if self.conditional and corpus.given is None:
+            raise SeqprobError("This distribution is conditional: pass given=, an input for each sequence.")
+        return corpus, encode(corpus, self.vocabulary)
+
+    # The record of the fit.
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """A row for each iteration or evaluation of the fit; empty if it had none."""
+        import pandas as pd
+
+        return pd.DataFrame(list(self.details.history))
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether Ctrl-C ended the fit, which then returned its best model so far."""
+        return self.details.interrupted
+
+    def annotated(self, **details: Any) -> Self:
+        """A copy with these `details` changed."""
+        changed = copy.copy(self)
+        vars(changed)["details"] = replace(self.details, **details)
+        return changed
+
+    def save(self, path: PathLike) -> None:
+        """Write one file that `load` reads. If that fails, an older file there stays whole."""
+        saving.save(self, path)
+
+
+def load(path: PathLike, *, classes: Iterable[type[SequenceDistribution]] = ()) -> SequenceDistribution:
+    """Open a saved distribution. No code is run or imported; list classes of your own in `classes`."""
+    fitted = saving.restore(path, known_classes(classes))
+    if not isinstance(fitted, SequenceDistribution):
+        raise SeqprobError(f"{path} holds no distribution; load a file that `save` wrote.")
+    return fitted
+
+
+def known_classes(own: Iterable[type] = ()) -> dict[str, type]:
+    return {kind.__name__: kind for kind in [*shipped_subclasses(SequenceDistribution), *own]}
+
+
+def shipped_subclasses(base: type[Any]) -> Iterator[type[Any]]:
+    """The descendants of `base` that seqprob itself defines, so that no table has to list them."""
+    for kind in base.__subclasses__():
+        if kind.__module__.startswith("seqprob."):
+            yield kind
+            yield from shipped_subclasses(kind)

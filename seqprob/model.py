@@ -1,0 +1,131 @@
+"""Settings that can be fitted to data."""
+
+from __future__ import annotations
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from seqprob.checks import check_int
+from seqprob.data.corpus import Corpus, Sequences, as_corpus
+from seqprob.data.encoded import Encoded, encode
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.distribution import SequenceDistribution
+from seqprob.errors import SeqprobError
+
+
+class Model(ABC):
+    """A frozen dataclass of settings. A family writes `estimate`; users call `fit`."""
+
+    #: The setting to change for the diagnoses "overfit" and "too simple".
+    remedies: ClassVar[Mapping[str, str]] = {}
+    #: Libraries with thread pools that the fit imports. A study loads them first, in order to limit them.
+    libraries: ClassVar[tuple[str, ...]] = ()
+
+    def fit(
+        self,
+        train: Sequences,
+        *,
+        valid: Sequences | None = None,
+        vocabulary: Vocabulary | None = None,
+        seed: int = 0,
+    ) -> Any:
+        """A new `SequenceDistribution` fitted to `train`.
+
+        `valid` serves early stopping and tuning. The default vocabulary is the training symbols, sorted.
+        """
+        check_int("seed", seed, 0)
+        if not isinstance(vocabulary, Vocabulary | None):
+            raise SeqprobError(f"vocabulary must be a seqprob.Vocabulary, not {vocabulary!r:.40}.")
+        corpus = as_corpus(train, ... if vocabulary is None else vocabulary.unit)
+        vocabulary = self.default_vocabulary(corpus) if vocabulary is None else vocabulary
+        encoded = encode_part(corpus, vocabulary, "training")
+        held_out = None
+        if valid is not None:
+            held_out = encode_part(as_corpus(valid, vocabulary.unit), vocabulary, "validation", quiet=True)
+        return self.fit_encoded(encoded, held_out, int(seed)).annotated(reading=corpus.reading)
+
+    def fit_encoded(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
+        """`fit` for data that is encoded already: how one model fits another."""
+        name = type(self).__name__
+        if self.conditional and (train.given is None or (valid is not None and valid.given is None)):
+            raise SeqprobError(
+                f"{name} needs an input for each training and validation sequence: "
+                "use Corpus(outputs, given=inputs), or read the file with given= (--given)."
+            )
+        if self.fixed_length and train.vocabulary.end:
+            raise SeqprobError(f"The input fixes the length for {name}; give its vocabulary end=False.")
+        return self.estimate(train, valid, seed).annotated(settings=str(self))
+
+    @abstractmethod
+    def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
+        """Fit to checked data: at least one token, and every weight positive."""
+
+    # What a family may add.
+
+    @property
+    def conditional(self) -> bool:
+        """Whether the model needs an input with each sequence."""
+        return False
+
+    @property
+    def fixed_length(self) -> bool:
+        """Whether the input fixes the output's length, so that no end is predicted."""
+        return False
+
+    def default_vocabulary(self, train: Corpus) -> Vocabulary:
+        return Vocabulary.from_corpus(train, end=False if self.fixed_length else None)
+
+    def unregularised(self) -> Model:
+        """The same size of model, free to fit its training data as closely as it can: for `diagnose`."""
+        return self
+
+    def shortened(self, share: float) -> Model:
+        """The same model with about this share of its training work: for `Search` to drop poor settings."""
+        return self
+
+    def parts(self) -> Iterator[Model | SequenceDistribution]:
+        """This model, and the models and distributions among its settings, at any depth."""
+        yield self
+        for value in self._settings().values():
+            for part in value if isinstance(value, list | tuple) else [value]:
+                if isinstance(part, Model):
+                    yield from part.parts()
+                elif isinstance(part, SequenceDistribution):
+                    yield part
+
+    def _settings(self) -> dict[str, Any]:
+        """The settings that differ from their defaults."""
+        if not dataclasses.is_dataclass(self):
+            return dict(vars(self))
+        pairs = ((field, getattr(self, field.name)) for field in dataclasses.fields(self))
+        return {f.name: v for f, v in pairs if not (type(v) is type(f.default) and v == f.default)}
+
+    def __str__(self) -> str:
+        """The shortest call that makes this model."""
+        settings = ", ".join(f"{name}={spelled(value)}" for name, value in self._settings().items())
+        return f"{type(self).__name__}({settings})"
+
+
+def spelled(value: Any) -> str:
+    """A setting as short text that is the same in every process."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(spelled, value))}]"
+    if isinstance(value, SequenceDistribution):
+        return value.details.settings or type(value).__name__
+    return str(value) if isinstance(value, Model) else getattr(value, "__name__", None) or repr(value)
+
+
+def encode_part(corpus: Corpus, vocabulary: Vocabulary, part: str, *, quiet: bool = False) -> Encoded:
+    """Training or validation data, less the rows of weight zero, which never occurred."""
+    if not corpus.weights.all():
+        corpus = corpus.take(np.flatnonzero(corpus.weights)).replaced(
+            weights=corpus.weights[corpus.weights > 0]
+        )
+    data = encode(corpus, vocabulary, name=f"{part} sequence", quiet=quiet)
+    if not len(data.tokens):
+        raise SeqprobError(f"The {part} data is empty: it needs a token in a sequence of positive weight.")
+    return data

@@ -1,0 +1,68 @@
+"""What every study script shares: its flags, and the writing of its folder."""
+
+import argparse
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+REPORTS = Path(__file__).parent.parent / "reports"
+
+
+def parser(name: str, about: str | None, data: str | None = None) -> argparse.ArgumentParser:
+    """The common flags. `data` says what `--data` holds and where it is published."""
+    flags = argparse.ArgumentParser(description=about)
+    flags.add_argument("--quick", action="store_true", help="a small run on shipped or generated data")
+    flags.add_argument(
+        "--out", type=Path, help=f"where to write (default: reports/{name}, or build/ if quick)"
+    )
+    flags.set_defaults(name=name)
+    if data:
+        flags.add_argument("--data", type=Path, metavar="DIR", help=data)
+        flags.set_defaults(data_help=data)
+    return flags
+
+
+def arguments(flags: argparse.ArgumentParser) -> argparse.Namespace:
+    """Parse the flags and make the output folder. A quick run never overwrites a committed report."""
+    args = flags.parse_args()
+    if "data" in args and not args.quick and args.data is None:
+        flags.error(f"give --quick, or --data DIR: {args.data_help}")
+    if args.out is None:
+        args.out = (REPORTS.with_name("build") if args.quick else REPORTS) / args.name
+    args.out.mkdir(parents=True, exist_ok=True)
+    sns.set_theme(style="whitegrid", palette="colorblind", rc={"text.parse_math": False})
+    return args
+
+
+def save_figure(drawn: Axes | Figure, out: Path, name: str, caption: str) -> str:
+    """Write `name.png`, and return the Markdown that shows it."""
+    figure = drawn.figure
+    assert isinstance(figure, Figure)
+    figure.savefig(out / f"{name}.png", dpi=80, bbox_inches="tight")
+    plt.close(figure)
+    return f"![{caption}]({name}.png)"
+
+
+def write_report(out: Path, title: str, blocks: list[str], table: pd.DataFrame) -> None:
+    """Write `report.md` from Markdown blocks, and `table.csv`."""
+    (out / "report.md").write_text("\n\n".join([f"# {title}", *blocks]) + "\n", encoding="utf-8")
+    table.to_csv(out / "table.csv", index=any(table.index.names), float_format="%.6g")
+    print(f"Wrote {out / 'report.md'}")
+
+
+def markdown(table: pd.DataFrame, digits: int = 3) -> str:
+    """A table whose cells stay text."""
+
+    def cell(value: object) -> str:
+        if isinstance(value, float):
+            return "" if pd.isna(value) else f"{value:.{digits}f}"
+        text = " ".join(str(value).split())
+        return "".join(f"\\{mark}" if mark in "\\|<>*`$[]" else mark for mark in text)
+
+    table = table.reset_index(drop=not any(table.index.names))
+    rows = [table.columns, ["---"] * table.shape[1], *table.itertuples(index=False)]
+    return "\n".join(f"| {' | '.join(map(cell, row))} |" for row in rows)
