@@ -1,17 +1,24 @@
-"""The inputs that conditional sequences are given: what kind they are, and which of them are the same."""
+"""The inputs that conditional sequences are given: their kinds, their identity, and opening pictures."""
+
+from __future__ import annotations
 
 import hashlib
 import os
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seqprob.arrays import Ints
 from seqprob.errors import SeqprobError
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
 InputKind = Literal["symbols", "numbers", "image", "video"]
 IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+CHANNELS = (1, 3, 4)  # grey, RGB, RGBA
 
 
 def as_inputs(given: Any, count: int | None = None) -> list[Any]:
@@ -32,7 +39,7 @@ def input_kind(value: Any) -> InputKind:
         return "image"
     if isinstance(value, np.ndarray):
         if value.ndim >= 3:
-            return "image" if value.ndim == 3 else "video"
+            return "image" if value.ndim == 3 and value.shape[2] in CHANNELS else "video"
         return "numbers" if value.ndim == 2 or value.dtype.kind == "f" else "symbols"
     if isinstance(value, list | tuple) and value:
         if isinstance(value[0], str | int | np.integer) and input_kind(value[0]) == "symbols":
@@ -55,5 +62,58 @@ def input_key(value: Any) -> Hashable:
         return os.fspath(value)
     if isinstance(value, str | int | float | np.generic):
         return value
-    array = np.asarray(value)
+    array = np.asarray(open_image(value) if hasattr(value, "getpixel") else value)
     return array.shape, hashlib.sha256(array.tobytes()).hexdigest()
+
+
+def open_image(source: Any) -> Image:
+    """A file, a PIL image or an array as an upright RGB picture, with any transparency laid on white."""
+    from PIL import Image, ImageOps
+
+    try:
+        if isinstance(source, str | os.PathLike):
+            with Image.open(os.fspath(source)) as opened:
+                picture = ImageOps.exif_transpose(opened)
+        elif isinstance(source, Image.Image):
+            picture = ImageOps.exif_transpose(source)
+        else:
+            picture = Image.fromarray(_as_bytes(np.asarray(source)))
+        if picture.mode.startswith(("I", "F")):  # converting deep grey to RGB would clip it to white
+            picture = Image.fromarray(_as_bytes(np.asarray(picture)))
+        if not picture.has_transparency_data:
+            return picture.convert("RGB")
+        white = Image.new("RGBA", picture.size, "white")
+        return Image.alpha_composite(white, picture.convert("RGBA")).convert("RGB")
+    except (OSError, SyntaxError, TypeError, ValueError, Image.DecompressionBombError) as error:
+        name = source if isinstance(source, str | os.PathLike) else getattr(source, "filename", "")
+        reason = getattr(error, "strerror", None) or error
+        raise SeqprobError(
+            f"Cannot read the image {name or 'in memory'}: {reason}. Mend it or leave it out."
+        ) from error
+
+
+def _as_bytes(pixels: NDArray[Any]) -> NDArray[np.uint8]:
+    """Pixels that run from 0 to 1 (floats), to 255 or to 65,535, as 0 to 255."""
+    if not pixels.size or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in CHANNELS)):
+        raise ValueError(f"its shape is {pixels.shape}, not (height, width) or (height, width, 1, 3 or 4)")
+    if not 0 <= pixels.min() <= pixels.max() <= 65_535:
+        raise ValueError(f"its pixels run from {pixels.min()} to {pixels.max()}, not from 0 to 1 or to 255")
+    if pixels.dtype.kind in "bf" and pixels.max() <= 1:
+        pixels = pixels * 255.0
+    elif (pixels.dtype.kind, pixels.dtype.itemsize) == ("u", 2) or pixels.max() > 255:
+        pixels = pixels / 257
+    return (
+        pixels.round()
+        .astype(np.uint8)
+        .reshape(pixels.shape[:2] if pixels.shape[2:] == (1,) else pixels.shape)
+    )
+
+
+def check_lengths(lengths: Ints, fixed: Ints, name: str = "sequence") -> None:
+    """Refuse outputs that are not as long as their inputs make them: one label, or a tag for each step."""
+    for row in np.flatnonzero(lengths != fixed)[:1]:
+        raise SeqprobError(
+            f"The input of {name} {row} calls for {fixed[row]} symbols, but it has {lengths[row]}. "
+            "A class label is one symbol (unit='label'), and tags are as many as their input's steps "
+            "(see unit and given_unit)."
+        )

@@ -27,7 +27,7 @@ DATE_STYLES = (
 )
 COLOURS = {"red": (220, 50, 47), "green": (40, 160, 70), "blue": (38, 100, 220), "yellow": (235, 185, 20)}
 SHAPES = ("circle", "square", "triangle")
-RADII = {"small": 4, "large": 7}
+RADII = {"small": 4, "large": 6}
 MOVES = {"left": (-1, 0), "right": (1, 0), "up": (0, -1), "down": (0, 1)}
 PICTURE_SIDE = 32
 FRAME_SIDE = 16
@@ -39,7 +39,7 @@ def dates(n: int = 2000, *, seed: int = 0) -> Corpus:
 
     >>> corpus = dates(3)
     >>> corpus.given[0], corpus[0]
-    ('3/4/2035', '2035-03-04')
+    ('January 24, 2035', '2035-01-24')
     """
     rng = _generator(n, seed)
     days = [datetime.date(1950, 1, 1) + datetime.timedelta(int(d)) for d in rng.integers(36_525, size=n)]
