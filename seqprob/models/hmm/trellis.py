@@ -1,0 +1,172 @@
+"""Exact forward-backward on plain arrays, by whichever kernel suits the data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from seqprob.arrays import Floats, Ints, offsets_of, safe_log, weighted_total
+from seqprob.data.encoded import Encoded
+from seqprob.data.prefix_tree import build_prefix_tree
+from seqprob.models.hmm import chain, logspace
+from seqprob.models.hmm.forest import Forest, Pass, Tables, Tree
+
+BLOCK_CELLS = 2**24  # tokens (or tree nodes) × states held at once: 128 MiB an array, and two arrays
+TREE_WIDTH = 8  # with fewer tokens at each position than this, matrix products are too thin to pay
+SMALL = 1e-100  # tables with nothing smaller than this keep every state clear of underflow
+
+
+class Counts(NamedTuple):
+    """The weighted log-likelihood, and the expected counts, which are its gradient in the tables' logs."""
+
+    log_likelihood: float
+    initial: Floats
+    transition: Floats
+    emission: Floats
+
+
+class Block(NamedTuple):
+    span: slice  # of the tokens
+    filtered: Floats  # the state at the token before the span, and then at each token in it
+    scales: Floats
+
+
+class Trellis:
+    """Sequences made ready for many passes of a model with `states` hidden states.
+
+    `columns` gives each token's column of the emission table: its outcome, or any other id, such as one for
+    the pair of it and the token before. The tables are `initial` (states), `transition` (states × states) and
+    `emission` (states × columns). Their entries lie in [0, 1], and their rows need not sum to one.
+    """
+
+    def __init__(self, columns: Ints, offsets: Ints, weights: Floats, states: int) -> None:
+        lengths = np.diff(offsets)
+        self.columns = np.array(columns, dtype=np.int32)
+        self.offsets, self.weights = offsets_of(lengths[lengths > 0]), weights[lengths > 0]
+        self.token_weights = np.repeat(weights, lengths).astype(np.float64)
+        self.first = np.zeros(len(columns), dtype=np.bool_)
+        self.first[self.offsets[:-1]] = True
+        self.last = np.roll(self.first, -1)
+        self.states = states
+        self.block = max(1, BLOCK_CELLS // states)
+        longest = lengths.max(initial=0)
+        self.wide = 0 < longest <= min(len(columns) / TREE_WIDTH, self.block)
+
+    @classmethod
+    def of(cls, data: Encoded, states: int) -> Trellis:
+        return cls(data.tokens, data.offsets, data.weights, states)
+
+    def expected_counts(self, initial: Floats, transition: Floats, emission: Floats) -> Counts:
+        """EM's E-step. If a sequence is impossible the log-likelihood is `-inf`, and the counts are of no use."""
+        tables = kernel_layout(initial, transition, emission)
+        with np.errstate(all="ignore"):
+            passes = [forest.scaled_pass(tables) for forest in self._forests] or [self._scaled_pass(tables)]
+            log_likelihood, starts, gradient, emits = (
+                np.sum(each, axis=0) for each in zip(*passes, strict=True)
+            )
+        # Underflow loses at most 1e-308 of a state's share, which matters only if the gradient is vast.
+        if (
+            np.isfinite(log_likelihood + emits.sum())
+            and gradient.max() * logspace.TRUSTED < self.weights.sum()
+        ):
+            return Counts(float(log_likelihood), starts, transition * gradient, emits.T)
+        return self._counts_in_logs(tables)
+
+    def token_log_probs(self, initial: Floats, transition: Floats, emission: Floats) -> Floats:
+        """Each token's log-probability given those before it."""
+        tables = kernel_layout(initial, transition, emission)
+        if transition.min() < SMALL or any(np.any((0 < table) & (table < SMALL)) for table in tables):
+            return np.concatenate([scales for _, _, scales in self._forwards(logspace.forward, tables)])
+        if self.wide:
+            parts = [tree.forward(*tables)[1][nodes] for tree, nodes in self._prefix_trees]
+        else:
+            parts = [scales for _, _, scales in self._forwards(chain.forward, tables)]
+        return safe_log(np.concatenate(parts))
+
+    def log_filtered(self, initial: Floats, transition: Floats, emission: Floats) -> Floats:
+        """(tokens, states): the log-probability of each state, given the sequence up to and with the token."""
+        filtered = np.zeros((len(self.columns) + 1, self.states))
+        logspace.forward(self.columns, self.first, *kernel_layout(initial, transition, emission), filtered)
+        return filtered[1:]
+
+    # Many sequences: trees.
+
+    @cached_property
+    def _forests(self) -> list[Forest]:
+        def plant(start: int, stop: int) -> list[Forest]:
+            forest = Forest.build(*self._rows(start, stop))
+            if forest.size <= self.block or stop - start == 1:
+                return [forest]
+            cuts = np.unique(np.linspace(start, stop, 2 + forest.size // self.block).astype(int))
+            return [part for pair in pairwise(cuts) for part in plant(*pair)]
+
+        return plant(0, len(self.weights)) if self.wide else []
+
+    @cached_property
+    def _prefix_trees(self) -> list[tuple[Tree, Ints]]:
+        """The prefixes of each block of sequences, with the node of each token."""
+        cuts = np.flatnonzero(np.diff(self.offsets[:-1] // self.block, prepend=-1, append=-1))
+        trees = (build_prefix_tree(*self._rows(*pair)) for pair in pairwise(cuts))
+        return [(Tree.holding(tree, tree.token_nodes)[0], tree.token_nodes + 1) for tree in trees]
+
+    def _rows(self, start: int, stop: int) -> tuple[Ints, Ints, Floats]:
+        offsets = self.offsets[start : stop + 1]
+        return self.columns[offsets[0] : offsets[-1]], offsets - offsets[0], self.weights[start:stop]
+
+    # Few sequences, or states that underflow: loops over tokens.
+
+    def _forwards(self, forward: Callable[..., Floats], tables: Tables) -> Iterator[Block]:
+        """The forward pass, a block at a time."""
+        entry = np.zeros(self.states)
+        for start in range(0, len(self.columns), self.block):
+            yield (block := self._forward(forward, tables, slice(start, start + self.block), entry))
+            entry = block.filtered[-1].copy()
+
+    def _backwards(self, forward: Callable[..., Floats], tables: Tables) -> Iterator[Block]:
+        """The same blocks from the last to the first, each but the last recomputed from its entry state."""
+        entries = []
+        for block in self._forwards(forward, tables):
+            entries.append((block.span, block.filtered[0].copy()))
+        yield block
+        for span, entry in reversed(entries[:-1]):
+            yield self._forward(forward, tables, span, entry)
+
+    def _forward(self, forward: Callable[..., Floats], tables: Tables, span: slice, entry: Floats) -> Block:
+        filtered = np.empty((len(self.columns[span]) + 1, self.states))
+        filtered[0] = entry
+        return Block(span, filtered, forward(self.columns[span], self.first[span], *tables, filtered))
+
+    def _scaled_pass(self, tables: Tables) -> Pass:
+        _, transition, emitted = tables
+        starts, gradient, emits = map(np.zeros_like, tables)
+        log_likelihood, future = 0.0, np.ones(self.states)
+        for span, filtered, scales in self._backwards(chain.forward, tables):
+            tokens = self.columns[span], self.first[span], self.token_weights[span]
+            gradient += chain.backward(*tokens, transition, emitted, filtered, scales, future, starts, emits)
+            log_likelihood += weighted_total(np.log(scales), self.token_weights[span])
+        return log_likelihood, starts, gradient, emits
+
+    def _counts_in_logs(self, tables: Tables) -> Counts:
+        starts, moves, emits = map(np.zeros_like, tables)
+        log_likelihood, following = 0.0, np.zeros(self.states)
+        for span, filtered, scales in self._backwards(logspace.forward, tables):
+            states, weights = filtered[1:], self.token_weights[span]
+            moves += logspace.smooth(self.last[span], weights, tables[1], states, following)
+            following = states[0].copy()
+            states *= weights[:, None]
+            starts += states[self.first[span]].sum(axis=0)
+            np.add.at(emits, self.columns[span], states)
+            log_likelihood += weighted_total(scales, weights)
+        return Counts(log_likelihood, starts, moves, emits.T)
+
+
+def kernel_layout(initial: Floats, transition: Floats, emission: Floats) -> Tables:
+    """Writable C-ordered copies, so that each kernel is compiled once, with emissions as columns × states."""
+    first, second, third = (
+        np.array(each, np.float64, order="C") for each in (initial, transition, emission.T)
+    )
+    return first, second, third
