@@ -32,6 +32,7 @@ class Details:
     settings: str = ""  # the model that was fitted, as a Python call
     reading: Mapping[str, Any] = field(default_factory=dict)  # the options that read the training file
     history: Sequence[Mapping[str, Any]] = ()
+    sweep: Sequence[Mapping[str, Any]] = ()
     interrupted: bool = False
 
 
@@ -154,6 +155,13 @@ class SequenceDistribution(ABC):
         import pandas as pd
 
         return pd.DataFrame(list(self.details.history))
+
+    @property
+    def sweep(self) -> pd.DataFrame:
+        """A row for each fit that a `Search` tried; empty if this distribution came from none."""
+        import pandas as pd
+
+        return pd.DataFrame(list(self.details.sweep))
 
     @property
     def interrupted(self) -> bool:

@@ -58,7 +58,8 @@ class Model(ABC):
             )
         if self.fixed_length and train.vocabulary.end:
             raise SeqprobError(f"The input fixes the length for {name}; give its vocabulary end=False.")
-        return self.estimate(train, valid, seed).annotated(settings=str(self))
+        fitted = self.estimate(train, valid, seed)
+        return fitted.annotated(settings=fitted.details.settings or str(self))  # a search names its winner
 
     @abstractmethod
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
@@ -112,6 +113,8 @@ class Model(ABC):
 
 def spelled(value: Any) -> str:
     """A setting as short text that is the same in every process."""
+    if isinstance(value, np.generic):
+        value = value.item()
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(spelled, value))}]"
     if isinstance(value, SequenceDistribution):
@@ -129,3 +132,21 @@ def encode_part(corpus: Corpus, vocabulary: Vocabulary, part: str, *, quiet: boo
     if not len(data.tokens):
         raise SeqprobError(f"The {part} data is empty: it needs a token in a sequence of positive weight.")
     return data
+
+
+def fit_entry(
+    entry: Model | SequenceDistribution, train: Encoded, valid: Encoded | None, seed: int
+) -> SequenceDistribution:
+    """Fit a model; take a distribution that is fitted already as it is."""
+    if isinstance(entry, Model):
+        return entry.fit_encoded(train, valid, seed)
+    check_same_vocabulary(entry, train.vocabulary)
+    return entry
+
+
+def check_same_vocabulary(fitted: SequenceDistribution, vocabulary: Vocabulary) -> None:
+    if fitted.vocabulary != vocabulary:
+        raise SeqprobError(
+            f"The fitted {spelled(fitted)} has another vocabulary, so its probabilities cannot be set beside "
+            f"the others': {fitted.vocabulary}, not {vocabulary}. Pass the same vocabulary= to both."
+        )

@@ -14,7 +14,7 @@ from seqprob.storage import PathLike, read_archive, write_archive
 
 Arrays = dict[str, NDArray[Any]]
 
-DETAILS = ("settings", "reading", "history", "interrupted")
+DETAILS = ("settings", "reading", "history", "sweep", "interrupted")
 
 
 def save(value: Any, path: PathLike) -> None:

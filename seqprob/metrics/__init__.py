@@ -1,0 +1,1 @@
+"""Likelihood, paired differences, bounds, novelty and accuracy, as plain functions."""

@@ -1,0 +1,35 @@
+"""Totals of token scores, and the two marks that a training likelihood is read against."""
+
+import numpy as np
+
+from seqprob.arrays import Floats, offsets_of, weighted_total
+from seqprob.data.encoded import Encoded
+from seqprob.data.inputs import input_keys
+from seqprob.data.prefix_tree import build_prefix_tree
+
+
+def log_likelihood(data: Encoded, token_scores: Floats) -> float:
+    return weighted_total(data.totals(token_scores), data.weights)
+
+
+def nats_per_token(data: Encoded, token_scores: Floats) -> float:
+    """Total loss over total tokens, never a mean of each sequence's mean."""
+    return 0.0 - log_likelihood(data, token_scores) / data.token_count
+
+
+def bound(data: Encoded) -> float:
+    """The highest log-likelihood that any model can give these sequences, given their inputs."""
+    # With its input as a first token, a sequence shares prefixes only with those of the same input.
+    inputs = np.zeros(len(data), dtype=np.int64) if data.given is None else input_keys(data.given)
+    tokens = np.insert(data.tokens, data.offsets[:-1], inputs)
+    tree = build_prefix_tree(tokens, offsets_of(data.lengths + 1), data.weights)
+    counted = (tree.parents >= 0) & (tree.weights > 0)
+    contexts, counts = tree.parents[counted], tree.weights[counted]
+    return float(np.sum(counts * np.log(counts / np.bincount(contexts, counts)[contexts])))
+
+
+def memoryless_log_likelihood(data: Encoded) -> float:
+    """The log-likelihood that symbol frequencies alone reach."""
+    counts = np.bincount(data.tokens, data.token_weights)
+    counts = counts[counts > 0]
+    return float(np.sum(counts * np.log(counts / counts.sum())))

@@ -1,0 +1,78 @@
+"""How new sequences are, beside the training data: exact copies, edits, and copied runs."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from seqprob.arrays import Bools, Floats
+from seqprob.data.encoded import Encoded
+
+EDIT_BUDGET = 10**8  # training tokens compared, over all queries; each comparison handles 64 symbols at once
+
+
+def copies_are_defined(train: Encoded) -> bool:
+    """Not with inputs, nor where one sequence may be the beginning of another."""
+    return train.given is None and (train.vocabulary.end or len(np.unique(train.lengths)) == 1)
+
+
+def novelty(train: Encoded, log_probs: Floats) -> float:
+    """The exact probability that a draw is no training sequence, from each training row's log-probability."""
+    distinct = list(dict(zip(train.row_keys(), log_probs, strict=True)).values())
+    rest = 1 - math.fsum(np.exp(distinct))
+    return rest if rest > 1e-12 else 0.0  # rounding alone is no novelty
+
+
+def are_copies(data: Encoded, train: Encoded) -> Bools:
+    known = set(train.row_keys())
+    return np.array([key in known for key in data.row_keys()], dtype=bool)
+
+
+def novel_share(data: Encoded, train: Encoded) -> float:
+    return float(np.average(~are_copies(data, train), weights=data.weights))
+
+
+def distinct_share(data: Encoded) -> float:
+    return len(set(data.row_keys())) / len(data)
+
+
+def distinct_novel_share(data: Encoded, train: Encoded) -> float:
+    distinct = set(data.row_keys())
+    return len(distinct - set(train.row_keys())) / len(distinct)
+
+
+def mean_edit_distance(data: Encoded, train: Encoded) -> float:
+    """The mean number of edits to the nearest training sequence, over as many rows as the budget allows."""
+    from rapidfuzz import process
+    from rapidfuzz.distance import Levenshtein
+
+    cost = len(train.tokens) * math.ceil(train.lengths.mean() / 64)
+    queries = _as_strings(data)[: int(np.clip(EDIT_BUDGET // cost, 20, 300))]
+    distances = process.cdist(queries, list(set(_as_strings(train))), scorer=Levenshtein.distance)
+    return float(distances.min(axis=1).mean())
+
+
+def copied_runs(data: Encoded, train: Encoded) -> list[int]:
+    """Cut each row, from the left, into the longest runs that the training data holds: their lengths."""
+    source = chr(len(train.vocabulary)).join(_as_strings(train))
+    runs = []
+    for text in _as_strings(data):
+        start = 0
+        while start < len(text):
+            length = found = 0
+            # A longer run cannot occur before the first place of the shorter one.
+            while start + length < len(text):
+                found = source.find(text[start : start + length + 1], found)
+                if found < 0:
+                    break
+                length += 1
+            runs.append(length)
+            start += max(length, 1)
+    return runs
+
+
+def _as_strings(data: Encoded) -> Sequence[str]:
+    """A character for each token, which lets string algorithms serve any symbols."""
+    text = data.tokens.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+    return [text[start:stop] for start, stop in pairwise(data.offsets.tolist())]
