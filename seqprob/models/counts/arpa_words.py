@@ -1,0 +1,71 @@
+"""How a vocabulary is spelled in an ARPA file, whose words cannot hold spaces or pass for its markers."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote, unquote
+
+from seqprob.data.vocabulary import Vocabulary
+
+START_WORD, END_WORD, UNKNOWN_WORD = "<s>", "</s>", "<unk>"
+HEADER = "# seqprob "
+LOG_ZERO = -99  # how the format writes a probability of zero
+_MARKERS = (START_WORD, END_WORD, UNKNOWN_WORD, "<UNK>")  # KenLM takes either case for unknown
+_UNSPELLABLE = re.compile(r"[\s\x00-\x1f\ud800-\udfff]|^<(str|int):|^$")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,999}")
+
+
+def spell_vocabulary(vocabulary: Vocabulary) -> tuple[str, list[str]]:
+    """The comment that opens the file, and a word for each outcome and then for the start symbol."""
+    integers = not any(isinstance(symbol, str) for symbol in vocabulary.symbols)
+    settings = {"unit": vocabulary.unit, "end": vocabulary.end, "unknown": vocabulary.unknown}
+    words = [str(symbol) if integers else _spell(symbol) for symbol in vocabulary.symbols]
+    words += [END_WORD] * vocabulary.end + [UNKNOWN_WORD] * vocabulary.unknown + [START_WORD]
+    return HEADER + json.dumps(settings | {"integers": integers}), words
+
+
+def read_vocabulary(
+    words: Sequence[str], header: dict[str, Any] | None, unit: Any
+) -> tuple[Vocabulary, list[int]]:
+    """The vocabulary of a file's unigrams, and each word's outcome id.
+
+    The start symbol comes after the last outcome. A marker that the header disowns is -1.
+    """
+    settings = header or {}
+    unknown_word = UNKNOWN_WORD if UNKNOWN_WORD in words else "<UNK>"
+    end = END_WORD in words and bool(settings.get("end", True))
+    unknown = unknown_word in words and bool(settings.get("unknown", True))
+    ordinary = [word for word in words if word not in (START_WORD, END_WORD, unknown_word)]
+    if header is None:
+        ordinary.sort()  # as in a default vocabulary, so that the model can join a study of the same data
+    integers = settings.get("integers")
+    symbols = [int(word) if integers and _INTEGER.fullmatch(word) else _unspell(word) for word in ordinary]
+    vocabulary = Vocabulary(symbols, unit=unit or settings.get("unit", "word"), end=end, unknown=unknown)
+    ids = {
+        word: i
+        for i, word in enumerate(ordinary + [END_WORD] * end + [unknown_word] * unknown + [START_WORD])
+    }
+    return vocabulary, [ids.get(word, -1) for word in words]
+
+
+def _spell(symbol: str | int) -> str:
+    if not isinstance(symbol, str):
+        return f"<int:{symbol}>"
+    if symbol in _MARKERS or _UNSPELLABLE.search(symbol):
+        return f"<str:{quote(symbol, safe='', errors='surrogatepass')}>"
+    return symbol
+
+
+def _unspell(word: str) -> str | int:
+    """Undo `_spell`. A word that it could not have written is another tool's, and stands for itself."""
+    if word.startswith("<int:") and word.endswith(">") and _INTEGER.fullmatch(word[5:-1]):
+        return int(word[5:-1])
+    if word.startswith("<str:"):
+        with suppress(UnicodeDecodeError):
+            if _spell(symbol := unquote(word[5:-1], errors="surrogatepass")) == word:
+                return symbol
+    return word

@@ -1,0 +1,55 @@
+"""Markov chains of any order."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from seqprob.checks import check_flag, check_int, check_number
+from seqprob.data.encoded import Encoded
+from seqprob.model import Model
+from seqprob.models.counts.backoff import BackoffDistribution
+from seqprob.models.counts.counting import count_ngrams
+from seqprob.models.counts.positional import PositionalDistribution, fit_positions
+from seqprob.models.counts.smoothing import additive, interpolate
+
+
+@dataclass(frozen=True)
+class Markov(Model):
+    """The next outcome depends on the last `order` symbols. An unseen context predicts uniformly.
+
+    `pseudocount` is added to the count of every outcome in every context; 0 is maximum likelihood.
+    `by_position=True` gives each step its own table, shrunk towards the pooled chain: for panels, in which
+    the calendar matters.
+
+    >>> Markov(order=1, pseudocount=0).fit(["aa", "bb"]).predict_next("a")["a"].item()
+    0.5
+    """
+
+    order: int = 1
+    pseudocount: float = 0.1
+    by_position: bool = False
+
+    remedies: ClassVar[Mapping[str, str]] = {
+        "overfit": "lower order or raise pseudocount",
+        "too simple": "raise order",
+    }
+
+    def __post_init__(self) -> None:
+        check_int("order", self.order, 0)
+        check_number("pseudocount", self.pseudocount, at_least=0, at_most=1e100)
+        check_flag("by_position", self.by_position)
+
+    def estimate(
+        self, train: Encoded, valid: Encoded | None, seed: int
+    ) -> BackoffDistribution | PositionalDistribution:
+        tree, counts = count_ngrams(train, int(self.order) + 1)
+        pseudocount = float(self.pseudocount)
+        pooled = BackoffDistribution(
+            train.vocabulary, tree, *interpolate(tree, additive(tree, counts, pseudocount))
+        )
+        return fit_positions(train, pooled, counts, pseudocount) if self.by_position else pooled
+
+    def unregularised(self) -> Markov:
+        return replace(self, pseudocount=0)

@@ -1,0 +1,119 @@
+"""Turns counts into probabilities. Each method only says how a context shares out its mass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqprob.arrays import Floats, Ints
+from seqprob.models.counts.tree import ROOT, NGramTree
+
+# For one length: the mass that each n-gram keeps, and the mass that each context reserves for its suffix.
+Shares = Callable[[int], tuple[Floats, Floats | float]]
+
+FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)  # KenLM's, for when the counts of counts give no usable estimate
+_ALMOST = 1 - 1e-9  # ten weights of 0.1 are a count of one
+
+
+def interpolate(tree: NGramTree, shares: Shares) -> tuple[Floats, Floats]:
+    """Log-probabilities by n-gram and log back-off weights by context, where
+
+        p(o | h) = (kept[h, o] + reserved[h] p(o | suffix of h)) / (kept[h, :].sum() + reserved[h]).
+
+    The root's suffix is the uniform distribution. A context with no mass predicts as its suffix does.
+    """
+    probs, backoffs = np.empty(len(tree)), np.ones(tree.context_count)
+    probs[ROOT] = 1 / tree.outcome_count
+    for length in range(1, tree.depth + 1):
+        ngrams, contexts = tree.level(length), tree.level(length - 1)
+        parents = parent_ranks(tree, length)
+        kept, reserved = shares(length)
+        totals = np.bincount(parents, kept, minlength=contexts.stop - contexts.start) + reserved
+        np.divide(reserved, totals, out=backoffs[contexts], where=totals > 0)
+        totals[totals == 0] = 1
+        np.divide(kept, totals[parents], out=probs[ngrams])
+        inherited = probs.take(tree.suffixes[ngrams])
+        inherited *= backoffs[contexts][parents]
+        probs[ngrams] += inherited
+    probs[[ROOT, tree.start]] = 0
+    backoffs[ROOT] = 1  # the unigrams are complete, so the root never backs off
+    with np.errstate(divide="ignore"):
+        return np.log(np.minimum(probs, 1, out=probs), out=probs), np.log(backoffs, out=backoffs)
+
+
+def parent_ranks(tree: NGramTree, length: int) -> Ints:
+    """The parent of each n-gram of one length, counted from the beginning of the parents' level."""
+    return np.subtract(tree.parents[tree.level(length)], tree.level(length - 1).start, dtype=np.intp)
+
+
+def context_sums(tree: NGramTree, length: int, values: Floats) -> Floats:
+    """Sum a value of each n-gram of one length within each context."""
+    contexts = tree.level(length - 1)
+    return np.bincount(parent_ranks(tree, length), values, minlength=contexts.stop - contexts.start)
+
+
+def presence(counts: Floats) -> Floats:
+    """How far each n-gram counts as a seen type: a fractional count is a chance of one occurrence."""
+    return np.minimum(counts, 1)
+
+
+def additive(tree: NGramTree, counts: Floats, pseudocount: float) -> Shares:
+    """Only the full contexts keep their counts. Shorter ones stay uniform, and so spread the pseudocounts."""
+
+    def shares(length: int) -> tuple[Floats, float]:
+        level = tree.level(length)
+        return counts[level] * tree.maximal[level], pseudocount * tree.outcome_count
+
+    return shares
+
+
+def witten_bell(tree: NGramTree, counts: Floats) -> Shares:
+    """A context reserves one count for each distinct outcome that has followed it."""
+
+    def shares(length: int) -> tuple[Floats, Floats]:
+        kept = counts[tree.level(length)]
+        return kept, context_sums(tree, length, presence(kept))
+
+    return shares
+
+
+def kneser_ney(tree: NGramTree, adjusted: Floats, discounts: Floats) -> Shares:
+    """A context reserves what is discounted from its n-grams. `discounts` has three for each length."""
+
+    def shares(length: int) -> tuple[Floats, Floats]:
+        counts = adjusted[tree.level(length)]
+        taken = discounts[length - 1][discount_classes(counts)]
+        taken *= presence(counts)
+        return np.maximum(counts - taken, 0), context_sums(tree, length, taken)
+
+    return shares
+
+
+def adjust_counts(tree: NGramTree, counts: Floats) -> Floats:
+    """Kneser-Ney's counts: an n-gram that can be extended leftwards counts the symbols seen before it."""
+    adjusted = np.bincount(tree.suffixes, presence(counts), minlength=len(tree)).astype(
+        np.float64, copy=False
+    )
+    np.copyto(adjusted, counts, where=tree.maximal)
+    return adjusted
+
+
+def discount_classes(counts: Floats) -> NDArray[np.uint8]:
+    """Which discount applies: 0 for counts below two, 1 for those below three, and 2 for the rest."""
+    return np.add(counts >= _ALMOST * 2, counts >= _ALMOST * 3, dtype=np.uint8)
+
+
+def estimate_discounts(tree: NGramTree, adjusted: Floats) -> Floats:
+    """Chen and Goodman's three discounts for each length, from how many n-grams have counts of 1 to 4."""
+    discounts = np.tile(FALLBACK_DISCOUNTS, (tree.depth, 1))
+    classes = np.arange(1, 4)
+    for length in range(1, tree.depth + 1):
+        counts = adjusted[tree.level(length)]
+        types = -np.diff([np.count_nonzero(counts >= _ALMOST * count) for count in range(1, 6)])
+        if types[:3].all():
+            estimate = classes - (classes + 1) * types[0] / (types[0] + 2 * types[1]) * types[1:] / types[:3]
+            if np.all(estimate > 0):
+                discounts[length - 1] = estimate
+    return discounts
