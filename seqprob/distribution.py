@@ -17,6 +17,10 @@ from seqprob.data.encoded import Encoded, encode
 from seqprob.data.inputs import as_inputs
 from seqprob.data.symbols import END, AnySequence
 from seqprob.data.vocabulary import Vocabulary
+from seqprob.decoding import sampling, search
+from seqprob.decoding.conditions import Conditions, Pattern
+from seqprob.decoding.prompt import make_prompt
+from seqprob.decoding.rules import StepRules
 from seqprob.errors import SeqprobError
 from seqprob.stepping import State, walk_scores
 from seqprob.storage import PathLike
@@ -146,6 +150,91 @@ class SequenceDistribution(ABC):
         if self.conditional and corpus.given is None:
             raise SeqprobError("This distribution is conditional: pass given=, an input for each sequence.")
         return corpus, encode(corpus, self.vocabulary)
+
+    # Generation. A sequence includes its prefix, and so does every length. With `given`, a list of
+    # inputs, each method returns a list with an entry for each input.
+
+    def sample(
+        self,
+        n: int = 1,
+        *,
+        seed: int | None = None,
+        prefix: AnySequence | None = None,
+        given: Iterable[Any] | None = None,
+        length: int | None = None,
+        min_length: int = 0,
+        max_length: int = 10_000,
+        allow_unknown: bool = False,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        suffix: AnySequence | None = None,
+        pattern: Pattern | None = None,
+        exclude: Sequences | None = None,
+        unique: bool = False,
+        max_tries: int | None = None,
+    ) -> list[Any]:
+        """`n` random sequences, in the form of the training data.
+
+        Each step drops `UNKNOWN`, applies `temperature`, `top_k` and `top_p`, and renormalises. Draws are
+        then restricted to those of the right length that end in `suffix`, match `pattern` as a whole, and
+        are not in `exclude` or, with `unique`, drawn already. `max_tries` failures in a row are an error.
+        """
+        prompt = make_prompt(self, given, prefix, length, min_length, max_length, allow_unknown)
+        conditions = Conditions(prompt, suffix, pattern, exclude, unique)
+        return sampling.sample(prompt, StepRules(temperature, top_k, top_p), conditions, n, seed, max_tries)
+
+    def greedy(
+        self,
+        *,
+        prefix: AnySequence | None = None,
+        given: Iterable[Any] | None = None,
+        length: int | None = None,
+        min_length: int = 0,
+        max_length: int = 1_000,
+        allow_unknown: bool = False,
+    ) -> Any:
+        """The sequence made by taking the likeliest outcome at each step."""
+        return search.greedy(make_prompt(self, given, prefix, length, min_length, max_length, allow_unknown))
+
+    def beam_search(
+        self,
+        width: int = 5,
+        *,
+        top: int = 1,
+        length_penalty: float = 0.0,
+        prefix: AnySequence | None = None,
+        given: Iterable[Any] | None = None,
+        length: int | None = None,
+        min_length: int = 0,
+        max_length: int = 1_000,
+        allow_unknown: bool = False,
+    ) -> list[Any]:
+        """Up to `top` pairs of sequence and log-probability, best first, from a beam of `width` prefixes.
+
+        The ranking divides log-probability by the number of tokens to the power `length_penalty`.
+        """
+        prompt = make_prompt(self, given, prefix, length, min_length, max_length, allow_unknown)
+        return search.beam_search(prompt, width, top, length_penalty)
+
+    def most_likely(
+        self,
+        top: int = 1,
+        *,
+        max_nodes: int = 100_000,
+        prefix: AnySequence | None = None,
+        given: Iterable[Any] | None = None,
+        length: int | None = None,
+        min_length: int = 0,
+        max_length: int = 1_000,
+        allow_unknown: bool = False,
+    ) -> list[Any]:
+        """Exactly the `top` likeliest sequences, each with its log-probability, best first.
+
+        If the proof takes more than `max_nodes` prefixes, the best so far come back with a warning.
+        """
+        prompt = make_prompt(self, given, prefix, length, min_length, max_length, allow_unknown)
+        return search.most_likely(prompt, top, max_nodes)
 
     # The record of the fit.
 

@@ -1,0 +1,145 @@
+"""Ancestral sampling in batches, in which draws that share a prefix share one row of the model's state."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from seqprob.arrays import Bools, Ints, offsets_of
+from seqprob.checks import check_int, require_memory
+from seqprob.data.symbols import Outcome
+from seqprob.decoding.conditions import Conditions
+from seqprob.decoding.prompt import Prompt
+from seqprob.decoding.rules import StepRules, choose, step_probabilities
+from seqprob.errors import SeqprobError, warn
+from seqprob.stepping import MOST_CELLS
+
+BATCH_TOKENS = 2**17  # bounds a state that grows with every token, as a Transformer's does
+SMALL_BATCH = 256  # the first batch, when lengths are still unknown, and the least for long sequences
+
+
+@dataclass(frozen=True)
+class Draws:
+    """What follows the prefix in each draw, without the end."""
+
+    tokens: Ints
+    offsets: Ints
+    cut: Bools  # would have gone on past the longest length
+    stuck: Bools  # met a step at which only the banned outcome was possible
+
+
+def sample(
+    prompt: Prompt, rules: StepRules, conditions: Conditions, n: int, seed: int | None, max_tries: int | None
+) -> Any:
+    """`n` draws for each problem of the prompt, drawing again for each that fails a condition."""
+    check_int("n", n, 0)
+    check_int("seed", seed, 0, optional=True)
+    check_int("max_tries", max_tries, optional=True)
+    tokens_at_least = int(n) * float(np.sum(np.maximum(prompt.shortest, 0) + 8.0))
+    require_memory(8 * tokens_at_least, f"Drawing {n:,} sequences", "Ask for fewer or shorter ones.")
+    rng = np.random.default_rng(seed)
+    outcomes = np.array(prompt.source.vocabulary.outcomes, dtype=object)
+    kept: list[list[Any]] = [[] for _ in range(len(prompt))]
+    tried = np.zeros(len(prompt), dtype=np.int64)
+    missing = np.full(len(prompt), n)
+    failures = [0] * len(prompt)  # in a row
+    batch, cut_count = SMALL_BATCH, 0
+    while missing.any():
+        problems = _plan(missing, tried, n, min(batch, max(1, MOST_CELLS // len(outcomes))))
+        draws = draw(prompt, rules, problems, rng)
+        tried += np.bincount(problems, minlength=len(prompt))
+        mean_length = len(prompt.prefix) + len(draws.tokens) / len(problems) + 1
+        batch = max(SMALL_BATCH, int(BATCH_TOKENS / mean_length))
+        patience = max_tries or _affordable_tries(mean_length, len(outcomes))
+
+        usable = ~draws.stuck & (np.diff(draws.offsets) >= prompt.shortest[problems])
+        usable &= ~(draws.cut & prompt.exact_length)
+        rows = zip(problems.tolist(), usable.tolist(), draws.cut.tolist(), strict=True)
+        flat: list[Outcome] = outcomes[draws.tokens].tolist()
+        for (problem, ok, cut), (start, stop) in zip(rows, pairwise(draws.offsets.tolist()), strict=True):
+            if len(kept[problem]) == n:
+                continue
+            if ok and conditions.admit(problem, symbols := prompt.prefix + flat[start:stop]):
+                kept[problem].append(prompt.spell(symbols))
+                failures[problem] = 0
+                cut_count += cut
+            else:
+                failures[problem] += 1
+                if failures[problem] >= patience:
+                    raise _hopeless(prompt, conditions, problem, patience, len(kept[problem]), n)
+        for problem in np.unique(problems):
+            missing[problem] = n - len(kept[problem])
+    if cut_count:
+        warn(
+            f"{cut_count} of {n * len(prompt)} draws were cut at max_length="
+            f"{prompt.longest[0] + len(prompt.prefix)} before their end; raise it to let them finish."
+        )
+    return prompt.answer(kept)
+
+
+def draw(prompt: Prompt, rules: StepRules, problems: Ints, rng: np.random.Generator) -> Draws:
+    """One draw for each entry of `problems`, under no condition but the longest length."""
+    source, end, width = prompt.source, prompt.source.vocabulary.end_id, len(prompt.source.vocabulary)
+    distinct, rows = np.unique(problems, return_inverse=True)  # rows: each live draw's row of the state
+    state, _ = prompt.begin(distinct)
+    longest = prompt.longest[problems]
+    lengths = np.zeros(len(problems), dtype=np.int64)
+    cut, stuck = np.zeros((2, len(problems)), dtype=bool)
+    live = np.arange(len(problems)) if end is not None else np.flatnonzero(longest)
+    rows = rows[live]
+    steps: list[tuple[Ints, Ints]] = []
+    while len(live):
+        probabilities = step_probabilities(source.next_log_probs(state), rules, prompt.banned)
+        chosen = choose(probabilities, rows, rng.random(len(live)))
+        stuck[live] = ~(probabilities[rows, chosen] > 0)
+        grows = ~stuck[live] & (chosen != end if end is not None else True)
+        cut[live] = grows & (longest[live] == len(steps))
+        grows &= ~cut[live]
+        steps.append((live[grows], chosen[grows]))
+        lengths[live[grows]] += 1
+        if end is None:
+            grows &= longest[live] > len(steps)
+        live = live[grows]
+        if len(live):
+            edges, rows = np.unique(rows[grows] * width + chosen[grows], return_inverse=True)
+            state = source.advance(state, edges // width, edges % width)
+
+    offsets = offsets_of(lengths)
+    tokens = np.empty(offsets[-1], dtype=np.int64)
+    for position, (growing, chosen) in enumerate(steps):
+        tokens[offsets[growing] + position] = chosen
+    return Draws(tokens, offsets, cut, stuck)
+
+
+def _plan(missing: Ints, tried: Ints, n: int, batch: int) -> Ints:
+    """The problem of each draw in the next batch: as many as its rate of success so far calls for.
+
+    Earlier problems go first, so that a hopeless one is found out before all the others are tried.
+    """
+    wanted = np.ceil(missing * (tried + 1.0) / (n - missing + 1))
+    counts = np.diff(np.minimum(np.cumsum(wanted), batch), prepend=0).astype(np.int64)
+    return np.repeat(np.arange(len(missing)), counts)
+
+
+def _affordable_tries(mean_length: float, outcomes: int) -> int:
+    """About a million tokens of a small alphabet, or the same work over a large one: seconds, not minutes."""
+    return int(max(2_000, round(2e8 / (mean_length * max(outcomes, 200)), -3)))
+
+
+def _hopeless(
+    prompt: Prompt, conditions: Conditions, problem: int, tries: int, found: int, n: int
+) -> SeqprobError:
+    described = list(conditions.described)
+    if prompt.source.vocabulary.end and (prompt.exact_length or prompt.shortest[problem] > 0):
+        name = "length" if prompt.exact_length else "min_length"
+        described.append(f"{name}={prompt.shortest[problem] + len(prompt.prefix)}")
+    if not described:
+        return SeqprobError(
+            f"{tries:,} draws in a row{prompt.where(problem)} came to a point where only UNKNOWN can follow. "
+            "Pass allow_unknown=True, or fit with a vocabulary that holds more of the symbols."
+        )
+    return SeqprobError(
+        f"Found {found} of {n} sequences{prompt.where(problem)}, then {tries:,} draws in a row failed the "
+        f"conditions ({'; '.join(described)}). Loosen them, or raise max_tries."
+    )

@@ -1,0 +1,275 @@
+"""The laws that every distribution obeys, as a check to run on your own classes."""
+
+import math
+import tempfile
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from seqprob.arrays import Floats, Ints, log_sum_exp, offsets_of
+from seqprob.data.encoded import Encoded
+from seqprob.data.inputs import as_inputs
+from seqprob.data.symbols import split_text
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.decoding.rules import choose
+from seqprob.distribution import SequenceDistribution, load
+from seqprob.errors import SeqprobError, SeqprobWarning
+from seqprob.stepping import State
+
+__all__ = ["check_distribution"]
+
+ROWS = 12
+DRAWS = 2_000
+FALSE_ALARM = 1e-9  # the most often that a right distribution fails the test of frequencies
+
+
+def check_distribution(
+    fitted: SequenceDistribution,
+    *,
+    given: Iterable[Any] | None = None,
+    length: int = 12,
+    tolerance: float = 1e-4,
+    classes: Iterable[type[SequenceDistribution]] = (),
+    seed: int = 0,
+) -> None:
+    """Raise an `AssertionError` that names the first law that `fitted` breaks.
+
+    - Each row of `next_log_probs` is float64, has no NaN and sums to one, even after an impossible prefix.
+    - `advance` leaves its argument alone, and rows may repeat, vanish and change places.
+    - `score_tokens` and `log_prob` give what the three methods give, in any order.
+    - Samples come as often as their probabilities say.
+    - A saved copy scores the same, if the class has `to_arrays`.
+
+    A conditional distribution needs a few inputs in `given`. The sequences tried have up to `length`
+    symbols: set it above any window that the model has. `tolerance` is in nats for a token. `classes`
+    are any further classes of your own that a saved copy holds.
+    """
+    _require(
+        isinstance(getattr(fitted, "vocabulary", None), Vocabulary), "vocabulary must be a seqprob.Vocabulary"
+    )
+    inputs = None if given is None else as_inputs(given)
+    if inputs == [] or (inputs is None and fitted.conditional):
+        raise SeqprobError("To check a conditional distribution, pass a few of its inputs in given.")
+    rng = np.random.default_rng(seed)
+    row_inputs = None if inputs is None else [inputs[row % len(inputs)] for row in range(ROWS)]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", SeqprobWarning)  # the check asks for cut draws and unknown symbols
+        data, steps = _walk_alone(fitted, row_inputs, length, rng)
+        _check_batches(fitted, data, steps, tolerance, rng)
+        scores = np.array([row[token] for row, token in zip(steps, data.tokens, strict=True)])
+        _check_scorers(fitted, data, scores, tolerance, rng)
+        _check_samples(fitted, inputs and inputs[-1:], seed, tolerance)
+        if type(fitted).to_arrays is not SequenceDistribution.to_arrays:
+            _check_saved_copy(fitted, data, steps, tolerance, classes, rng)
+
+
+def _walk_alone(
+    fitted: SequenceDistribution, inputs: list[Any] | None, length: int, rng: np.random.Generator
+) -> tuple[Encoded, Floats]:
+    """Make up sequences, each in a batch of one, and keep the row that came before each of their tokens.
+
+    Even ones follow the model, where its contexts are; odd ones are uniform, where its fallbacks are.
+    """
+    end, width = fitted.vocabulary.end_id, len(fitted.vocabulary)
+    fixed = None if inputs is None else fitted.fixed_lengths(inputs)
+    lengths = np.linspace(length, 0, ROWS).astype(np.int64) if fixed is None else np.asarray(fixed)
+    allowed = np.arange(width) != end
+    lengths = lengths * allowed.any() + (end is not None)
+    tokens, steps, only = [], [], np.array([0])
+    for row in range(ROWS):
+        state = fitted.start(1, None if inputs is None else inputs[row : row + 1])
+        for position in range(lengths[row]):
+            if position:
+                state = fitted.advance(state, only, np.array(tokens[-1:]))
+            steps.append(_next_rows(fitted, state, 1)[0])
+            likely = np.exp(steps[-1]) * allowed
+            weights = likely if row % 2 == 0 and likely.any() else allowed * 1.0
+            is_last = end is not None and position == lengths[row] - 1
+            tokens.append(end if is_last else choose(weights[None], only, rng.random(1))[0])
+    data = Encoded(
+        np.array(tokens, dtype=np.int32), offsets_of(lengths), np.ones(ROWS), fitted.vocabulary, inputs
+    )
+    return data, np.array(steps).reshape(len(tokens), width)
+
+
+def _next_rows(fitted: SequenceDistribution, state: State, rows: int) -> Floats:
+    log_probs, shape = fitted.next_log_probs(state), (rows, len(fitted.vocabulary))
+    _require(
+        isinstance(log_probs, np.ndarray) and log_probs.dtype == np.float64 and log_probs.shape == shape,
+        f"next_log_probs must return a float64 array of shape {shape}, not a {type(log_probs).__name__} of "
+        f"{getattr(log_probs, 'dtype', 'objects')} and shape {getattr(log_probs, 'shape', 'unknown')}",
+    )
+    _require(not np.isnan(log_probs).any(), "next_log_probs gave NaN; an impossible outcome is -inf")
+    sums = np.exp(log_sum_exp(log_probs, axis=1))
+    worst = sums[np.argmax(np.abs(sums - 1))]
+    _require(
+        abs(worst - 1) < 1e-6, f"each row of next_log_probs must sum to one, but one sums to {worst:.8g}"
+    )
+    return log_probs.copy()
+
+
+def _check_batches(
+    fitted: SequenceDistribution, data: Encoded, steps: Floats, tolerance: float, rng: np.random.Generator
+) -> None:
+    """Walk the same sequences together, shuffled, and branch off a stray state at each step."""
+    sequences = np.flatnonzero(data.lengths)
+    if not len(sequences):
+        return
+    state = fitted.start(len(sequences), data.take(sequences).given)
+    here = data.offsets[sequences]
+    while True:
+        _require_close(
+            _next_rows(fitted, state, len(here)),
+            steps[here],
+            tolerance,
+            "a row must depend on its own prefix and input alone, however advance repeats and reorders rows",
+        )
+        going = np.flatnonzero(here + 1 < data.offsets[sequences + 1])
+        if not len(going):
+            return
+        # One row for each sequence that goes on, and then a few again.
+        _, firsts = np.unique(sequences[going], return_index=True)
+        rows = rng.permutation(np.concatenate([going[firsts], rng.choice(going, 3)]))
+        outcomes = data.tokens[here[rows]].astype(np.int64)
+        following = fitted.advance(state, rows, outcomes)
+        for stray in (rows, going[:1]):
+            fitted.next_log_probs(fitted.advance(state, stray, rng.choice(outcomes, len(stray))))
+        _require_close(
+            _next_rows(fitted, state, len(here)),
+            steps[here],
+            tolerance,
+            "advance must leave its state unchanged",
+        )
+        state, sequences, here = following, sequences[rows], here[rows] + 1
+
+
+def _check_scorers(
+    fitted: SequenceDistribution, data: Encoded, scores: Floats, tolerance: float, rng: np.random.Generator
+) -> None:
+    for rows in (np.arange(len(data)), rng.integers(len(data), size=len(data) + 3), np.array([0])):
+        part, wanted = (
+            data.take(rows),
+            np.concatenate([scores[slice(*data.offsets[r : r + 2])] for r in rows]),
+        )
+        if not len(part.tokens):
+            continue
+        fast = fitted.score_tokens(part)
+        _require(
+            isinstance(fast, np.ndarray) and fast.dtype == np.float64 and fast.shape == wanted.shape,
+            "score_tokens must return a flat float64 array with a number for each token",
+        )
+        _require(not np.isnan(fast).any(), "score_tokens gave NaN; an impossible token is -inf")
+        defined = _after_possible_prefix(wanted, part)
+        _require_close(
+            fast[defined], wanted[defined], tolerance, "score_tokens must agree with the three methods"
+        )
+    outcomes, end = fitted.vocabulary.outcomes, fitted.vocabulary.end_id
+    rows_of_ids = np.split(data.tokens, data.offsets[1:-1])
+    sequences = [[outcomes[token] for token in ids if token != end] for ids in rows_of_ids]
+    _require_close(
+        fitted.log_prob(sequences, given=data.given),
+        data.totals(scores),
+        tolerance * max(1, data.lengths.max()),
+        "log_prob must be the sum of the three methods' log-probabilities",
+    )
+
+
+def _after_possible_prefix(scores: Floats, data: Encoded) -> Ints:
+    """The tokens whose probability is defined: after an impossible prefix, any answer will do."""
+    impossible_before = offsets_of(np.isneginf(scores).astype(np.int64))
+    return np.flatnonzero(
+        impossible_before[:-1] == np.repeat(impossible_before[data.offsets[:-1]], data.lengths)
+    )
+
+
+def _check_samples(
+    fitted: SequenceDistribution, given: list[Any] | None, seed: int, tolerance: float
+) -> None:
+    """Count how draws begin. Each count must lie where Chernoff's bound puts a binomial one."""
+    vocabulary = fitted.vocabulary
+    fixed = None if given is None else fitted.fixed_lengths(given)
+    limit: dict[str, Any] = {"max_length": 2} if vocabulary.end else {"length": 2} if fixed is None else {}
+    count = min(DRAWS, max(200, 2_000_000 // len(vocabulary)))
+    draws = fitted.sample(count, seed=seed, given=given, allow_unknown=True, **limit)
+    again = fitted.sample(count, seed=seed, given=given, allow_unknown=True, **limit)
+    _require(draws == again, "the same seed must give the same samples")
+    frequencies = Counter(
+        draw if isinstance(draw, str) else tuple(draw) for draw in (draws[0] if given else draws)
+    )
+    seen: Counter[tuple[int, ...]] = Counter()
+    for draw, frequency in frequencies.items():
+        ids = _opening(draw, vocabulary)
+        for stop in range(1, len(ids) + 1):
+            seen[ids[:stop]] += frequency
+
+    state = fitted.start(1, given)
+    first = _next_rows(fitted, state, 1)[0]
+    expected = {(outcome,): first[outcome] for outcome in range(len(vocabulary))}
+    likeliest = np.array([o for o in np.argsort(-first)[:4] if o != vocabulary.end_id and first[o] > -np.inf])
+    if len(likeliest) and (fixed is None or fixed[0] > 1):
+        second = _next_rows(
+            fitted, fitted.advance(state, np.zeros_like(likeliest), likeliest), len(likeliest)
+        )
+        expected |= {
+            (int(likeliest[row]), o): first[likeliest[row]] + p for (row, o), p in np.ndenumerate(second)
+        }
+    for opening, log_prob in expected.items() if fixed is None or fixed[0] else ():
+        share, probability = seen[opening] / count, min(1.0, math.exp(log_prob))
+        _require(
+            abs(share - probability) <= tolerance
+            or count * _divergence(share, probability) < math.log(2 * len(expected) / FALSE_ALARM),
+            f"samples must match probabilities, but {share:.3f} of them begin with "
+            f"{[vocabulary.outcomes[o] for o in opening]}, whose probability is {probability:.3f}",
+        )
+
+
+def _opening(draw: str | Sequence[Any], vocabulary: Vocabulary) -> tuple[int, ...]:
+    """The first two outcomes of a draw. A symbol that the vocabulary lacks is UNKNOWN's spelling."""
+    ids = vocabulary.lookup(
+        (split_text(draw, vocabulary.unit) if isinstance(draw, str) else draw)[:2]
+    ).tolist()
+    ids = [vocabulary.unknown_id if i < 0 else i for i in ids] + [vocabulary.end_id] * vocabulary.end
+    return tuple(ids[:2])
+
+
+def _divergence(share: float, probability: float) -> float:
+    pairs = ((share, probability), (1 - share, 1 - probability))
+    return sum(a * math.log(a / b) if b else math.inf for a, b in pairs if a)
+
+
+def _check_saved_copy(
+    fitted: SequenceDistribution,
+    data: Encoded,
+    steps: Floats,
+    tolerance: float,
+    classes: Iterable[type[SequenceDistribution]],
+    rng: np.random.Generator,
+) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        fitted.save(Path(folder, "copy.seqprob"))
+        copy = load(Path(folder, "copy.seqprob"), classes=[type(fitted), *classes])
+    _require(copy.vocabulary == fitted.vocabulary, "a saved copy must have the same vocabulary")
+    if len(data.tokens):
+        _require_close(
+            copy.score_tokens(data), fitted.score_tokens(data), tolerance, "a saved copy must score the same"
+        )
+    try:
+        _check_batches(copy, data, steps, tolerance, rng)
+    except AssertionError as error:
+        raise AssertionError(f"A saved copy must step as the original does. {error}") from None
+
+
+def _require_close(found: Floats, wanted: Floats, tolerance: float, law: str) -> None:
+    # The relative part allows for single precision far out in the tail.
+    apart = ~np.isclose(found, wanted, rtol=tolerance / 10, atol=tolerance)
+    if apart.any():
+        _require(False, f"{law}: got the log-probability {found[apart][0]:.6g} for {wanted[apart][0]:.6g}")
+
+
+def _require(condition: Any, law: str) -> None:
+    if not condition:
+        raise AssertionError(f"Broken law: {law}.")
