@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints, log_sum_exp, offsets_of
+from seqprob.arrays import Floats, log_sum_exp, offsets_of
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import as_inputs
 from seqprob.data.symbols import split_text
@@ -40,7 +40,7 @@ def check_distribution(
 
     - Each row of `next_log_probs` is float64, has no NaN and sums to one, even after an impossible prefix.
     - `advance` leaves its argument alone, and rows may repeat, vanish and change places.
-    - `score_tokens` and `log_prob` give what the three methods give, in any order.
+    - `score_tokens` and `log_prob` give what the three methods give, there too, and in any order.
     - Samples come as often as their probabilities say.
     - A saved copy scores the same, if the class has `to_arrays`.
 
@@ -163,10 +163,7 @@ def _check_scorers(
             "score_tokens must return a flat float64 array with a number for each token",
         )
         _require(not np.isnan(fast).any(), "score_tokens gave NaN; an impossible token is -inf")
-        defined = _after_possible_prefix(wanted, part)
-        _require_close(
-            fast[defined], wanted[defined], tolerance, "score_tokens must agree with the three methods"
-        )
+        _require_close(fast, wanted, tolerance, "score_tokens must agree with the three methods")
     outcomes, end = fitted.vocabulary.outcomes, fitted.vocabulary.end_id
     rows_of_ids = np.split(data.tokens, data.offsets[1:-1])
     sequences = [[outcomes[token] for token in ids if token != end] for ids in rows_of_ids]
@@ -175,14 +172,6 @@ def _check_scorers(
         data.totals(scores),
         tolerance * max(1, data.lengths.max()),
         "log_prob must be the sum of the three methods' log-probabilities",
-    )
-
-
-def _after_possible_prefix(scores: Floats, data: Encoded) -> Ints:
-    """The tokens whose probability is defined: after an impossible prefix, any answer will do."""
-    impossible_before = offsets_of(np.isneginf(scores).astype(np.int64))
-    return np.flatnonzero(
-        impossible_before[:-1] == np.repeat(impossible_before[data.offsets[:-1]], data.lengths)
     )
 
 
