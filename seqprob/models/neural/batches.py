@@ -1,0 +1,123 @@
+"""Turn ragged sequences into rectangles: padded rows of similar length, or lanes packed end to end."""
+
+from collections.abc import Iterator, Sequence, Sized
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from seqprob.arrays import Bools, Ints, offsets_of, ranges
+from seqprob.data.encoded import Encoded
+
+POOLED_BATCHES = 32  # sorted by length together: enough to spare padding, few enough to vary the company
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Sequences, with each one's input in the form that the encoder takes."""
+
+    data: Encoded
+    inputs: Sequence[Any] | None = None
+
+    def inputs_of(self, rows: Ints) -> list[Any] | None:
+        return None if self.inputs is None else [self.inputs[row] for row in rows.tolist()]
+
+    @property
+    def input_lengths(self) -> Ints:
+        inputs = [()] * len(self.data) if self.inputs is None else self.inputs
+        return np.array([len(item) if isinstance(item, Sized) else 0 for item in inputs])
+
+
+@dataclass(frozen=True)
+class Batch:
+    previous: Ints  # (rows, steps): the decoder's input
+    places: Ints  # (rows, steps): where in the flat tokens each target is; -1 for padding
+    inputs: list[Any] | None = None
+    continues: bool = False  # whether the rows go on from the batch before
+
+    @property
+    def real(self) -> Bools:
+        return self.places >= 0
+
+    def segments(self, steps: int) -> Iterator["Batch"]:
+        for first in range(0, self.places.shape[1], steps):
+            span = slice(first, first + steps)
+            yield Batch(self.previous[:, span], self.places[:, span], self.inputs, continues=first > 0)
+
+
+def previous_ids(data: Encoded) -> Ints:
+    """What precedes each token: the token before it, or the start id."""
+    previous = np.roll(data.tokens.astype(np.int64), 1)
+    previous[data.offsets[:-1][data.lengths > 0]] = len(data.vocabulary)
+    return previous
+
+
+def rectangle(starts: Ints, lengths: Ints) -> Ints:
+    """A row of consecutive numbers for each start, padded with -1."""
+    steps = np.arange(lengths.max())
+    return np.where(steps < lengths[:, None], starts[:, None] + steps, -1)
+
+
+def padded(examples: Examples, previous: Ints, rows: Ints) -> Batch:
+    places = rectangle(examples.data.offsets[rows], examples.data.lengths[rows])
+    return Batch(previous[places], places, examples.inputs_of(rows))
+
+
+class Epochs:
+    """The endless series of training batches, a pure function of the data and the seed.
+
+    Batches of one length teach "end now" and "never end" by turns, and mixed lengths are half padding.
+    So sequences with no input are shuffled and laid end to end in lanes, which are read `window` steps at
+    a time with the state carried over. Running text is the case of one sequence.
+    """
+
+    def __init__(self, examples: Examples, batch_size: int, window: int, seed: int) -> None:
+        self.examples, self.batch_size, self.window, self.seed = examples, batch_size, window, seed
+        data = self.data = examples.data
+        self.previous = previous_ids(data)
+
+        # A heavy row is shown several times, so that no batch is ruled by one weight.
+        shares = data.weights / data.weights.mean()
+        repeats = np.maximum(np.rint(shares), 1).astype(np.int64)
+        self.rows = np.repeat(np.arange(len(data)), np.where(data.lengths > 0, repeats, 0))
+        self.token_weights = np.repeat(shares / repeats, data.lengths).astype(np.float32)
+        lengths = data.lengths[self.rows]
+        self.tokens = int(lengths.sum())
+
+        self.lanes = round(min(batch_size * min(lengths.mean(), window), self.tokens) / window)
+        ragged = lengths.min() < lengths.max() and self.lanes >= 4
+        self.packed = examples.inputs is None and bool(lengths.max() > window or ragged)
+        self.lanes = max(self.lanes, 1)
+        self.steps = -(
+            -self.tokens // (self.lanes * window) if self.packed else -len(self.rows) // batch_size
+        )
+        self.batch_weight = float(shares @ data.lengths) / self.steps
+
+    def __iter__(self) -> Iterator[Batch]:
+        for epoch in count():
+            generator = np.random.default_rng([self.seed, epoch])
+            rows = generator.permutation(self.rows)
+            yield from self._in_lanes(rows, generator) if self.packed else self._by_length(rows, generator)
+
+    def _in_lanes(self, rows: Ints, generator: np.random.Generator) -> Iterator[Batch]:
+        data, lane = self.data, self.tokens // self.lanes
+        stream, borders = ranges(data.offsets[rows], data.lengths[rows]), offsets_of(data.lengths[rows])
+        cuts = np.arange(self.lanes + 1) * self.tokens // self.lanes
+        # A lane begins with a whole sequence if one is near, and otherwise somewhere new in each epoch.
+        following = borders[np.searchsorted(borders, cuts)]
+        near = following - cuts <= max(self.window, lane // 32)
+        cuts = np.where(near, following, cuts + generator.integers(self.window))
+        cuts = np.maximum.accumulate(cuts)
+        places = np.append(stream, -1)[rectangle(cuts[:-1], np.diff(cuts))]
+        previous = self.previous[places]
+        if not data.vocabulary.end:  # running text may be entered anywhere, and prompts will do so
+            previous[:, 0] = len(data.vocabulary)
+        return Batch(previous, places).segments(self.window)
+
+    def _by_length(self, rows: Ints, generator: np.random.Generator) -> Iterator[Batch]:
+        pools = np.arange(len(rows)) // (POOLED_BATCHES * self.batch_size)
+        rows = rows[np.lexsort((self.examples.input_lengths[rows], self.data.lengths[rows], pools))]
+        groups = np.array_split(rows, self.steps)
+        for group in generator.permutation(self.steps):
+            yield padded(self.examples, self.previous, groups[group])

@@ -1,0 +1,119 @@
+"""A trained network as a distribution over sequences."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqprob.arrays import Floats, Ints
+from seqprob.data.encoded import Encoded
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.distribution import SequenceDistribution
+from seqprob.errors import SeqprobError
+from seqprob.models.neural.architecture import Architecture
+from seqprob.models.neural.batches import Examples
+from seqprob.runtime import seeded_torch
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from seqprob.models.neural.inference import Prefixes
+    from seqprob.models.neural.network import Network
+
+
+@dataclass(frozen=True, eq=False)
+class NeuralDistribution(SequenceDistribution):
+    """What `RNN` and `Transformer` fit. It runs on the CPU, wherever it was trained.
+
+    A conditional family overrides `build_encoder` and `prepare`.
+    """
+
+    vocabulary: Vocabulary
+    architecture: Architecture
+    weights: Mapping[str, NDArray[Any]] = field(repr=False)
+
+    def build_encoder(self) -> nn.Module | None:
+        """An untrained module that maps a list of prepared inputs to a `Conditioning`."""
+        return None
+
+    def prepare(self, given: Sequence[Any]) -> Sequence[Any]:
+        """Each input in the form that the encoder takes."""
+        return given
+
+    def build_network(self) -> Network:
+        """An untrained network of this shape."""
+        from seqprob.models.neural.network import Network
+
+        return Network(self.architecture, len(self.vocabulary), self.build_encoder())
+
+    @cached_property
+    def network(self) -> Network:
+        """The torch module, built on first use."""
+        with seeded_torch(0):  # building draws random numbers
+            network = self.build_network()
+        network.load_weights(self.weights)
+        return network.eval().requires_grad_(False)
+
+    def examples(self, data: Encoded) -> Examples:
+        return Examples(data, self._inputs(data.given))
+
+    def _inputs(self, given: Sequence[Any] | None) -> Sequence[Any] | None:
+        if not self.conditional:
+            return None
+        if given is None:
+            raise SeqprobError("This distribution is conditional: pass given=, an input for each sequence.")
+        return self.prepare(given)
+
+    def start(self, n: int, given: Sequence[Any] | None = None) -> Prefixes:
+        from seqprob.models.neural import inference
+
+        return inference.start(self.network, n, self._inputs(given) if n else None)
+
+    def next_log_probs(self, state: Prefixes) -> Floats:
+        from seqprob.models.neural import inference
+
+        return inference.next_log_probs(self.network, state)
+
+    def advance(self, state: Prefixes, rows: Ints, outcomes: Ints) -> Prefixes:
+        from seqprob.models.neural import inference
+
+        return inference.advance(self.network, state, rows, outcomes)
+
+    def score_tokens(self, data: Encoded) -> Floats:
+        from seqprob.models.neural import inference
+
+        return inference.score(self.network, self.examples(data))
+
+    @property
+    def conditional(self) -> bool:
+        return self.architecture.conditioned
+
+    @property
+    def parameters(self) -> int:
+        return sum(array.size for array in self.weights.values())
+
+    def to_arrays(self) -> dict[str, Any]:
+        return {"architecture": asdict(self.architecture), "weights": dict(self.weights)}
+
+    @classmethod
+    def saved_fields(cls, arrays: Mapping[str, Any]) -> dict[str, Any]:
+        """The constructor's keywords, but for the vocabulary, from what `to_arrays` returned."""
+        return {"architecture": Architecture(**arrays["architecture"]), "weights": arrays["weights"]}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any], vocabulary: Vocabulary) -> Self:
+        fitted = cls(vocabulary, **cls.saved_fields(arrays))
+        if not all(np.isfinite(array).all() for array in fitted.weights.values()):
+            raise SeqprobError("Some of the network's weights are not finite.")
+        if fitted.architecture.layers > len(fitted.weights):
+            raise SeqprobError("The weights do not fit the architecture: it has too many layers.")
+        _ = fitted.network  # checks every name and shape
+        return fitted
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "network"}

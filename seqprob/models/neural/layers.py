@@ -1,0 +1,130 @@
+"""What the two decoders have in common: their conditioning, their state, and their way in and out."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from seqprob.models.neural.architecture import Architecture
+
+#: All that a decoder remembers. Every tensor has a row for each sequence, and none is changed in place.
+Carry = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Conditioning:
+    """What an encoder makes of a batch of inputs. `Architecture` holds the width of each part."""
+
+    context: Tensor | None = None  # (rows, width): joins the input and the output at every step
+    initial: Tensor | None = None  # (rows, width): an RNN's first state
+    first_input: Tensor | None = None  # (rows, width): read before any symbol
+    memory: Tensor | None = None  # (rows, places, width): attended to
+    memory_mask: Tensor | None = None  # (rows, places): False for padding
+    aligned: Tensor | None = None  # (rows, steps, width): like `context`, but one for each step
+
+
+class Dropout(nn.Module):
+    """As torch's, at a fifth of its cost on a CPU: one random 64-bit number decides four units."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.rate):
+            return x
+        bits = torch.empty(x.numel() // 4 + 1, dtype=torch.int64, device=x.device).random_(-(2**63), None)
+        kept = bits.view(torch.int16)[: x.numel()].view(x.shape) >= int(self.rate * 2**16) - 2**15
+        return x * kept.to(x.dtype).div_(1 - self.rate)
+
+
+class Decoder(nn.Module, ABC):
+    """Previous outcomes in, features of the next one out: for whole sequences, or for a step at a time.
+
+    The input id `outcomes`, one past the last outcome, marks the start of a sequence. A decoder with no
+    conditioning forgets everything there, so training can lay sequences end to end with no padding.
+    """
+
+    def __init__(self, architecture: Architecture, outcomes: int, attended: int = 0) -> None:
+        super().__init__()
+        a = self.architecture = architecture
+        self.start_id = outcomes
+        self.input_width = a.input_width or outcomes + 1
+        self.side_width = a.context + a.aligned
+        # A tied table must give modest logits, and still inputs of about unit size.
+        self.input_scale = a.input_width**0.5 if a.tied else 1.0
+        if a.input_width:
+            self.embedding = nn.Parameter(torch.randn(outcomes + 1, a.input_width) * 0.5 / self.input_scale)
+        if a.first_input:
+            self.first_input = nn.Linear(a.first_input, self.input_width)
+        self.symbol_dropout = Dropout(a.symbol_dropout)
+        self.input_dropout = Dropout(a.input_dropout)
+        self.dropout = Dropout(a.dropout)
+
+        top, features = a.width + self.side_width + attended, a.input_width if a.tied else a.width
+        self.readout = nn.Identity() if top == features else nn.Linear(top, features)
+        if not a.tied:
+            self.output = nn.Parameter(torch.randn(outcomes, features) * 0.5 * features**-0.5)
+        self.bias = nn.Parameter(torch.zeros(outcomes))
+
+    def begin(self, rows: int, conditioning: Conditioning) -> Carry:
+        """The state before any input."""
+        parts = {"context": conditioning.context, "aligned": conditioning.aligned}
+        if conditioning.first_input is not None:
+            parts["first_input"] = self.first_input(conditioning.first_input)
+        carry = {name: part for name, part in parts.items() if part is not None}
+        return carry | self.begin_layers(rows, conditioning)
+
+    def forward(self, previous: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
+        """(rows, steps) ids to (rows, steps, features), with the state after the last step."""
+        carry, steps = dict(carry), previous.shape[1]
+        x = self.embed(previous)
+        if "first_input" in carry:
+            x = torch.cat([carry.pop("first_input")[:, None].to(x.dtype), x[:, 1:]], 1)
+        sides = []
+        if "context" in carry:
+            sides.append(carry["context"][:, None].expand(-1, steps, -1))
+        if "aligned" in carry:
+            aligned = functional.pad(carry["aligned"], (0, 0, 0, max(0, steps - carry["aligned"].shape[1])))
+            sides.append(aligned[:, :steps])
+            carry["aligned"] = aligned[:, steps:]
+        x, changed = self.run_layers(joined(self.input_dropout(x), *sides), previous == self.start_id, carry)
+        return self.readout(joined(x, *sides)), carry | changed
+
+    def embed(self, ids: Tensor) -> Tensor:
+        if self.architecture.input_width:
+            x = functional.embedding(ids, self.embedding)
+        else:
+            x = functional.one_hot(ids, self.input_width).to(self.bias.dtype)
+        return x * self.symbol_dropout(x.new_full((*ids.shape, 1), self.input_scale))
+
+    @property
+    def output_weights(self) -> Tensor:
+        return self.embedding[:-1] if self.architecture.tied else self.output
+
+    def logits(self, features: Tensor) -> Tensor:
+        return functional.linear(features, self.output_weights, self.bias)
+
+    @abstractmethod
+    def begin_layers(self, rows: int, conditioning: Conditioning) -> Carry: ...
+
+    @abstractmethod
+    def run_layers(self, x: Tensor, starts: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
+        """The top layer's output, and the parts of the state that changed."""
+
+
+def joined(*parts: Tensor) -> Tensor:
+    return torch.cat(parts, -1) if len(parts) > 1 else parts[0]
+
+
+def memory_state(conditioning: Conditioning) -> tuple[Tensor, Tensor]:
+    """The memory, and its mask with a place kept open in every row so that an empty input gives no NaN."""
+    memory, mask = conditioning.memory, conditioning.memory_mask
+    assert memory is not None
+    if mask is None:
+        return memory, memory.new_ones(memory.shape[:2], dtype=torch.bool)
+    return memory * mask[..., None], mask | ~mask.any(1, keepdim=True)

@@ -1,0 +1,111 @@
+"""One step of learning: the loss, AdamW, and a running average of the weights."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from seqprob.errors import SeqprobError
+from seqprob.models.neural.architecture import Schedule
+from seqprob.models.neural.batches import Batch, Epochs
+from seqprob.models.neural.layers import Carry
+from seqprob.models.neural.network import Network
+
+WARM_UP = 0.03  # share of the schedule
+HOLD = 0.3  # the rate falls in a straight line from here to zero
+AVERAGED = 0.05  # the average reaches back over about this share of the steps so far
+GRADIENT_LIMIT = 1.0
+
+
+def choose_device(name: str) -> torch.device:
+    gpus = torch.cuda.device_count()
+    device = torch.device(("cuda" if gpus else "cpu") if name == "auto" else name)
+    if device.type == "cuda" and (device.index or 0) >= gpus:
+        raise SeqprobError(f"device={name!r} is not available: torch sees {gpus} GPUs. Use device='auto'.")
+    return device
+
+
+def rate_at(progress: float, stride: float) -> float:
+    """The share of the peak learning rate, for a step from `progress` to `progress + stride` of the way."""
+    return min((progress + stride) / WARM_UP, 1.0, (1 - progress) / (1 - HOLD))
+
+
+class Learner:
+    """A network in training. `average` is the one to evaluate and keep: it is steadier, and no worse."""
+
+    def __init__(self, network: Network, epochs: Epochs, schedule: Schedule, device: torch.device) -> None:
+        self.epochs, self.schedule, self.device = epochs, schedule, device
+        counts = np.bincount(epochs.data.tokens, epochs.data.token_weights, len(epochs.data.vocabulary))
+        counts = counts * len(epochs.data.tokens) / counts.sum() + 0.5
+        network.decoder.bias.data = torch.tensor(np.log(counts / counts.mean()), dtype=torch.float32)
+        self.average = copy.deepcopy(network).to(device).eval().requires_grad_(False)
+        self.network = network.to(device).train()
+        self.learned = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        groups = [
+            {"params": [p for p in self.learned if p.ndim > 1], "weight_decay": schedule.weight_decay},
+            {"params": [p for p in self.learned if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+        # Every GPU has float16 and cuDNN's recurrent kernels want it; the scaler keeps its gradients in range.
+        self.mixed = device.type == "cuda"
+        self.scaler = torch.amp.GradScaler("cuda", enabled=self.mixed)
+        self.carry: Carry = {}
+        self.steps = 0
+        self._pairs = list(
+            zip(self.average.state_dict().values(), network.state_dict().values(), strict=True)
+        )
+
+    def step(self, batch: Batch, rate: float) -> tuple[float, float]:
+        """Learn from one batch. Returns its weighted sum of nats, and its weight."""
+        network, places = self.network, batch.places[batch.real]
+        weights = self.epochs.token_weights[places]
+        with torch.autocast(self.device.type, torch.float16, enabled=self.mixed):
+            carry = self.carry if batch.continues else network.begin(len(batch.places), batch.inputs)
+            features, carry = network.decoder(network.tensor(batch.previous), carry)
+            features = features.flatten(0, 1).index_select(0, network.tensor(np.flatnonzero(batch.real)))
+            losses, nats = self._losses(features, network.tensor(self.epochs.data.tokens[places]).long())
+        self.carry = {name: part.detach() for name, part in carry.items()} if self.epochs.packed else {}
+
+        # Dividing by the batch's own weight would make tokens of short sequences count for more.
+        loss = losses @ network.tensor(weights) / self.epochs.batch_weight
+        self.optimiser.zero_grad()
+        self.scaler.scale(loss).backward()
+        self.scaler.unscale_(self.optimiser)
+        torch.nn.utils.clip_grad_norm_(self.learned, GRADIENT_LIMIT, foreach=True)
+        for group in self.optimiser.param_groups:
+            group["lr"] = rate * self.schedule.learning_rate
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+
+        for mean, value in self._pairs:
+            mean.lerp_(value, 1 / (1 + AVERAGED * self.steps)) if mean.is_floating_point() else mean.copy_(
+                value
+            )
+        self.steps += 1
+        return float(nats.detach() @ network.tensor(weights)), float(weights.sum())
+
+    def _losses(self, features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """For each token, what to minimise and its nats; these differ by the label smoothing."""
+        log_probs = self.network.decoder.logits(features).float().log_softmax(1)
+        nats = functional.nll_loss(log_probs, targets, reduction="none")
+        smoothing = self.schedule.label_smoothing
+        return torch.lerp(nats, -log_probs.mean(1), smoothing) if smoothing else nats, nats
+
+    def state_dict(self) -> dict[str, Any]:
+        parts = {
+            name: getattr(self, name).state_dict() for name in ("network", "average", "optimiser", "scaler")
+        }
+        generators = [torch.get_rng_state(), *([torch.cuda.get_rng_state(self.device)] if self.mixed else [])]
+        return {"parts": parts, "carry": self.carry, "steps": self.steps, "generators": generators}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, part in state["parts"].items():
+            getattr(self, name).load_state_dict(part)
+        self.carry = {name: part.to(self.device) for name, part in state["carry"].items()}
+        self.steps = state["steps"]
+        torch.set_rng_state(state["generators"][0])
+        if self.mixed:
+            torch.cuda.set_rng_state(state["generators"][1], self.device)

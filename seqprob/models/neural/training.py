@@ -1,0 +1,156 @@
+"""The one training loop: when to step, evaluate, save and stop."""
+
+import math
+import time
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any, Generic
+
+import numpy as np
+import torch
+
+from seqprob.arrays import ranges
+from seqprob.data.encoded import Encoded
+from seqprob.errors import SeqprobError
+from seqprob.models.neural.architecture import Schedule
+from seqprob.models.neural.batches import Epochs
+from seqprob.models.neural.checkpoint import Checkpoint
+from seqprob.models.neural.inference import score
+from seqprob.models.neural.model import Fitted, NeuralModel
+from seqprob.models.neural.optimiser import Learner, choose_device, rate_at
+
+PATIENCE = 0.25  # the share of the schedule, and at least three evaluations, that may pass with no gain
+STRETCH = 2048  # long validation sequences are scored in parts of this length, side by side
+DIVERGED = 5  # times the nats of a blind guess
+
+
+@dataclass
+class Record:
+    """What the fit has found so far."""
+
+    history: list[dict[str, float]] = field(default_factory=list)
+    best_row: int = 0
+    best_weights: dict[str, torch.Tensor] = field(default_factory=dict)
+    seconds: float = 0.0
+    finished: bool = False
+
+
+class Training(Generic[Fitted]):
+    def __init__(
+        self,
+        model: NeuralModel,
+        blank: Fitted,
+        train: Encoded,
+        valid: Encoded | None,
+        schedule: Schedule,
+        seed: int,
+    ) -> None:
+        self.model, self.blank, self.schedule = model, blank, schedule
+        device = choose_device(model.device)
+        self.epochs = Epochs(blank.examples(train), schedule.batch_size, blank.architecture.window, seed)
+        self.valid = (
+            None if valid is None else blank.examples(valid if blank.conditional else in_stretches(valid))
+        )
+        self.learner = Learner(blank.build_network(), self.epochs, schedule, device)
+        self.steps = math.ceil(schedule.epochs * self.epochs.steps)
+        # Evaluating costs a third of training, token for token; aim to spend a twentieth of the time on it.
+        affordable = 0.15 * schedule.epochs * self.epochs.tokens / (1 if valid is None else len(valid.tokens))
+        self.evaluations = round(np.clip(affordable, 5, 30))
+        self.record = Record()
+        self.nats = self.weight = 0.0  # of the training batches since the last evaluation
+
+        self.checkpoint = None
+        if model.checkpoint is not None:
+            settings = (
+                blank.architecture,
+                schedule,
+                seed,
+                model.early_stopping,
+                model.evaluate_every,
+                device.type,
+            )
+            self.checkpoint = Checkpoint(model.checkpoint, (type(blank).__name__, settings), train, valid)
+            if saved := self.checkpoint.read():
+                self.learner.load_state_dict(saved["learner"])
+                self.record = Record(**saved["record"])
+        self.began = time.monotonic() - self.record.seconds
+
+    def run(self) -> Fitted:
+        interrupted = False
+        try:
+            self._loop()
+        except KeyboardInterrupt:
+            interrupted = True
+            if self.weight or not self.record.history:
+                self._evaluate()
+        self.learner.average.load_state_dict(self.record.best_weights)
+        return self._distribution().annotated(interrupted=interrupted)
+
+    def _loop(self) -> None:
+        model, learner, record = self.model, self.learner, self.record
+        batches = islice(self.epochs, learner.steps, None)
+        progress = self._progress()
+        while not record.finished:
+            nats, weight = learner.step(next(batches), rate_at(min(progress, 1), 1 / self.steps))
+            self.nats, self.weight = self.nats + nats, self.weight + weight
+            self._check(nats)
+            before, progress = progress, self._progress()
+            if model.evaluate_every:
+                due = learner.steps % model.evaluate_every == 0
+            else:
+                due = int(progress * self.evaluations) > int(before * self.evaluations)
+            if due or progress >= 1:
+                self._evaluate()
+                record.finished = progress >= 1 or self._stalled()
+                if self.checkpoint:
+                    self.checkpoint.write({"learner": learner.state_dict(), "record": vars(record)})
+                if model.callback:
+                    with torch.random.fork_rng(range(torch.cuda.device_count())):  # watching changes nothing
+                        model.callback(learner.steps, self._distribution())
+
+    def _progress(self) -> float:
+        """How much of the schedule is behind us: by steps, or by the clock if that is further on."""
+        seconds = time.monotonic() - self.began
+        return max(self.learner.steps / self.steps, seconds / (self.model.max_seconds or math.inf))
+
+    def _evaluate(self) -> None:
+        record, average = self.record, self.learner.average
+        row = {"step": self.learner.steps, "epoch": self.learner.steps / self.epochs.steps}
+        row["train_nats"] = self.nats / self.weight if self.weight else math.nan
+        if self.valid is not None:
+            data = self.valid.data
+            row["valid_nats"] = -float(score(average, self.valid) @ data.token_weights) / data.token_count
+            self._check(row["valid_nats"])
+        if self.weight:
+            self._check(row["train_nats"], limit=DIVERGED * (1 + math.log(len(self.blank.vocabulary))))
+        choosing = self.model.early_stopping and record.history
+        if not choosing or row["valid_nats"] < record.history[record.best_row]["valid_nats"]:
+            weights = {name: value.to("cpu", copy=True) for name, value in average.state_dict().items()}
+            record.best_row, record.best_weights = len(record.history), weights
+        record.history.append(row)
+        record.seconds = time.monotonic() - self.began
+        self.nats = self.weight = 0.0
+
+    def _stalled(self) -> bool:
+        since = self.record.history[self.record.best_row :]
+        return len(since) > 3 and since[-1]["step"] - since[0]["step"] >= PATIENCE * self.steps
+
+    def _check(self, nats: float, limit: float = math.inf) -> None:
+        if not nats < limit:
+            raise SeqprobError(
+                f"Training {self.model} diverged: by step {self.learner.steps} the loss was {nats:.3g}. "
+                f"Try a learning_rate well below {self.schedule.learning_rate:g}."
+            )
+
+    def _distribution(self) -> Any:
+        fitted = replace(self.blank, weights=self.learner.average.weights())
+        return fitted.annotated(history=list(self.record.history))
+
+
+def in_stretches(data: Encoded) -> Encoded:
+    """Long sequences cut into equal parts. Each part starts cold, which costs about 0.002 nats a token."""
+    parts = -(-data.lengths // STRETCH)
+    rows = np.repeat(np.arange(len(data)), parts)
+    index = ranges(np.zeros_like(parts), parts)
+    starts, stops = (data.lengths[rows] * i // parts[rows] for i in (index, index + 1))
+    return data.stretches(rows, data.offsets[rows] + starts, stops - starts)
