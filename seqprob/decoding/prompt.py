@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seqprob.arrays import Floats, Ints
 from seqprob.checks import check_flag, check_int
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode
 from seqprob.data.inputs import as_inputs
-from seqprob.data.symbols import AnySequence, Outcome, can_spell, join_symbols
+from seqprob.data.symbols import SEPARATORS, UNKNOWN, UNKNOWN_SPELLING, AnySequence, Outcome, can_spell
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.errors import SeqprobError
 from seqprob.stepping import State, Stepper
@@ -57,17 +60,31 @@ class Prompt:
             scores += self.source.next_log_probs(state)[:, outcome]
             for problem in problems[np.isneginf(scores)][:1]:
                 raise SeqprobError(
-                    f"The prefix {self.spell(self.prefix)!r:.60} has probability zero{self.where(problem)}, "
+                    f"The prefix {self.prefix!r:.60} has probability zero{self.where(problem)}, "
                     "so nothing can follow it. Shorten it, or use a smoothed model."
                 )
             state = self.source.advance(state, np.arange(len(problems)), np.full(len(problems), outcome))
         return state, scores
 
-    def spell(self, symbols: list[Outcome]) -> Any:
-        """A sequence in the form of the training data. Only one label makes a string."""
-        if self.string_unit is None or (self.string_unit == "label" and len(symbols) != 1):
-            return symbols
-        return join_symbols(symbols, self.string_unit)
+    def symbols(self, tokens: Ints, offsets: Ints) -> list[list[Outcome]]:
+        """The prefix followed by each row of a ragged array of outcome ids."""
+        return list(_after(self.prefix, self._outcomes[tokens].tolist(), offsets))
+
+    def sequences(self, tokens: Ints, offsets: Ints) -> list[Any]:
+        """The same in the form of the training data. Labels make strings only one at a time."""
+        unit = self.string_unit
+        if unit is None or (unit == "label" and np.any(np.diff(offsets) + len(self.prefix) != 1)):
+            return self.symbols(tokens, offsets)
+        rows = _after(_spellings(self.prefix), self._spelled_outcomes[tokens].tolist(), offsets)
+        return list(map(SEPARATORS[unit].join, rows))
+
+    @cached_property
+    def _outcomes(self) -> NDArray[np.object_]:
+        return np.array(self.source.vocabulary.outcomes, dtype=object)
+
+    @cached_property
+    def _spelled_outcomes(self) -> NDArray[np.object_]:
+        return np.array(_spellings(self.source.vocabulary.outcomes), dtype=object)
 
     def answer(self, per_problem: list[Any]) -> Any:
         """An entry for each input or, with no inputs, the only entry."""
@@ -144,3 +161,11 @@ def _exact_lengths(source: Source, inputs: list[Any] | None, length: int | None)
     if source.vocabulary.unit == "label":
         return 1
     raise SeqprobError("This model predicts no end, so say how many symbols you want: length= (--length).")
+
+
+def _after(prefix: list[Any], flat: list[Any], offsets: Ints) -> Iterator[list[Any]]:
+    return (prefix + flat[start:stop] for start, stop in pairwise(offsets.tolist()))
+
+
+def _spellings(outcomes: Iterable[Outcome]) -> list[Any]:
+    return [UNKNOWN_SPELLING if outcome is UNKNOWN else outcome for outcome in outcomes]

@@ -1,14 +1,12 @@
 """Ancestral sampling in batches, in which draws that share a prefix share one row of the model's state."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from seqprob.arrays import Bools, Ints, offsets_of
 from seqprob.checks import check_int, require_memory
-from seqprob.data.symbols import Outcome
 from seqprob.decoding.conditions import Conditions
 from seqprob.decoding.prompt import Prompt
 from seqprob.decoding.rules import StepRules, choose, step_probabilities
@@ -39,37 +37,36 @@ def sample(
     tokens_at_least = int(n) * float(np.sum(np.maximum(prompt.shortest, 0) + 8.0))
     require_memory(8 * tokens_at_least, f"Drawing {n:,} sequences", "Ask for fewer or shorter ones.")
     rng = np.random.default_rng(seed)
-    outcomes = np.array(prompt.source.vocabulary.outcomes, dtype=object)
+    outcomes = len(prompt.source.vocabulary)
     kept: list[list[Any]] = [[] for _ in range(len(prompt))]
-    tried = np.zeros(len(prompt), dtype=np.int64)
     missing = np.full(len(prompt), n)
-    failures = [0] * len(prompt)  # in a row
+    tried, failures = np.zeros((2, len(prompt)), dtype=np.int64)  # failures: since the last success
     batch, cut_count = SMALL_BATCH, 0
     while missing.any():
-        problems = _plan(missing, tried, n, min(batch, max(1, MOST_CELLS // len(outcomes))))
+        counts = _plan(missing, tried, n, min(batch, max(1, MOST_CELLS // outcomes)))
+        problems = np.repeat(np.arange(len(prompt)), counts)
         draws = draw(prompt, rules, problems, rng)
-        tried += np.bincount(problems, minlength=len(prompt))
+        tried += counts
         mean_length = len(prompt.prefix) + len(draws.tokens) / len(problems) + 1
         batch = max(SMALL_BATCH, int(BATCH_TOKENS / mean_length))
-        patience = max_tries or _affordable_tries(mean_length, len(outcomes))
 
-        usable = ~draws.stuck & (np.diff(draws.offsets) >= prompt.shortest[problems])
-        usable &= ~(draws.cut & prompt.exact_length)
-        rows = zip(problems.tolist(), usable.tolist(), draws.cut.tolist(), strict=True)
-        flat: list[Outcome] = outcomes[draws.tokens].tolist()
-        for (problem, ok, cut), (start, stop) in zip(rows, pairwise(draws.offsets.tolist()), strict=True):
-            if len(kept[problem]) == n:
-                continue
-            if ok and conditions.admit(problem, symbols := prompt.prefix + flat[start:stop]):
-                kept[problem].append(prompt.spell(symbols))
-                failures[problem] = 0
-                cut_count += cut
-            else:
-                failures[problem] += 1
-                if failures[problem] >= patience:
-                    raise _hopeless(prompt, conditions, problem, patience, len(kept[problem]), n)
-        for problem in np.unique(problems):
-            missing[problem] = n - len(kept[problem])
+        good = ~draws.stuck & (np.diff(draws.offsets) >= prompt.shortest[problems])
+        good &= ~(draws.cut & prompt.exact_length)
+        if conditions.described:
+            symbols = prompt.symbols(draws.tokens, draws.offsets)
+            good[good] = [conditions.admit(problems[row], symbols[row]) for row in np.flatnonzero(good)]
+        sequences, bounds = prompt.sequences(draws.tokens, draws.offsets), offsets_of(counts)
+        for problem in np.flatnonzero(counts):
+            first, stop = bounds[problem : problem + 2]
+            rows = first + np.flatnonzero(good[first:stop])[: missing[problem]]
+            kept[problem] += [sequences[row] for row in rows.tolist()]
+            missing[problem] -= len(rows)
+            cut_count += draws.cut[rows].sum()
+            failures[problem] = stop - 1 - rows[-1] if len(rows) else failures[problem] + stop - first
+            if missing[problem] and failures[problem] >= (
+                max_tries or _affordable_tries(mean_length, outcomes)
+            ):
+                raise _hopeless(prompt, conditions, problem, failures[problem], len(kept[problem]), n)
     if cut_count:
         warn(
             f"{cut_count} of {n * len(prompt)} draws were cut at max_length="
@@ -113,13 +110,12 @@ def draw(prompt: Prompt, rules: StepRules, problems: Ints, rng: np.random.Genera
 
 
 def _plan(missing: Ints, tried: Ints, n: int, batch: int) -> Ints:
-    """The problem of each draw in the next batch: as many as its rate of success so far calls for.
+    """How often to draw for each problem in the next batch, going by its rate of success so far.
 
     Earlier problems go first, so that a hopeless one is found out before all the others are tried.
     """
     wanted = np.ceil(missing * (tried + 1.0) / (n - missing + 1))
-    counts = np.diff(np.minimum(np.cumsum(wanted), batch), prepend=0).astype(np.int64)
-    return np.repeat(np.arange(len(missing)), counts)
+    return np.diff(np.minimum(np.cumsum(wanted), batch), prepend=0).astype(np.int64)
 
 
 def _affordable_tries(mean_length: float, outcomes: int) -> int:

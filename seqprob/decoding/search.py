@@ -1,10 +1,11 @@
 """Searches for likely sequences. They rank by the unaltered model's probability."""
 
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
-from seqprob.arrays import Bools, Ints
+from seqprob.arrays import Bools, Ints, offsets_of
 from seqprob.checks import check_int, check_number, require_memory
 from seqprob.decoding.beam import Beams
 from seqprob.decoding.prompt import Prompt
@@ -74,7 +75,7 @@ def _run_in_batches(beams: Beams, problems: Ints, width: int) -> None:
 
 
 def _results(beams: Beams, top: int) -> list[list[tuple[Any, float]]]:
-    prompt, outcomes = beams.prompt, beams.prompt.source.vocabulary.outcomes
+    prompt = beams.prompt
     if not prompt.exact_length and (cut := beams.overlong > beams.floor).any():
         warn(
             f"The search was cut at max_length={prompt.longest[0] + len(prompt.prefix)}{_among(prompt, cut)} "
@@ -82,10 +83,12 @@ def _results(beams: Beams, top: int) -> list[list[tuple[Any, float]]]:
         )
     results = []
     for problem, finished in enumerate(beams.finished):
-        best = list(finished.log_probs.items())[:top]
+        best = dict(islice(finished.log_probs.items(), top))
         if not best and problem in beams.cut_short:
-            best = [(beams.cut_short[problem], -np.inf)]
-        results.append([(prompt.spell(prompt.prefix + [outcomes[t] for t in path]), p) for path, p in best])
+            best = {beams.cut_short[problem]: -np.inf}
+        tokens = np.fromiter(chain.from_iterable(best), dtype=np.int64)
+        sequences = prompt.sequences(tokens, offsets_of(np.fromiter(map(len, best), dtype=np.int64)))
+        results.append(list(zip(sequences, best.values(), strict=True)))
     return results
 
 
