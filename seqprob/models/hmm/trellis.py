@@ -51,7 +51,7 @@ class Trellis:
         self.first = np.zeros(len(columns), dtype=np.bool_)
         self.first[self.offsets[:-1]] = True
         self.last = np.roll(self.first, -1)
-        self.states = states
+        self.states, self.token_count = states, float(self.token_weights.sum())
         self.block = max(1, BLOCK_CELLS // states)
         longest = lengths.max(initial=0)
         self.wide = 0 < longest <= min(len(columns) / TREE_WIDTH, self.block)
@@ -79,6 +79,8 @@ class Trellis:
     def token_log_probs(self, initial: Floats, transition: Floats, emission: Floats) -> Floats:
         """Each token's log-probability given those before it."""
         tables = kernel_layout(initial, transition, emission)
+        if not len(self.columns):
+            return np.empty(0)
         if transition.min() < SMALL or any(np.any((0 < table) & (table < SMALL)) for table in tables):
             return np.concatenate([scales for _, _, scales in self._forwards(logspace.forward, tables)])
         if self.wide:
@@ -92,6 +94,21 @@ class Trellis:
         filtered = np.zeros((len(self.columns) + 1, self.states))
         logspace.forward(self.columns, self.first, *kernel_layout(initial, transition, emission), filtered)
         return filtered[1:]
+
+    def posterior(self, initial: Floats, transition: Floats, emission: Floats) -> Floats:
+        """(tokens, states): the probability of each state, given the whole sequence."""
+        states = self.log_filtered(initial, transition, emission)
+        logspace.smooth(self.last, self.token_weights, np.array(transition), states, np.zeros(self.states))
+        return states
+
+    def best_path(self, initial: Floats, transition: Floats, emission: Floats) -> Ints:
+        logs = map(safe_log, kernel_layout(initial, transition, emission))
+        return logspace.best_path(self.columns, self.first, *logs)
+
+    def drawn_path(self, initial: Floats, transition: Floats, emission: Floats, uniforms: Floats) -> Ints:
+        """A path drawn from the posterior, given a uniform random number for each token."""
+        filtered = self.log_filtered(initial, transition, emission)
+        return logspace.draw_path(self.last, safe_log(transition), filtered, uniforms)
 
     # Many sequences: trees.
 

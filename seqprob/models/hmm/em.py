@@ -1,0 +1,107 @@
+"""Expectation-maximisation with momentum, and a race between several runs of it."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from seqprob.arrays import Floats, safe_log, weighted_total
+from seqprob.models.hmm.trellis import Trellis
+
+Tables = Sequence[Floats]  # initial, transition, emission
+
+FLOOR = 1e-60  # a possible event stays at least this likely: denormal numbers are slow, and zero is for ever
+MOST_MOMENTUM = 0.97
+PATIENCE = 12  # iterations with no gain on the validation data
+HEAT = 10  # iterations between one halving of the field and the next
+
+
+class Point(NamedTuple):
+    tables: Tables
+    log_likelihood: float
+    objective: float
+    update: Tables  # where one plain step of EM leads from here
+
+
+class Run:
+    """EM from one start. `prior` holds each entry's pseudocount."""
+
+    def __init__(self, start: Tables, prior: Tables, train: Trellis, valid: Trellis | None) -> None:
+        self.prior, self.train, self.valid = prior, train, valid
+        self.point = self.kept = self._evaluate(start)
+        self.earlier_update = self.point.update
+        self.streak = 0  # steps since momentum was last dropped
+        self.history: list[dict[str, float]] = []
+        self.kept_step, self.kept_valid = 0, -math.inf
+        self.converged = False
+
+    def climb(self, iterations: int, tolerance: float) -> None:
+        """Go on until there have been this many iterations in all, or there is a reason to stop."""
+        while not self.converged and len(self.history) < min(iterations, self.kept_step + PATIENCE):
+            point = self._next_point()
+            gain = (point.objective - self.point.objective) / self.train.token_count
+            # An overshoot also gains little, so only a plain step can show convergence.
+            self.converged = gain < tolerance and self.streak == 0
+            self.streak = 0 if gain < tolerance else self.streak + 1
+            if gain >= 0 or not self.history:  # a plain step can lose only by rounding
+                self._move_to(point)
+
+    def _next_point(self) -> Point:
+        """EM's update, pushed on the way that updates have been moving, unless that lowers the objective."""
+        if self.streak:
+            momentum = min(self.streak / (self.streak + 3), MOST_MOMENTUM)
+            pairs = zip(self.point.update, self.earlier_update, strict=True)
+            pushed = [new * (new / np.maximum(old, FLOOR)) ** momentum for new, old in pairs]
+            point = self._evaluate(normalised(pushed, self.point.update))
+            if point.objective > self.point.objective:
+                return point
+            self.streak = 0
+        return self._evaluate(self.point.update)
+
+    def _evaluate(self, tables: Tables) -> Point:
+        log_likelihood, *counts = self.train.expected_counts(*tables)
+        log_prior = sum(map(weighted_total, map(safe_log, tables), self.prior))
+        update = normalised(map(np.add, counts, self.prior), tables)
+        return Point(tables, log_likelihood, log_likelihood + log_prior, update)
+
+    def _move_to(self, point: Point) -> None:
+        row = {
+            "step": len(self.history) + 1,
+            "train_nats": -point.log_likelihood / self.train.token_count,
+            "log_likelihood": point.log_likelihood,
+            "objective": point.objective,
+        }
+        valid = -math.inf
+        if self.valid is not None:
+            valid = self.valid.expected_counts(*point.tables).log_likelihood
+            row["valid_nats"] = -valid / self.valid.token_count
+        self.earlier_update, self.point = self.point.update, point
+        self.history.append(row)
+        if valid >= self.kept_valid:
+            self.kept, self.kept_step, self.kept_valid = point, len(self.history), valid
+
+    @property
+    def merit(self) -> tuple[float, float]:
+        return self.kept_valid, self.kept.objective
+
+
+def race(runs: list[Run], iterations: int, tolerance: float) -> None:
+    """Drop the worse half of `runs` after each heat, and let the last one finish."""
+    limit = 0
+    while len(runs) > 1:
+        limit = min(limit + HEAT, iterations)
+        for run in runs:
+            run.climb(limit, tolerance)
+        runs[:] = sorted(runs, key=lambda run: run.merit, reverse=True)[: (len(runs) + 1) // 2]
+    runs[0].climb(iterations, tolerance)
+
+
+def normalised(counts: Iterable[Floats], fallback: Tables) -> Tables:
+    """Rows scaled to sum to one. A row with no counts, from a state never visited, is that of `fallback`."""
+    tables = []
+    for table, old in zip(counts, fallback, strict=True):
+        totals = table.sum(axis=-1, keepdims=True)
+        shares = np.divide(table, totals, out=np.array(old), where=totals > 0)
+        tables.append(np.maximum(shares, FLOOR, out=shares, where=shares > 0))
+    return tables
