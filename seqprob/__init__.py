@@ -11,8 +11,10 @@ from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution, load
 from seqprob.errors import SeqprobError, SeqprobWarning
 from seqprob.model import Model
+from seqprob.report import figures
+from seqprob.version import VERSION
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 __all__ = [
     "END",
@@ -24,12 +26,13 @@ __all__ = [
     "SeqprobWarning",
     "SequenceDistribution",
     "Vocabulary",
+    "figures",
     "load",
 ]
 
 # Until every package exists, export what each of those that do lists in its `__all__`.
 _PACKAGES = ["counts", "hmm", "bayes", "neural", "conditional", "mixture", "search"]
-for _name in ["data.readers", "study", *(f"models.{_package}" for _package in _PACKAGES)]:
+for _name in ["data.readers", *(f"models.{_package}" for _package in _PACKAGES), "study"]:
     if importlib.util.find_spec(f"seqprob.{_name}"):
         _module = importlib.import_module(f"seqprob.{_name}")
         globals().update({_key: getattr(_module, _key) for _key in getattr(_module, "__all__", [])})

@@ -1,0 +1,202 @@
+"""A study's figures. Each takes the results and, if you like, an `ax` to draw on, and returns the axes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from seqprob.errors import SeqprobError
+from seqprob.report.findings import Findings
+from seqprob.report.style import BLUE, GREY, INK, VERMILION, WIDTH, house_style, label, legend_beside, looks
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+__all__ = [
+    "difference_by_length",
+    "difference_by_position",
+    "learning_curves",
+    "lengths",
+    "likelihood",
+    "novelty",
+    "ranking",
+    "symbol_frequencies",
+]
+
+MOST_LINES = 6
+
+
+class NothingToDraw(SeqprobError):
+    """The figure does not apply to this study."""
+
+
+def ranking(results: Findings, ax: Axes | None = None) -> Axes:
+    """Each model's gap to the top row, with its paired 95% interval."""
+    table = _finite(results.table, "delta")
+    with _axes(ax) as ax:
+        for row, (_, model) in enumerate(table.iterrows()):
+            colour, marker = (BLUE, "o") if model["tied"] else (VERMILION, "s")
+            margin = np.nan_to_num(model["delta_margin"])
+            ax.errorbar(
+                model["delta"], row, xerr=margin, color=colour, marker=marker, capsize=3, markersize=5
+            )
+            text = (
+                f"{model['delta']:z.3f}".replace("-", "−") + " (tied)" * bool(model["tied"]) if row else "top"
+            )
+            place = model["delta"] - margin, row
+            ax.annotate(text, place, (-7, 0), textcoords="offset points", ha="right", va="center", fontsize=9)
+        ax.axvline(0, color=INK, linewidth=0.8)
+        reach = float((table["delta_margin"].fillna(0) - table["delta"]).max()) or 1
+        ax.set_xlim(left=-1.2 * reach)
+        _name_rows(ax, table)
+        ax.set_xlabel(f"Log-probability per held-out {results.scores.index.name}, minus the top row's (nats)")
+        return ax
+
+
+def likelihood(results: Findings, ax: Axes | None = None) -> Axes:
+    """Training and holdout log-likelihood per token, against the bound."""
+    table = _finite(results.table, "train_ll")
+    tokens = np.mean([fold["train"]["tokens"] for fold in results.run["data"]])
+    train, holdout, rows = table["train_ll"] / tokens, -table["nats_per_token"], np.arange(len(table))
+    with _axes(ax) as ax:
+        possible = np.isfinite(holdout)
+        ax.hlines(rows[possible], holdout[possible], train[possible], color=GREY, linewidth=1.2)
+        ax.plot(train, rows, "o", color=VERMILION, markerfacecolor="white", markersize=8, gid="training")
+        ax.plot(holdout[possible], rows[possible], "s", color=BLUE, markersize=5, gid="holdout")
+        ax.axvline(table["bound"].iloc[0] / tokens, color=INK, linestyle="--", linewidth=1, gid="bound")
+        for row in rows[~possible]:
+            ax.text(0.01, row, "← holdout −∞", transform=ax.get_yaxis_transform(), color=BLUE, va="center")
+        _name_rows(ax, table)
+        ax.set_xlabel("Log-likelihood per token (nats); higher is better")
+        legend_beside(ax)
+        return ax
+
+
+def novelty(results: Findings, ax: Axes | None = None) -> Axes:
+    """How new each model's draws are, against its holdout likelihood."""
+    column, axis = "novelty", "Probability that a draw is new"
+    if "copied_run" in results.table:
+        column, axis = "copied_run", "Mean run copied from the training text"
+    table = _finite(_finite(results.table, column), "nats_per_token")
+    styles = looks(results.table.index)
+    with _axes(ax) as ax:
+        for name, model in table.iterrows():
+            style = styles[str(name)] | {"markersize": 8, "linestyle": ""}
+            ax.plot(-model["nats_per_token"], model[column], gid=label(name), **style)
+        ax.axhline(
+            table[f"holdout_{column}"].iloc[0], color=INK, linestyle="--", linewidth=1, gid="held-out data"
+        )
+        ax.set(xlabel="Holdout log-likelihood per token (nats); higher is better", ylabel=axis)
+        legend_beside(ax)
+        return ax
+
+
+def learning_curves(results: Findings, ax: Axes | None = None) -> Axes:
+    """The loss during each fit that trains by steps: validation solid, training dotted."""
+    curves = _evidence(results, "curves")
+    styles = looks(results.table.index)
+    with _axes(ax) as ax:
+        for name, own in list(curves.groupby("model", sort=False))[:MOST_LINES]:
+            named = "valid" if (own["part"] == "valid").any() else "train"
+            for part, curve in own.groupby("part"):
+                style = styles[str(name)] | {"markevery": [-1], "linestyle": "-" if part == "valid" else ":"}
+                progress = curve["step"] / max(own["step"].max(), 1)
+                ax.plot(progress, curve["nats"], gid=label(name) if part == named else None, **style)
+        # The first steps are far above the rest, and would flatten the part that matters.
+        low, high = curves["nats"].min(), curves.groupby(["model", "part"])["nats"].quantile(0.9).max()
+        ax.set_ylim(low - 0.05 * (high - low) - 1e-3, high + 0.15 * (high - low) + 1e-3)
+        ax.set(xlabel="Share of the fit's steps", ylabel="Nats per token; lower is better")
+        legend_beside(ax)
+        return ax
+
+
+def difference_by_position(results: Findings, ax: Axes | None = None) -> Axes:
+    """Where in a sequence the best single model gains on the others."""
+    return _differences(results, "by_position", "Position in the sequence, from 0", ax)
+
+
+def difference_by_length(results: Findings, ax: Axes | None = None) -> Axes:
+    """On which lengths of sequence the best single model gains on the others."""
+    return _differences(results, "by_length", "Length of the sequence", ax)
+
+
+def lengths(results: Findings, ax: Axes | None = None) -> Axes:
+    """The lengths of real and of sampled sequences."""
+    shares = _evidence(results, "lengths")
+    with _axes(ax) as ax:
+        _real_and_sampled(results, shares, shares["length"], ax, linestyle="-")
+        ax.set(xlabel="Length (the last point takes all longer ones)", ylabel="Share of sequences")
+        return ax
+
+
+def symbol_frequencies(results: Findings, ax: Axes | None = None) -> Axes:
+    """The shares of the commonest symbols, in real and in sampled sequences."""
+    shares = _evidence(results, "symbols")
+    names = [label(symbol, 18) for symbol in shares.drop_duplicates("id")["symbol"]]
+    with _axes(ax) as ax:
+        _real_and_sampled(results, shares, shares.groupby("id", sort=False).ngroup(), ax, linestyle="")
+        slant: dict[str, Any] = {"rotation": 60, "ha": "right", "rotation_mode": "anchor"}
+        ax.set_xticks(range(len(names)), names, parse_math=False, **slant if max(map(len, names)) > 2 else {})
+        ax.set(xlabel="", ylabel="Share of symbols")
+        return ax
+
+
+def _differences(results: Findings, table: str, axis: str, ax: Axes | None) -> Axes:
+    differences = _evidence(results, table)
+    styles = looks(results.table.index)
+    with _axes(ax) as ax:
+        ax.axhline(0, color=INK, linewidth=1, gid=label(differences["against"].iloc[0]))
+        for name, own in list(differences.groupby("model", sort=False))[:MOST_LINES]:
+            ax.plot(own["at"], own["difference"], gid=label(name), linewidth=1.2, **styles[str(name)])
+        ax.set(xlabel=axis, ylabel="Log-probability per token,\nminus the leader's (nats)")
+        legend_beside(ax)
+        return ax
+
+
+def _real_and_sampled(
+    results: Findings, shares: pd.DataFrame, at: pd.Series, ax: Axes, linestyle: str
+) -> None:
+    """The held-out data as bars, under the three best models and the worst."""
+    real = shares["model"].isna()
+    width = 0.85 * (np.diff(at[real]).min() if real.sum() > 1 else 1)
+    ax.bar(at[real], shares["share"][real], width, color="#CDD2D9", linewidth=0)
+    ax.plot([], [], color="#CDD2D9", linewidth=8, gid="held-out data")
+    names, styles = list(shares["model"].dropna().unique()), looks(results.table.index)
+    for name in dict.fromkeys(names[:3] + names[-1:]):
+        own = shares["model"] == name
+        ax.plot(at[own], shares["share"][own], gid=label(name), linestyle=linestyle, lw=1.2, **styles[name])
+    ax.grid(False, axis="x")
+    legend_beside(ax)
+
+
+@contextmanager
+def _axes(ax: Axes | None) -> Iterator[Axes]:
+    with house_style():
+        if ax is None:
+            import matplotlib.pyplot as plt
+
+            _, ax = plt.subplots(figsize=(WIDTH, 3.8), layout="constrained")
+        yield ax
+
+
+def _name_rows(ax: Axes, table: pd.DataFrame) -> None:
+    ax.set_yticks(range(len(table)), [label(name) for name in table.index], parse_math=False)
+    ax.set_ylim(len(table) - 0.5, -0.5)
+    ax.grid(False, axis="y")
+
+
+def _finite(table: pd.DataFrame, column: str) -> pd.DataFrame:
+    rows = table[np.isfinite(table[column].astype(float))]
+    if rows.empty:
+        raise NothingToDraw(f"No model in this study has a finite {column}, so there is nothing to draw.")
+    return rows
+
+
+def _evidence(results: Findings, name: str) -> pd.DataFrame:
+    if name not in results.evidence:
+        raise NothingToDraw("This figure does not apply to the study's models and data.")
+    return results.evidence[name]

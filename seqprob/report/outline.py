@@ -1,0 +1,206 @@
+"""What a report says, in order. The page and its Markdown twin both follow this one outline."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from seqprob.report import figures, tables
+from seqprob.report.findings import Findings
+from seqprob.report.style import WIDTH, house_style, rendered
+from seqprob.report.tables import Cell, cell
+from seqprob.report.text import as_text, shortened, visible
+
+SHOWN_SAMPLES, SHOWN_CHARACTERS = 12, 400
+FULL_SHADE = 10  # nats of surprise
+
+
+class Block(NamedTuple):
+    kind: str  # names the macro that sets it, in each template
+    content: Any
+
+
+class Picture(NamedTuple):
+    name: str
+    caption: str
+    svg: str  # in base64
+    png: bytes
+
+
+def outline(findings: Findings) -> dict[str, list[Block]]:
+    sections = {
+        "Ranking": _ranking,
+        "Examples": _examples,
+        "Fit against the bound": _bound,
+        "Novelty": _novelty,
+        "Learning curves": _curves,
+        "Samples": _samples,
+        "Where the models differ": _differences,
+        "Least likely test data": _surprises,
+        "Real against sampled": _realism,
+        "Tuning": _tuning,
+        "Notes": _notes,
+    }
+    return {title: blocks for title, section in sections.items() if (blocks := list(section(findings)))}
+
+
+def data_summary(findings: Findings) -> str:
+    run = findings.run
+    sizes = ", ".join(
+        f"{size['sequences']:,} {name} ({size['tokens']:,.0f} tokens)"
+        for name, size in zip(("training", "validation", "test"), run["data"][0].values(), strict=True)
+    )
+    folds = f" in the first of {len(run['data'])} folds" if len(run["data"]) > 1 else ""
+    split = "The parts were given" if run["split"] == "given" else f"The split is {run['split']}"
+    return (
+        f"Sequences{folds}: {sizes}. {run['vocabulary']['symbols']:,} symbols. {split}; seed {run['seed']}."
+    )
+
+
+def _figure(findings: Findings, name: str, height: float = 3.6) -> list[Block]:
+    from matplotlib.figure import Figure
+
+    draw = getattr(figures, name)
+    with house_style():
+        figure = Figure(figsize=(WIDTH, height), layout="constrained")
+        try:
+            draw(findings, figure.subplots())
+        except figures.NothingToDraw:
+            return []
+    png = rendered(figure, "png")
+    figure.set_layout_engine("none")  # laying out is most of the cost, and once is enough
+    return [
+        Block("figure", Picture(name, draw.__doc__, base64.b64encode(rendered(figure, "svg")).decode(), png))
+    ]
+
+
+def _row_height(findings: Findings) -> float:
+    return 0.9 + 0.29 * len(findings.table)
+
+
+def _ranking(findings: Findings) -> Iterator[Block]:
+    noun = findings.scores.index.name
+    yield Block("table", tables.ranking_cells(findings.table))
+    yield Block(
+        "text",
+        f"Fewer nats per token is better. The gap is the mean log-probability of a held-out {noun} minus the "
+        f"top row's. Its error is paired, {noun} by {noun}; a model whose 95% interval reaches zero is tied.",
+    )
+    yield from _figure(findings, "ranking", _row_height(findings))
+    if failed := [f"{name}: {error}" for name, error in findings.table["error"].dropna().items()]:
+        yield Block("list", failed)
+
+
+def _bound(findings: Findings) -> Iterator[Block]:
+    if figure := _figure(findings, "likelihood", _row_height(findings)):
+        yield Block(
+            "text",
+            "Here the bound says nothing: in one long text every prefix occurs once, so memorising it costs "
+            "nothing. Read the gap between training and holdout instead."
+            if findings.scores.index.name == "block"
+            else "The bound is the training likelihood of a model that memorises the training data; none can "
+            "pass it. Near the bound with a poor holdout, a model is overfit: add smoothing or dropout. Far "
+            "from it with no gap to the holdout, it may be too simple: add history, states or units.",
+        )
+        yield from figure
+        yield Block("table", tables.table_cells(findings.table.dropna(subset="train_ll"), tables.LIKELIHOODS))
+
+
+def _novelty(findings: Findings) -> Iterator[Block]:
+    if figure := _figure(findings, "novelty", max(3.6, _row_height(findings) - 0.5)):
+        yield Block(
+            "text",
+            "A perfect model would be exactly as new as the held-out data. One that is less so repeats its "
+            "training data; one that is more so writes things that the real source would not.",
+        )
+        yield from figure
+        yield Block("table", tables.newness_cells(findings.table))
+
+
+def _curves(findings: Findings) -> Iterator[Block]:
+    yield from _figure(findings, "learning_curves")
+
+
+def _samples(findings: Findings) -> Iterator[Block]:
+    listed = {}
+    for name, table in findings.samples.items():
+        texts = [
+            shortened(as_text(sequence), SHOWN_CHARACTERS) for sequence in table["sequence"][:SHOWN_SAMPLES]
+        ]
+        count = max(2, min(len(texts), SHOWN_CHARACTERS * len(texts) // max(sum(map(len, texts)), 1)))
+        listed[name] = list(zip(texts[:count], table["copy"], strict=False))
+    if listed:
+        yield Block(
+            "text", "The first draws from each model. Copies of a training sequence are marked with =."
+        )
+        yield Block("samples", listed)
+
+
+def _examples(findings: Findings) -> Iterator[Block]:
+    if "examples" not in findings.evidence:
+        return
+    yield Block("text", "Test inputs, with the reference and each model's output from a beam search.")
+    for number, (_, rows) in enumerate(findings.evidence["examples"].groupby("example")):
+        picture = rows["picture"].iloc[0]
+        example = {
+            "name": f"example_{number}",
+            "input": shortened(rows["input"].iloc[0], SHOWN_CHARACTERS),
+            "picture": picture if isinstance(picture, str) else None,
+            "outputs": list(zip(rows["model"].fillna("(reference)"), rows["output"], strict=True)),
+        }
+        yield Block("example", example)
+
+
+def _differences(findings: Findings) -> Iterator[Block]:
+    yield from _figure(findings, "difference_by_position")
+    yield from _figure(findings, "difference_by_length")
+    if "disagreements" in findings.evidence:
+        yield Block("text", "The test data on which the two best single models disagree most.")
+        rows = [
+            [Cell(shortened(sequence, 120)), Cell(favoured), Cell(other), cell(lead, ".2f")]
+            for sequence, favoured, other, lead in findings.evidence["disagreements"].to_numpy()
+        ]
+        yield Block("table", (["Sequence", "Likelier under", "Than under", "By (nats)"], rows))
+
+
+def _surprises(findings: Findings) -> Iterator[Block]:
+    if "surprises" not in findings.evidence:
+        return
+    yield Block(
+        "text",
+        f"What {findings.table.index[0]} found least likely, in nats per token. The more surprising a "
+        "symbol, the more it stands out; ∎ is the end. Errors in the data often show up here.",
+    )
+    listed = []
+    for _, rows in findings.evidence["surprises"].groupby("rank"):
+        tokens = [
+            ("∎" if not isinstance(symbol, str) else visible(symbol), surprise, min(surprise / FULL_SHADE, 1))
+            for symbol, surprise in zip(rows["symbol"], rows["surprise"], strict=True)
+        ]
+        listed.append((cell(rows["nats_per_token"].iloc[0], ".2f").text, tokens))
+    yield Block(
+        "surprises", {"rows": listed, "gap": "" if findings.run["vocabulary"]["unit"] == "char" else " "}
+    )
+
+
+def _realism(findings: Findings) -> Iterator[Block]:
+    yield from _figure(findings, "lengths", 3.2)
+    yield from _figure(findings, "symbol_frequencies")
+
+
+def _tuning(findings: Findings) -> Iterator[Block]:
+    if "sweeps" in findings.evidence:
+        sweeps = findings.evidence["sweeps"].set_index("model")
+        sweeps = sweeps.assign(
+            outcome=sweeps["chosen"].map({True: "chosen", False: None}).fillna(sweeps["error"])
+        )
+        yield Block(
+            "text", "Every setting that was tried. A trial is a short fit; validation data alone chose."
+        )
+        yield Block("table", tables.table_cells(sweeps, tables.SWEEPS))
+
+
+def _notes(findings: Findings) -> Iterator[Block]:
+    if findings.notes:
+        yield Block("list", findings.notes)

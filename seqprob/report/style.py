@@ -1,0 +1,69 @@
+"""How figures look, and how they become files."""
+
+from __future__ import annotations
+
+import io
+import itertools
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from seqprob.report.text import shortened, visible
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers. Markers repeat the distinction.
+BLUE, VERMILION, GREY, INK = "#0072B2", "#D55E00", "#8A8F98", "#1B1F24"
+COLOURS = (BLUE, VERMILION, "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X")
+WIDTH = 7.5  # inches
+WIDE_FONTS = ("Noto Sans CJK JP", "Noto Sans", "Arial Unicode MS", "Microsoft YaHei", "Segoe UI Symbol")
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Seaborn's white grid, in which `$x$` is text and not mathematics. The user's settings are kept."""
+    import matplotlib as mpl
+    import seaborn as sns
+    from matplotlib.font_manager import fontManager
+
+    installed = {font.name for font in fontManager.ttflist}
+    settings: Any = sns.axes_style("whitegrid") | {
+        "font.family": ["DejaVu Sans", *(name for name in WIDE_FONTS if name in installed), "sans-serif"],
+        "text.parse_math": False,
+        "svg.fonttype": "none",  # the browser has fonts for scripts that matplotlib lacks
+        "svg.hashsalt": "seqprob",
+        "grid.color": "#E6E8EB",
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "legend.frameon": False,
+    }
+    with mpl.rc_context(settings):
+        yield
+
+
+def label(name: object, limit: int = 32) -> str:
+    return shortened(visible(str(name)), limit)
+
+
+def looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """A colour and a marker for each model, the same in every figure."""
+    styles = zip(names, itertools.cycle(COLOURS), itertools.cycle(MARKERS), strict=False)
+    return {name: {"color": colour, "marker": marker, "markersize": 5} for name, colour, marker in styles}
+
+
+def legend_beside(ax: Axes) -> None:
+    # Labels are passed outright, since matplotlib hides those that start with an underscore.
+    lines = [line for line in ax.get_lines() if line.get_gid()]
+    ax.legend(lines, [str(line.get_gid()) for line in lines], loc="center left", bbox_to_anchor=(1, 0.5))
+
+
+def rendered(figure: Figure, form: str) -> bytes:
+    buffer = io.BytesIO()
+    with house_style(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(buffer, format=form, dpi=90, metadata={"Date": None} if form == "svg" else None)
+    return buffer.getvalue()

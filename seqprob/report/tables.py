@@ -1,0 +1,114 @@
+"""The results table as cells for people, and as Markdown, LaTeX and CSV."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from seqprob.report.text import latex_text, markdown_text
+from seqprob.spreadsheet import as_text_cell
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Cell(NamedTuple):
+    text: str
+    number: float | None = None  # what the page sorts by; NaN for an empty cell among numbers
+
+
+Cells = tuple[list[str], list[list[Cell]]]
+
+# Column: (heading, format). A column that is absent or empty in a study is left out.
+RANKING = {
+    "nats_per_token": ("Nats per token", ".3f"),
+    "perplexity": ("Perplexity", ",.2f"),
+    "delta": ("Gap to top", ",.3f"),
+    "delta_se": ("Paired error", ",.3f"),
+    "seed_sd": ("Spread over seeds", ".4f"),
+    "bleu": ("BLEU", ".1f"),
+    "chrf": ("chrF", ".1f"),
+    "accuracy": ("Accuracy", ".1%"),
+    "diagnosis": ("Diagnosis", ""),
+    "novelty": ("Novelty", ".1%"),
+    "parameters": ("Parameters", ",.0f"),
+    "fit_seconds": ("Fit seconds", ",.1f"),
+}
+LIKELIHOODS = {
+    "holdout_ll": ("Holdout", ",.1f"),
+    "valid_ll": ("Validation", ",.1f"),
+    "train_ll": ("Training", ",.1f"),
+    "bound": ("Bound", ",.1f"),
+    "top1": ("Top-1 accuracy", ".1%"),
+    "top3": ("Top-3 accuracy", ".1%"),
+    "settings": ("Fitted as", ""),
+}
+NEWNESS = {
+    "novelty": ("New", ".1%"),
+    "distinct": ("Distinct", ".1%"),
+    "distinct_novelty": ("New among distinct", ".1%"),
+    "edit_distance": ("Edits to nearest", ".2f"),
+    "copied_run": ("Copied run", ".1f"),
+}
+SWEEPS = {
+    "settings": ("Settings", ""),
+    "stage": ("Fit", ""),
+    "valid_nats": ("Validation nats per token", ".4f"),
+    "outcome": ("Outcome", ""),
+}
+
+
+def cell(value: Any, form: str = "") -> Cell:
+    if not form:
+        return Cell(value if isinstance(value, str) else "")
+    number = math.nan if value is None else float(value)
+    text = "" if math.isnan(number) else format(number, f"z{form}")
+    return Cell(text.replace("inf", "∞").replace("-", "−"), number)
+
+
+def table_cells(table: pd.DataFrame, columns: dict[str, tuple[str, str]], first: str = "Model") -> Cells:
+    shown = [name for name in columns if name in table and table[name].notna().any()]
+    rows = [
+        [Cell(str(label)), *(cell(row[name], columns[name][1]) for name in shown)]
+        for label, row in table.iterrows()
+    ]
+    return [first, *(columns[name][0] for name in shown)], rows
+
+
+def ranking_cells(table: pd.DataFrame) -> Cells:
+    marked = table.assign(diagnosis=table["diagnosis"].where(table["error"].isna(), "not fitted"))
+    if table["tied"].sum() > 1:
+        marked = marked.assign(tied=table["tied"].map({True: "tied", False: ""}))
+        return table_cells(marked, dict([*list(RANKING.items())[:4], ("tied", ("With top", ""))]) | RANKING)
+    return table_cells(marked, RANKING)
+
+
+def newness_cells(table: pd.DataFrame) -> Cells:
+    """Each model's draws, under a first row for real held-out data."""
+    import pandas as pd
+
+    holdout = {name: table[f"holdout_{name}"].iloc[0] for name in NEWNESS if f"holdout_{name}" in table}
+    rows = [pd.DataFrame(holdout, index=["(held-out data)"]), table[table["error"].isna()][list(holdout)]]
+    return table_cells(pd.concat(rows), NEWNESS, "Source")
+
+
+def markdown_table(headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:
+    rule = ["---" if first.number is None else "---:" for first in rows[0]]
+    lines = [map(markdown_text, headings), rule, *([markdown_text(c.text) for c in row] for row in rows)]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def latex_table(headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:
+    def line(texts: Sequence[str]) -> str:
+        return " & ".join(map(latex_text, texts)) + r" \\"
+
+    alignment = "".join("l" if first.number is None else "r" for first in rows[0])
+    body = [line([c.text for c in row]) for row in rows]
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", line(headings), r"\midrule", *body]
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def csv_table(table: pd.DataFrame) -> str:
+    safe = table.map(as_text_cell).rename(index=as_text_cell, columns=as_text_cell)
+    return safe.to_csv(lineterminator="\n")

@@ -1,0 +1,67 @@
+"""What a model makes of each test input, and how near that comes to the references."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from seqprob.data.inputs import input_keys
+from seqprob.data.symbols import split_text
+from seqprob.distribution import SequenceDistribution
+from seqprob.errors import SeqprobWarning
+from seqprob.metrics.accuracy import label_accuracy, overlap_scores
+from seqprob.report.text import as_text
+from seqprob.study.parts import Parts
+
+BEAM_WIDTH = 5
+
+
+def rows_by_input(parts: Parts) -> list[list[int]]:
+    """The test rows of each distinct input: a picture may have five captions."""
+    rows: dict[Any, list[int]] = {}
+    keys = input_keys(parts.test.given or [])
+    for row, (key, length) in enumerate(zip(keys, parts.test.lengths, strict=True)):
+        rows.setdefault(key if parts.vocabulary.end else (key, length), []).append(row)
+    return list(rows.values())
+
+
+def predict(fitted: SequenceDistribution, parts: Parts) -> list[Any]:
+    """The output of a beam search for each distinct input."""
+    firsts = parts.test.take(np.array([rows[0] for rows in rows_by_input(parts)]))
+    inputs = list(firsts.given or [])
+    limits: list[dict[str, Any]]
+    if parts.vocabulary.end:
+        limits = [{"max_length": 2 * int(parts.train.lengths.max()), "length_penalty": 1}] * len(inputs)
+    elif fitted.fixed_lengths(inputs) is None:
+        limits = [{"length": length} for length in firsts.lengths.tolist()]
+    else:
+        limits = [{}] * len(inputs)
+    outputs: list[Any] = [None] * len(inputs)
+    for limit in {str(limit): limit for limit in limits}.values():
+        rows = [row for row, own in enumerate(limits) if own == limit]
+        given = [inputs[row] for row in (rows if fitted.conditional else rows[:1])]  # one answer serves all
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", SeqprobWarning)  # an output that was cut pays for it in its score
+            beams = fitted.beam_search(given=given, width=BEAM_WIDTH, top=1, **limit)
+        for row, beam in zip(rows, beams * (len(rows) // len(given)), strict=True):
+            outputs[row] = beam[0][0] if beam else parts.vocabulary.decode([])
+    return outputs
+
+
+def prediction_figures(outputs: list[Any], parts: Parts) -> dict[str, float]:
+    corpus, groups, unit = parts.test_corpus, rows_by_input(parts), parts.vocabulary.unit
+    pairs = [(output, row) for output, rows in zip(outputs, groups, strict=True) for row in rows]
+    weights = corpus.weights[[row for _, row in pairs]]
+    guesses = [_symbols(output, unit) for output, _ in pairs]
+    truths = [_symbols(corpus[row], unit) for _, row in pairs]
+    if not parts.vocabulary.end:
+        return {"accuracy": label_accuracy(guesses, truths, weights)}
+    if corpus.given_unit == "label":  # a category has no one right output to be near
+        return {}
+    references = [[as_text(corpus[row]) for row in rows] for rows in groups]
+    exact = label_accuracy([[guess] for guess in guesses], [[truth] for truth in truths], weights)
+    return overlap_scores([as_text(output) for output in outputs], references, unit) | {"accuracy": exact}
+
+
+def _symbols(sequence: Any, unit: str | None) -> list[Any]:
+    return list(split_text(sequence, unit) if isinstance(sequence, str) else sequence)

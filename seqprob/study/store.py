@@ -1,0 +1,50 @@
+"""Finished fits on disk, so that a study continues where it stopped."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from seqprob import saving
+from seqprob.distribution import SequenceDistribution, known_classes
+from seqprob.errors import SeqprobError, warn
+from seqprob.study.entry import Entry
+
+
+class Store:
+    """One file for each entry, named by a key of its data, settings, seed and code."""
+
+    def __init__(self, out: Path, classes: Iterable[type] | None = None) -> None:
+        """Unless `classes` are listed, any class that the running program has defined may be restored."""
+        self.folder = out / "fits"
+        self.classes = classes
+
+    def get(self, key: str) -> Entry | None:
+        if not self._path(key).exists():
+            return None
+        own = _descendants(SequenceDistribution) if self.classes is None else self.classes
+        try:
+            return Entry(**saving.restore(self._path(key), known_classes(own)))
+        except SeqprobError as error:
+            warn(f"A stored fit could not be reused. {error}")
+            return None
+
+    def put(self, key: str, entry: Entry) -> None:
+        """A failure is not kept: its cause, such as too little memory, may be gone next time."""
+        if entry.error is not None:
+            return
+        content = {field.name: getattr(entry, field.name) for field in dataclasses.fields(entry)}
+        try:
+            self.folder.mkdir(exist_ok=True)
+            saving.save(content, self._path(key))
+        except (SeqprobError, OSError) as error:
+            warn(f"A fit was not stored, and will be made again if the study is run again. {error}")
+
+    def _path(self, key: str) -> Path:
+        return self.folder / f"{Path(key).name}.fit"
+
+
+def _descendants(base: type) -> Iterator[type]:
+    kinds: list[type] = base.__subclasses__()
+    for kind in kinds:
+        yield kind
+        yield from _descendants(kind)
