@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from seqprob.arrays import read_only
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.errors import SeqprobError
-from seqprob.storage import PathLike, read_archive, write_archive
+from seqprob.storage import ARRAY_KINDS, PathLike, read_archive, write_archive
 
 Arrays = dict[str, NDArray[Any]]
 
-DETAILS = ("settings", "reading", "history", "sweep", "interrupted")
+DETAILS = {"settings": str, "reading": dict, "history": list, "sweep": list, "interrupted": bool}
 
 
 def save(value: Any, path: PathLike) -> None:
@@ -27,8 +27,12 @@ def restore(path: PathLike, classes: Mapping[str, Any]) -> Any:
     settings, arrays = read_archive(path)
     try:
         return _unpack(settings, arrays, classes)
-    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+    except SeqprobError as error:
         raise SeqprobError(f"Cannot load {path}: {error}") from error
+    except Exception as error:  # a family's `from_arrays`, given what its `to_arrays` never wrote
+        raise SeqprobError(
+            f"Cannot load {path}: its content is malformed ({error!r:.200}). Save the model again."
+        ) from error
 
 
 def _pack(value: Any, arrays: Arrays) -> Any:
@@ -39,7 +43,7 @@ def _pack(value: Any, arrays: Arrays) -> Any:
         return {"$float": str(value)}
     if value is None or isinstance(value, str | int | float):
         return value
-    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+    if isinstance(value, np.ndarray) and value.dtype.kind in ARRAY_KINDS:
         arrays[name := f"arrays/{len(arrays)}"] = value
         return {"$array": name}
     if isinstance(value, list | tuple):
@@ -47,7 +51,11 @@ def _pack(value: Any, arrays: Arrays) -> Any:
     if isinstance(value, Mapping):
         if all(isinstance(key, str) and not key.startswith("$") for key in value):
             return {key: _pack(item, arrays) for key, item in value.items()}
-        return {"$pairs": _pack(list(value.items()), arrays)}
+        if all(isinstance(key, str | int | float | np.generic | None) for key in value):
+            return {"$pairs": _pack(list(value.items()), arrays)}
+        raise SeqprobError(
+            "Cannot save a dict whose keys are not strings or numbers; list its items instead."
+        )
     if isinstance(value, Vocabulary):
         return {"$vocabulary": {name: getattr(value, name) for name in ("symbols", "unit", "end", "unknown")}}
     if hasattr(value, "to_arrays"):
@@ -84,7 +92,14 @@ def _unpack(value: Any, arrays: Arrays, classes: Mapping[str, Any]) -> Any:
                 )
             parts = _unpack(content, arrays, classes)
             fitted = classes[name].from_arrays(parts["arrays"], parts["vocabulary"])
-            return fitted.annotated(**{key: parts["details"][key] for key in DETAILS})
+            return fitted.annotated(**_checked_details(parts["details"]))
         case dict():
             return {key: _unpack(item, arrays, classes) for key, item in value.items()}
     return value
+
+
+def _checked_details(saved: Mapping[str, Any]) -> dict[str, Any]:
+    for name, kind in DETAILS.items():
+        if not isinstance(saved[name], kind) or (kind is list and set(map(type, saved[name])) - {dict}):
+            raise TypeError(f"{name} is malformed")
+    return {name: saved[name] for name in DETAILS}

@@ -8,7 +8,7 @@ from itertools import groupby
 from seqprob.data.inputs import IMAGE_SUFFIXES
 from seqprob.data.readers.header import Header
 from seqprob.data.readers.numbers import is_number
-from seqprob.data.readers.source import Source
+from seqprob.data.readers.source import FRAME, Source
 from seqprob.errors import SeqprobError
 
 # Patterns of column names, the most telling first.
@@ -29,6 +29,9 @@ def ask_for_columns(source: Source, header: Header, sample: Sequence[Sequence[st
     if source.inputs_only:
         return source.error(f"{opening} Name the column of inputs with --given.")
     likely = _likely_options(header.names, sample)
+    if source.name == FRAME:
+        keywords = ", ".join(f"{option}={name!r}" for option, name in likely.items())
+        return source.error(f"its columns are {header}. Say where its sequences are, perhaps with {keywords}.")
     words = [word for option, name in likely.items() for word in (f"--{option}", name)]
     command = shlex.join(["seqprob", "compare", "-" if str(source.path) == "-" else source.name, *words])
     return source.error(

@@ -14,11 +14,15 @@ from typing import Any
 from seqprob.data.readers.advice import ask_for_columns
 from seqprob.data.readers.header import Header
 from seqprob.data.readers.numbers import is_number
+from seqprob.data.readers.pieces import PADDING
 from seqprob.data.readers.source import Source, places
 from seqprob.data.readers.table import Table, plain_cell
 
 DELIMITERS = ",\t;|"
 HEAD_ROWS = 100  # how far down the header may be
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+
+Numbered = Iterator[tuple[int, list[str]]]
 
 
 def read_delimited(source: Source) -> Table:
@@ -150,36 +154,49 @@ def _table(source: Source, rows: Iterable[list[str]], top: int) -> Table:
     """The rows below the header, of which only the named columns are kept."""
     numbered = _numbered(source, rows)
     *above, (_, names) = islice(numbered, top + 1)
+    header = Header(names)
+    header.check(source)
     if titles := [number for number, row in above if any(row)]:
-        source.note(f"Skipped {places('row', titles)}, above the header.")
-    header, width = Header(names), len(names)
+        source.warn(f"Skipped {places('row', titles)}, above the header.")
     wanted = {index for _, name in header.named(source.options) for index in header.find(name)}
     columns: dict[int, list[str]] = {index: [] for index in wanted}
-    keep_blank = source.options.verbatim and width == 1
-    numbers, blank, repeated = [], [], []
-    for number, row in numbered:
-        if not "".join(row).strip(" \t") and not keep_blank:
-            blank.append(number)
-        elif row == names and width > 1:
-            repeated.append(number)
-        else:
-            if len(row) > width and any(row[width:]) and source.options.format != "excel":
-                raise source.error(
-                    f"there are {len(row)} cells under a header of {width}. "
-                    "Put quotes around cells that hold the delimiter, or name it with --delimiter.",
-                    f"row {number}",
-                )
-            numbers.append(number)
-            for index, cells in columns.items():
-                cells.append(row[index] if index < len(row) else "")
-    if blank := [number for number in blank if numbers and number < numbers[-1]]:
-        source.note(f"Skipped the empty {places('row', blank)}.")
-    if repeated:
-        source.note(f"Skipped {places('row', repeated)}, where the header is repeated.")
+    numbers = []
+    for number, row in _data_rows(source, numbered, names):
+        numbers.append(number)
+        for index, cells in columns.items():
+            cells.append(row[index] if index < len(row) else "")
     return Table(source, header, columns.__getitem__, numbers)
 
 
-def _numbered(source: Source, rows: Iterable[list[str]]) -> Iterator[tuple[int, list[str]]]:
+def _data_rows(source: Source, numbered: Numbered, names: list[str]) -> Numbered:
+    width = len(names)
+    keep_blank = source.options.verbatim and width == 1
+    blank, repeated = [], []
+    last_number, last_row = 0, [""]
+    for number, row in numbered:
+        if not "".join(row).strip(PADDING) and not keep_blank:
+            blank.append(number)
+        elif row == names and width > 1:
+            repeated.append(number)
+        elif len(row) > width and any(row[width:]) and source.options.format != "excel":
+            raise source.error(
+                f"there are {len(row)} cells under a header of {width}. "
+                "Put quotes around cells that hold the delimiter, or name it with --delimiter.",
+                f"row {number}",
+            )
+        else:
+            last_number, last_row = number, row
+            yield number, row
+    if blank := [number for number in blank if number < last_number]:
+        # In a table of one column, an empty row may be a missing value.
+        (source.warn if width == 1 else source.note)(f"Skipped the empty {places('row', blank)}.")
+    if repeated:
+        source.warn(f"Skipped {places('row', repeated)}, where the header is repeated.")
+    if width > 1 and any(_TOTAL.fullmatch(cell) for cell in last_row):
+        source.warn(f"Row {last_number} is read as data. If it holds totals, delete it.")
+
+
+def _numbered(source: Source, rows: Iterable[list[str]]) -> Numbered:
     number = 0
     try:
         for number, row in enumerate(rows, 1):

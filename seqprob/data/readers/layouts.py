@@ -1,6 +1,6 @@
 """The three ways in which a table holds sequences: one a cell, one a row of steps, or one event a row."""
 
-import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ import numpy as np
 from seqprob.arrays import Ints, offsets_of
 from seqprob.data.corpus import Corpus
 from seqprob.data.readers.pieces import as_given, as_sequences, folded
-from seqprob.data.readers.source import places
+from seqprob.data.readers.source import Source, places
 from seqprob.data.readers.table import Column, Table
 
 _OR_MISSING = ", or name a symbol for such cells with --missing"
@@ -22,8 +22,24 @@ def corpus_from_table(table: Table) -> Corpus:
     source, options = table.source, table.source.options
     if not len(table.rows):
         raise source.error("there are no sequences; the table has a header and no rows.")
-    if options.symbol:
-        return _event_log(table, table.column(options.symbol))
+    corpus = _event_log(table, table.column(options.symbol)) if options.symbol else _sequence_a_row(table)
+    _warn_of_lookalikes(source, corpus)
+    return corpus
+
+
+def _warn_of_lookalikes(source: Source, corpus: Corpus) -> None:
+    """Spreadsheets and web pages respell cells: 3 as 3.0, a space as a no-break space."""
+    seen: dict[str, str] = {}
+    for symbol in corpus.symbols if corpus.unit in (None, "label") else ():
+        if isinstance(symbol, str):
+            twin = seen.setdefault(re.sub(r"(?<=\d)\.0+$", "", " ".join(symbol.split())), symbol)
+            if twin != symbol:
+                source.warn(f"{twin!r} and {symbol!r} are two symbols. If they are one, spell them alike.")
+                return
+
+
+def _sequence_a_row(table: Table) -> Corpus:
+    source, options = table.source, table.source.options
     details = _row_details(table)
     if options.columns:
         details |= {"sequences": _panel(table, options.columns), "unit": options.unit, "end": False}
@@ -50,9 +66,7 @@ def _row_details(table: Table) -> dict[str, Any]:
     if options.time:
         details["times"], _ = table.column(options.time).times()
     if options.weight:
-        *others, last = details["weights"] = table.column(options.weight).weights()
-        if options.column and len(others) > 1 and math.isclose(sum(others), last):
-            _warn_of_total(table.column(options.column))
+        details["weights"] = table.column(options.weight).weights()
     if options.given:
         inputs = table.column(options.given)
         if blanks := inputs.blanks():
@@ -60,13 +74,6 @@ def _row_details(table: Table) -> dict[str, Any]:
         unit = "label" if options.columns else None
         details |= as_given(source, inputs.sequences(), table.locate, unit)
     return details
-
-
-def _warn_of_total(column: Column) -> None:
-    if str(column.cells[-1]).lower().rstrip(":s") in ("", "total", "grand total", "sum"):
-        column.table.source.warn(
-            "The last row's weight is the sum of the others. If it is a total, delete it."
-        )
 
 
 def _cells(column: Column) -> dict[str, Any]:
@@ -148,7 +155,7 @@ def _note_order(table: Table, order: Ints, cases: Ints, ranks: Ints) -> None:
             f"Tied times: {tied:,} events have the time of the one before, and keep file order."
         )
     if moved := len(np.unique(cases[order][1:][same_case & (np.diff(order) < 0)])):
-        table.source.note(f"Sorted the events of {moved:,} cases by time.")
+        table.source.note(f"Sorted the events by time; {moved:,} of the cases had them out of order.")
 
 
 def _per_case(column: Column, cases: Ints, what: str) -> Column:

@@ -18,7 +18,7 @@ from seqprob.data.readers.grids import read_delimited, read_excel
 from seqprob.data.readers.layouts import corpus_from_table
 from seqprob.data.readers.options import COLUMN_OPTIONS, TABLE_FORMATS, ReadOptions, flags
 from seqprob.data.readers.records import read_frame, read_json_lines, read_parquet
-from seqprob.data.readers.source import Source
+from seqprob.data.readers.source import FRAME, Source
 from seqprob.data.readers.table import Table
 from seqprob.data.readers.text import read_text
 from seqprob.errors import SeqprobError
@@ -38,6 +38,8 @@ _OTHER_READERS: dict[str | None, Callable[[Source], Corpus]] = {
     "conllu": read_conllu,
     "npz": read_frames,
 }
+# Read as lines, these would give sequences of markup.
+_FOREIGN_SUFFIXES = (".json", ".xml", ".xes", ".html", ".fastq", ".fq", ".ods", ".docx", ".pdf", ".zip")
 
 
 def read(path: str | os.PathLike[str], **options: Any) -> Corpus:
@@ -73,7 +75,7 @@ def corpus_from_frame(frame: pd.DataFrame, **options: Any) -> Corpus:
         raise SeqprobError(
             f"Expected a pandas DataFrame, not a {type(frame).__name__}. For lists, use Corpus."
         )
-    source = Source(Path(), "DataFrame", ReadOptions.of(options))
+    source = Source(Path(), FRAME, ReadOptions.of(options))
     return _annotated(corpus_from_table(read_frame(source, frame)), source, source.options.chosen())
 
 
@@ -93,6 +95,11 @@ def _read_file(source: Source) -> Corpus:
     format = options.format or source.implied_format
     if format is None and options.among((*COLUMN_OPTIONS, "delimiter")):
         format = "csv"
+    if format is None and source.bare_path.suffix.lower() in _FOREIGN_SUFFIXES:
+        raise source.error(
+            f"seqprob does not read {source.bare_path.suffix} files. Export the data as CSV, FASTA or "
+            "JSON Lines, or say what the file holds with --format."
+        )
     source.options = options = replace(options, format=format)
     if format in _TABLE_READERS:
         return corpus_from_table(_TABLE_READERS[format](source))

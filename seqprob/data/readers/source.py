@@ -22,6 +22,8 @@ from seqprob.data.corpus import Corpus
 from seqprob.data.readers.options import LAYOUTS, ReadOptions
 from seqprob.errors import SeqprobError, warn
 
+FRAME = "DataFrame"  # the name of a source that is no file
+
 _FORMAT_SUFFIXES = {
     "csv": ".csv",
     "tsv": ".tsv .tab",

@@ -29,7 +29,7 @@ def read_text(source: Source) -> Corpus:
 def _items(source: Source) -> list[str]:
     options, text = source.options, source.text()
     if options.format == "text":
-        return [text]
+        return [text] if text else []
     if options.format == "paragraphs":
         if not options.verbatim:
             text = "\n".join(line.rstrip(PADDING) for line in text.split("\n"))
