@@ -91,6 +91,8 @@ def _unpack(value: Any, arrays: Arrays, classes: Mapping[str, Any]) -> Any:
                     f"If the class is your own, use load(path, classes=[{name}])."
                 )
             parts = _unpack(content, arrays, classes)
+            if not isinstance(parts["vocabulary"], Vocabulary):
+                raise TypeError("vocabulary is malformed")
             fitted = classes[name].from_arrays(parts["arrays"], parts["vocabulary"])
             return fitted.annotated(**_checked_details(parts["details"]))
         case dict():

@@ -74,7 +74,10 @@ def test_a_changed_byte_is_refused_or_changes_nothing(path):
 
 @pytest.mark.parametrize(
     "changes",
-    [{"model.json": lambda data: data.replace(b'"c"', b'"d"')}, {"arrays/0.npy": lambda data: data[:-1] + b"\1"}],
+    [
+        {"model.json": lambda data: data.replace(b'"c"', b'"d"')},
+        {"arrays/0.npy": lambda data: data[:-1] + b"\1"},
+    ],
 )
 def test_a_plausible_edit_is_caught(path, changes):
     rezip(path, changes)
@@ -210,7 +213,9 @@ def tampered(rng, content, arrays):
         name = rng.choice(list(arrays))
         array = arrays[name]
         spiked = array.copy()
-        spiked.flat[-1:] = rng.choice([np.nan, np.inf, -1, 1e9]) if array.dtype.kind == "f" else rng.choice([-9, 99])
+        spiked.flat[-1:] = (
+            rng.choice([np.nan, np.inf, -1, 1e9]) if array.dtype.kind == "f" else rng.choice([-9, 99])
+        )
         arrays[name] = rng.choice([spiked, spiked, array[:-1], array[None], array[::-1], array.astype("f4")])
     return content, arrays
 

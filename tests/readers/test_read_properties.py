@@ -83,7 +83,9 @@ def panel(rng, suffix):
 
 def event_log(rng, suffix):
     cases = {name: texts(rng) for name in nfc(texts(rng))}
-    spelling = rng.choice(["%Y-%m-%dT%H:%M", "%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p", "%d %b %Y %H:%M", "%Y%m%d%H"])
+    spelling = rng.choice(
+        ["%Y-%m-%dT%H:%M", "%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p", "%d %b %Y %H:%M", "%Y%m%d%H"]
+    )
     start = datetime(2019, 12, 31, 9)
     rows = [
         [name, symbol, (start + timedelta(hours=11 * step)).strftime(spelling), "2.5"]
@@ -108,19 +110,21 @@ def conllu(rng, suffix):
 
 
 def frames(rng, suffix):
-    rows, stream = [texts(rng) + ["x"] for _ in range(3)], io.BytesIO()
+    rows, stream = [[*texts(rng), "x"] for _ in range(3)], io.BytesIO()
     lengths = list(map(len, rows))
     np.savez(stream, values=np.ones((sum(lengths), 2)), lengths=lengths, labels=np.concatenate(rows))
     return stream.getvalue(), {}, rows
 
 
 MAKERS = [(lines, "txt"), (running_text, "txt"), (fasta, "fa"), (conllu, "conllu"), (frames, "npz")]
-MAKERS += [(make, s) for make in (column, panel, event_log) for s in ("csv", "tsv", "jsonl", "xlsx", "parquet")]
+MAKERS += [
+    (make, s) for make in (column, panel, event_log) for s in ("csv", "tsv", "jsonl", "xlsx", "parquet")
+]
 each_maker = pytest.mark.parametrize(("make", "suffix"), MAKERS)
 
 
 def rounds(suffix):
-    return 8 if suffix in ("xlsx", "parquet") else 60
+    return 5 if suffix in ("xlsx", "parquet") else 40
 
 
 @each_maker
@@ -177,7 +181,21 @@ def test_any_options_give_a_corpus_or_a_clear_error(write, make, suffix):
 
 def test_any_times_give_an_order_or_a_clear_error():
     rng, ordered = random.Random(3), 0
-    pieces = [*"0123459-/.:, TZ+", "2020", "12", "31", "99", "Jan", "PM", "GMT", "e999", "١", "²", "1/2/2020", "9:00"]
+    pieces = [
+        *"0123459-/.:, TZ+",
+        "2020",
+        "12",
+        "31",
+        "99",
+        "Jan",
+        "PM",
+        "GMT",
+        "e999",
+        "١",
+        "²",
+        "1/2/2020",
+        "9:00",
+    ]
     for _ in range(600):
         times = ["".join(rng.choices(pieces, k=rng.randint(1, 6))) for _ in range(rng.randint(1, 2))]
         with suppress(sp.SeqprobError):

@@ -21,12 +21,16 @@ def reading(write, tmp_path):
 
 
 def test_columns_and_splitting_carry_over_but_weights_need_not_be_there(reading, write):
-    saved = reading("a.csv", "k,path,n\n1,A>B,2\n", column="path", id="k", weight="n", separator=">", lowercase=True)
+    saved = reading(
+        "a.csv", "k,path,n\n1,A>B,2\n", column="path", id="k", weight="n", separator=">", lowercase=True
+    )
     with_ids = read_like(saved, write("b.tsv", "PATH\tk\tx\nB>A\t9\ty\n"), keep="x")
     assert (with_ids[0], with_ids.ids, with_ids.columns) == (["b", "a"], ["9"], {"x": ["y"]})
     for name, text in [("c.csv", "path\nB>A\n"), ("piped", "path\nB>A\n"), ("lines.txt", "B>A\n")]:
         assert list(read_like(saved, write(name, text))) == [["b", "a"]]
-    assert list(read_like(saved, write("d.csv", "s\nB A\n"), column="s", unit="word", lowercase=False)) == ["B A"]
+    assert list(read_like(saved, write("d.csv", "s\nB A\n"), column="s", unit="word", lowercase=False)) == [
+        "B A"
+    ]
 
 
 def test_a_model_of_an_event_log(reading, write):
@@ -43,7 +47,11 @@ def test_a_model_of_an_event_log(reading, write):
 
 def test_formats_carry_over_where_the_extension_is_silent(reading, write):
     fasta = reading("a.fa", ">a\nAC\n")
-    assert list(read_like(fasta, write("piped", ">b\nA\nC\n"))) == list(read_like(fasta, write("x", "AC"))) == ["AC"]
+    assert (
+        list(read_like(fasta, write("piped", ">b\nA\nC\n")))
+        == list(read_like(fasta, write("x", "AC")))
+        == ["AC"]
+    )
     assert list(read_like(reading("a.txt", "a\n", format="paragraphs"), write("b.txt", "a\nb\n"))) == ["a\nb"]
     assert list(read_like(reading("a.csv", "a\n", format="lines"), write("b.csv", "a\nb\n"))) == ["a", "b"]
     assert list(read_like(reading("a.txt", "a\n"), write("b.csv", "w\nab\n"), column="w")) == ["ab"]

@@ -168,7 +168,7 @@ def test_lines_with_commas_are_still_lines(write, text):
         ("2020/10/1 9:00", "2020/9/30 10:00"),
         ("01/02/2020", "13/01/2020"),
         ("2/1/20 1:00 PM", "1/13/20 2:00 AM"),
-        ("01.02.2020 09:00", "2020-01-13 10:00"),
+        ("14.01.2020 09:00", "2020-01-13 10:00"),
         ("13.01.2020 10:00", "13.01.2020 9:00"),
         ("1 Feb 2020", "January 31, 2020"),
         ("01-Feb-20", "31-Jan-20"),
@@ -190,7 +190,9 @@ def test_equal_times_keep_file_order_and_are_counted(write):
 
 def test_an_event_log_keeps_what_splits_and_scores_need(write):
     text = "case:id,activity,time,ward,w\nNA,out,1970-01-02,,2\n7,in,1970-01-03,B,1\nNA,in,1970-01-01,A,2\n"
-    corpus = sp.read(write("a.csv", text), **EVENTS | {"id": "case:id"}, group="ward", weight="w", keep="ward")
+    corpus = sp.read(
+        write("a.csv", text), **EVENTS | {"id": "case:id"}, group="ward", weight="w", keep="ward"
+    )
     assert (list(corpus), corpus.ids, corpus.groups) == ([["in", "out"], ["in"]], ["NA", "7"], ["A", "B"])
     assert (corpus.times / 86400).tolist() == [[0, 1], [2, 2]]
     assert (corpus.weights.tolist(), corpus.columns, corpus.end) == ([2, 1], {"ward": ["A", "B"]}, True)
@@ -206,7 +208,10 @@ def test_a_panel(write, columns):
 
 def test_quotes_in_a_tsv_file_may_be_text_or_syntax(write):
     captions = ['" Hi " , he says', 'a 5" nail', '"open']
-    assert list(sp.read(write("a.tsv", "n\ts\n" + "".join(f"1\t{c}\n" for c in captions)), column="s")) == captions
+    assert (
+        list(sp.read(write("a.tsv", "n\ts\n" + "".join(f"1\t{c}\n" for c in captions)), column="s"))
+        == captions
+    )
     assert sp.read(write("b.tsv", 'n\ts\n1\t"say ""hi""\nnow"\n'), column="s")[0] == 'say "hi"\nnow'
 
 
@@ -240,7 +245,10 @@ def test_excel_reads_as_its_csv_export_would(tmp_path):
 
 def test_json_lines_of_strings_and_lists(write):
     assert list(sp.read(write("a.jsonl", '"Jose\\u0301"\n\n"b"\n'))) == ["José", "b"]
-    assert list(sp.read(write("a.jsonl", '[1, "1", "<s>", "\\u00a0"]\n[]\n'))) == [[1, "1", "<s>", "\u00a0"], []]
+    assert list(sp.read(write("a.jsonl", '[1, "1", "<s>", "\\u00a0"]\n[]\n'))) == [
+        [1, "1", "<s>", "\u00a0"],
+        [],
+    ]
     for line in ("[1.5]", "[null]", "[true]", "7", "{}", '"\\ud800"', "[", "[" * 10**5):
         with pytest.raises(sp.SeqprobError, match="line 2"):
             sp.read(write("a.jsonl", f'["a"]\n{line}\n'))

@@ -60,7 +60,10 @@ def test_blank_lines_are_reported_or_kept(write):
 
 def test_units_separators_and_case(write):
     assert sp.read(write("a.txt", "The  Cat\n"), unit="word", lowercase=True).symbols == ("the", "cat")
-    assert list(sp.read(write("b.txt", "home > my cart\nhome\n"), separator=">")) == [["home", "my cart"], ["home"]]
+    assert list(sp.read(write("b.txt", "home > my cart\nhome\n"), separator=">")) == [
+        ["home", "my cart"],
+        ["home"],
+    ]
     gapped = write("c.txt", "a\na>>b\n")
     with pytest.warns(sp.SeqprobWarning, match="line 2.*--missing"):
         assert sp.read(gapped, separator=">")[1] == ["a", "b"]
@@ -85,10 +88,10 @@ def test_standard_input(monkeypatch):
 def test_text_and_csv_need_no_pandas(write):
     lines, log = write("a.txt", "ab\n"), write("b.csv", "c,e,t\n1,a,31 Jan 2020\n")
     code = (
-        f"import sys, seqprob as sp; sp.read({str(lines)!r}); sp.read({str(log)!r}, id='c', symbol='e', time='t');"
+        "import sys, seqprob as sp; sp.read(sys.argv[1]); sp.read(sys.argv[2], id='c', symbol='e', time='t');"
         "assert 'pandas' not in sys.modules"
     )
-    subprocess.run([sys.executable, "-c", code], check=True)
+    subprocess.run([sys.executable, "-c", code, lines, log], check=True)
 
 
 @pytest.mark.parametrize(

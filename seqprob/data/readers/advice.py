@@ -31,7 +31,9 @@ def ask_for_columns(source: Source, header: Header, sample: Sequence[Sequence[st
     likely = _likely_options(header.names, sample)
     if source.name == FRAME:
         keywords = ", ".join(f"{option}={name!r}" for option, name in likely.items())
-        return source.error(f"its columns are {header}. Say where its sequences are, perhaps with {keywords}.")
+        return source.error(
+            f"its columns are {header}. Say where its sequences are, perhaps with {keywords}."
+        )
     words = [word for option, name in likely.items() for word in (f"--{option}", name)]
     command = shlex.join(["seqprob", "compare", "-" if str(source.path) == "-" else source.name, *words])
     return source.error(

@@ -24,4 +24,7 @@ def read_fasta(source: Source) -> Corpus:
         source.warn(f"There is no sequence under {places('record', empty)}; it is read as empty.")
     if not source.options.verbatim:  # lower case only marks repeats or low quality
         sequences = [sequence.upper() for sequence in sequences]
-    return source.corpus(folded(source, sequences), unit=source.options.unit or "char", ids=ids)
+    sequences = folded(source, sequences)
+    if source.inputs_only:
+        return source.corpus([[]] * len(ids), given=sequences, ids=ids)
+    return source.corpus(sequences, unit=source.options.unit or "char", ids=ids)

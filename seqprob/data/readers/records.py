@@ -67,6 +67,8 @@ def read_json_lines(source: Source) -> Table:
     if not isinstance(records[0], dict):
         records = [{_BARE: record} for record in records]
         column, given = (None, _BARE) if source.inputs_only else (_BARE, source.options.given)
+        if source.options.symbol:  # a model of an event log, given its cases as lists
+            source.options = replace(source.options, id=None, time=None)
         source.options = replace(source.options, column=column, columns=None, symbol=None, given=given)
     keys = list(dict.fromkeys(key for record in records for key in record))
     return _checked(

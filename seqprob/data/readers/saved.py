@@ -63,7 +63,9 @@ def _read_as(format: str | None, saved: dict[str, Any], source: Source, typed: R
     if format in ("fasta", "npz"):
         saved = _without(saved, "separator")
     merged = saved | typed.chosen() | {"format": format}
-    if source.inputs_only and format in TABLE_FORMATS:
+    if os.path.isdir(source.path):
+        merged["given"] = typed.given
+    elif source.inputs_only and format in TABLE_FORMATS:
         merged = _without(merged, *LAYOUTS) | {"given": typed.given or typed.column or saved.get("given")}
     if "symbol" not in merged and not typed.time:
         merged = _without(merged, "time")

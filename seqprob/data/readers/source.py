@@ -112,6 +112,7 @@ class Source:
         """The content in NFC, with every line ending in a line feed alone."""
         label = self.options.encoding or "utf-8"
         try:
+            "".encode(label)  # refuses codecs that are no text encodings
             encoding = webencodings.Encoding(label, codecs.lookup(label))
             text, _ = webencodings.decode(self.data, encoding, errors="strict")
         except UnicodeError as error:
