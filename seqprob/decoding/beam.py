@@ -42,6 +42,8 @@ class Beams:
         self.finished = [Finished(capacity, length_penalty, self.extra_tokens) for _ in range(len(prompt))]
         self.floor = np.full(len(prompt), -np.inf)
         self.nodes = np.zeros(len(prompt), dtype=np.int64)  # prefixes expanded, in all passes
+        #: Where the prompt itself has probability zero, and is left out of the scores.
+        self.impossible = np.zeros(len(prompt), dtype=bool)
         #: The best log-probability of a prefix that the last pass dropped for want of width or nodes.
         self.dropped = np.full(len(prompt), -np.inf)
         #: The best merit of a prefix that would have gone on past the longest length.
@@ -54,6 +56,8 @@ class Beams:
         prompt, source, end = self.prompt, self.prompt.source, self.prompt.source.vocabulary.end_id
         self.dropped[problems] = -np.inf
         state, scores = prompt.begin(problems)
+        self.impossible[problems] = np.isneginf(scores)
+        scores[self.impossible[problems]] = 0
         owners = problems  # the problem of each row
         paths = np.empty((len(problems), 0), dtype=np.int32)
         if end is None:

@@ -18,7 +18,7 @@ from seqprob.data.encoded import encode
 from seqprob.data.inputs import as_inputs
 from seqprob.data.symbols import SEPARATORS, UNKNOWN, UNKNOWN_SPELLING, AnySequence, Outcome, can_spell
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.errors import SeqprobError
+from seqprob.errors import SeqprobError, warn
 from seqprob.stepping import State, Stepper
 
 
@@ -58,12 +58,15 @@ class Prompt:
         state, scores = self.source.start(len(problems), inputs), np.zeros(len(problems))
         for outcome in self.prefix_ids:
             scores += self.source.next_log_probs(state)[:, outcome]
-            for problem in problems[np.isneginf(scores)][:1]:
-                raise SeqprobError(
-                    f"The prefix {self.prefix!r:.60} has probability zero{self.where(problem)}, "
-                    "so nothing can follow it. Shorten it, or use a smoothed model."
-                )
             state = self.source.advance(state, np.arange(len(problems)), np.full(len(problems), outcome))
+        for problem in problems[np.isneginf(scores)][:1]:
+            impossible = f"The prefix {self.prefix!r:.60} has probability zero{self.where(problem)}"
+            if self.source.vocabulary.end:
+                raise SeqprobError(
+                    f"{impossible}, so nothing can follow it. Shorten it, or use a smoothed model."
+                )
+            # An unsmoothed model of running text knows one beginning, yet any passage is a fair prompt.
+            warn(f"{impossible} as a beginning. It is continued all the same.")
         return state, scores
 
     def symbols(self, tokens: Ints, offsets: Ints) -> list[list[Outcome]]:

@@ -86,6 +86,8 @@ def _results(beams: Beams, top: int) -> list[list[tuple[Any, float]]]:
         best = dict(islice(finished.log_probs.items(), top))
         if not best and problem in beams.cut_short:
             best = {beams.cut_short[problem]: -np.inf}
+        if beams.impossible[problem]:
+            best = dict.fromkeys(best, -np.inf)
         tokens = np.fromiter(chain.from_iterable(best), dtype=np.int64)
         sequences = prompt.sequences(tokens, offsets_of(np.fromiter(map(len, best), dtype=np.int64)))
         results.append(list(zip(sequences, best.values(), strict=True)))

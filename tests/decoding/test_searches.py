@@ -89,6 +89,12 @@ def test_a_prompt_is_completed_in_running_text():
     assert independent(fitted.vocabulary, [0.6, 0.3, 0.1]).greedy(prefix="b", length=1002) == "b" + "a" * 1001
 
 
+def test_running_text_goes_on_from_a_passage_that_never_began_it():
+    fitted = sp.Markov(pseudocount=0).fit(sp.Corpus(["abcabcabd"], end=False))
+    with pytest.warns(sp.SeqprobWarning, match="probability zero"):
+        assert fitted.most_likely(2, prefix="ca", length=4) == [("cabc", -np.inf), ("cabd", -np.inf)]
+
+
 def test_the_node_limit_is_kept_and_says_when_it_was_hit():
     class Counting(Arbitrary):
         nodes = 0

@@ -1,0 +1,90 @@
+"""How fast sequences are drawn and searched for.
+
+    python benchmarks/generation.py --data DIR
+
+DIR holds train.txt and valid.txt, a name on each line: parts of the US first names in karpathy/makemore.
+"""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import seqprob as sp
+
+DRAWS = 100_000
+
+
+def seconds(work, repeats=3):
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times)
+
+
+def report(what, work, repeats=3):
+    print(f"{what}: {(taken := seconds(work, repeats)):.3f} s", flush=True)
+    return taken
+
+
+def nltk_draws_per_second(names, n, draws=2_000):
+    from nltk.lm import MLE
+    from nltk.lm.preprocessing import padded_everygram_pipeline
+
+    model = MLE(n)  # unsmoothed, which is its fastest
+    model.fit(*padded_everygram_pipeline(n, map(list, names)))
+
+    def draw():
+        text = ["<s>"] * (n - 1)
+        while text[-1] != "</s>":
+            text.append(model.generate(text_seed=text))
+
+    return draws / seconds(lambda: [draw() for _ in range(draws)])
+
+
+class Lookup(sp.SequenceDistribution):
+    """A model over 10,000 words that costs next to nothing, so that the search alone is timed."""
+
+    def __init__(self):
+        self.vocabulary = sp.Vocabulary(range(10_000), unit=None, end=False, unknown=False)
+        self.table = np.log(np.random.default_rng(0).dirichlet(np.ones(10_000), size=64))
+
+    def start(self, n, given=None):
+        return np.array(given)
+
+    def next_log_probs(self, state):
+        return self.table[state % len(self.table)]
+
+    def advance(self, state, rows, outcomes):
+        return state[rows] + outcomes
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--rnn", type=Path, help="a saved RNN(), to spare fitting one")
+    arguments = parser.parse_args()
+    train, valid = (sp.read(arguments.data / f"{part}.txt") for part in ("train", "valid"))
+
+    command = [sys.executable, "-m", "seqprob", "--help"]
+    report("seqprob --help", lambda: subprocess.run(command, capture_output=True, check=True), 5)
+    for n in (3, 5):
+        ngram = sp.NGram(n=n).fit(train)
+        taken = report(f"{DRAWS:,} names from NGram(n={n})", lambda ngram=ngram: ngram.sample(DRAWS, seed=0))
+    print(f"  {DRAWS / taken / nltk_draws_per_second(train, n):.0f} times NLTK's rate")
+    report("10,000 new, distinct names", lambda: ngram.sample(10_000, seed=0, exclude=train, unique=True))
+    report("The 100 likeliest names, exactly", lambda: ngram.most_likely(100))
+
+    rnn = sp.load(arguments.rnn) if arguments.rnn else sp.RNN().fit(train, valid=valid)
+    report(f"{DRAWS:,} names from RNN(), {rnn.parameters:,} parameters", lambda: rnn.sample(DRAWS, seed=0), 1)
+    report("A beam of 5 for 1,000 inputs", lambda: Lookup().beam_search(5, given=range(1_000), length=15), 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,5 @@
+"""The `seqprob` command."""
+
+from seqprob.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,67 @@
+"""The list of commands, and how errors and warnings reach the user: as plain lines on standard error."""
+
+import io
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import seqprob
+from seqprob.cli import describing, fitting, generating, scoring
+from seqprob.cli.flags import with_reading_flags
+from seqprob.cli.output import printable
+from seqprob.errors import SeqprobError, SeqprobWarning
+
+# Plain help, because importing rich's would take as long as all the rest of `seqprob --help`.
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.command("compare")(with_reading_flags(fitting.compare))
+app.command("fit")(with_reading_flags(fitting.fit))
+app.command("score")(with_reading_flags(scoring.score))
+app.command("sample")(with_reading_flags(generating.sample))
+app.command("next")(with_reading_flags(generating.continuations))
+app.command("predict")(with_reading_flags(generating.predict))
+app.command("describe")(with_reading_flags(describing.describe))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"seqprob {seqprob.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _overview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Find out which probability model explains your sequences.
+
+    Start with `seqprob compare names.txt`, or with no file to use the shipped names.
+    """
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    """Run a command and exit: with 0, with 1 for bad data or settings, or with 2 for bad usage."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # what is written must read back the same in any locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", SeqprobWarning)
+        warnings.showwarning = lambda message, *_, **__: _say("Warning", message)
+        try:
+            app(args, prog_name="seqprob")
+        except (SeqprobError, OSError, MemoryError) as error:
+            _say("Error", str(error) or "Out of memory. Try a smaller model, or less data.")
+            sys.exit(1)
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"{kind}:", *map(printable, str(message).splitlines()), file=sys.stderr)

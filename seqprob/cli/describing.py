@@ -1,0 +1,90 @@
+"""The command that shows what was read, and the one-line form of that for the others."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+
+from seqprob.cli.flags import DataFile, Reading
+from seqprob.cli.output import as_line, console, excerpt, printable, separator_for
+from seqprob.data.corpus import Corpus
+from seqprob.data.encoded import encode
+from seqprob.data.inputs import input_keys, input_kind
+from seqprob.data.readers import read
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.errors import SeqprobWarning
+from seqprob.metrics.likelihood import bound
+
+SHOWN_SEQUENCES = 5
+SHOWN_SYMBOLS = 40
+_NOUNS: dict[str | None, str] = {"char": "character", "word": "word", "label": "label", None: "symbol"}
+
+
+def describe(file: DataFile, *, reading: Reading) -> None:
+    """Show what was understood of a file.
+
+    Try reading flags here before a long fit: every command takes the same ones.
+    """
+    from rich.table import Table
+
+    with warnings.catch_warnings(action="ignore", category=SeqprobWarning):  # they are among the notes
+        corpus = read(file, **reading)
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for heading, text in _facts(corpus):
+        table.add_row(heading, printable(text))
+    console().print(table)
+
+
+def summary(corpus: Corpus) -> str:
+    inputs = "" if corpus.given is None else " with inputs"
+    return (
+        f"{counted(len(corpus), 'sequence')}{inputs}, {counted(len(corpus.codes), _NOUNS[corpus.unit])} "
+        f"({len(np.unique(corpus.codes)):,} distinct)"
+    )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _facts(corpus: Corpus) -> Iterator[tuple[str, str]]:
+    yield "Read", summary(corpus)
+    lengths = corpus.lengths
+    middle = f"median {np.median(lengths):,.10g}, mean {lengths.mean():,.1f}"
+    spread = f"{lengths.min():,} to {lengths.max():,}, {middle}" if np.ptp(lengths) else f"{lengths[0]:,}"
+    ending = "each has an end, which counts as a token" if corpus.end else "no end is predicted"
+    yield "Lengths", f"{spread}; {ending}"
+
+    counts = np.bincount(corpus.codes, minlength=len(corpus.symbols))
+    commonest = np.argsort(-counts, kind="stable")[:SHOWN_SYMBOLS]
+    more = f" and {len(counts) - SHOWN_SYMBOLS:,} more" if len(counts) > SHOWN_SYMBOLS else ""
+    listed = " ".join(f"{corpus.symbols[code]!r:.40}" for code in commonest)
+    yield "Alphabet", f"{listed}{more} (commonest first; {np.sum(counts == 1):,} seen only once)"
+
+    data = encode(corpus, Vocabulary.from_corpus(corpus), quiet=True)
+    inputs = [0] * len(corpus) if corpus.given is None else input_keys(corpus.given).tolist()
+    distinct = len(set(zip(inputs, data.row_keys(), strict=True)))
+    yield "Duplicates", f"{len(corpus) - distinct:,} ({counted(distinct, 'distinct sequence')})"
+    if corpus.given is not None:
+        yield "Inputs", f"{input_kind(corpus.given[0])}, {len(set(inputs)):,} distinct"
+    if np.any(corpus.weights != 1):
+        weights = corpus.weights
+        yield (
+            "Weights",
+            f"{corpus.weight_kind}, {weights.min():g} to {weights.max():g}, total {weights.sum():,.10g}",
+        )
+    if corpus.groups is not None:
+        yield "Groups", f"{len(set(corpus.groups)):,}"
+    if data.token_count:
+        best = bound(data)
+        per_token = f"{abs(best) / data.token_count:.4f} nats per token"
+        yield "Bound", f"{best:,.4f}, the highest log-likelihood that any model can reach ({per_token})"
+    for note in corpus.notes:
+        yield "Note", note
+    separator = separator_for(corpus.reading, corpus.symbols)
+    for row in range(min(len(corpus), SHOWN_SEQUENCES)):
+        name = "" if corpus.ids is None else f"{corpus.ids[row]}: "
+        given = "" if corpus.given is None else f"{excerpt(as_line(corpus.given[row], separator), 100)} → "
+        yield "" if row else "First", name + given + excerpt(as_line(corpus[row], separator), 130)

@@ -1,0 +1,107 @@
+"""What the commands write: lines, CSV and text for the terminal."""
+
+import csv
+import os
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from seqprob.data.corpus import Corpus
+from seqprob.data.symbols import UNKNOWN, UNKNOWN_SPELLING, Sentinel
+from seqprob.report.text import shortened
+from seqprob.spreadsheet import as_text_cell
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
+def console(*, stderr: bool = False) -> "Console":
+    """A console on which users' text stays text."""
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+@contextmanager
+def working(message: str) -> Iterator[None]:
+    """Show a spinner and the time taken on standard error, if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    with Progress(*columns, console=console(stderr=True), transient=True, refresh_per_second=4) as progress:
+        progress.add_task(printable(message))
+        yield
+
+
+@contextmanager
+def quiet_on_closed_pipe() -> Iterator[None]:
+    """A reader that has seen enough, as `head` has, is no error."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits
+
+
+def printable(text: str) -> str:
+    """Text on one line, with no character that a terminal would obey."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def excerpt(text: str, width: int) -> str:
+    return shortened(printable(text[: width + 1]), width)
+
+
+def separator_for(reading: Mapping[str, Any], symbols: Iterable[Any]) -> str:
+    """What goes between a list's symbols: the file's own separator, or else a space if that is clear."""
+    return reading.get("separator") or (" > " if any(" " in str(symbol) for symbol in symbols) else " ")
+
+
+def as_line(sequence: Any, separator: str) -> str:
+    """A sequence, or an input, as text."""
+    if isinstance(sequence, np.ndarray):
+        return f"array of {' x '.join(map(str, sequence.shape))}"
+    if not isinstance(sequence, list | tuple):
+        return UNKNOWN_SPELLING if sequence is UNKNOWN else str(sequence)
+    return separator.join(as_line(symbol, separator) for symbol in sequence)
+
+
+def outcome_names(outcomes: Iterable[Any], symbols: Collection[Any]) -> list[Any]:
+    """`END` and `UNKNOWN` go by those names, in as many brackets as tell them from the user's symbols."""
+    names: dict[Any, str] = {sentinel: sentinel.name for sentinel in Sentinel}
+    for sentinel in Sentinel:
+        while names[sentinel] in symbols:
+            names[sentinel] = f"<{names[sentinel]}>"
+    return [names.get(outcome, outcome) for outcome in outcomes]
+
+
+def write_table(corpus: Corpus, rows: Sequence[int], columns: Mapping[str, Iterable[Any]]) -> None:
+    """CSV about these rows of the corpus: their ids, then `columns`, then the columns that were kept."""
+    table = ({} if corpus.ids is None else {"id": map(corpus.ids.__getitem__, rows)}) | dict(columns)
+    for name, values in corpus.columns.items():
+        while name in table:
+            name += "_kept"
+        table[name] = map(values.__getitem__, rows)
+    writer = csv.writer(_Lines())
+    writer.writerow(map(as_text_cell, table))
+    writer.writerows(zip(*(map(as_text_cell, values) for values in table.values()), strict=True))
+
+
+class _Lines:
+    """The csv module quotes a cell's carriage return only if rows end in one, so take that off afterwards."""
+
+    def write(self, row: str) -> None:
+        sys.stdout.write(f"{row[:-2]}\n")
+
+
+def write_lines(sequences: Iterable[Any], separator: str) -> None:
+    """A sequence a line or, if some have several lines, with an empty line between them."""
+    lines = [as_line(sequence, separator) for sequence in sequences]
+    if lines:
+        print(*lines, sep="\n\n" if any("\n" in line for line in lines) else "\n")

@@ -1,0 +1,49 @@
+"""A study's results in the terminal, readable at 80 columns. The report has the rest."""
+
+from typing import Any
+
+from seqprob.cli.output import as_line, console, excerpt, printable
+from seqprob.report.tables import table_cells
+from seqprob.study import Results
+
+COLUMNS = {
+    "nats_per_token": ("Nats/\ntoken", ".3f"),
+    "delta": ("Gap to\ntop", ",.3f"),
+    "delta_se": ("Paired\nerror", ",.3f"),
+    "seed_sd": ("Seed\nspread", ".4f"),
+    "bleu": ("BLEU", ".1f"),
+    "accuracy": ("Accuracy", ".1%"),
+    "diagnosis": ("Diagnosis", ""),
+    "novelty": ("Novelty", ".1%"),
+    "fit_seconds": ("Fit\nsecs", ",.1f"),
+}
+SHOWN_SAMPLES = 8
+
+
+def show_results(results: Results, separator: str) -> None:
+    from rich import box
+    from rich.table import Table
+
+    screen, errors = console(), results.table["error"].dropna()
+    marked = results.table.assign(
+        diagnosis=results.table["diagnosis"].mask(results.table["error"].notna(), "not fitted")
+    )
+    headings, rows = table_cells(marked, COLUMNS)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0))
+    for heading, first in zip(headings, rows[0], strict=True):
+        justify: Any = "left" if first.number is None else "right"
+        table.add_column(heading, justify=justify, no_wrap=heading != headings[0], overflow="fold")
+    for row in rows:
+        table.add_row(*(printable(cell.text) for cell in row))
+    screen.print(table)
+    for name, error in errors.items():
+        screen.print(printable(f"{name} was not fitted: {error}"), end="\n\n")
+    screen.print(printable(results.verdict), end="\n\n")
+
+    if (samples := results.samples.get(results.best_name)) is not None:
+        shown = samples.head(SHOWN_SAMPLES)
+        legend = " (* is in the training data)" if shown["copy"].any() else ""
+        screen.print(printable(f"Samples from {results.best_name}{legend}:"))
+        for sequence, is_copy in zip(shown["sequence"], shown["copy"], strict=True):
+            screen.print(f"  {excerpt(as_line(sequence, separator), screen.width - 4)}{' *' * is_copy}")
+        screen.print()

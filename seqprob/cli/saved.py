@@ -1,0 +1,58 @@
+"""A model file, and other files and typed text as that model reads them."""
+
+import unicodedata
+from pathlib import Path
+from typing import Any
+
+import seqprob as sp
+from seqprob.cli.flags import Reading
+from seqprob.cli.output import separator_for
+from seqprob.data.corpus import Corpus
+from seqprob.data.readers import read_inputs, read_like
+from seqprob.distribution import SequenceDistribution
+from seqprob.errors import SeqprobError
+
+
+def is_arpa(path: Path) -> bool:
+    return path.name.lower().endswith((".arpa", ".arpa.gz"))
+
+
+class SavedModel:
+    def __init__(self, path: Path, typed: Reading) -> None:
+        self.path, self.typed = path, typed
+        self.fitted: SequenceDistribution = sp.read_arpa(path) if is_arpa(path) else sp.load(path)
+        self.remembered = self.fitted.details.reading or {"unit": self.fitted.vocabulary.unit}
+        self.reading = {**self.remembered, **typed}
+        self.separator = separator_for(self.reading, self.fitted.vocabulary.symbols)
+
+    def read(self, path: Path) -> Corpus:
+        corpus = read_like(self.remembered, path, **self.typed)
+        if corpus.unit or "separator" in corpus.reading:
+            corpus = corpus.replaced(symbols=tuple(self._symbols(corpus.symbols)))
+        return corpus
+
+    def read_with_inputs(self, path: Path) -> Corpus:
+        corpus = self.read(path)
+        if self.fitted.conditional and corpus.given is None:
+            raise SeqprobError(f"{self.path} is conditional: name the inputs' file or column with --given.")
+        return corpus
+
+    def read_inputs(self, path: Path) -> Corpus:
+        return read_inputs(self.remembered, path, **self.typed)
+
+    def normalised(self, text: str) -> str:
+        """Typed text, folded as a file's would be."""
+        return unicodedata.normalize("NFC", text.lower() if self.reading.get("lowercase") else text)
+
+    def sequence(self, text: str) -> Any:
+        """Typed text as a sequence: a string, or a list if the model's sequences are lists."""
+        if self.fitted.vocabulary.unit:
+            return self.normalised(text)
+        parts = self.normalised(text).split(self.separator.strip() or self.reading.get("separator"))
+        return self._symbols([part.strip() for part in parts if part.strip()])
+
+    def _symbols(self, words: Any) -> list[Any]:
+        """Text cannot tell 7 from "7", so it stands for whichever the model knows."""
+        vocabulary = self.fitted.vocabulary
+        numbers = {str(symbol): symbol for symbol in vocabulary.symbols if isinstance(symbol, int)}
+        return [word if word in vocabulary else numbers.get(word, word) for word in words]
