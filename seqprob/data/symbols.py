@@ -33,6 +33,7 @@ AnySequence = str | Sequence[Any]
 UNITS = ("char", "word", "label", None)
 SEPARATORS = {"char": "", "word": " ", "label": " "}
 UNKNOWN_SPELLING = "\ufffd"
+_CHARACTERS_WORTH_COMPILING = 1_500_000  # less text is indexed long before numba has been imported
 
 
 def split_text(text: str, unit: str | None) -> Sequence[str]:
@@ -75,6 +76,10 @@ def index_sequences(sequences: Sequence[Any], unit: str | None) -> tuple[tuple[O
     all_text = all(issubclass(kind, str) for kind in set(map(type, sequences)))
     if all_text and unit == "char":
         return *_index_characters("".join(sequences)), _offsets(sequences)
+    if all_text and unit == "word" and sum(map(len, sequences)) >= _CHARACTERS_WORTH_COMPILING:
+        from seqprob.data.words import index_words
+
+        return index_words(sequences)
     rows = [_symbols_of(sequence, number, unit) for number, sequence in enumerate(sequences)]
     flat = list(chain.from_iterable(rows))
     if not all_text:
