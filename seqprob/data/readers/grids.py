@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 from seqprob.data.readers.advice import ask_for_columns
@@ -74,7 +75,7 @@ def refuse_table(source: Source, lines: Sequence[str]) -> None:
 
 
 def _lines(text: str) -> Iterator[str]:
-    return (found[0] for found in re.finditer(r".*\n|.+", text))
+    return map(itemgetter(0), re.finditer(r".*\n|.+", text))
 
 
 def _rows(text: str, delimiter: str, **dialect: Any) -> Iterator[list[str]]:
@@ -160,11 +161,12 @@ def _table(source: Source, rows: Iterable[list[str]], top: int) -> Table:
         source.warn(f"Skipped {places('row', titles)}, above the header.")
     wanted = {index for _, name in header.named(source.options) for index in header.find(name)}
     columns: dict[int, list[str]] = {index: [] for index in wanted}
-    numbers = []
-    for number, row in _data_rows(source, numbered, names):
-        numbers.append(number)
+    numbers: list[int] = []
+    data_rows = _data_rows(source, numbered, names)
+    while batch := list(islice(data_rows, 256)):
+        numbers += map(itemgetter(0), batch)
         for index, cells in columns.items():
-            cells.append(row[index] if index < len(row) else "")
+            cells += [row[index] if index < len(row) else "" for _, row in batch]
     return Table(source, header, columns.__getitem__, numbers)
 
 

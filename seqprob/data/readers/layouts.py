@@ -127,10 +127,10 @@ def _event_log(table: Table, events: Column) -> Corpus:
     details: dict[str, Any] = {"ids": list(numbers)}
 
     if options.time:
-        times, ranks = table.column(options.time).times()
-        order = np.lexsort((ranks, cases))  # stable, so equal times stay in file order
+        times, keys = table.column(options.time).times()
+        order = np.lexsort((keys, cases))  # stable, so equal times stay in file order
         details["times"] = np.column_stack([times[order[offsets[:-1]]], times[order[offsets[1:] - 1]]])
-        _note_order(table, order, cases, ranks)
+        _note_order(table, order, cases, keys)
     else:
         order = np.argsort(cases, kind="stable")
     firsts = order[offsets[:-1]].tolist()
@@ -148,9 +148,9 @@ def _event_log(table: Table, events: Column) -> Corpus:
     return source.corpus(sequences, unit=options.unit, **details).replaced(columns=kept)
 
 
-def _note_order(table: Table, order: Ints, cases: Ints, ranks: Ints) -> None:
+def _note_order(table: Table, order: Ints, cases: Ints, keys: Ints) -> None:
     same_case = np.diff(cases[order]) == 0
-    if tied := np.count_nonzero(same_case & (np.diff(ranks[order]) == 0)):
+    if tied := np.count_nonzero(same_case & (np.diff(keys[order]) == 0)):
         table.source.note(
             f"Tied times: {tied:,} events have the time of the one before, and keep file order."
         )

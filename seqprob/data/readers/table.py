@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from seqprob.arrays import Floats, Ints
 from seqprob.data.readers.header import Header
 from seqprob.data.readers.numbers import BadValue, parse_numbers
 from seqprob.data.readers.pieces import PADDING
@@ -46,7 +47,9 @@ class Table:
     def _cleaned(self, index: int) -> list[Any]:
         padding = "" if self.source.options.verbatim else PADDING + "\n"
         return [
-            nfc(cell).strip(padding) if isinstance(cell, str) else plain_cell(cell, self.in_memory)
+            (cell if cell.isascii() else nfc(cell)).strip(padding)
+            if isinstance(cell, str)
+            else plain_cell(cell, self.in_memory)
             for cell in self.raw_cells(index)
         ]
 
@@ -113,15 +116,11 @@ class Column:
                     raise BadValue(text, "cannot be a weight, which is finite and 0 or more.")
         return [values[text] for text in texts]
 
-    def times(self) -> tuple[np.ndarray[Any, Any], np.ndarray[Any, Any]]:
-        """Each row's time, and its rank: exact even for counts of nanoseconds, which a float would round."""
+    def times(self) -> tuple[Floats, Ints]:
+        """Each row's time, and a whole number that sorts as the time does."""
         options, texts = self.table.source.options, list(map(str, self.filled("time")))
         with self._naming_rows(texts):
-            exact = parse_times(texts, options.date_order, options.decimal, self.table.usual_decimal)
-        moments = sorted(set(exact.values()))
-        rank_of = {moment: rank for rank, moment in enumerate(moments)}
-        ranks = np.array([rank_of[exact[text]] for text in texts], dtype=np.int64)
-        return np.array(moments, dtype=np.float64)[ranks], ranks
+            return parse_times(texts, options.date_order, options.decimal, self.table.usual_decimal)
 
     @contextmanager
     def _naming_rows(self, texts: list[str]) -> Iterator[None]:

@@ -1,11 +1,13 @@
 """Event times in the spellings that exports use, as seconds that can be put in order."""
 
 import re
-from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
-from decimal import Decimal
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
+import numpy as np
+
+from seqprob.arrays import Floats, Ints
 from seqprob.data.readers.numbers import BadValue, is_number, parse_numbers
 
 _NUMERIC_DATE = re.compile(r"(\d{1,4})([-/.]) ?(\d{1,2})\2 ?(\d{1,4})(?!\d)[.,]?(.*)")
@@ -18,25 +20,32 @@ _NOT_A_TIME = "is not a date or time. Write it like 2024-01-31 14:05:00, or numb
 
 
 def parse_times(
-    texts: Iterable[str], date_order: str | None, decimal: str | None, usual_decimal: str | None
-) -> Mapping[str, float | Decimal]:
-    """Each distinct text as a number: itself in a column of numbers, else seconds since 1970 in UTC."""
-    distinct = list(dict.fromkeys(texts))
-    if all(map(is_number, distinct)):
-        return parse_numbers(distinct, decimal, usual_decimal)
-    if is_number(distinct[0]):
-        odd = next(text for text in distinct if not is_number(text))
-        raise BadValue(odd, f"is not a number, as the first time, {distinct[0]!r}, is. Use one form for all.")
+    texts: list[str], date_order: str | None, decimal: str | None, usual_decimal: str | None
+) -> tuple[Floats, Ints]:
+    """Each text's value (a number as it is, a date as seconds since 1970 in UTC), and a key to sort it by."""
+    if is_number(texts[0]):
+        # Ranks are exact even for counts of nanoseconds, which a float would round.
+        exact = parse_numbers(texts, decimal, usual_decimal)
+        rank_of = {number: rank for rank, number in enumerate(sorted(set(exact.values())))}
+        ranks = np.array([rank_of[exact[text]] for text in texts], dtype=np.int64)
+        return np.array(list(rank_of), dtype=np.float64)[ranks], ranks
 
-    order = date_order or _date_order(distinct)
-    moments = {text: _moment(text, order) for text in distinct}
-    zoned = {moment.tzinfo is not None: text for text, moment in moments.items()}
-    if len(zoned) > 1:
+    try:
+        moments = list(map(datetime.fromisoformat, texts))
+    except ValueError:
+        distinct = list(dict.fromkeys(texts))
+        order = date_order or _date_order(distinct)
+        moments = list(map({text: _moment(text, order) for text in distinct}.__getitem__, texts))
+    zoned = [moment.tzinfo is not None for moment in moments]
+    if any(zoned) and not all(zoned):
+        other = texts[zoned.index(True)]
         raise BadValue(
-            zoned[False], f"has no time zone, but {zoned[True]!r} has. Give one to all or to none."
+            texts[zoned.index(False)], f"has no time zone, but {other!r} has. Give one to all or none."
         )
     # A time without a zone is taken as UTC, so that the result does not depend on the machine's zone.
-    return {text: at.replace(tzinfo=at.tzinfo or UTC).timestamp() for text, at in moments.items()}
+    epoch, tick = datetime(1970, 1, 1, tzinfo=UTC if zoned[0] else None), timedelta(microseconds=1)
+    ticks = np.array([(moment - epoch) // tick for moment in moments], dtype=np.int64)
+    return ticks / 1e6, ticks
 
 
 def _date_order(texts: list[str]) -> str:
@@ -59,6 +68,7 @@ def _date_order(texts: list[str]) -> str:
     return orders[0]
 
 
+@lru_cache(maxsize=2**14)
 def _iso_date(parts: tuple[str, ...], order: str) -> str | None:
     named = dict(zip("ymd" if len(parts[0]) == 4 else order, parts, strict=True))
     if len(named["y"]) not in (2, 4) or len(named["d"]) > 2:
@@ -73,18 +83,15 @@ def _iso_date(parts: tuple[str, ...], order: str) -> str | None:
 
 
 def _moment(text: str, order: str) -> datetime:
-    with suppress(ValueError):
-        return datetime.fromisoformat(text)
-    if found := _NUMERIC_DATE.match(text):
+    found, spelled = _NUMERIC_DATE.match(text), text
+    if found:
         date = _iso_date(found.group(1, 3, 4), order)
         if date is None:
             raise BadValue(text, f"is not a date in the order {order}. Correct it, or set --date-order.")
         spelled = date + found[5]
-        with suppress(ValueError):
-            return datetime.fromisoformat(spelled)
-    elif _MONTH_OR_CLOCK.search(text) or _MONTH.fullmatch(text):
-        spelled = text
-    else:
+    with suppress(ValueError):
+        return datetime.fromisoformat(spelled)
+    if not (found or _MONTH_OR_CLOCK.search(text) or _MONTH.fullmatch(text)):
         raise BadValue(text, _NOT_A_TIME)
 
     from dateutil import parser

@@ -1,0 +1,94 @@
+"""Time and peak memory to read, fit and score generated files of N and 10 N sequences.
+
+    python benchmarks/readers.py [--sequences 100000] [--kinds names words events]
+
+Each measurement runs in a fresh process and counts CPU seconds. The yardstick for reading is the pandas
+code that gives the same sequences as lists or strings, without ids for symbols and without checks.
+"""
+
+import argparse
+import resource
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+
+import seqprob as sp
+
+OPTIONS = {
+    "names": {},
+    "words": {"unit": "word"},
+    "events": {"id": "case", "symbol": "activity", "time": "time"},
+}
+MEAN_LENGTH = {"names": 6.7, "words": 6.7, "events": 3}
+
+
+def generate(kind: str, count: int, path: Path) -> None:
+    rng = np.random.default_rng(0)
+    lengths = 1 + rng.poisson(MEAN_LENGTH[kind] - 1, count)
+    symbols = rng.zipf(1.3, lengths.sum()) % (30_000 if kind == "words" else 26)
+    with path.open("w") as file:
+        if kind == "events":
+            cases = rng.permutation(np.repeat(np.arange(count), lengths))
+            times = np.datetime64("2020-01-01") + rng.integers(10**8, size=len(cases)).astype("m8[s]")
+            file.write("case,activity,time\n")
+            rows = zip(cases.tolist(), symbols.tolist(), times.astype(str).tolist(), strict=True)
+            file.writelines(f"c{case},step {symbol},{at}\n" for case, symbol, at in rows)
+        else:
+            spellings = [f"w{n} " if kind == "words" else chr(97 + n % 26) for n in range(30_000)]
+            pieces = np.array(spellings, dtype=object)[symbols]
+            pieces[np.cumsum(lengths) - 1] += "\n"
+            file.write("".join(pieces))
+
+
+def measure(kind: str, path: Path) -> list[float]:
+    sp.NGram(n=3).fit(["warm", "up"]).log_prob(["up"])
+    marks = [time.process_time()]
+    corpus = sp.read(path, **OPTIONS[kind])
+    marks.append(time.process_time())
+    fitted = sp.NGram(n=3).fit(corpus)
+    marks.append(time.process_time())
+    fitted.log_prob(corpus)
+    marks.append(time.process_time())
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return [len(corpus.codes), *np.diff(marks), peak]
+
+
+def measure_pandas(kind: str, path: Path) -> float:
+    import pandas as pd
+
+    start = time.process_time()
+    if kind == "events":
+        log = pd.read_csv(path, keep_default_na=False, parse_dates=["time"])
+        log.sort_values("time", kind="stable").groupby("case", sort=False)["activity"].agg(list)
+    else:
+        lines = pd.read_csv(path, header=None, keep_default_na=False)[0]
+        lines.str.split() if kind == "words" else lines.tolist()
+    return time.process_time() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--sequences", type=int, default=100_000)
+    parser.add_argument("--kinds", nargs="+", choices=list(OPTIONS), default=list(OPTIONS))
+    arguments = parser.parse_args()
+    print("| File | Sequences | Symbols | Read, s | pandas, s | Fit, s | Score, s | Peak, MiB |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    fresh = ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1)
+    with tempfile.TemporaryDirectory() as folder, fresh:
+        path = Path(folder, "data")
+        for kind in arguments.kinds:
+            for count in (arguments.sequences, 10 * arguments.sequences):
+                fresh.submit(generate, kind, count, path).result()
+                symbols, read, fit, score, peak = fresh.submit(measure, kind, path).result()
+                peer = fresh.submit(measure_pandas, kind, path).result()
+                seconds = " | ".join(f"{value:.2f}" for value in (read, peer, fit, score))
+                print(f"| {kind} | {count:,} | {symbols:,} | {seconds} | {peak:,.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
