@@ -89,12 +89,20 @@ class Encoded:
             rows = np.arange(len(self))
             train, valid = splits.contiguous_parts(self.offsets, fractions)
             return self.stretches(rows, *train), self.stretches(rows, *valid)
+        groups = splits.clusters(self)
+        if groups is None and self.weights.max() > 1 and np.all(self.weights == np.rint(self.weights)):
+            # One row may hold most of the counts, and training must not lose it whole.
+            held = np.random.default_rng(seed).binomial(self.weights.astype(np.int64), share)
+            if 0 < held.sum() < self.weights.sum():
+                return self._reweighted(self.weights - held), self._reweighted(held.astype(np.float64))
         if len(self) < 2:
             return self, self
-        groups = splits.clusters(self)
         groups = groups if groups is not None and groups.any() else None
         train_rows, valid_rows = splits.dealt_parts(len(self), groups, fractions, seed)
         return self.take(train_rows), self.take(valid_rows)
+
+    def _reweighted(self, weights: Floats) -> Encoded:
+        return replace(self, weights=weights).take(np.flatnonzero(weights))
 
 
 def encode(corpus: Corpus, vocabulary: Vocabulary, *, name: str = "sequence", quiet: bool = False) -> Encoded:

@@ -112,7 +112,8 @@ def _novelty(findings: Findings) -> Iterator[Block]:
         yield Block(
             "text",
             "A perfect model would be exactly as new as the held-out data. One that is less so repeats its "
-            "training data; one that is more so writes things that the real source would not.",
+            "training data; one that is more so writes things that the real source would not. (In a list "
+            "that holds each sequence once, all held-out data is new, and the mark is out of reach.)",
         )
         yield from figure
         yield Block("table", tables.newness_cells(findings.table))

@@ -21,7 +21,7 @@ def verdict(table: pd.DataFrame, rows: int, row_noun: str, blend: str | None, bl
         )
     name, top = str(finite.index[0]), finite.iloc[0]
     sentences = [
-        f"{name} explains these data best, at {top['nats_per_token']:.3f} nats per token "
+        f"The best model is {name}, at {top['nats_per_token']:.3f} nats per token "
         f"(perplexity {top['perplexity']:.2f}) on {rows:,} held-out {row_noun}{'s' * (rows != 1)}.",
         _rivals(finite, row_noun, name == blend),
         _worth_of_input(finite, blind) if blind else _novelty(top),

@@ -1,0 +1,168 @@
+"""A study gives one table wherever it runs, and however often it is stopped."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import seqprob as sp
+from seqprob.study.fingerprint import fingerprint
+
+NAMES = list(sp.datasets.names())[::20]
+FITS = []
+
+
+@pytest.fixture(autouse=True)
+def no_figures(monkeypatch):
+    monkeypatch.setattr("seqprob.report.outline._figure", lambda *arguments: [])  # they take most of the time
+
+
+def assert_same_table(first, second):
+    pd.testing.assert_frame_equal(
+        *(r.table.drop(columns="fit_seconds") for r in (first, second)), check_exact=True
+    )
+
+
+@dataclass(frozen=True)
+class Counted(sp.Model):
+    n: int
+
+    def estimate(self, train, valid, seed):
+        FITS.append(self.n)
+        return sp.NGram(n=self.n).estimate(train, valid, seed)
+
+
+def test_only_what_changed_is_fitted_again(tmp_path):
+    def fitted(data, orders, **options):
+        FITS.clear()
+        sp.compare(data, models=[Counted(n) for n in orders], out=tmp_path, **options)
+        return FITS
+
+    assert fitted(NAMES, [1, 2]) == [1, 2]
+    assert fitted(NAMES, [1, 2, 3]) == [3]
+    assert fitted(NAMES, [1], seed=1) == [1]
+    assert fitted(NAMES[1:], [1]) == [1]
+    for stored in (tmp_path / "fits").iterdir():
+        stored.write_bytes(stored.read_bytes()[:100])
+    with pytest.warns(sp.SeqprobWarning, match="could not be reused"):
+        assert fitted(NAMES, [2]) == [2]
+
+
+def test_a_key_sees_into_functions_and_fitted_distributions():
+    def scaled(factor):
+        return lambda x: x * factor
+
+    values = [
+        scaled(1),
+        scaled(2),
+        lambda x: x + 1,
+        sp.NGram().fit(["ab"]),
+        sp.NGram().fit(["ba"]),
+        1,
+        "1",
+        [[], 1],
+        [[1]],
+    ]
+    assert len(set(map(fingerprint, values))) == len(values)
+    assert fingerprint([scaled(2), sp.NGram().fit(["ab"])]) == fingerprint([values[1], values[3]])
+
+
+def test_a_study_reopens_whole(tmp_path):
+    first = sp.compare(
+        NAMES, models=[sp.Empirical(), sp.Search(sp.NGram(), n=[2, 3]), sp.Tagger()], out=tmp_path
+    )
+    again = sp.load_results(tmp_path)
+    pd.testing.assert_frame_equal(first.table, again.table)
+    pd.testing.assert_frame_equal(first.scores, again.scores)
+    assert (again.verdict, again.best_name) == (first.verdict, first.best_name)
+    assert again.best.log_prob("anna") == first.best.log_prob("anna")
+    assert again.report(tmp_path / "copy").read_text() == (tmp_path / "index.html").read_text()
+    run = json.loads((tmp_path / "run.json").read_text())
+    assert len({part["sha256"] for part in run["data"][0].values()}) == 3
+    assert (run["split"], run["seeds"], run["versions"]["seqprob"]) == ("random", [0], sp.__version__)
+    with pytest.raises(sp.SeqprobError, match="no finished study"):
+        sp.load_results(tmp_path / "copy")
+
+
+def test_files_that_no_study_wrote_are_left_alone(tmp_path):
+    (tmp_path / "fits").mkdir()
+    mine = [tmp_path / name for name in ("notes.txt", "fits/mine.fit", "report.md")]
+    for path in mine:
+        path.write_text("mine")
+    with pytest.raises(sp.SeqprobError, match=r"report\.md was not written by a study"):
+        sp.compare(NAMES, models=[sp.NGram()], out=tmp_path)
+    mine[2] = mine[2].rename(tmp_path / "my report.md")
+    sp.compare(NAMES, models=[sp.NGram()], out=tmp_path)
+    assert [path.read_text() for path in mine] == ["mine"] * 3
+
+
+KILLED_STUDY = """
+import os, signal, sys
+import seqprob as sp
+from seqprob.study.store import Store
+
+def put_and_die(self, key, entry, put=Store.put):
+    put(self, key, entry)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+Store.put = put_and_die
+sp.compare(list(sp.datasets.names())[::20], models=[sp.NGram(n=2), sp.NGram(n=3)], out=sys.argv[1])
+"""
+
+
+def test_a_killed_study_continues_to_the_same_table(tmp_path):
+    assert subprocess.run([sys.executable, "-c", KILLED_STUDY, tmp_path]).returncode == -signal.SIGKILL
+    (kept,) = (tmp_path / "fits").iterdir()
+    written = kept.stat().st_mtime_ns
+    models = [sp.NGram(n=2), sp.NGram(n=3)]
+    assert_same_table(sp.compare(NAMES, models=models, out=tmp_path), sp.compare(NAMES, models=models))
+    assert kept.stat().st_mtime_ns == written
+    assert len(list(kept.parent.iterdir())) == 2
+
+
+def test_the_number_of_jobs_changes_no_result():
+    models = [sp.NGram(), sp.HMM(states=4, iterations=5, restarts=1), sp.RNN(hidden=32, epochs=2)]
+    assert_same_table(*(sp.compare(NAMES, models=models, n_jobs=n) for n in (1, 2)))
+
+
+@dataclass(frozen=True)
+class Fatal(sp.Model):
+    """Kills the first process that fits it."""
+
+    marker: str
+
+    def estimate(self, train, valid, seed):
+        if not os.path.exists(self.marker):
+            Path(self.marker).write_text(str(os.getpid()))
+            os.kill(os.getpid(), signal.SIGKILL)
+        return sp.NGram(n=4).estimate(train, valid, seed)
+
+
+def test_a_cluster_finishes_a_study_after_losing_a_worker(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    marker = tmp_path / "killed"
+    models = {"a": sp.NGram(n=2), "fatal": Fatal(str(marker)), "b": sp.Markov(), "c": sp.NGram(n=3)}
+    local = {"host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(n_workers=0, protocol="tcp", processes=False, **local) as cluster:
+        worker = ["distributed.cli.dask_worker", cluster.scheduler_address, "--host", "127.0.0.1"]
+        command = [sys.executable, "-m", *worker, "--no-nanny", "--no-dashboard", "--nthreads", "2"]
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        workers = [subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) for _ in range(2)]
+        try:
+            deadline = time.monotonic() + 120
+            while len(cluster.scheduler.workers) < 2 and time.monotonic() < deadline:
+                time.sleep(0.1)
+            remote = sp.compare(NAMES, models=models, scheduler=cluster.scheduler_address)
+            assert [w.pid for w in workers if w.poll() is not None] == [int(marker.read_text())]
+        finally:
+            for process in workers:
+                process.kill()
+                process.wait()
+    assert_same_table(remote, sp.compare(NAMES, models=models))
