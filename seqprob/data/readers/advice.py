@@ -37,7 +37,7 @@ def ask_for_columns(source: Source, header: Header, sample: Sequence[Sequence[st
     words = [word for option, name in likely.items() for word in (f"--{option}", name)]
     command = shlex.join(["seqprob", "compare", "-" if str(source.path) == "-" else source.name, *words])
     return source.error(
-        f"{opening} Say where its sequences are, perhaps with\n  {command}\n"
+        f"{opening} Say where its sequences are, perhaps with `{command}`. "
         "Use --column for a sequence in each cell, --columns FIRST:LAST for a step in each column, or --id, "
         "--symbol and --time for an event in each row. If each line is a sequence, use --format lines."
     )
