@@ -260,6 +260,7 @@ def test_a_frame_keeps_its_whole_numbers_and_a_file_has_text(tmp_path):
     for form in (frame, frame.set_index("case"), frame.assign(time=times - times[2])):
         corpus = sp.Corpus.from_frame(form, **EVENTS)
         assert (list(corpus), corpus.ids) == ([[2, 1], [3]], [5, 6])
+    assert sp.Corpus.from_frame(frame, **EVENTS, keep="time").columns == {"time": list(times[1:])}
     frame.to_parquet(tmp_path / "a.parquet")
     assert list(sp.read(tmp_path / "a.parquet", **EVENTS)) == [["2", "1"], ["3"]]
 

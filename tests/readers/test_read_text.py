@@ -147,6 +147,15 @@ def test_unequal_files_get_both_counts(write):
         sp.read(write("a.en", "a\nb\nc\n"), given=write("a.de", "a\nb\n"))
 
 
+def test_a_table_is_no_aligned_file(write):
+    with pytest.raises(sp.SeqprobError, match=r"a\.csv.*--format lines"):
+        sp.read(write("a.en", "a\nb\n"), given=write("a.csv", "de,n\nb,1\n"))
+
+
+def test_long_prose_with_an_open_quote_is_no_table(write):
+    assert len(sp.read(write("a.txt", '"' + ("so it went " * 2000 + "on\n") * 9))) == 9
+
+
 def test_a_folder_is_labelled_by_file_name_either_way_round(write):
     write("names/.DS_Store", b"\0")
     write("names/Irish.txt.gz", gzip.compress(b"Ryan\n"))

@@ -62,15 +62,16 @@ def read_excel(source: Source) -> Table:
 
 def refuse_table(source: Source, lines: Sequence[str]) -> None:
     """A table must not pass for a list of names only because its file name does not tell."""
-    head = [line for line in lines[:HEAD_ROWS] if line.strip()]
-    for delimiter in DELIMITERS if len(head) > 1 and max(map(len, head)) < 100_000 else "":
-        rows = list(_rows("\n".join(head), delimiter))
+    head = [line[:100_000] for line in lines[:HEAD_ROWS] if line.strip()]
+    for delimiter in DELIMITERS if len(head) > 1 else "":
+        with _long_cells_allowed():
+            rows = list(_rows("\n".join(head), delimiter))
         width = len(rows[-1])
         top = next(index for index, row in enumerate(rows) if len(row) == width)
         names, body = rows[top], rows[top + 1 :]
-        is_prose = delimiter != "\t" and any(f"{delimiter} " in line for line in head[top : top + 1])
+        is_prose = delimiter != "\t" and f"{delimiter} " in head[top]
         is_even = width > 1 and top < min(len(body), 5) and all(len(row) == width for row in body)
-        if is_even and not is_prose and (delimiter == "\t" or not any(map(is_number, names))):
+        if is_even and not is_prose and (delimiter == "\t" or not all(map(is_number, names))):
             raise ask_for_columns(source, Header(names), body)
 
 

@@ -51,7 +51,12 @@ def _sequence_a_row(table: Table) -> Corpus:
 
 
 def _kept(table: Table) -> list[Column]:
-    return [table.column(name) for name in table.header.expand(table.source.options.keep or [])]
+    names = table.header.expand(table.source.options.keep or [])
+    columns = [table.column(name) for name in names]
+    if table.in_memory:  # a DataFrame's values are passed on as they are
+        for name, column in zip(names, columns, strict=True):
+            column.cells = list(table.raw_cells(table.header.find(name)[0]))
+    return columns
 
 
 def _row_details(table: Table) -> dict[str, Any]:

@@ -80,6 +80,10 @@ def _read_aligned(source: Source, other: Source) -> Corpus:
     if str(other.path) == str(source.path) == "-":
         raise SeqprobError("Standard input cannot be both the sequences and --given; put one in a file.")
     clips = other.implied_format == "npz"
+    if other.implied_format and not clips and not source.options.format:
+        raise other.error(
+            "an aligned file holds lines or .npz clips. If these are lines, use --format lines."
+        )
     outputs = _items(source)
     inputs: list[Any] = read_clips(other)[0] if clips else _items(other)
     counts = [
