@@ -64,4 +64,4 @@ def main(args: Sequence[str] | None = None) -> None:
 
 
 def _say(kind: str, message: object) -> None:
-    print(f"{kind}:", *map(printable, str(message).splitlines()), file=sys.stderr)
+    print(*map(printable, f"{kind}: {message}".split("\n")), sep="\n", file=sys.stderr)

@@ -61,7 +61,8 @@ def _facts(corpus: Corpus) -> Iterator[tuple[str, str]]:
     commonest = np.argsort(-counts, kind="stable")[:SHOWN_SYMBOLS]
     more = f" and {len(counts) - SHOWN_SYMBOLS:,} more" if len(counts) > SHOWN_SYMBOLS else ""
     listed = " ".join(f"{corpus.symbols[code]!r:.40}" for code in commonest)
-    yield "Alphabet", f"{listed}{more} (commonest first; {np.sum(counts == 1):,} seen only once)"
+    rare = f"; {np.sum(counts == 1):,} seen only once" if np.any(counts == 1) else ""
+    yield "Alphabet", f"{listed}{more} (commonest first{rare})"
 
     data = encode(corpus, Vocabulary.from_corpus(corpus), quiet=True)
     inputs = [0] * len(corpus) if corpus.given is None else input_keys(corpus.given).tolist()

@@ -22,24 +22,21 @@ class StepRules:
         check_number("top_p", self.top_p, above=0, at_most=1, optional=True)
 
 
-def step_probabilities(log_probs: Floats, rules: StepRules, banned: int | None = None) -> Floats:
-    """Drop the banned outcome, apply temperature, top-k and top-p in that order, and renormalise.
+def step_weights(log_probs: Floats, rules: StepRules, banned: int | None = None) -> Floats:
+    """Drop the banned outcome, then apply temperature, top-k and top-p. `choose` renormalises.
 
     A row that had all its mass on the banned outcome comes back as zeros.
     """
     scores = np.array(log_probs, dtype=np.float64)
     if banned is not None:
         scores[:, banned] = -np.inf
-    best = scores.max(axis=1, keepdims=True)
-    scores -= np.where(np.isfinite(best), best, 0.0)
     if rules.temperature != 1:
+        best = scores.max(axis=1, keepdims=True)
+        scores -= np.where(np.isfinite(best), best, 0.0)
         with np.errstate(over="ignore"):
             scores /= rules.temperature
     weights = np.exp(scores, out=scores)
-    if rules.top_k or rules.top_p:
-        weights = _keep_likeliest(weights, rules.top_k, rules.top_p)
-    weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1.0)  # the best weight is 1, or all are 0
-    return weights
+    return _keep_likeliest(weights, rules.top_k, rules.top_p) if rules.top_k or rules.top_p else weights
 
 
 def _keep_likeliest(weights: Floats, top_k: int | None, top_p: float | None) -> Floats:
@@ -55,13 +52,13 @@ def _keep_likeliest(weights: Floats, top_k: int | None, top_p: float | None) -> 
     return weights * (above | (tied & (np.cumsum(tied, axis=1) <= places_left)))
 
 
-def choose(probabilities: Floats, rows: Ints, uniforms: Floats) -> Ints:
-    """Draw one outcome from each of `probabilities[rows]` without copying those rows.
+def choose(weights: Floats, rows: Ints, uniforms: Floats) -> Ints:
+    """Draw one outcome in proportion to each of `weights[rows]`, without copying those rows.
 
-    All draws bisect their cumulative row together. An outcome of probability zero is never chosen.
+    All draws bisect their cumulative row together. An outcome of weight zero is never chosen.
     """
-    width = probabilities.shape[1]
-    cumulative = np.cumsum(probabilities, axis=1)
+    width = weights.shape[1]
+    cumulative = np.cumsum(weights, axis=1)
     targets = (1 - uniforms) * cumulative[rows, -1]  # in (0, total]
     flat, first = cumulative.ravel(), rows * width
     position, span = first.copy(), width

@@ -9,11 +9,12 @@ from seqprob.arrays import Bools, Ints, offsets_of
 from seqprob.checks import check_int, require_memory
 from seqprob.decoding.conditions import Conditions
 from seqprob.decoding.prompt import Prompt
-from seqprob.decoding.rules import StepRules, choose, step_probabilities
+from seqprob.decoding.rules import StepRules, choose, step_weights
 from seqprob.errors import SeqprobError, warn
 from seqprob.stepping import MOST_CELLS
 
 BATCH_TOKENS = 2**17  # bounds a state that grows with every token, as a Transformer's does
+BATCH_BYTES = 2**24  # bounds a state that is one array, whose size can be read
 SMALL_BATCH = 256  # the first batch, when lengths are still unknown, and the least for long sequences
 
 
@@ -25,6 +26,7 @@ class Draws:
     offsets: Ints
     cut: Bools  # would have gone on past the longest length
     stuck: Bools  # met a step at which only the banned outcome was possible
+    row_bytes: float  # the most that a row of the state took; 0 if that is not known
 
 
 def sample(
@@ -48,7 +50,8 @@ def sample(
         draws = draw(prompt, rules, problems, rng)
         tried += counts
         mean_length = len(prompt.prefix) + len(draws.tokens) / len(problems) + 1
-        batch = max(SMALL_BATCH, int(BATCH_TOKENS / mean_length))
+        room = BATCH_BYTES / draws.row_bytes if draws.row_bytes else BATCH_TOKENS / mean_length
+        batch = max(SMALL_BATCH, int(min(room, MOST_CELLS / mean_length)))
 
         good = ~draws.stuck & (np.diff(draws.offsets) >= prompt.shortest[problems])
         good &= ~(draws.cut & prompt.exact_length)
@@ -86,10 +89,13 @@ def draw(prompt: Prompt, rules: StepRules, problems: Ints, rng: np.random.Genera
     live = np.arange(len(problems)) if end is not None else np.flatnonzero(longest)
     rows = rows[live]
     steps: list[tuple[Ints, Ints]] = []
+    row_bytes = 0.0
     while len(live):
-        probabilities = step_probabilities(source.next_log_probs(state), rules, prompt.banned)
-        chosen = choose(probabilities, rows, rng.random(len(live)))
-        stuck[live] = ~(probabilities[rows, chosen] > 0)
+        weights = step_weights(source.next_log_probs(state), rules, prompt.banned)
+        if isinstance(state, np.ndarray) and not state.dtype.hasobject:
+            row_bytes = max(row_bytes, state.nbytes / len(weights))
+        chosen = choose(weights, rows, rng.random(len(live)))
+        stuck[live] = ~(weights[rows, chosen] > 0)
         grows = ~stuck[live] & (chosen != end if end is not None else True)
         cut[live] = grows & (longest[live] == len(steps))
         grows &= ~cut[live]
@@ -106,7 +112,7 @@ def draw(prompt: Prompt, rules: StepRules, problems: Ints, rng: np.random.Genera
     tokens = np.empty(offsets[-1], dtype=np.int64)
     for position, (growing, chosen) in enumerate(steps):
         tokens[offsets[growing] + position] = chosen
-    return Draws(tokens, offsets, cut, stuck)
+    return Draws(tokens, offsets, cut, stuck, row_bytes)
 
 
 def _plan(missing: Ints, tried: Ints, n: int, batch: int) -> Ints:

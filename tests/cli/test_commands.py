@@ -185,7 +185,6 @@ def test_text_cannot_style_the_terminal(run):
         ("compare missing.txt", "missing.txt"),
         ("compare empty.txt", "empty.txt"),
         ("compare one.txt", ""),
-        ("compare log.csv", "--id case"),
         ("compare --unit word", "name the FILE"),
         ("compare names.txt --effort huge", "effort must be"),
         ("compare names.txt --model nope", "no model 'nope'"),
@@ -209,6 +208,11 @@ def test_a_mistake_gets_one_line_on_standard_error(run, args, message):
     )
     assert failed.err.startswith("Error: ") and failed.err.count("\n") == 1
     assert message in failed.err
+
+
+def test_a_table_with_no_flags_gets_a_command_to_copy(run):
+    said = run("compare", "log.csv", files={"log.csv": LOG}, code=1).err
+    assert any(line.strip().startswith("seqprob compare log.csv --id case") for line in said.splitlines())
 
 
 def test_pipes_carry_utf8_in_any_locale_and_may_close_early(run):

@@ -13,7 +13,7 @@ from toy_distributions import Arbitrary, Chain, Listed, Tags, enumerated, indepe
 
 import seqprob as sp
 from seqprob.arrays import safe_log
-from seqprob.decoding.rules import StepRules, choose, step_probabilities
+from seqprob.decoding.rules import StepRules, choose, step_weights
 
 CLOSED = sp.Vocabulary("abc", unknown=False)
 
@@ -44,7 +44,8 @@ def assert_follows(draws, weights):
     ],
 )
 def test_a_step_by_hand(before, rules, banned, after):
-    assert step_probabilities(safe_log(np.array([before])), rules, banned)[0] == pytest.approx(after)
+    (weights,) = step_weights(safe_log(np.array([before])), rules, banned)
+    assert weights / (weights.sum() or 1) == pytest.approx(after)
 
 
 def test_the_extreme_uniforms_choose_nothing_impossible():
