@@ -1,0 +1,138 @@
+"""Draws of a hidden Markov model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from seqprob.arrays import Floats, Ints, safe_log
+from seqprob.data.encoded import Encoded
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.models.bayes.draws import check_rows, pair_columns, reweighted, rows_by_key
+from seqprob.models.bayes.posterior import Posterior, Variable, outcome_labels
+
+if TYPE_CHECKING:
+    from seqprob.models.hmm.trellis import Trellis
+
+
+class Beliefs(NamedTuple):
+    draws: Floats  # rows × draws: the log-probability of each draw, given the prefix
+    states: Floats  # rows × draws × states: the probability of each state at the next token
+    previous: Ints  # the row of the emission table that applies
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class HMMPosterior(Posterior):
+    """`initial`, `transition` and `emission` as in `HMMDistribution`, each with a first axis of draws.
+
+    An autoregressive `emission` is draws × states × previous outcome × outcome, with one more previous
+    outcome, the last, for the start. `occupancy` is each state's expected share of the training tokens.
+    """
+
+    initial: Floats
+    transition: Floats
+    emission: Floats
+    occupancy: Floats
+
+    tables = ("occupancy", "initial", "transition", "emission")
+
+    def __post_init__(self) -> None:
+        check_hmm_tables(self.initial, self.transition, self.emission, self.vocabulary)
+        check_rows("occupancy", self.occupancy, [self.initial.shape])
+        super().__post_init__()
+
+    @property
+    def draws(self) -> int:
+        return len(self.initial)
+
+    @property
+    def states(self) -> int:
+        return self.initial.shape[1]
+
+    @property
+    def autoregressive(self) -> bool:
+        return self.emission.ndim == 4
+
+    @property
+    def states_in_use(self) -> int:
+        """How many states explain a tenth of an even share of the training tokens, in the median draw."""
+        return int(np.sort(np.sum(self.occupancy >= 0.1 / self.states, axis=1))[self.draws // 2])
+
+    @property
+    def parameters(self) -> int:
+        """The free parameters of one draw."""
+        tables = self.initial[0], self.transition[0], self.emission[0]
+        return sum(int(np.count_nonzero(table)) - table.size // table.shape[-1] for table in tables)
+
+    def start(self, n: int, given: Sequence[Any] | None = None) -> Beliefs:
+        states = np.broadcast_to(self.initial, (n, *self.initial.shape))
+        return Beliefs(np.full((n, self.draws), -np.log(self.draws)), states, np.full(n, -1))
+
+    def next_log_probs(self, state: Beliefs) -> Floats:
+        joint = (np.exp(state.draws)[:, :, None] * state.states).reshape(-1, self.initial.size)
+        probabilities = np.empty((len(joint), len(self.vocabulary)))
+        for previous, rows in rows_by_key(state.previous):
+            probabilities[rows] = joint[rows] @ self._emitted[previous].T
+        return safe_log(probabilities)
+
+    def advance(self, state: Beliefs, rows: Ints, outcomes: Ints) -> Beliefs:
+        joint = self._emitted[state.previous[rows], outcomes].reshape(-1, *self.initial.shape)
+        joint *= state.states[rows]
+        probabilities = np.einsum("rds->rd", joint)
+        impossible = probabilities == 0
+        if impossible.any():  # as in the scorer, such a token says nothing about the state
+            joint[impossible] = state.states[rows][impossible]
+        joint /= np.where(impossible, 1, probabilities)[:, :, None]
+        states = np.empty_like(joint)
+        np.matmul(joint.swapaxes(0, 1), self.transition, out=states.swapaxes(0, 1))
+        previous = np.array(outcomes) if self.autoregressive else state.previous[rows]
+        return Beliefs(reweighted(state.draws[rows], probabilities), states, previous)
+
+    @cached_property
+    def _emitted(self) -> Floats:
+        """Previous outcome (just one unless autoregressive) × outcome × draws and states."""
+        by_state = self.emission.reshape(self.initial.size, -1, len(self.vocabulary))
+        return np.ascontiguousarray(by_state.transpose(1, 2, 0))
+
+    def draw_scores(self, data: Encoded) -> Iterator[Floats]:
+        trellis = trellis_for(data, self.emission.shape[1:])
+        return map(
+            trellis.token_log_probs,
+            self.initial,
+            self.transition,
+            self.emission.reshape(*self.initial.shape, -1),
+        )
+
+    def table(self, name: str) -> Variable:
+        axes: dict[str, Sequence[Any]] = {"state": range(self.states)}
+        if name == "transition":
+            axes["next_state"] = range(self.states)
+        if name != "emission":
+            return Variable(getattr(self, name), axes)
+        outcomes = outcome_labels(self.vocabulary)
+        if not self.autoregressive:
+            return Variable(self.emission, axes | {"outcome": outcomes})
+        rows = [row for row in range(len(outcomes) + 1) if row != self.vocabulary.end_id]
+        previous = [[*outcomes, "START"][row] for row in rows]
+        return Variable(self.emission[:, :, rows], axes | {"previous": previous, "outcome": outcomes})
+
+
+def trellis_for(data: Encoded, emission_shape: tuple[int, ...]) -> Trellis:
+    """The trellis whose columns are those of one draw's emission table, flattened for each state."""
+    from seqprob.models.hmm.trellis import Trellis
+
+    columns = pair_columns(data) if len(emission_shape) == 3 else data.tokens
+    return Trellis(columns, data.offsets, data.weights, emission_shape[0])
+
+
+def check_hmm_tables(
+    initial: Floats, transition: Floats, emission: Floats, vocabulary: Vocabulary, tolerance: float = 1e-6
+) -> None:
+    draws, states, size = len(initial), initial.shape[-1], len(vocabulary)
+    check_rows("the start", initial, [(draws, states)], tolerance)
+    check_rows("the transition", transition, [(draws, states, states)], tolerance)
+    check_rows("the emission", emission, [(draws, states, size), (draws, states, size + 1, size)], tolerance)

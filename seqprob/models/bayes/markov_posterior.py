@@ -1,0 +1,169 @@
+"""Draws of a hierarchical Markov chain, held only for the n-grams that were seen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from seqprob.arrays import Floats, Ints, log_sum_exp, safe_log
+from seqprob.checks import require_memory
+from seqprob.data.encoded import Encoded
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.errors import SeqprobError
+from seqprob.models.bayes.draws import check_rows, reweighted, rows_by_key
+from seqprob.models.bayes.posterior import Posterior, Variable, outcome_labels
+from seqprob.models.counts.tree import ABSENT, ROOT, NGramTree
+
+
+class Beliefs(NamedTuple):
+    draws: Floats  # rows × draws: the log-probability of each draw, given the prefix
+    contexts: Ints
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class MarkovPosterior(Posterior):
+    """In each draw, p(o | h) = kept[h, o] + backoffs[h] · p(o | h less its oldest symbol), down to `base`.
+
+    `kept` has a row for each n-gram of `tree`, `backoffs` for each context and `base` for each outcome, and
+    all have a column for each draw. `concentration` is draws × lengths of context.
+    """
+
+    tree: NGramTree
+    concentration: Floats
+    kept: Floats
+    backoffs: Floats
+    base: Floats
+
+    tables = ("concentration", "probability")
+
+    def __post_init__(self) -> None:
+        tree, draws = self.tree, self.draws
+        check_rows("base", self.base.T, [(draws, len(self.vocabulary))])
+        arrays = self.concentration, self.kept, self.backoffs
+        shapes = [(draws, tree.depth), (len(tree), draws), (tree.context_count, draws)]
+        if not (
+            [array.shape for array in arrays] == shapes
+            and all(np.isfinite(array).all() and array.min() >= 0 for array in arrays)
+            and not self.kept[[ROOT, tree.start]].any()
+            and np.allclose(context_totals(tree, self.kept) + self.backoffs, 1)
+        ):
+            raise SeqprobError("The draws do not give probabilities over the n-grams. Fit the model again.")
+        super().__post_init__()
+
+    @property
+    def draws(self) -> int:
+        return len(self.concentration)
+
+    @property
+    def parameters(self) -> int:
+        """One for each n-gram that was seen."""
+        return int(np.count_nonzero(self.kept[:, 0]))
+
+    def start(self, n: int, given: Sequence[Any] | None = None) -> Beliefs:
+        return Beliefs(np.full((n, self.draws), -np.log(self.draws)), np.full(n, self.tree.initial))
+
+    def next_log_probs(self, state: Beliefs) -> Floats:
+        tree, weights, contexts = self.tree, np.exp(state.draws), state.contexts
+        probabilities = np.zeros((len(contexts), len(self.vocabulary)))
+        while (longer := np.flatnonzero(contexts != ROOT)).size:
+            firsts, stops = np.searchsorted(tree.parents, np.array([contexts, contexts + 1], dtype=np.int32))
+            for _, group in rows_by_key(contexts[longer]):
+                rows = longer[group]
+                ngrams = slice(firsts[rows[0]], stops[rows[0]])
+                probabilities[rows[:, None], tree.outcomes[ngrams]] += weights[rows] @ self.kept[ngrams].T
+            weights[longer] *= self.backoffs[contexts[longer]]
+            contexts = tree.suffixes[contexts]
+        unigrams = self.kept[1 : tree.start] + self.backoffs[ROOT] * self.base
+        return safe_log(probabilities + weights @ unigrams.T)
+
+    def advance(self, state: Beliefs, rows: Ints, outcomes: Ints) -> Beliefs:
+        contexts = state.contexts[rows]
+        probabilities = self._probabilities(contexts, outcomes)
+        return Beliefs(reweighted(state.draws[rows], probabilities), self.tree.advance(contexts, outcomes))
+
+    def _probabilities(self, contexts: Ints, outcomes: Ints, draws: slice = slice(None)) -> Floats:
+        """Pairs × draws: each outcome's probability after its context."""
+        kept, backoffs, base = self.kept[:, draws], self.backoffs[:, draws], self.base[outcomes, draws]
+        probabilities, left = np.zeros_like(base), np.ones_like(base)
+        pending = np.arange(len(contexts))
+        while len(pending):
+            ngrams = self.tree.child(contexts, outcomes[pending])
+            probabilities[pending] += left[pending] * kept[np.where(ngrams == ABSENT, ROOT, ngrams)]
+            left[pending] *= backoffs[contexts]
+            pending, contexts = pending[contexts != ROOT], self.tree.suffixes[contexts[contexts != ROOT]]
+        return probabilities + left * base
+
+    def draw_scores(self, data: Encoded) -> Iterator[Floats]:
+        longest, size = np.full(len(data.tokens), ROOT), len(self.vocabulary)
+        for contexts, _ in self.tree.matches(data):
+            longest = np.where(contexts == ABSENT, longest, contexts)
+        pairs, inverse = np.unique(longest * size + data.tokens, return_inverse=True)
+        block = max(1, 2**22 // len(pairs))  # draws scored at once, to bound the memory
+        for first in range(0, self.draws, block):
+            scores = safe_log(self._probabilities(pairs // size, pairs % size, slice(first, first + block)))
+            yield from (each[inverse] for each in np.ascontiguousarray(scores.T))
+
+    def invariants(self) -> dict[str, Floats]:
+        return {f"concentration[{length}]": values for length, values in enumerate(self.concentration.T)}
+
+    def table(self, name: str) -> Variable:
+        if name == "concentration":
+            return Variable(self.concentration, {"context_length": range(self.tree.depth)})
+        contexts = np.unique(self.tree.parents[self.tree.maximal])
+        axes = {"context": list(map(self._label, contexts)), "outcome": outcome_labels(self.vocabulary)}
+        return Variable(self._full_draws()[contexts].swapaxes(0, 1), axes)
+
+    def _full_draws(self) -> Floats:
+        """Contexts × draws × outcomes, with the prior's part of each row drawn too.
+
+        Scoring puts the mean of that part in its place, which would make these intervals too narrow.
+        """
+        tree, size, rng = self.tree, len(self.vocabulary), np.random.default_rng(0)
+        shape = (tree.context_count, self.draws, size)
+        what = f"Listing {size:,} probabilities for each of {tree.context_count:,} contexts"
+        require_memory(40 * np.prod(shape, dtype=float), what, "Ask for 'concentration' alone.")
+        rows = np.full(shape, 1 / size)
+        for length in range(tree.depth):
+            contexts = tree.level(length)
+            prior = rows[tree.suffixes[contexts]] * self.concentration[:, length, None]
+            rows[contexts] = self.backoffs[contexts, :, None] * draw_dirichlet(prior, rng)
+            ngrams = np.setdiff1d(np.r_[tree.level(length + 1)], tree.start)
+            rows[tree.parents[ngrams], :, tree.outcomes[ngrams]] += self.kept[ngrams]
+        return rows
+
+    def _label(self, node: int) -> str:
+        symbols = []
+        while node != ROOT:
+            symbols.append(
+                "START"
+                if node == self.tree.start
+                else repr(self.vocabulary.outcomes[self.tree.outcomes[node]])
+            )
+            node = self.tree.parents[node]
+        return " ".join(reversed(symbols)) or "()"
+
+    def to_arrays(self) -> dict[str, Any]:
+        return super().to_arrays() | {"tree": self.tree.to_arrays()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any], vocabulary: Vocabulary) -> Self:
+        tree = NGramTree.from_arrays(arrays["tree"], len(vocabulary))
+        return super().from_arrays({**arrays, "tree": tree}, vocabulary)
+
+
+def context_totals(tree: NGramTree, values: Floats) -> Floats:
+    """Sum each column of n-grams × draws within each context."""
+    contexts, firsts = np.unique(tree.parents, return_index=True)
+    totals = np.zeros((tree.context_count, values.shape[1]))
+    totals[contexts] = np.add.reduceat(values, firsts)
+    return totals
+
+
+def draw_dirichlet(concentrations: Floats, rng: np.random.Generator) -> Floats:
+    """A draw along the last axis. In logs, as Gamma(a) = Gamma(a + 1) · U^(1/a), so that a may be tiny."""
+    boosted, lowered = rng.standard_gamma(concentrations + 1), rng.standard_exponential(concentrations.shape)
+    logs = np.log(boosted) - lowered / np.maximum(concentrations, 1e-300)
+    return np.exp(logs - log_sum_exp(logs, axis=-1)[..., None])

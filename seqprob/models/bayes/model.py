@@ -1,0 +1,86 @@
+"""The settings that every Bayesian model shares."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, ClassVar, Self
+
+import numpy as np
+
+from seqprob.checks import check_choice, check_int, check_number, require_memory
+from seqprob.data.encoded import Encoded
+from seqprob.model import Model
+
+if TYPE_CHECKING:
+    from seqprob.models.bayes.posterior import Posterior
+    from seqprob.models.bayes.problem import Problem
+
+FEWEST_PER_CHAIN = 4  # R-hat compares the variances of a chain's halves
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How much inference to do."""
+
+    draws: int
+    chains: int
+    steps: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class BayesianModel(Model):
+    """A prior and a likelihood, and how to infer their posterior.
+
+    `method` is `"svi"` (quick) or `"nuts"` (slow, with honest intervals). The fit keeps `draws` draws from
+    `chains` independent runs. `steps` counts the steps of each SVI run, or of each NUTS chain's warm-up.
+    """
+
+    method: str = "svi"
+    draws: int | None = None
+    chains: int | None = None
+    steps: int | None = None
+
+    libraries = ("torch", "scipy.linalg")
+    svi_effort: ClassVar[Effort] = Effort(draws=100, chains=1, steps=150)
+    nuts_effort: ClassVar[Effort] = Effort(draws=400, chains=2, steps=200)
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, ("svi", "nuts"))
+        check_int("chains", self.chains, optional=True)
+        check_int("steps", self.steps, optional=True)
+        check_int("draws", self.draws, optional=True)
+        if self.method == "nuts":
+            name = f"With {self.effort.chains} chains of NUTS, draws"
+            check_int(name, self.effort.draws, FEWEST_PER_CHAIN * self.effort.chains)
+
+    @property
+    def effort(self) -> Effort:
+        usual = self.svi_effort if self.method == "svi" else self.nuts_effort
+        return replace(usual, **{name: int(value) for name in vars(usual) if (value := getattr(self, name))})
+
+    @abstractmethod
+    def problem(self, train: Encoded, rng: np.random.Generator) -> Problem:
+        """The prior, the likelihood of `train`, and how their draws become a distribution."""
+
+    def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> Posterior:
+        from seqprob.models.bayes import nuts, svi
+        from seqprob.models.bayes.problem import isolated
+
+        with isolated(seed):
+            problem = self.problem(train, np.random.default_rng(seed))
+            return (svi if self.method == "svi" else nuts).fit(problem, train, self.effort)
+
+    def shortened(self, share: float) -> Self:
+        return replace(self, steps=max(1, round(self.effort.steps * share)))
+
+    def require_room(self, numbers: int, fix: str) -> None:
+        """Refuse a model whose draws, of so many numbers each, could not be held."""
+        draws = self.effort.draws
+        copies = 4 * draws + 40  # the draws as they are gathered and relabelled; the guide and its gradients
+        require_memory(8 * int(numbers) * copies, f"Keeping {draws:,} draws of {numbers:,} numbers", fix)
+
+
+def check_concentration(name: str, value: object, *, optional: bool = True) -> None:
+    # Beyond these limits a Dirichlet density is lost to rounding.
+    check_number(name, value, at_least=1e-6, at_most=1e9, optional=optional)

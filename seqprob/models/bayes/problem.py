@@ -1,0 +1,125 @@
+"""What inference works on: a Pyro prior, and an exact likelihood that torch can differentiate."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyro
+import torch
+from pyro import poutine
+from pyro.poutine.util import site_is_subsample
+from torch import Tensor
+
+from seqprob.arrays import Floats
+from seqprob.models.bayes.posterior import Posterior
+from seqprob.runtime import seeded_torch
+
+#: From tables to their log-likelihood, followed by its gradient in each table's logarithm.
+#: For tables of probabilities that gradient is the expected counts, so this is EM's E-step.
+Likelihood = Callable[..., Sequence[Any]]
+Values = Mapping[str, Tensor]
+
+# Sparse priors draw numbers that underflow. Below this floor they would only slow the kernels down.
+FLOOR = 1e-60
+
+
+class LogLikelihood(torch.autograd.Function):
+    """`LogLikelihood.apply(likelihood, *tables)`: one call of the likelihood serves both directions."""
+
+    @staticmethod
+    def forward(context: Any, likelihood: Likelihood, *tables: Tensor) -> Tensor:
+        value, *counts = likelihood(*(table.detach().numpy() for table in tables))
+        context.save_for_backward(*tables)
+        context.counts = counts
+        return torch.tensor(value, dtype=torch.float64)
+
+    @staticmethod
+    def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        pairs = zip(context.counts, context.saved_tensors, strict=True)
+        return None, *(
+            upstream * torch.where(table > 0, torch.as_tensor(counts).reshape(table.shape) / table, 0)
+            for counts, table in pairs
+        )
+
+
+class Draw(NamedTuple):
+    tables: list[Floats]
+    latents: dict[
+        str, Floats
+    ]  # the prior's other sites, unless their names begin with _
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`prior` is a Pyro program that returns the likelihood's tables.
+
+    `assemble` makes the distribution from the tables and other latents, each with a first axis of draws.
+    Each chain begins at `guess(iterations)`, or if there is none at the best of `restarts` runs of EM.
+    """
+
+    prior: Callable[[], Sequence[Tensor]]
+    likelihood: Likelihood
+    assemble: Callable[[list[Floats], dict[str, Floats]], Posterior]
+    guess: Callable[[int], Mapping[str, Floats]] | None = None
+    restarts: int = 1
+
+    def model(self, observe: bool = True) -> Sequence[Tensor]:
+        tables = self.prior()
+        if observe:
+            pyro.factor("_likelihood", LogLikelihood.apply(self.likelihood, *tables))
+        return tables
+
+    def run_prior(self, values: Values) -> tuple[Sequence[Tensor], dict[str, Any]]:
+        """The tables, and every sample site, with these latent values."""
+        trace = poutine.trace(poutine.condition(self.prior, dict(values))).get_trace()
+        nodes = trace.nodes.items()
+        sites = {
+            name: site for name, site in nodes if site["type"] == "sample" and not site_is_subsample(site)
+        }
+        return trace.nodes["_RETURN"]["value"], sites
+
+    def draw_at(self, values: Values) -> Draw:
+        tables, sites = self.run_prior(values)
+        latents = {
+            name: site["value"].detach().double().numpy()
+            for name, site in sites.items()
+            if (name in values or site["infer"].get("_deterministic"))
+            and not name.startswith("_")
+            and not any(site["value"] is table for table in tables)
+        }
+        return Draw([table.detach().double().numpy() for table in tables], latents)
+
+    def posterior(self, draws: Sequence[Draw]) -> Posterior:
+        tables = [np.stack(each) for each in zip(*(draw.tables for draw in draws), strict=True)]
+        for table in tables:  # only an entry that every draw rules out is impossible
+            np.maximum(table, FLOOR, out=table, where=table.any(axis=0))
+        latents = {name: np.stack([draw.latents[name] for draw in draws]) for name in draws[0].latents}
+        return self.assemble(tables, latents)
+
+
+def ungrouped(prior: Any) -> Any:
+    """A distribution as it was before `to_event`."""
+    while isinstance(prior, torch.distributions.Independent):
+        prior = prior.base_dist
+    return prior
+
+
+@contextmanager
+def isolated(seed: int) -> Iterator[None]:
+    """A seeded generator, an empty parameter store and float64, all put back as they were afterwards."""
+    dtype = torch.get_default_dtype()
+    with (
+        seeded_torch(seed),
+        pyro.get_param_store().scope(),
+        pyro.validation_enabled(False),
+        torch.enable_grad(),
+    ):
+        torch.set_default_dtype(torch.float64)
+        try:
+            yield
+        finally:
+            torch.set_default_dtype(dtype)
