@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.arrays import Ints, offsets_of
+from seqprob.arrays import Ints, offsets_of, ranges
 from seqprob.compiled import kernel
 
-_SPACE = ord(" ")
-_IS_BLANK = np.array([byte < 128 and chr(byte).isspace() for byte in range(256)])
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # Knuth's multiplicative hash
+_FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], dtype=np.uint64)
+_BLOCK = 512
 
 
 def index_words(texts: Sequence[str]) -> tuple[tuple[str, ...], Ints, Ints]:
@@ -21,52 +21,58 @@ def index_words(texts: Sequence[str]) -> tuple[tuple[str, ...], Ints, Ints]:
     # Blanks beyond ASCII take several bytes, so Python turns them into spaces first.
     rows = [(t if t.isascii() else " ".join(t.split())).encode("utf-8", "surrogatepass") for t in texts]
     row_starts = offsets_of(np.fromiter(map(len, rows), dtype=np.int64, count=len(rows)) + 1)
-    text = np.frombuffer(b" ".join([*rows, b""]), dtype=np.uint8)
-    del rows
-    most_words = int(np.count_nonzero(text <= _SPACE))
-    slots = np.zeros(1 << int(most_words * 1.25 + 1).bit_length(), dtype=np.int32)
-    codes, offsets, spellings = _number_words(text, row_starts, slots, most_words)
-    return tuple(spellings.tobytes().decode("utf-8", "surrogatepass").split()), codes, offsets
+    text = np.frombuffer(b" ".join([b"", *rows, b" " * 8]), dtype=np.uint8)
+    blank = (text - np.uint8(9) < 5) | (text - np.uint8(28) < 5)  # bytes 9 to 13, and 28 to 32
+    edges = np.flatnonzero(blank[1:] != blank[:-1]).reshape(-1, 2)  # of each word, within text[1:]
+    eights = np.ndarray(len(text) - 8, "<u8", text, offset=1, strides=1)  # the 8 bytes from each byte on
+
+    slots = np.zeros(2 << len(edges).bit_length(), dtype=np.int32)
+    codes, distinct = _number_words(eights, edges, slots)
+    spellings = text[ranges(distinct[:, 0] + 1, distinct[:, 1] + 1)].tobytes()
+    words = spellings.decode("utf-8", "surrogatepass").split()
+    return tuple(words), codes, np.searchsorted(edges[:, 0], row_starts)
 
 
 @kernel
-def _number_words(
-    text: NDArray[np.uint8], row_starts: Ints, slots: NDArray[np.int32], most_words: int
-) -> tuple[Ints, Ints, NDArray[np.uint8]]:
-    """Every row of `text` ends in a blank. `slots` is an empty hash table, for each word's index plus one."""
-    codes = np.empty(most_words, dtype=np.int32)
-    offsets = np.zeros(len(row_starts), dtype=np.int64)
-    spellings = np.empty(len(text), dtype=np.uint8)  # the distinct words, each followed by a space
-    starts = np.empty(most_words + 1, dtype=np.int64)
-    starts[0] = 0
-    distinct, words = 0, 0
-    mask = len(slots) - 1
-    for row in range(len(row_starts) - 1):
-        length, digest = 0, np.uint64(0)
-        for end in range(row_starts[row], row_starts[row + 1]):
-            if not _IS_BLANK[text[end]]:
-                digest = (digest + np.uint64(text[end]) + np.uint64(1)) * _MULTIPLIER
-                length += 1
-                continue
-            begin = end - length
-            if length > 0:
-                slot = np.int64(digest >> np.uint64(32)) & mask
-                while slots[slot] > 0:
-                    known, same = starts[slots[slot] - 1], 0
-                    while same < length and spellings[known + same] == text[begin + same]:
-                        same += 1
-                    if same == length and spellings[known + same] == _SPACE:
-                        break
-                    slot = (slot + 1) & mask
-                if slots[slot] == 0:
-                    for i in range(length):
-                        spellings[starts[distinct] + i] = text[begin + i]
-                    spellings[starts[distinct] + length] = _SPACE
-                    starts[distinct + 1] = starts[distinct] + length + 1
-                    distinct += 1
-                    slots[slot] = distinct
-                codes[words] = slots[slot] - 1
-                words += 1
-            length, digest = 0, np.uint64(0)
-        offsets[row + 1] = words
-    return codes[:words], offsets, spellings[: starts[distinct]]
+def _number_words(eights: NDArray[np.uint64], edges: Ints, slots: NDArray[np.int32]) -> tuple[Ints, Ints]:
+    """Each word's number, and each number's start and length. `slots` is an empty hash table."""
+    codes = np.empty(len(edges), dtype=np.int32)
+    known = np.empty((len(edges) + 1, 3), dtype=np.int64)  # start, length and first 8 bytes; row 0 is unused
+    homes = np.empty(_BLOCK, dtype=np.int64)
+    count, mask = 0, len(slots) - 1
+    for first in range(0, len(edges), _BLOCK):
+        block = edges[first : first + _BLOCK]
+        for i in range(len(block)):
+            digest = np.uint64(0)
+            for at in range(block[i, 0], block[i, 1], 8):
+                digest ^= _chunk(eights, at, block[i, 1] - at)
+                digest = (digest ^ digest >> np.uint64(32)) * _MULTIPLIER
+            homes[i] = np.int64(digest >> np.uint64(32)) & mask
+        for i in range(
+            len(block)
+        ):  # only to fetch these rows together, not one wait for memory after another
+            codes[first + i] = known[slots[homes[i]], 1]
+        for i in range(len(block)):
+            start, length, slot = block[i, 0], block[i, 1] - block[i, 0], homes[i]
+            head = np.int64(_chunk(eights, start, length))
+            while slots[slot] > 0:
+                row = slots[slot]
+                same = known[row, 2] == head and known[row, 1] == length
+                for at in range(8, length if same else 0, 8):
+                    same &= _chunk(eights, start + at, length - at) == _chunk(
+                        eights, known[row, 0] + at, length - at
+                    )
+                if same:
+                    break
+                slot = (slot + 1) & mask
+            if slots[slot] == 0:
+                count += 1
+                slots[slot] = count
+                known[count, 0], known[count, 1], known[count, 2] = start, length, head
+            codes[first + i] = slots[slot] - 1
+    return codes, known[1 : count + 1]
+
+
+@kernel
+def _chunk(eights: NDArray[np.uint64], start: int, length: int) -> np.uint64:
+    return eights[start] & _FIRST_BYTES[min(length, 8)]

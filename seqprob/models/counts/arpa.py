@@ -17,7 +17,7 @@ from seqprob.errors import SeqprobError, warn
 from seqprob.models.counts.arpa_parser import Section, parse_arpa
 from seqprob.models.counts.arpa_words import read_vocabulary
 from seqprob.models.counts.backoff import BackoffDistribution
-from seqprob.models.counts.counting import group_keys
+from seqprob.models.counts.grouping import group_keys
 from seqprob.models.counts.smoothing import context_sums
 from seqprob.models.counts.tree import ROOT, NGramTree, pair_keys
 from seqprob.storage import PathLike
@@ -93,10 +93,10 @@ def _assemble(sections: Sequence[Section], vocabulary: Vocabulary) -> tuple[NGra
         if not len(reached):
             break
         symbols = np.concatenate([section.words[:, length - 1] for section in sections[length - 1 :]])
-        examples, ranks = group_keys(pair_keys(reached, symbols, size), len(tree) * size)
-        parents, outcomes = reached[examples], symbols[examples]
+        groups = group_keys(pair_keys(reached, symbols, size), len(tree) * size)
+        parents, outcomes = reached[groups.examples], symbols[groups.examples]
         suffixes = tree.longest_match(tree.suffixes[parents], outcomes)
-        nodes, reached = np.split(ranks + len(tree), [len(listed.words)])
+        nodes, reached = np.split(groups.ranks + len(tree), [len(listed.words)])
         if np.bincount(nodes).max(initial=0) > 1:
             twice = listed.words[np.argmax(np.bincount(nodes)[nodes])]
             raise SeqprobError(f"it lists {[(*vocabulary.outcomes, '<s>')[i] for i in twice]} twice.")

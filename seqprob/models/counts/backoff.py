@@ -61,8 +61,9 @@ class BackoffDistribution(SequenceDistribution):
     def score_tokens(self, data: Encoded) -> Floats:
         weights, longest = np.zeros(len(data.tokens)), np.zeros(len(data.tokens), dtype=np.int32)
         for contexts, ngrams in self.tree.matches(data):
-            weights += self.backoffs.take(contexts, mode="clip")  # ABSENT is clipped to the root
-            weights = np.where(ngrams == ABSENT, weights, 0)
+            missed = ngrams == ABSENT
+            weights += self.backoffs.take(contexts * missed, mode="clip")  # the root's weight is 0
+            weights.view(np.int64)[:] *= missed  # a match starts afresh; as integers, even -inf times 0 is 0
             np.maximum(longest, ngrams, out=longest)
         return weights + self.log_probs.take(longest)
 

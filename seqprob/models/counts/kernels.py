@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from seqprob.compiled import kernel
 
-_BLOCK = 512
+_BLOCK = 1024
 
 
 @kernel
@@ -18,34 +18,38 @@ def find_children(
     """The child of each node that has the wanted label; -1 if there is none, or the node is -1.
 
     A lone binary search waits for memory at every step. Here a block of searches takes each step together,
-    with no branch on what was read, so that the processor has many reads under way at once.
+    with no branch on what was read, so that the processor has many reads under way at once. Indices are
+    unsigned to spare numba's check for negative ones.
     """
     found = np.full(len(nodes), -1, dtype=np.int32)
-    queries = np.empty(_BLOCK, dtype=np.uint64)
-    sizes = np.empty(_BLOCK, dtype=np.int32)
-    for begin in range(0, len(nodes), _BLOCK):
-        end = min(begin + _BLOCK, len(nodes))
-        active = 0
-        for query in range(begin, end):
+    queries, lows = np.empty(_BLOCK, dtype=np.uint32), np.empty(_BLOCK, dtype=np.uint32)
+    sizes, middles = np.empty(_BLOCK, dtype=np.uint32), np.empty(_BLOCK, dtype=np.int32)
+    one = np.uint32(1)
+    for first in range(0, len(nodes), _BLOCK):
+        active = np.uint64(0)
+        for query in range(first, min(first + _BLOCK, len(nodes))):
             queries[active] = query
-            active += nodes[query] >= 0
+            active += np.uint64(nodes[query] >= 0)
         for i in range(active):
-            node = nodes[queries[i]]
-            found[queries[i]] = first_children[node] - 1  # stays on the last child known not to be too large
-            sizes[i] = first_children[node + 1] - first_children[node] + 1
-        while active:
-            unfinished = 0
+            node = np.uint32(nodes[queries[i]])
+            lows[i], sizes[i] = first_children[node], first_children[node + one] - first_children[node]
+        while active > 0:
             for i in range(active):
-                query, half = queries[i], sizes[i] >> 1
-                found[query] += half * (labels[found[query] + half] <= wanted[query])
-                size = sizes[i] - half
-                queries[unfinished], sizes[unfinished] = query, size
-                unfinished += size > 1
-            active = unfinished
-        for query in range(begin, end):
-            child = found[query]
-            matched = (labels[child] == wanted[query]) & (child >= first_children[nodes[query]])
-            found[query] = child if matched else -1
+                middles[i] = labels[min(lows[i] + (sizes[i] >> one), np.uint64(len(labels) - 1))]
+            searching = np.uint64(0)
+            for i in range(active):
+                asked, low, half, is_open = queries[i], lows[i], sizes[i] >> one, sizes[i] > 0
+                hit = (middles[i] == wanted[asked]) & is_open
+                above = np.uint32((middles[i] < wanted[asked]) & is_open)
+                size = (sizes[i] - above) >> one
+                found[asked] = np.int64(hit) * (np.int64(low + half) + 1) - 1
+                queries[searching], lows[searching], sizes[searching] = (
+                    asked,
+                    low + (half + one) * above,
+                    size,
+                )
+                searching += np.uint64((size > 0) & (not hit))
+            active = searching
     return found
 
 

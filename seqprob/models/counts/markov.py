@@ -46,9 +46,8 @@ class Markov(Model):
     ) -> BackoffDistribution | PositionalDistribution:
         tree, counts = count_ngrams(train, int(self.order) + 1)
         pseudocount = float(self.pseudocount)
-        pooled = BackoffDistribution(
-            train.vocabulary, tree, *interpolate(tree, additive(tree, counts, pseudocount))
-        )
+        shares = additive(tree, counts, pseudocount)
+        pooled = BackoffDistribution(train.vocabulary, tree, *interpolate(tree, shares))
         return fit_positions(train, pooled, counts, pseudocount) if self.by_position else pooled
 
     def unregularised(self) -> Markov:

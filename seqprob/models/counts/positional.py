@@ -14,7 +14,7 @@ from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.models.counts.backoff import BackoffDistribution
-from seqprob.models.counts.counting import group_keys
+from seqprob.models.counts.grouping import group_keys
 from seqprob.models.counts.smoothing import presence
 from seqprob.models.counts.table import CountTable
 from seqprob.models.counts.tree import NGramTree, find_sorted, pair_keys, require_sound, stored_array
@@ -85,10 +85,10 @@ def fit_positions(
     tree, size = pooled.tree, len(train.vocabulary)
     contexts, ngrams = _longest_matches(tree, train)
     cell_keys = pair_keys(train.positions, contexts, tree.context_count)
-    cell_examples, cells = group_keys(cell_keys, int(cell_keys.max()) + 1)
-    keys = pair_keys(cells, train.tokens, size)
-    examples, entries = group_keys(keys, len(cell_examples) * size)
-    table = CountTable(size, keys[examples], np.bincount(entries, train.token_weights).astype(np.float64))
+    by_cell = group_keys(cell_keys, int(cell_keys.max()) + 1)
+    entries = group_keys(pair_keys(by_cell.ranks, train.tokens, size), len(by_cell.keys) * size)
+    table = CountTable(size, entries.keys, np.bincount(entries.ranks, train.token_weights).astype(np.float64))
+    examples = entries.examples
 
     # One occurrence of each entry is left out of the step's table, and of the pooled one.
     left_out = presence(table.counts)
@@ -96,11 +96,11 @@ def fit_positions(
     above = np.maximum(ngram_counts[ngrams[examples]] - left_out, 0) + pseudocount
     below = np.maximum(context_totals - left_out, 0) + pseudocount * size
     prior = np.divide(above, below, out=np.full(len(examples), 1 / size), where=below > 0)
-    counts, totals = table.counts - left_out, np.maximum(table.total(cells[examples]) - left_out, 0)
+    counts, totals = table.counts - left_out, np.maximum(table.total(entries.keys // size) - left_out, 0)
     weights = np.where(prior > 0, table.counts, 0)  # no shrinkage can save an outcome of probability zero
     prior[prior == 0] = 1
     shrinkage = max(_SHRINKAGES, key=lambda s: np.sum(weights * np.log((counts + s * prior) / (totals + s))))
-    return PositionalDistribution(train.vocabulary, pooled, cell_keys[cell_examples], table, float(shrinkage))
+    return PositionalDistribution(train.vocabulary, pooled, by_cell.keys, table, float(shrinkage))
 
 
 def _longest_matches(tree: NGramTree, data: Encoded) -> Ints:

@@ -7,7 +7,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.arrays import Floats, Ints
+from seqprob.arrays import Floats
+from seqprob.models.counts.grouping import chunks
 from seqprob.models.counts.tree import ROOT, NGramTree
 
 # For one length: the mass that each n-gram keeps, and the mass that each context reserves for its suffix.
@@ -28,30 +29,28 @@ def interpolate(tree: NGramTree, shares: Shares) -> tuple[Floats, Floats]:
     probs[ROOT] = 1 / tree.outcome_count
     for length in range(1, tree.depth + 1):
         ngrams, contexts = tree.level(length), tree.level(length - 1)
-        parents = parent_ranks(tree, length)
-        kept, reserved = shares(length)
-        totals = np.bincount(parents, kept, minlength=contexts.stop - contexts.start) + reserved
+        probs[ngrams], reserved = shares(length)
+        totals = context_sums(tree, length, probs[ngrams])
+        totals += reserved
         np.divide(reserved, totals, out=backoffs[contexts], where=totals > 0)
         totals[totals == 0] = 1
-        np.divide(kept, totals[parents], out=probs[ngrams])
-        inherited = probs.take(tree.suffixes[ngrams])
-        inherited *= backoffs[contexts][parents]
-        probs[ngrams] += inherited
+        for chunk in chunks(ngrams.stop, ngrams.start):
+            parents = tree.parents[chunk].astype(np.intp)
+            probs[chunk] /= totals.take(parents - contexts.start)
+            probs[chunk] += backoffs.take(parents) * probs.take(tree.suffixes[chunk])
     probs[[ROOT, tree.start]] = 0
     backoffs[ROOT] = 1  # the unigrams are complete, so the root never backs off
     with np.errstate(divide="ignore"):
         return np.log(np.minimum(probs, 1, out=probs), out=probs), np.log(backoffs, out=backoffs)
 
 
-def parent_ranks(tree: NGramTree, length: int) -> Ints:
-    """The parent of each n-gram of one length, counted from the beginning of the parents' level."""
-    return np.subtract(tree.parents[tree.level(length)], tree.level(length - 1).start, dtype=np.intp)
-
-
 def context_sums(tree: NGramTree, length: int, values: Floats) -> Floats:
     """Sum a value of each n-gram of one length within each context."""
-    contexts = tree.level(length - 1)
-    return np.bincount(parent_ranks(tree, length), values, minlength=contexts.stop - contexts.start)
+    contexts, parents = tree.level(length - 1), tree.parents[tree.level(length)]
+    sums = np.zeros(contexts.stop - contexts.start)
+    for chunk in chunks(len(values)):
+        np.add.at(sums, parents[chunk] - np.intp(contexts.start), values[chunk])
+    return sums
 
 
 def presence(counts: Floats) -> Floats:
@@ -84,20 +83,26 @@ def kneser_ney(tree: NGramTree, adjusted: Floats, discounts: Floats) -> Shares:
 
     def shares(length: int) -> tuple[Floats, Floats]:
         counts = adjusted[tree.level(length)]
-        taken = discounts[length - 1][discount_classes(counts)]
-        taken *= presence(counts)
-        return np.maximum(counts - taken, 0), context_sums(tree, length, taken)
+        taken = np.empty(len(counts))
+        for chunk in chunks(len(counts)):
+            taken[chunk] = discounts[length - 1].take(discount_classes(counts[chunk])) * presence(
+                counts[chunk]
+            )
+        reserved = context_sums(tree, length, taken)
+        kept = np.subtract(counts, taken, out=taken)
+        return np.maximum(kept, 0, out=kept), reserved
 
     return shares
 
 
 def adjust_counts(tree: NGramTree, counts: Floats) -> Floats:
-    """Kneser-Ney's counts: an n-gram that can be extended leftwards counts the symbols seen before it."""
-    adjusted = np.bincount(tree.suffixes, presence(counts), minlength=len(tree)).astype(
-        np.float64, copy=False
-    )
-    np.copyto(adjusted, counts, where=tree.maximal)
-    return adjusted
+    """Kneser-Ney's counts, in place: an n-gram that can be extended leftwards counts what came before."""
+    for length in range(1, tree.depth):  # shortest first, while the longer counts are still the raw ones
+        level, longer = tree.level(length), tree.level(length + 1)
+        counts[level] *= tree.maximal[level]
+        for chunk in chunks(longer.stop, longer.start):
+            np.add.at(counts, tree.suffixes[chunk].astype(np.intp), presence(counts[chunk]))
+    return counts
 
 
 def discount_classes(counts: Floats) -> NDArray[np.uint8]:

@@ -71,24 +71,29 @@ class NGramTree:
         marks = np.zeros(len(self), dtype=bool)
         first = self.start
         for length in range(2, self.depth):
-            first = self._first_children[first]  # the start symbol sorts last, and so do its descendants
+            first = int(self._first_child(first))  # the start symbol sorts last, and so do its descendants
             marks[first : self.level(length).stop] = True
         marks[self.level(self.depth)] = True
         marks[self.start] = False
         return marks
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the indexes, which are nearly as large as the tree."""
+        return {"outcome_count": self.outcome_count} | self.to_arrays()
 
     def child(self, nodes: Ints, outcomes: Ints) -> NDArray[np.int32]:
         """Each node extended by its outcome, or ABSENT. The nodes may be ABSENT themselves."""
         if len(nodes) >= _LOOKUPS_WORTH_COMPILING:
             from seqprob.models.counts.kernels import find_children
 
-            return find_children(self._first_children, self.outcomes, _int32(nodes), _int32(outcomes))
+            nodes, outcomes = (np.require(values, np.int32, "CW") for values in (nodes, outcomes))
+            return find_children(self._first_children, self.outcomes, nodes, outcomes)
         found = find_sorted(self._keys, pair_keys(nodes, outcomes, self.outcome_count + 1))
         return np.where(found == ABSENT, ABSENT, found + 1).astype(np.int32)
 
     def children(self, nodes: Ints) -> tuple[Ints, Ints]:
         """Every child of the given contexts: the index into `nodes` of its parent, and its own node."""
-        return expand_ranges(self._first_children[nodes], self._first_children[nodes + 1])
+        return expand_ranges(self._first_child(nodes), self._first_child(nodes + 1))
 
     def longest_match(self, nodes: Ints, outcomes: Ints) -> NDArray[np.int32]:
         """The longest n-gram that ends each node's symbols followed by its outcome."""
@@ -146,13 +151,19 @@ class NGramTree:
     def _level_offsets(self) -> list[int]:
         offsets = [0, 1]
         while offsets[-1] < len(self):
-            offsets.append(int(np.searchsorted(self.parents, np.int32(offsets[-1]))))
+            offsets.append(int(self._first_child(offsets[-1])))
         return offsets
+
+    def _first_child(self, nodes: Ints | int) -> Ints:
+        return np.searchsorted(self.parents[1:], np.asarray(nodes, dtype=np.int32)) + 1
 
     @cached_property
     def _first_children(self) -> NDArray[np.int32]:
-        sizes = np.bincount(self.parents[1:], minlength=self.context_count)
-        return np.cumsum(np.concatenate([[1], sizes]), dtype=np.int32)
+        """`_first_child` of every context, and of the node after them."""
+        sizes = np.zeros(self.context_count + 1, dtype=np.int32)
+        np.add.at(sizes[1:], self.parents[1:], np.int32(1))
+        sizes[ROOT] = 1
+        return np.cumsum(sizes, dtype=np.int32, out=sizes)
 
     @cached_property
     def _keys(self) -> NDArray[np.int64]:
@@ -188,7 +199,3 @@ def stored_array(arrays: Mapping[str, Any], name: str, dtype: type[np.generic]) 
 def require_sound(condition: object, part: str) -> None:
     if not condition:
         raise SeqprobError(f"The saved {part} are damaged. Fit the model again.")
-
-
-def _int32(values: Ints) -> NDArray[np.int32]:
-    return np.ascontiguousarray(values, dtype=np.int32)
