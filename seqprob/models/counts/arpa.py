@@ -6,6 +6,7 @@ import gzip
 import io
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -37,11 +38,7 @@ def read_arpa(
     check_choice("unit", unit, UNITS)
     check_flag("normalise", normalise)
     try:
-        with open(path, "rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-            with io.TextIOWrapper(stream, encoding, newline="\n") as text:
-                header, words, sections = parse_arpa(text)
-                text.read()  # gzip's checksum comes last
+        header, words, sections = _parse_file(path, encoding)
         vocabulary, ids = read_vocabulary(words, header, unit)
         tree, log_probs, backoffs = _assemble(
             _renumbered(sections, np.array(ids, np.int32), vocabulary), vocabulary
@@ -55,13 +52,23 @@ def read_arpa(
                 f"The probabilities in {path} do not sum to one: in one context they come to {worst:.5g}. "
                 "They are kept as written. To compare with other models, read it with normalise=True."
             )
-    except (UnicodeError, LookupError) as error:
-        raise SeqprobError(
-            f"Cannot read {path} as ARPA text: {error}. If it is text, set encoding=."
-        ) from error
     except (OSError, EOFError, zlib.error, SeqprobError) as error:
         raise SeqprobError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
     return BackoffDistribution(vocabulary, tree, log_probs, backoffs)
+
+
+def _parse_file(path: PathLike, encoding: str) -> tuple[dict[str, Any] | None, list[str], list[Section]]:
+    with open(path, "rb") as file:
+        stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+        try:
+            with io.TextIOWrapper(stream, encoding, newline="\n") as text:
+                parsed = parse_arpa(text)
+                text.read()  # gzip's checksum comes last
+        except (UnicodeError, LookupError) as error:
+            raise SeqprobError(
+                f"{error}. If it is an ARPA file, and not a binary one, set encoding=."
+            ) from error
+    return parsed
 
 
 def _renumbered(sections: Sequence[Section], ids: Ints, vocabulary: Vocabulary) -> list[Section]:

@@ -8,7 +8,7 @@ from seqprob.arrays import Floats
 from seqprob.checks import require_memory
 from seqprob.data.encoded import Encoded
 from seqprob.errors import SeqprobError
-from seqprob.models.counts.grouping import group_keys
+from seqprob.models.counts.grouping import chunks, group_keys
 from seqprob.models.counts.tree import NGramTree, pair_keys
 
 _BYTES_PER_NGRAM = 64  # the tree, the counts, the probabilities and the work of smoothing
@@ -41,10 +41,11 @@ def count_ngrams(train: Encoded, n: int) -> tuple[NGramTree, Floats]:
             weights = None if weights is None else weights[deep]
         groups = group_keys(pair_keys(contexts, tokens, size), (latest.stop - latest.start) * size)
         level = slice(latest.stop, latest.stop + len(groups.keys))
-        np.floor_divide(groups.keys, size, out=parents[level], casting="unsafe")
-        parents[level] += latest.start
-        np.remainder(groups.keys, size, out=outcomes[level], casting="unsafe")
-        np.add(ranks.take(groups.examples), latest.start, out=suffixes[level])
+        for chunk in chunks(len(groups.keys)):
+            context_ranks = groups.keys[chunk] // size
+            parents[level][chunk] = context_ranks + latest.start
+            outcomes[level][chunk] = groups.keys[chunk] - context_ranks * size
+            suffixes[level][chunk] = ranks.take(groups.examples[chunk]) + latest.start
         counts[level] = groups.sizes if weights is None else np.bincount(groups.ranks, weights)
         ranks, latest = groups.ranks, level
         del groups, contexts

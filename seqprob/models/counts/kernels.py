@@ -26,30 +26,29 @@ def find_children(
     sizes, middles = np.empty(_BLOCK, dtype=np.uint32), np.empty(_BLOCK, dtype=np.int32)
     one = np.uint32(1)
     for first in range(0, len(nodes), _BLOCK):
-        active = np.uint64(0)
+        present = 0
         for query in range(first, min(first + _BLOCK, len(nodes))):
-            queries[active] = query
-            active += np.uint64(nodes[query] >= 0)
-        for i in range(active):
+            queries[present] = query
+            present += nodes[query] >= 0
+        active = 0
+        for i in range(present):
             node = np.uint32(nodes[queries[i]])
             lows[i], sizes[i] = first_children[node], first_children[node + one] - first_children[node]
+        for i in range(present):
+            queries[active], lows[active], sizes[active] = queries[i], lows[i], sizes[i]
+            active += sizes[i] > 0
         while active > 0:
             for i in range(active):
-                middles[i] = labels[min(lows[i] + (sizes[i] >> one), np.uint64(len(labels) - 1))]
-            searching = np.uint64(0)
+                middles[i] = labels[lows[i] + (sizes[i] >> one)]
+            kept = np.uint64(0)
             for i in range(active):
-                asked, low, half, is_open = queries[i], lows[i], sizes[i] >> one, sizes[i] > 0
-                hit = (middles[i] == wanted[asked]) & is_open
-                above = np.uint32((middles[i] < wanted[asked]) & is_open)
-                size = (sizes[i] - above) >> one
-                found[asked] = np.int64(hit) * (np.int64(low + half) + 1) - 1
-                queries[searching], lows[searching], sizes[searching] = (
-                    asked,
-                    low + (half + one) * above,
-                    size,
-                )
-                searching += np.uint64((size > 0) & (not hit))
-            active = searching
+                asked, half = queries[i], sizes[i] >> one
+                hit, rightwards = middles[i] == wanted[asked], np.uint32(middles[i] < wanted[asked])
+                low, size = lows[i] + (half + one) * rightwards, (sizes[i] - rightwards) >> one
+                found[asked] = np.int64(hit) * (np.int64(lows[i] + half) + 1) - 1
+                queries[kept], lows[kept], sizes[kept] = asked, low, size
+                kept += np.uint64((size > 0) & (not hit))
+            active = np.int64(kept)  # type: ignore[assignment]
     return found
 
 

@@ -97,6 +97,8 @@ class NGramTree:
 
     def longest_match(self, nodes: Ints, outcomes: Ints) -> NDArray[np.int32]:
         """The longest n-gram that ends each node's symbols followed by its outcome."""
+        if np.any((outcomes < 0) | (outcomes >= self.outcome_count)):
+            raise SeqprobError(f"An outcome id must be from 0 to {self.outcome_count - 1}.")
         found = self.child(nodes, outcomes)
         pending = np.flatnonzero(found == ABSENT)
         nodes = nodes[pending]
@@ -133,7 +135,6 @@ class NGramTree:
             stored_array(arrays, name, np.int32) for name in ("parents", "outcomes", "suffixes")
         )
         tree = cls(outcome_count, parents, outcomes, suffixes)
-        nodes = np.arange(1, len(tree))
         require_sound(
             len(parents) == len(outcomes) == len(suffixes) > tree.start
             and parents[ROOT] == suffixes[ROOT] == ROOT
@@ -141,10 +142,12 @@ class NGramTree:
             and np.all(np.diff(tree._keys) > 0)
             and np.all((outcomes[tree.start + 1 :] >= 0) & (outcomes[tree.start + 1 :] < outcome_count))
             and np.array_equal(outcomes[1 : tree.start + 1], np.arange(tree.start))
-            and np.all(parents[1:] < nodes)
-            and np.all((suffixes[1:] >= 0) & (suffixes[1:] < nodes)),
+            and np.all(parents[1:] < np.arange(1, len(tree)))
+            and np.all(suffixes >= 0),
             "n-grams",
         )
+        level_starts = tree._level_offsets[1:-1]
+        require_sound(np.all(np.maximum.reduceat(suffixes, level_starts) < level_starts), "suffixes")
         return tree
 
     @cached_property

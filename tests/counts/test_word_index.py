@@ -1,0 +1,47 @@
+"""The compiled word index against `str.split`."""
+
+import numpy as np
+import pytest
+
+import seqprob as sp
+from seqprob.data import symbols
+
+BLANKS = [chr(point) for point in range(0x3001) if chr(point).isspace()]
+PIECES = [
+    "a",
+    "b",
+    "abcdefgh",
+    "abcdefg",
+    "é",
+    "語",
+    "😀",
+    "\0",
+    "\x08",
+    "\x0e",
+    "\x1b",
+    "!",
+    "\ud800",
+    "\u200b",
+]
+
+
+def random_texts(seed):
+    rng = np.random.default_rng(seed)
+    pieces = PIECES * 3 + BLANKS
+    pieces = [piece for piece in pieces if piece.isascii() or seed % 2]
+    return [
+        "".join(pieces[i] for i in rng.integers(len(pieces), size=size)) for size in rng.integers(0, 30, 500)
+    ]
+
+
+@pytest.mark.parametrize(
+    "texts", [[], [""], [" ", "\n"], ["a", "a\0", "", "a"], *map(random_texts, range(4))]
+)
+def test_words_are_those_of_split(texts, monkeypatch):
+    expected = sp.Corpus(texts, unit="word")
+    monkeypatch.setattr(symbols, "_CHARACTERS_WORTH_COMPILING", 0)
+    corpus = sp.Corpus(texts, unit="word")
+    assert [row.split() for row in corpus] == [text.split() for text in texts]
+    assert corpus.symbols == expected.symbols
+    np.testing.assert_array_equal(corpus.codes, expected.codes, strict=True)
+    np.testing.assert_array_equal(corpus.offsets, expected.offsets, strict=True)
