@@ -21,9 +21,12 @@ class SavedModel:
     def __init__(self, path: Path, typed: Reading) -> None:
         self.path, self.typed = path, typed
         self.fitted: SequenceDistribution = sp.read_arpa(path) if is_arpa(path) else sp.load(path)
-        self.remembered = self.fitted.details.reading or {"unit": self.fitted.vocabulary.unit}
-        self.reading = {**self.remembered, **typed}
-        self.separator = separator_for(self.reading, self.fitted.vocabulary.symbols)
+        vocabulary = self.fitted.vocabulary
+        self.remembered = dict(self.fitted.details.reading or {"unit": vocabulary.unit})
+        self.separator = separator_for(self.remembered | typed, vocabulary.symbols)
+        if vocabulary.unit is None and (mark := separator_for(self.remembered, vocabulary.symbols).strip()):
+            self.remembered.setdefault("separator", mark)  # so that the lines we write read back
+        self.reading = self.remembered | typed
 
     def read(self, path: Path) -> Corpus:
         corpus = read_like(self.remembered, path, **self.typed)
@@ -48,7 +51,7 @@ class SavedModel:
         """Typed text as a sequence: a string, or a list if the model's sequences are lists."""
         if self.fitted.vocabulary.unit:
             return self.normalised(text)
-        parts = self.normalised(text).split(self.separator.strip() or self.reading.get("separator"))
+        parts = self.normalised(text).split(self.reading.get("separator") or None)
         return self._symbols([part.strip() for part in parts if part.strip()])
 
     def _symbols(self, words: Any) -> list[Any]:

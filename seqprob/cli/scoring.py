@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from seqprob.cli.flags import DataFile, ModelFile, Reading
-from seqprob.cli.output import as_line, outcome_names, separator_for, working, write_table
+from seqprob.cli.output import as_line, outcome_names, working, write_table
 from seqprob.cli.saved import SavedModel
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode
@@ -27,15 +27,17 @@ def score(
     """
     saved = SavedModel(model, reading)
     corpus = saved.read_with_inputs(file)
-    (_score_tokens if tokens else _score_sequences)(saved.fitted, corpus, not unfinished)
+    if tokens:
+        _score_tokens(saved.fitted, corpus, not unfinished)
+    else:
+        _score_sequences(saved.fitted, corpus, not unfinished, saved.separator)
 
 
-def _score_sequences(fitted: SequenceDistribution, corpus: Corpus, finished: bool) -> None:
+def _score_sequences(fitted: SequenceDistribution, corpus: Corpus, finished: bool, separator: str) -> None:
     with working("Scoring"):
         log_probs = fitted.log_prob(corpus, finished=finished).tolist()
     data = encode(corpus, fitted.vocabulary, quiet=True)
     counts = (data.lengths if finished else corpus.lengths).tolist()
-    separator = separator_for(corpus.reading, corpus.symbols)
     columns = {
         "sequence": (as_line(sequence, separator) for sequence in corpus),
         "log_prob": log_probs,

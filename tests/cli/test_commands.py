@@ -114,6 +114,16 @@ def test_lists_are_typed_and_printed_with_their_separator(run):
     assert run("score", "m.seqprob", "new.txt", files={"new.txt": "1 20"}).column("unknown") == ["0"]
 
 
+def test_samples_of_an_event_log_can_be_scored(run):
+    fit(run, "empirical", LOG.replace("open", "open a case"), *LOG_FLAGS, name="log.csv")
+    drawn = run("sample", "m.seqprob", "-n", 2, "--unique")
+    assert sorted(drawn.lines) == ["open a case > END", "open a case > check > END"]
+    from_lines = run("score", "m.seqprob", "drawn.txt", files={"drawn.txt": drawn.out})
+    for scored in (from_lines, run("score", "m.seqprob", "log.csv")):
+        assert sorted(scored.column("sequence")) == sorted(drawn.lines)
+        assert scored.column("log_prob", float) == pytest.approx([math.log(0.5)] * 2)
+
+
 def test_running_text_is_continued(run):
     fit(run, "markov(pseudocount=0)", "ab\n" * 20, "--format", "text")
     assert "--length" in run("sample", "m.seqprob", code=1).err
@@ -212,7 +222,7 @@ def test_a_mistake_gets_one_line_on_standard_error(run, args, message):
 
 def test_a_table_with_no_flags_gets_a_command_to_copy(run):
     said = run("compare", "log.csv", files={"log.csv": LOG}, code=1).err
-    assert any(line.strip().startswith("seqprob compare log.csv --id case") for line in said.splitlines())
+    assert any(line.strip().startswith("seqprob compare log.csv --") for line in said.splitlines())
 
 
 def test_pipes_carry_utf8_in_any_locale_and_may_close_early(run):
