@@ -1,0 +1,229 @@
+"""How inputs become arrays with a row for each step. A coding is learned in training, and saved."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqprob.arrays import Floats, read_only
+from seqprob.checks import check_choice, check_int, require_memory
+from seqprob.data.symbols import UNITS, Symbol
+from seqprob.errors import SeqprobError, warn
+from seqprob.models.conditional.pictures import distinct_pictures, some_pictures, square, typical_side
+from seqprob.models.conditional.pretrained import pretrained_features
+from seqprob.models.conditional.steps import number_steps, picture_steps, symbol_steps
+
+Steps = NDArray[Any]
+
+WHOLE_TRAITS = 2  # how many of a symbol's traits name it, rather than describe its spelling
+FEW_SYMBOLS = 1000  # with no more than these, even a symbol seen once is worth a vector
+SHARED_BY = 3  # symbols that must have an affix in common for it to be kept
+LARGEST_CNN_SIZE = 64
+LARGEST_PRETRAINED_SIZE = 224
+
+
+class Coding(ABC):
+    @abstractmethod
+    def steps(self, value: Any, row: int) -> Sequence[Any] | Steps:
+        """One input's steps as they came: enough to count them."""
+
+    @abstractmethod
+    def encode(self, given: Sequence[Any]) -> list[Steps]:
+        """An array for each input, with a row for each of its steps."""
+
+    def saved(self) -> dict[str, Any]:
+        settings = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+        return {"kind": type(self).__name__, "settings": settings}
+
+    @staticmethod
+    def restored(saved: Mapping[str, Any]) -> Coding:
+        kinds = {kind.__name__: kind for kind in Coding.__subclasses__()}
+        return kinds[saved["kind"]](**saved["settings"])
+
+
+@dataclass(frozen=True, eq=False)
+class SymbolCoding(Coding):
+    """A symbol is a row of ids of its traits, so that its spelling speaks for a word never seen before.
+
+    Ids count from 1; 0 is a trait that the symbol lacks or that training did not keep.
+    """
+
+    unit: str | None
+    traits: Sequence[str]
+
+    def __post_init__(self) -> None:
+        check_choice("given_unit", self.unit, UNITS)
+
+    @classmethod
+    def learn(cls, given: Sequence[Any], unit: str | None) -> SymbolCoding:
+        symbols = Counter(chain.from_iterable(symbol_steps(v, unit, row) for row, v in enumerate(given)))
+        occurrences: Counter[str] = Counter()
+        sharers: Counter[str] = Counter()
+        for symbol, count in symbols.items():
+            traits = symbol_traits(symbol)
+            occurrences.update(dict.fromkeys(traits[:WHOLE_TRAITS], count))
+            sharers.update(traits[WHOLE_TRAITS:])
+        kept = {trait for trait, count in occurrences.items() if count > 1 or len(symbols) <= FEW_SYMBOLS}
+        kept |= {trait for trait, count in sharers.items() if count >= SHARED_BY}
+        return cls(unit, tuple(sorted(kept - {""})))
+
+    @cached_property
+    def spelled(self) -> bool:
+        """Whether the symbols are words with affixes in common, rather than characters or numbers."""
+        return any(trait[0] in "<>" for trait in self.traits)
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return {trait: number for number, trait in enumerate(self.traits, 1)}
+
+    def steps(self, value: Any, row: int) -> Sequence[Symbol]:
+        return symbol_steps(value, self.unit, row)
+
+    def encode(self, given: Sequence[Any]) -> list[Steps]:
+        rows = [self.steps(value, row) for row, value in enumerate(given)]
+        numbers = {symbol: number for number, symbol in enumerate(dict.fromkeys(chain.from_iterable(rows)))}
+        table = np.zeros((len(numbers), len(symbol_traits(""))), dtype=np.int32)
+        for symbol, number in numbers.items():
+            table[number] = [self._ids.get(trait, 0) for trait in symbol_traits(symbol)]
+        unseen = [symbol for symbol, number in numbers.items() if not table[number, :WHOLE_TRAITS].any()]
+        if unseen and not self.spelled:
+            shown = ", ".join(f"{symbol!r:.40}" for symbol in unseen[:10])
+            warn(f"Input symbols absent or rare in training are unknown: {shown} ({len(unseen):,} in all).")
+        return [table[[numbers[symbol] for symbol in row]] for row in rows]
+
+
+def symbol_traits(symbol: Symbol) -> list[str]:
+    """The symbol as written and in lower case; its shape, such as "Aa-9"; its beginnings and endings."""
+    text = symbol if isinstance(symbol, str) else ""
+    lower = text.lower()
+    classes = "".join("A" if c.isupper() else "a" if c.isalpha() else "9" if c.isdigit() else c for c in text)
+    return [
+        f"={text}" if text != lower else "",
+        f"={lower}" if isinstance(symbol, str) else f"#{symbol}",
+        "?" + re.sub(r"(.)\1+", r"\1", classes) if text else "",
+        *(f"<{lower[:size]}" if size < len(lower) else "" for size in (2, 4)),
+        *(f">{lower[-size:]}" if size < len(lower) else "" for size in (1, 2, 3, 4, 6)),
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class NumberCoding(Coding):
+    """Frames or feature vectors, standardised, so that their units do not matter."""
+
+    mean: Floats
+    scale: Floats
+
+    def __post_init__(self) -> None:
+        check_standardisation(self.mean, self.scale)
+
+    @classmethod
+    def learn(cls, given: Sequence[Any], *, series: bool) -> NumberCoding:
+        rows = [number_steps(value, row, series=series) for row, value in enumerate(given)]
+        width = max(rows, key=len).shape[1]
+        return cls(*moments(np.concatenate([_of_width(steps, width, row) for row, steps in enumerate(rows)])))
+
+    def steps(self, value: Any, row: int) -> Floats:
+        return _of_width(number_steps(value, row, series=len(self.mean) == 1), len(self.mean), row)
+
+    def encode(self, given: Sequence[Any]) -> list[Steps]:
+        return [standardised(self.steps(v, row), self.mean, self.scale) for row, v in enumerate(given)]
+
+
+def _of_width(steps: Floats, width: int, row: int) -> Floats:
+    if steps.size and steps.shape[1] != width:
+        raise SeqprobError(
+            f"Input {row} has {steps.shape[1]} features a step, but the model reads {width}. "
+            "Every input needs the same features, and frames are steps x features."
+        )
+    return steps.reshape(-1, max(width, 1))
+
+
+def moments(steps: Steps) -> tuple[Floats, Floats]:
+    """Each feature's mean and spread; a constant feature gets a spread of 1."""
+    if not steps.size:
+        raise SeqprobError("The training inputs hold no numbers; give each at least one step.")
+    spread = np.where(np.ptp(steps, axis=0) > 0, steps.std(axis=0, dtype=np.float64), 1)
+    return read_only(steps.mean(axis=0, dtype=np.float64)), read_only(spread)
+
+
+def standardised(steps: Steps, mean: Floats, scale: Floats) -> Steps:
+    # arcsinh leaves ordinary values nearly alone, and tames outliers without clipping them.
+    return np.arcsinh((steps - mean) / scale).astype(np.float32)
+
+
+def check_standardisation(mean: Floats, scale: Floats) -> None:
+    if not (mean.ndim == 1 and mean.shape == scale.shape and np.isfinite(mean).all() and (scale > 0).all()):
+        raise SeqprobError("Each input feature needs a finite mean and a positive scale.")
+
+
+@dataclass(frozen=True, eq=False)
+class PixelCoding(Coding):
+    """Pictures squeezed to a square, for a network that learns to see. They are held as bytes, so it is
+    the network that standardises each colour."""
+
+    size: int
+    mean: Floats
+    scale: Floats
+
+    def __post_init__(self) -> None:
+        check_int("image_size", self.size)
+        check_standardisation(self.mean, self.scale)
+
+    @classmethod
+    def learn(cls, given: Sequence[Any], size: int | None) -> PixelCoding:
+        sample = some_pictures(given, 100)
+        size = size or min(typical_side(sample), LARGEST_CNN_SIZE)
+        return cls(
+            size, *moments(np.reshape([square(picture, min(size, 32)) for picture in sample], (-1, 3)))
+        )
+
+    def steps(self, value: Any, row: int) -> Sequence[Any]:
+        return picture_steps(value)
+
+    def encode(self, given: Sequence[Any]) -> list[Steps]:
+        pictures, places = distinct_pictures(given)
+        require_memory(3 * self.size**2 * len(pictures), "Holding the pictures", "Lower image_size.")
+        pixels = np.empty((len(pictures), self.size, self.size, 3), dtype=np.uint8)
+        for number, picture in enumerate(pictures):
+            pixels[number] = square(picture, self.size)
+        return [pixels[place] for place in places]
+
+
+@dataclass(frozen=True, eq=False)
+class PretrainedCoding(Coding):
+    """Pictures as the standardised features of a frozen network, which is saved by name alone."""
+
+    encoder: str
+    size: int
+    mean: Floats
+    scale: Floats
+
+    def __post_init__(self) -> None:
+        check_int("image_size", self.size)
+        check_standardisation(self.mean, self.scale)
+
+    @classmethod
+    def learn(cls, given: Sequence[Any], encoder: str, size: int | None) -> PretrainedCoding:
+        sample = some_pictures(given, 500)
+        # Doubling a small picture brings its objects near the scale that the encoder knows; more only costs.
+        size = size or int(np.clip(32 * round(typical_side(sample[::5]) / 16), 64, LARGEST_PRETRAINED_SIZE))
+        squares = (square(picture, size) for picture in sample)
+        return cls(encoder, size, *moments(np.array(pretrained_features(encoder, squares))))
+
+    def steps(self, value: Any, row: int) -> Sequence[Any]:
+        return picture_steps(value)
+
+    def encode(self, given: Sequence[Any]) -> list[Steps]:
+        pictures, places = distinct_pictures(given)
+        found = pretrained_features(self.encoder, (square(picture, self.size) for picture in pictures))
+        features = standardised(np.reshape(found, (len(pictures), len(self.mean))), self.mean, self.scale)
+        return [features[place] for place in places]

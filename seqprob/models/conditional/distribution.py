@@ -1,0 +1,93 @@
+"""An encoder joined to one of the neural decoders, as a distribution."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from seqprob.arrays import Ints
+from seqprob.checks import check_choice, check_flag, check_int, check_number
+from seqprob.errors import SeqprobError
+from seqprob.models.conditional.codings import Coding, Steps
+from seqprob.models.neural.architecture import GATES
+from seqprob.models.neural.distribution import NeuralDistribution
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from seqprob.models.neural.network import Network
+
+
+@dataclass(frozen=True)
+class EncoderShape:
+    """The sizes of an encoder. It is saved with the weights."""
+
+    kind: str | None  # a recurrent cell, "transformer", or None for an input of a single step
+    width: int  # of its output at each step: both directions of an RNN together
+    embedding: int
+    layers: int = 1
+    heads: int = 1
+    dropout: float = 0.0
+    pooled: bool = False  # sum the input up by the mean and maximum over its steps, not by the last state
+
+    def __post_init__(self) -> None:
+        check_choice("The encoder's kind", self.kind, (*GATES, "transformer", None))
+        for name in ("width", "embedding", "layers", "heads"):
+            check_int(name, getattr(self, name))
+        check_number("dropout", self.dropout, at_least=0, below=1)
+        check_flag("pooled", self.pooled)
+
+
+@dataclass(frozen=True, eq=False)
+class EncoderDecoderDistribution(NeuralDistribution):
+    """What `EncoderDecoder` and `Captioner` fit: the output ends when the decoder says so."""
+
+    coding: Coding = field(repr=False)
+    encoder: EncoderShape
+
+    def build_encoder(self) -> nn.Module:
+        from seqprob.models.conditional.encoder import Encoder
+
+        return Encoder(self.coding, self.encoder, self.architecture)
+
+    def build_network(self) -> Network:
+        from seqprob.models.conditional.encoder import lengthen_memory
+
+        return super().build_network().apply(lengthen_memory)
+
+    def prepare(self, given: Sequence[Any]) -> list[Steps]:
+        inputs = self.coding.encode(given)
+        for row, steps in enumerate(inputs):
+            if self.encoder.kind is None and len(steps) != 1:
+                raise SeqprobError(
+                    f"Input {row} has {len(steps)} steps, but a Captioner takes one picture or feature "
+                    "vector. For videos and frames, use EncoderDecoder."
+                )
+        return inputs
+
+    def to_arrays(self) -> dict[str, Any]:
+        return super().to_arrays() | {"coding": self.coding.saved(), "encoder": asdict(self.encoder)}
+
+    @classmethod
+    def saved_fields(cls, arrays: Mapping[str, Any]) -> dict[str, Any]:
+        own = {"coding": Coding.restored(arrays["coding"]), "encoder": EncoderShape(**arrays["encoder"])}
+        return super().saved_fields(arrays) | own
+
+
+class ClassifierDistribution(EncoderDecoderDistribution):
+    """What `Classifier` fits: one label."""
+
+    def fixed_lengths(self, given: Sequence[Any]) -> Ints:
+        return np.ones(len(given), dtype=np.int64)
+
+
+class TaggerDistribution(EncoderDecoderDistribution):
+    """What `Tagger` fits: a tag for each step of the input."""
+
+    def fixed_lengths(self, given: Sequence[Any]) -> Ints:
+        return np.array(
+            [len(self.coding.steps(value, row)) for row, value in enumerate(given)], dtype=np.int64
+        )

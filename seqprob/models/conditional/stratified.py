@@ -1,0 +1,178 @@
+"""One fit for each value of a categorical input."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from seqprob.arrays import Floats, Ints, ranges, read_only
+from seqprob.data.encoded import Encoded
+from seqprob.data.symbols import Symbol, is_symbol_type, plain_symbol, sort_key
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.distribution import SequenceDistribution
+from seqprob.errors import SeqprobError, warn
+from seqprob.model import Model
+from seqprob.models.conditional.steps import required
+from seqprob.models.mixture import MixtureDistribution
+from seqprob.stepping import State
+
+FEW_CATEGORIES = 100  # beyond this, inputs that seldom repeat are taken for a mistake
+
+
+class Rows(NamedTuple):
+    parts: Ints  # which distribution each row follows
+    places: Ints  # and which row of that distribution's state it is
+    states: Mapping[int, State]
+
+
+@dataclass(frozen=True, eq=False)
+class StratifiedDistribution(SequenceDistribution):
+    """p(sequence | category) is `strata[category]`.
+
+    A category that training never saw gets the mixture of all strata, weighted by their `shares` of the
+    training data.
+    """
+
+    vocabulary: Vocabulary
+    strata: Mapping[Symbol, SequenceDistribution]
+    shares: Floats
+
+    def __post_init__(self) -> None:
+        _ = self._parts  # the mixture checks the vocabularies and the shares
+
+    @cached_property
+    def _parts(self) -> tuple[SequenceDistribution, ...]:
+        strata = tuple(self.strata.values())
+        return *strata, MixtureDistribution(self.vocabulary, strata, self.shares)
+
+    def _parts_of(self, given: Sequence[Any] | None) -> Ints:
+        numbers = {category: number for number, category in enumerate(self.strata)}
+        values = categories(required(given))
+        if unseen := [value for value in dict.fromkeys(values) if value not in numbers]:
+            warn(f"Inputs that training never saw get the mixture of all categories: {unseen!r:.200}.")
+        return np.array([numbers.get(value, len(numbers)) for value in values], dtype=np.int64)
+
+    def start(self, n: int, given: Sequence[Any] | None = None) -> Rows:
+        parts = self._parts_of(given)
+        places, states = np.empty_like(parts), {}
+        for part, rows in members(parts):
+            places[rows], states[part] = np.arange(len(rows)), self._parts[part].start(len(rows))
+        return Rows(parts, places, states)
+
+    def next_log_probs(self, state: Rows) -> Floats:
+        log_probs = np.empty((len(state.parts), len(self.vocabulary)))
+        for part, rows in members(state.parts):
+            log_probs[rows] = self._parts[part].next_log_probs(state.states[part])
+        return log_probs
+
+    def advance(self, state: Rows, rows: Ints, outcomes: Ints) -> Rows:
+        parts, old = state.parts[rows], state.places[rows]
+        places, states = np.empty_like(parts), {}
+        for part, new in members(parts):
+            places[new] = np.arange(len(new))
+            states[part] = self._parts[part].advance(state.states[part], old[new], outcomes[new])
+        return Rows(parts, places, states)
+
+    def score_tokens(self, data: Encoded) -> Floats:
+        scores = np.empty(len(data.tokens))
+        for part, rows in members(self._parts_of(data.given)):
+            if len(places := ranges(data.offsets[rows], data.lengths[rows])):
+                scores[places] = self._parts[part].score_tokens(stratum(data, rows))
+        return scores
+
+    @property
+    def conditional(self) -> bool:
+        return True
+
+    @property
+    def parameters(self) -> int | None:
+        counts = [fitted.parameters for fitted in self.strata.values()]
+        return None if None in counts else sum(filter(None, counts))
+
+    def to_arrays(self) -> dict[str, Any]:
+        return {"strata": list(self.strata.items()), "shares": self.shares}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any], vocabulary: Vocabulary) -> Self:
+        return cls(vocabulary, dict(arrays["strata"]), arrays["shares"])
+
+
+@dataclass(frozen=True)
+class Stratified(Model):
+    """Fit `model` once for each value of a categorical input, over one vocabulary.
+
+    An input is a whole string or an int. The result has `strata`, the fit for each of them.
+
+    >>> import seqprob as sp
+    >>> data = sp.Corpus(["aa", "a", "bb"], given=["north", "north", "south"])
+    >>> sp.Stratified(sp.Markov()).fit(data).greedy(given=["north"])
+    ['a']
+    """
+
+    model: Model
+
+    def __post_init__(self) -> None:
+        check_unconditional("Stratified", self.model)
+
+    def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> StratifiedDistribution:
+        parts = by_category(train)
+        if len(parts) > max(FEW_CATEGORIES, len(train) / 2):
+            raise SeqprobError(
+                f"Stratified fits a model for each distinct input, and {len(train):,} sequences have "
+                f"{len(parts):,}. For inputs that are sequences rather than categories, use EncoderDecoder."
+            )
+        held_out = {} if valid is None else by_category(valid)
+        strata = {}
+        for category, part in parts.items():
+            strata[category] = self.model.fit_encoded(part, held_out.get(category), seed)
+            if strata[category].interrupted and len(strata) < len(parts):
+                raise KeyboardInterrupt  # there is no best model so far while some category has none
+        sizes = np.array([part.weights.sum() for part in parts.values()])
+        fitted = StratifiedDistribution(train.vocabulary, strata, read_only(sizes / sizes.sum()))
+        return fitted.annotated(interrupted=any(each.interrupted for each in strata.values()))
+
+    @property
+    def conditional(self) -> bool:
+        return True
+
+    def unregularised(self) -> Stratified:
+        return Stratified(self.model.unregularised())
+
+    def shortened(self, share: float) -> Stratified:
+        return Stratified(self.model.shortened(share))
+
+
+def check_unconditional(name: str, model: object) -> None:
+    if not isinstance(model, Model) or model.conditional:
+        raise SeqprobError(f"{name} takes a model that needs no input, such as NGram(), not {model!s:.60}.")
+
+
+def categories(given: Sequence[Any]) -> list[Symbol]:
+    values = [value[0] if isinstance(value, list | tuple) and len(value) == 1 else value for value in given]
+    for row, value in enumerate(values):
+        if not is_symbol_type(type(value)):
+            raise SeqprobError(f"Input {row} is {value!r:.40}, but a category is one string or int.")
+    return list(map(plain_symbol, values))
+
+
+def members(numbers: Ints) -> Iterator[tuple[int, Ints]]:
+    """Each distinct number, with the rows that have it."""
+    order = np.argsort(numbers, kind="stable")
+    distinct, firsts = np.unique(numbers[order], return_index=True)
+    return zip(distinct.tolist(), np.split(order, firsts)[1:], strict=True)
+
+
+def stratum(data: Encoded, rows: Ints) -> Encoded:
+    return replace(data, given=None, given_unit=None).take(rows)
+
+
+def by_category(data: Encoded) -> dict[Symbol, Encoded]:
+    """The rows of each category that has a token to learn from, in sorted order."""
+    values = categories(required(data.given))
+    known = Vocabulary(sorted(set(values), key=sort_key))
+    parts = {known.symbols[number]: stratum(data, rows) for number, rows in members(known.lookup(values))}
+    return {category: part for category, part in parts.items() if len(part.tokens)}
