@@ -1,44 +1,65 @@
 """Find out which probability model explains your sequences."""
 
-import importlib
-import importlib.util
-from typing import Any
-
+from seqprob import testing
+from seqprob.data import datasets
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded
+from seqprob.data.readers import read
 from seqprob.data.symbols import END, UNKNOWN
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution, load
 from seqprob.errors import SeqprobError, SeqprobWarning
 from seqprob.model import Model
+from seqprob.models.bayes import BayesianHMM, BayesianMarkov, MarkovMixture, PyroModel
+from seqprob.models.conditional import Captioner, Classifier, EncoderDecoder, Stratified, Tagger
+from seqprob.models.counts import Empirical, Markov, NGram, read_arpa
+from seqprob.models.hmm import HMM, HMMDistribution
+from seqprob.models.mixture import Mixture
+from seqprob.models.neural import RNN, Transformer
+from seqprob.models.search import Search
 from seqprob.report import figures
+from seqprob.study import Diagnosis, Results, compare, diagnose, load_results
 from seqprob.version import VERSION
 
 __version__ = VERSION
 
 __all__ = [
     "END",
+    "HMM",
+    "RNN",
     "UNKNOWN",
+    "BayesianHMM",
+    "BayesianMarkov",
+    "Captioner",
+    "Classifier",
     "Corpus",
+    "Diagnosis",
+    "Empirical",
     "Encoded",
+    "EncoderDecoder",
+    "HMMDistribution",
+    "Markov",
+    "MarkovMixture",
+    "Mixture",
     "Model",
+    "NGram",
+    "PyroModel",
+    "Results",
+    "Search",
     "SeqprobError",
     "SeqprobWarning",
     "SequenceDistribution",
+    "Stratified",
+    "Tagger",
+    "Transformer",
     "Vocabulary",
+    "compare",
+    "datasets",
+    "diagnose",
     "figures",
     "load",
+    "load_results",
+    "read",
+    "read_arpa",
+    "testing",
 ]
-
-# Until every package exists, export what each of those that do lists in its `__all__`.
-_PACKAGES = ["counts", "hmm", "bayes", "neural", "conditional", "mixture", "search"]
-for _name in ["data.readers", *(f"models.{_package}" for _package in _PACKAGES), "study"]:
-    if importlib.util.find_spec(f"seqprob.{_name}"):
-        _module = importlib.import_module(f"seqprob.{_name}")
-        globals().update({_key: getattr(_module, _key) for _key in getattr(_module, "__all__", [])})
-if importlib.util.find_spec("seqprob.data.datasets"):
-    datasets = importlib.import_module("seqprob.data.datasets")
-
-
-def __getattr__(name: str) -> Any:
-    raise AttributeError(name)

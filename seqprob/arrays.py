@@ -1,5 +1,6 @@
 """Array types, and the few operations on ragged arrays (flat values with offsets) that all parts share."""
 
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -54,3 +55,10 @@ def log_sum_exp(values: Floats, axis: int) -> Floats:
     peak = np.max(values, axis=axis, keepdims=True)
     peak[~np.isfinite(peak)] = 0
     return safe_log(np.exp(values - peak).sum(axis=axis)) + peak.squeeze(axis)
+
+
+def rows_by_key(keys: Ints) -> Iterator[tuple[int, Ints]]:
+    """Each distinct key, with the rows that hold it."""
+    order = np.argsort(keys, kind="stable")
+    distinct, firsts = np.unique(keys[order], return_index=True)
+    return zip(distinct.tolist(), np.split(order, firsts)[1:], strict=True)

@@ -14,7 +14,7 @@ from seqprob import saving
 from seqprob.arrays import Floats, Ints
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.encoded import Encoded, encode
-from seqprob.data.inputs import as_inputs
+from seqprob.data.inputs import as_inputs, check_lengths, required
 from seqprob.data.symbols import END, AnySequence
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.decoding import sampling, search
@@ -105,6 +105,10 @@ class SequenceDistribution(ABC):
         With `finished=False` the end is left out, which gives the probability of beginning that way.
         """
         _, data = self._encode(sequences, given)
+        if data.given is not None and (lengths := self.fixed_lengths(data.given)) is not None:
+            check_lengths(
+                data.lengths, lengths if finished else np.minimum(data.lengths, lengths), "sequence"
+            )
         scores = self.score_tokens(data) if len(data.tokens) else np.empty(0)
         if not finished:
             scores = np.where(data.tokens == self.vocabulary.end_id, 0, scores)
@@ -147,8 +151,8 @@ class SequenceDistribution(ABC):
         corpus = as_corpus([sequences] if isinstance(sequences, str) else sequences, self.vocabulary.unit)
         if given is not None:
             corpus = corpus.replaced(given=as_inputs(given, len(corpus)))
-        if self.conditional and corpus.given is None:
-            raise SeqprobError("This distribution is conditional: pass given=, an input for each sequence.")
+        if self.conditional:
+            required(corpus.given)
         return corpus, encode(corpus, self.vocabulary)
 
     # Generation. A sequence includes its prefix, and so does every length. With `given`, a list of
@@ -282,7 +286,10 @@ def known_classes(own: Iterable[type] = ()) -> dict[str, type]:
 
 def shipped_subclasses(base: type[Any]) -> Iterator[type[Any]]:
     """The descendants of `base` that seqprob itself defines, so that no table has to list them."""
+    return (kind for kind in descendants(base) if kind.__module__.startswith("seqprob."))
+
+
+def descendants(base: type[Any]) -> Iterator[type[Any]]:
     for kind in base.__subclasses__():
-        if kind.__module__.startswith("seqprob."):
-            yield kind
-            yield from shipped_subclasses(kind)
+        yield kind
+        yield from descendants(kind)

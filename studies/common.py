@@ -8,8 +8,15 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from sacrebleu.metrics import BLEU
+
+import seqprob as sp
 
 REPORTS = Path(__file__).parent.parent / "reports"
+NAMES = (
+    "a folder with train.txt, valid.txt and test.txt, a name a line: the distinct names of names.txt in "
+    "github.com/karpathy/makemore (US Social Security Administration), sorted by SHA-256 and cut 80/10/10"
+)
 
 
 def parser(name: str, about: str | None, data: str | None = None) -> argparse.ArgumentParser:
@@ -19,6 +26,7 @@ def parser(name: str, about: str | None, data: str | None = None) -> argparse.Ar
     flags.add_argument(
         "--out", type=Path, help=f"where to write (default: reports/{name}, or build/ if quick)"
     )
+    flags.add_argument("--n-jobs", type=int, help="how many fits run at once (default: a fit a core)")
     flags.set_defaults(name=name)
     if data:
         flags.add_argument("--data", type=Path, metavar="DIR", help=data)
@@ -33,9 +41,36 @@ def arguments(flags: argparse.ArgumentParser) -> argparse.Namespace:
         flags.error(f"give --quick, or --data DIR: {args.data_help}")
     if args.out is None:
         args.out = (REPORTS.with_name("build") if args.quick else REPORTS) / args.name
+    if args.quick:
+        args.n_jobs = 1  # starting workers would take longer than the fits
     args.out.mkdir(parents=True, exist_ok=True)
     sns.set_theme(style="whitegrid", palette="colorblind", rc={"text.parse_math": False})
     return args
+
+
+def name_parts(args: argparse.Namespace) -> list[sp.Corpus]:
+    """Training, validation and test names."""
+    if args.quick:
+        return sp.datasets.names()[::10].split(seed=0)
+    return [sp.read(args.data / f"{part}.txt") for part in ("train", "valid", "test")]
+
+
+def find(folder: Path, name: str) -> Path:
+    """The file of this name, or its gzipped form."""
+    return next(folder.glob(f"{name}.gz"), folder / name)
+
+
+def lead_over(results: sp.Results, name: str, other: str, groups: list | None = None) -> tuple[float, float]:
+    """Nats per test sequence by which one model beats another, and the paired standard error."""
+    gains = results.scores[name] - results.scores[other]
+    totals = (gains - gains.mean()).groupby(list(groups or range(len(gains)))).sum()
+    return gains.mean(), totals.std() * len(totals) ** 0.5 / len(gains)
+
+
+def bleu(outputs: list[str], references: list[list[str]], unit: str) -> float:
+    """On the data's own tokens. Each output has a list of references."""
+    scorer = BLEU(tokenize="char" if unit == "char" else "none", force=True)
+    return scorer.corpus_score(outputs, list(zip(*references, strict=True))).score
 
 
 def save_figure(drawn: Axes | Figure, out: Path, name: str, caption: str) -> str:

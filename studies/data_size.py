@@ -2,14 +2,9 @@
 
 import pandas as pd
 import seaborn as sns
-from common import arguments, markdown, parser, save_figure, write_report
+from common import NAMES, arguments, markdown, name_parts, parser, save_figure, write_report
 
 import seqprob as sp
-
-DATA = (
-    "a folder with train.txt, valid.txt and test.txt, a name a line: the distinct names of names.txt in "
-    "github.com/karpathy/makemore (US Social Security Administration), sorted by SHA-256 and cut 80/10/10"
-)
 
 
 def models(size: int, quick: bool) -> dict[str, sp.Model]:
@@ -24,19 +19,14 @@ def models(size: int, quick: bool) -> dict[str, sp.Model]:
 
 
 def main() -> None:
-    args = arguments(parser("data_size", __doc__, DATA))
-    if args.quick:
-        pool, valid, test = sp.datasets.names()[::10].split(seed=0)
-    else:
-        pool, valid, test = (sp.read(args.data / f"{part}.txt") for part in ("train", "valid", "test"))
+    args = arguments(parser("data_size", __doc__, NAMES))
+    pool, valid, test = name_parts(args)
     vocabulary = sp.Vocabulary.from_corpus(pool)
     tables = {}
     for size in [100, 300] if args.quick else [100, 300, 1000, 3000, 10_000, 20_000]:
         # The validation part shrinks too: whoever has 100 names has no 3,000 more to tune on.
         parts = {"valid": valid[: max(size // 8, 25)], "test": test, "vocabulary": vocabulary}
-        results = sp.compare(
-            pool[:size], models=models(size, args.quick), **parts, n_jobs=1 if args.quick else None
-        )
+        results = sp.compare(pool[:size], models=models(size, args.quick), **parts, n_jobs=args.n_jobs)
         tables[size] = results.table[["nats_per_token", "delta", "delta_se", "tied", "settings"]]
     table = pd.concat(tables, names=["names"])
 

@@ -57,7 +57,7 @@ def main() -> None:
     rows = []
     for family, (counted, models) in families(args.quick).items():
         # Validating on the training data lets EM run on, too.
-        results = sp.compare(train, valid=train, test=test, models=models, n_jobs=1 if args.quick else None)
+        results = sp.compare(train, valid=train, test=test, models=models, n_jobs=args.n_jobs)
         for size in models:
             row = results.table.loc[str(size)]
             figures = {"train": -row.train_ll / tokens, "holdout": row.nats_per_token, "novelty": row.novelty}

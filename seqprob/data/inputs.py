@@ -117,3 +117,9 @@ def check_lengths(lengths: Ints, fixed: Ints, name: str = "sequence") -> None:
             "A class label is one symbol (unit='label'), and tags are as many as their input's steps "
             "(see unit and given_unit)."
         )
+
+
+def required(given: Sequence[Any] | None) -> Sequence[Any]:
+    if given is None:
+        raise SeqprobError("This distribution is conditional: pass given=, an input for each sequence.")
+    return given

@@ -15,8 +15,6 @@ from seqprob.errors import SeqprobError
 from seqprob.model import Model, fit_entry
 from seqprob.stepping import State
 
-__all__ = ["Mixture"]
-
 
 @dataclass(frozen=True, eq=False)
 class MixtureDistribution(SequenceDistribution):

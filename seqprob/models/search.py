@@ -15,8 +15,6 @@ from seqprob.errors import SeqprobError
 from seqprob.metrics.likelihood import nats_per_token
 from seqprob.model import Model, spelled
 
-__all__ = ["Search"]
-
 TRIAL_SHARE = 0.25  # of a full fit's work
 TRIAL_SLACK = 1.03  # a trial this far behind the leader's validation loss is dropped
 

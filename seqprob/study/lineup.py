@@ -5,12 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-import seqprob as sp
 from seqprob.data.inputs import input_keys, input_kind
 from seqprob.model import Model
+from seqprob.models.bayes import BayesianHMM, BayesianMarkov
+from seqprob.models.conditional import Captioner, Classifier, EncoderDecoder, Stratified, Tagger
 from seqprob.models.counts import Empirical, Markov, NGram
 from seqprob.models.hmm import HMM
+from seqprob.models.mixture import Mixture
 from seqprob.models.neural import RNN, Transformer
+from seqprob.models.neural.sizing import LARGE_VOCABULARY
 from seqprob.models.search import Search
 from seqprob.study.entry import Contender
 from seqprob.study.parts import Parts
@@ -18,10 +21,10 @@ from seqprob.study.parts import Parts
 EFFORTS = ("quick", "standard", "thorough")
 BLIND = "input-blind"
 
-LARGE_VOCABULARY = 500  # past this, symbols are words: contexts are sparse, and dense tables dear
 MOST_CATEGORIES = 100
+HMM_STATES = {"quick": [4, 32], "standard": [4, 8, 16, 48, 128], "thorough": [2, 4, 8, 16, 32, 64, 128, 256]}
 HMM_WORK = {"quick": 3e8, "standard": 4e9, "thorough": 2e10}  # tokens × states² of one pass
-BAYESIAN_TOKENS = {"quick": 0, "standard": 500_000, "thorough": 2_000_000}
+BAYESIAN_TOKENS = {"standard": 500_000, "thorough": 2_000_000}
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ def default_lineup(parts: Parts, effort: str) -> Lineup:
     """From the cheapest to the dearest."""
     if parts.train.given is not None:
         return {BLIND: _blind(parts, effort)} | _conditional(parts, effort)
-    return _counts(parts, effort) | _hidden(parts, effort) | _neural(parts, effort)
+    return _counts(parts, effort) | _hidden(parts, effort) | _neural(effort)
 
 
 def missing_baseline(models: Mapping[str, Contender], parts: Parts, effort: str) -> dict[str, Contender]:
@@ -73,29 +76,33 @@ def _counts(parts: Parts, effort: str) -> Lineup:
 
 
 def _hidden(parts: Parts, effort: str) -> Lineup:
-    tokens, outcomes = len(parts.train.tokens), len(parts.vocabulary)
-    sizes = {"quick": [4, 32], "standard": [4, 16, 48, 128], "thorough": [2, 4, 8, 16, 32, 64, 128, 256]}[
-        effort
-    ]
-    states = [k for k in sizes if tokens * k * k <= HMM_WORK[effort] and k * k <= 4 * tokens] or sizes[:1]
-    models: Lineup = {"hmm": Search(HMM().shortened(0.25 if effort == "quick" else 1), states=states)}
-    if effort == "quick" or not hasattr(sp, "BayesianHMM"):
-        return models
-    if tokens > BAYESIAN_TOKENS[effort] or outcomes > LARGE_VOCABULARY:
-        skipped = Skipped(f"with {tokens:,} tokens and {outcomes:,} outcomes, posterior draws cost too much.")
-        return models | {"bayesian-markov": skipped, "bayesian-hmm": skipped}
-    return models | {
-        "bayesian-markov": sp.BayesianMarkov(order=3),
-        "bayesian-hmm": sp.BayesianHMM(states=min(states[-1], 32)),
-    }
-
-
-def _neural(parts: Parts, effort: str) -> Lineup:
+    tokens, outcomes, sizes = len(parts.train.tokens), len(parts.vocabulary), HMM_STATES[effort]
+    states = [k for k in sizes if k * k <= min(HMM_WORK[effort] / tokens, 4 * tokens)] or sizes[:1]
     if effort == "quick":
-        return {"lstm": RNN().shortened(0.2)}
+        return {"hmm": Search(HMM(restarts=1, iterations=50), states=states)}
+    bayesian: Lineup = {
+        "bayesian-markov": BayesianMarkov(order=2 if outcomes > LARGE_VOCABULARY else 4, draws=50, steps=50),
+        "bayesian-hmm": BayesianHMM(states=min(states[-1], 32), chains=2, draws=40),
+    }
+    if outcomes > LARGE_VOCABULARY:
+        bayesian["bayesian-hmm"] = Skipped(f"with {outcomes:,} outcomes, draws of its tables cost too much.")
+    if tokens > BAYESIAN_TOKENS[effort]:
+        reason = f"with {tokens:,} tokens, posterior draws cost much and add little."
+        bayesian = dict.fromkeys(bayesian, Skipped(reason))
+    return bayesian | {"hmm": Search(HMM(), states=states)}
+
+
+def _neural(effort: str) -> Lineup:
+    if effort == "quick":
+        return {"lstm": RNN(hidden=128, layers=1).shortened(0.25)}
     if effort == "standard":
-        return {"transformer": Transformer(), "lstm": RNN()}
-    return {"gru": RNN(cell="gru"), "transformer": Transformer(), "lstm": RNN()}
+        return {"lstm": RNN(), "transformer": Transformer()}
+    return {
+        "lstm": RNN(),
+        "gru": RNN(cell="gru"),
+        "transformer": Transformer(),
+        "lstm-ensemble": Mixture([RNN()] * 4),
+    }
 
 
 def _blind(parts: Parts, effort: str) -> Model:
@@ -105,8 +112,6 @@ def _blind(parts: Parts, effort: str) -> Model:
 
 
 def _conditional(parts: Parts, effort: str) -> Lineup:
-    from seqprob.models.conditional import Captioner, Classifier, EncoderDecoder, Stratified, Tagger
-
     train, share = parts.train, {"quick": 0.3, "standard": 1, "thorough": 2}[effort]
     inputs = train.given or []
     kind = input_kind(inputs[0])

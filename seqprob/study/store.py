@@ -1,11 +1,11 @@
 """Finished fits on disk, so that a study continues where it stopped."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from seqprob import saving
-from seqprob.distribution import SequenceDistribution, known_classes
+from seqprob.distribution import SequenceDistribution, descendants, known_classes
 from seqprob.errors import SeqprobError, warn
 from seqprob.study.entry import Entry
 
@@ -21,7 +21,7 @@ class Store:
     def get(self, key: str) -> Entry | None:
         if not self._path(key).exists():
             return None
-        own = _descendants(SequenceDistribution) if self.classes is None else self.classes
+        own = descendants(SequenceDistribution) if self.classes is None else self.classes
         try:
             return Entry(**saving.restore(self._path(key), known_classes(own)))
         except SeqprobError as error:
@@ -41,10 +41,3 @@ class Store:
 
     def _path(self, key: str) -> Path:
         return self.folder / f"{Path(key).name}.fit"
-
-
-def _descendants(base: type) -> Iterator[type]:
-    kinds: list[type] = base.__subclasses__()
-    for kind in kinds:
-        yield kind
-        yield from _descendants(kind)

@@ -1,9 +1,7 @@
 """Users' files, read as they are."""
 
-from seqprob.data.readers.options import ReadOptions as ReadOptions
-from seqprob.data.readers.reading import corpus_from_frame as corpus_from_frame
-from seqprob.data.readers.reading import read
-from seqprob.data.readers.saved import read_inputs as read_inputs
-from seqprob.data.readers.saved import read_like as read_like
+from seqprob.data.readers.options import ReadOptions
+from seqprob.data.readers.reading import corpus_from_frame, read
+from seqprob.data.readers.saved import read_inputs, read_like
 
-__all__ = ["read"]
+__all__ = ["ReadOptions", "corpus_from_frame", "read", "read_inputs", "read_like"]

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints, log_sum_exp
+from seqprob.arrays import Floats, Ints, log_sum_exp, rows_by_key
 from seqprob.checks import check_choice, check_int
 from seqprob.data.corpus import Sequences
 from seqprob.data.encoded import Encoded
@@ -22,7 +22,6 @@ from seqprob.models.bayes.draws import (
     pair_columns,
     reordered,
     reweighted,
-    rows_by_key,
 )
 from seqprob.models.bayes.model import BayesianModel, check_concentration
 from seqprob.models.bayes.posterior import Posterior, Variable, outcome_labels
@@ -43,7 +42,7 @@ class MarkovMixture(BayesianModel):
     clusters: int = 3
     concentration: float | None = None
 
-    remedies = {"overfit": "lower clusters", "too simple": "raise clusters"}  # noqa: RUF012
+    remedies: ClassVar[Mapping[str, str]] = {"overfit": "lower clusters", "too simple": "raise clusters"}
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,6 +1,6 @@
 """Plain operations on arrays of draws."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -31,13 +31,6 @@ def reweighted(log_weights: Floats, probabilities: Floats) -> Floats:
     """Bayes' rule for (rows, components). An impossible outcome leaves a row's weights alone."""
     updated = log_weights + np.log(np.where(probabilities > 0, probabilities, 1))
     return updated - log_sum_exp(updated, axis=1)[:, None]
-
-
-def rows_by_key(keys: Ints) -> Iterator[tuple[int, Ints]]:
-    """Each distinct key, with the rows that hold it."""
-    order = np.argsort(keys, kind="stable")
-    distinct, firsts = np.unique(keys[order], return_index=True)
-    return zip(distinct.tolist(), np.split(order, firsts[1:]), strict=False)
 
 
 def pair_columns(data: Encoded) -> Ints:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class BayesianHMM(BayesianModel):
     autoregressive: bool = False
 
     svi_effort = Effort(draws=100, chains=4, steps=50)
-    remedies = {"overfit": "lower states", "too simple": "raise states"}  # noqa: RUF012
+    remedies: ClassVar[Mapping[str, str]] = {"overfit": "lower states", "too simple": "raise states"}
 
     def __post_init__(self) -> None:
         super().__post_init__()

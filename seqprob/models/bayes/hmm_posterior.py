@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints, safe_log
+from seqprob.arrays import Floats, Ints, rows_by_key, safe_log
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.models.bayes.draws import check_rows, pair_columns, reweighted, rows_by_key
+from seqprob.models.bayes.draws import check_rows, pair_columns, reweighted
 from seqprob.models.bayes.posterior import Posterior, Variable, outcome_labels
 
 if TYPE_CHECKING:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -36,7 +37,7 @@ class BayesianMarkov(BayesianModel):
     order: int = 1
     concentration: float | None = None
 
-    remedies = {"overfit": "lower order", "too simple": "raise order"}  # noqa: RUF012
+    remedies: ClassVar[Mapping[str, str]] = {"overfit": "lower order", "too simple": "raise order"}
 
     def __post_init__(self) -> None:
         super().__post_init__()

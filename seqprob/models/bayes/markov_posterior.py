@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints, log_sum_exp, safe_log
+from seqprob.arrays import Floats, Ints, log_sum_exp, rows_by_key, safe_log
 from seqprob.checks import require_memory
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.errors import SeqprobError
-from seqprob.models.bayes.draws import check_rows, reweighted, rows_by_key
+from seqprob.models.bayes.draws import check_rows, reweighted
 from seqprob.models.bayes.posterior import Posterior, Variable, outcome_labels
 from seqprob.models.counts.tree import ABSENT, ROOT, NGramTree
 

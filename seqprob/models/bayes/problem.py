@@ -48,9 +48,7 @@ class LogLikelihood(torch.autograd.Function):
 
 class Draw(NamedTuple):
     tables: list[Floats]
-    latents: dict[
-        str, Floats
-    ]  # the prior's other sites, unless their names begin with _
+    latents: dict[str, Floats]  # the prior's other sites, unless their names begin with _
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from seqprob.checks import check_choice, check_int
 from seqprob.data.encoded import Encoded
-from seqprob.data.inputs import check_lengths
+from seqprob.data.inputs import check_lengths, required
 from seqprob.distribution import SequenceDistribution
 from seqprob.errors import SeqprobError
 from seqprob.model import Model
@@ -22,12 +22,11 @@ from seqprob.models.conditional.distribution import (
 )
 from seqprob.models.conditional.generative import fit_generative
 from seqprob.models.conditional.model import ConditionalModel
-from seqprob.models.conditional.steps import is_vector, required, warn_if_unsplit
+from seqprob.models.conditional.steps import is_vector, warn_if_unsplit
 from seqprob.models.conditional.stratified import check_unconditional
 from seqprob.models.neural.architecture import Architecture, check_heads
 from seqprob.models.neural.model import either
-
-LARGE_VOCABULARY = 500  # from here on the output layer is most of a decoder, and is tied to the embedding
+from seqprob.models.neural.sizing import LARGE_VOCABULARY
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ class EncoderDecoder(ConditionalModel):
             )
         decoder = replace(decoder, tied=tied, dropout=dropout, input_dropout=dropout)
         blank = EncoderDecoderDistribution(train.vocabulary, decoder, {}, coding, encoder)
-        return self.train_network(blank, train, valid, self.sized_schedule(train, 9, 5e-3, 0.1), seed)
+        return self.train_network(blank, train, valid, self.sized_schedule(train, 13, 5e-3, 0.25), seed)
 
 
 @dataclass(frozen=True)

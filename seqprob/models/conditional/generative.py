@@ -12,12 +12,13 @@ from seqprob.arrays import Floats, Ints, log_sum_exp, safe_log
 from seqprob.checks import check_choice
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded, encode
+from seqprob.data.inputs import required
 from seqprob.data.symbols import UNITS
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.errors import SeqprobError
 from seqprob.model import Model
-from seqprob.models.conditional.steps import commonest_kind, required, symbol_steps
+from seqprob.models.conditional.steps import commonest_kind, symbol_steps
 from seqprob.models.conditional.stratified import Stratified, StratifiedDistribution
 
 UNSEEN_LABEL = 1e-7  # the probability of a label, or UNKNOWN, that has no training input

@@ -11,6 +11,7 @@ import numpy as np
 
 from seqprob.checks import check_choice, check_int
 from seqprob.data.encoded import Encoded
+from seqprob.data.inputs import required
 from seqprob.errors import SeqprobError
 from seqprob.models.conditional.codings import (
     Coding,
@@ -19,7 +20,7 @@ from seqprob.models.conditional.codings import (
     PretrainedCoding,
     SymbolCoding,
 )
-from seqprob.models.conditional.steps import commonest_kind, required, warn_if_unsplit
+from seqprob.models.conditional.steps import commonest_kind, warn_if_unsplit
 from seqprob.models.neural.architecture import GATES, Schedule
 from seqprob.models.neural.model import NeuralModel, either
 

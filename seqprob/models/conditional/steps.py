@@ -18,12 +18,6 @@ def commonest_kind(given: Sequence[Any]) -> InputKind:
     return Counter(map(input_kind, given)).most_common(1)[0][0]
 
 
-def required(given: Sequence[Any] | None) -> Sequence[Any]:
-    if given is None:
-        raise SeqprobError("This distribution is conditional: pass given=, an input for each sequence.")
-    return given
-
-
 def symbol_steps(value: Any, unit: str | None, row: int) -> Sequence[Symbol]:
     if isinstance(value, str):
         if unit is None:

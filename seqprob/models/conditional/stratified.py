@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints, ranges, read_only
+from seqprob.arrays import Floats, Ints, ranges, read_only, rows_by_key
 from seqprob.data.encoded import Encoded
+from seqprob.data.inputs import required
 from seqprob.data.symbols import Symbol, is_symbol_type, plain_symbol, sort_key
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.errors import SeqprobError, warn
 from seqprob.model import Model
-from seqprob.models.conditional.steps import required
 from seqprob.models.mixture import MixtureDistribution
 from seqprob.stepping import State
 
@@ -59,27 +59,27 @@ class StratifiedDistribution(SequenceDistribution):
     def start(self, n: int, given: Sequence[Any] | None = None) -> Rows:
         parts = self._parts_of(given)
         places, states = np.empty_like(parts), {}
-        for part, rows in members(parts):
+        for part, rows in rows_by_key(parts):
             places[rows], states[part] = np.arange(len(rows)), self._parts[part].start(len(rows))
         return Rows(parts, places, states)
 
     def next_log_probs(self, state: Rows) -> Floats:
         log_probs = np.empty((len(state.parts), len(self.vocabulary)))
-        for part, rows in members(state.parts):
+        for part, rows in rows_by_key(state.parts):
             log_probs[rows] = self._parts[part].next_log_probs(state.states[part])
         return log_probs
 
     def advance(self, state: Rows, rows: Ints, outcomes: Ints) -> Rows:
         parts, old = state.parts[rows], state.places[rows]
         places, states = np.empty_like(parts), {}
-        for part, new in members(parts):
+        for part, new in rows_by_key(parts):
             places[new] = np.arange(len(new))
             states[part] = self._parts[part].advance(state.states[part], old[new], outcomes[new])
         return Rows(parts, places, states)
 
     def score_tokens(self, data: Encoded) -> Floats:
         scores = np.empty(len(data.tokens))
-        for part, rows in members(self._parts_of(data.given)):
+        for part, rows in rows_by_key(self._parts_of(data.given)):
             if len(places := ranges(data.offsets[rows], data.lengths[rows])):
                 scores[places] = self._parts[part].score_tokens(stratum(data, rows))
         return scores
@@ -159,13 +159,6 @@ def categories(given: Sequence[Any]) -> list[Symbol]:
     return list(map(plain_symbol, values))
 
 
-def members(numbers: Ints) -> Iterator[tuple[int, Ints]]:
-    """Each distinct number, with the rows that have it."""
-    order = np.argsort(numbers, kind="stable")
-    distinct, firsts = np.unique(numbers[order], return_index=True)
-    return zip(distinct.tolist(), np.split(order, firsts)[1:], strict=True)
-
-
 def stratum(data: Encoded, rows: Ints) -> Encoded:
     return replace(data, given=None, given_unit=None).take(rows)
 
@@ -174,5 +167,5 @@ def by_category(data: Encoded) -> dict[Symbol, Encoded]:
     """The rows of each category that has a token to learn from, in sorted order."""
     values = categories(required(data.given))
     known = Vocabulary(sorted(set(values), key=sort_key))
-    parts = {known.symbols[number]: stratum(data, rows) for number, rows in members(known.lookup(values))}
+    parts = {known.symbols[number]: stratum(data, rows) for number, rows in rows_by_key(known.lookup(values))}
     return {category: part for category, part in parts.items() if len(part.tokens)}

@@ -1,9 +1,8 @@
 """Models that are fitted by counting."""
 
 from seqprob.models.counts.arpa import read_arpa
-from seqprob.models.counts.backoff import BackoffDistribution
 from seqprob.models.counts.empirical import Empirical
 from seqprob.models.counts.markov import Markov
 from seqprob.models.counts.ngram import NGram
 
-__all__ = ["BackoffDistribution", "Empirical", "Markov", "NGram", "read_arpa"]
+__all__ = ["Empirical", "Markov", "NGram", "read_arpa"]

@@ -11,7 +11,6 @@ import numpy as np
 from seqprob.arrays import Floats, Ints
 from seqprob.models.hmm.chain import kernel
 
-
 CHUNK = 192  # nodes per matrix product: enough to run at full rate, few enough to stay in cache
 
 

@@ -81,7 +81,7 @@ class Trellis:
         tables = kernel_layout(initial, transition, emission)
         if not len(self.columns):
             return np.empty(0)
-        if transition.min() < SMALL or any(np.any((0 < table) & (table < SMALL)) for table in tables):
+        if transition.min() < SMALL or any(np.any((table > 0) & (table < SMALL)) for table in tables):
             return np.concatenate([scales for _, _, scales in self._forwards(logspace.forward, tables)])
         if self.wide:
             parts = [tree.forward(*tables)[1][nodes] for tree, nodes in self._prefix_trees]

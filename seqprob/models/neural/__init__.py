@@ -1,6 +1,5 @@
 """Recurrent networks and Transformers. Torch is imported only when one is fitted or used."""
 
-from seqprob.models.neural.distribution import NeuralDistribution
 from seqprob.models.neural.families import RNN, Transformer
 
-__all__ = ["RNN", "NeuralDistribution", "Transformer"]
+__all__ = ["RNN", "Transformer"]

@@ -70,7 +70,7 @@ class Schedule:
     batch_size: int
     learning_rate: float
     weight_decay: float = 0.0
-    label_smoothing: float = 0.0
+    rivals: int = 0  # if set, the loss weighs each target against this many outcomes only
 
 
 def check_heads(width: int, heads: int) -> None:

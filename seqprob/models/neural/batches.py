@@ -118,6 +118,6 @@ class Epochs:
     def _by_length(self, rows: Ints, generator: np.random.Generator) -> Iterator[Batch]:
         pools = np.arange(len(rows)) // (POOLED_BATCHES * self.batch_size)
         rows = rows[np.lexsort((self.examples.input_lengths[rows], self.data.lengths[rows], pools))]
-        groups = np.array_split(rows, self.steps)
+        groups = np.split(rows, range(self.batch_size, len(rows), self.batch_size))
         for group in generator.permutation(self.steps):
             yield padded(self.examples, self.previous, groups[group])

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from seqprob.arrays import Floats, Ints
 from seqprob.data.encoded import Encoded
+from seqprob.data.inputs import required
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.errors import SeqprobError
@@ -63,11 +64,7 @@ class NeuralDistribution(SequenceDistribution):
         return Examples(data, self._inputs(data.given))
 
     def _inputs(self, given: Sequence[Any] | None) -> Sequence[Any] | None:
-        if not self.conditional:
-            return None
-        if given is None:
-            raise SeqprobError("This distribution is conditional: pass given=, an input for each sequence.")
-        return self.prepare(given)
+        return self.prepare(required(given)) if self.conditional else None
 
     def start(self, n: int, given: Sequence[Any] | None = None) -> Prefixes:
         from seqprob.models.neural import inference
@@ -85,9 +82,9 @@ class NeuralDistribution(SequenceDistribution):
         return inference.advance(self.network, state, rows, outcomes)
 
     def score_tokens(self, data: Encoded) -> Floats:
-        from seqprob.models.neural import inference
+        from seqprob.models.neural import scoring
 
-        return inference.score(self.network, self.examples(data))
+        return scoring.score(self.network, self.examples(data))
 
     @property
     def conditional(self) -> bool:

@@ -1,23 +1,29 @@
-"""The two neural models, and how their unset sizes follow the data."""
+"""The two neural language models."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
-import numpy as np
-
 from seqprob.checks import check_choice, check_int
 from seqprob.data.encoded import Encoded
-from seqprob.errors import SeqprobError
-from seqprob.models.neural.architecture import GATES, Architecture, Schedule, check_heads
+from seqprob.models.neural.architecture import GATES, Architecture, check_heads
 from seqprob.models.neural.distribution import NeuralDistribution
 from seqprob.models.neural.model import NeuralModel, either
+from seqprob.models.neural.sizing import Sizing
 
 
 @dataclass(frozen=True)
 class RNN(NeuralModel):
+    """A recurrent network of `layers` layers, each of `hidden` units. Unset sizes follow the data.
+
+    - `cell`: `"lstm"`, `"gru"` or `"vanilla"`.
+    - `embedding`: the size of a symbol's input vector, or `"one-hot"`.
+    - `window`: how many steps gradients flow back. The state itself is carried without limit.
+    """
+
     cell: str = "lstm"
     hidden: int | None = None
     layers: int | None = None
@@ -25,47 +31,87 @@ class RNN(NeuralModel):
     embedding: int | str | None = None
     window: int | None = None
 
+    remedies: ClassVar[Mapping[str, str]] = {
+        "overfit": "raise dropout, or lower hidden",
+        "too simple": "raise hidden or layers",
+    }
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("cell", self.cell, GATES)
+        for name in ("hidden", "layers", "window"):
+            check_int(name, getattr(self, name), optional=True)
+        if self.embedding != "one-hot":
+            check_int("embedding, unless it is 'one-hot',", self.embedding, optional=True)
+
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> NeuralDistribution:
         train, valid = self.with_validation(train, valid, seed)
-        a = Architecture(
+        size = Sizing.of(train)
+        hidden = self.hidden or size.width(192, 64, 384)
+        embedding = self.embedding or (hidden if size.wordy else min(max(hidden // 3, 16), 64))
+        window = self.window or (32 if size.wordy else max(32, size.window(64)))
+        usual = size.scaled(0.4, -0.2, 0.1, 0.5) if size.wordy else size.scaled(0.22, -0.3, 0.05, 0.3)
+        dropout = either(self.dropout, usual * min(1, hidden / 128))  # a narrow network has no unit to spare
+        architecture = Architecture(
             self.cell,
-            self.hidden or 128,
-            self.layers or 1,
-            0 if self.embedding == "one-hot" else self.embedding or 32,
-            window=self.window or 32,
-            dropout=either(self.dropout, 0.1),
+            hidden,
+            self.layers or (1 if size.wordy or size.tokens < 10_000 else 2),
+            0 if isinstance(embedding, str) else embedding,
+            window=window,
+            tied=size.wordy and embedding != "one-hot",
+            dropout=dropout,
+            input_dropout=0 if embedding == "one-hot" else dropout * (0.7 if size.wordy else 0.4),
+            symbol_dropout=dropout / 6 if size.wordy else 0,
         )
-        return self.train_network(
-            NeuralDistribution(train.vocabulary, a, {}),
-            train,
-            valid,
-            self.schedule(Schedule(8, 64, 1e-2, 0.1)),
-            seed,
-        )
+        rate = (0.003 if self.cell == "vanilla" else 0.005 if size.wordy else 0.01) * min(1, 256 / hidden)
+        schedule = size.schedule(self, 14, rate, window)
+        blank = NeuralDistribution(train.vocabulary, architecture, {})
+        return self.train_network(blank, train, valid, schedule, seed)
 
 
 @dataclass(frozen=True)
 class Transformer(NeuralModel):
+    """A causal Transformer with relative positions. Unset sizes follow the data.
+
+    In each of `layers` layers, `heads` heads share `width` numbers and attend to the last `window` steps.
+    """
+
     width: int | None = None
     layers: int | None = None
     heads: int | None = None
     _: KW_ONLY
     window: int | None = None
 
+    remedies: ClassVar[Mapping[str, str]] = {
+        "overfit": "raise dropout, or lower width",
+        "too simple": "raise width or layers",
+    }
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_int("width", self.width, 2, optional=True)
+        for name in ("layers", "heads", "window"):
+            check_int(name, getattr(self, name), optional=True)
+        if self.width and self.heads:
+            check_heads(self.width, self.heads)
+
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> NeuralDistribution:
         train, valid = self.with_validation(train, valid, seed)
-        a = Architecture(
+        size = Sizing.of(train)
+        width = self.width or size.width(96, 32, 192, math.lcm(32, 2 * (self.heads or 1)))
+        window = self.window or size.window(64)
+        dropout = either(self.dropout, size.scaled(0.2 if size.wordy else 0.07, -0.3, 0.02, 0.3))
+        architecture = Architecture(
             "transformer",
-            self.width or 64,
-            self.layers or 2,
-            heads=self.heads or 4,
-            window=self.window or 32,
-            dropout=either(self.dropout, 0.1),
+            width,
+            self.layers or round(size.scaled(3, 0.12, 2, 4)),
+            heads=self.heads or (1 if width % 8 else 4),
+            window=window,
+            tied=size.wordy,
+            dropout=dropout,
+            input_dropout=dropout if size.wordy else 0,
         )
-        return self.train_network(
-            NeuralDistribution(train.vocabulary, a, {}),
-            train,
-            valid,
-            self.schedule(Schedule(8, 64, 5e-3, 0.1)),
-            seed,
-        )
+        rate = 0.008 * min(1, 96 / width)
+        schedule = size.schedule(self, 13, rate, window)
+        blank = NeuralDistribution(train.vocabulary, architecture, {})
+        return self.train_network(blank, train, valid, schedule, seed)

@@ -1,6 +1,6 @@
-"""Run a trained network: over whole sequences, or a step at a time."""
+"""Run a trained network a step at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,43 +9,8 @@ import torch
 from torch import Tensor
 
 from seqprob.arrays import Floats, Ints
-from seqprob.models.neural.batches import Examples, padded, previous_ids
-from seqprob.models.neural.layers import Carry
+from seqprob.models.neural.layers import Carry, rows_of
 from seqprob.models.neural.network import Network
-
-MOST_ROWS = 256
-MOST_STEPS = 256
-MOST_TOKENS = 4096  # in one pass through the layers
-MOST_LOGITS = 2**21
-
-
-@torch.no_grad()
-def score(network: Network, examples: Examples) -> Floats:
-    """The log-probability of each token. Memory does not grow with a sequence's length."""
-    data, decoder = examples.data, network.decoder
-    previous, scores = previous_ids(data), np.empty(len(data.tokens))
-    chunk = max(1, MOST_LOGITS // len(data.vocabulary))
-    for rows in similar_rows(data.lengths):
-        batch = padded(examples, previous, rows)
-        carry = network.begin(len(rows), batch.inputs)
-        for segment in batch.segments(min(MOST_STEPS, MOST_TOKENS // len(rows))):
-            features, carry = decoder(network.tensor(segment.previous), carry)
-            features, places = features[network.tensor(segment.real)], segment.places[segment.real]
-            for first in range(0, len(places), chunk):
-                here = places[first : first + chunk]
-                log_probs = decoder.logits(features[first : first + chunk]).log_softmax(1)
-                targets = network.tensor(data.tokens[here, None]).long()
-                scores[here] = log_probs.gather(1, targets)[:, 0].cpu().numpy()
-    return scores
-
-
-def similar_rows(lengths: Ints) -> Iterator[Ints]:
-    """Groups of non-empty rows, none less than half as long as the longest of its group."""
-    rows = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
-    while len(rows):
-        size = np.count_nonzero(2 * lengths[rows[:MOST_ROWS]] >= lengths[rows[0]])
-        yield rows[:size]
-        rows = rows[size:]
 
 
 @dataclass(frozen=True)
@@ -79,8 +44,7 @@ def advance(network: Network, state: Prefixes, rows: Ints, outcomes: Ints) -> Pr
     width = network.decoder.start_id
     distinct, entries = np.unique(state.entries[rows] * width + outcomes, return_inverse=True)
     parents, previous = map(torch.from_numpy, np.divmod(distinct, width))
-    carry = {name: part.index_select(0, parents) for name, part in state.carry.items()}
-    features, carry = network.decoder(previous[:, None], carry)
+    features, carry = network.decoder(previous[:, None], rows_of(state.carry, parents))
     return Prefixes(entries, features[:, 0], carry)
 
 

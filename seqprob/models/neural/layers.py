@@ -117,6 +117,10 @@ class Decoder(nn.Module, ABC):
         """The top layer's output, and the parts of the state that changed."""
 
 
+def rows_of(carry: Carry, rows: Tensor) -> Carry:
+    return {name: part.index_select(0, rows.to(part.device)) for name, part in carry.items()}
+
+
 def joined(*parts: Tensor) -> Tensor:
     return torch.cat(parts, -1) if len(parts) > 1 else parts[0]
 

@@ -1,4 +1,4 @@
-"""One step of learning: the loss, AdamW, and a running average of the weights."""
+"""One step of learning: the gradient, AdamW, and a running average of the weights."""
 
 import copy
 from typing import Any
@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from seqprob.errors import SeqprobError
 from seqprob.models.neural.architecture import Schedule
 from seqprob.models.neural.batches import Batch, Epochs
 from seqprob.models.neural.layers import Carry
+from seqprob.models.neural.loss import full_loss, rival_chances, sampled_loss
 from seqprob.models.neural.network import Network
 
 WARM_UP = 0.03  # share of the schedule
 HOLD = 0.3  # the rate falls in a straight line from here to zero
 AVERAGED = 0.05  # the average reaches back over about this share of the steps so far
 GRADIENT_LIMIT = 1.0
+NARROWEST_MIXED = 96  # in a narrower network, converting to bfloat16 costs more than it saves
 
 
 def choose_device(name: str) -> torch.device:
@@ -26,6 +27,14 @@ def choose_device(name: str) -> torch.device:
     if device.type == "cuda" and (device.index or 0) >= gpus:
         raise SeqprobError(f"device={name!r} is not available: torch sees {gpus} GPUs. Use device='auto'.")
     return device
+
+
+def training_precision(device: torch.device, width: int) -> torch.dtype:
+    """The type for matrix products in training. Weights, and a fitted model's scores, stay in float32."""
+    if device.type == "cuda":
+        return torch.float16  # every GPU has it, and cuDNN's RNNs want it
+    native = torch.cpu.get_capabilities().get("avx512_bf16", False)
+    return torch.bfloat16 if native and width >= NARROWEST_MIXED else torch.float32
 
 
 def rate_at(progress: float, stride: float) -> float:
@@ -41,6 +50,7 @@ class Learner:
         counts = np.bincount(epochs.data.tokens, epochs.data.token_weights, len(epochs.data.vocabulary))
         counts = counts * len(epochs.data.tokens) / counts.sum() + 0.5
         network.decoder.bias.data = torch.tensor(np.log(counts / counts.mean()), dtype=torch.float32)
+        self.chances = rival_chances(torch.tensor(counts, device=device), schedule.rivals or len(counts))
         self.average = copy.deepcopy(network).to(device).eval().requires_grad_(False)
         self.network = network.to(device).train()
         self.learned = [parameter for parameter in network.parameters() if parameter.requires_grad]
@@ -49,9 +59,9 @@ class Learner:
             {"params": [p for p in self.learned if p.ndim <= 1], "weight_decay": 0.0},
         ]
         self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
-        # Every GPU has float16 and cuDNN's recurrent kernels want it; the scaler keeps its gradients in range.
-        self.mixed = device.type == "cuda"
-        self.scaler = torch.amp.GradScaler("cuda", enabled=self.mixed)
+        self.precision = training_precision(device, network.decoder.architecture.width)
+        self.on_gpu = device.type == "cuda"
+        self.scaler = torch.amp.GradScaler("cuda", enabled=self.on_gpu)  # keeps float16 gradients in range
         self.carry: Carry = {}
         self.steps = 0
         self._pairs = list(
@@ -60,12 +70,15 @@ class Learner:
 
     def step(self, batch: Batch, rate: float) -> tuple[float, float]:
         """Learn from one batch. Returns its weighted sum of nats, and its weight."""
-        network, places = self.network, batch.places[batch.real]
-        weights = self.epochs.token_weights[places]
-        with torch.autocast(self.device.type, torch.float16, enabled=self.mixed):
+        network, real = self.network, np.flatnonzero(batch.real)
+        # Torch compiles bfloat16 products for each new shape, so the number of tokens is rounded up.
+        cells = np.resize(real, len(real) + -len(real) % 64)
+        places = batch.places.ravel()[cells]
+        weights = self.epochs.token_weights[places] * (np.arange(len(cells)) < len(real))
+        with self.mixed_precision():
             carry = self.carry if batch.continues else network.begin(len(batch.places), batch.inputs)
             features, carry = network.decoder(network.tensor(batch.previous), carry)
-            features = features.flatten(0, 1).index_select(0, network.tensor(np.flatnonzero(batch.real)))
+            features = features.flatten(0, 1).index_select(0, network.tensor(cells))
             losses, nats = self._losses(features, network.tensor(self.epochs.data.tokens[places]).long())
         self.carry = {name: part.detach() for name, part in carry.items()} if self.epochs.packed else {}
 
@@ -81,24 +94,27 @@ class Learner:
         self.scaler.update()
 
         for mean, value in self._pairs:
-            mean.lerp_(value, 1 / (1 + AVERAGED * self.steps)) if mean.is_floating_point() else mean.copy_(
-                value
-            )
+            mean.lerp_(value, 1 / (1 + AVERAGED * self.steps))
         self.steps += 1
         return float(nats.detach() @ network.tensor(weights)), float(weights.sum())
 
+    def mixed_precision(self) -> torch.autocast:
+        return torch.autocast(self.device.type, self.precision, enabled=self.precision != torch.float32)
+
     def _losses(self, features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """For each token, what to minimise and its nats; these differ by the label smoothing."""
-        log_probs = self.network.decoder.logits(features).float().log_softmax(1)
-        nats = functional.nll_loss(log_probs, targets, reduction="none")
-        smoothing = self.schedule.label_smoothing
-        return torch.lerp(nats, -log_probs.mean(1), smoothing) if smoothing else nats, nats
+        if self.schedule.rivals:
+            return sampled_loss(self.network.decoder, features, targets, self.chances)
+        nats = full_loss(self.network.decoder, features, targets)
+        return nats, nats
 
     def state_dict(self) -> dict[str, Any]:
         parts = {
             name: getattr(self, name).state_dict() for name in ("network", "average", "optimiser", "scaler")
         }
-        generators = [torch.get_rng_state(), *([torch.cuda.get_rng_state(self.device)] if self.mixed else [])]
+        generators = [
+            torch.get_rng_state(),
+            *([torch.cuda.get_rng_state(self.device)] if self.on_gpu else []),
+        ]
         return {"parts": parts, "carry": self.carry, "steps": self.steps, "generators": generators}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -107,5 +123,5 @@ class Learner:
         self.carry = {name: part.to(self.device) for name, part in state["carry"].items()}
         self.steps = state["steps"]
         torch.set_rng_state(state["generators"][0])
-        if self.mixed:
+        if self.on_gpu:
             torch.cuda.set_rng_state(state["generators"][1], self.device)

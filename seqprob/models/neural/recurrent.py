@@ -30,7 +30,7 @@ class RecurrentDecoder(Decoder):
         nn.init.normal_(
             self.get_parameter("layers.0.weight_ih_l0"), std=(inputs[0] if a.embedding else 2) ** -0.5
         )
-        # Normed output is learned from much sooner. A handful of units cannot spare the two degrees of freedom.
+        # A normed output is learned from much sooner, but a handful of units have no variety to spare.
         self.norm = nn.LayerNorm(a.width) if a.width >= 16 else nn.Identity()
         if self.resets:
             self.opening = nn.Parameter(torch.zeros(a.width))  # what the constant state predicts from

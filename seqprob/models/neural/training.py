@@ -15,9 +15,9 @@ from seqprob.errors import SeqprobError
 from seqprob.models.neural.architecture import Schedule
 from seqprob.models.neural.batches import Epochs
 from seqprob.models.neural.checkpoint import Checkpoint
-from seqprob.models.neural.inference import score
 from seqprob.models.neural.model import Fitted, NeuralModel
 from seqprob.models.neural.optimiser import Learner, choose_device, rate_at
+from seqprob.models.neural.scoring import score
 
 PATIENCE = 0.25  # the share of the schedule, and at least three evaluations, that may pass with no gain
 STRETCH = 2048  # long validation sequences are scored in parts of this length, side by side
@@ -119,7 +119,9 @@ class Training(Generic[Fitted]):
         row["train_nats"] = self.nats / self.weight if self.weight else math.nan
         if self.valid is not None:
             data = self.valid.data
-            row["valid_nats"] = -float(score(average, self.valid) @ data.token_weights) / data.token_count
+            with self.learner.mixed_precision():
+                scores = score(average, self.valid)
+            row["valid_nats"] = -float(scores @ data.token_weights) / data.token_count
             self._check(row["valid_nats"])
         if self.weight:
             self._check(row["train_nats"], limit=DIVERGED * (1 + math.log(len(self.blank.vocabulary))))

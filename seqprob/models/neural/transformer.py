@@ -8,6 +8,7 @@ from seqprob.models.neural.architecture import Architecture
 from seqprob.models.neural.layers import Carry, Conditioning, Decoder, Dropout, memory_state
 
 LONGEST_WAVE = 1000.0  # of the rotary positions, in steps a radian
+MOST_UNFUSED = 64  # keys; with so few, a CPU trains sooner without torch's fused attention
 
 
 def rotations(first: int, steps: int, head_width: int, device: torch.device) -> Tensor:
@@ -67,7 +68,19 @@ class Block(nn.Module):
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
-    return functional.scaled_dot_product_attention(queries, keys, values, mask).transpose(1, 2).flatten(2)
+    if not queries.is_cpu:
+        return _joined_heads(functional.scaled_dot_product_attention(queries, keys, values, mask))
+    # These small products come in too many shapes for bfloat16, which is compiled for each.
+    with torch.autocast("cpu", enabled=False):
+        queries, keys, values = queries.float(), keys.float(), values.float()
+        if queries.requires_grad and keys.shape[2] <= MOST_UNFUSED:
+            scores = queries * queries.shape[-1] ** -0.5 @ keys.mT
+            return _joined_heads((scores + torch.where(mask, 0.0, -torch.inf)).softmax(-1) @ values)
+        return _joined_heads(functional.scaled_dot_product_attention(queries, keys, values, mask))
+
+
+def _joined_heads(x: Tensor) -> Tensor:
+    return x.transpose(1, 2).flatten(2)
 
 
 class TransformerDecoder(Decoder):

@@ -1,0 +1,99 @@
+"""Score whole sequences with a trained network, in memory that does not grow with their length."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from seqprob.arrays import Floats, Ints
+from seqprob.models.neural.batches import Batch, Examples, padded, previous_ids
+from seqprob.models.neural.layers import Carry, rows_of
+from seqprob.models.neural.network import Network
+
+MOST_ROWS = 256
+MOST_STEPS = 128
+MOST_TOKENS = 4096  # in one pass through the layers
+MOST_LOGITS = 2**21
+LANES = 32
+SHORTEST_LANE, LONGEST_LANE = 1024, 16384
+
+
+@torch.no_grad()
+def score(network: Network, examples: Examples) -> Floats:
+    """The log-probability of each token."""
+    data, architecture = examples.data, network.decoder.architecture
+    scorer = Scorer(network, examples)
+    in_lanes = architecture.kind != "transformer" and not architecture.conditioned
+    for rows in similar_rows(data.lengths):
+        if in_lanes and len(rows) < LANES // 2 and data.lengths[rows[-1]] >= 4 * SHORTEST_LANE:
+            for row in rows:
+                scorer.read_long(np.arange(data.offsets[row], data.offsets[row + 1]))
+        else:
+            batch = padded(examples, scorer.previous, rows)
+            scorer.read(batch, network.begin(len(rows), batch.inputs))
+    return scorer.scores
+
+
+def similar_rows(lengths: Ints) -> Iterator[Ints]:
+    """Groups of non-empty rows, none less than half as long as the longest of its group."""
+    rows = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
+    while len(rows):
+        size = np.count_nonzero(2 * lengths[rows[:MOST_ROWS]] >= lengths[rows[0]])
+        yield rows[:size]
+        rows = rows[size:]
+
+
+class Scorer:
+    """Fills in `scores` for the tokens that it reads."""
+
+    def __init__(self, network: Network, examples: Examples) -> None:
+        self.network, self.tokens = network, examples.data.tokens
+        self.previous = previous_ids(examples.data)
+        self.scores = np.empty(len(self.tokens))
+
+    def read(self, batch: Batch, carry: Carry) -> Carry:
+        network, decoder = self.network, self.network.decoder
+        chunk = max(1, MOST_LOGITS // len(decoder.bias))
+        for segment in batch.segments(min(MOST_STEPS, MOST_TOKENS // len(batch.places))):
+            features, carry = decoder(network.tensor(segment.previous), carry)
+            features, places = features[network.tensor(segment.real)], segment.places[segment.real]
+            for first in range(0, len(places), chunk):
+                here = places[first : first + chunk]
+                log_probs = decoder.logits(features[first : first + chunk]).float().log_softmax(1)
+                targets = network.tensor(self.tokens[here, None]).long()
+                self.scores[here] = log_probs.gather(1, targets)[:, 0].cpu().numpy()
+        return carry
+
+    def read_long(self, places: Ints) -> None:
+        """One long sequence through an RNN, which is several times faster on many rows than on one."""
+        carry = self.network.begin(1, None)
+        while (lanes := min(LANES, len(places) // SHORTEST_LANE)) > 1:
+            size = lanes * min(LONGEST_LANE, len(places) // lanes)
+            carry, places = self._read_lanes(places[:size].reshape(lanes, -1), carry), places[size:]
+        self.read(self._batch(places[None]), carry)
+
+    def _read_lanes(self, places: Ints, carry: Carry) -> Carry:
+        """Read consecutive stretches side by side, each from a guessed state, and then mend their heads.
+
+        A stretch is read again from its true first state, only until that reading meets the guessed one to
+        rounding error. A network that never forgets is thus read again in full, and is still scored exactly.
+        """
+        spans = np.array_split(places, range(MOST_STEPS, places.shape[1], MOST_STEPS), axis=1)
+        guesses = [rows_of(carry, torch.zeros(len(places), dtype=torch.int64))]
+        for span in spans:
+            guesses.append(self.read(self._batch(span), guesses[-1]))
+        for lane in range(len(places)):
+            row = torch.tensor([lane])
+            for span, guess in zip(spans, guesses, strict=False):
+                if agree(carry, rows_of(guess, row)):
+                    carry = rows_of(guesses[-1], row)
+                    break
+                carry = self.read(self._batch(span[lane : lane + 1]), carry)
+        return carry
+
+    def _batch(self, places: Ints) -> Batch:
+        return Batch(self.previous[places], places)
+
+
+def agree(first: Carry, second: Carry) -> bool:
+    return all(torch.allclose(part, second[name], rtol=4e-6, atol=2e-6) for name, part in first.items())

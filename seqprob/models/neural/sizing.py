@@ -1,0 +1,55 @@
+"""How the unset settings of a language model follow the amount of training data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from seqprob.data.encoded import Encoded
+from seqprob.models.neural.architecture import Schedule
+from seqprob.models.neural.model import NeuralModel
+
+REFERENCE_TOKENS = 200_000
+LARGE_VOCABULARY = 500  # from here on the output layer is most of a decoder, and is tied to the embedding
+RIVALS = 1500  # past twice as many outcomes, a step looks at a sample of this size
+
+
+@dataclass(frozen=True)
+class Sizing:
+    """Each rule is a power of the number of tokens, within limits."""
+
+    tokens: int
+    outcomes: int
+    mean_length: float
+    long_length: float  # that of all but the longest hundredth of the sequences
+
+    @classmethod
+    def of(cls, train: Encoded) -> "Sizing":
+        lengths = train.lengths
+        return cls(len(train.tokens), len(train.vocabulary), lengths.mean(), np.quantile(lengths, 0.99))
+
+    @property
+    def wordy(self) -> bool:
+        return self.outcomes >= LARGE_VOCABULARY
+
+    def scaled(self, reference: float, power: float, least: float, most: float) -> float:
+        """A setting that is `reference` at `REFERENCE_TOKENS`."""
+        return float(np.clip(reference * (self.tokens / REFERENCE_TOKENS) ** power, least, most))
+
+    def width(self, reference: int, least: int, most: int, multiple: int = 32) -> int:
+        return multiple * max(1, round(self.scaled(reference, 0.25, least, most) / multiple))
+
+    def window(self, most: int) -> int:
+        """A power of two that holds nearly every sequence."""
+        return int(np.clip(2 ** np.ceil(np.log2(max(self.long_length, 1))), 16, most))
+
+    def schedule(self, model: NeuralModel, epochs: float, rate: float, window: int) -> Schedule:
+        """The model's own settings, and for the rest those that suit `epochs` and `rate` at the reference."""
+        epochs = model.epochs or min(self.scaled(epochs, -0.25, 2, 40), self.scaled(epochs, -0.6, 2, np.inf))
+        row_tokens = min(self.mean_length, window)
+        usual = self.scaled(1000, 0.4, 128, 2048) / row_tokens
+        batch_size = model.batch_size or max(1, round(usual))
+        rate = model.learning_rate or rate * min(1, batch_size / usual) ** 0.5  # small batches are noisy
+        # What a step wrote fades over a fifth of the schedule, so that little data gets more weight decay.
+        steps = max(epochs / 5, 1) * self.tokens / (batch_size * row_tokens)
+        rivals = RIVALS if self.outcomes > 2 * RIVALS else 0
+        return model.schedule(Schedule(epochs, batch_size, rate, 1 / (rate * max(steps, 100)), rivals))
