@@ -2,7 +2,7 @@
 
     python benchmarks/generation.py --data DIR
 
-DIR holds train.txt and valid.txt, a name on each line: parts of the US first names in karpathy/makemore.
+DIR holds train.txt, a name on each line: part of the US first names in karpathy/makemore.
 """
 
 import argparse
@@ -68,12 +68,12 @@ class Lookup(sp.SequenceDistribution):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--rnn", type=Path, help="a saved RNN(), to spare fitting one")
     arguments = parser.parse_args()
-    train, valid = (sp.read(arguments.data / f"{part}.txt") for part in ("train", "valid"))
+    train = sp.read(arguments.data / "train.txt")
 
     command = [sys.executable, "-m", "seqprob", "--help"]
     report("seqprob --help", lambda: subprocess.run(command, capture_output=True, check=True), 5)
+    report("import seqprob", lambda: subprocess.run([sys.executable, "-c", "import seqprob"], check=True), 5)
     for n in (3, 5):
         ngram = sp.NGram(n=n).fit(train)
         taken = report(f"{DRAWS:,} names from NGram(n={n})", lambda ngram=ngram: ngram.sample(DRAWS, seed=0))
@@ -81,8 +81,6 @@ def main():
     report("10,000 new, distinct names", lambda: ngram.sample(10_000, seed=0, exclude=train, unique=True))
     report("The 100 likeliest names, exactly", lambda: ngram.most_likely(100))
 
-    rnn = sp.load(arguments.rnn) if arguments.rnn else sp.RNN().fit(train, valid=valid)
-    report(f"{DRAWS:,} names from RNN(), {rnn.parameters:,} parameters", lambda: rnn.sample(DRAWS, seed=0), 1)
     report("A beam of 5 for 1,000 inputs", lambda: Lookup().beam_search(5, given=range(1_000), length=15), 1)
 
 

@@ -39,8 +39,9 @@ def race(data: Encoded, states: int) -> tuple[float, Trellis]:
     first, each = fastest(lambda: ours(Trellis.of(data, states)), 3), fastest(lambda: ours(trellis), 15)
     peer = fastest(theirs, 3)
     print(
-        f"{len(data):,} sequences, {states} states: hmmlearn {peer * 1e3:.0f} ms, seqprob {each * 1e3:.1f} ms "
-        f"({first * 1e3:.0f} ms with its set-up): {peer / each:.1f} times sooner; log-likelihoods {scores}"
+        f"{len(data):,} sequences, {states} states: hmmlearn {peer * 1e3:.0f} ms, seqprob {each * 1e3:.1f} "
+        f"ms ({first * 1e3:.0f} ms with its set-up): {peer / each:.1f} times sooner; log-likelihoods "
+        f"{scores}"
     )
     return each, trellis
 

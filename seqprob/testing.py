@@ -79,7 +79,8 @@ def _walk_alone(
     lengths = np.linspace(length, 0, ROWS).astype(np.int64) if fixed is None else np.asarray(fixed)
     allowed = np.arange(width) != end
     lengths = lengths * allowed.any() + (end is not None)
-    tokens, steps, only = [], [], np.array([0])
+    tokens: list[Any] = []
+    steps, only = [], np.array([0])
     for row in range(ROWS):
         state = fitted.start(1, None if inputs is None else inputs[row : row + 1])
         for position in range(lengths[row]):
@@ -197,7 +198,9 @@ def _check_samples(
 
     state = fitted.start(1, given)
     first = _next_rows(fitted, state, 1)[0]
-    expected = {(outcome,): first[outcome] for outcome in range(len(vocabulary))}
+    expected: dict[tuple[int, ...], float] = {
+        (outcome,): first[outcome] for outcome in range(len(vocabulary))
+    }
     likeliest = np.array([o for o in np.argsort(-first)[:4] if o != vocabulary.end_id and first[o] > -np.inf])
     if len(likeliest) and (fixed is None or fixed[0] > 1):
         second = _next_rows(
@@ -218,7 +221,7 @@ def _check_samples(
 
 def _opening(draw: str | Sequence[Any], vocabulary: Vocabulary) -> tuple[int, ...]:
     """The first two outcomes of a draw. A symbol that the vocabulary lacks is UNKNOWN's spelling."""
-    ids = vocabulary.lookup(
+    ids: list[Any] = vocabulary.lookup(
         (split_text(draw, vocabulary.unit) if isinstance(draw, str) else draw)[:2]
     ).tolist()
     ids = [vocabulary.unknown_id if i < 0 else i for i in ids] + [vocabulary.end_id] * vocabulary.end

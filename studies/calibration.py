@@ -56,12 +56,12 @@ def main() -> None:
     for method, own in trials.groupby("method"):
         shares, worst = own.groupby("data set")["coverage"].mean(), table["coverage"][method]
         findings.append(
-            f"- **{method}**'s intervals hold the truth {shares.mean():.0%} ± {shares.sem():.0%} of the time, "
-            f"and {worst.min():.0%} for the worst quantity ({worst.idxmin()})."
+            f"- **{method}**'s intervals hold the truth {shares.mean():.0%} ± {shares.sem():.0%} of the "
+            f"time, and {worst.min():.0%} for the worst quantity ({worst.idxmin()})."
         )
     method = (
-        f"{count} data sets of {SEQUENCES} sequences of {LENGTH} symbols each come from a two-state HMM that was "
-        f"drawn from the prior. The fits are `{models['NUTS']}` and `{models['SVI']}`."
+        f"{count} data sets of {SEQUENCES} sequences of {LENGTH} symbols each come from a two-state HMM "
+        f"that was drawn from the prior. The fits are `{models['NUTS']}` and `{models['SVI']}`."
     )
     write_report(args.out, "Coverage of 90% intervals", [method, "\n".join(findings), markdown(table)], table)
 

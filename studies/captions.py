@@ -55,13 +55,15 @@ def main() -> None:
         gain, error = lead_over(results, name, BLIND, test.groups)
         table.loc[name, ["greedy_bleu", "gain", "gain_se"]] = bleu(greedy, references, "word"), gain, error
         findings.append(
-            f"- **{name}**: the picture is worth {gain:.2f} nats a caption, {gain / error:.0f} standard errors. "
-            f"BLEU-4 is {table['bleu'][name]:.1f} with a beam of 5, and {table['greedy_bleu'][name]:.1f} greedily."
+            f"- **{name}**: the picture is worth {gain:.2f} nats a caption, {gain / error:.0f} standard "
+            f"errors. BLEU-4 is {table['bleu'][name]:.1f} with a beam of 5, and "
+            f"{table['greedy_bleu'][name]:.1f} greedily."
         )
     blocks = [
-        f"{len(train):,} captions train each model on one thread, and {len(test):,} captions of {len(pictures):,} "
-        "pictures test it. Text is in lower case with no punctuation, and words seen fewer than three times are "
-        "unknown. Gains are over the input-blind model, with errors clustered by picture.",
+        f"{len(train):,} captions train each model on one thread, and {len(test):,} captions of "
+        f"{len(pictures):,} pictures test it. Text is in lower case with no punctuation, and words seen "
+        "fewer than three times are unknown. Gains are over the input-blind model, with errors clustered "
+        "by picture.",
         "\n".join(findings),
         markdown(table),
         save_figure(sp.figures.learning_curves(results), args.out, "learning", "Loss during training"),

@@ -41,8 +41,8 @@ def main() -> None:
     )
     ax.set(xscale="log", xlabel="Training names", ylabel="Test nats per token; lower is better")
     blocks = [
-        f"Each family is tuned on a validation part an eighth the size of its training part (at least 25 names), "
-        f"and scored on the same {len(test):,} test names, in nats per token.",
+        "Each family is tuned on a validation part an eighth the size of its training part (at least 25 "
+        f"names), and scored on the same {len(test):,} test names, in nats per token.",
         "\n".join(findings),
         save_figure(ax, args.out, "data_size", "Test loss against the number of training names"),
         markdown(table["nats_per_token"].unstack()),

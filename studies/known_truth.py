@@ -80,8 +80,8 @@ def main() -> None:
     )
     ax.set(xscale="log", xlabel="Score over the true model's, less 1; a dot a problem", ylabel="")
     blocks = [
-        "Each figure is the competition's score over the true model's, so 1 is perfect. Every problem gets the "
-        "same settings, and a tenth of its training strings choose among them.",
+        "Each figure is the competition's score over the true model's, so 1 is perfect. Every problem gets "
+        "the same settings, and a tenth of its training strings choose among them.",
         "\n".join(findings),
         save_figure(ax, args.out, "known_truth", "Each family's distance from the true model"),
         markdown(table.pivot(index="problem", columns="family", values="ratio"), 4),

@@ -8,9 +8,10 @@ from common import arguments, find, markdown, parser, write_report
 import seqprob as sp
 
 DATA = (
-    "a folder with frames/ (japanese_vowels_train.npz and _test.npz: Kudo, Toyama and Shimbo 1999, in the UCI "
-    "archive), surnames/ (a file a language, from github.com/spro/practical-pytorch) and ud_partut/ (train, dev "
-    "and test.conllu of github.com/UniversalDependencies/UD_English-ParTUT, by Bosco and Sanguinetti)"
+    "a folder with frames/ (japanese_vowels_train.npz and _test.npz: Kudo, Toyama and Shimbo 1999, in the "
+    "UCI archive), surnames/ (a file a language, from github.com/spro/practical-pytorch) and ud_partut/ "
+    "(train, dev and test.conllu of github.com/UniversalDependencies/UD_English-ParTUT, by Bosco and "
+    "Sanguinetti)"
 )
 Task = tuple[list[sp.Corpus], dict[str, sp.Model]]
 
@@ -63,9 +64,9 @@ def main() -> None:
             table.loc[name, "greedy_accuracy"] = pd.Series([guess == truth for guess, truth in labels]).mean()
         best = results.best_name
         findings.append(
-            f"- **{task.capitalize()}**, {len(train):,} training sequences: the best model on validation data "
-            f"({best}) is right on {table['accuracy'][best]:.1%} of {test.lengths.sum():,} test labels, against "
-            f"{table['accuracy']['input-blind']:.1%} with no input."
+            f"- **{task.capitalize()}**, {len(train):,} training sequences: the best model on validation "
+            f"data ({best}) is right on {table['accuracy'][best]:.1%} of {test.lengths.sum():,} test "
+            f"labels, against {table['accuracy']['input-blind']:.1%} with no input."
         )
     table = pd.concat(tables, names=["task"])
     method = "Networks have their default settings and one thread. `accuracy` is that of a beam of 5."

@@ -67,17 +67,17 @@ def main() -> None:
     findings = []
     for family, own in table.groupby("family", sort=False):
         best, last = own.loc[own["holdout"].idxmin()], own.iloc[-1]
-        turn = f"the holdout is best at {best['size']} ({best['holdout']:.2f}), and then turns to {last['holdout']:.2f}"
+        turn = f"the holdout is best at {best['size']} ({best.holdout:.2f}), and ends at {last.holdout:.2f}"
         if best["size"] == last["size"]:
             turn = f"the holdout is still at its best ({last['holdout']:.2f})"
         findings.append(
-            f"- **{family}**, {last['size counts']} from {own['size'].iloc[0]} to {last['size']}: the training "
-            f"loss falls to {last['train']:.2f} and novelty to {last['novelty']:.0%}; {turn}."
+            f"- **{family}**, {last['size counts']} from {own['size'].iloc[0]} to {last['size']}: the "
+            f"training loss falls to {last['train']:.2f} and novelty to {last['novelty']:.0%}; {turn}."
         )
     blocks = [
         f"{len(train):,} first names from the 1990 US Census train each model, with no early stopping, and "
-        f"{len(test):,} test it. Losses are in nats per token; no training loss can pass the bound of {bound:.2f}. "
-        "The holdout is shown for every size, and chooses nothing.",
+        f"{len(test):,} test it. Losses are in nats per token; no training loss can pass the bound of "
+        f"{bound:.2f}. The holdout is shown for every size, and chooses nothing.",
         "\n".join(findings),
         save_figure(
             draw(table, bound), args.out, "memory", "Likelihood and novelty by size, for each family"

@@ -34,8 +34,9 @@ def main() -> None:
         findings.append(f"- On {size:,} names, `{bayesian}` {outcome} `{rival}`: {gain:+.3f} ± {error:.3f}.")
     table = pd.DataFrame(rows)
     method = (
-        f"Figures are nats per token on {len(test):,} test names, with paired standard errors. EM's pseudocount and "
-        f"stopping point are chosen on {len(valid):,} validation names, which the Bayesian models never see."
+        f"Figures are nats per token on {len(test):,} test names, with paired standard errors. EM's "
+        f"pseudocount and stopping point are chosen on {len(valid):,} validation names, which the Bayesian "
+        "models never see."
     )
     write_report(
         args.out, "Bayesian models on little data", [method, "\n".join(findings), markdown(table, 4)], table

@@ -1,4 +1,4 @@
-"""German to English: a context vector, attention or a Transformer? And what do greedy and beam search miss?"""
+"""German to English: a context vector, attention or a Transformer? What do greedy and beam search miss?"""
 
 import warnings
 
@@ -55,16 +55,16 @@ def main() -> None:
         searches = search_errors(results.fitted[best], test, int(train.lengths.max()) + 10)
     limits = [str(warning.message) for warning in caught if "max_nodes" in str(warning.message)]
     blocks = [
-        f"{len(train):,} pairs train each model with its default settings on one thread, and {len(test):,} test "
-        "it. Symbols seen once are unknown. BLEU and chrF are those of a beam of 5, ranked per token.",
+        f"{len(train):,} pairs train each model with its default settings on one thread, and {len(test):,} "
+        "test it. Symbols seen once are unknown. BLEU and chrF are those of a beam of 5, ranked per token.",
         results.verdict,
         markdown(table),
         save_figure(sp.figures.learning_curves(results), args.out, "learning", "Loss during training"),
         "## Greedy against beam search",
         f"With the {best} model, which is the best on validation data, greedy search misses a more probable "
-        f"output for {searches['share beaten']['greedy']:.0%} of the first {min(len(test), EXACT_INPUTS)} test "
-        f"inputs, and a beam of 5 for {searches['share beaten']['beam 5']:.0%}. The reference is `most_likely`. "
-        + " ".join(limits),
+        f"output for {searches['share beaten']['greedy']:.0%} of the first {min(len(test), EXACT_INPUTS)} "
+        f"test inputs, and a beam of 5 for {searches['share beaten']['beam 5']:.0%}. The reference is "
+        "`most_likely`. " + " ".join(limits),
         markdown(searches),
     ]
     write_report(args.out, "Translation", blocks, table)

@@ -49,13 +49,14 @@ def main() -> None:
     ]
     completion = {"prefix": prompt, "length": len(prompt) + 200}
     blocks = [
-        f"The text has {book.lengths.sum():,} characters, cut 80/10/10 in order. Each network trains for {epochs} "
-        "epochs on one thread. Karpathy, Johnson and Fei-Fei (2015) are quoted, second-hand, at 1.077 nats for a "
-        "GRU and 1.195 for a 20-gram; their text ends each line with two characters, where this one has one.",
+        f"The text has {book.lengths.sum():,} characters, cut 80/10/10 in order. Each network trains for "
+        f"{epochs} epochs on one thread. Karpathy, Johnson and Fei-Fei (2015) are quoted, second-hand, at "
+        "1.077 nats for a GRU and 1.195 for a 20-gram; their text ends each line with two characters, "
+        "where this one has one.",
         results.verdict,
         markdown(table),
-        "`copied_run` is the mean length of the stretches that a model's samples share with the training text. "
-        f"The test text's own is {results.table['holdout_copied_run'].iloc[0]:.1f}.",
+        "`copied_run` is the mean length of the stretches that a model's samples share with the training "
+        f"text. The test text's own is {results.table['holdout_copied_run'].iloc[0]:.1f}.",
         save_figure(sp.figures.learning_curves(results), args.out, "learning", "Loss during training"),
         "## An LSTM's samples as it learns",
         *samples_in_training(train, stages, hidden),

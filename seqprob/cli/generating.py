@@ -185,14 +185,14 @@ def _write_ranked(
     corpus: Corpus, ranked: Ranked, separator: str, about: str, result: str, score: str
 ) -> None:
     """A line for each result. A row that has none keeps one line, with empty cells."""
-    lines = [
+    lines: list[tuple[Any, ...]] = [
         (row, rank if found else "", *pair)
         for row, found in enumerate(ranked)
         for rank, pair in enumerate(found or [("", "")], 1)
     ]
     rows, ranks, results, scores = ([line[cell] for line in lines] for cell in range(4))
     subjects = [as_line(value, separator) for value in (corpus.given or [] if about == "given" else corpus)]
-    columns = {about: map(subjects.__getitem__, rows), "rank": ranks}
+    columns: dict[str, Any] = {about: map(subjects.__getitem__, rows), "rank": ranks}
     write_table(
         corpus, rows, columns | {result: (as_line(value, separator) for value in results), score: scores}
     )

@@ -99,7 +99,8 @@ class Encoded:
             return self, self
         groups = groups if groups is not None and groups.any() else None
         train_rows, valid_rows = splits.dealt_parts(len(self), groups, fractions, seed)
-        return self.take(train_rows), self.take(valid_rows)
+        parts = self.take(train_rows), self.take(valid_rows)
+        return parts if all(len(part.tokens) for part in parts) else (self, self)
 
     def _reweighted(self, weights: Floats) -> Encoded:
         return replace(self, weights=weights).take(np.flatnonzero(weights))

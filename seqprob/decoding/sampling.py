@@ -15,6 +15,7 @@ from seqprob.stepping import MOST_CELLS
 
 BATCH_TOKENS = 2**17  # bounds a state that grows with every token, as a Transformer's does
 BATCH_BYTES = 2**24  # bounds a state that is one array, whose size can be read
+LARGE_BATCH = 2**17
 SMALL_BATCH = 256  # the first batch, when lengths are still unknown, and the least for long sequences
 
 
@@ -51,7 +52,7 @@ def sample(
         tried += counts
         mean_length = len(prompt.prefix) + len(draws.tokens) / len(problems) + 1
         room = BATCH_BYTES / draws.row_bytes if draws.row_bytes else BATCH_TOKENS / mean_length
-        batch = max(SMALL_BATCH, int(min(room, MOST_CELLS / mean_length)))
+        batch = max(SMALL_BATCH, int(min(room, MOST_CELLS / mean_length, LARGE_BATCH)))
 
         good = ~draws.stuck & (np.diff(draws.offsets) >= prompt.shortest[problems])
         good &= ~(draws.cut & prompt.exact_length)
@@ -59,7 +60,7 @@ def sample(
             symbols = prompt.symbols(draws.tokens, draws.offsets)
             good[good] = [conditions.admit(problems[row], symbols[row]) for row in np.flatnonzero(good)]
         sequences, bounds = prompt.sequences(draws.tokens, draws.offsets), offsets_of(counts)
-        for problem in np.flatnonzero(counts):
+        for problem in np.flatnonzero(counts).tolist():
             first, stop = bounds[problem : problem + 2]
             rows = first + np.flatnonzero(good[first:stop])[: missing[problem]]
             kept[problem] += [sequences[row] for row in rows.tolist()]

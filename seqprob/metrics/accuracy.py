@@ -33,7 +33,7 @@ def overlap_scores(
     outputs: Sequence[str], references: Sequence[Sequence[str]], unit: str | None
 ) -> dict[str, float]:
     """Corpus BLEU and chrF, from 0 to 100, on the data's own tokens. Each output has a list of references."""
-    from sacrebleu.metrics import BLEU, CHRF
+    from sacrebleu import BLEU, CHRF
 
     streams: Any = list(zip_longest(*references))  # sacrebleu passes over the None that pads a short list
     bleu = BLEU(tokenize="char" if unit == "char" else "none", force=True)

@@ -38,7 +38,7 @@ def paired_difference(
     mean = float(np.average(differences, weights=weights))
     residuals = weights * (differences - mean)
     if clusters is not None:
-        residuals = np.bincount(np.unique(clusters[counted], return_inverse=True)[1], residuals)
+        residuals = np.bincount(np.unique(clusters[counted], return_inverse=True)[1], residuals).astype(float)
     count = len(residuals)
     if count < 2:
         return Difference(mean, math.nan, math.nan)

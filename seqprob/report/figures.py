@@ -85,7 +85,7 @@ def novelty(results: Findings, ax: Axes | None = None) -> Axes:
     styles = looks(results.table.index)
     with _axes(ax) as ax:
         for name, model in table.iterrows():
-            style = styles[str(name)] | {"markersize": 8, "linestyle": ""}
+            style: dict[str, Any] = styles[str(name)] | {"markersize": 8, "linestyle": ""}
             ax.plot(-model["nats_per_token"], model[column], gid=label(name), **style)
         ax.axhline(
             table[f"holdout_{column}"].iloc[0], color=INK, linestyle="--", linewidth=1, gid="held-out data"
@@ -103,7 +103,10 @@ def learning_curves(results: Findings, ax: Axes | None = None) -> Axes:
         for name, own in list(curves.groupby("model", sort=False))[:MOST_LINES]:
             named = "valid" if (own["part"] == "valid").any() else "train"
             for part, curve in own.groupby("part"):
-                style = styles[str(name)] | {"markevery": [-1], "linestyle": "-" if part == "valid" else ":"}
+                style: dict[str, Any] = styles[str(name)] | {
+                    "markevery": [-1],
+                    "linestyle": "-" if part == "valid" else ":",
+                }
                 progress = curve["step"] / max(own["step"].max(), 1)
                 ax.plot(progress, curve["nats"], gid=label(name) if part == named else None, **style)
         # The first steps are far above the rest, and would flatten the part that matters.

@@ -83,7 +83,7 @@ def compare(
     _check_fitted(named or {}, parts)
 
     folder = None if out is None else claim_folder(Path(out))
-    contest = Contest(parts, seed, repeats, threads, folder and Store(folder), n_jobs, scheduler)
+    contest = Contest(parts, seed, repeats, threads, Store(folder) if folder else None, n_jobs, scheduler)
     if named is None:
         contest.enter(lineup.default_lineup(parts[0], effort))
         contest.enter_blend()

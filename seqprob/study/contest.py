@@ -122,7 +122,7 @@ class Contest:
     def _notes(self, shown: Mapping[str, Entry]) -> Iterator[str]:
         for name, entry in shown.items():
             yield from (f"{name}: {warning}" for warning in entry.warnings)
-        if self.blend in shown:
+        if self.blend and self.blend in shown:
             blend: Any = shown[self.blend].fitted
             names = {entry.fitted.details.settings: name for name, entry in shown.items() if entry.fitted}
             members = sorted(

@@ -151,7 +151,9 @@ def _surprises(entry: Entry, parts: Parts) -> Rows:
 
 def _sources(entries: Entries, parts: Parts) -> dict[str | None, Encoded]:
     """The test data, under the key None, and each model's draws."""
-    drawn = {name: encode_draws(entry.outputs, parts) for name, entry in entries.items() if entry.outputs}
+    drawn: dict[str | None, Encoded] = {
+        name: encode_draws(entry.outputs, parts) for name, entry in entries.items() if entry.outputs
+    }
     return {None: parts.test, **drawn}
 
 

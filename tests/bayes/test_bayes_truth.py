@@ -90,8 +90,8 @@ def test_surplus_states_empty_out():
     vocabulary = sp.Vocabulary("abcd", end=False, unknown=False)
     emission = [[0.6, 0.38, 0.01, 0.01], [0.01, 0.01, 0.5, 0.48]]
     truth = sp.HMMDistribution([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], emission, vocabulary)
-    model = sp.BayesianHMM(states=6, stickiness=2, steps=150, chains=1, draws=30)
-    assert model.fit(truth.sample(60, seed=0, length=15), vocabulary=vocabulary).states_in_use in (2, 3)
+    model = sp.BayesianHMM(states=6, chains=1, draws=30)
+    assert model.fit(truth.sample(60, seed=0, length=15), vocabulary=vocabulary).states_in_use == 2
 
 
 def test_one_autoregressive_state_is_a_markov_chain():

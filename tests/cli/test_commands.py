@@ -222,7 +222,7 @@ def test_a_mistake_gets_one_line_on_standard_error(run, args, message):
 
 def test_a_table_with_no_flags_gets_a_command_to_copy(run):
     said = run("compare", "log.csv", files={"log.csv": LOG}, code=1).err
-    assert any(line.strip().startswith("seqprob compare log.csv --") for line in said.splitlines())
+    assert "`seqprob compare log.csv --id " in said
 
 
 def test_pipes_carry_utf8_in_any_locale_and_may_close_early(run):

@@ -49,6 +49,6 @@ def test_the_input_decides_the_output(kind, part):
     blank = Conditioned(
         data.vocabulary, Architecture(kind, 16, embedding=8, heads=2, tied=True, **{part: 8}), {}
     )
-    fitted = sp.RNN().train_network(blank, data, data, Schedule(50, 3, 0.02, label_smoothing=0.02), 0)
+    fitted = sp.RNN().train_network(blank, data, data, Schedule(50, 3, 0.02), 0)
     assert np.exp(fitted.log_prob(corpus)).min() > 0.7
     check_distribution(fitted, given=list(PAIRS), length=6, tolerance=1e-5, classes=[Conditioned])

@@ -54,7 +54,7 @@ def test_reaches_the_entropy_of_running_text(model):
 
 def test_the_state_is_carried_from_window_to_window():
     text = sp.Corpus(["aaaaab" * 300], end=False)
-    fitted = sp.RNN(hidden=24, window=3, epochs=12, dropout=0).fit(text)
+    fitted = sp.RNN(hidden=24, window=3, epochs=40, dropout=0, weight_decay=0).fit(text)
     assert fitted.predict_next("aaaaab" * 3 + "aaaaa")["b"] > 0.9
 
 

@@ -97,6 +97,7 @@ def test_doubtful_rows_are_kept_aloud(write, text, options, remark, sequences):
     [
         ("word;count\nann;1,234\n", WORDS, r"row 2.*1234 or 1\.234.*--decimal"),
         ("word;count\nann;1.234\n", WORDS, "--decimal"),
+        ("word,count\nann,1.200\nbob,3\n", WORDS, "--decimal"),
         ("word;count\nann;1.5\nbo;2,5\n", WORDS, "row 3.*decimal mark"),
         ("word,count\nann,1\nbo,n/a\n", WORDS, "row 3, column 'count': 'n/a' is not a number"),
         ("word,count\nann,-1\n", WORDS, "row 2.*0 or more"),

@@ -30,7 +30,8 @@ def is_number(text: str) -> bool:
 def parse_numbers(texts: Iterable[str], decimal: str | None, usual: str | None) -> dict[str, Decimal]:
     """The exact value of each distinct text, under the one decimal mark that fits them all.
 
-    `usual` is the mark that the kind of file implies, if any. It settles 1.234 but never 1,234.
+    `usual` is the mark that the kind of file implies, if any. It settles 1.234 but never 1,234, nor 1.200
+    among whole numbers, which no program would write for 1.2.
     """
     distinct = list(dict.fromkeys(texts))
     marks = [decimal] if decimal else list(_PATTERNS)
@@ -44,8 +45,9 @@ def parse_numbers(texts: Iterable[str], decimal: str | None, usual: str | None) 
             raise BadValue(text, "is not a number. Correct the cell, or delete the row.")
         marks = fitting
     if len(marks) > 1:
+        counts = any(map(str.isdecimal, distinct))
         for text in distinct:
-            if "," in text or ("." in text and usual != "."):
+            if "," in text or ("." in text and (usual != "." or (counts and text.endswith("0")))):
                 readings = " or ".join(f"{_value(text, mark):f}" for mark in marks)
                 raise BadValue(text, f"may be {readings}. Name the decimal mark: --decimal . or --decimal ,")
     return {text: _value(text, marks[0]) for text in distinct}

@@ -58,7 +58,7 @@ class Hierarchy:
     def _terms(self) -> list[tuple[int, Ints, Floats | float, Floats]]:
         """The Dirichlet-multinomial's numerator, over n-grams, and its denominator, over contexts."""
         lengths = self.tree_lengths
-        totals = np.bincount(self.tree.parents, self.counts)
+        totals = np.bincount(self.tree.parents, self.counts).astype(np.float64)
         ngrams, contexts = np.flatnonzero(self.counts), np.flatnonzero(totals)
         return [
             (1, lengths[ngrams] - 1, self.means[ngrams], self.counts[ngrams]),
@@ -77,7 +77,7 @@ class Hierarchy:
             level = tree.level(length)
             passed = _owed(concentrations[length - 1] * self.means[level], counts[level])
             np.add.at(counts, tree.suffixes[level], passed)
-            double_counted += passed @ np.log(self.means[level])
+            double_counted += float(passed @ np.log(self.means[level]))
         log_probs, _ = interpolate(
             tree, lambda length: (counts[tree.level(length)], concentrations[length - 1])
         )
@@ -89,7 +89,7 @@ class Hierarchy:
         def cost(logs: Floats) -> tuple[float, Floats]:
             value, gradient = self.evidence(np.exp(logs))
             deviations = (logs - LOG_CENTRE) / LOG_SPREAD
-            return deviations @ deviations / 2 - value, deviations / LOG_SPREAD - gradient
+            return float(deviations @ deviations) / 2 - value, deviations / LOG_SPREAD - gradient
 
         bounds = [(-14, 21)] * len(concentrations)
         return np.exp(minimize(cost, np.log(concentrations), jac=True, bounds=bounds, tol=1e-7).x)

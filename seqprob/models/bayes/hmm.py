@@ -64,6 +64,7 @@ class BayesianHMM(BayesianModel):
 
     def _em_guesses(self, train: Encoded, rng: np.random.Generator) -> Callable[[int], dict[str, Floats]]:
         """Each call runs EM, with this prior as its pseudocounts, from a start of another kind."""
+        from seqprob.models.bayes.merging import merge_surplus
         from seqprob.models.hmm.em import Run
         from seqprob.models.hmm.starts import starts
 
@@ -77,7 +78,8 @@ class BayesianHMM(BayesianModel):
         def guess(iterations: int) -> dict[str, Floats]:
             run = Run(next(fresh), pseudocounts, trellis, None)
             run.climb(2 * iterations, tolerance=1e-5)
-            return dict(zip(("initial", "transition", "emission"), run.kept.tables, strict=True))
+            tables = merge_surplus(run.kept.tables, pseudocounts, trellis)
+            return dict(zip(("initial", "transition", "emission"), tables, strict=True))
 
         return guess
 

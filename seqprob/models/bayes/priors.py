@@ -60,7 +60,7 @@ def markov(lengths: int, concentration: float | None) -> Sequence[Tensor]:
 def checked_program(program: Callable[[Vocabulary], Any], vocabulary: Vocabulary) -> tuple[int, ...]:
     """Run a user's prior once, refuse what inference cannot do, and return the emission table's shape."""
     with pyro.validation_enabled(True):
-        nodes = poutine.trace(program).get_trace(vocabulary).nodes
+        nodes: Any = poutine.trace(program).get_trace(vocabulary).nodes
     for name, site in nodes.items():
         if site["type"] == "param":
             raise SeqprobError(f"The program uses pyro.param({name!r}); give it a prior with pyro.sample.")
@@ -75,5 +75,6 @@ def checked_program(program: Callable[[Vocabulary], Any], vocabulary: Vocabulary
         raise SeqprobError(
             f"The program must return three tensors (start, transition, emission), not {tables!r:.60}."
         )
-    check_hmm_tables(*(np.asarray(table.detach())[None] for table in tables), vocabulary, tolerance=1e-5)
+    initial, transition, emission = (np.asarray(table.detach())[None] for table in tables)
+    check_hmm_tables(initial, transition, emission, vocabulary, tolerance=1e-5)
     return tuple(tables[2].shape)

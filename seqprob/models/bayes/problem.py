@@ -73,7 +73,7 @@ class Problem:
 
     def run_prior(self, values: Values) -> tuple[Sequence[Tensor], dict[str, Any]]:
         """The tables, and every sample site, with these latent values."""
-        trace = poutine.trace(poutine.condition(self.prior, dict(values))).get_trace()
+        trace: Any = poutine.trace(poutine.condition(self.prior, dict(values))).get_trace()
         nodes = trace.nodes.items()
         sites = {
             name: site for name, site in nodes if site["type"] == "sample" and not site_is_subsample(site)

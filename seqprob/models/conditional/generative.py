@@ -57,7 +57,7 @@ class GenerativeDistribution(SequenceDistribution):
         joint[np.isneginf(joint).all(axis=1)] = prior
         seen = np.log1p(-UNSEEN_LABEL * (len(self.vocabulary) - len(strata)))
         log_probs = np.full((n, len(self.vocabulary)), np.log(UNSEEN_LABEL))
-        log_probs[:, list(strata)] = seen + joint - log_sum_exp(joint, axis=1)[:, None]
+        log_probs[:, list(map(int, strata))] = seen + joint - log_sum_exp(joint, axis=1)[:, None]
         return log_probs
 
     def next_log_probs(self, state: Floats) -> Floats:
@@ -107,4 +107,4 @@ def fit_generative(model: Model, train: Encoded, valid: Encoded | None, seed: in
 
 def input_corpus(given: Sequence[Any], unit: str | None) -> Corpus:
     """The inputs as sequences in their own right. They end, so that their length is evidence too."""
-    return Corpus([symbol_steps(value, unit, row) for row, value in enumerate(given)], unit=None)
+    return Corpus([list(symbol_steps(value, unit, row)) for row, value in enumerate(given)], unit=None)

@@ -51,7 +51,7 @@ def _pieces(vocabulary: Vocabulary, tree: NGramTree, log_probs: Floats, backoffs
             columns = [_base_ten(backoffs[nodes])] if n < tree.depth else []
             for _ in range(n):
                 columns.insert(0, spellings[tree.outcomes[ancestors]].tolist())
-                ancestors = tree.parents[ancestors]
+                ancestors = tree.parents[ancestors].astype(np.intp)
             yield "".join(map(line.__mod__, zip(_base_ten(log_probs[nodes]), *columns, strict=True)))
     yield "\n\\end\\\n"
 

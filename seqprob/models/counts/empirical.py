@@ -57,7 +57,9 @@ class EmpiricalDistribution(SequenceDistribution):
         from seqprob.models.counts.kernels import follow_prefixes
 
         tokens, offsets = data.tokens.astype(np.int32), data.offsets.astype(np.int64)
-        prefixes = follow_prefixes(self.table.keys, len(self.vocabulary), tokens, offsets)
+        prefixes = follow_prefixes(
+            np.asarray(self.table.keys, np.int64), len(self.vocabulary), tokens, offsets
+        )
         return self._log_shares(self.table.count(prefixes, tokens), self.table.total(prefixes))
 
     @property

@@ -78,7 +78,7 @@ class NGram(Model):
 
         if valid is None:
             rest, valid = train.hold_out(seed)
-            if rest is valid or not (rest.token_count and valid.token_count):
+            if rest is valid:
                 return estimated  # too little data to hold any out
             tree, counts = count_ngrams(rest, int(self.n))
             adjusted = smoothing.adjust_counts(tree, counts)

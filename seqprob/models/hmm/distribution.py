@@ -125,7 +125,8 @@ class HMMDistribution(SequenceDistribution):
         for row in np.flatnonzero(data.totals(trellis.token_log_probs(*self._tables)) == -np.inf)[:1]:
             raise SeqprobError(
                 f"No path of states can emit sequence {row} ({corpus[row]!r:.60}): `token_log_probs` shows "
-                "where it fails. Leave it out, or use an HMM with fewer zeros, such as one with a pseudocount."
+                "where it fails. Leave it out, or use an HMM with fewer zeros, such as one with a "
+                "pseudocount."
             )
         return data, trellis
 

@@ -6,8 +6,10 @@ Near their ends sequences branch least, so two shallow trees are much smaller th
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seqprob.arrays import Floats, Ints, row_totals, weighted_total
 from seqprob.data.prefix_tree import PrefixTree, build_prefix_tree
@@ -27,7 +29,7 @@ class Tree:
 
     @classmethod
     def holding(cls, whole: PrefixTree, nodes: Ints) -> tuple[Tree, Ints]:
-        """The part of `whole` made of `nodes`, which include their ancestors, and the new id of each old node.
+        """The part of `whole` made of `nodes`, which include their ancestors, and each old node's new id.
 
         The id after the last is that of the root, so that -1 still stands for it.
         """
@@ -54,7 +56,7 @@ class Forest:
     prefixes: Tree
     suffixes: Tree
     cuts: tuple[Ints, Ints, Ints]  # those three, for each distinct sequence
-    weights: tuple[Floats, Floats, Floats]  # of the prefix nodes, the distinct sequences and the suffix nodes
+    weights: tuple[NDArray[Any], ...]  # of the prefix nodes, the distinct sequences and the suffix nodes
 
     @classmethod
     def build(cls, columns: Ints, offsets: Ints, weights: Floats) -> Forest:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import ClassVar
@@ -79,7 +79,7 @@ class HMM(Model):
         return replace(self, iterations=math.ceil(self.iterations * share))
 
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> HMMDistribution:
-        from seqprob.models.hmm.em import Run, race
+        from seqprob.models.hmm.em import Run, Tables, race
         from seqprob.models.hmm.starts import starts
         from seqprob.models.hmm.trellis import Trellis
 
@@ -91,6 +91,7 @@ class HMM(Model):
             f"An HMM of {states:,} states and {outcomes:,} outcomes, with restarts={restarts},",
             "Use fewer states or restarts, or a smaller vocabulary (min_count).",
         )
+        field: Iterable[Tables]
         if self.init is None:
             prior = [
                 np.full(shape, self.pseudocount) for shape in (states, (states, states), (states, outcomes))
@@ -103,7 +104,8 @@ class HMM(Model):
             prior, field = [self.pseudocount * (table > 0) for table in tables], [tables]
 
         trellises = Trellis.of(train, states), None if valid is None else Trellis.of(valid, states)
-        runs, interrupted = [], False
+        runs: list[Run] = []
+        interrupted = False
         try:
             runs.extend(Run(start, prior, *trellises) for start in field)
             race(runs, self.iterations, self.tolerance)
@@ -112,7 +114,8 @@ class HMM(Model):
                 raise
         best = max(runs, key=lambda run: run.merit)
         history = [row | {"kept": row["step"] == best.kept_step} for row in best.history]
-        fitted = HMMDistribution(*best.kept.tables, train.vocabulary, best.converged)
+        initial, transition, emission = best.kept.tables
+        fitted = HMMDistribution(initial, transition, emission, train.vocabulary, best.converged)
         return fitted.annotated(history=history, interrupted=interrupted)
 
 

@@ -61,7 +61,7 @@ class Trellis:
         return cls(data.tokens, data.offsets, data.weights, states)
 
     def expected_counts(self, initial: Floats, transition: Floats, emission: Floats) -> Counts:
-        """EM's E-step. If a sequence is impossible the log-likelihood is `-inf`, and the counts are of no use."""
+        """EM's E-step. If a sequence is impossible the log-likelihood is `-inf`, and the counts void."""
         tables = kernel_layout(initial, transition, emission)
         with np.errstate(all="ignore"):
             passes = [forest.scaled_pass(tables) for forest in self._forests] or [self._scaled_pass(tables)]
@@ -90,7 +90,7 @@ class Trellis:
         return safe_log(np.concatenate(parts))
 
     def log_filtered(self, initial: Floats, transition: Floats, emission: Floats) -> Floats:
-        """(tokens, states): the log-probability of each state, given the sequence up to and with the token."""
+        """(tokens, states): the log-probability of each state, given the sequence up to that token."""
         filtered = np.zeros((len(self.columns) + 1, self.states))
         logspace.forward(self.columns, self.first, *kernel_layout(initial, transition, emission), filtered)
         return filtered[1:]
@@ -127,7 +127,7 @@ class Trellis:
     def _prefix_trees(self) -> list[tuple[Tree, Ints]]:
         """The prefixes of each block of sequences, with the node of each token."""
         cuts = np.flatnonzero(np.diff(self.offsets[:-1] // self.block, prepend=-1, append=-1))
-        trees = (build_prefix_tree(*self._rows(*pair)) for pair in pairwise(cuts))
+        trees = (build_prefix_tree(*self._rows(*pair)) for pair in pairwise(cuts.tolist()))
         return [(Tree.holding(tree, tree.token_nodes)[0], tree.token_nodes + 1) for tree in trees]
 
     def _rows(self, start: int, stop: int) -> tuple[Ints, Ints, Floats]:

@@ -1,5 +1,6 @@
 """Turn ragged sequences into rectangles: padded rows of similar length, or lanes packed end to end."""
 
+import math
 from collections.abc import Iterator, Sequence, Sized
 from dataclasses import dataclass
 from itertools import count
@@ -89,8 +90,8 @@ class Epochs:
         ragged = lengths.min() < lengths.max() and self.lanes >= 4
         self.packed = examples.inputs is None and bool(lengths.max() > window or ragged)
         self.lanes = max(self.lanes, 1)
-        self.steps = -(
-            -self.tokens // (self.lanes * window) if self.packed else -len(self.rows) // batch_size
+        self.steps = math.ceil(
+            self.tokens / (self.lanes * window) if self.packed else len(self.rows) / batch_size
         )
         self.batch_weight = float(shares @ data.lengths) / self.steps
 

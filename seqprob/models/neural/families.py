@@ -50,8 +50,8 @@ class RNN(NeuralModel):
         hidden = self.hidden or size.width(192, 64, 384)
         embedding = self.embedding or (hidden if size.wordy else min(max(hidden // 3, 16), 64))
         window = self.window or (32 if size.wordy else max(32, size.window(64)))
-        usual = size.scaled(0.4, -0.2, 0.1, 0.5) if size.wordy else size.scaled(0.22, -0.3, 0.05, 0.3)
-        dropout = either(self.dropout, usual * min(1, hidden / 128))  # a narrow network has no unit to spare
+        usual = size.dropout(0.45, 0.5, hidden / 128) if size.wordy else size.dropout(0.22, 0.3, hidden / 128)
+        dropout = either(self.dropout, usual)
         architecture = Architecture(
             self.cell,
             hidden,
@@ -100,7 +100,7 @@ class Transformer(NeuralModel):
         size = Sizing.of(train)
         width = self.width or size.width(96, 32, 192, math.lcm(32, 2 * (self.heads or 1)))
         window = self.window or size.window(64)
-        dropout = either(self.dropout, size.scaled(0.2 if size.wordy else 0.07, -0.3, 0.02, 0.3))
+        dropout = either(self.dropout, size.dropout(0.2 if size.wordy else 0.07, 0.3, width / 32))
         architecture = Architecture(
             "transformer",
             width,

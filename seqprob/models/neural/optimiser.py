@@ -55,7 +55,7 @@ class Learner:
         self.network = network.to(device).train()
         self.learned = [parameter for parameter in network.parameters() if parameter.requires_grad]
         groups = [
-            {"params": [p for p in self.learned if p.ndim > 1], "weight_decay": schedule.weight_decay},
+            {"params": [p for p in self.learned if p.ndim > 1], "weight_decay": float(schedule.weight_decay)},
             {"params": [p for p in self.learned if p.ndim <= 1], "weight_decay": 0.0},
         ]
         self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
@@ -89,7 +89,7 @@ class Learner:
         self.scaler.unscale_(self.optimiser)
         torch.nn.utils.clip_grad_norm_(self.learned, GRADIENT_LIMIT, foreach=True)
         for group in self.optimiser.param_groups:
-            group["lr"] = rate * self.schedule.learning_rate
+            group["lr"] = float(rate * self.schedule.learning_rate)  # a checkpoint holds no numpy numbers
         self.scaler.step(self.optimiser)
         self.scaler.update()
 

@@ -21,11 +21,14 @@ class Sizing:
     outcomes: int
     mean_length: float
     long_length: float  # that of all but the longest hundredth of the sequences
+    variety: float  # the share of tokens in distinct sequences: data that repeats itself may be memorised
 
     @classmethod
     def of(cls, train: Encoded) -> "Sizing":
-        lengths = train.lengths
-        return cls(len(train.tokens), len(train.vocabulary), lengths.mean(), np.quantile(lengths, 0.99))
+        tokens, lengths = len(train.tokens), train.lengths
+        distinct = sum(dict(zip(train.row_keys(), lengths.tolist(), strict=True)).values())
+        long_length = float(np.quantile(lengths, 0.99))
+        return cls(tokens, len(train.vocabulary), float(lengths.mean()), long_length, distinct / tokens)
 
     @property
     def wordy(self) -> bool:
@@ -37,6 +40,10 @@ class Sizing:
 
     def width(self, reference: int, least: int, most: int, multiple: int = 32) -> int:
         return multiple * max(1, round(self.scaled(reference, 0.25, least, most) / multiple))
+
+    def dropout(self, reference: float, most: float, width_share: float) -> float:
+        """`width_share` is the width over the least that has units to spare."""
+        return self.scaled(reference, -0.3, reference / 4, most) * min(1, width_share) * self.variety
 
     def window(self, most: int) -> int:
         """A power of two that holds nearly every sequence."""
@@ -52,4 +59,6 @@ class Sizing:
         # What a step wrote fades over a fifth of the schedule, so that little data gets more weight decay.
         steps = max(epochs / 5, 1) * self.tokens / (batch_size * row_tokens)
         rivals = RIVALS if self.outcomes > 2 * RIVALS else 0
-        return model.schedule(Schedule(epochs, batch_size, rate, 1 / (rate * max(steps, 100)), rivals))
+        return model.schedule(
+            Schedule(epochs, batch_size, rate, self.variety / (rate * max(steps, 100)), rivals)
+        )

@@ -121,7 +121,7 @@ class Training(Generic[Fitted]):
             data = self.valid.data
             with self.learner.mixed_precision():
                 scores = score(average, self.valid)
-            row["valid_nats"] = -float(scores @ data.token_weights) / data.token_count
+            row["valid_nats"] = -float(scores @ data.token_weights) / float(data.token_count)
             self._check(row["valid_nats"])
         if self.weight:
             self._check(row["train_nats"], limit=DIVERGED * (1 + math.log(len(self.blank.vocabulary))))

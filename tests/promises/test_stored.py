@@ -1,0 +1,35 @@
+"""Files that a release wrote still open, and give the scores that they gave then."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import seqprob as sp
+from seqprob.distribution import shipped_subclasses
+
+STORED = Path(__file__).with_name("stored")
+CASES = json.loads((STORED / "scores.json").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_stored_model_scores_as_it_did(name):
+    case, fitted = CASES[name], sp.load(STORED / name)
+    given = sp.datasets.shapes(2).given if case["given"] == "shapes" else case["given"]
+    assert fitted.log_prob(case["sequences"], given=given) == pytest.approx(case["scores"], abs=1e-4)
+    assert (fitted.details.settings, len(fitted.history)) == (case["settings"], case["history"])
+
+
+def test_every_kind_of_distribution_is_stored():
+    kinds = {kind for kind in shipped_subclasses(sp.SequenceDistribution) if not kind.__abstractmethods__}
+    assert {type(sp.load(STORED / name)) for name in CASES} == kinds
+
+
+def test_a_stored_study_reopens_and_reports(tmp_path):
+    results = sp.load_results(STORED / "study")
+    expected = json.loads((STORED / "study.json").read_text(encoding="utf-8"))
+    assert results.table["holdout_ll"].to_dict() == pytest.approx(expected["holdout_ll"])
+    assert {name: fitted.log_prob("anna") for name, fitted in results.fitted.items()} == pytest.approx(
+        expected["anna"]
+    )
+    assert results.best_name in results.report(tmp_path).read_text(encoding="utf-8")

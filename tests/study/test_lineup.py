@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+import seqprob as sp
+from seqprob.study.lineup import Skipped, default_lineup
+from seqprob.study.parts import Parts
+
+
+def lineup_for(corpus, effort="standard"):
+    return default_lineup(Parts.encoded(corpus.split(), sp.Vocabulary.from_corpus(corpus)), effort)
+
+
+def second_order(count):
+    """Each bit is the parity of the two before it, nine times in ten."""
+    rng = np.random.default_rng(0)
+    bits = rng.integers(2, size=(count, 12))
+    for t in range(2, 12):
+        bits[:, t] = bits[:, t - 1] ^ bits[:, t - 2] ^ (rng.random(count) < 0.1)
+    return sp.Corpus(["".join(map(str, row)) for row in bits], end=False)
+
+
+def test_the_quick_study_finds_a_second_order_chain():
+    results = sp.compare(second_order(1500), effort="quick", n_jobs=1)
+    table, entropy = results.table, (2 * np.log(2) - 10 * (0.1 * np.log(0.1) + 0.9 * np.log(0.9))) / 12
+    assert table["error"].isna().all()
+    assert table["nats_per_token"]["markov"] == pytest.approx(entropy, abs=0.04)
+    assert table["tied"]["markov"] and not table["tied"]["markov-1"]
+    assert results.best_name == "blend"
+
+
+def test_the_standard_study_fits_every_family():
+    table = sp.compare(sp.datasets.names()[::250], n_jobs=1).table
+    families = {
+        "empirical",
+        "markov",
+        "ngram",
+        "hmm",
+        "bayesian-markov",
+        "bayesian-hmm",
+        "lstm",
+        "transformer",
+    }
+    assert families | {"blend"} <= set(table.index)
+    assert table["error"].isna().all()
+
+
+def test_the_line_up_suits_the_data():
+    assert "markov-by-position" in lineup_for(second_order(50))
+    assert "markov-by-position" not in lineup_for(sp.datasets.names())
+    words = sp.Corpus([list(range(first, first + 20)) for first in range(0, 1000, 10)])
+    assert "outcomes" in lineup_for(words)["bayesian-hmm"].reason
+    assert isinstance(lineup_for(sp.Corpus(["abc" * 500], end=False))["empirical"], Skipped)
+
+
+@pytest.mark.parametrize(
+    ("corpus", "family"),
+    [
+        (sp.datasets.dates(30), sp.EncoderDecoder),
+        (sp.datasets.shapes(30), sp.Captioner),
+        (sp.datasets.clips(30), sp.Classifier),
+        (sp.datasets.clips(30, labels="frame"), sp.Tagger),
+        (sp.Corpus(["ab", "ba"] * 15, given=["x", "y"] * 15, given_unit="label"), sp.Stratified),
+    ],
+)
+def test_inputs_get_the_models_of_their_shape_and_a_blind_one(corpus, family):
+    models = lineup_for(corpus)
+    assert not models.pop("input-blind").conditional
+    assert {type(model) for model in models.values()} == {family}
