@@ -91,6 +91,7 @@ def novelty(results: Findings, ax: Axes | None = None) -> Axes:
             table[f"holdout_{column}"].iloc[0], color=INK, linestyle="--", linewidth=1, gid="held-out data"
         )
         ax.set(xlabel="Holdout log-likelihood per token (nats); higher is better", ylabel=axis)
+        ax.locator_params("x", nbins=6)
         legend_beside(ax)
         return ax
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import re
 from pathlib import Path
 
 from typer.main import get_command
@@ -9,6 +10,8 @@ from typer.main import get_command
 import seqprob as sp
 from seqprob.cli.app import app
 from seqprob.distribution import shipped_subclasses
+
+MANUAL = "".join(page.read_text("utf-8") for page in (Path(__file__).parents[2] / "docs").rglob("*.md"))
 
 
 def signature(function):
@@ -19,7 +22,7 @@ def signature(function):
 def members(kind, inherited=()):
     fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
     for name in {*dir(kind), *fields} - {*inherited}:
-        if not name.startswith("_"):
+        if not name.startswith("_") and re.search(rf"[`.]{name}\b", MANUAL):
             value = getattr(kind, name, None)
             is_method = inspect.isfunction(value) or inspect.ismethod(value)
             yield f"{kind.__name__}.{name}{signature(value) if is_method else ''}"
@@ -44,20 +47,17 @@ def library():
         sp.Diagnosis,
     ):
         yield from members(kind)
-    # Saved files name these classes, and fits hand them to users. What the manual omits is internal.
-    manual = "".join(page.read_text("utf-8") for page in (Path(__file__).parents[2] / "docs").rglob("*.md"))
     for kind in shipped_subclasses(sp.SequenceDistribution):
-        yield f"saved as {kind.__name__}"
-        for line in members(kind, dir(sp.SequenceDistribution)):
-            name = line.partition(".")[2].partition("(")[0]
-            if f"`{name}" in manual or f".{name}" in manual:
-                yield line
+        if not inspect.isabstract(kind):
+            yield f"saved as {kind.__name__}"
+            yield from members(kind, [*dir(sp.SequenceDistribution), "vocabulary"])
 
 
 def command():
     for name, each in get_command(app).commands.items():
         for parameter in each.params:
-            yield f"seqprob {name} {' '.join(parameter.opts + parameter.secondary_opts)} = {parameter.default}"
+            spellings = " ".join(parameter.opts + parameter.secondary_opts)
+            yield f"seqprob {name} {spellings} = {parameter.default}"
 
 
 def surface():

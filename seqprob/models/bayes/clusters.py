@@ -104,7 +104,7 @@ class ClusterPosterior(Posterior):
     shares: Floats
     steps: Floats
 
-    tables = ("shares", "initial", "transition")
+    variable_names = ("shares", "initial", "transition")
 
     def __post_init__(self) -> None:
         size = len(self.vocabulary)
@@ -164,7 +164,7 @@ class ClusterPosterior(Posterior):
         for shares, steps in zip(self.shares, self.steps, strict=True):
             yield mix_scores((np.log(chain).take(columns) for chain in steps), np.log(shares), data)
 
-    def table(self, name: str) -> Variable:
+    def variable(self, name: str) -> Variable:
         axes: dict[str, Sequence[Any]] = {"cluster": range(self.clusters)}
         outcomes = outcome_labels(self.vocabulary)
         if name == "shares":

@@ -38,7 +38,7 @@ class HMMPosterior(Posterior):
     emission: Floats
     occupancy: Floats
 
-    tables = ("occupancy", "initial", "transition", "emission")
+    variable_names = ("occupancy", "initial", "transition", "emission")
 
     def __post_init__(self) -> None:
         check_hmm_tables(self.initial, self.transition, self.emission, self.vocabulary)
@@ -107,7 +107,7 @@ class HMMPosterior(Posterior):
             self.emission.reshape(*self.initial.shape, -1),
         )
 
-    def table(self, name: str) -> Variable:
+    def variable(self, name: str) -> Variable:
         axes: dict[str, Sequence[Any]] = {"state": range(self.states)}
         if name == "transition":
             axes["next_state"] = range(self.states)

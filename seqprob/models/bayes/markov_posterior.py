@@ -37,7 +37,7 @@ class MarkovPosterior(Posterior):
     backoffs: Floats
     base: Floats
 
-    tables = ("concentration", "probability")
+    variable_names = ("concentration", "probability")
 
     def __post_init__(self) -> None:
         tree, draws = self.tree, self.draws
@@ -109,7 +109,7 @@ class MarkovPosterior(Posterior):
     def invariants(self) -> dict[str, Floats]:
         return {f"concentration[{length}]": values for length, values in enumerate(self.concentration.T)}
 
-    def table(self, name: str) -> Variable:
+    def variable(self, name: str) -> Variable:
         if name == "concentration":
             return Variable(self.concentration, {"context_length": range(self.tree.depth)})
         contexts = np.unique(self.tree.parents[self.tree.maximal])

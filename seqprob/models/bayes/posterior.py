@@ -40,7 +40,7 @@ class Posterior(SequenceDistribution):
     chains: int = 1  # of equal length, one after another
     checks: Sequence[Mapping[str, Any]] = ()
 
-    tables: ClassVar[tuple[str, ...]]  # the names of the variables that `table` gives
+    variable_names: ClassVar[tuple[str, ...]]
 
     def __post_init__(self) -> None:
         check_int("chains", self.chains)
@@ -60,8 +60,8 @@ class Posterior(SequenceDistribution):
         """For each draw, its log-probability of each token."""
 
     @abstractmethod
-    def table(self, name: str) -> Variable:
-        """The draws of one of `tables`, labelled."""
+    def variable(self, name: str) -> Variable:
+        """The draws of one of `variable_names`, labelled."""
 
     def invariants(self) -> dict[str, Floats]:
         """The draws of those parameters that renumbering the states leaves alone."""
@@ -108,15 +108,17 @@ class Posterior(SequenceDistribution):
 
     def _variables(self, names: Iterable[str]) -> dict[str, Variable]:
         # A program may give a site the name of a table that it only helps to make.
-        latents = {f"{name}_site" if name in self.tables else name: v for name, v in self.latents.items()}
+        latents = {
+            f"{name}_site" if name in self.variable_names else name: v for name, v in self.latents.items()
+        }
         variables = {}
-        for name in names or [*latents, *self.tables]:
-            check_choice("A variable's name", name, [*latents, *self.tables])
+        for name in names or [*latents, *self.variable_names]:
+            check_choice("A variable's name", name, [*latents, *self.variable_names])
             if name in latents:
                 axes = {f"{name}_{axis}": range(size) for axis, size in enumerate(latents[name].shape[1:])}
                 variables[name] = Variable(latents[name], axes)
             else:
-                variables[name] = self.table(name)
+                variables[name] = self.variable(name)
         return variables
 
     @property

@@ -86,7 +86,7 @@ class NGramTree:
         if len(nodes) >= _LOOKUPS_WORTH_COMPILING:
             from seqprob.models.counts.kernels import find_children
 
-            contexts, symbols = (np.require(values, np.int32, "CW") for values in (nodes, outcomes))
+            contexts, symbols = (np.require(values, np.int32, ["C", "W"]) for values in (nodes, outcomes))
             return find_children(self._first_children, self.outcomes, contexts, symbols)
         found = find_sorted(self._keys, pair_keys(nodes, outcomes, self.outcome_count + 1))
         return np.where(found == ABSENT, ABSENT, found + 1).astype(np.int32)

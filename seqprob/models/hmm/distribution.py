@@ -106,7 +106,9 @@ class HMMDistribution(SequenceDistribution):
         data, trellis = self._explainable(sequences)
         return _per_sequence(trellis.best_path(*self._tables), data, sequences)
 
-    def sample_with_states(self, n: int, *, seed: int = 0, **options: Any) -> tuple[list[Any], list[Ints]]:
+    def sample_with_states(
+        self, n: int = 1, *, seed: int | None = None, **options: Any
+    ) -> tuple[list[Any], list[Ints]]:
         """What `sample` gives for the same arguments, and the hidden path behind each sequence."""
         sequences = self.sample(n, seed=seed, **options)
         data, trellis = self._explainable(sequences)
