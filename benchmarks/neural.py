@@ -13,7 +13,7 @@ import numpy as np
 
 import seqprob as sp
 
-SHAKESPEARE = sp.RNN(hidden=512, epochs=8)
+SHAKESPEARE = sp.RNN(epochs=10)
 PENN_TREEBANK = sp.RNN(hidden=256, epochs=10)
 END_OF_LINE = "<eos>"
 
@@ -67,9 +67,10 @@ def transformer(args: argparse.Namespace) -> None:
 
 
 def shakespeare(args: argparse.Namespace) -> None:
+    """The first fiftieth validates, so that training runs up to the last tenth, as nanoGPT's does."""
     text = text_of(args.data, "input")
-    valid_from, test_from = int(0.88 * len(text)), int(0.9 * len(text))
-    parts = text[:valid_from], text[valid_from:test_from], text[test_from:]
+    train_from, test_from = int(0.02 * len(text)), int(0.9 * len(text))
+    parts = text[train_from:test_from], text[:train_from], text[test_from:]
     measure(SHAKESPEARE.shortened(args.share), *(sp.Corpus([part], end=False) for part in parts))
 
 

@@ -54,8 +54,8 @@ def main() -> None:
         models = {
             "Markov": sp.Search(sp.Markov(), order=[1, 2, 3, 4], pseudocount=[0.01, 0.1]),
             "n-gram": sp.Search(sp.NGram(discount="tuned"), n=[2, 3, 4, 6, 8]),
-            "HMM": sp.Search(sp.HMM(), states=[2, 4] if args.quick else [12, 24, 48, 96, 160]),
-            "LSTM": sp.RNN(hidden=96, layers=1, dropout=0.05, epochs=min(10, 2e6 / train.lengths.sum())),
+            "HMM": sp.Search(sp.HMM(), states=[2, 4] if args.quick else [12, 36, 108, 324]),
+            "LSTM": sp.RNN(hidden=96, layers=1, dropout=0.05, epochs=10 if len(train) < 50_000 else 3),
         }
         for family, model in models.items():
             began = time.perf_counter()
@@ -72,7 +72,7 @@ def main() -> None:
 
     findings = [
         f"- **{family}**: {own['ratio'].median():.4f} at the median and {own['ratio'].max():.4f} at worst, "
-        f"in {own['seconds'].mean():.0f} s a problem and {own['seconds'].max():.0f} s at most."
+        f"in {own['seconds'].mean():.1f} s a problem and {own['seconds'].max():.1f} s at most."
         for family, own in table.groupby("family", sort=False)
     ]
     ax = sns.stripplot(

@@ -41,8 +41,9 @@ def main() -> None:
     models = {name: sp.EncoderDecoder(name) for name in ("context", "attention", "transformer")}
     if args.quick:
         train, valid, test = sp.datasets.dates(100).split(seed=0)
-        models = {name: model.shortened(0.02) for name, model in models.items()} | {"blind": sp.NGram()}
+        models = {name: model.shortened(0.02) for name, model in models.items()} | {"input-blind": sp.NGram()}
     else:
+        models["input-blind"] = sp.RNN(epochs=5)
         train, valid, test = (
             sp.read(find(args.data, f"{part}.en"), given=find(args.data, f"{part}.de"), unit="word")
             for part in ("train", "val", "test2016")
@@ -55,8 +56,9 @@ def main() -> None:
         searches = search_errors(results.fitted[best], test, int(train.lengths.max()) + 10)
     limits = [str(warning.message) for warning in caught if "max_nodes" in str(warning.message)]
     blocks = [
-        f"{len(train):,} pairs train each model with its default settings on one thread, and {len(test):,} "
-        "test it. Symbols seen once are unknown. BLEU and chrF are those of a beam of 5, ranked per token.",
+        f"{len(train):,} pairs train each translator with its default settings on one thread, and "
+        f"{len(test):,} test it. Symbols seen once are unknown. BLEU and chrF are those of a beam of 5, "
+        "ranked per token.",
         results.verdict,
         markdown(table),
         save_figure(sp.figures.learning_curves(results), args.out, "learning", "Loss during training"),

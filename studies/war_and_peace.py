@@ -34,7 +34,7 @@ def main() -> None:
         hidden, epochs, stages = 16, 1, [2, 4]
     else:
         book, prompt = sp.read(find(args.data, "input.txt"), format="text"), PROMPT
-        hidden, epochs, stages = 256, 3, [100, 500, 1200, 2000]
+        hidden, epochs, stages = 256, 2, [100, 500, 1200, 2000]
     train, valid, test = book.split([0.8, 0.1, 0.1])
     models = {
         "n-gram": sp.Search(sp.NGram(), n=[5, 7, 9, 12, 20]),

@@ -88,3 +88,10 @@ def test_slow_libraries_load_only_when_their_work_is_asked_for():
     assert not {"torch", "pyro", "numba", "pandas", "seaborn", "matplotlib", "scipy"} & set(
         loaded.stdout.split()
     )
+
+
+def test_a_warning_points_at_the_users_line():
+    with pytest.warns(sp.SeqprobWarning) as caught:
+        sp.Markov().fit(["ab"]).log_prob("z")
+        sp.compare(["ab"] * 10, test=["z"], models=[sp.Markov()])
+    assert [warning.filename for warning in caught] == [__file__] * 2

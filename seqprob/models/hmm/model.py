@@ -30,7 +30,8 @@ class HMM(Model):
     - `restarts`: how many starts race; the worse half is dropped every ten iterations. Unset, from 8 for
       a small fit down to 1 for a large one.
     - `iterations`: the most that EM may take.
-    - `tolerance`: EM has converged when a step gains less than this many nats per token.
+    - `tolerance`: EM has converged when a step gains less than this many nats per token. Unset, from
+      1e-6 up to 1e-3 for a fit whose every step takes many seconds.
     - `pseudocount`: added to each expected count; 0 is maximum likelihood.
     - `init`: start from this distribution, with its vocabulary, and keep its zeros.
 
@@ -40,7 +41,7 @@ class HMM(Model):
     states: int | None = None
     restarts: int | None = None
     iterations: int = 200
-    tolerance: float = 1e-6
+    tolerance: float | None = None
     pseudocount: float = 0.05
     init: HMMDistribution | None = None
 
@@ -54,7 +55,7 @@ class HMM(Model):
         check_int("states", self.states, optional=True)
         check_int("restarts", self.restarts, optional=True)
         check_int("iterations", self.iterations)
-        check_number("tolerance", self.tolerance, at_least=0)
+        check_number("tolerance", self.tolerance, at_least=0, optional=True)
         check_number("pseudocount", self.pseudocount, at_least=0)
         if self.init is None:
             return
@@ -84,7 +85,10 @@ class HMM(Model):
         from seqprob.models.hmm.trellis import Trellis
 
         states = int(self.states or (DEFAULT_STATES if self.init is None else self.init.states))
-        restarts = 1 if self.init else int(self.restarts or _affordable_restarts(states, train))
+        work = len(train.tokens) * (states + 16) ** 2  # of one iteration
+        # Few states have the worst local optima, and are also the cheapest to restart.
+        restarts = 1 if self.init else int(self.restarts or min(max(1_500_000_000 // work, 1), 8))
+        tolerance = min(max(2e-15 * work, 1e-6), 1e-3) if self.tolerance is None else self.tolerance
         outcomes = len(train.vocabulary)
         require_memory(
             8 * states * (states + outcomes) * (12 + 5 * restarts),
@@ -108,7 +112,7 @@ class HMM(Model):
         interrupted = False
         try:
             runs.extend(Run(start, prior, *trellises) for start in field)
-            race(runs, self.iterations, self.tolerance)
+            race(runs, self.iterations, tolerance)
         except KeyboardInterrupt:
             if not (interrupted := bool(runs)):
                 raise
@@ -117,12 +121,6 @@ class HMM(Model):
         initial, transition, emission = best.kept.tables
         fitted = HMMDistribution(initial, transition, emission, train.vocabulary, best.converged)
         return fitted.annotated(history=history, interrupted=interrupted)
-
-
-def _affordable_restarts(states: int, train: Encoded) -> int:
-    """Few states have the worst local optima, and are also the cheapest to restart."""
-    work = len(train.tokens) * (states + 16) ** 2
-    return min(max(1_500_000_000 // work, 1), 8)
 
 
 def _check_start(init: HMMDistribution, train: Encoded) -> None:

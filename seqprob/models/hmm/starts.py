@@ -16,6 +16,7 @@ FOCUS = (0.9, 0.5, 0.0)
 STRETCH = 64  # longer sequences are cut up for the batches
 BATCHES = 32
 BATCH_TOKENS = (2000, 8000)
+PARAMETERS_PER_TOKEN = 16  # past this, updating the tables would cost more than a batch's pass
 FEWEST_BATCHES = 8  # on less data, whole iterations are cheap, and validation must watch them all
 MOST_PASSES = 16
 RATES = (0.6, 0.1)  # a batch's weight against all those before it, at first and at last
@@ -49,7 +50,7 @@ def _seeded(data: Encoded, states: int, focus: float, rng: np.random.Generator) 
 
 def _batches(data: Encoded, states: int, most: int, rng: np.random.Generator) -> list[Trellis]:
     parameters = states * (states + len(data.vocabulary))
-    size = max(np.clip(len(data.tokens) / BATCHES, *BATCH_TOKENS), parameters / 4)
+    size = max(np.clip(len(data.tokens) / BATCHES, *BATCH_TOKENS), parameters / PARAMETERS_PER_TOKEN)
     count = int(len(data.tokens) / size)
     if count < FEWEST_BATCHES or states == 1:
         return []
