@@ -38,12 +38,12 @@ def nltk_draws_per_second(names, n, draws=2_000):
     from nltk.lm.preprocessing import padded_everygram_pipeline
 
     model = MLE(n)  # unsmoothed, which is its fastest
-    model.fit(*padded_everygram_pipeline(n, map(list, names)))
+    model.fit(*padded_everygram_pipeline(n, list(map(list, names))))
 
     def draw():
         text = ["<s>"] * (n - 1)
         while text[-1] != "</s>":
-            text.append(model.generate(text_seed=text))
+            text.append(model.generate(text_seed=text[1 - n :]))
 
     return draws / seconds(lambda: [draw() for _ in range(draws)])
 

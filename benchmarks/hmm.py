@@ -58,10 +58,11 @@ def speed(train: sp.Corpus) -> None:
 
 
 def quality(train: sp.Corpus, valid: sp.Corpus, test: sp.Corpus) -> None:
-    began = time.perf_counter()
-    fitted = sp.HMM(states=128).fit(train, valid=valid)
-    nats = -fitted.log_prob(test).sum() / (test.lengths + 1).sum()
-    print(f"128 states: {nats:.4f} test nats per token in {time.perf_counter() - began:.1f} s")
+    for model in sp.HMM(128), sp.Search(sp.HMM(128), pseudocount=[0.025, 0.05]):
+        began = time.perf_counter()
+        fitted = model.fit(train, valid=valid)
+        nats = -fitted.log_prob(test).sum() / (test.lengths + 1).sum()
+        print(f"{model}: {nats:.4f} test nats per token in {time.perf_counter() - began:.1f} s")
 
 
 if __name__ == "__main__":

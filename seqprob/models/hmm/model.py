@@ -87,7 +87,7 @@ class HMM(Model):
         states = int(self.states or (DEFAULT_STATES if self.init is None else self.init.states))
         work = len(train.tokens) * (states + 16) ** 2  # of one iteration
         # Few states have the worst local optima, and are also the cheapest to restart.
-        restarts = 1 if self.init else int(self.restarts or min(max(1_500_000_000 // work, 1), 8))
+        restarts = 1 if self.init else int(self.restarts or np.clip(1_500_000_000 // work, 1, 8))
         tolerance = min(max(2e-15 * work, 1e-6), 1e-3) if self.tolerance is None else self.tolerance
         outcomes = len(train.vocabulary)
         require_memory(

@@ -18,8 +18,8 @@ BATCHES = 32
 BATCH_TOKENS = (2000, 8000)
 PARAMETERS_PER_TOKEN = 16  # past this, updating the tables would cost more than a batch's pass
 FEWEST_BATCHES = 8  # on less data, whole iterations are cheap, and validation must watch them all
-MOST_PASSES = 16
-RATES = (0.6, 0.1)  # a batch's weight against all those before it, at first and at last
+MOST_PASSES = 32
+RATES = (0.9, 0.1)  # a batch's weight against all those before it, at first and at last
 
 
 def starts(
