@@ -3,7 +3,7 @@
     python benchmarks/counts.py words --data /usr/share/dictd    # Debian's dict-gcide package
     python benchmarks/counts.py growth --data /usr/share/dictd
     python benchmarks/counts.py names --data DIR                 # train.txt and test.txt, a name a line
-    python benchmarks/counts.py million                          # generated from the shipped names
+    python benchmarks/counts.py ptb --data DIR                   # the same, of Mikolov's Penn Treebank
 
 The names are those of https://github.com/karpathy/makemore. `lmplz` and `build_binary` are timed when they
 are on PATH, and the `kenlm` and `nltk` modules when they are installed.
@@ -147,6 +147,12 @@ def names(data, folder):
     )
 
 
+def ptb(data, folder):
+    train, test = (sp.read(next(data.glob(f"{part}.txt*")), unit="word") for part in ("train", "test"))
+    nats = -sp.NGram(n=5).fit(train).log_prob(test).sum() / (test.lengths + 1).sum()
+    print(f"The 5-gram's test perplexity: {math.exp(nats):.2f}")
+
+
 def measure_stages(path, unit, model):
     """Seconds to read, fit and score, and the memory that they add, once libraries and kernels are loaded."""
     sp.Corpus(["word " * 400] * 1000, unit="word")
@@ -175,21 +181,13 @@ def growth(data, folder):
     compare_sizes(dictionary_paragraphs(data)[0], "word", [sp.NGram(n=5)], folder)
 
 
-def million(data, folder):
-    lines = sp.NGram(n=3).fit(sp.datasets.names()).sample(1_100_000, seed=0)
-    models = [sp.Markov(order=2), sp.NGram(n=5), sp.Empirical()]
-    compare_sizes([line for line in lines if line][:1_000_000], "char", models, folder)
-
-
 if __name__ == "__main__":
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (words, growth, names, million)}
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (words, growth, names, ptb)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("benchmark", choices=benchmarks)
-    parser.add_argument("--data", type=Path)
+    parser.add_argument("--data", type=Path, required=True)
     arguments = parser.parse_args()
-    if arguments.data is None and arguments.benchmark != "million":
-        parser.error(f"{arguments.benchmark} needs --data DIR")
     with tempfile.TemporaryDirectory() as scratch:
         benchmarks[arguments.benchmark](arguments.data, Path(scratch))

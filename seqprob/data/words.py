@@ -11,6 +11,7 @@ from seqprob.compiled import kernel
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # Knuth's multiplicative hash
 _FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], dtype=np.uint64)
 _BLOCK = 512
+_CACHED_SLOTS = 2**20  # a table that stays in the processor's cache, and holds most vocabularies
 
 
 def index_words(texts: Sequence[str]) -> tuple[tuple[str, ...], Ints, Ints]:
@@ -26,8 +27,10 @@ def index_words(texts: Sequence[str]) -> tuple[tuple[str, ...], Ints, Ints]:
     edges = np.flatnonzero(blank[1:] != blank[:-1]).reshape(-1, 2)  # of each word, within text[1:]
     eights = np.ndarray(len(text) - 8, "<u8", text, offset=1, strides=1)  # the 8 bytes from each byte on
 
-    slots = np.zeros(2 << len(edges).bit_length(), dtype=np.int32)
-    codes, distinct = _number_words(eights, edges, slots)
+    for size in _CACHED_SLOTS, 2 << (len(edges) + _BLOCK).bit_length():
+        codes, distinct = _number_words(eights, edges, np.zeros(size, dtype=np.int32))
+        if len(codes) == len(edges):
+            break
     spellings = text[ranges(distinct[:, 0] + 1, distinct[:, 1] + 1)].tobytes()
     words = spellings.decode("utf-8", "surrogatepass").split()
     return tuple(words), codes, np.searchsorted(edges[:, 0], row_starts)
@@ -35,12 +38,14 @@ def index_words(texts: Sequence[str]) -> tuple[tuple[str, ...], Ints, Ints]:
 
 @kernel
 def _number_words(eights: NDArray[np.uint64], edges: Ints, slots: NDArray[np.int32]) -> tuple[Ints, Ints]:
-    """Each word's number, and each number's start and length. `slots` is an empty hash table."""
+    """Each word's number, and each number's start and length. It stops short if `slots` gets half full."""
     codes = np.empty(len(edges), dtype=np.int32)
     known = np.empty((len(edges) + 1, 3), dtype=np.int64)  # start, length and first 8 bytes; row 0 is unused
     homes = np.empty(_BLOCK, dtype=np.int64)
     count, mask = 0, len(slots) - 1
     for first in range(0, len(edges), _BLOCK):
+        if 2 * count > len(slots):
+            return codes[:first], known[1 : count + 1]
         block = edges[first : first + _BLOCK]
         for i in range(len(block)):
             digest = np.uint64(0)
@@ -48,9 +53,7 @@ def _number_words(eights: NDArray[np.uint64], edges: Ints, slots: NDArray[np.int
                 digest ^= _chunk(eights, at, block[i, 1] - at)
                 digest = (digest ^ digest >> np.uint64(32)) * _MULTIPLIER
             homes[i] = np.int64(digest >> np.uint64(32)) & mask
-        for i in range(
-            len(block)
-        ):  # only to fetch these rows together, not one wait for memory after another
+        for i in range(len(block)):  # only to fetch these rows together, not one after another
             codes[first + i] = known[slots[homes[i]], 1]
         for i in range(len(block)):
             start, length, slot = block[i, 0], block[i, 1] - block[i, 0], homes[i]

@@ -16,12 +16,13 @@ def reversals(n=600, *, seed=0):
 
 
 QUICK = {"learning_rate": 0.015, "dropout": 0, "early_stopping": False}
+GENTLE = {"learning_rate": 0.005}
 PROBLEMS = {
     "context": (sp.EncoderDecoder("context", width=32, epochs=8, **QUICK), reversals),
     "attention": (sp.EncoderDecoder("attention", width=64, epochs=3, **QUICK), sp.datasets.dates),
-    "transformer": (sp.EncoderDecoder("transformer", width=32, layers=1, epochs=12, **QUICK), reversals),
-    "first input": (sp.Captioner("input", width=64, epochs=10, **QUICK), sp.datasets.shapes),
-    "initial state": (sp.Captioner("state", width=64, epochs=10, **QUICK), sp.datasets.shapes),
+    "transformer": (sp.EncoderDecoder("transformer", width=32, layers=1, epochs=20, **QUICK), reversals),
+    "first input": (sp.Captioner("input", width=64, epochs=20, **QUICK | GENTLE), sp.datasets.shapes),
+    "initial state": (sp.Captioner("state", width=64, epochs=20, **QUICK | GENTLE), sp.datasets.shapes),
     "classifier": (sp.Classifier(width=48, epochs=8, **QUICK), sp.datasets.clips),
     "tagger": (sp.Tagger(width=48, epochs=8, **QUICK), partial(sp.datasets.clips, labels="frame")),
 }

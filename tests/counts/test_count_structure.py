@@ -106,3 +106,11 @@ def test_damaged_arrays_are_refused_or_harmless(model, monkeypatch):
         else:
             assert not np.isnan([*loaded.log_prob([*WORDS, "hhaah"]), *loaded.predict_next("hanna")]).any()
     assert refused > 150
+
+
+def test_scoring_in_parts_changes_no_score(monkeypatch):
+    names = ["", *sp.datasets.names()[::50], ""]
+    fitted = sp.NGram(n=4).fit(names)
+    whole = fitted.log_prob(names)
+    monkeypatch.setattr("seqprob.models.counts.backoff._TOKENS_AT_ONCE", 20)
+    assert fitted.log_prob(names).tolist() == whole.tolist()

@@ -5,6 +5,7 @@ import pytest
 
 import seqprob as sp
 from seqprob.data import symbols
+from seqprob.data.words import index_words
 
 BLANKS = [chr(point) for point in range(0x3001) if chr(point).isspace()]
 PIECES = [
@@ -45,3 +46,10 @@ def test_words_are_those_of_split(texts, monkeypatch):
     assert corpus.symbols == expected.symbols
     np.testing.assert_array_equal(corpus.codes, expected.codes, strict=True)
     np.testing.assert_array_equal(corpus.offsets, expected.offsets, strict=True)
+
+
+def test_a_vocabulary_may_outgrow_the_first_table(monkeypatch):
+    monkeypatch.setattr("seqprob.data.words._CACHED_SLOTS", 2048)
+    texts = [f"w{number} w{number // 2}" for number in range(5000)]
+    distinct, codes, _ = index_words(texts)
+    assert [distinct[code] for code in codes] == " ".join(texts).split()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -21,6 +22,8 @@ from seqprob.storage import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_TOKENS_AT_ONCE = 2**19  # so that the working arrays stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,6 +62,13 @@ class BackoffDistribution(SequenceDistribution):
         return self.tree.advance(state[rows], np.asarray(outcomes))
 
     def score_tokens(self, data: Encoded) -> Floats:
+        count = min(len(data), len(data.tokens) // _TOKENS_AT_ONCE)
+        if count < 2:
+            return self._score(data)
+        cuts = np.unique(np.linspace(0, len(data), count + 1).astype(np.int64))
+        return np.concatenate([self._score(_rows(data, *pair)) for pair in pairwise(cuts.tolist())])
+
+    def _score(self, data: Encoded) -> Floats:
         weights, longest = np.zeros(len(data.tokens)), np.zeros(len(data.tokens), dtype=np.int32)
         for contexts, ngrams in self.tree.matches(data):
             missed = ngrams == ABSENT
@@ -134,3 +144,9 @@ class BackoffDistribution(SequenceDistribution):
         contexts = np.append(self.tree.initial, self.tree.advance(np.full_like(states, ROOT), states))
         probs = np.exp(self.next_log_probs(contexts))
         return states, probs[0], probs[1:]
+
+
+def _rows(data: Encoded, start: int, stop: int) -> Encoded:
+    offsets = data.offsets[start : stop + 1]
+    tokens = data.tokens[offsets[0] : offsets[-1]]
+    return Encoded(tokens, offsets - offsets[0], data.weights[start:stop], data.vocabulary)
