@@ -110,7 +110,7 @@ def _symbols_of(sequence: Any, number: int, unit: str | None) -> Sequence[Any]:
             f"Sequence {number} is {sequence!r:.40}, but a sequence is a string or a list of symbols. "
             "An outer list is always a batch: write one sequence of symbols as [[...]]."
         )
-    return sequence.tolist() if isinstance(sequence, np.ndarray) else list(sequence)
+    return sequence.tolist() if isinstance(sequence, np.ndarray) else tuple(sequence)
 
 
 def _check_symbols(rows: Sequence[Sequence[Any]], flat: Sequence[Any]) -> None:

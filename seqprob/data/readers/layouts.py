@@ -94,8 +94,9 @@ def _cells(column: Column) -> dict[str, Any]:
 def _symbols(column: Column) -> list[Any]:
     source = column.table.source
     cells = folded(source, column.single("symbol"))
-    missing = source.options.missing
-    return [missing if cell == "" else cell for cell in cells] if missing else cells
+    # One object for each symbol: millions of equal strings, once reordered, would each be a cache miss.
+    shared = {"": source.options.missing or ""}
+    return list(map(shared.setdefault, cells, cells))
 
 
 def _panel(table: Table, names: str | Sequence[str]) -> list[list[Any]]:
@@ -134,7 +135,8 @@ def _event_log(table: Table, events: Column) -> Corpus:
     if options.time:
         times, keys = table.column(options.time).times()
         order = np.lexsort((keys, cases))  # stable, so equal times stay in file order
-        details["times"] = np.column_stack([times[order[offsets[:-1]]], times[order[offsets[1:] - 1]]])
+        began, ended = times[order[offsets[:-1]]], times[order[offsets[1:] - 1]]
+        details["times"] = zip(began.tolist(), ended.tolist(), strict=True)
         _note_order(table, order, cases, keys)
     else:
         order = np.argsort(cases, kind="stable")
@@ -147,7 +149,8 @@ def _event_log(table: Table, events: Column) -> Corpus:
     if options.given:
         inputs = _per_case(table.column(options.given), cases, "input")
         details |= as_given(source, inputs.sequences(), inputs.table.locate, "label")
-    ordered = [symbols[index] for index in order.tolist()]
+    # Tuples, because the garbage collector stops watching them. A million lists would keep it busy.
+    ordered = tuple(symbols[index] for index in order.tolist())
     sequences = [ordered[start:stop] for start, stop in pairwise(offsets.tolist())]
     kept = {column.name: [column.cells[index] for index in firsts] for column in _kept(table)}
     return source.corpus(sequences, unit=options.unit, **details).replaced(columns=kept)
