@@ -9,15 +9,15 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import torch
-from neural import measure, name_parts
+from neural import measure, name_parts, nats
 
 import seqprob as sp
 
-OURS = sp.RNN(hidden=96, layers=1, epochs=2)
+OURS = sp.RNN(hidden=128, layers=1, epochs=2, dropout=0, learning_rate=0.03, batch_size=256)
 
 
-def makemore(script: Path, parts: list[sp.Corpus], limit: float) -> float:
-    """Train with makemore's defaults. Returns the seconds to its best step; only its updates are timed."""
+def makemore(script: Path, parts: list[sp.Corpus], limit: float) -> tuple[float, float]:
+    """Train with makemore's defaults. Returns its best step's test loss, and its updates' seconds to there."""
     sys.modules["torch.utils.tensorboard"] = Mock()  # it imports this for its logs alone
     peer = runpy.run_path(str(script))
     words = [word for part in parts for word in part]
@@ -29,7 +29,7 @@ def makemore(script: Path, parts: list[sp.Corpus], limit: float) -> float:
     batches = peer["InfiniteDataLoader"](train, batch_size=32)
 
     @torch.no_grad()
-    def nats(network, data):
+    def loss_on(network, data):
         return float(network(*torch.utils.data.default_collate([data[row] for row in range(len(data))]))[1])
 
     seconds, stages = 0.0, []
@@ -41,11 +41,10 @@ def makemore(script: Path, parts: list[sp.Corpus], limit: float) -> float:
             loss.backward()
             optimiser.step()
         seconds += time.perf_counter() - began
-        stages.append((nats(model, valid), seconds, copy.deepcopy(model)))
+        stages.append((loss_on(model, valid), seconds, copy.deepcopy(model)))
         print(f"makemore after {seconds:.0f} s: valid {stages[-1][0]:.4f}", flush=True)
-    best, seconds, model = min(stages, key=lambda stage: stage[0])
-    print(f"makemore's best, after {seconds:.1f} s: valid {best:.4f}, test {nats(model, test):.4f}")
-    return seconds
+    _, seconds, model = min(stages, key=lambda stage: stage[0])
+    return loss_on(model, test), seconds
 
 
 if __name__ == "__main__":
@@ -55,5 +54,7 @@ if __name__ == "__main__":
     flags.add_argument("--seconds", type=float, default=220, help="how long makemore may train")
     args = flags.parse_args()
     names = name_parts(args.data)
-    _, ours = measure(OURS, *names)
-    print(f"Ratio of times: {makemore(args.makemore / 'makemore.py', names, args.seconds) / ours:.1f}")
+    fitted, ours = measure(OURS, *names)
+    best, theirs = makemore(args.makemore / "makemore.py", names, args.seconds)
+    print(f"makemore: {best:.4f} test nats per token after {theirs:.1f} s")
+    print(f"seqprob: {nats(fitted, names[2]):.4f} after {ours:.1f} s, {theirs / ours:.1f} times sooner")

@@ -10,6 +10,7 @@ from seqprob.models.neural.model import NeuralModel
 
 REFERENCE_TOKENS = 200_000
 LARGE_VOCABULARY = 500  # from here on the output layer is most of a decoder, and is tied to the embedding
+MEMORISING_EPOCHS = 10  # a shorter run has little time to overfit, and weight decay only holds it back
 RIVALS = 1500  # past twice as many outcomes, a step looks at a sample of this size
 
 
@@ -58,7 +59,7 @@ class Sizing:
         rate = model.learning_rate or rate * min(1, batch_size / usual) ** 0.5  # small batches are noisy
         # What a step wrote fades over a fifth of the schedule, so that little data gets more weight decay.
         steps = max(epochs / 5, 1) * self.tokens / (batch_size * row_tokens)
+        repetition = min(1, epochs * model.epoch_scale / MEMORISING_EPOCHS) ** 2
+        decay = self.variety * repetition / (rate * max(steps, 100))
         rivals = RIVALS if self.outcomes > 2 * RIVALS else 0
-        return model.schedule(
-            Schedule(epochs, batch_size, rate, self.variety / (rate * max(steps, 100)), rivals)
-        )
+        return model.schedule(Schedule(epochs, batch_size, rate, decay, rivals))
