@@ -17,7 +17,7 @@ OURS = sp.RNN(hidden=128, layers=1, epochs=2, dropout=0, learning_rate=0.03, bat
 
 
 def makemore(script: Path, parts: list[sp.Corpus], limit: float) -> tuple[float, float]:
-    """Train with makemore's defaults. Returns its best step's test loss, and its updates' seconds to there."""
+    """Train with makemore's defaults. Returns its best step's test loss, and the seconds to that step."""
     sys.modules["torch.utils.tensorboard"] = Mock()  # it imports this for its logs alone
     peer = runpy.run_path(str(script))
     words = [word for part in parts for word in part]
