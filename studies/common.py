@@ -77,6 +77,10 @@ def save_figure(drawn: Axes | Figure, out: Path, name: str, caption: str) -> str
     """Write `name.png`, and return the Markdown that shows it."""
     figure = drawn.figure
     assert isinstance(figure, Figure)
+    for ax in figure.axes:
+        if ax.get_xscale() == "log":  # its own labels are TeX, which is turned off for the data's sake
+            ax.xaxis.set_major_formatter("{x:,g}")
+            ax.xaxis.set_minor_formatter("")
     figure.savefig(out / f"{name}.png", dpi=80, bbox_inches="tight")
     plt.close(figure)
     return f"![{caption}]({name}.png)"

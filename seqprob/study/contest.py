@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from seqprob.distribution import SequenceDistribution
 from seqprob.model import Model, spelled
-from seqprob.models.mixture import Mixture, mixing_weights
+from seqprob.models.mixture import Mixture, MixtureDistribution, mixing_weights
 from seqprob.study import evidence, record
 from seqprob.study.entry import Contender, Entry, Job
 from seqprob.study.fingerprint import fingerprint
@@ -94,7 +95,8 @@ class Contest:
         shown = {str(name): runs[name][0][0] for name in table.index[table["error"].isna()]}
         scores = score_table({name: runs[name] for name in shown}, self.folds)
         fitted = {name: entry.fitted for name, entry in shown.items() if entry.fitted}
-        rivals = [name for name in shown if name != self.blend and table["holdout_ll"][name] > -math.inf]
+        blends = _blends(fitted)
+        rivals = [name for name in shown if name not in blends and table["holdout_ll"][name] > -math.inf]
         parts = self.folds[0]
         blind = [name for name in fitted if parts.test.given is not None and not fitted[name].conditional]
         models = {
@@ -108,7 +110,7 @@ class Contest:
         return Results(
             table=table,
             scores=scores,
-            verdict=verdict(table, len(scores), str(scores.index.name), self.blend, blind),
+            verdict=verdict(table, len(scores), str(scores.index.name), blends, blind),
             notes=[*notes, *self._notes(shown)],
             samples=evidence.samples(shown, parts),
             evidence=evidence.evidence(shown, parts, rivals) if shown else {},
@@ -130,3 +132,14 @@ class Contest:
             )
             listed = ", ".join(f"{name} {weight:.0%}" for weight, name in reversed(members))
             yield f"The blend mixes next-symbol probabilities, with weights set on validation data: {listed}."
+
+
+def _blends(fitted: Mapping[str, SequenceDistribution]) -> list[str]:
+    """The rows that only mix other rows."""
+    rows = {distribution.details.settings for distribution in fitted.values()}
+    return [
+        name
+        for name, mixture in fitted.items()
+        if isinstance(mixture, MixtureDistribution)
+        and all(component.details.settings in rows for component in mixture.components)
+    ]

@@ -31,7 +31,7 @@ BINS = 16
 
 
 def evidence(entries: Entries, parts: Parts, rivals: list[str]) -> dict[str, pd.DataFrame]:
-    """`rivals` are the models to set against each other: those of finite likelihood, less the blend."""
+    """`rivals` are the models to set against each other: those of finite likelihood, less the blends."""
     import pandas as pd
 
     contested = {name: entries[name] for name in rivals}

@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def verdict(table: pd.DataFrame, rows: int, row_noun: str, blend: str | None, blind: Collection[str]) -> str:
+def verdict(
+    table: pd.DataFrame, rows: int, row_noun: str, blends: Collection[str], blind: Collection[str]
+) -> str:
     """`blind` names the models that ignore the inputs of a conditional study."""
     finite = table[table["holdout_ll"] > -math.inf]
     if table["error"].notna().all():
@@ -23,13 +25,13 @@ def verdict(table: pd.DataFrame, rows: int, row_noun: str, blend: str | None, bl
     sentences = [
         f"The best model is {name}, at {top['nats_per_token']:.3f} nats per token "
         f"(perplexity {top['perplexity']:.2f}) on {rows:,} held-out {row_noun}{'s' * (rows != 1)}.",
-        _rivals(finite, row_noun, name == blend),
+        _rivals(finite, row_noun, blends),
         _worth_of_input(finite, blind) if blind else _novelty(top),
     ]
     return " ".join(filter(None, sentences))
 
 
-def _rivals(table: pd.DataFrame, row_noun: str, blend_leads: bool) -> str:
+def _rivals(table: pd.DataFrame, row_noun: str, blends: Collection[str]) -> str:
     others = table.iloc[1:]
     if others.empty:
         return ""
@@ -38,7 +40,8 @@ def _rivals(table: pd.DataFrame, row_noun: str, blend_leads: bool) -> str:
             f"{_listed(tied)} {'is' if len(tied) == 1 else 'are'} tied with it: the gap is within the noise."
         )
     runner_up = others.iloc[0]
-    role = "The best single model" if blend_leads else "The runner-up"
+    is_best_single = table.index[0] in blends and others.index[0] not in blends
+    role = "The best single model" if is_best_single else "The runner-up"
     return (
         f"{role}, {others.index[0]}, is clearly behind, "
         f"by {-runner_up['delta']:.3f} ± {runner_up['delta_margin']:.3f} nats per {row_noun} (95% interval)."

@@ -185,3 +185,10 @@ def test_a_fitted_distribution_enters_if_it_has_the_vocabulary_of_the_study(resu
 def test_a_study_that_cannot_run_says_why(data, options, message):
     with pytest.raises(sp.SeqprobError, match=message):
         sp.compare(data, **options)
+
+
+def test_a_users_own_blend_is_no_single_model():
+    singles = {"bigram": sp.NGram(n=2), "4-gram": sp.Markov(order=3)}
+    results = sp.compare(sp.datasets.names(), models=singles | {"both": sp.Mixture(list(singles.values()))})
+    assert results.verdict.startswith("The best model is both") and "best single model" in results.verdict
+    assert set(results.evidence["disagreements"]["favoured"]) == set(singles)
