@@ -64,7 +64,8 @@ class RNN(NeuralModel):
             symbol_dropout=dropout / 6 if size.wordy else 0,
         )
         rate = (0.003 if self.cell == "vanilla" else 0.005 if size.wordy else 0.01) * min(1, 256 / hidden)
-        schedule = size.schedule(self, 14, rate, window)
+        # At this rate a GRU's training loss starts to rise again unless its weights are held small.
+        schedule = size.schedule(self, 14, rate, window, needs_decay=self.cell == "gru")
         blank = NeuralDistribution(train.vocabulary, architecture, {})
         return self.train_network(blank, train, valid, schedule, seed)
 

@@ -50,7 +50,9 @@ class Sizing:
         """A power of two that holds nearly every sequence."""
         return int(np.clip(2 ** np.ceil(np.log2(max(self.long_length, 1))), 16, most))
 
-    def schedule(self, model: NeuralModel, epochs: float, rate: float, window: int) -> Schedule:
+    def schedule(
+        self, model: NeuralModel, epochs: float, rate: float, window: int, needs_decay: bool = False
+    ) -> Schedule:
         """The model's own settings, and for the rest those that suit `epochs` and `rate` at the reference."""
         epochs = model.epochs or min(self.scaled(epochs, -0.25, 2, 40), self.scaled(epochs, -0.6, 2, np.inf))
         row_tokens = min(self.mean_length, window)
@@ -59,7 +61,7 @@ class Sizing:
         rate = model.learning_rate or rate * min(1, batch_size / usual) ** 0.5  # small batches are noisy
         # What a step wrote fades over a fifth of the schedule, so that little data gets more weight decay.
         steps = max(epochs / 5, 1) * self.tokens / (batch_size * row_tokens)
-        repetition = min(1, epochs * model.epoch_scale / MEMORISING_EPOCHS) ** 2
+        repetition = 1 if needs_decay else min(1, epochs * model.epoch_scale / MEMORISING_EPOCHS) ** 2
         decay = self.variety * repetition / (rate * max(steps, 100))
         rivals = RIVALS if self.outcomes > 2 * RIVALS else 0
         return model.schedule(Schedule(epochs, batch_size, rate, decay, rivals))
