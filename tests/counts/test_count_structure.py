@@ -114,3 +114,13 @@ def test_scoring_in_parts_changes_no_score(monkeypatch):
     whole = fitted.log_prob(names)
     monkeypatch.setattr("seqprob.models.counts.backoff._TOKENS_AT_ONCE", 20)
     assert fitted.log_prob(names).tolist() == whole.tolist()
+
+
+@pytest.mark.parametrize("bits", [0, 1, 5, 22, 23, 45, 53, 54, 62])
+def test_the_radix_sort_equals_numpys_stable_sort(monkeypatch, bits):
+    monkeypatch.setattr(grouping, "_KEYS_WORTH_COMPILING", 0)
+    keys = np.random.default_rng(bits).integers(2**bits, size=700).repeat(2)[::-1]
+    ordered = keys.copy()
+    order = grouping._sort(ordered, 2**bits)
+    assert np.array_equal(order, np.argsort(keys, kind="stable"))
+    assert np.array_equal(ordered, np.sort(keys))

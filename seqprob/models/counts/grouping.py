@@ -10,6 +10,7 @@ from seqprob.arrays import Ints
 
 _WORD_BITS = 64
 _CHUNK = 1 << 15
+_KEYS_WORTH_COMPILING = 500_000
 
 
 class Groups(NamedTuple):
@@ -63,7 +64,12 @@ def _sort(keys: NDArray[np.int64], bound: int) -> Ints:
     for chunk in chunks(len(keys)):
         packed[chunk] <<= index_bits
         keys[chunk] |= np.arange(chunk.start, chunk.stop)
-    packed.sort()
+    if len(keys) < _KEYS_WORTH_COMPILING:
+        packed.sort()
+    else:
+        from seqprob.models.counts.kernels import radix_sort
+
+        radix_sort(packed, np.empty_like(packed), index_bits, index_bits + int(bound - 1).bit_length())
     for chunk in chunks(len(keys)):
         order[chunk] = keys[chunk] & ((1 << index_bits) - 1)
         packed[chunk] >>= index_bits
