@@ -1,25 +1,24 @@
 """Find out which probability model explains your sequences."""
 
 from seqprob import testing
+from seqprob.base.errors import SeqprobError, SeqprobWarning
+from seqprob.base.version import VERSION
 from seqprob.data import datasets
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded
-from seqprob.data.readers import read
 from seqprob.data.symbols import END, UNKNOWN
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution, load
-from seqprob.errors import SeqprobError, SeqprobWarning
 from seqprob.model import Model
 from seqprob.models.bayes import BayesianHMM, BayesianMarkov, MarkovMixture, PyroModel
+from seqprob.models.combining import Mixture, Search
 from seqprob.models.conditional import Captioner, Classifier, EncoderDecoder, Stratified, Tagger
 from seqprob.models.counts import Empirical, Markov, NGram, read_arpa
 from seqprob.models.hmm import HMM, HMMDistribution
-from seqprob.models.mixture import Mixture
 from seqprob.models.neural import RNN, Transformer
-from seqprob.models.search import Search
+from seqprob.readers import read
 from seqprob.report import figures
 from seqprob.study import Diagnosis, Results, compare, diagnose, load_results
-from seqprob.version import VERSION
 
 __version__ = VERSION
 

@@ -10,20 +10,20 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from seqprob import saving
-from seqprob.arrays import Floats, Ints
+from seqprob.base.arrays import Floats, Ints
+from seqprob.base.errors import SeqprobError
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.encoded import Encoded, encode
 from seqprob.data.inputs import as_inputs, check_lengths, required
 from seqprob.data.symbols import END, AnySequence
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.decoding import sampling, search
-from seqprob.decoding.conditions import Conditions, Pattern
-from seqprob.decoding.prompt import make_prompt
-from seqprob.decoding.rules import StepRules
-from seqprob.errors import SeqprobError
-from seqprob.stepping import State, walk_scores
-from seqprob.storage import PathLike
+from seqprob.files import values
+from seqprob.files.archive import PathLike
+from seqprob.inference import sampling, search
+from seqprob.inference.conditions import Conditions, Pattern
+from seqprob.inference.prompt import make_prompt
+from seqprob.inference.rules import StepRules
+from seqprob.inference.stepping import State, walk_scores
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -269,12 +269,12 @@ class SequenceDistribution(ABC):
 
     def save(self, path: PathLike) -> None:
         """Write one file that `load` reads. If that fails, an older file there stays whole."""
-        saving.save(self, path)
+        values.save(self, path)
 
 
 def load(path: PathLike, *, classes: Iterable[type[SequenceDistribution]] = ()) -> SequenceDistribution:
     """Open a saved distribution. No code is run or imported; list classes of your own in `classes`."""
-    fitted = saving.restore(path, known_classes(classes))
+    fitted = values.restore(path, known_classes(classes))
     if not isinstance(fitted, SequenceDistribution):
         raise SeqprobError(f"{path} holds no distribution; load a file that `save` wrote.")
     return fitted

@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from seqprob.checks import check_int
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import check_int
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.encoded import Encoded, encode
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
-from seqprob.errors import SeqprobError
 
 
 class Model(ABC):

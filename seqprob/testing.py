@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.arrays import Floats, log_sum_exp, offsets_of
+from seqprob.base.arrays import Floats, log_sum_exp, offsets_of
+from seqprob.base.errors import SeqprobError, SeqprobWarning
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import as_inputs
 from seqprob.data.symbols import split_text
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.decoding.rules import choose
 from seqprob.distribution import SequenceDistribution, load
-from seqprob.errors import SeqprobError, SeqprobWarning
-from seqprob.stepping import State
+from seqprob.inference.rules import choose
+from seqprob.inference.stepping import State
 
 __all__ = ["check_distribution"]
 

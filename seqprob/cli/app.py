@@ -9,10 +9,10 @@ from typing import Annotated
 import typer
 
 import seqprob
+from seqprob.base.errors import SeqprobError, SeqprobWarning
 from seqprob.cli import describing, fitting, generating, scoring
 from seqprob.cli.flags import with_reading_flags
 from seqprob.cli.output import printable
-from seqprob.errors import SeqprobError, SeqprobWarning
 
 # Plain help, because importing rich's would take as long as all the rest of `seqprob --help`.
 app = typer.Typer(

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from seqprob.base.errors import SeqprobWarning
 from seqprob.cli.flags import DataFile, Reading
 from seqprob.cli.output import as_line, console, excerpt, printable, separator_for
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode
 from seqprob.data.inputs import input_keys, input_kind
-from seqprob.data.readers import read
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.errors import SeqprobWarning
 from seqprob.metrics.likelihood import bound
+from seqprob.readers import read
 
 SHOWN_SEQUENCES = 5
 SHOWN_SYMBOLS = 40

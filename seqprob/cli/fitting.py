@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import seqprob as sp
+from seqprob.base.errors import SeqprobError, warn
 from seqprob.cli.describing import summary
 from seqprob.cli.flags import DataFile, MinCount, Reading, Seed, Valid, ValidGiven
 from seqprob.cli.output import printable, separator_for, working
@@ -14,7 +15,6 @@ from seqprob.cli.ranking import show_results
 from seqprob.cli.saved import is_arpa
 from seqprob.cli.spec import parse_named_specs, parse_spec
 from seqprob.data.corpus import Corpus
-from seqprob.errors import SeqprobError, warn
 from seqprob.metrics.likelihood import nats_per_token
 from seqprob.model import Model, encode_part
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from seqprob.cli.output import quiet_on_closed_pipe
-from seqprob.data.readers import ReadOptions
+from seqprob.readers import ReadOptions
 
 Reading = dict[str, Any]  # the reading options that the user typed
 

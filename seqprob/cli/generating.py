@@ -10,15 +10,15 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument, Option
 
-from seqprob.checks import check_int
+from seqprob.base.errors import SeqprobError, warn
+from seqprob.base.validation import check_int
 from seqprob.cli.flags import DataFile, Length, MaxLength, ModelFile, Reading
 from seqprob.cli.output import as_line, outcome_names, working, write_lines, write_table
 from seqprob.cli.saved import SavedModel
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode
 from seqprob.distribution import SequenceDistribution
-from seqprob.errors import SeqprobError, warn
-from seqprob.stepping import walk
+from seqprob.inference.stepping import walk
 
 Top = Annotated[int, Option(help="How many to list for each.")]
 Width = Annotated[int, Option(help="Width of the beam; 1 is greedy.")]

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from seqprob.base.text import as_text_cell, shortened
 from seqprob.data.corpus import Corpus
 from seqprob.data.symbols import UNKNOWN, UNKNOWN_SPELLING, Sentinel
-from seqprob.report.text import shortened
-from seqprob.spreadsheet import as_text_cell
 
 if TYPE_CHECKING:
     from rich.console import Console

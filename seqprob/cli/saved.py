@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import seqprob as sp
+from seqprob.base.errors import SeqprobError
 from seqprob.cli.flags import Reading
 from seqprob.cli.output import separator_for
 from seqprob.data.corpus import Corpus
-from seqprob.data.readers import read_inputs, read_like
 from seqprob.distribution import SequenceDistribution
-from seqprob.errors import SeqprobError
+from seqprob.readers import read_inputs, read_like
 
 
 def is_arpa(path: Path) -> bool:

@@ -7,8 +7,8 @@ import warnings
 from difflib import get_close_matches
 from typing import Any
 
+from seqprob.base.errors import SeqprobError
 from seqprob.distribution import shipped_subclasses
-from seqprob.errors import SeqprobError
 from seqprob.model import Model
 
 _CONSTANTS = {"true": True, "false": False, "none": None}

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints, offsets_of, ranges, read_only
-from seqprob.checks import check_choice, check_flag
+from seqprob.base.arrays import Floats, Ints, offsets_of, ranges, read_only
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import check_choice, check_flag
 from seqprob.data import splits
 from seqprob.data.inputs import as_inputs, input_keys
 from seqprob.data.symbols import UNITS, Outcome, can_spell, index_sequences, join_symbols
-from seqprob.errors import SeqprobError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,6 +49,9 @@ class Corpus:
     columns: Mapping[str, Sequence[Any]] = {}
     notes: tuple[str, ...] = ()
     reading: Mapping[str, Any] = {}
+
+    # The readers build corpora, so they hand this in rather than being imported here.
+    _read_frame: ClassVar[Callable[..., Corpus]]
 
     def __init__(
         self,
@@ -88,9 +91,7 @@ class Corpus:
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, **options: Any) -> Corpus:
         """Read a DataFrame as `read` reads a table, with the same options."""
-        from seqprob.data.readers import corpus_from_frame
-
-        return corpus_from_frame(frame, **options)
+        return cls._read_frame(frame, **options)
 
     @property
     def lengths(self) -> Ints:

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.arrays import Floats, Ints, offsets_of, ranges, row_totals
+from seqprob.base.arrays import Floats, Ints, offsets_of, ranges, row_totals
+from seqprob.base.errors import SeqprobError, warn
 from seqprob.data import splits
 from seqprob.data.corpus import Corpus
 from seqprob.data.prefix_tree import PrefixTree, build_prefix_tree
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.errors import SeqprobError, warn
 
 
 @dataclass(frozen=True, eq=False)

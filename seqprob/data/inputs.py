@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.arrays import Ints
-from seqprob.errors import SeqprobError
+from seqprob.base.arrays import Ints
+from seqprob.base.errors import SeqprobError
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -6,10 +6,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints
-from seqprob.checks import check_choice, check_int, check_number
+from seqprob.base.arrays import Floats, Ints
+from seqprob.base.errors import SeqprobError, warn
+from seqprob.base.validation import check_choice, check_int, check_number
 from seqprob.data.inputs import input_keys, input_kind
-from seqprob.errors import SeqprobError, warn
 
 METHODS = ("random", "grouped", "chronological", "contiguous")
 FEW_SEQUENCES = 10

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.arrays import Ints, offsets_of
-from seqprob.errors import SeqprobError
+from seqprob.base.arrays import Ints, offsets_of
+from seqprob.base.errors import SeqprobError
 
 
 class Sentinel(Enum):

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.arrays import Ints
-from seqprob.checks import check_choice, check_flag, check_number
+from seqprob.base.arrays import Ints
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import check_choice, check_flag, check_number
 from seqprob.data.corpus import Sequences, as_corpus
 from seqprob.data.symbols import (
     END,
@@ -25,7 +26,6 @@ from seqprob.data.symbols import (
     plain_symbol,
     sort_key,
 )
-from seqprob.errors import SeqprobError
 
 
 @dataclass(frozen=True, init=False, repr=False)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.arrays import Ints, offsets_of, ranges
-from seqprob.compiled import kernel
+from seqprob.base.arrays import Ints, offsets_of, ranges
+from seqprob.base.compiled import kernel
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # Knuth's multiplicative hash
 _FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], dtype=np.uint64)

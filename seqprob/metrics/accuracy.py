@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.arrays import Floats
+from seqprob.base.arrays import Floats
 from seqprob.data.encoded import Encoded
-from seqprob.stepping import Stepper, walk
+from seqprob.inference.stepping import Stepper, walk
 
 
 def top_k_accuracies(stepper: Stepper, data: Encoded, ks: Sequence[int]) -> list[float]:

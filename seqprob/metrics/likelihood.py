@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from seqprob.arrays import Floats, offsets_of, weighted_total
+from seqprob.base.arrays import Floats, offsets_of, weighted_total
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import input_keys
 from seqprob.data.prefix_tree import build_prefix_tree

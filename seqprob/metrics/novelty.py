@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from seqprob.arrays import Bools, Floats
+from seqprob.base.arrays import Bools, Floats
 from seqprob.data.encoded import Encoded
 
 EDIT_BUDGET = 10**8  # training tokens compared, over all queries; each comparison handles 64 symbols at once

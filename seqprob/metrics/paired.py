@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints
+from seqprob.base.arrays import Floats, Ints
 
 CONFIDENCE = 0.95
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqprob.errors import SeqprobError
+from seqprob.base.errors import SeqprobError
 from seqprob.report.findings import Findings
 from seqprob.report.style import BLUE, GREY, INK, VERMILION, WIDTH, house_style, label, legend_beside, looks
 

@@ -4,13 +4,13 @@ import base64
 import json
 from pathlib import Path
 
-from seqprob.errors import SeqprobError
+from seqprob.base.errors import SeqprobError
+from seqprob.files.archive import replacing
 from seqprob.report import figures
 from seqprob.report.findings import Findings
 from seqprob.report.outline import outline
 from seqprob.report.page import render
 from seqprob.report.tables import csv_table, latex_table, markdown_table, ranking_cells
-from seqprob.storage import replacing
 
 RUN_FILE, RESULTS_FILE = "run.json", "results.study"
 MARK = {"written_by": "seqprob"}

@@ -6,11 +6,11 @@ import base64
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from seqprob.base.text import as_text, shortened, visible
 from seqprob.report import figures, tables
 from seqprob.report.findings import Findings
 from seqprob.report.style import WIDTH, house_style, rendered
 from seqprob.report.tables import Cell, cell
-from seqprob.report.text import as_text, shortened, visible
 
 SHOWN_SAMPLES, SHOWN_CHARACTERS = 12, 400
 FULL_SHADE = 10  # nats of surprise

@@ -4,10 +4,10 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+from seqprob.base.text import markdown_text
 from seqprob.report.findings import Findings
 from seqprob.report.outline import Block, data_summary
 from seqprob.report.tables import markdown_table, ranking_cells
-from seqprob.report.text import markdown_text
 
 TITLE = "Which model explains these sequences?"
 

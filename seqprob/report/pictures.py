@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from seqprob.base.errors import SeqprobError
+from seqprob.base.text import as_text
 from seqprob.data.inputs import input_kind, open_image
-from seqprob.errors import SeqprobError
-from seqprob.report.text import as_text
 
 HEIGHT = 96
 MOST_FRAMES = 6

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from seqprob.report.text import shortened, visible
+from seqprob.base.text import shortened, visible
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,8 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from seqprob.report.text import latex_text, markdown_text
-from seqprob.spreadsheet import as_text_cell
+from seqprob.base.text import as_text_cell, latex_text, markdown_text
 
 if TYPE_CHECKING:
     import pandas as pd

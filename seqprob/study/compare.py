@@ -6,15 +6,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from seqprob.checks import check_choice, check_flag, check_int
+from seqprob.base.errors import SeqprobError, SeqprobWarning, warn
+from seqprob.base.validation import check_choice, check_flag, check_int
 from seqprob.data import splits
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
-from seqprob.errors import SeqprobError, SeqprobWarning, warn
+from seqprob.files.archive import PathLike
 from seqprob.model import Model, check_same_vocabulary, spelled
 from seqprob.report.folder import claim_folder
-from seqprob.storage import PathLike
 from seqprob.study import lineup
 from seqprob.study.contest import Contest
 from seqprob.study.entry import Contender

@@ -6,7 +6,7 @@ from typing import Any
 
 from seqprob.distribution import SequenceDistribution
 from seqprob.model import Model, spelled
-from seqprob.models.mixture import Mixture, MixtureDistribution, mixing_weights
+from seqprob.models.combining.mixture import Mixture, MixtureDistribution, mixing_weights
 from seqprob.study import evidence, record
 from seqprob.study.entry import Contender, Entry, Job
 from seqprob.study.fingerprint import fingerprint

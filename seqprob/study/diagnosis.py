@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from seqprob.base.errors import SeqprobError
 from seqprob.data.corpus import Sequences, as_corpus
 from seqprob.data.encoded import Encoded
-from seqprob.errors import SeqprobError
 from seqprob.metrics.likelihood import bound, memoryless_log_likelihood, nats_per_token
 from seqprob.model import Model, encode_part
 from seqprob.study.parts import is_long_text

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from seqprob.base.errors import SeqprobError, SeqprobWarning, warn
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded, encode
 from seqprob.distribution import SequenceDistribution
-from seqprob.errors import SeqprobError, SeqprobWarning, warn
 from seqprob.metrics import novelty
 from seqprob.study.parts import Parts
 

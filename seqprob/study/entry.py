@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.arrays import Floats
+from seqprob.base.arrays import Floats
+from seqprob.base.errors import SeqprobError, SeqprobWarning
+from seqprob.base.runtime import limit_threads
 from seqprob.distribution import SequenceDistribution
-from seqprob.errors import SeqprobError, SeqprobWarning
 from seqprob.metrics import novelty
 from seqprob.metrics.accuracy import top_k_accuracies
 from seqprob.metrics.likelihood import log_likelihood
 from seqprob.model import Model, fit_entry
-from seqprob.runtime import limit_threads
 from seqprob.study.draws import draw, draw_figures
 from seqprob.study.parts import Parts
 from seqprob.study.predictions import predict, prediction_figures

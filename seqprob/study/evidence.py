@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints
+from seqprob.base.arrays import Floats, Ints
+from seqprob.base.text import as_text
 from seqprob.data.encoded import Encoded
 from seqprob.data.symbols import END
 from seqprob.metrics import novelty
 from seqprob.report.pictures import describe_input
-from seqprob.report.text import as_text
 from seqprob.study.draws import encode_draws
 from seqprob.study.entry import Entry
 from seqprob.study.parts import Parts

@@ -8,13 +8,13 @@ import numpy as np
 from seqprob.data.inputs import input_keys, input_kind
 from seqprob.model import Model
 from seqprob.models.bayes import BayesianHMM, BayesianMarkov
+from seqprob.models.combining.mixture import Mixture
+from seqprob.models.combining.search import Search
 from seqprob.models.conditional import Captioner, Classifier, EncoderDecoder, Stratified, Tagger
 from seqprob.models.counts import Empirical, Markov, NGram
 from seqprob.models.hmm import HMM
-from seqprob.models.mixture import Mixture
 from seqprob.models.neural import RNN, Transformer
-from seqprob.models.neural.sizing import LARGE_VOCABULARY
-from seqprob.models.search import Search
+from seqprob.models.neural.architecture import LARGE_VOCABULARY
 from seqprob.study.entry import Contender
 from seqprob.study.parts import Parts
 

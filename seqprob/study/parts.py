@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from seqprob.arrays import Ints
-from seqprob.checks import check_int
+from seqprob.base.arrays import Ints
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import check_int
 from seqprob.data import splits
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded, encode
 from seqprob.data.inputs import input_key
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.errors import SeqprobError
 from seqprob.model import encode_part
 
 FEWEST_SEQUENCES = 10

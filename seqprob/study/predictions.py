@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from seqprob.base.errors import SeqprobWarning
+from seqprob.base.text import as_text
 from seqprob.data.inputs import input_keys
 from seqprob.data.symbols import split_text
 from seqprob.distribution import SequenceDistribution
-from seqprob.errors import SeqprobWarning
 from seqprob.metrics.accuracy import label_accuracy, overlap_scores
-from seqprob.report.text import as_text
 from seqprob.study.parts import Parts
 
 BEAM_WIDTH = 5

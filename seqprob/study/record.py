@@ -6,10 +6,10 @@ from contextlib import suppress
 from importlib import metadata
 from typing import Any
 
+from seqprob.base.version import VERSION
 from seqprob.data.encoded import Encoded
 from seqprob.study.fingerprint import code_hash, data_hash
 from seqprob.study.parts import Parts
-from seqprob.version import VERSION
 
 LIBRARIES = ("numpy", "scipy", "numba", "torch", "pyro-ppl", "sacrebleu")
 

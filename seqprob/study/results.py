@@ -7,14 +7,14 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seqprob import saving
+from seqprob.base.errors import SeqprobError
 from seqprob.distribution import SequenceDistribution
-from seqprob.errors import SeqprobError
+from seqprob.files import values
+from seqprob.files.archive import PathLike
 from seqprob.report.findings import Findings
 from seqprob.report.folder import RESULTS_FILE, write_report
 from seqprob.report.page import html_summary
 from seqprob.report.tables import latex_table, markdown_table, ranking_cells
-from seqprob.storage import PathLike
 from seqprob.study.store import Store
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def save_results(results: Results, out: Path) -> None:
     content |= {name: _packed(content[name]) for name in ("table", "scores")}
     for name in ("samples", "evidence"):
         content[name] = {key: _packed(table) for key, table in content[name].items()}
-    saving.save(content, out / RESULTS_FILE)
+    values.save(content, out / RESULTS_FILE)
 
 
 def load_results(out: PathLike, *, classes: Iterable[type[SequenceDistribution]] = ()) -> Results:
@@ -77,7 +77,7 @@ def load_results(out: PathLike, *, classes: Iterable[type[SequenceDistribution]]
         raise SeqprobError(
             f"{out} holds no finished study. Run compare with out= set to it, to make or resume one."
         )
-    content = saving.restore(path, {})
+    content = values.restore(path, {})
     try:
         content |= {name: _unpacked(**content[name]) for name in ("table", "scores")}
         for name in ("samples", "evidence"):
@@ -92,13 +92,13 @@ def load_results(out: PathLike, *, classes: Iterable[type[SequenceDistribution]]
 
 
 def _packed(table: pd.DataFrame) -> dict[str, Any]:
-    def values(column: Any) -> Any:
+    def cells(column: Any) -> Any:
         return column.to_numpy() if column.dtype.kind in "biuf" else column.tolist()
 
-    index = values(table.index)
+    index = cells(table.index)
     if isinstance(index, list):  # the ids of sequences may be of any type, such as dates
         index = [label if isinstance(label, str | int) else str(label) for label in index]
-    return {"index": index, "name": table.index.name, "columns": {key: values(table[key]) for key in table}}
+    return {"index": index, "name": table.index.name, "columns": {key: cells(table[key]) for key in table}}
 
 
 def _unpacked(index: Any, name: str | None, columns: Mapping[str, Any]) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager
 
-from seqprob.errors import SeqprobError
+from seqprob.base.errors import SeqprobError
 from seqprob.study.entry import Entry, Job, run_job
 from seqprob.study.store import Store
 

@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 
-from seqprob import saving
+from seqprob.base.errors import SeqprobError, warn
 from seqprob.distribution import SequenceDistribution, descendants, known_classes
-from seqprob.errors import SeqprobError, warn
+from seqprob.files import values
 from seqprob.study.entry import Entry
 
 
@@ -23,7 +23,7 @@ class Store:
             return None
         own = descendants(SequenceDistribution) if self.classes is None else self.classes
         try:
-            return Entry(**saving.restore(self._path(key), known_classes(own)))
+            return Entry(**values.restore(self._path(key), known_classes(own)))
         except SeqprobError as error:
             warn(f"A stored fit could not be reused. {error}")
             return None
@@ -35,7 +35,7 @@ class Store:
         content = {field.name: getattr(entry, field.name) for field in dataclasses.fields(entry)}
         try:
             self.folder.mkdir(exist_ok=True)
-            saving.save(content, self._path(key))
+            values.save(content, self._path(key))
         except (SeqprobError, OSError) as error:
             warn(f"A fit was not stored, and will be made again if the study is run again. {error}")
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqprob.arrays import Floats, offsets_of, weighted_total
+from seqprob.base.arrays import Floats, offsets_of, weighted_total
 from seqprob.metrics import novelty
 from seqprob.metrics.likelihood import bound
 from seqprob.metrics.paired import paired_difference

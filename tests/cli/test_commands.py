@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import seqprob as sp
-from seqprob.data.readers import ReadOptions
+from seqprob.readers import ReadOptions
 
 NAMES = list(sp.datasets.names())[::20]
 NAMES_FILE = {"names.txt": "\n".join(NAMES)}

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import seqprob as sp
+from seqprob.base.runtime import seeded_torch
 from seqprob.models.conditional import pretrained
-from seqprob.runtime import seeded_torch
 from seqprob.testing import check_distribution
 
 TINY = {"width": 8, "epochs": 1}

@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from seqprob.arrays import offsets_of
+from seqprob.base.arrays import offsets_of
 from seqprob.data.prefix_tree import build_prefix_tree
 
 

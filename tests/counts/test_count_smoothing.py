@@ -8,7 +8,7 @@ import pytest
 
 import seqprob as sp
 from seqprob.data.encoded import encode
-from seqprob.stepping import walk_scores
+from seqprob.inference.stepping import walk_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore:Symbols that are not in the vocabulary")
 

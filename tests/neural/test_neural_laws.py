@@ -9,8 +9,8 @@ import torch
 
 import seqprob as sp
 from seqprob.data.encoded import encode
+from seqprob.inference.stepping import walk_scores
 from seqprob.models.neural.transformer import rotated, rotations
-from seqprob.stepping import walk_scores
 from seqprob.testing import check_distribution
 
 WORDS = ["anna", "bob", "", "barbara", "ann", "abba", "nora", "rob", "a", "roran"] * 3

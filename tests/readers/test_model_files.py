@@ -15,7 +15,8 @@ import numpy as np
 import pytest
 
 import seqprob as sp
-from seqprob import saving, storage
+from seqprob.files import archive as archives
+from seqprob.files import values
 
 DATA = ["ab", "ab", "cb", "abc"]
 MODELS = [sp.Empirical(), sp.Markov(order=2), sp.NGram(n=3), sp.Mixture([sp.Markov(), sp.NGram(n=2)])]
@@ -108,7 +109,7 @@ def test_no_pickle_runs_and_no_class_is_imported(path, tmp_path):
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "ran"),)
 
-    content, arrays = storage.read_archive(path)
+    content, arrays = archives.read_archive(path)
     np.save(stream := io.BytesIO(), np.array([Trace()]), allow_pickle=True)
     rezip(path, {"arrays/0.npy": lambda data: stream.getvalue()})
     (tmp_path / "a.pkl").write_bytes(pickle.dumps(Trace()))
@@ -118,7 +119,7 @@ def test_no_pickle_runs_and_no_class_is_imported(path, tmp_path):
     assert not (tmp_path / "ran").exists()
 
     content["$distribution"]["class"] = "this.Zen"
-    storage.write_archive(path, content, arrays)
+    archives.write_archive(path, content, arrays)
     with pytest.raises(sp.SeqprobError, match="classes="):
         sp.load(path)
     assert "this" not in sys.modules
@@ -188,14 +189,14 @@ def random_value(rng, depth=3):
 def test_what_is_saved_reads_back_the_same(path):
     rng = random.Random(1)
     for _ in range(100):
-        saving.save(value := random_value(rng), path)
-        np.testing.assert_equal(saving.restore(path, {}), value)
+        values.save(value := random_value(rng), path)
+        np.testing.assert_equal(values.restore(path, {}), value)
 
 
 @pytest.mark.parametrize("value", [object(), np.array([None]), {(1, 2): 3}])
 def test_what_could_not_be_loaded_is_not_saved(path, value):
     with pytest.raises(sp.SeqprobError, match="Cannot save"):
-        saving.save(value, path)
+        values.save(value, path)
 
 
 def places_in(value):
@@ -226,7 +227,7 @@ def test_any_content_with_valid_checksums_loads_and_scores_or_is_refused(tmp_pat
     model.fit(DATA, valid=DATA).save(whole := tmp_path / "whole")
     rng, refused = random.Random(2), 0
     for _ in range(120):
-        storage.write_archive(tmp_path / "m", *tampered(rng, *storage.read_archive(whole)))
+        archives.write_archive(tmp_path / "m", *tampered(rng, *archives.read_archive(whole)))
         try:
             assert not np.isnan(sp.load(tmp_path / "m").log_prob(DATA)).any()
         except sp.SeqprobError:

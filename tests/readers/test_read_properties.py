@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 
 import seqprob as sp
-from seqprob.data.readers import ReadOptions, read_inputs, read_like
+from seqprob.readers import ReadOptions, read_inputs, read_like
 
 pytestmark = pytest.mark.filterwarnings("ignore::seqprob.SeqprobWarning")
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from seqprob.checks import check_choice, check_int
+from seqprob.base.validation import check_choice, check_int
 from seqprob.data.corpus import Corpus
 
 if TYPE_CHECKING:

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints, log_sum_exp, rows_by_key
-from seqprob.checks import check_choice, check_int
+from seqprob.base.arrays import Floats, Ints, log_sum_exp, rows_by_key
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import check_choice, check_int
 from seqprob.data.corpus import Sequences
 from seqprob.data.encoded import Encoded
-from seqprob.errors import SeqprobError
 from seqprob.models.bayes.draws import (
     check_rows,
     matching_orders,

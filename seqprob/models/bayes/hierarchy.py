@@ -14,7 +14,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import betaln, digamma, gammaln
 
-from seqprob.arrays import Floats, Ints
+from seqprob.base.arrays import Floats, Ints
 from seqprob.models.bayes.markov_posterior import context_totals
 from seqprob.models.counts.smoothing import interpolate
 from seqprob.models.counts.tree import NGramTree

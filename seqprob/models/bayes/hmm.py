@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from seqprob.arrays import Floats
-from seqprob.checks import check_flag, check_int, check_number
+from seqprob.base.arrays import Floats
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import check_flag, check_int, check_number
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.errors import SeqprobError
 from seqprob.models.bayes.draws import matching_orders, reordered
+from seqprob.models.bayes.effort import Effort
 from seqprob.models.bayes.hmm_posterior import HMMPosterior, trellis_for
-from seqprob.models.bayes.model import BayesianModel, Effort, check_concentration
+from seqprob.models.bayes.model import BayesianModel, check_concentration
 
 if TYPE_CHECKING:
     from seqprob.models.bayes.problem import Problem

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints, rows_by_key, safe_log
+from seqprob.base.arrays import Floats, Ints, rows_by_key, safe_log
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.bayes.draws import check_rows, pair_columns, reweighted

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from seqprob.arrays import Floats
-from seqprob.checks import check_int
+from seqprob.base.arrays import Floats
+from seqprob.base.validation import check_int
 from seqprob.data.encoded import Encoded
 from seqprob.model import Model
 from seqprob.models.bayes.markov_posterior import MarkovPosterior, draw_dirichlet

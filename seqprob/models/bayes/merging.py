@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import gammaln
 
-from seqprob.arrays import Floats, safe_log, weighted_total
+from seqprob.base.arrays import Floats, safe_log, weighted_total
 from seqprob.models.hmm.em import Run, Tables, normalised
 from seqprob.models.hmm.trellis import Trellis
 

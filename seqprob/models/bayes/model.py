@@ -8,24 +8,16 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from seqprob.checks import check_choice, check_int, check_number, require_memory
+from seqprob.base.validation import check_choice, check_int, check_number, require_memory
 from seqprob.data.encoded import Encoded
 from seqprob.model import Model
+from seqprob.models.bayes.effort import Effort
 
 if TYPE_CHECKING:
     from seqprob.models.bayes.posterior import Posterior
     from seqprob.models.bayes.problem import Problem
 
 FEWEST_PER_CHAIN = 4  # R-hat compares the variances of a chain's halves
-
-
-@dataclass(frozen=True)
-class Effort:
-    """How much inference to do."""
-
-    draws: int
-    chains: int
-    steps: int
 
 
 @dataclass(frozen=True, kw_only=True)

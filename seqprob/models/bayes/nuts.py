@@ -10,10 +10,10 @@ from pyro.infer import MCMC, NUTS
 from pyro.infer.autoguide import init_to_value
 from pyro.ops.stats import effective_sample_size, split_gelman_rubin
 
-from seqprob.arrays import Floats, weighted_total
+from seqprob.base.arrays import Floats, weighted_total
+from seqprob.base.errors import warn
 from seqprob.data.encoded import Encoded
-from seqprob.errors import warn
-from seqprob.models.bayes.model import Effort
+from seqprob.models.bayes.effort import Effort
 from seqprob.models.bayes.posterior import Posterior
 from seqprob.models.bayes.problem import Draw, Problem
 from seqprob.models.bayes.warm_start import warm_start

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from seqprob.arrays import Floats, read_only
-from seqprob.checks import check_choice, check_int, check_number
+from seqprob.base.arrays import Floats, read_only
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import check_choice, check_int, check_number
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
-from seqprob.errors import SeqprobError
 from seqprob.models.bayes.draws import mix_scores
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from pyro import poutine
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 
+from seqprob.base.errors import SeqprobError
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.errors import SeqprobError
 from seqprob.models.bayes.hierarchy import LOG_CENTRE, LOG_SPREAD
 from seqprob.models.bayes.hmm_posterior import check_hmm_tables
 

@@ -13,13 +13,13 @@ from pyro.optim.optim import PyroOptim
 from pyro.poutine.guide import GuideMessenger
 from torch.distributions import biject_to
 
+from seqprob.base.errors import SeqprobError
 from seqprob.data.encoded import Encoded
-from seqprob.errors import SeqprobError
-from seqprob.models.bayes.model import Effort
+from seqprob.models.bayes.effort import Effort
 from seqprob.models.bayes.posterior import Posterior
 from seqprob.models.bayes.problem import Draw, Problem, ungrouped
 from seqprob.models.bayes.warm_start import Start, warm_start
-from seqprob.models.mixture import mixing_weights
+from seqprob.models.combining.mixture import mixing_weights
 
 FIRST_RATE, LAST_RATE = 0.2, 0.01
 STACKING_DRAWS = 5

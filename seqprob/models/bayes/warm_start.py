@@ -9,7 +9,7 @@ from pyro.infer.autoguide.initialization import InitMessenger
 from torch import Tensor
 from torch.distributions import Dirichlet
 
-from seqprob.errors import SeqprobError
+from seqprob.base.errors import SeqprobError
 from seqprob.models.bayes.problem import LogLikelihood, Problem, Values, ungrouped
 
 TRIAL_SHARE = 0.2  # of the iterations, after which only the best restart goes on

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.arrays import Floats, read_only
-from seqprob.checks import check_choice, check_int, require_memory
+from seqprob.base.arrays import Floats, read_only
+from seqprob.base.errors import SeqprobError, warn
+from seqprob.base.validation import check_choice, check_int, require_memory
 from seqprob.data.symbols import UNITS, Symbol
-from seqprob.errors import SeqprobError, warn
 from seqprob.models.conditional.pictures import distinct_pictures, some_pictures, square, typical_side
 from seqprob.models.conditional.pretrained import pretrained_features
 from seqprob.models.conditional.steps import number_steps, picture_steps, symbol_steps

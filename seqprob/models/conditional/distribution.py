@@ -8,37 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqprob.arrays import Ints
-from seqprob.checks import check_choice, check_flag, check_int, check_number
-from seqprob.errors import SeqprobError
+from seqprob.base.arrays import Ints
+from seqprob.base.errors import SeqprobError
 from seqprob.models.conditional.codings import Coding, Steps
-from seqprob.models.neural.architecture import GATES
+from seqprob.models.conditional.shape import EncoderShape
 from seqprob.models.neural.distribution import NeuralDistribution
 
 if TYPE_CHECKING:
     from torch import nn
 
     from seqprob.models.neural.network import Network
-
-
-@dataclass(frozen=True)
-class EncoderShape:
-    """The sizes of an encoder. It is saved with the weights."""
-
-    kind: str | None  # a recurrent cell, "transformer", or None for an input of a single step
-    width: int  # of its output at each step: both directions of an RNN together
-    embedding: int
-    layers: int = 1
-    heads: int = 1
-    dropout: float = 0.0
-    pooled: bool = False  # sum the input up by the mean and maximum over its steps, not by the last state
-
-    def __post_init__(self) -> None:
-        check_choice("The encoder's kind", self.kind, (*GATES, "transformer", None))
-        for name in ("width", "embedding", "layers", "heads"):
-            check_int(name, getattr(self, name))
-        check_number("dropout", self.dropout, at_least=0, below=1)
-        check_flag("pooled", self.pooled)
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from seqprob.models.conditional.codings import (
     Steps,
     SymbolCoding,
 )
-from seqprob.models.conditional.distribution import EncoderShape
+from seqprob.models.conditional.shape import EncoderShape
 from seqprob.models.neural.layers import Dropout
 
 CHANNELS = (24, 48, 96, 128)  # of the CNN's layers; any more are as the last

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from seqprob.models.conditional.codings import Coding, Steps
-from seqprob.models.conditional.distribution import EncoderShape
 from seqprob.models.conditional.embeddings import step_embedding
+from seqprob.models.conditional.shape import EncoderShape
 from seqprob.models.neural.architecture import CONDITIONS, Architecture
 from seqprob.models.neural.layers import Conditioning, Dropout
 from seqprob.models.neural.recurrent import CELLS

@@ -7,26 +7,25 @@ from typing import Self
 
 import numpy as np
 
-from seqprob.checks import check_choice, check_int
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import check_choice, check_int
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import check_lengths, required
 from seqprob.distribution import SequenceDistribution
-from seqprob.errors import SeqprobError
 from seqprob.model import Model
 from seqprob.models.conditional.codings import Coding, NumberCoding
 from seqprob.models.conditional.distribution import (
     ClassifierDistribution,
     EncoderDecoderDistribution,
-    EncoderShape,
     TaggerDistribution,
 )
 from seqprob.models.conditional.generative import fit_generative
 from seqprob.models.conditional.model import ConditionalModel
+from seqprob.models.conditional.shape import EncoderShape
 from seqprob.models.conditional.steps import is_vector, warn_if_unsplit
 from seqprob.models.conditional.stratified import check_unconditional
-from seqprob.models.neural.architecture import Architecture, check_heads
+from seqprob.models.neural.architecture import LARGE_VOCABULARY, Architecture, check_heads
 from seqprob.models.neural.model import either
-from seqprob.models.neural.sizing import LARGE_VOCABULARY
 
 
 @dataclass(frozen=True)

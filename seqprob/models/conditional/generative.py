@@ -8,15 +8,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints, log_sum_exp, safe_log
-from seqprob.checks import check_choice
+from seqprob.base.arrays import Floats, Ints, log_sum_exp, safe_log
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import check_choice
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded, encode
 from seqprob.data.inputs import required
 from seqprob.data.symbols import UNITS
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
-from seqprob.errors import SeqprobError
 from seqprob.model import Model
 from seqprob.models.conditional.steps import commonest_kind, symbol_steps
 from seqprob.models.conditional.stratified import Stratified, StratifiedDistribution

@@ -9,10 +9,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from seqprob.checks import check_choice, check_int
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import check_choice, check_int
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import required
-from seqprob.errors import SeqprobError
 from seqprob.models.conditional.codings import (
     Coding,
     NumberCoding,

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.arrays import offsets_of
+from seqprob.base.arrays import offsets_of
+from seqprob.base.errors import SeqprobError
 from seqprob.data.inputs import input_keys, open_image
-from seqprob.errors import SeqprobError
 from seqprob.models.conditional.steps import picture_steps
 
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.arrays import read_only
-from seqprob.errors import SeqprobError
-from seqprob.runtime import seeded_torch
+from seqprob.base.arrays import read_only
+from seqprob.base.errors import SeqprobError
+from seqprob.base.runtime import seeded_torch
 
 Pixels = NDArray[np.uint8]
 Features = NDArray[np.float32]

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.arrays import Floats
+from seqprob.base.arrays import Floats
+from seqprob.base.errors import SeqprobError, warn
 from seqprob.data.inputs import InputKind, input_kind
 from seqprob.data.symbols import Symbol, is_symbol_type, plain_symbol, split_text
-from seqprob.errors import SeqprobError, warn
 
 
 def commonest_kind(given: Sequence[Any]) -> InputKind:

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints, ranges, read_only, rows_by_key
+from seqprob.base.arrays import Floats, Ints, ranges, read_only, rows_by_key
+from seqprob.base.errors import SeqprobError, warn
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import required
 from seqprob.data.symbols import Symbol, is_symbol_type, plain_symbol, sort_key
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
-from seqprob.errors import SeqprobError, warn
+from seqprob.inference.stepping import State
 from seqprob.model import Model
-from seqprob.models.mixture import MixtureDistribution
-from seqprob.stepping import State
+from seqprob.models.combining.mixture import MixtureDistribution
 
 FEW_CATEGORIES = 100  # beyond this, inputs that seldom repeat are taken for a mistake
 

@@ -10,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints, safe_log
-from seqprob.checks import check_choice, check_flag
+from seqprob.base.arrays import Floats, Ints, safe_log
+from seqprob.base.errors import SeqprobError, warn
+from seqprob.base.validation import check_choice, check_flag
 from seqprob.data.symbols import UNITS
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.errors import SeqprobError, warn
+from seqprob.files.archive import PathLike
 from seqprob.models.counts.arpa_parser import Section, parse_arpa
 from seqprob.models.counts.arpa_words import read_vocabulary
 from seqprob.models.counts.backoff import BackoffDistribution
 from seqprob.models.counts.grouping import group_keys
 from seqprob.models.counts.smoothing import context_sums
 from seqprob.models.counts.tree import ROOT, NGramTree, pair_keys
-from seqprob.storage import PathLike
 
 _ROUNDING = 5e-5  # how far from one the six digits of a normalised file can leave a total
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints
-from seqprob.checks import require_memory
-from seqprob.errors import SeqprobError
+from seqprob.base.arrays import Floats, Ints
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import require_memory
 from seqprob.models.counts.arpa_words import HEADER, LOG_ZERO
 
 _COUNT = re.compile(r"ngram\s+([0-9]{1,9})\s*=\s*([0-9]{1,30})")

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from seqprob.arrays import Floats
+from seqprob.base.arrays import Floats
 from seqprob.data.vocabulary import Vocabulary
+from seqprob.files.archive import PathLike, replacing
 from seqprob.models.counts.arpa_words import END_WORD, LOG_ZERO, UNKNOWN_WORD, spell_vocabulary
 from seqprob.models.counts.tree import NGramTree
-from seqprob.storage import PathLike, replacing
 
 _LINES_AT_ONCE = 100_000
 

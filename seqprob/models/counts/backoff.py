@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints, read_only
-from seqprob.checks import require_memory
+from seqprob.base.arrays import Floats, Ints, read_only
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import require_memory
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
-from seqprob.errors import SeqprobError
+from seqprob.files.archive import PathLike
 from seqprob.models.counts import chain
 from seqprob.models.counts.arpa_writer import write_arpa
 from seqprob.models.counts.tree import ABSENT, ROOT, NGramTree, require_sound, stored_array
-from seqprob.storage import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from seqprob.arrays import Bools, Floats
+from seqprob.base.arrays import Bools, Floats
 
 
 def expected_visits(initial: Floats, transition: Floats, stopping: Floats) -> float:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from seqprob.arrays import Floats
-from seqprob.checks import require_memory
+from seqprob.base.arrays import Floats
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import require_memory
 from seqprob.data.encoded import Encoded
-from seqprob.errors import SeqprobError
 from seqprob.models.counts.grouping import chunks, group_keys
 from seqprob.models.counts.tree import NGramTree, pair_keys
 

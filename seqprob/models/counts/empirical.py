@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints, safe_log
+from seqprob.base.arrays import Floats, Ints, safe_log
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution

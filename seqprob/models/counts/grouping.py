@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.arrays import Ints
+from seqprob.base.arrays import Ints
 
 _WORD_BITS = 64
 _CHUNK = 1 << 15

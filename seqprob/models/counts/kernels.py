@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.compiled import kernel
+from seqprob.base.compiled import kernel
 
 _BLOCK = 1024
 _DIGIT_BITS = 11

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from seqprob.checks import check_flag, check_int, check_number
+from seqprob.base.validation import check_flag, check_int, check_number
 from seqprob.data.encoded import Encoded
 from seqprob.model import Model
 from seqprob.models.counts.backoff import BackoffDistribution

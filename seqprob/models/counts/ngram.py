@@ -8,10 +8,10 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from seqprob.arrays import Floats
-from seqprob.checks import check_choice, check_int, check_number
+from seqprob.base.arrays import Floats
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import check_choice, check_int, check_number
 from seqprob.data.encoded import Encoded
-from seqprob.errors import SeqprobError
 from seqprob.model import Model
 from seqprob.models.counts import smoothing
 from seqprob.models.counts.backoff import BackoffDistribution

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints, read_only, safe_log
-from seqprob.checks import check_number
+from seqprob.base.arrays import Floats, Ints, read_only, safe_log
+from seqprob.base.validation import check_number
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.arrays import Floats
+from seqprob.base.arrays import Floats
 from seqprob.models.counts.grouping import chunks
 from seqprob.models.counts.tree import ROOT, NGramTree
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints, read_only
+from seqprob.base.arrays import Floats, Ints, read_only
 from seqprob.models.counts.tree import (
     ABSENT,
     expand_ranges,

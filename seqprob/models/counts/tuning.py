@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from seqprob.arrays import Floats, Ints
+from seqprob.base.arrays import Floats, Ints
 from seqprob.data.encoded import Encoded
 from seqprob.models.counts.smoothing import context_sums, discount_classes, presence
 from seqprob.models.counts.tree import ABSENT, NGramTree

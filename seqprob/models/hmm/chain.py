@@ -6,8 +6,8 @@ so a long sequence can be taken in blocks. `emitted` is the emission table as co
 
 import numpy as np
 
-from seqprob.arrays import Bools, Floats, Ints
-from seqprob.compiled import compiled_with
+from seqprob.base.arrays import Bools, Floats, Ints
+from seqprob.base.compiled import compiled_with
 
 # Sums may be reordered, so that they vectorise, and division by zero gives inf for the caller to notice.
 kernel = compiled_with(fastmath={"reassoc", "contract"}, error_model="numpy")

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints, read_only, safe_log, weighted_total
-from seqprob.checks import check_choice, require_memory
+from seqprob.base.arrays import Floats, Ints, read_only, safe_log, weighted_total
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import check_choice, require_memory
 from seqprob.data.corpus import Sequences
 from seqprob.data.encoded import Encoded
 from seqprob.data.symbols import AnySequence
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
-from seqprob.errors import SeqprobError
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqprob.arrays import Floats, safe_log, weighted_total
+from seqprob.base.arrays import Floats, safe_log, weighted_total
 from seqprob.models.hmm.trellis import Trellis
 
 Tables = Sequence[Floats]  # initial, transition, emission

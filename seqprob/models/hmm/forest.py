@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.arrays import Floats, Ints, row_totals, weighted_total
+from seqprob.base.arrays import Floats, Ints, row_totals, weighted_total
 from seqprob.data.prefix_tree import PrefixTree, build_prefix_tree
 from seqprob.models.hmm import tree
 

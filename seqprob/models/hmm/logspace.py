@@ -6,8 +6,8 @@ explains what comes later. Tables come as probabilities, and the layout is that 
 
 import numpy as np
 
-from seqprob.arrays import Bools, Floats, Ints
-from seqprob.compiled import kernel
+from seqprob.base.arrays import Bools, Floats, Ints
+from seqprob.base.compiled import kernel
 
 TRUSTED = 1e-200  # a plain sum above this has lost nothing that matters to underflow
 

@@ -10,11 +10,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from seqprob.checks import check_int, check_number, require_memory
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import check_int, check_number, require_memory
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.errors import SeqprobError
 from seqprob.model import Model
 from seqprob.models.hmm.distribution import HMMDistribution
 

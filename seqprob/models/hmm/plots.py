@@ -7,8 +7,8 @@ import numpy as np
 import seaborn as sns
 from matplotlib.axes import Axes
 
-from seqprob.arrays import Floats, Ints
-from seqprob.checks import check_int
+from seqprob.base.arrays import Floats, Ints
+from seqprob.base.validation import check_int
 from seqprob.data.symbols import Outcome
 
 MOST_LABELS = 60  # along one axis

@@ -8,7 +8,7 @@ counts are its gradient, passed back down both trees. `emitted` is the emission 
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints
+from seqprob.base.arrays import Floats, Ints
 from seqprob.models.hmm.chain import kernel
 
 CHUNK = 192  # nodes per matrix product: enough to run at full rate, few enough to stay in cache

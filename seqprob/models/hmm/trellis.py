@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqprob.arrays import Floats, Ints, offsets_of, safe_log, weighted_total
+from seqprob.base.arrays import Floats, Ints, offsets_of, safe_log, weighted_total
 from seqprob.data.encoded import Encoded
 from seqprob.data.prefix_tree import build_prefix_tree
 from seqprob.models.hmm import chain, logspace

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from seqprob.checks import check_choice, check_flag, check_int, check_number
-from seqprob.errors import SeqprobError
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import check_choice, check_flag, check_int, check_number
 
 GATES = {"lstm": 4, "gru": 3, "vanilla": 1}
 CONDITIONS = ("context", "initial", "first_input", "memory", "aligned")
+LARGE_VOCABULARY = 500  # from here on the output layer is most of a decoder, and is tied to the embedding
 
 
 @dataclass(frozen=True)

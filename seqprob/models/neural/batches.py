@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.arrays import Bools, Ints, offsets_of, ranges
+from seqprob.base.arrays import Bools, Ints, offsets_of, ranges
 from seqprob.data.encoded import Encoded
 
 POOLED_BATCHES = 32  # sorted by length together: enough to spare padding, few enough to vary the company

@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
+from seqprob.base.errors import SeqprobError
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import input_key
-from seqprob.errors import SeqprobError
-from seqprob.storage import PathLike, replacing
+from seqprob.files.archive import PathLike, replacing
 
 
 class Checkpoint:

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.arrays import Floats, Ints
+from seqprob.base.arrays import Floats, Ints
+from seqprob.base.errors import SeqprobError
+from seqprob.base.runtime import seeded_torch
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import required
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
-from seqprob.errors import SeqprobError
 from seqprob.models.neural.architecture import Architecture
 from seqprob.models.neural.batches import Examples
-from seqprob.runtime import seeded_torch
 
 if TYPE_CHECKING:
     from torch import nn
@@ -114,3 +114,6 @@ class NeuralDistribution(SequenceDistribution):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "network"}
+
+
+Fitted = TypeVar("Fitted", bound=NeuralDistribution)

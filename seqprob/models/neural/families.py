@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
-from seqprob.checks import check_choice, check_int
+from seqprob.base.validation import check_choice, check_int
 from seqprob.data.encoded import Encoded
 from seqprob.models.neural.architecture import GATES, Architecture, check_heads
 from seqprob.models.neural.distribution import NeuralDistribution

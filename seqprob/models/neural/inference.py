@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqprob.arrays import Floats, Ints
+from seqprob.base.arrays import Floats, Ints
 from seqprob.models.neural.layers import Carry, rows_of
 from seqprob.models.neural.network import Network
 

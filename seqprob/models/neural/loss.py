@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from seqprob.models.neural.architecture import LARGE_VOCABULARY
 from seqprob.models.neural.layers import Decoder
-from seqprob.models.neural.sizing import LARGE_VOCABULARY
 
 
 class CrossEntropy(torch.autograd.Function):

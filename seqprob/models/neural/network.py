@@ -7,9 +7,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from seqprob.arrays import read_only
-from seqprob.checks import require_memory
-from seqprob.errors import SeqprobError
+from seqprob.base.arrays import read_only
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import require_memory
 from seqprob.models.neural.architecture import Architecture
 from seqprob.models.neural.layers import Carry, Conditioning
 from seqprob.models.neural.recurrent import RecurrentDecoder

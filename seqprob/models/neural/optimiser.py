@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqprob.errors import SeqprobError
+from seqprob.base.errors import SeqprobError
 from seqprob.models.neural.architecture import Schedule
 from seqprob.models.neural.batches import Batch, Epochs
 from seqprob.models.neural.layers import Carry

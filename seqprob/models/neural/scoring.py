@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from seqprob.arrays import Floats, Ints
+from seqprob.base.arrays import Floats, Ints
 from seqprob.models.neural.batches import Batch, Examples, padded, previous_ids
 from seqprob.models.neural.layers import Carry, rows_of
 from seqprob.models.neural.network import Network

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqprob.data.encoded import Encoded
-from seqprob.models.neural.architecture import Schedule
+from seqprob.models.neural.architecture import LARGE_VOCABULARY, Schedule
 from seqprob.models.neural.model import NeuralModel
 
 REFERENCE_TOKENS = 200_000
-LARGE_VOCABULARY = 500  # from here on the output layer is most of a decoder, and is tied to the embedding
 MEMORISING_EPOCHS = 10  # a shorter run has little time to overfit, and weight decay only holds it back
 RIVALS = 1500  # past twice as many outcomes, a step looks at a sample of this size
 

@@ -9,15 +9,16 @@ from typing import Any, Generic
 import numpy as np
 import torch
 
-from seqprob.arrays import ranges
+from seqprob.base.arrays import ranges
+from seqprob.base.errors import SeqprobError
 from seqprob.data.encoded import Encoded
-from seqprob.errors import SeqprobError
 from seqprob.models.neural.architecture import Schedule
 from seqprob.models.neural.batches import Epochs
 from seqprob.models.neural.checkpoint import Checkpoint
-from seqprob.models.neural.model import Fitted, NeuralModel
+from seqprob.models.neural.distribution import Fitted
 from seqprob.models.neural.optimiser import Learner, choose_device, rate_at
 from seqprob.models.neural.scoring import score
+from seqprob.models.neural.settings import TrainingSettings
 
 PATIENCE = 0.25  # the share of the schedule, and at least three evaluations, that may pass with no gain
 STRETCH = 2048  # long validation sequences are scored in parts of this length, side by side
@@ -38,7 +39,7 @@ class Record:
 class Training(Generic[Fitted]):
     def __init__(
         self,
-        model: NeuralModel,
+        model: TrainingSettings,
         blank: Fitted,
         train: Encoded,
         valid: Encoded | None,

@@ -1,0 +1,57 @@
+"""Users' symbols and names as text that stays text, in pages and in spreadsheets."""
+
+import re
+from typing import Any
+
+FORMULA_STARTS = ("=", "+", "-", "@")
+LATEX_SPELLINGS = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # after a row's \\ it would open an optional argument
+    "*": "{*}",
+    "−": "$-$",
+    "±": r"$\pm$",
+    "∞": r"$\infty$",
+    **{mark: f"\\{mark}" for mark in "&%$#_{}"},
+}
+
+
+def as_text(sequence: Any, unit: str | None = None) -> str:
+    """A sequence on one line. The symbols of a list are parted by spaces, or by marks if they hold spaces."""
+    if isinstance(sequence, str):
+        return sequence
+    symbols = [str(symbol) for symbol in sequence]
+    return ("" if unit == "char" else " › " if any(" " in s for s in symbols) else " ").join(symbols)
+
+
+def visible(symbol: str) -> str:
+    """A symbol that would otherwise be blank or unprintable, as something to see."""
+    if symbol.isprintable() and symbol.strip():
+        return symbol
+    return "".join({" ": "␣", "\n": "↵"}.get(c, c if c.isprintable() else ascii(c)[1:-1]) for c in symbol)
+
+
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def markdown_text(text: str) -> str:
+    one_line = re.sub(r"\r\n?|\n", "↵", text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    escaped = re.sub(r"([\\`*_\[\]|$~#@]|:(?=\w+:|//))", r"\\\1", one_line)
+    return re.sub(r"^(\s*\d*)([-+=]|(?<=\d)[.)](?=\s))(?=\s|[-=]|$)", r"\1\\\2", escaped)  # nor a list
+
+
+def latex_text(text: str) -> str:
+    return "".join(LATEX_SPELLINGS.get(character, character) for character in " ".join(text.split()))
+
+
+def as_text_cell(cell: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run. Numbers, even as text, pass as they are."""
+    if not isinstance(cell, str) or not cell.lstrip().startswith(FORMULA_STARTS):
+        return cell
+    is_number = cell[0] in "+-" and cell[1:].replace(".", "", 1).isdecimal()
+    return cell if is_number else f"'{cell}"

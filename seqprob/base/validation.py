@@ -1,0 +1,60 @@
+"""Checks on settings, worded the same way for every family."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+from seqprob.base.errors import SeqprobError
+
+
+def check_int(name: str, value: object, minimum: int = 1, *, optional: bool = False) -> None:
+    if value is None and optional:
+        return
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise SeqprobError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+
+
+def check_number(
+    name: str,
+    value: object,
+    *,
+    at_least: float | None = None,
+    above: float | None = None,
+    at_most: float | None = None,
+    below: float | None = None,
+    optional: bool = False,
+) -> None:
+    if value is None and optional:
+        return
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    limits = {
+        f"at least {at_least}": None if at_least is None else number >= at_least,
+        f"above {above}": None if above is None else number > above,
+        f"at most {at_most}": None if at_most is None else number <= at_most,
+        f"below {below}": None if below is None else number < below,
+    }
+    if not math.isfinite(number) or False in limits.values():
+        wanted = " and ".join(limit for limit, met in limits.items() if met is not None)
+        raise SeqprobError(f"{name} must be a finite number{wanted and ' ' + wanted}, not {value!r}.")
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    if not any(type(value) is type(choice) and value == choice for choice in choices):
+        raise SeqprobError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def check_flag(name: str, value: object) -> None:
+    check_choice(name, value, (True, False))
+
+
+def require_memory(size: float, what: str, fix: str) -> None:
+    """Refuse at once a request for `size` bytes that this machine could never hold."""
+    import psutil
+
+    total = psutil.virtual_memory().total
+    if size > total:
+        gibibytes = min(size, 1e300) / 2**30  # an exact integer estimate may not fit in a float
+        raise SeqprobError(
+            f"{what} needs about {gibibytes:.3g} GiB of memory, and this machine has "
+            f"{total / 2**30:.3g} GiB. {fix}"
+        )

@@ -1,1 +1,0 @@
-"""Sampling and search, written once over the three methods. Nothing here knows a model family."""

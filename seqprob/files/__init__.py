@@ -1,0 +1,1 @@
+"""The model file, and writing files without ever half losing the old ones."""

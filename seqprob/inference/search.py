@@ -1,0 +1,98 @@
+"""Searches for likely sequences. They rank by the unaltered model's probability."""
+
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from seqprob.base.arrays import Bools, Ints, offsets_of
+from seqprob.base.errors import SeqprobError, warn
+from seqprob.base.validation import check_int, check_number, require_memory
+from seqprob.inference.beam import Beams
+from seqprob.inference.prompt import Prompt
+from seqprob.inference.stepping import MOST_CELLS, MOST_ROWS
+
+WIDENING = 4
+WIDEST_CELLS = 2**25  # of next-outcome probabilities for one problem: a quarter of a gibibyte
+
+
+def greedy(prompt: Prompt) -> Any:
+    beams = Beams(prompt, 1)
+    _run_in_batches(beams, np.arange(len(prompt)), 1)
+    results = _results(beams, 1)
+    for problem, found in enumerate(results):
+        if not found:
+            raise SeqprobError(
+                f"The likeliest path{prompt.where(problem)} leads where only UNKNOWN, or an end at the wrong "
+                "length, can follow. Use beam_search, or allow_unknown=True."
+            )
+    return prompt.answer([found[0][0] for found in results])
+
+
+def beam_search(prompt: Prompt, width: int, top: int, length_penalty: float) -> Any:
+    check_int("width", width)
+    check_int("top", top)
+    check_number("length_penalty", length_penalty, at_least=0, at_most=10)
+    require_memory(32 * width * len(prompt.source.vocabulary), f"A beam of width {width}", "Narrow it.")
+    # A penalised prefix can still gain, so give up on it only when a whole beam's worth have finished ahead.
+    beams = Beams(prompt, max(top, width) if length_penalty else top, length_penalty)
+    _run_in_batches(beams, np.arange(len(prompt)), width)
+    return prompt.answer(_results(beams, top))
+
+
+def most_likely(prompt: Prompt, top: int, max_nodes: int) -> Any:
+    """Expand the best prefixes first, and more of them in each pass, until none left out could win.
+
+    A prefix is at least as likely as any sequence that begins with it, so that is a proof. Unlike a
+    queue of single prefixes, a pass keeps the model's batches full and only one depth in memory.
+    """
+    check_int("top", top)
+    check_int("max_nodes", max_nodes)
+    beams = Beams(prompt, top, max_nodes=max_nodes)
+    widest = max(1, WIDEST_CELLS // len(prompt.source.vocabulary))
+    unproven, width = np.ones(len(prompt), dtype=bool), max(top, WIDENING)
+    while len(problems := np.flatnonzero(unproven & (beams.nodes < max_nodes))):
+        _run_in_batches(beams, problems, min(width, widest))
+        unproven = beams.dropped > beams.floor
+        if width >= widest:
+            break
+        width *= WIDENING
+    if unproven.any():
+        spent = (beams.nodes[unproven] >= max_nodes).all()
+        limit = f"the node limit, max_nodes={max_nodes}," if spent else f"its limit of {widest} nodes a depth"
+        warn(
+            f"The search hit {limit}{_among(prompt, unproven)} so the result is the best found, "
+            f"and not proven the most likely.{' Raise max_nodes to go on.' * bool(spent)}"
+        )
+    return prompt.answer(_results(beams, top))
+
+
+def _run_in_batches(beams: Beams, problems: Ints, width: int) -> None:
+    rows = min(MOST_ROWS, MOST_CELLS // len(beams.prompt.source.vocabulary))
+    batch = max(1, rows // width)
+    for first in range(0, len(problems), batch):
+        beams.run(problems[first : first + batch], width)
+
+
+def _results(beams: Beams, top: int) -> list[list[tuple[Any, float]]]:
+    prompt = beams.prompt
+    if not prompt.exact_length and (cut := beams.overlong > beams.floor).any():
+        warn(
+            f"The search was cut at max_length={prompt.longest[0] + len(prompt.prefix)}{_among(prompt, cut)} "
+            "with better prefixes still open; raise it to let them finish."
+        )
+    results = []
+    for problem, finished in enumerate(beams.finished):
+        best = dict(islice(finished.log_probs.items(), top))
+        if not best and problem in beams.cut_short:
+            best = {beams.cut_short[problem]: -np.inf}
+        if beams.impossible[problem]:
+            best = dict.fromkeys(best, -np.inf)
+        tokens = np.fromiter(chain.from_iterable(best), dtype=np.int64)
+        sequences = prompt.sequences(tokens, offsets_of(np.fromiter(map(len, best), dtype=np.int64)))
+        results.append(list(zip(sequences, best.values(), strict=True)))
+    return results
+
+
+def _among(prompt: Prompt, affected: Bools) -> str:
+    return "" if prompt.inputs is None else f" for {affected.sum()} of {len(prompt)} inputs"

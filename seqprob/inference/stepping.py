@@ -1,0 +1,45 @@
+"""Walk known sequences through the three methods, a position at a time."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from seqprob.base.arrays import Floats, Ints
+from seqprob.data.encoded import Encoded
+
+State = Any
+
+MOST_ROWS = 2048
+MOST_CELLS = 2**23  # of next-outcome probabilities held at once
+
+
+class Stepper(Protocol):
+    def start(self, n: int, given: Sequence[Any] | None = None) -> State: ...
+    def next_log_probs(self, state: State) -> Floats: ...
+    def advance(self, state: State, rows: Ints, outcomes: Ints) -> State: ...
+
+
+def walk(stepper: Stepper, data: Encoded) -> Iterator[tuple[Ints, Floats]]:
+    """Yield indices into `data.tokens`, with the next-outcome log-probabilities that precede those tokens."""
+    by_length = np.argsort(-data.lengths, kind="stable")[: np.count_nonzero(data.lengths)]
+    batch = int(np.clip(MOST_CELLS // len(data.vocabulary), 1, MOST_ROWS))
+    for first in range(0, len(by_length), batch):
+        rows = by_length[first : first + batch]
+        state = stepper.start(len(rows), None if data.given is None else [data.given[row] for row in rows])
+        here, stops = data.offsets[rows], data.offsets[rows + 1]
+        while True:
+            yield here, stepper.next_log_probs(state)
+            going = np.flatnonzero(here + 1 < stops)
+            if not len(going):
+                break
+            state = stepper.advance(state, going, data.tokens[here[going]].astype(np.int64))
+            here, stops = here[going] + 1, stops[going]
+
+
+def walk_scores(stepper: Stepper, data: Encoded) -> Floats:
+    """The log-probability of each token."""
+    scores = np.empty(len(data.tokens))
+    for here, log_probs in walk(stepper, data):
+        scores[here] = log_probs[np.arange(len(here)), data.tokens[here]]
+    return scores

@@ -1,0 +1,127 @@
+"""Choose a model's settings on validation data."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from seqprob.base.errors import SeqprobError
+from seqprob.data.corpus import Corpus
+from seqprob.data.encoded import Encoded
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.distribution import SequenceDistribution
+from seqprob.metrics.likelihood import nats_per_token
+from seqprob.model import Model, spelled
+
+TRIAL_SHARE = 0.25  # of a full fit's work
+TRIAL_SLACK = 1.03  # a trial this far behind the leader's validation loss is dropped
+
+
+@dataclass(frozen=True, init=False)
+class Search(Model):
+    """Fit `model` with every combination of the listed settings, and keep the best on validation data.
+
+    A model that trains by steps first gets a short trial of each setting, and only the promising ones
+    a full fit. The result is the winner's own distribution, with every attempt in its `sweep`.
+
+    >>> import seqprob as sp
+    >>> sp.Search(sp.Markov(), order=[0, 1]).fit(["abab"] * 20).sweep.chosen.tolist()
+    [False, True]
+    """
+
+    model: Model
+    grid: Mapping[str, tuple[Any, ...]] = dataclasses.field(hash=False)
+
+    def __init__(self, model: Model, **grid: Iterable[Any]) -> None:
+        if not isinstance(model, Model) or not dataclasses.is_dataclass(model):
+            raise SeqprobError(f"Search takes a model, as in Search(NGram(), n=[2, 3]), not {model!r:.60}.")
+        names = [field.name for field in dataclasses.fields(model)]
+        listed = {}
+        for name, values in grid.items():
+            if name not in names:
+                raise SeqprobError(
+                    f"{type(model).__name__} has no setting {name!r}, only {', '.join(names)}."
+                )
+            listed[name] = (
+                tuple(values) if isinstance(values, Iterable) and not isinstance(values, str) else ()
+            )
+            if not listed[name]:
+                raise SeqprobError(f"Search needs a list of values to try for {name}, not {values!r}.")
+        vars(self).update(model=model, grid=listed)
+        self._candidates()  # a bad value is refused now, not after the other fits
+
+    def _candidates(self) -> list[tuple[dict[str, Any], Model]]:
+        base: Any = self.model
+        settings = [dict(zip(self.grid, row, strict=True)) for row in itertools.product(*self.grid.values())]
+        return [(setting, replace(base, **setting)) for setting in settings]
+
+    def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
+        sweep = _Sweep(*(train.hold_out(seed) if valid is None else (train, valid)), seed)
+        candidates = self._candidates()
+        if len(candidates) > 2 and any(model.shortened(TRIAL_SHARE) != model for _, model in candidates):
+            losses = [sweep.attempt(s, model.shortened(TRIAL_SHARE), "trial") for s, model in candidates]
+            leaders = sorted(range(len(losses)), key=losses.__getitem__)[: max(2, len(losses) // 3)]
+            candidates = [candidates[i] for i in sorted(leaders) if losses[i] <= min(losses) * TRIAL_SLACK]
+        for setting, model in candidates:
+            sweep.attempt(setting, model, "full")
+        return sweep.winner()
+
+    @property
+    def conditional(self) -> bool:
+        return self.model.conditional
+
+    @property
+    def fixed_length(self) -> bool:
+        return self.model.fixed_length
+
+    def default_vocabulary(self, train: Corpus) -> Vocabulary:
+        return self.model.default_vocabulary(train)
+
+    def unregularised(self) -> Model:
+        return Search(self.model.unregularised(), **self.grid)
+
+    def shortened(self, share: float) -> Model:
+        return Search(self.model.shortened(share), **self.grid)
+
+    def __str__(self) -> str:
+        grid = "".join(f", {name}={spelled(values)}" for name, values in self.grid.items())
+        return f"Search({self.model}{grid})"
+
+
+class _Sweep:
+    """The attempts of one search. Only the best fit so far is held in memory."""
+
+    def __init__(self, train: Encoded, valid: Encoded, seed: int) -> None:
+        self.train, self.valid, self.seed = train, valid, seed
+        self.rows: list[dict[str, Any]] = []
+        self.best: tuple[tuple[bool, float], int, SequenceDistribution] | None = None
+        self.interrupted = False
+
+    def attempt(self, setting: Mapping[str, Any], model: Model, stage: str) -> float:
+        """Fit one candidate, and return its validation loss."""
+        if self.interrupted:
+            return math.inf
+        cells = {
+            name: v if isinstance(v, int | float | str | None) else spelled(v) for name, v in setting.items()
+        }
+        try:
+            fitted = model.fit_encoded(self.train, self.valid, self.seed)
+        except SeqprobError as error:
+            self.rows.append(cells | {"stage": stage, "valid_nats": math.nan, "error": str(error)})
+            return math.inf
+        loss = max(nats_per_token(self.valid, fitted.score_tokens(self.valid)), 0)
+        self.interrupted = fitted.interrupted
+        rank = (stage != "full", loss)
+        if self.best is None or rank < self.best[0]:
+            self.best = rank, len(self.rows), fitted
+        self.rows.append(cells | {"stage": stage, "valid_nats": loss, "error": None})
+        return loss
+
+    def winner(self) -> SequenceDistribution:
+        if self.best is None:
+            raise SeqprobError(f"Every setting of the search failed. The first: {self.rows[0]['error']}")
+        _, chosen, fitted = self.best
+        rows = [row | {"chosen": number == chosen} for number, row in enumerate(self.rows)]
+        return fitted.annotated(sweep=rows, interrupted=self.interrupted)

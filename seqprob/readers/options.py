@@ -1,0 +1,114 @@
+"""The options of `read`, defined once: the command derives its flags from these fields."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from difflib import get_close_matches
+from typing import Any
+
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import check_choice, check_flag
+
+TABLE_FORMATS = ("csv", "tsv", "excel", "parquet", "jsonl")
+FORMATS = ("lines", "text", "paragraphs", *TABLE_FORMATS, "fasta", "conllu", "npz")
+UNITS = ("char", "word", "label")
+
+LAYOUTS = ("column", "columns", "symbol")
+COLUMN_OPTIONS = (*LAYOUTS, "id", "time", "weight", "group", "keep")
+
+
+def _option(help: str, default: Any = None, choices: Sequence[str] = ()) -> Any:
+    return field(default=default, metadata={"help": help, "choices": tuple(choices)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """How a file becomes a corpus. `None` leaves the choice to the kind of file."""
+
+    format: str | None = _option("Kind of file. Default: by extension, else lines.", choices=FORMATS)
+    encoding: str | None = _option("Text encoding, such as cp1252. Default: UTF-8, or the byte-order mark's.")
+    unit: str | None = _option("What one symbol of a line or cell is. Default: char.", choices=UNITS)
+    separator: str | None = _option("Split each line or cell into symbols here, as '>' does in home>cart.")
+    lowercase: bool = _option("Fold symbols and text inputs to lower case.", False)
+    verbatim: bool = _option(
+        "Keep blank lines, as empty sequences, and spaces around lines and cells.", False
+    )
+    end: bool | None = _option("Whether sequences have an end. Default: not panels, text, labels or tags.")
+    column: str | None = _option("Column that holds a whole sequence in each row.")
+    columns: str | Sequence[str] | None = _option("A panel's steps: a range such as a15:a30, or a,b,c.")
+    symbol: str | None = _option("An event log's column of symbols, one event a row.")
+    id: str | None = _option("Column that names each sequence: an event log's case.")
+    time: str | None = _option("Column of times or numbers. It orders each case's events.")
+    weight: str | None = _option("Column of weights.")
+    weight_kind: str | None = _option(
+        "Weights are counts (frequency, the default) or survey weights.", choices=("frequency", "sampling")
+    )
+    group: str | None = _option("Column whose equal values stay on one side of a split.")
+    keep: str | Sequence[str] | None = _option("Columns to carry along: a,b,c or a range a:c.")
+    given: str | None = _option("Each sequence's input: a column of a table, or else an aligned file.")
+    given_unit: str | None = _option(
+        "What one symbol of an input is. Default: as for the sequences.", choices=UNITS
+    )
+    missing: str | None = _option("Symbol that stands for an empty cell of a panel or an event log.")
+    delimiter: str | None = _option("Character between a table's cells. Default: the one in its header.")
+    sheet: str | None = _option("Name of an Excel sheet. Default: the first that has the columns.")
+    decimal: str | None = _option("Decimal mark, where a number such as 1,234 leaves doubt.", choices=".,")
+    date_order: str | None = _option(
+        "Order of day, month and year, where 03/04/2020 leaves doubt.", choices=("dmy", "mdy", "ymd")
+    )
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> ReadOptions:
+        """From keywords, in which `None` and the empty string stand for an option that is not set."""
+        known = [option.name for option in fields(cls)]
+        for name in options.keys() - known:
+            close = get_close_matches(name, known, 1)
+            hint = f"Did you mean {close[0]}?" if close else f"The options are {', '.join(known)}."
+            raise SeqprobError(f"There is no reading option {name!r}. {hint}")
+        plain = {name: _plain(name, value) for name, value in options.items()}
+        return cls(**{name: value for name, value in plain.items() if value not in (None, "", [])})
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            name, value = option.name, getattr(self, option.name)
+            if value is None:
+                continue
+            if option.metadata["choices"]:
+                check_choice(name, value, option.metadata["choices"])
+            elif name in ("lowercase", "verbatim", "end"):
+                check_flag(name, value)
+            elif not isinstance(value, str) and not (name in ("columns", "keep") and isinstance(value, list)):
+                raise SeqprobError(f"{name} must be a string, not {value!r:.40}.")
+        if len(layouts := self.among(LAYOUTS)) > 1:
+            raise SeqprobError(f"{flags(layouts)} describe different layouts of a table; use one of them.")
+        if self.separator and self.unit:
+            raise SeqprobError("--unit and --separator both say what a symbol is; use one of them.")
+        if self.delimiter and (len(self.delimiter) > 1 or self.delimiter in '"\r\n'):
+            raise SeqprobError(f"delimiter must be one character, such as ';', not {self.delimiter!r}.")
+
+    def among(self, names: Sequence[str]) -> list[str]:
+        """Those of these options that are set."""
+        return [name for name in names if getattr(self, name) is not None]
+
+    def chosen(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        return {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) is not f.default}
+
+
+def flags(names: Sequence[str]) -> str:
+    return " and ".join(f"--{name.replace('_', '-')}" for name in names)
+
+
+def _plain(name: str, value: Any) -> Any:
+    """The option as JSON can hold it. A DataFrame's columns may be numbers, listed by an Index."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if name in ("columns", "keep") and isinstance(value, Iterable) and not isinstance(value, str):
+        return [str(item) for item in value]
+    if name in (*COLUMN_OPTIONS, "given") and isinstance(value, int):
+        return str(value)
+    if name in ("delimiter", "separator") and value == "\\t":  # a tab is hard to type in a shell
+        return "\t"
+    return value

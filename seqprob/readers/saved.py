@@ -1,0 +1,80 @@
+"""Read a new file the way that a saved model's training file was read."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from seqprob.data.corpus import Corpus
+from seqprob.readers.folder import is_image, read_images
+from seqprob.readers.options import COLUMN_OPTIONS, LAYOUTS, TABLE_FORMATS, ReadOptions
+from seqprob.readers.reading import read_source
+from seqprob.readers.source import NotThisFormat, Source
+
+_TEXT_FORMATS = (None, "lines", "text", "paragraphs")
+_TRAINING_ONLY = ("weight", "weight_kind", "group", "keep", "sheet")
+_TABLE_ONLY = (*COLUMN_OPTIONS, "given", "delimiter")
+
+
+def read_like(reading: Mapping[str, Any], path: str | os.PathLike[str], **options: Any) -> Corpus:
+    """Read `path` with those of a model's `reading` options that suit it, and `options` on top."""
+    return _read(reading, Source.at(path, ReadOptions.of(options)), options)
+
+
+def read_inputs(reading: Mapping[str, Any], path: str | os.PathLike[str], **options: Any) -> Corpus:
+    """Read a file of inputs alone, for a conditional model. Use the corpus's `given`, `ids` and `columns`."""
+    source = replace(Source.at(path, ReadOptions.of(options)), inputs_only=True)
+    return read_images(source, [source.path]) if is_image(source.path) else _read(reading, source, options)
+
+
+def _read(reading: Mapping[str, Any], source: Source, options: Mapping[str, Any]) -> Corpus:
+    typed = source.options
+    # An option given as "" or False cancels the saved one.
+    cancelled = [name for name, value in options.items() if value is False or value == ""]
+    saved = _without(reading, *_TRAINING_ONLY, *cancelled)
+    if typed.among(LAYOUTS) and not set(typed.among(LAYOUTS)) & set(saved):
+        saved = _without(saved, *LAYOUTS, "id", "time")
+    if typed.unit or typed.separator:
+        saved = _without(saved, "unit", "separator")
+
+    named = typed.format or source.implied_format
+    if saved.get("format") == "lines" and named in ("csv", "tsv") and not typed.among(("format", *LAYOUTS)):
+        named = "lines"  # the model's own file was one of those, too
+    if named or typed.among(COLUMN_OPTIONS):
+        return _read_as(named or "csv", saved, source, typed)
+    try:
+        return _read_as(_own_format(saved), saved, source, typed)
+    except NotThisFormat:  # whatever a model was fitted to, it takes plain lines
+        return _read_as(None, saved, source, typed)
+
+
+def _own_format(saved: Mapping[str, Any]) -> str | None:
+    format = saved.get("format")
+    if format in (None, "excel", "parquet") and saved.keys() & LAYOUTS:
+        return "csv"
+    return None if format == "npz" else format
+
+
+def _read_as(format: str | None, saved: dict[str, Any], source: Source, typed: ReadOptions) -> Corpus:
+    if format not in ("csv", "tsv"):
+        saved = _without(saved, "decimal")
+    if format not in TABLE_FORMATS and (format, saved.get("format")) != ("conllu", "conllu"):
+        saved = _without(saved, *_TABLE_ONLY)
+    if format in ("fasta", "npz"):
+        saved = _without(saved, "separator")
+    merged = saved | typed.chosen() | {"format": format}
+    if os.path.isdir(source.path):
+        merged["given"] = typed.given
+    elif source.inputs_only and format in TABLE_FORMATS:
+        merged = _without(merged, *LAYOUTS) | {"given": typed.given or typed.column or saved.get("given")}
+    if "symbol" not in merged and not typed.time:
+        merged = _without(merged, "time")
+    if format in _TEXT_FORMATS and merged.get("unit", "") is None and not merged.get("separator"):
+        merged["unit"] = "word"  # the model's sequences were lists
+    source.options = ReadOptions.of(merged)
+    source.id_optional = "symbol" not in merged and not typed.id
+    return read_source(source)
+
+
+def _without(options: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name not in names}

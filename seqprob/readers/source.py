@@ -1,0 +1,161 @@
+"""A file being read: its bytes and text, the options that apply to it, and the remarks made on the way."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import io
+import os
+import sys
+import unicodedata
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import webencodings
+
+from seqprob.base.errors import SeqprobError, warn
+from seqprob.base.validation import require_memory
+from seqprob.data.corpus import Corpus
+from seqprob.readers.options import LAYOUTS, ReadOptions
+
+FRAME = "DataFrame"  # the name of a source that is no file
+
+_FORMAT_SUFFIXES = {
+    "csv": ".csv",
+    "tsv": ".tsv .tab",
+    "excel": ".xlsx .xlsm .xls",
+    "parquet": ".parquet .pq",
+    "jsonl": ".jsonl .ndjson",
+    "fasta": ".fa .fasta .fna .faa .ffn .fas",
+    "conllu": ".conllu",
+    "npz": ".npz",
+}
+_CHUNK = 2**26
+_MEMORY_PER_BYTE = 10  # the least that reading takes, for plain characters
+
+
+class NotThisFormat(SeqprobError):
+    """The file does not even begin as its supposed format does."""
+
+
+@dataclass
+class Source:
+    path: Path
+    name: str  # as messages call it
+    options: ReadOptions
+    notes: list[str] = field(default_factory=list)
+    inputs_only: bool = False  # the outputs are to be predicted, so the file need not hold them
+    id_optional: bool = False  # the id column is a saved model's, and this file may do without
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str], options: ReadOptions) -> Source:
+        if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+            raise SeqprobError(
+                f"Expected the path of a file, not {path!r:.40}. "
+                "For data in memory, use Corpus or Corpus.from_frame."
+            )
+        return cls(
+            Path(os.path.expanduser(path)), "standard input" if str(path) == "-" else str(path), options
+        )
+
+    def sibling(self, path: str | Path) -> Source:
+        """Another file of the same corpus."""
+        return replace(Source.at(path, self.options), notes=self.notes)
+
+    @property
+    def bare_path(self) -> Path:
+        return self.path.with_suffix("") if self.path.suffix.lower() == ".gz" else self.path
+
+    @property
+    def implied_format(self) -> str | None:
+        suffix = self.bare_path.suffix.lower()
+        return next((name for name, suffixes in _FORMAT_SUFFIXES.items() if suffix in suffixes.split()), None)
+
+    @property
+    def names_columns(self) -> bool:
+        """Whether the options say where in a table to look."""
+        return bool(self.options.among(["given"] if self.inputs_only else LAYOUTS))
+
+    @cached_property
+    def data(self) -> bytes:
+        """The content, decompressed. It is kept because standard input can be read only once."""
+        try:
+            if str(self.path) == "-":
+                data = sys.stdin.buffer.read()
+            else:
+                self._require_room(self.path.stat().st_size)
+                data = self.path.read_bytes()
+            return self._gunzip(data) if data.startswith(b"\x1f\x8b") else data
+        except SeqprobError:
+            raise
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise self.error(f"the gzip data is cut off or damaged ({error}). Copy the file again.") from None
+        except (OSError, ValueError) as error:
+            raise SeqprobError(f"Cannot read {self.name}: {getattr(error, 'strerror', error)}.") from None
+
+    def _gunzip(self, data: bytes) -> bytes:
+        whole = io.BytesIO()
+        with gzip.open(io.BytesIO(data)) as stream:
+            while whole.write(stream.read(_CHUNK)):
+                self._require_room(whole.tell())
+        return whole.getvalue()
+
+    def _require_room(self, size: int) -> None:
+        if size >= _CHUNK:
+            require_memory(size * _MEMORY_PER_BYTE, f"Reading {self.name}", "Read a part of the file.")
+
+    def text(self) -> str:
+        """The content in NFC, with every line ending in a line feed alone."""
+        label = self.options.encoding or "utf-8"
+        try:
+            "".encode(label)  # refuses codecs that are no text encodings
+            encoding = webencodings.Encoding(label, codecs.lookup(label))
+            text, _ = webencodings.decode(self.data, encoding, errors="strict")
+        except UnicodeError as error:
+            raise self.error(
+                f"this is not {label} text ({error}). Name its encoding, such as --encoding cp1252."
+            ) from None
+        except LookupError:
+            raise SeqprobError(f"--encoding {label} is unknown. Try utf-8, cp1252 or utf-16-le.") from None
+        if "\r" in text:
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
+        if "\0" in text:
+            line = text.count("\n", 0, text.index("\0")) + 1
+            raise self.error(
+                "text has no NUL characters. Remove them, or for UTF-16 use --encoding utf-16-le.",
+                f"line {line}",
+            )
+        return nfc(text)
+
+    def error(self, problem: str, where: str = "", kind: type[SeqprobError] = SeqprobError) -> SeqprobError:
+        return kind(f"{self.name}{where and ', ' + where}: {problem}")
+
+    def note(self, remark: str) -> None:
+        self.notes.append(remark)
+
+    def warn(self, remark: str) -> None:
+        """A note on something left out or doubtful, which must not wait until the user asks."""
+        self.note(remark)
+        warn(f"{self.name}: {remark}")
+
+    def corpus(self, sequences: Sequence[Any], *, end: bool | None = None, **details: Any) -> Corpus:
+        """The corpus of these sequences. `end` is what the format implies; the user's choice comes first."""
+        if not sequences:
+            raise self.error("there are no sequences; it is empty.")
+        options = self.options
+        end = end if options.end is None else options.end
+        return Corpus(sequences, end=end, weight_kind=options.weight_kind or "frequency", **details)
+
+
+def nfc(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def places(noun: str, numbers: Sequence[Any]) -> str:
+    """Such as "row 7" or "rows 7, 9, 12 and 40 more"."""
+    more = f" and {len(numbers) - 3:,} more" if len(numbers) > 3 else ""
+    return f"{noun}{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:3]))}{more}"
