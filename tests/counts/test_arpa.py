@@ -56,7 +56,7 @@ def run(program, *arguments, **options):
     "content",
     [
         BY_HAND,
-        gzip.compress(BY_HAND.encode()),
+        gzip.compress(BY_HAND.encode(), mtime=0),
         "\ufeff" + BY_HAND.replace("\n", "\r\n"),
         "Remarks, as SRILM allows.\n\n" + BY_HAND.replace("\t", "  ").replace("=", " =   ").rstrip(),
         BY_HAND.replace("-99", "0"),
@@ -186,7 +186,7 @@ def test_a_pruned_file_follows_the_back_off_rule(seed, read):
     [
         ("", "not an ARPA file"),
         (BY_HAND[:-7], "cut off"),
-        (gzip.compress(BY_HAND.encode())[:-4], "ended before"),
+        (gzip.compress(BY_HAND.encode(), mtime=0)[:-4], "ended before"),
         (BY_HAND.replace("2=1", "2=2"), "declares 2 2-grams, but lists 1"),
         (BY_HAND.replace("2=1", f"2={10**15}"), "GiB"),
         (BY_HAND.replace("<s> a", "<s> b"), "line 11 has the word 'b'"),

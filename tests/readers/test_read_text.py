@@ -29,7 +29,7 @@ def test_lines_stay_exactly_as_typed(write):
         "Jose\u0301\nBo\n\n\n".encode(),
         "José\r\nBo\r\n".encode("utf-16"),
         "\ufeffJosé\nBo".encode("utf-16-be"),
-        gzip.compress("José \n\tBo\n".encode()),
+        gzip.compress("José \n\tBo\n".encode(), mtime=0),
     ],
 )
 def test_every_way_to_save_a_name_gives_its_four_symbols(write, data):
@@ -81,7 +81,7 @@ def test_paragraphs(write):
 
 
 def test_standard_input(monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(b"w;n\nab;2\n"))))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(b"w;n\nab;2\n", mtime=0))))
     assert sp.read("-", column="w", weight="n").weights.tolist() == [2]
 
 
@@ -100,7 +100,7 @@ def test_text_and_csv_need_no_pandas(write):
         ("a.txt", "", {}, "empty"),
         ("a.txt", " \n\n", {}, "empty"),
         ("a.txt", "", {"format": "text"}, "empty"),
-        ("a.txt.gz", gzip.compress(b"abc" * 99)[:-9], {}, "cut off"),
+        ("a.txt.gz", gzip.compress(b"abc" * 99, mtime=0)[:-9], {}, "cut off"),
         ("a.txt", "a", {"colum": "x"}, "Did you mean column"),
         ("a.txt", "a", {"unit": "words"}, "unit must be one of"),
         ("a.txt", "a", {"encoding": "nope"}, "--encoding nope"),
@@ -158,7 +158,7 @@ def test_long_prose_with_an_open_quote_is_no_table(write):
 
 def test_a_folder_is_labelled_by_file_name_either_way_round(write):
     write("names/.DS_Store", b"\0")
-    write("names/Irish.txt.gz", gzip.compress(b"Ryan\n"))
+    write("names/Irish.txt.gz", gzip.compress(b"Ryan\n", mtime=0))
     folder = write("names/Czech.txt", "Novak\nBily\n").parent
     names, labels = ["Novak", "Bily", "Ryan"], ["Czech", "Czech", "Irish"]
     strata, classes = sp.read(folder), sp.read(folder, unit="label")
@@ -173,7 +173,9 @@ def test_survey_weights_are_rescaled_over_the_whole_folder(write):
 
 
 def test_wrapped_and_lower_case_fasta(write):
-    corpus = sp.read(write("a.FASTA.gz", gzip.compress(b";old\n>NA first\r\nACg\r\nt \r\n\r\n>b\nGG")))
+    corpus = sp.read(
+        write("a.FASTA.gz", gzip.compress(b";old\n>NA first\r\nACg\r\nt \r\n\r\n>b\nGG", mtime=0))
+    )
     assert (list(corpus), corpus.ids) == (["ACGT", "GG"], ["NA", "b"])
 
 
