@@ -1,6 +1,7 @@
 """Find out which probability model explains your sequences."""
 
 from seqprob import testing
+from seqprob.analysis.diagnosis import Diagnosis, diagnose
 from seqprob.base.errors import SeqprobError, SeqprobWarning
 from seqprob.base.version import VERSION
 from seqprob.data import datasets
@@ -18,7 +19,7 @@ from seqprob.models.hmm import HMM, HMMDistribution
 from seqprob.models.neural import RNN, Transformer
 from seqprob.readers import read
 from seqprob.report import figures
-from seqprob.study import Diagnosis, Results, compare, diagnose, load_results
+from seqprob.study import Results, compare, load_results
 
 __version__ = VERSION
 

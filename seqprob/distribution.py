@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from seqprob.base.arrays import Floats, Ints
+from seqprob.base.digest import contents
 from seqprob.base.errors import SeqprobError
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.encoded import Encoded, encode
@@ -18,7 +19,7 @@ from seqprob.data.inputs import as_inputs, check_lengths, required
 from seqprob.data.symbols import END, AnySequence
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.files import values
-from seqprob.files.archive import PathLike
+from seqprob.files.writing import PathLike
 from seqprob.inference import sampling, search
 from seqprob.inference.conditions import Conditions, Pattern
 from seqprob.inference.prompt import make_prompt
@@ -270,6 +271,13 @@ class SequenceDistribution(ABC):
     def save(self, path: PathLike) -> None:
         """Write one file that `load` reads. If that fails, an older file there stays whole."""
         values.save(self, path)
+
+
+@contents.register
+def _contents(fitted: SequenceDistribution) -> list[Any]:
+    """What it saves if it can be saved, which leaves out caches and the record of the fit."""
+    can_save = type(fitted).to_arrays is not SequenceDistribution.to_arrays
+    return [type(fitted), fitted.vocabulary, fitted.to_arrays() if can_save else vars(fitted)]
 
 
 def load(path: PathLike, *, classes: Iterable[type[SequenceDistribution]] = ()) -> SequenceDistribution:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +13,8 @@ import numpy as np
 from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_int
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
-from seqprob.data.encoded import Encoded, encode
+from seqprob.data.design import warn_if_not_counts
+from seqprob.data.encoded import Encoded, encode_part
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 
@@ -20,7 +22,7 @@ from seqprob.distribution import SequenceDistribution
 class Model(ABC):
     """A frozen dataclass of settings. A family writes `estimate`; users call `fit`."""
 
-    #: The setting to change for the diagnoses "overfit" and "too simple".
+    #: In words, what to change if the model is "too simple", "overfit" or "undersmoothed".
     remedies: ClassVar[Mapping[str, str]] = {}
     #: Libraries with thread pools that the fit imports. A study loads them first, in order to limit them.
     libraries: ClassVar[tuple[str, ...]] = ()
@@ -41,6 +43,7 @@ class Model(ABC):
         if not isinstance(vocabulary, Vocabulary | None):
             raise SeqprobError(f"vocabulary must be a seqprob.Vocabulary, not {vocabulary!r:.40}.")
         corpus = as_corpus(train, ... if vocabulary is None else vocabulary.unit)
+        warn_if_not_counts(corpus.weights, corpus.weight_kind)
         vocabulary = self.default_vocabulary(corpus) if vocabulary is None else vocabulary
         encoded = encode_part(corpus, vocabulary, "training")
         held_out = None
@@ -88,6 +91,14 @@ class Model(ABC):
         """The same model with about this share of its training work: for `Search` to drop poor settings."""
         return self
 
+    def remedied(self, train: Encoded) -> dict[str, Model]:
+        """For each of `remedies`, the model that follows it by one step: what `diagnose` tries."""
+        return {}
+
+    def without_input(self) -> Model | None:
+        """The same family, blind to inputs, which their worth is measured against; or None."""
+        return None if self.conditional else self
+
     def parts(self) -> Iterator[Model | SequenceDistribution]:
         """This model, and the models and distributions among its settings, at any depth."""
         yield self
@@ -111,6 +122,18 @@ class Model(ABC):
         return f"{type(self).__name__}({settings})"
 
 
+Contender = Model | SequenceDistribution  # what can enter a study or a mixture
+
+
+def variants(model: Any, changes: Mapping[str, Any]) -> dict[str, Model]:
+    """The model with each set of settings changed, where that gives another valid model."""
+    made = {}
+    for name, settings in changes.items():
+        with suppress(SeqprobError):
+            made[name] = dataclasses.replace(model, **settings)
+    return {name: variant for name, variant in made.items() if variant != model}
+
+
 def spelled(value: Any) -> str:
     """A setting as short text that is the same in every process."""
     if isinstance(value, np.generic):
@@ -122,21 +145,7 @@ def spelled(value: Any) -> str:
     return str(value) if isinstance(value, Model) else getattr(value, "__name__", None) or repr(value)
 
 
-def encode_part(corpus: Corpus, vocabulary: Vocabulary, part: str, *, quiet: bool = False) -> Encoded:
-    """Training or validation data, less the rows of weight zero, which never occurred."""
-    if not corpus.weights.all():
-        corpus = corpus.take(np.flatnonzero(corpus.weights)).replaced(
-            weights=corpus.weights[corpus.weights > 0]
-        )
-    data = encode(corpus, vocabulary, name=f"{part} sequence", quiet=quiet)
-    if not len(data.tokens):
-        raise SeqprobError(f"The {part} data is empty: it needs a token in a sequence of positive weight.")
-    return data
-
-
-def fit_entry(
-    entry: Model | SequenceDistribution, train: Encoded, valid: Encoded | None, seed: int
-) -> SequenceDistribution:
+def fit_entry(entry: Contender, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
     """Fit a model; take a distribution that is fitted already as it is."""
     if isinstance(entry, Model):
         return entry.fit_encoded(train, valid, seed)

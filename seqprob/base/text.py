@@ -1,7 +1,8 @@
-"""Users' symbols and names as text that stays text, in pages and in spreadsheets."""
+"""Numbers as words, and users' text as text that stays text in pages and spreadsheets."""
 
 import re
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, SupportsFloat
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 LATEX_SPELLINGS = {
@@ -37,6 +38,22 @@ def visible(symbol: str) -> str:
 
 def shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun if count == 1 else re.sub('y$', 'ie', noun) + 's'}"
+
+
+def listed(items: Sequence[str]) -> str:
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def percent(share: SupportsFloat) -> str:
+    """With the digits that it takes not to round to 0% or 100%."""
+    value = 100 * float(share)
+    if 0 < value < 0.05 or 99.95 <= value < 100 - 1e-9:
+        return "under 0.1%" if value < 1 else "over 99.9%"
+    return f"{value:.1f}%" if 0 < value < 9.95 or 99 < value < 99.95 else f"{value:.0f}%"
 
 
 def markdown_text(text: str) -> str:

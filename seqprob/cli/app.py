@@ -3,7 +3,7 @@
 import io
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
@@ -11,7 +11,7 @@ import typer
 import seqprob
 from seqprob.base.errors import SeqprobError, SeqprobWarning
 from seqprob.cli import describing, fitting, generating, scoring
-from seqprob.cli.flags import with_reading_flags
+from seqprob.cli.flags import Command, with_reading_flags
 from seqprob.cli.output import printable
 
 # Plain help, because importing rich's would take as long as all the rest of `seqprob --help`.
@@ -22,13 +22,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-app.command("compare")(with_reading_flags(fitting.compare))
-app.command("fit")(with_reading_flags(fitting.fit))
-app.command("score")(with_reading_flags(scoring.score))
-app.command("sample")(with_reading_flags(generating.sample))
-app.command("next")(with_reading_flags(generating.continuations))
-app.command("predict")(with_reading_flags(generating.predict))
-app.command("describe")(with_reading_flags(describing.describe))
+COMMANDS: dict[str, Callable[..., None]] = {
+    "compare": fitting.compare,
+    "fit": fitting.fit,
+    "score": scoring.score,
+    "sample": generating.sample,
+    "next": generating.continuations,
+    "predict": generating.predict,
+    "describe": describing.describe,
+}
+for name, command in COMMANDS.items():
+    app.command(name, cls=Command)(with_reading_flags(command))
 
 
 def _show_version(wanted: bool) -> None:

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from seqprob.base.errors import SeqprobWarning
+from seqprob.base.text import counted
 from seqprob.cli.flags import DataFile, Reading
 from seqprob.cli.output import as_line, console, excerpt, printable, separator_for
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode
-from seqprob.data.inputs import input_keys, input_kind
+from seqprob.data.inputs import commonest_kind, input_keys
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.metrics.likelihood import bound
 from seqprob.readers import read
@@ -45,10 +46,6 @@ def summary(corpus: Corpus) -> str:
     )
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _facts(corpus: Corpus) -> Iterator[tuple[str, str]]:
     yield "Read", summary(corpus)
     lengths = corpus.lengths
@@ -69,7 +66,7 @@ def _facts(corpus: Corpus) -> Iterator[tuple[str, str]]:
     distinct = len(set(zip(inputs, data.row_keys(), strict=True)))
     yield "Duplicates", f"{len(corpus) - distinct:,} ({counted(distinct, 'distinct sequence')})"
     if corpus.given is not None:
-        yield "Inputs", f"{input_kind(corpus.given[0])}, {len(set(inputs)):,} distinct"
+        yield "Inputs", f"{commonest_kind(corpus.given)}, {len(set(inputs)):,} distinct"
     if np.any(corpus.weights != 1):
         weights = corpus.weights
         yield (

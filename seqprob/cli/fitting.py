@@ -15,10 +15,11 @@ from seqprob.cli.ranking import show_results
 from seqprob.cli.saved import is_arpa
 from seqprob.cli.spec import parse_named_specs, parse_spec
 from seqprob.data.corpus import Corpus
+from seqprob.data.design import METHODS
+from seqprob.data.encoded import encode_part
 from seqprob.metrics.likelihood import nats_per_token
-from seqprob.model import Model, encode_part
-
-_SPLITS = "random|grouped|chronological|contiguous"
+from seqprob.model import Model
+from seqprob.models.counts.backoff import BackoffDistribution
 
 
 def compare(
@@ -43,7 +44,12 @@ def compare(
     test: Annotated[Path | None, Option(metavar="FILE", help="Test data. Default: a tenth of FILE.")] = None,
     test_given: Annotated[str | None, Option(metavar="FILE", help="The inputs aligned with --test.")] = None,
     split: Annotated[
-        str | None, Option(metavar=_SPLITS, help="How to split. Default: to suit the data.")
+        str | None,
+        Option(metavar="METHOD", help=f"How to split: {', '.join(METHODS)}. Default: to suit the data."),
+    ] = None,
+    similarity: Annotated[
+        float | None,
+        Option(help="Sequences this alike, from 0 to 1, are near-copies. Default: above what chance gives."),
     ] = None,
     distinct: Annotated[bool, Option("--distinct", help="Drop duplicates before splitting.")] = False,
     folds: Annotated[int | None, Option(help="Cross-validate with this many folds, for small data.")] = None,
@@ -79,6 +85,7 @@ def compare(
         out=out,
         seed=seed,
         split=split,
+        similarity=similarity,
         distinct=distinct,
         folds=folds,
         repeats=repeats,
@@ -112,7 +119,7 @@ def fit(
     vocabulary = None if min_count == 1 else sp.Vocabulary.from_corpus(corpus, min_count=min_count, end=end)
     with working(f"Fitting {family} to {summary(corpus)}"):
         fitted = family.fit(corpus, valid=valid_part, vocabulary=vocabulary, seed=seed)
-    if is_arpa(out) and not hasattr(fitted, "to_arpa"):
+    if is_arpa(out) and not isinstance(fitted, BackoffDistribution):
         out = Path(f"{out}.seqprob")  # keep what may have taken long to fit
         warn(f"Only back-off n-gram models can be written as ARPA, so this one goes to {out}.")
     (fitted.to_arpa if is_arpa(out) else fitted.save)(out)

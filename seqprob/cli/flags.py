@@ -3,12 +3,15 @@
 import dataclasses
 import functools
 import inspect
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
+from seqprob.base.errors import warn
 from seqprob.cli.output import quiet_on_closed_pipe
 from seqprob.readers import ReadOptions
 
@@ -24,6 +27,27 @@ Seed = Annotated[int, Option(help="The same seed gives the same result.")]
 MinCount = Annotated[int, Option(help="Symbols seen less often than this count as UNKNOWN.")]
 Length = Annotated[int | None, Option(help="Exactly this many symbols in all. A model with no end needs it.")]
 MaxLength = Annotated[int, Option(help="Cut sequences off at this many symbols.")]
+
+SEVERAL = {
+    "given": " Several inputs at once (--covariates) are not supported yet: join them into one column.",
+    "keep": " List the columns with commas.",
+    "columns": " List the columns with commas.",
+}
+
+
+class Command(TyperCommand):
+    """Warns of a flag that is typed twice, whose earlier value the parser would drop in silence."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        values, _, typed = self.make_parser(ctx).parse_args(list(args))
+        for flag, times in Counter(typed).items():
+            name = str(flag.name)
+            if times > 1 and not flag.multiple and isinstance(values[name], str):
+                warn(
+                    f"{flag.opts[-1]} takes one value and was typed {times} times, so only the last, "
+                    f"{values[name]!r:.60}, is used.{SEVERAL.get(name, '')}"
+                )
+        return super().parse_args(ctx, args)
 
 
 def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:

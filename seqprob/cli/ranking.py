@@ -3,13 +3,13 @@
 from typing import Any
 
 from seqprob.cli.output import as_line, console, excerpt, printable
-from seqprob.report.tables import table_cells
+from seqprob.report.tables import ranking_cells
 from seqprob.study import Results
 
 COLUMNS = {
     "nats_per_token": ("Nats/\ntoken", ".3f"),
-    "delta": ("Gap to\ntop", ",.3f"),
-    "delta_se": ("Paired\nerror", ",.3f"),
+    "gap": ("Gap to\ntop", ",.3f"),
+    "gap_margin": ("±\n(95%)", ",.3f"),
     "seed_sd": ("Seed\nspread", ".4f"),
     "bleu": ("BLEU", ".1f"),
     "accuracy": ("Accuracy", ".1%"),
@@ -25,10 +25,7 @@ def show_results(results: Results, separator: str) -> None:
     from rich.table import Table
 
     screen, errors = console(), results.table["error"].dropna()
-    marked = results.table.assign(
-        diagnosis=results.table["diagnosis"].mask(results.table["error"].notna(), "not fitted")
-    )
-    headings, rows = table_cells(marked, COLUMNS)
+    headings, rows = ranking_cells(results.table, COLUMNS)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0))
     for heading, first in zip(headings, rows[0], strict=True):
         justify: Any = "left" if first.number is None else "right"
@@ -38,12 +35,15 @@ def show_results(results: Results, separator: str) -> None:
     screen.print(table)
     for name, error in errors.items():
         screen.print(printable(f"{name} was not fitted: {error}"), end="\n\n")
-    screen.print(printable(results.verdict), end="\n\n")
+    for paragraph in results.verdict.split("\n\n"):
+        screen.print(printable(paragraph), end="\n\n")
 
-    if (samples := results.samples.get(results.best_name)) is not None:
+    if results.run["question"] or not results.fitted:
+        return
+    if (samples := results.samples.get(results.recommended_name)) is not None:
         shown = samples.head(SHOWN_SAMPLES)
         legend = " (* is in the training data)" if shown["copy"].any() else ""
-        screen.print(printable(f"Samples from {results.best_name}{legend}:"))
+        screen.print(printable(f"Samples from {results.recommended_name}{legend}:"))
         for sequence, is_copy in zip(shown["sequence"], shown["copy"], strict=True):
             screen.print(f"  {excerpt(as_line(sequence, separator), screen.width - 4)}{' *' * is_copy}")
         screen.print()

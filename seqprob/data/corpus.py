@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from seqprob.base.arrays import Floats, Ints, offsets_of, ranges, read_only
-from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import check_choice, check_flag
-from seqprob.data import splits
+from seqprob.base.errors import SeqprobError, warn
+from seqprob.base.validation import check_choice, check_flag, check_number
+from seqprob.data import splitter
+from seqprob.data.design import Design
 from seqprob.data.inputs import as_inputs, input_keys
+from seqprob.data.similarity import as_strings, families, with_inputs
 from seqprob.data.symbols import UNITS, Outcome, can_spell, index_sequences, join_symbols
 
 if TYPE_CHECKING:
@@ -49,6 +51,8 @@ class Corpus:
     columns: Mapping[str, Sequence[Any]] = {}
     notes: tuple[str, ...] = ()
     reading: Mapping[str, Any] = {}
+
+    design: Design | None = None  # left by a split on each of its parts
 
     # The readers build corpora, so they hand this in rather than being imported here.
     _read_frame: ClassVar[Callable[..., Corpus]]
@@ -128,18 +132,57 @@ class Corpus:
         return self.take(list(first.values())).replaced(weights=read_only(np.ones(len(first))))
 
     def split(
-        self, fractions: Sequence[float] = (0.8, 0.1, 0.1), *, seed: int = 0, by: str | None = None
+        self,
+        fractions: Sequence[float] = (0.8, 0.1, 0.1),
+        *,
+        seed: int = 0,
+        by: str | None = None,
+        similarity: float | None = None,
     ) -> list[Corpus]:
         """Disjoint parts of about these sizes.
 
-        `by` is `"random"`, `"grouped"`, `"chronological"` or `"contiguous"`. Unset, one long sequence is
-        cut into contiguous parts, groups stay whole, and other rows are dealt at random.
+        `by` is one of the following. Unset, it is contiguous for one long sequence or a few, grouped if
+        there are groups, and otherwise random.
+
+        - `"random"` deals sequences at random, and a row of weight 3 as three sequences.
+        - `"rows"` deals whole rows, whatever their weights.
+        - `"grouped"` deals whole groups.
+        - `"similarity"` deals whole families of near-copies, which become the parts' `groups`. `similarity`
+          is the share of symbols from which two sequences are near-copies; unset, it is set above chance.
+        - `"chronological"` puts earlier sequences in earlier parts.
+        - `"contiguous"` cuts each sequence into consecutive stretches.
         """
-        by = splits.choose_method(self, by)
-        if by == "contiguous":
-            pieces = splits.contiguous_parts(self.offsets, fractions)
-            return [self.cut(starts, lengths).replaced(end=False) for starts, lengths in pieces]
-        return [self.take(rows) for rows in splits.row_parts(self, fractions, by, seed)]
+        whole, design = self.designed(by, similarity)
+        return [whole.select(part) for part in splitter.split(whole, design, fractions, seed, self.times)]
+
+    def designed(self, by: str | None, similarity: float | None = None) -> tuple[Corpus, Design]:
+        """A copy that carries the design for this split, and that design."""
+        check_number("similarity", similarity, above=0, at_most=1, optional=True)
+        if similarity is not None and by not in (None, "similarity"):
+            raise SeqprobError(f"similarity is the threshold of the split 'similarity', not of {by!r}.")
+        whole = self
+        if by == "similarity" or similarity is not None:
+            whole, by = self.replaced(groups=self._families(similarity).tolist()), "similarity"
+        design = Design.of(whole, by, self.weight_kind)
+        return whole.replaced(design=design), design
+
+    def select(self, part: splitter.Selection) -> Corpus:
+        taken = self.take(part.rows)
+        if self.design and self.design.is_text:
+            return taken.cut(taken.offsets[:-1] + part.starts, part.lengths).replaced(end=False)
+        return taken.replaced(weights=read_only(part.weights)) if self.weight_kind == "frequency" else taken
+
+    def _families(self, similarity: float | None) -> Ints:
+        if not len(self):
+            return np.empty(0, dtype=np.int64)
+        strings = with_inputs(as_strings(self.codes, self.offsets), self.given, self.given_unit)
+        found = families(strings, similarity, self.groups)
+        if (largest := np.bincount(found).max()) > len(self) / 2:
+            warn(
+                f"One family of near-copies holds {largest:,} of the {len(self):,} sequences, so the parts "
+                "will be uneven. A higher similarity (--similarity) makes smaller families."
+            )
+        return found
 
     def cut(self, starts: Ints, lengths: Ints) -> Corpus:
         """A copy whose rows are these stretches of `codes`."""

@@ -12,9 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqprob.base.arrays import Floats, Ints, offsets_of, ranges, row_totals
+from seqprob.base.digest import contents
 from seqprob.base.errors import SeqprobError, warn
-from seqprob.data import splits
+from seqprob.data import splitter
 from seqprob.data.corpus import Corpus
+from seqprob.data.design import Design
+from seqprob.data.inputs import input_content, input_keys
 from seqprob.data.prefix_tree import PrefixTree, build_prefix_tree
 from seqprob.data.vocabulary import Vocabulary
 
@@ -30,6 +33,7 @@ class Encoded:
     given: Sequence[Any] | None = None
     given_unit: str | None = None
     groups: Sequence[Any] | None = None
+    design: Design | None = None
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -79,31 +83,36 @@ class Encoded:
             groups=None if self.groups is None else [self.groups[row] for row in rows],
         )
 
+    def select(self, part: splitter.Selection) -> Encoded:
+        cut = self.stretches(part.rows, self.offsets[part.rows] + part.starts, part.lengths)
+        return replace(cut, weights=part.weights)
+
     def hold_out(self, seed: int, share: float = 0.1) -> tuple[Encoded, Encoded]:
         """Training and validation parts, for a fit that was given no validation data.
 
         Data that is too small to part is returned as both.
         """
-        fractions = (1 - share, share)
-        if splits.is_running_text(self) and self.lengths.max() * share >= 1:
-            rows = np.arange(len(self))
-            train, valid = splits.contiguous_parts(self.offsets, fractions)
-            return self.stretches(rows, *train), self.stretches(rows, *valid)
-        groups = splits.clusters(self)
-        if groups is None and self.weights.max() > 1 and np.all(self.weights == np.rint(self.weights)):
-            # One row may hold most of the counts, and training must not lose it whole.
-            held = np.random.default_rng(seed).binomial(self.weights.astype(np.int64), share)
-            if 0 < held.sum() < self.weights.sum():
-                return self._reweighted(self.weights - held), self._reweighted(held.astype(np.float64))
-        if len(self) < 2:
+        design = splitter.inner_design(self)
+        if splitter.divisible_into(self, design) < (1 / share if design.is_text else 2):
             return self, self
-        groups = groups if groups is not None and groups.any() else None
-        train_rows, valid_rows = splits.dealt_parts(len(self), groups, fractions, seed)
-        parts = self.take(train_rows), self.take(valid_rows)
-        return parts if all(len(part.tokens) for part in parts) else (self, self)
+        train, valid = map(self.select, splitter.split(self, design, (1 - share, share), seed))
+        return (train, valid) if len(train.tokens) and len(valid.tokens) else (self, self)
 
-    def _reweighted(self, weights: Floats) -> Encoded:
-        return replace(self, weights=weights).take(np.flatnonzero(weights))
+
+@contents.register
+def _contents(data: Encoded) -> list[Any]:
+    inputs = None if data.given is None else ascii([input_content(value) for value in data.given])
+    groups = None if data.groups is None else input_keys(data.groups)
+    return [
+        data.tokens,
+        data.offsets,
+        data.weights,
+        data.vocabulary,
+        inputs,
+        data.given_unit,
+        groups,
+        data.design,
+    ]
 
 
 def encode(corpus: Corpus, vocabulary: Vocabulary, *, name: str = "sequence", quiet: bool = False) -> Encoded:
@@ -128,9 +137,22 @@ def encode(corpus: Corpus, vocabulary: Vocabulary, *, name: str = "sequence", qu
     if vocabulary.end_id is not None:
         tokens = np.insert(tokens, offsets[1:], vocabulary.end_id)
         offsets = offsets + np.arange(len(offsets))
-    return Encoded(
-        tokens, offsets, corpus.weights, vocabulary, corpus.given, corpus.given_unit, corpus.groups
-    )
+    details = corpus.given, corpus.given_unit, corpus.groups, corpus.design
+    return Encoded(tokens, offsets, corpus.weights, vocabulary, *details)
+
+
+def encode_part(corpus: Corpus, vocabulary: Vocabulary, part: str, *, quiet: bool = False) -> Encoded:
+    """Training or validation data, less the rows of weight zero, which never occurred."""
+    if not corpus.weights.all():
+        corpus = corpus.take(np.flatnonzero(corpus.weights)).replaced(
+            weights=corpus.weights[corpus.weights > 0]
+        )
+    if corpus.design is None:
+        corpus, _ = corpus.designed(None)
+    data = encode(corpus, vocabulary, name=f"{part} sequence", quiet=quiet)
+    if not len(data.tokens):
+        raise SeqprobError(f"The {part} data is empty: it needs a token in a sequence of positive weight.")
+    return data
 
 
 def _unseen_message(corpus: Corpus, codes: Ints, name: str) -> str:

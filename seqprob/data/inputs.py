@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seqprob.base.arrays import Ints
+from seqprob.base.digest import digest
 from seqprob.base.errors import SeqprobError
 
 if TYPE_CHECKING:
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 InputKind = Literal["symbols", "numbers", "image", "video"]
 IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+MOST_VOTERS = 1000
 CHANNELS = (1, 3, 4)  # grey, RGB, RGBA
 
 
@@ -34,7 +37,9 @@ def as_inputs(given: Any, count: int | None = None) -> list[Any]:
 def input_kind(value: Any) -> InputKind:
     """Symbols (a string, a label or a list), numbers (a vector or frames), an image, or a list of images."""
     if isinstance(value, str):
-        return "image" if value.lower().endswith(IMAGE_SUFFIXES) else "symbols"
+        # "open logo.png" is a sentence, unless a file has that name.
+        is_path = value.lower().endswith(IMAGE_SUFFIXES) and (" " not in value or os.path.isfile(value))
+        return "image" if is_path else "symbols"
     if isinstance(value, os.PathLike) or hasattr(value, "getpixel"):
         return "image"
     if isinstance(value, np.ndarray):
@@ -46,6 +51,12 @@ def input_kind(value: Any) -> InputKind:
             return "symbols"
         return "video" if input_kind(value[0]) == "image" else "numbers"
     return "symbols"
+
+
+def commonest_kind(given: Sequence[Any]) -> InputKind:
+    """The kind of a corpus's inputs. It goes by vote, so that no one odd input decides for all."""
+    voters = given[:: max(1, len(given) // MOST_VOTERS)]
+    return Counter(map(input_kind, voters)).most_common(1)[0][0]
 
 
 def input_keys(inputs: Sequence[Any]) -> Ints:
@@ -63,7 +74,18 @@ def input_key(value: Any) -> Hashable:
     if isinstance(value, str | int | float | np.generic):
         return value
     array = np.asarray(open_image(value) if hasattr(value, "getpixel") else value)
-    return array.shape, hashlib.sha256(array.tobytes()).hexdigest()
+    # Of any other object, such as a date, the array would hold only its address.
+    return repr(value) if array.dtype.hasobject and not array.ndim else digest(array)
+
+
+def input_content(value: Any) -> Any:
+    """As `input_key`, but a picture that is given by its path counts by what the file holds."""
+    kind = input_kind(value)
+    if kind == "video" and isinstance(value, list | tuple):
+        return [input_content(frame) for frame in value]
+    if kind == "image" and isinstance(value, str | os.PathLike) and Path(value).is_file():
+        return digest(Path(value).read_bytes())
+    return input_key(value)
 
 
 def open_image(source: Any) -> Image:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from seqprob.base.arrays import Ints
+from seqprob.base.digest import contents
 from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_choice, check_flag, check_number
 from seqprob.data.corpus import Sequences, as_corpus
@@ -124,3 +125,8 @@ class Vocabulary:
         shown = ", ".join(map(repr, self.symbols[:8]))
         more = f", ... {len(self.symbols):,} in all" if len(self.symbols) > 8 else ""
         return f"Vocabulary([{shown}{more}], unit={self.unit!r}, end={self.end}, unknown={self.unknown})"
+
+
+@contents.register
+def _contents(vocabulary: Vocabulary) -> list[Any]:
+    return [ascii(vocabulary.outcomes), vocabulary.unit]  # as one string, which is quick for a million words

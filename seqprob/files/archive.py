@@ -4,13 +4,8 @@ import hashlib
 import io
 import json
 import math
-import os
-import shutil
-import uuid
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,6 +13,7 @@ from numpy.typing import NDArray
 
 from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import require_memory
+from seqprob.files.writing import PathLike, checked_path, replacing
 
 FORMAT = "seqprob"
 FORMAT_VERSION = 1
@@ -27,29 +23,6 @@ ARRAY_KINDS = "biufcSU"  # numbers and text; never objects, which only pickle ca
 
 _JSON_GROWTH = 25  # bytes of Python objects for a byte of JSON, at worst
 _TOO_LARGE = "If seqprob saved it, load it on a larger machine; otherwise it is damaged."
-
-PathLike = str | os.PathLike[str]
-
-
-@contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """A scratch path that becomes `path` if the block ends well, so that an old file is never half lost."""
-    target = Path(os.path.realpath(_checked_path(path)))
-    if os.path.exists(target) and not os.path.isfile(target):
-        raise SeqprobError(f"Cannot write {path}: it is a folder or a device. Name a file.")
-    scratch = target.with_name(f".{target.name[:40]}.{uuid.uuid4().hex[:8]}.tmp")
-    try:
-        yield scratch
-        with scratch.open("r+b") as written:
-            os.fsync(written.fileno())
-        with suppress(OSError):  # a private file stays private
-            shutil.copymode(target, scratch)
-        scratch.replace(target)
-    except OSError as error:
-        raise SeqprobError(f"Cannot write {path}: {error.strerror or error}.") from error
-    finally:
-        with suppress(OSError):
-            scratch.unlink()
 
 
 def write_archive(path: PathLike, settings: Any, arrays: Mapping[str, NDArray[Any]]) -> None:
@@ -71,7 +44,7 @@ def write_archive(path: PathLike, settings: Any, arrays: Mapping[str, NDArray[An
 def read_archive(path: PathLike) -> tuple[Any, dict[str, NDArray[Any]]]:
     """What `write_archive` wrote, with read-only arrays."""
     try:
-        file = _checked_path(path).open("rb")
+        file = checked_path(path).open("rb")
     except OSError as error:
         raise SeqprobError(f"Cannot read {path}: {error.strerror}.") from None
     with file:
@@ -134,9 +107,3 @@ def _array(data: bytes, path: PathLike) -> NDArray[Any]:
     require_memory(extent * dtype.itemsize, f"An array of shape {shape} in {path}", _TOO_LARGE)
     array = np.frombuffer(data, dtype, offset=stream.tell()).reshape(shape, order="F" if is_fortran else "C")
     return array.astype(dtype.newbyteorder("="), copy=False)
-
-
-def _checked_path(path: PathLike) -> Path:
-    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
-        raise SeqprobError(f"Expected the path of a file, not {path!r:.40}.")
-    return Path(os.path.expanduser(path))

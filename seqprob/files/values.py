@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from seqprob.base.arrays import read_only
 from seqprob.base.errors import SeqprobError
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.files.archive import ARRAY_KINDS, PathLike, read_archive, write_archive
+from seqprob.files.archive import ARRAY_KINDS, read_archive, write_archive
+from seqprob.files.writing import PathLike
 
 Arrays = dict[str, NDArray[Any]]
 

@@ -1,4 +1,4 @@
-"""Totals of token scores, and the two marks that a training likelihood is read against."""
+"""Totals of token scores, the two marks that a training likelihood is read against, and zeros."""
 
 import numpy as np
 
@@ -6,6 +6,9 @@ from seqprob.base.arrays import Floats, offsets_of, weighted_total
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import input_keys
 from seqprob.data.prefix_tree import build_prefix_tree
+from seqprob.inference.stepping import Stepper, walk
+
+PROBED_ROWS, PROBED_STEPS = 32, 32
 
 
 def log_likelihood(data: Encoded, token_scores: Floats) -> float:
@@ -33,3 +36,10 @@ def memoryless_log_likelihood(data: Encoded) -> float:
     counts = np.bincount(data.tokens, data.token_weights)
     counts = counts[counts > 0]
     return float(np.sum(counts * np.log(counts / counts.sum())))
+
+
+def rules_out_some(stepper: Stepper, data: Encoded) -> bool:
+    """Whether any outcome is impossible after the first prefixes of the data, as without smoothing."""
+    rows = np.flatnonzero(data.lengths)[:PROBED_ROWS]
+    probe = data.stretches(rows, data.offsets[rows], np.minimum(data.lengths[rows], PROBED_STEPS))
+    return any(np.isneginf(log_probs).any() for _, log_probs in walk(stepper, probe))

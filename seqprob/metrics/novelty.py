@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
 from seqprob.base.arrays import Bools, Floats
 from seqprob.data.encoded import Encoded
+from seqprob.data.similarity import as_strings
 
 EDIT_BUDGET = 10**8  # training tokens compared, over all queries; each comparison handles 64 symbols at once
 
@@ -73,6 +73,4 @@ def copied_runs(data: Encoded, train: Encoded) -> list[int]:
 
 
 def _as_strings(data: Encoded) -> Sequence[str]:
-    """A character for each token, which lets string algorithms serve any symbols."""
-    text = data.tokens.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
-    return [text[start:stop] for start, stop in pairwise(data.offsets.tolist())]
+    return as_strings(data.tokens, data.offsets)

@@ -1,4 +1,4 @@
-"""The difference between two models on the same sequences, with its error."""
+"""The difference between two models on the same data, with its error."""
 
 import math
 from typing import NamedTuple
@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from seqprob.base.arrays import Floats, Ints
+from seqprob.data.observations import Observations
 
 CONFIDENCE = 0.95
+DIGITS = 3  # to which nats per token are shown
 
 
 class Difference(NamedTuple):
@@ -16,31 +18,71 @@ class Difference(NamedTuple):
     margin: float  # half the width of the confidence interval
 
     @property
+    def shown(self) -> tuple[float, float]:
+        """The size and the margin as they are printed. No margin is shown as zero."""
+        return round(abs(self.mean), DIGITS), max(round(self.margin, DIGITS), 10**-DIGITS)
+
+    @property
     def tied(self) -> bool:
-        """Whether the interval holds zero. With one sequence there is no interval, and nothing is told."""
-        return math.isfinite(self.mean) and not abs(self.mean) > self.margin + 1e-9
+        """Whether the printed interval reaches zero, so that words and digits agree.
+
+        A gap that rounds to 0.001 is a tie however sure it is. Without an interval, nothing is told.
+        """
+        size, margin = self.shown
+        return math.isfinite(self.mean) and not size > margin
+
+    @property
+    def is_clear_gain(self) -> bool:
+        return self.mean > 0 and not self.tied
+
+    def __str__(self) -> str:
+        return "{:.3f} ± {:.3f}".format(*self.shown)
+
+
+def gain(scores: Floats, reference: Floats, seen: Observations, *, per_token: bool = True) -> Difference:
+    """By how many nats one model beats another, from each one's log-probability of each row."""
+    sizes = seen.lengths if per_token else None
+    return paired_difference(scores, reference, seen.weights, seen.clusters, sizes, counted=seen.counted)
 
 
 def paired_difference(
-    scores: Floats, reference: Floats, weights: Floats, clusters: Ints | None = None
+    scores: Floats,
+    reference: Floats,
+    weights: Floats,
+    clusters: Ints | None = None,
+    sizes: Ints | None = None,
+    *,
+    counted: bool = False,
 ) -> Difference:
-    """The weighted mean of `scores - reference`. Rows of one cluster count as one observation.
+    """The weighted total of `scores - reference` over that of `sizes`, which are one if unset.
 
-    Pairing cancels what both models find hard, which is most of the spread between sequences.
+    Pairing cancels what both models find hard, which is most of the spread between sequences. Rows of one
+    cluster are one observation. With `counted`, a row is as many observations as its weight instead.
     """
     from scipy.special import stdtrit
 
-    counted = weights > 0
-    scores, reference, weights = scores[counted], reference[counted], weights[counted]
+    kept = weights > 0
+    scores, reference, weights = scores[kept], reference[kept], weights[kept]
     if not np.isfinite(scores).all() or not np.isfinite(reference).all():
         return Difference(math.inf if np.isfinite(scores).all() else -math.inf, math.nan, math.nan)
-    differences = scores - reference
-    mean = float(np.average(differences, weights=weights))
-    residuals = weights * (differences - mean)
-    if clusters is not None:
-        residuals = np.bincount(np.unique(clusters[counted], return_inverse=True)[1], residuals).astype(float)
-    count = len(residuals)
+    differences, lengths = scores - reference, np.ones(len(weights)) if sizes is None else sizes[kept]
+    total = float(weights @ lengths)
+    mean = float(weights @ differences) / total
+    residuals, shares, times = differences - mean * lengths, lengths / total, weights
+    if not counted:
+        labels = (
+            np.arange(len(weights)) if clusters is None else np.unique(clusters[kept], return_inverse=True)[1]
+        )
+        residuals, shares = (
+            np.bincount(labels, weights * each).astype(float) for each in (residuals, shares)
+        )
+        times = np.ones(len(shares))
+    count = float(times @ (shares > 0))
     if count < 2:
         return Difference(mean, math.nan, math.nan)
-    error = math.sqrt(count / (count - 1) * np.sum(residuals**2)) / float(weights.sum())
-    return Difference(mean, error, error * float(stdtrit(count - 1, (1 + CONFIDENCE) / 2)))
+    if sizes is None:
+        shares = np.full(len(times), 1 / count)
+    # The jackknife, with Kish's effective count: a few long sequences may hold most of the tokens.
+    error = math.sqrt((count - 1) / count * times @ (residuals / (1 - shares)) ** 2) / total
+    freedom = max(1 / float(times @ shares**2) - 1, 1)
+    return Difference(mean, error, error * float(stdtrit(freedom, (1 + CONFIDENCE) / 2)))

@@ -28,6 +28,7 @@ __all__ = [
 ]
 
 MOST_LINES = 6
+LOSS = "Nats per token; lower is better"
 
 
 class NothingToDraw(SeqprobError):
@@ -36,48 +37,46 @@ class NothingToDraw(SeqprobError):
 
 def ranking(results: Findings, ax: Axes | None = None) -> Axes:
     """Each model's gap to the top row, with its paired 95% interval."""
-    table = _finite(results.table, "delta")
+    table = _finite(results.table, "gap")
     with _axes(ax) as ax:
         for row, (_, model) in enumerate(table.iterrows()):
             colour, marker = (BLUE, "o") if model["tied"] else (VERMILION, "s")
-            margin = np.nan_to_num(model["delta_margin"])
-            ax.errorbar(
-                model["delta"], row, xerr=margin, color=colour, marker=marker, capsize=3, markersize=5
-            )
-            text = (
-                f"{model['delta']:z.3f}".replace("-", "−") + " (tied)" * bool(model["tied"]) if row else "top"
-            )
-            place = model["delta"] - margin, row
-            ax.annotate(text, place, (-7, 0), textcoords="offset points", ha="right", va="center", fontsize=9)
+            margin = np.nan_to_num(model["gap_margin"])
+            ax.errorbar(model["gap"], row, xerr=margin, color=colour, marker=marker, capsize=3, markersize=5)
+            is_tied = model["tied"] and np.isfinite(model["gap_margin"])
+            text = f"{model['gap']:z.3f}{' (tied)' * bool(is_tied)}" if row else "top"
+            text += ", recommended" * bool(model["recommended"])
+            place = model["gap"] + margin, row
+            ax.annotate(text, place, (7, 0), textcoords="offset points", va="center", fontsize=9)
         ax.axvline(0, color=INK, linewidth=0.8)
-        reach = float((table["delta_margin"].fillna(0) - table["delta"]).max()) or 1
-        ax.set_xlim(left=-1.2 * reach)
+        reach = float((table["gap"] + table["gap_margin"].fillna(0)).max()) or 1
+        ax.set_xlim(right=1.25 * reach)
         _name_rows(ax, table)
-        ax.set_xlabel(f"Log-probability per held-out {results.scores.index.name}, minus the top row's (nats)")
+        ax.set_xlabel("Test loss minus the top row's (nats per token); lower is better")
         return ax
 
 
 def likelihood(results: Findings, ax: Axes | None = None) -> Axes:
-    """Training and holdout log-likelihood per token, against the bound."""
-    table = _finite(results.table, "train_ll")
-    tokens = np.mean([fold["train"]["tokens"] for fold in results.run["data"]])
-    train, holdout, rows = table["train_ll"] / tokens, -table["nats_per_token"], np.arange(len(table))
+    """Training and test loss, against the bound."""
+    table = _finite(results.table, "train_nats")
+    train, test, rows = table["train_nats"], table["nats_per_token"], np.arange(len(table))
     with _axes(ax) as ax:
-        possible = np.isfinite(holdout)
-        ax.hlines(rows[possible], holdout[possible], train[possible], color=GREY, linewidth=1.2)
+        possible = np.isfinite(test)
+        ax.hlines(rows[possible], test[possible], train[possible], color=GREY, linewidth=1.2)
         ax.plot(train, rows, "o", color=VERMILION, markerfacecolor="white", markersize=8, gid="training")
-        ax.plot(holdout[possible], rows[possible], "s", color=BLUE, markersize=5, gid="holdout")
-        ax.axvline(table["bound"].iloc[0] / tokens, color=INK, linestyle="--", linewidth=1, gid="bound")
+        ax.plot(test[possible], rows[possible], "s", color=BLUE, markersize=5, gid="test")
+        ax.axvline(table["bound_nats"].iloc[0], color=INK, linestyle="--", linewidth=1, gid="bound")
         for row in rows[~possible]:
-            ax.text(0.01, row, "← holdout −∞", transform=ax.get_yaxis_transform(), color=BLUE, va="center")
+            across = ax.get_yaxis_transform()
+            ax.text(0.99, row, "test ∞ →", transform=across, color=BLUE, ha="right", va="center")
         _name_rows(ax, table)
-        ax.set_xlabel("Log-likelihood per token (nats); higher is better")
+        ax.set_xlabel(LOSS)
         legend_beside(ax)
         return ax
 
 
 def novelty(results: Findings, ax: Axes | None = None) -> Axes:
-    """How new each model's draws are, against its holdout likelihood."""
+    """How new each model's draws are, against its test loss."""
     column, axis = "novelty", "Probability that a draw is new"
     if "copied_run" in results.table:
         column, axis = "copied_run", "Mean run copied from the training text"
@@ -86,11 +85,11 @@ def novelty(results: Findings, ax: Axes | None = None) -> Axes:
     with _axes(ax) as ax:
         for name, model in table.iterrows():
             style: dict[str, Any] = styles[str(name)] | {"markersize": 8, "linestyle": ""}
-            ax.plot(-model["nats_per_token"], model[column], gid=label(name), **style)
+            ax.plot(model["nats_per_token"], model[column], gid=label(name), **style)
         ax.axhline(
             table[f"holdout_{column}"].iloc[0], color=INK, linestyle="--", linewidth=1, gid="held-out data"
         )
-        ax.set(xlabel="Holdout log-likelihood per token (nats); higher is better", ylabel=axis)
+        ax.set(xlabel="Test loss (nats per token); lower is better", ylabel=axis)
         ax.locator_params("x", nbins=6)
         legend_beside(ax)
         return ax
@@ -113,7 +112,7 @@ def learning_curves(results: Findings, ax: Axes | None = None) -> Axes:
         # The first steps are far above the rest, and would flatten the part that matters.
         low, high = curves["nats"].min(), curves.groupby(["model", "part"])["nats"].quantile(0.9).max()
         ax.set_ylim(low - 0.05 * (high - low) - 1e-3, high + 0.15 * (high - low) + 1e-3)
-        ax.set(xlabel="Share of the fit's steps", ylabel="Nats per token; lower is better")
+        ax.set(xlabel="Share of the fit's steps", ylabel=LOSS)
         legend_beside(ax)
         return ax
 
@@ -155,8 +154,8 @@ def _differences(results: Findings, table: str, axis: str, ax: Axes | None) -> A
     with _axes(ax) as ax:
         ax.axhline(0, color=INK, linewidth=1, gid=label(differences["against"].iloc[0]))
         for name, own in list(differences.groupby("model", sort=False))[:MOST_LINES]:
-            ax.plot(own["at"], own["difference"], gid=label(name), linewidth=1.2, **styles[str(name)])
-        ax.set(xlabel=axis, ylabel="Log-probability per token,\nminus the leader's (nats)")
+            ax.plot(own["at"], -own["difference"], gid=label(name), linewidth=1.2, **styles[str(name)])
+        ax.set(xlabel=axis, ylabel="Loss minus the leader's\n(nats per token)")
         legend_beside(ax)
         return ax
 

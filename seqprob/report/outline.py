@@ -14,6 +14,11 @@ from seqprob.report.tables import Cell, cell
 
 SHOWN_SAMPLES, SHOWN_CHARACTERS = 12, 400
 FULL_SHADE = 10  # nats of surprise
+SPLITS = {
+    "given": "The parts were given",
+    "rows": "Whole rows were dealt at random",
+    "similarity": "Families of near-copies were kept whole",
+}
 
 
 class Block(NamedTuple):
@@ -31,6 +36,7 @@ class Picture(NamedTuple):
 def outline(findings: Findings) -> dict[str, list[Block]]:
     sections = {
         "Ranking": _ranking,
+        "Checks": _checks,
         "Examples": _examples,
         "Fit against the bound": _bound,
         "Novelty": _novelty,
@@ -47,15 +53,15 @@ def outline(findings: Findings) -> dict[str, list[Block]]:
 
 def data_summary(findings: Findings) -> str:
     run = findings.run
+    counted = run.get("weights") == "counts"
     sizes = ", ".join(
-        f"{size['sequences']:,} {name} ({size['tokens']:,.0f} tokens)"
+        f"{size['weight' if counted else 'sequences']:,.0f} {name} ({size['tokens']:,.0f} tokens)"
         for name, size in zip(("training", "validation", "test"), run["data"][0].values(), strict=True)
     )
+    noun = "Stretches of text" if run["kind"] == "text" else "Sequences"
     folds = f" in the first of {len(run['data'])} folds" if len(run["data"]) > 1 else ""
-    split = "The parts were given" if run["split"] == "given" else f"The split is {run['split']}"
-    return (
-        f"Sequences{folds}: {sizes}. {run['vocabulary']['symbols']:,} symbols. {split}; seed {run['seed']}."
-    )
+    split = SPLITS.get(run["split"], f"The split is {run['split']}")
+    return f"{noun}{folds}: {sizes}. {run['vocabulary']['symbols']:,} symbols. {split}; seed {run['seed']}."
 
 
 def _figure(findings: Findings, name: str, height: float = 3.6) -> list[Block]:
@@ -80,16 +86,26 @@ def _row_height(findings: Findings) -> float:
 
 
 def _ranking(findings: Findings) -> Iterator[Block]:
-    noun = findings.scores.index.name
+    noun = findings.run["observation"]
     yield Block("table", tables.ranking_cells(findings.table))
     yield Block(
         "text",
-        f"Fewer nats per token is better. The gap is the mean log-probability of a held-out {noun} minus the "
-        f"top row's. Its error is paired, {noun} by {noun}; a model whose 95% interval reaches zero is tied.",
+        "A token is a symbol, or the end of a sequence. Nats per token is the loss on the test data: how "
+        "surprised a model was, on average. Fewer is better. The gap is a model's loss minus the top row's, "
+        f"with a 95% interval that compares the two {noun} by {noun}. If that reaches zero, they are tied.",
     )
     yield from _figure(findings, "ranking", _row_height(findings))
     if failed := [f"{name}: {error}" for name, error in findings.table["error"].dropna().items()]:
         yield Block("list", failed)
+
+
+def _checks(findings: Findings) -> Iterator[Block]:
+    rows = [
+        [Cell(str(name)), Cell("passed" if passed else "FAILED"), Cell(message)]
+        for name, passed, message in findings.checks.itertuples()
+    ]
+    if rows:
+        yield Block("table", (["Check", "Result", "Finding"], rows))
 
 
 def _bound(findings: Findings) -> Iterator[Block]:
@@ -97,11 +113,12 @@ def _bound(findings: Findings) -> Iterator[Block]:
         yield Block(
             "text",
             "Here the bound says nothing: in one long text every prefix occurs once, so memorising it costs "
-            "nothing. Read the gap between training and holdout instead."
-            if findings.scores.index.name == "block"
-            else "The bound is the training likelihood of a model that memorises the training data; none can "
-            "pass it. Near the bound with a poor holdout, a model is overfit: add smoothing or dropout. Far "
-            "from it with no gap to the holdout, it may be too simple: add history, states or units.",
+            "nothing. Read the gap between training and test loss instead, in nats per token."
+            if findings.run["kind"] == "text"
+            else "The bound is the training loss of a model that memorises the training data; none can go "
+            "lower. A model near it with a much higher test loss is overfit. One far from it is too simple "
+            "only if a closer fit does better on held-out data, since the source may be that random. All "
+            "losses here are in nats per token.",
         )
         yield from figure
         yield Block("table", tables.table_cells(findings.table.dropna(subset="train_ll"), tables.LIKELIHOODS))
@@ -162,7 +179,7 @@ def _differences(findings: Findings) -> Iterator[Block]:
             [Cell(shortened(sequence, 120)), Cell(favoured), Cell(other), cell(lead, ".2f")]
             for sequence, favoured, other, lead in findings.evidence["disagreements"].to_numpy()
         ]
-        yield Block("table", (["Sequence", "Likelier under", "Than under", "By (nats)"], rows))
+        yield Block("table", (["Sequence", "Likelier under", "Than under", "By (nats in all)"], rows))
 
 
 def _surprises(findings: Findings) -> Iterator[Block]:

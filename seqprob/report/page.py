@@ -37,4 +37,5 @@ def render(template: str, findings: Findings, sections: Mapping[str, list[Block]
 def html_summary(findings: Findings) -> str:
     """The verdict and the ranking, for a notebook."""
     blocks = _templates().get_template("blocks.html").module
-    return str(blocks.text(findings.verdict) + blocks.table(ranking_cells(findings.table)))
+    paragraphs = map(blocks.text, findings.verdict.split("\n\n"))
+    return "".join([*paragraphs, blocks.table(ranking_cells(findings.table))])

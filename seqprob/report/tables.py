@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from seqprob.base.text import as_text_cell, latex_text, markdown_text
+from seqprob.metrics.paired import DIGITS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,8 +24,9 @@ Cells = tuple[list[str], list[list[Cell]]]
 RANKING = {
     "nats_per_token": ("Nats per token", ".3f"),
     "perplexity": ("Perplexity", ",.2f"),
-    "delta": ("Gap to top", ",.3f"),
-    "delta_se": ("Paired error", ",.3f"),
+    "gap": ("Gap to top", ",.3f"),
+    "gap_margin": ("± (95%)", ",.3f"),
+    "standing": ("Standing", ""),
     "seed_sd": ("Spread over seeds", ".4f"),
     "bleu": ("BLEU", ".1f"),
     "chrf": ("chrF", ".1f"),
@@ -35,10 +37,10 @@ RANKING = {
     "fit_seconds": ("Fit seconds", ",.1f"),
 }
 LIKELIHOODS = {
-    "holdout_ll": ("Holdout", ",.1f"),
-    "valid_ll": ("Validation", ",.1f"),
-    "train_ll": ("Training", ",.1f"),
-    "bound": ("Bound", ",.1f"),
+    "nats_per_token": ("Test", ".3f"),
+    "valid_nats": ("Validation", ".3f"),
+    "train_nats": ("Training", ".3f"),
+    "bound_nats": ("Bound", ".3f"),
     "top1": ("Top-1 accuracy", ".1%"),
     "top3": ("Top-3 accuracy", ".1%"),
     "settings": ("Fitted as", ""),
@@ -55,6 +57,12 @@ SWEEPS = {
     "stage": ("Fit", ""),
     "valid_nats": ("Validation nats per token", ".4f"),
     "outcome": ("Outcome", ""),
+}
+STANDINGS = {  # by whether a row is recommended, and whether it is tied with the top row
+    (True, True): "recommended, tied",
+    (True, False): "recommended",
+    (False, True): "tied",
+    (False, False): None,
 }
 
 
@@ -75,12 +83,16 @@ def table_cells(table: pd.DataFrame, columns: dict[str, tuple[str, str]], first:
     return [first, *(columns[name][0] for name in shown)], rows
 
 
-def ranking_cells(table: pd.DataFrame) -> Cells:
-    marked = table.assign(diagnosis=table["diagnosis"].where(table["error"].isna(), "not fitted"))
-    if table["tied"].sum() > 1:
-        marked = marked.assign(tied=table["tied"].map({True: "tied", False: ""}))
-        return table_cells(marked, dict([*list(RANKING.items())[:4], ("tied", ("With top", ""))]) | RANKING)
-    return table_cells(marked, RANKING)
+def ranking_cells(table: pd.DataFrame, columns: dict[str, tuple[str, str]] = RANKING) -> Cells:
+    """A margin is never shown as zero, which is also how ties are judged. The top row has none."""
+    is_top = table.index == table.index[0]
+    marks = zip(table["recommended"], table["tied"] & ~is_top & table["gap_margin"].notna(), strict=True)
+    shown = table.assign(
+        diagnosis=table["diagnosis"].where(table["error"].isna(), "not fitted"),
+        gap_margin=table["gap_margin"].astype(float).clip(lower=10**-DIGITS).mask(is_top),
+        standing=[STANDINGS[mark] for mark in marks],
+    )
+    return table_cells(shown, columns)
 
 
 def newness_cells(table: pd.DataFrame) -> Cells:

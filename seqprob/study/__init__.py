@@ -1,7 +1,6 @@
-"""Compare models on one split of the data, and say what the numbers mean."""
+"""Compare models on one plan: line them up, run them, and gather the results."""
 
 from seqprob.study.compare import compare
-from seqprob.study.diagnosis import Diagnosis, diagnose
 from seqprob.study.results import Results, load_results
 
-__all__ = ["Diagnosis", "Results", "compare", "diagnose", "load_results"]
+__all__ = ["Results", "compare", "load_results"]

@@ -1,25 +1,26 @@
-"""`compare`: split once, fit every model, and gather the findings."""
+"""`compare`: make the plan, fit every row, and gather the results."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
+from seqprob.analysis.checks import question
+from seqprob.analysis.rows import Row
+from seqprob.analysis.standings import Standings
 from seqprob.base.errors import SeqprobError, SeqprobWarning, warn
 from seqprob.base.validation import check_choice, check_flag, check_int
-from seqprob.data import splits
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
+from seqprob.data.plan import Plan, make_plan, without_duplicates
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
-from seqprob.files.archive import PathLike
-from seqprob.model import Model, check_same_vocabulary, spelled
+from seqprob.files.writing import PathLike
+from seqprob.model import Contender, Model, check_same_vocabulary
 from seqprob.report.folder import claim_folder
 from seqprob.study import lineup
-from seqprob.study.contest import Contest
-from seqprob.study.entry import Contender
-from seqprob.study.parts import Parts, make_splits, without_duplicates
-from seqprob.study.results import Results, save_results
+from seqprob.study.conclusion import conclude
+from seqprob.study.results import Results, save_study
+from seqprob.study.runner import Runner
 from seqprob.study.store import Store
 
 
@@ -33,6 +34,7 @@ def compare(
     out: PathLike | None = None,
     seed: int = 0,
     split: str | None = None,
+    similarity: float | None = None,
     distinct: bool = False,
     folds: int | None = None,
     repeats: int = 1,
@@ -48,8 +50,9 @@ def compare(
     - `models`: models or fitted distributions, by name or in a list. Unset, every family is tuned with
       the given `effort` (`"quick"`, `"standard"` or `"thorough"`), and the results are blended.
     - `out`: a folder for the report and for each finished fit, from which a stopped study continues.
-    - `split`: `"random"`, `"grouped"`, `"chronological"` or `"contiguous"`, as in `Corpus.split`.
-    - `distinct` drops duplicates first. `folds` tests every sequence once, for small data. `repeats`
+    - `split`: `"random"`, `"rows"`, `"grouped"`, `"similarity"`, `"chronological"` or `"contiguous"`, as in
+      `Corpus.split`. `similarity` is the threshold from which sequences are near-copies.
+    - `distinct` drops duplicates first. `folds` tests all the data once, for small data. `repeats`
       fits each model with that many seeds, and adds their spread.
     - `min_count` leaves rarer symbols to `UNKNOWN`; `vocabulary` sets the outcomes outright.
     - `n_jobs` fits run at once (unset: as many as the cores allow), or all go to the Dask `scheduler`.
@@ -57,7 +60,7 @@ def compare(
 
     >>> import seqprob as sp
     >>> results = sp.compare(["abab", "ababab"] * 10, models=[sp.Markov(order=0), sp.Markov(order=1)])
-    >>> results.best_name
+    >>> results.recommended_name
     'Markov()'
     """
     check_choice("effort", effort, lineup.EFFORTS)
@@ -67,85 +70,69 @@ def compare(
     check_int("n_jobs", None if n_jobs == -1 else n_jobs, optional=True)
     if not isinstance(vocabulary, Vocabulary | None):
         raise SeqprobError(f"vocabulary must be a seqprob.Vocabulary, not {vocabulary!r:.40}.")
-    named = None if models is None else _named(models)
+    own = [] if models is None else lineup.own_lineup(models)
 
     corpus = as_corpus(data, ... if vocabulary is None else vocabulary.unit)
     others = [None if part is None else as_corpus(part, corpus.unit) for part in (valid, test)]
-    _check_inputs(corpus, others)
     with _noted() as notes:
         if distinct:
             before = len(corpus)
             kept, *others = without_duplicates([corpus, *others])
             corpus = corpus if kept is None else kept
             notes.append(f"{before - len(corpus):,} duplicate sequences were dropped before the split.")
-        made = make_splits(corpus, *others, by=split, folds=folds, seed=seed)
-        parts = [Parts.encoded(s, vocabulary or _vocabulary(s[0], named or {}, min_count)) for s in made]
-    _check_fitted(named or {}, parts)
+        plan = make_plan(
+            corpus,
+            *others,
+            vocabulary_of=lambda train: vocabulary or _vocabulary(train, own, min_count),
+            by=split,
+            similarity=similarity,
+            folds=folds,
+            seed=int(seed),
+            repeats=repeats,
+        )
+    _check_fitted(own, plan)
+    if doubt := question(plan, corpus.reading):
+        warn(doubt)  # now, since the fits may take long
 
     folder = None if out is None else claim_folder(Path(out))
-    contest = Contest(parts, seed, repeats, threads, Store(folder) if folder else None, n_jobs, scheduler)
-    if named is None:
-        contest.enter(lineup.default_lineup(parts[0], effort))
-        contest.enter_blend()
-    else:
-        contest.enter(named | lineup.missing_baseline(named, parts[0], effort))
+    runner = Runner(plan, int(threads), Store(folder) if folder else None, n_jobs, scheduler)
+    rows = runner.fit(own or lineup.default_lineup(plan, effort))
+    aware, blind = lineup.input_baseline(Standings(rows, plan), effort)
+    if blind and blind not in rows:
+        rows.append(blind := runner.fit([blind])[0])
+    if not own:
+        rows += runner.blend(rows)
+
     options = {
-        "seed": int(seed),
-        "seeds": list(range(seed, seed + repeats)),
         "effort": effort,
-        "split": "given" if valid is not None and test is not None else splits.choose_method(corpus, split),
+        "similarity": None if similarity is None else float(similarity),
         "distinct": distinct,
         "min_count": float(min_count),
         "threads": int(threads),
         "reading": dict(corpus.reading),
     }
-    results = contest.results(options, [*corpus.notes, *notes])
+    twins = (aware, blind) if aware and blind else None
+    results = conclude(Standings(rows, plan), twins, doubt, options, [*corpus.notes, *notes])
     if folder:
-        save_results(results, folder)
-        results.report(folder)
+        save_study(results, folder)
     return results
 
 
-def _named(models: Any) -> dict[str, Contender]:
-    if not isinstance(models, Iterable) or isinstance(models, str):
-        raise SeqprobError(f"models is a dict of names and models, or a list of models, not {models!r:.60}.")
-    pairs = list(models.items() if isinstance(models, Mapping) else ((spelled(m), m) for m in models))
-    if not pairs:
-        raise SeqprobError("models is empty; leave it out to compare the default line-up.")
-    named: dict[str, Contender] = {}
-    for name, model in pairs:
-        if not isinstance(model, Model | SequenceDistribution):
-            raise SeqprobError(f"{name} is no model or fitted distribution. Write one as a call: NGram(n=3).")
-        unique = next(
-            n for k in range(len(pairs)) if (n := f"{name} #{k + 1}" if k else str(name)) not in named
-        )
-        named[unique] = model
-    return named
-
-
-def _vocabulary(train: Corpus, models: Mapping[str, Contender], min_count: float) -> Vocabulary:
+def _vocabulary(train: Corpus, rows: Sequence[Row], min_count: float) -> Vocabulary:
     fixed = any(
         model.fixed_length if isinstance(model, Model) else model.conditional and not model.vocabulary.end
-        for model in models.values()
+        for row in rows
+        if (model := row.model) is not None
     )
     return Vocabulary.from_corpus(train, min_count=min_count, end=False if fixed else None)
 
 
-def _check_inputs(corpus: Corpus, others: list[Corpus | None]) -> None:
-    for name, part in zip(("valid", "test"), others, strict=True):
-        if part is not None and (part.given is None) != (corpus.given is None):
-            raise SeqprobError(
-                f"Either the training and the {name} data both have inputs, or neither has. "
-                f"Give each its given= (--given, --{name}-given)."
-            )
-
-
-def _check_fitted(models: Mapping[str, Contender], folds: list[Parts]) -> None:
-    for name, model in models.items():
-        if isinstance(model, SequenceDistribution):
-            if len(folds) > 1:
-                raise SeqprobError(f"{name} is fitted already, so it cannot be refitted for each fold.")
-            check_same_vocabulary(model, folds[0].vocabulary)
+def _check_fitted(rows: Sequence[Row], plan: Plan) -> None:
+    for row in rows:
+        if isinstance(row.model, SequenceDistribution):
+            if len(plan.folds) > 1:
+                raise SeqprobError(f"{row.name} is fitted already, so it cannot be refitted for each fold.")
+            check_same_vocabulary(row.model, plan.first.vocabulary)
 
 
 @contextmanager

@@ -1,12 +1,19 @@
-"""The models that a study tries when it is given none, sized to the data and to the effort."""
+"""A study's rows: the user's models or, sized to the data and the effort, the default ones."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Any
 
 import numpy as np
 
-from seqprob.data.inputs import input_keys, input_kind
-from seqprob.model import Model
+from seqprob.analysis.rows import Role, Row
+from seqprob.analysis.standings import Standings
+from seqprob.base.digest import digest
+from seqprob.base.errors import SeqprobError
+from seqprob.data.plan import Plan
+from seqprob.distribution import SequenceDistribution
+from seqprob.model import Contender, Model, spelled
 from seqprob.models.bayes import BayesianHMM, BayesianMarkov
 from seqprob.models.combining.mixture import Mixture
 from seqprob.models.combining.search import Search
@@ -15,84 +22,116 @@ from seqprob.models.counts import Empirical, Markov, NGram
 from seqprob.models.hmm import HMM
 from seqprob.models.neural import RNN, Transformer
 from seqprob.models.neural.architecture import LARGE_VOCABULARY
-from seqprob.study.entry import Contender
-from seqprob.study.parts import Parts
 
 EFFORTS = ("quick", "standard", "thorough")
 BLIND = "input-blind"
 
-MOST_CATEGORIES = 100
 HMM_STATES = {"quick": [4, 32], "standard": [4, 8, 16, 48, 128], "thorough": [2, 4, 8, 16, 32, 64, 128, 256]}
 HMM_WORK = {"quick": 3e8, "standard": 4e9, "thorough": 2e10}  # tokens × states² of one pass
 BAYESIAN_TOKENS = {"standard": 500_000, "thorough": 2_000_000}
 
 
-@dataclass(frozen=True)
-class Skipped:
-    reason: str
-
-
-Lineup = dict[str, Contender | Skipped]
-
-
-def default_lineup(parts: Parts, effort: str) -> Lineup:
+def default_lineup(plan: Plan, effort: str) -> list[Row]:
     """From the cheapest to the dearest."""
-    if parts.train.given is not None:
-        return {BLIND: _blind(parts, effort)} | _conditional(parts, effort)
-    return _counts(parts, effort) | _hidden(parts, effort) | _neural(effort)
+    if plan.inputs:
+        return [Row(BLIND, _blind(plan, effort), Role.BASELINE), *_rows(_conditional(plan, effort))]
+    return [*_counts(plan, effort), *_hidden(plan, effort), *_rows(_neural(effort))]
 
 
-def missing_baseline(models: Mapping[str, Contender], parts: Parts, effort: str) -> dict[str, Contender]:
-    """A study with inputs needs a model that ignores them, to tell what they are worth."""
-    if parts.train.given is None or BLIND in models or not all(m.conditional for m in models.values()):
-        return {}
-    return {BLIND: _blind(parts, effort)}
+def own_lineup(models: Any) -> list[Row]:
+    """The user's models, by name or in a list."""
+    if not isinstance(models, Iterable) or isinstance(models, str):
+        raise SeqprobError(f"models is a dict of names and models, or a list of models, not {models!r:.60}.")
+    pairs = list(models.items() if isinstance(models, Mapping) else ((spelled(m), m) for m in models))
+    if not pairs:
+        raise SeqprobError("models is empty; leave it out to compare the default line-up.")
+    named: dict[str, Contender] = {}
+    for name, model in pairs:
+        if not isinstance(model, Model | SequenceDistribution):
+            raise SeqprobError(f"{name} is no model or fitted distribution. Write one as a call: NGram(n=3).")
+        named[_unused(str(name), named)] = model
+    return _rows(named)
 
 
-def _ngram(parts: Parts, effort: str) -> Model:
-    orders = [2, 3, 4, 5] if len(parts.vocabulary) > LARGE_VOCABULARY else [2, 3, 4, 5, 6, 8, 12]
-    longest = max(int(parts.train.lengths.max()) + 1, 2)
+def input_baseline(standings: Standings, effort: str) -> tuple[Row | None, Row | None]:
+    """The best row on validation data that uses the input, and the same model without it.
+
+    The second is a row of the study if one is that model, and else a new row, still to be fitted.
+    """
+    plan, rows = standings.plan, standings.rows
+    if not plan.inputs:
+        return None, None
+    has_blind = any(row.model is not None and not row.model.conditional for row in rows)
+    for row in sorted(standings.finished, key=standings.valid_nats):
+        if isinstance(row.model, Model) and row.model.conditional and (twin := row.model.without_input()):
+            name = _unused(f"{row.name} without input" if has_blind else BLIND, [each.name for each in rows])
+            return row, _row_of(twin, rows) or Row(name, twin, Role.BASELINE)
+    name = _unused(BLIND, [each.name for each in rows])
+    return None, None if has_blind else Row(name, _blind(plan, effort), Role.BASELINE)
+
+
+def _rows(models: Mapping[str, Contender]) -> list[Row]:
+    rows = [Row(name, model) for name, model in models.items()]
+    return [replace(row, role=Role.BLEND) if _mixes_only(row.model, rows) else row for row in rows]
+
+
+def _mixes_only(model: Contender | None, rows: Sequence[Row]) -> bool:
+    return isinstance(model, Mixture) and all(_row_of(member, rows) for member in model.members)
+
+
+def _row_of(model: Contender, rows: Sequence[Row]) -> Row | None:
+    same_kind = (row for row in rows if type(row.model) is type(model))
+    return next((row for row in same_kind if row.model is model or digest(row.model) == digest(model)), None)
+
+
+def _unused(name: str, taken: Collection[str]) -> str:
+    return next(each for n in count(1) if (each := f"{name} #{n}" if n > 1 else name) not in taken)
+
+
+def _ngram(plan: Plan, effort: str) -> Model:
+    orders = [2, 3, 4, 5] if len(plan.first.vocabulary) > LARGE_VOCABULARY else [2, 3, 4, 5, 6, 8, 12]
+    longest = max(int(plan.first.train.lengths.max()) + 1, 2)
     return Search(
         NGram(discount=None if effort == "quick" else "tuned"), n=[n for n in orders if n <= longest]
     )
 
 
-def _counts(parts: Parts, effort: str) -> Lineup:
-    wordy = len(parts.vocabulary) > LARGE_VOCABULARY
+def _counts(plan: Plan, effort: str) -> list[Row]:
+    wordy = len(plan.first.vocabulary) > LARGE_VOCABULARY
     pseudocounts = [0.001, 0.01, 0.1] if wordy else [0.01, 0.1, 1]
-    models: Lineup = {
-        "empirical": Skipped("one long text never repeats itself whole.")
-        if parts.running_text
-        else Empirical(),
-        "frequencies": Markov(order=0),
-        "markov-1": Search(Markov(order=1), pseudocount=pseudocounts),
-        "markov": Search(Markov(), order=[2] if wordy else [2, 3, 4], pseudocount=pseudocounts),
-        "ngram": _ngram(parts, effort),
-    }
-    is_panel = not parts.vocabulary.end and not parts.running_text and np.ptp(parts.train.lengths) == 0
-    if is_panel:
-        models["markov-by-position"] = Search(Markov(by_position=True), order=[1, 2])
-    return models
+    rows = [
+        Row("empirical", None, Role.BASELINE, skipped="one long text never repeats itself whole.")
+        if plan.kind == "text"
+        else Row("empirical", Empirical(), Role.BASELINE),
+        Row("frequencies", Markov(order=0), Role.BASELINE),
+        Row("markov-1", Search(Markov(order=1), pseudocount=pseudocounts)),
+        Row("markov", Search(Markov(), order=[2] if wordy else [2, 3, 4], pseudocount=pseudocounts)),
+        Row("ngram", _ngram(plan, effort)),
+    ]
+    if plan.kind == "panel":
+        rows.append(Row("markov-by-position", Search(Markov(by_position=True), order=[1, 2])))
+    return rows
 
 
-def _hidden(parts: Parts, effort: str) -> Lineup:
-    tokens, outcomes, sizes = len(parts.train.tokens), len(parts.vocabulary), HMM_STATES[effort]
+def _hidden(plan: Plan, effort: str) -> list[Row]:
+    tokens, outcomes, sizes = len(plan.first.train.tokens), len(plan.first.vocabulary), HMM_STATES[effort]
     states = [k for k in sizes if k * k <= min(HMM_WORK[effort] / tokens, 4 * tokens)] or sizes[:1]
     if effort == "quick":
-        return {"hmm": Search(HMM(restarts=1, iterations=50), states=states)}
-    bayesian: Lineup = {
-        "bayesian-markov": BayesianMarkov(order=2 if outcomes > LARGE_VOCABULARY else 4, draws=50, steps=50),
-        "bayesian-hmm": BayesianHMM(states=min(states[-1], 32), chains=2, draws=40),
-    }
-    if outcomes > LARGE_VOCABULARY:
-        bayesian["bayesian-hmm"] = Skipped(f"with {outcomes:,} outcomes, draws of its tables cost too much.")
+        return [Row("hmm", Search(HMM(restarts=1, iterations=50), states=states))]
+    wordy = outcomes > LARGE_VOCABULARY
+    chain = Row("bayesian-markov", BayesianMarkov(order=2 if wordy else 4, draws=50, steps=50))
+    hidden = Row("bayesian-hmm", BayesianHMM(states=min(states[-1], 32), chains=2, draws=40))
+    if wordy:
+        hidden = Row(
+            hidden.name, None, skipped=f"with {outcomes:,} outcomes, draws of its tables cost too much."
+        )
     if tokens > BAYESIAN_TOKENS[effort]:
         reason = f"with {tokens:,} tokens, posterior draws cost much and add little."
-        bayesian = dict.fromkeys(bayesian, Skipped(reason))
-    return bayesian | {"hmm": Search(HMM(), states=states)}
+        chain, hidden = (Row(row.name, None, skipped=reason) for row in (chain, hidden))
+    return [chain, hidden, Row("hmm", Search(HMM(), states=states))]
 
 
-def _neural(effort: str) -> Lineup:
+def _neural(effort: str) -> dict[str, Model]:
     if effort == "quick":
         return {"lstm": RNN(hidden=128, layers=1).shortened(0.25)}
     if effort == "standard":
@@ -105,27 +144,25 @@ def _neural(effort: str) -> Lineup:
     }
 
 
-def _blind(parts: Parts, effort: str) -> Model:
-    if parts.train.lengths.max() == 1:
+def _blind(plan: Plan, effort: str) -> Model:
+    if plan.first.train.lengths.max() == 1:
         return Markov(order=0)
-    return RNN() if parts.vocabulary.end and effort != "quick" else _ngram(parts, effort)
+    return RNN() if plan.first.vocabulary.end and effort != "quick" else _ngram(plan, effort)
 
 
-def _conditional(parts: Parts, effort: str) -> Lineup:
-    train, share = parts.train, {"quick": 0.3, "standard": 1, "thorough": 2}[effort]
-    inputs = train.given or []
-    kind = input_kind(inputs[0])
+def _conditional(plan: Plan, effort: str) -> dict[str, Model]:
+    train, share = plan.first.train, {"quick": 0.3, "standard": 1, "thorough": 2}[effort]
     models: dict[str, Model]
-    if kind == "symbols" and train.given_unit == "label" and input_keys(inputs).max() < MOST_CATEGORIES:
-        models = {"stratified-ngram": Stratified(_ngram(parts, effort))}
-    elif kind == "image" or (kind == "numbers" and np.ndim(inputs[0]) == 1):
+    if plan.inputs == "category":
+        models = {"stratified-ngram": Stratified(_ngram(plan, effort))}
+    elif plan.inputs in ("image", "vector"):
         models = {f"captioner-{inject}": Captioner(inject=inject) for inject in ("input", "state")}
     elif train.vocabulary.end:
         architectures = ["attention"] if effort == "quick" else ["context", "attention", "transformer"]
         models = {name: EncoderDecoder(architecture=name) for name in architectures}
     elif np.all(train.lengths == 1):
         generative = Classifier(generative=Search(NGram(), n=[1, 2, 3, 5]))
-        models = {"generative-ngram": generative} if kind == "symbols" else {}
+        models = {"generative-ngram": generative} if plan.inputs == "symbols" else {}
         models["classifier"] = Classifier()
     else:
         models = {"tagger": Tagger()}

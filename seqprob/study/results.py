@@ -10,40 +10,58 @@ from typing import TYPE_CHECKING, Any
 from seqprob.base.errors import SeqprobError
 from seqprob.distribution import SequenceDistribution
 from seqprob.files import values
-from seqprob.files.archive import PathLike
+from seqprob.files.writing import PathLike
 from seqprob.report.findings import Findings
 from seqprob.report.folder import RESULTS_FILE, write_report
 from seqprob.report.page import html_summary
 from seqprob.report.tables import latex_table, markdown_table, ranking_cells
+from seqprob.study.migration import from_first_release
 from seqprob.study.store import Store
 
 if TYPE_CHECKING:
     import pandas as pd
 
+TABLES = ("table", "scores", "checks")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Results(Findings):
-    """A finished study: `table`, `scores`, `verdict`, `notes`, `samples`, and each model's `fitted` form."""
+    """A finished study: `table`, `verdict`, `checks`, `notes`, `scores`, `samples` and `fitted` models."""
 
     fitted: Mapping[str, Any]
 
     @property
     def best_name(self) -> str:
-        """The model with the highest validation likelihood. The test data has no say in it."""
-        candidates = self.table["valid_ll"].dropna()
-        if candidates.empty:
-            raise SeqprobError("No model was fitted; the table's error column says why.")
-        # In the order of entry, because the table's own order would let test data break a tie.
-        return str(candidates[[name for name in self.run["models"] if name in candidates]].idxmax())
+        """The model with the highest validation likelihood, unless that only repeats its training data."""
+        return self._chosen(self.run["best"])
 
     @property
     def best(self) -> Any:
         """The fitted distribution of `best_name`."""
         return self.fitted[self.best_name]
 
+    @property
+    def recommended_name(self) -> str:
+        """The model with the fewest parameters that the validation data cannot tell from the best."""
+        return self._chosen(next(iter(self.table.index[self.table["recommended"]]), None))
+
+    @property
+    def recommended(self) -> Any:
+        """The fitted distribution of `recommended_name`."""
+        return self.fitted[self.recommended_name]
+
+    def _chosen(self, name: object) -> str:
+        if name is None:
+            raise SeqprobError("No model was fitted; the table's error column says why.")
+        return str(name)
+
     def report(self, out: PathLike) -> Path:
-        """Write the page, its Markdown twin, the tables and `run.json` into a folder; return the page."""
-        return write_report(self, Path(out))
+        """Write the page, its Markdown twin, the tables and `run.json` into a folder; return the page.
+
+        They replace another study's report there as a whole.
+        """
+        keep = _holds(Path(out), self)
+        return write_report(self, Path(out), (lambda path: _save(self, path)) if keep else None)
 
     def to_markdown(self) -> str:
         """The main columns of the table."""
@@ -57,17 +75,30 @@ class Results(Findings):
         return html_summary(self)
 
     def __repr__(self) -> str:
-        main = self.table[["nats_per_token", "delta", "delta_se", "diagnosis", "novelty"]]
+        main = self.table[["nats_per_token", "gap", "gap_margin", "diagnosis", "novelty"]]
         return f"{self.verdict}\n\n{main.to_string(float_format='{:.3f}'.format, na_rep='')}"
 
 
-def save_results(results: Results, out: Path) -> None:
+def save_study(results: Results, out: Path) -> None:
+    """The report, together with the file that `load_results` reads."""
+    write_report(results, out, lambda path: _save(results, path))
+
+
+def _save(results: Results, path: Path) -> None:
     """All but the fitted models, which the store holds already."""
     content = {field.name: getattr(results, field.name) for field in fields(Findings)}
-    content |= {name: _packed(content[name]) for name in ("table", "scores")}
+    content |= {name: _packed(content[name]) for name in TABLES}
     for name in ("samples", "evidence"):
         content[name] = {key: _packed(table) for key, table in content[name].items()}
-    values.save(content, out / RESULTS_FILE)
+    values.save(content, path)
+
+
+def _holds(out: Path, results: Results) -> bool:
+    """Whether these are the results that the folder keeps."""
+    try:
+        return bool(values.restore(out / RESULTS_FILE, {})["run"]["models"] == results.run["models"])
+    except (SeqprobError, KeyError, TypeError):
+        return False
 
 
 def load_results(out: PathLike, *, classes: Iterable[type[SequenceDistribution]] = ()) -> Results:
@@ -79,15 +110,17 @@ def load_results(out: PathLike, *, classes: Iterable[type[SequenceDistribution]]
         )
     content = values.restore(path, {})
     try:
-        content |= {name: _unpacked(**content[name]) for name in ("table", "scores")}
+        content |= {name: _unpacked(**content[name]) for name in TABLES if name in content}
         for name in ("samples", "evidence"):
             content[name] = {key: _unpacked(**table) for key, table in content[name].items()}
+        if "checks" not in content:
+            content = from_first_release(content)
         findings = Findings(**content)
         keys = {name: model["key"] for name, model in findings.run["models"].items() if model["key"]}
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise SeqprobError(f"{path} is not the record of a study: {error}") from error
     store = Store(Path(out), list(classes))
-    fitted = {name: entry.fitted for name, key in keys.items() if (entry := store.get(key))}
+    fitted = {name: fit.fitted for name, key in keys.items() if (fit := store.get(key))}
     return Results(**content, fitted=fitted)
 
 

@@ -1,98 +1,106 @@
-"""Run a study's jobs: from the store if they are there, else here, in worker processes or on a cluster."""
+"""Fit a study's rows on every fold and seed of its plan."""
 
-import sys
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import BrokenExecutor
-from contextlib import ExitStack, contextmanager
+import functools
+import platform
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib import metadata
+from itertools import product
 
-from seqprob.base.errors import SeqprobError
-from seqprob.study.entry import Entry, Job, run_job
+from seqprob.analysis.rows import Fit, Role, Row
+from seqprob.base.code import PACKAGE
+from seqprob.base.digest import digest
+from seqprob.base.version import VERSION
+from seqprob.data.plan import Plan
+from seqprob.model import Contender
+from seqprob.models.combining import Mixture
+from seqprob.models.combining.weights import cross_fitted_scores, mixing_weights
+from seqprob.study.job import Job
 from seqprob.study.store import Store
+from seqprob.study.workers import run_jobs
+
+LIBRARIES = ("numpy", "scipy", "numba", "torch", "pyro-ppl", "sacrebleu")
+LEAST_BLEND_WEIGHT = 0.01  # a lighter member slows the blend and adds nothing
+
+Run = tuple[int, int]  # (repeat, fold)
+Task = tuple[Contender, str]  # a model, and the digest that stands for it in the key of its fit
 
 
-def run_jobs(
-    jobs: Mapping[str, tuple[str, Job]], store: Store | None, n_jobs: int | None, scheduler: str | None
-) -> dict[str, Entry]:
-    """The entry of each (name, job), by key. Each is stored as soon as it is finished."""
-    entries = {key: entry for key in jobs if store and (entry := store.get(key))}
-    pending = {key: job for key, (_, job) in jobs.items() if key not in entries}
-    with _progress(len(jobs)) as show:
-        show([jobs[key][0] for key in pending])
-        for key, entry in _finished(pending, n_jobs, scheduler):
-            if store:
-                store.put(key, entry)
-            entries[key] = entry
-            show([jobs[key][0] for key in pending if key not in entries])
-    return entries
+@dataclass(frozen=True)
+class Runner:
+    plan: Plan
+    threads: int
+    store: Store | None
+    n_jobs: int | None
+    scheduler: str | None
+
+    def fit(self, rows: Sequence[Row]) -> list[Row]:
+        """The rows with their fits."""
+        tasks = {
+            row: dict.fromkeys(self._runs, (row.model, digest(row.model)))
+            for row in rows
+            if row.model is not None
+        }
+        done = self._run(tasks)
+        return [done.get(row, row) for row in rows]
+
+    def blend(self, rows: Sequence[Row]) -> list[Row]:
+        """A row that mixes the fits of these, if there are two, with weights from validation data."""
+        rows = [row for row in rows if row.error is None]
+        if len(rows) < 2:
+            return []
+        tasks, members, fair_scores = {}, {}, {}
+        for repeat, fold in self._runs:
+            fits, valid = [row.fits[repeat][fold] for row in rows], self.plan.folds[fold].valid
+            scores, risky = [fit.valid_scores for fit in fits], [fit.risky for fit in fits]
+            kept = _worth_mixing(mixing_weights(scores, valid.token_weights, risky).tolist(), risky)
+            blend = Mixture([fitted for i in kept if (fitted := fits[i].fitted)])
+            tasks[repeat, fold] = blend, digest([rows[i].keys[repeat][fold] for i in kept])
+            members[repeat, fold] = [rows[i].name for i in kept]
+            # Over all the rows, since the validation data also chose which of them to keep.
+            fair_scores[repeat, fold] = cross_fitted_scores(scores, valid, risky)
+        row = Row("blend", tasks[0, 0][0], Role.BLEND, members=members[0, 0])
+        row = self._run({row: tasks})[row]
+        judged = [
+            [replace(fit, valid_scores=fair_scores[repeat, fold]) for fold, fit in enumerate(by_fold)]
+            for repeat, by_fold in enumerate(row.fits)
+        ]
+        return [replace(row, fits=judged)]
+
+    @property
+    def _runs(self) -> list[Run]:
+        return list(product(range(len(self.plan.seeds)), range(len(self.plan.folds))))
+
+    def _run(self, tasks: Mapping[Row, Mapping[Run, Task]]) -> dict[Row, Row]:
+        plan, jobs = self.plan, {}
+        keys: dict[Row, list[list[str]]] = {row: [[] for _ in plan.seeds] for row in tasks}
+        for row, (repeat, fold) in product(tasks, self._runs):
+            model, identity = tasks[row][repeat, fold]
+            job = Job(model, plan.only(fold), plan.fit_seed(repeat, fold), self.threads, repeat == fold == 0)
+            key = digest([identity, plan.folds[fold].digest, job.seed, job.threads, job.in_depth, versions()])
+            keys[row][repeat].append(key[:32])
+            jobs[key[:32]] = row.name, job
+        fits: Mapping[str, Fit] = run_jobs(jobs, self.store, self.n_jobs, self.scheduler)
+        return {
+            row: replace(row, keys=own, fits=[[fits[key] for key in by_fold] for by_fold in own])
+            for row, own in keys.items()
+        }
 
 
-def _finished(
-    jobs: Mapping[str, Job], n_jobs: int | None, scheduler: str | None
-) -> Iterator[tuple[str, Entry]]:
-    if not jobs:
-        return
-    import joblib
-
-    heavy = [key for key, job in jobs.items() if job.libraries]
-    threads = max(job.threads for job in jobs.values())
-    # A worker takes seconds to start, which is longer than count models take to fit.
-    wanted = joblib.effective_n_jobs(n_jobs or (-1 if len(heavy) > 1 else 1))
-    workers = max(1, min(wanted, joblib.cpu_count() // threads, len(jobs)))
-    if workers == 1 and scheduler is None:
-        yield from (_keyed(key, job) for key, job in jobs.items())
-        return
-    # Line-ups run from the cheapest to the dearest, and the dearest must start first to finish together.
-    order = [*reversed(heavy), *(key for key in jobs if key not in heavy)]
-    with ExitStack() as stack:
-        if scheduler is None:
-            stack.enter_context(joblib.parallel_config("loky", n_jobs=workers, max_nbytes=None))
-        else:
-            stack.enter_context(_cluster(scheduler))
-        parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1, pre_dispatch="all")
-        try:
-            yield from parallel(joblib.delayed(_keyed)(key, jobs[key]) for key in order)
-        except BrokenExecutor as error:
-            raise SeqprobError(
-                "A worker process died, most likely for lack of memory. Try n_jobs=1 (--n-jobs 1); "
-                "with out=, the fits that were finished are kept."
-            ) from error
+def _worth_mixing(weights: Sequence[float], risky: Sequence[bool]) -> list[int]:
+    """The heavy members, and always one that gives every sequence a probability."""
+    safe = [i for i in range(len(weights)) if not risky[i]]
+    heaviest = max(safe, key=weights.__getitem__, default=None)
+    return [i for i, weight in enumerate(weights) if weight >= LEAST_BLEND_WEIGHT or i == heaviest]
 
 
-def _keyed(key: str, job: Job) -> tuple[str, Entry]:
-    return key, run_job(job)
-
-
-@contextmanager
-def _cluster(scheduler: str) -> Iterator[None]:
-    import joblib
-
-    try:
-        from distributed import Client
-    except ImportError:
-        raise SeqprobError(
-            "A cluster needs Dask: in seqprob's clone, run pip install '.[cluster]'."
-        ) from None
-    try:
-        client = Client(scheduler, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise SeqprobError(f"No Dask scheduler answers at {scheduler}: {error}") from error
-    with client, joblib.parallel_config("dask", n_jobs=-1, client=client):
-        yield
-
-
-@contextmanager
-def _progress(total: int) -> Iterator[Callable[[list[str]], None]]:
-    """A bar on standard error, if that is a terminal. Call what it yields with the names still to come."""
-    if not sys.stderr.isatty():
-        yield lambda names: None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-
-    waiting = TextColumn("{task.description}", markup=False)
-    columns = BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn(), waiting
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("", total=total)
-        yield lambda names: bar.update(
-            task, completed=total - len(names), description=f"fitting {', '.join(dict.fromkeys(names)):.38}"
-        )
+@functools.cache
+def versions() -> dict[str, str]:
+    """Of all that shapes a fit. seqprob's source may change while its version number does not."""
+    source = digest([path.read_bytes() for path in sorted(PACKAGE.rglob("*.py"))])
+    found = {"seqprob": VERSION, "seqprob_source": source, "python": platform.python_version()}
+    for library in LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            found[library] = metadata.version(library)
+    return found

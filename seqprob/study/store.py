@@ -4,35 +4,35 @@ import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 
+from seqprob.analysis.rows import Fit
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.distribution import SequenceDistribution, descendants, known_classes
 from seqprob.files import values
-from seqprob.study.entry import Entry
 
 
 class Store:
-    """One file for each entry, named by a key of its data, settings, seed and code."""
+    """One file for each fit, named by a key of its data, settings, seed and code."""
 
     def __init__(self, out: Path, classes: Iterable[type] | None = None) -> None:
         """Unless `classes` are listed, any class that the running program has defined may be restored."""
         self.folder = out / "fits"
         self.classes = classes
 
-    def get(self, key: str) -> Entry | None:
+    def get(self, key: str) -> Fit | None:
         if not self._path(key).exists():
             return None
         own = descendants(SequenceDistribution) if self.classes is None else self.classes
         try:
-            return Entry(**values.restore(self._path(key), known_classes(own)))
+            return Fit(**values.restore(self._path(key), known_classes(own)))
         except SeqprobError as error:
             warn(f"A stored fit could not be reused. {error}")
             return None
 
-    def put(self, key: str, entry: Entry) -> None:
+    def put(self, key: str, fit: Fit) -> None:
         """A failure is not kept: its cause, such as too little memory, may be gone next time."""
-        if entry.error is not None:
+        if fit.error is not None:
             return
-        content = {field.name: getattr(entry, field.name) for field in dataclasses.fields(entry)}
+        content = {field.name: getattr(fit, field.name) for field in dataclasses.fields(fit)}
         try:
             self.folder.mkdir(exist_ok=True)
             values.save(content, self._path(key))

@@ -5,6 +5,7 @@ import sys
 from dataclasses import fields
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import seqprob as sp
@@ -250,10 +251,27 @@ def test_compare_shows_the_study_within_eighty_columns(run):
     row = next(line for line in said.lines if line.lstrip().startswith("trigram"))
     assert f"{results.table.loc['trigram', 'nats_per_token']:.3f}" in row
     assert " ".join(results.verdict.split()) in " ".join(said.out.split())
-    assert "huge was not fitted" in said.out and f"Samples from {results.best_name}" in " ".join(
+    assert "huge was not fitted" in said.out and f"Samples from {results.recommended_name}" in " ".join(
         said.out.split()
     )
     assert max(map(len, said.lines)) <= 80 and "…" not in said.out
     assert Path(said.lines[-1].removeprefix("Report: ")).is_file()
     assert results.run["seed"] == 3
     assert all(line.startswith("Warning: ") for line in said.err.splitlines())  # no progress off a terminal
+
+
+def test_a_flag_that_is_typed_twice_is_not_dropped_in_silence(run):
+    table = {"t.csv": "word,a,b\nanna,x,u\nbob,y,v\n"}
+    said = run("describe", "t.csv", "--column", "word", "--given", "a", "--given=b", files=table)
+    assert "only the last, 'b', is used" in said.err and "--covariates" in said.err
+    assert "--column takes one value" in run("describe", "t.csv", "--column", "a", "--column", "word").err
+    assert run("describe", "t.csv", "--column", "word", "--lowercase", "--no-lowercase").err == ""
+
+
+def test_a_failed_check_reaches_the_terminal_and_its_advice_works(run):
+    rng = np.random.default_rng(0)
+    lines = ["".join(row) + end for row in rng.choice(list("ACGT"), (40, 150)) for end in "ACG"]
+    args = "compare", "dna.txt", "--model", "ngram(n=9)", "--model", "markov"
+    said = " ".join(run(*args, files={"dna.txt": "\n".join(lines)}).out.split())
+    assert "The check near_copies failed" in said and "(--split similarity)" in said
+    assert "near_copies" not in run(*args, "--split", "similarity", "--similarity", 0.9).out

@@ -8,7 +8,7 @@ from seqprob.data.encoded import encode
 from seqprob.metrics import novelty
 from seqprob.metrics.accuracy import label_accuracy, overlap_scores, top_k_accuracies
 from seqprob.metrics.likelihood import bound, nats_per_token
-from seqprob.metrics.paired import paired_difference
+from seqprob.metrics.paired import Difference, paired_difference
 
 LETTERS = sp.Vocabulary("abcdxy")
 
@@ -43,6 +43,36 @@ def test_paired_difference_by_hand():
         difference = paired_difference(other, top, weights)
         assert difference[:2] == pytest.approx((-1, 0.2041), abs=1e-4)
         assert not difference.tied
+
+
+def test_the_error_per_token_is_that_of_leaving_each_sequence_out():
+    rng = np.random.default_rng(0)
+    lengths, gains = rng.integers(1, 50, 12), rng.normal(size=12)
+    found = paired_difference(gains, np.zeros(12), np.ones(12), sizes=lengths)
+    others = (gains.sum() - gains) / (lengths.sum() - lengths)
+    assert found.mean == pytest.approx(gains.sum() / lengths.sum())
+    assert found.error == pytest.approx(math.sqrt(11 / 12 * np.sum((others - found.mean) ** 2)))
+
+
+def test_counts_give_the_error_of_the_rows_written_out():
+    gains, lengths, counts = np.array([1.0, -2, 4]), np.array([3, 5, 9]), np.array([20, 7, 2])
+    table = paired_difference(gains, np.zeros(3), counts.astype(float), sizes=lengths, counted=True)
+    written = paired_difference(gains.repeat(counts), np.zeros(29), np.ones(29), sizes=lengths.repeat(counts))
+    assert table == pytest.approx(written)
+
+
+@pytest.mark.parametrize(
+    ("mean", "margin", "text", "tied"),
+    [
+        (0.0012, 0.0001, "0.001 ± 0.001", True),
+        (-0.0284, 0.0276, "0.028 ± 0.028", True),
+        (0.0286, 0.0284, "0.029 ± 0.028", False),
+        (2.024, 0, "2.024 ± 0.001", False),
+    ],
+)
+def test_a_tie_agrees_with_the_digits_shown(mean, margin, text, tied):
+    difference = Difference(mean, margin / 2, margin)
+    assert (str(difference), difference.tied) == (text, tied)
 
 
 def test_an_impossible_row_has_no_error_unless_its_weight_is_zero():

@@ -33,3 +33,13 @@ def test_a_stored_study_reopens_and_reports(tmp_path):
         expected["anna"]
     )
     assert results.best_name in results.report(tmp_path).read_text(encoding="utf-8")
+
+
+def test_a_study_of_the_first_release_gains_its_figures_per_token():
+    results = sp.load_results(STORED / "study")
+    table = results.table
+    assert table["gap"].tolist() == pytest.approx(
+        (table["nats_per_token"] - table["nats_per_token"].min()).tolist()
+    )
+    assert results.recommended_name == results.best_name == table["valid_ll"].idxmax()
+    assert results.checks.empty and results.verdict.startswith("The best model is")

@@ -37,6 +37,8 @@ def test_the_table_agrees_with_models_fitted_by_hand(results):
         "train_ll": unigram.log_prob(TRAIN).sum(),
         "nats_per_token": nats,
         "perplexity": math.exp(nats),
+        "gap": -differences.sum() / sum(len(name) + 1 for name in TEST),
+        "valid_nats": -unigram.log_prob(VALID).sum() / sum(len(name) + 1 for name in VALID),
         "delta": differences.mean(),
         "delta_se": differences.std(ddof=1) / math.sqrt(len(TEST)),
         "novelty": 1 - np.exp(unigram.log_prob(set(TRAIN))).sum(),
@@ -45,7 +47,7 @@ def test_the_table_agrees_with_models_fitted_by_hand(results):
     assert results.table.loc["unigram", list(expected)].to_dict() == pytest.approx(expected)
     assert results.scores["trigram"].tolist() == trigram.log_prob(TEST).tolist()
     assert results.best is results.fitted["trigram"]
-    assert results.verdict.startswith("The best model is trigram")
+    assert results.verdict.startswith("The recommended model is trigram")
 
 
 def test_impossible_and_failed_models_keep_their_rows(results):
@@ -74,6 +76,7 @@ def test_test_data_changes_no_fit_and_no_choice():
     usual, odd = (sp.compare(TRAIN, valid=VALID, test=t, models=models) for t in (TEST, ["aeaeoaa", "iiaao"]))
     assert odd.table.index[0] == "unigram"
     assert usual.best_name == odd.best_name == "search"
+    assert usual.recommended_name == odd.recommended_name == "search"
     columns = ["train_ll", "valid_ll", "settings", "diagnosis", "novelty"]
     pd.testing.assert_frame_equal(usual.table[columns].sort_index(), odd.table[columns].sort_index())
 
@@ -158,7 +161,7 @@ def test_a_study_with_inputs_adds_a_blind_baseline_and_accuracy():
     assert table.index.tolist() == ["bayes", "input-blind"]
     assert table.accuracy["bayes"] > 0.9 > table.accuracy["input-blind"] > 0.5
     assert table.bound.iloc[0] == 0
-    assert f"worth {table.nats_per_token.diff().iloc[1]:.3f} nats" in found.verdict
+    assert f"worth {table.nats_per_token.diff().iloc[1]:.3f} ± " in found.verdict
 
 
 def test_a_fitted_distribution_enters_if_it_has_the_vocabulary_of_the_study(results):
@@ -190,5 +193,7 @@ def test_a_study_that_cannot_run_says_why(data, options, message):
 def test_a_users_own_blend_is_no_single_model():
     singles = {"bigram": sp.NGram(n=2), "4-gram": sp.Markov(order=3)}
     results = sp.compare(sp.datasets.names(), models=singles | {"both": sp.Mixture(list(singles.values()))})
-    assert results.verdict.startswith("The best model is both") and "best single model" in results.verdict
+    assert (
+        results.verdict.startswith("The recommended model is both") and "best single model" in results.verdict
+    )
     assert set(results.evidence["disagreements"]["favoured"]) == set(singles)

@@ -1,3 +1,6 @@
+from dataclasses import dataclass
+from typing import ClassVar
+
 import numpy as np
 import pytest
 
@@ -35,12 +38,53 @@ def test_an_rnn_that_is_too_large_for_its_data():
     assert found.bound_nats == pytest.approx(np.log(40) / 7)
 
 
-def test_count_models_are_read_the_same_way():
+def test_a_chain_is_too_simple_only_if_a_larger_one_does_better():
     verdicts = [sp.diagnose(sp.Markov(order, 0.001), noise(100, 1)).verdict for order in (0, 6)]
-    assert verdicts == ["too simple", "overfit"]
+    assert verdicts == ["balanced", "overfit"]
 
 
-def test_the_bound_says_nothing_of_one_long_text():
-    found = sp.diagnose(sp.NGram(), sp.Corpus(["".join(noise(300, 0))], end=False))
+def test_advice_is_a_change_that_lowers_the_held_out_loss():
+    train, valid = sp.datasets.names()[::2].split([0.8, 0.2])
+    losses = [-sp.Markov(k).fit(train).log_prob(valid).sum() / (valid.lengths + 1).sum() for k in range(5)]
+    assert np.argmin(losses) == 2
+    found = [sp.diagnose(sp.Markov(order), train, valid=valid) for order in range(1, 5)]
+    assert [each.verdict for each in found] == ["too simple", "balanced", "overfit", "overfit"]
+    assert f"raise order: order=2 lowers the held-out loss to {losses[2]:.3f}" in found[0].explanation
+    assert f"lower order: order=3 lowers the held-out loss to {losses[3]:.3f}" in found[3].explanation
+    assert not any("raise order" in each.explanation for each in found[1:])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        sp.Search(sp.NGram(), n=[1, 2]),
+        sp.Search(sp.Markov(order=0), pseudocount=[0.1, 1]),
+        sp.Mixture([sp.NGram(n=1), sp.Markov(order=0)]),
+        sp.Stratified(sp.Search(sp.NGram(), n=[1, 2])),
+        sp.HMM(states=2, iterations=20, restarts=1),
+    ],
+    ids=str,
+)
+def test_models_made_of_models_and_hidden_states_can_grow(model):
+    found = sp.diagnose(model, sp.Corpus(codes(600, 1), given=["x", "y"] * 300))
+    assert found.verdict == "too simple"
+    assert found.unregularised_nats <= found.train_nats
+
+
+def test_a_family_with_no_other_sizes_gets_no_verdict_from_the_bound_alone():
+    @dataclass(frozen=True)
+    class Flat(sp.Model):
+        remedies: ClassVar = {"too simple": "add memory"}
+
+        def estimate(self, train, valid, seed):
+            return sp.Markov(order=0).estimate(train, valid, seed)
+
+    found = sp.diagnose(Flat(), noise(200, 1))
     assert found.verdict == "undetermined"
+    assert "You might add memory, if" in found.explanation
+
+
+def test_held_out_data_settles_one_long_text_of_which_the_bound_says_nothing():
+    found = sp.diagnose(sp.Markov(order=2), sp.Corpus(["".join(noise(300, 0))], end=False))
+    assert found.verdict == "overfit"
     assert "bound says nothing" in found.explanation

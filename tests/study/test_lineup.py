@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 
 import seqprob as sp
-from seqprob.study.lineup import Skipped, default_lineup
-from seqprob.study.parts import Parts
+from seqprob.data.plan import make_plan
+from seqprob.study.lineup import default_lineup
 
 
 def lineup_for(corpus, effort="standard"):
-    return default_lineup(Parts.encoded(corpus.split(), sp.Vocabulary.from_corpus(corpus)), effort)
+    plan = make_plan(corpus, vocabulary_of=lambda _: sp.Vocabulary.from_corpus(corpus))
+    return {row.name: row for row in default_lineup(plan, effort)}
 
 
 def second_order(count):
@@ -25,7 +26,9 @@ def test_the_quick_study_finds_a_second_order_chain():
     assert table["error"].isna().all()
     assert table["nats_per_token"]["markov"] == pytest.approx(entropy, abs=0.04)
     assert table["tied"]["markov"] and not table["tied"]["markov-1"]
-    assert results.best_name == "blend"
+    assert results.fitted["blend"].parameters > results.recommended.parameters
+    assert results.recommended_name == "markov"
+    assert table["role"][["blend", "frequencies", "markov"]].tolist() == ["blend", "baseline", "model"]
 
 
 def test_the_standard_study_fits_every_family():
@@ -48,14 +51,16 @@ def test_the_line_up_suits_the_data():
     assert "markov-by-position" in lineup_for(second_order(50))
     assert "markov-by-position" not in lineup_for(sp.datasets.names())
     words = sp.Corpus([list(range(first, first + 20)) for first in range(0, 1000, 10)])
-    assert "outcomes" in lineup_for(words)["bayesian-hmm"].reason
-    assert isinstance(lineup_for(sp.Corpus(["abc" * 500], end=False))["empirical"], Skipped)
+    assert "outcomes" in lineup_for(words)["bayesian-hmm"].skipped
+    assert "long text" in lineup_for(sp.Corpus(["abc" * 500], end=False))["empirical"].skipped
 
 
 @pytest.mark.parametrize(
     ("corpus", "family"),
     [
         (sp.datasets.dates(30), sp.EncoderDecoder),
+        (sp.Corpus(["ab", "ba"] * 15, given=["logo.png"] + ["open it"] * 29), sp.EncoderDecoder),
+        (sp.Corpus(["ab", "ba"] * 15, given=[f"open logo{n}.png" for n in range(30)]), sp.EncoderDecoder),
         (sp.datasets.shapes(30), sp.Captioner),
         (sp.datasets.clips(30), sp.Classifier),
         (sp.datasets.clips(30, labels="frame"), sp.Tagger),
@@ -63,6 +68,6 @@ def test_the_line_up_suits_the_data():
     ],
 )
 def test_inputs_get_the_models_of_their_shape_and_a_blind_one(corpus, family):
-    models = lineup_for(corpus)
+    models = {name: row.model for name, row in lineup_for(corpus).items()}
     assert not models.pop("input-blind").conditional
     assert {type(model) for model in models.values()} == {family}

@@ -1,5 +1,7 @@
 """A study gives one table wherever it runs, and however often it is stopped."""
 
+import errno
+import itertools
 import json
 import os
 import signal
@@ -13,7 +15,6 @@ import pandas as pd
 import pytest
 
 import seqprob as sp
-from seqprob.study.fingerprint import fingerprint
 
 NAMES = list(sp.datasets.names())[::20]
 FITS = []
@@ -55,25 +56,6 @@ def test_only_what_changed_is_fitted_again(tmp_path):
         assert fitted(NAMES, [2]) == [2]
 
 
-def test_a_key_sees_into_functions_and_fitted_distributions():
-    def scaled(factor):
-        return lambda x: x * factor
-
-    values = [
-        scaled(1),
-        scaled(2),
-        lambda x: x + 1,
-        sp.NGram().fit(["ab"]),
-        sp.NGram().fit(["ba"]),
-        1,
-        "1",
-        [[], 1],
-        [[1]],
-    ]
-    assert len(set(map(fingerprint, values))) == len(values)
-    assert fingerprint([scaled(2), sp.NGram().fit(["ab"])]) == fingerprint([values[1], values[3]])
-
-
 def test_a_study_reopens_whole(tmp_path):
     first = sp.compare(
         NAMES, models=[sp.Empirical(), sp.Search(sp.NGram(), n=[2, 3]), sp.Tagger()], out=tmp_path
@@ -81,7 +63,9 @@ def test_a_study_reopens_whole(tmp_path):
     again = sp.load_results(tmp_path)
     pd.testing.assert_frame_equal(first.table, again.table)
     pd.testing.assert_frame_equal(first.scores, again.scores)
+    pd.testing.assert_frame_equal(first.checks, again.checks)
     assert (again.verdict, again.best_name) == (first.verdict, first.best_name)
+    assert again.recommended_name == first.recommended_name
     assert again.best.log_prob("anna") == first.best.log_prob("anna")
     assert again.report(tmp_path / "copy").read_text() == (tmp_path / "index.html").read_text()
     run = json.loads((tmp_path / "run.json").read_text())
@@ -101,6 +85,43 @@ def test_files_that_no_study_wrote_are_left_alone(tmp_path):
     mine[2] = mine[2].rename(tmp_path / "my report.md")
     sp.compare(NAMES, models=[sp.NGram()], out=tmp_path)
     assert [path.read_text() for path in mine] == ["mine"] * 3
+
+
+def files_in(folder):
+    found = (path for path in folder.rglob("*") if path.is_file() and path.parent.name != "fits")
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in found}
+
+
+@pytest.mark.parametrize(
+    ("step", "call"), [("write_bytes", 4), ("replace", 3), ("replace", 12), ("fsync", 5)]
+)
+def test_a_report_that_cannot_be_written_leaves_the_old_one_whole(tmp_path, monkeypatch, step, call):
+    other = sp.compare(NAMES[1:], models=[sp.Markov()])
+    sp.compare(NAMES, models=[sp.NGram()], out=tmp_path)
+    before, owner, calls = files_in(tmp_path), os if step == "fsync" else Path, itertools.count(1)
+    real = getattr(owner, step)
+
+    def failing(*arguments):
+        if next(calls) == call:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return real(*arguments)
+
+    monkeypatch.setattr(owner, step, failing)
+    with pytest.raises(sp.SeqprobError, match="No space left"):
+        other.report(tmp_path)
+    assert files_in(tmp_path) == before
+
+
+def test_nothing_of_the_last_study_is_left_beside_a_new_report(tmp_path):
+    first = sp.compare(NAMES, models=[sp.NGram()], out=tmp_path)
+    (tmp_path / "figures").mkdir()
+    for name in ("learning_curves.png", "example_3.png", "mine.png"):
+        (tmp_path / "figures" / name).write_text("old")
+    first.report(tmp_path)
+    assert [path.name for path in (tmp_path / "figures").iterdir()] == ["mine.png"]
+    assert sp.load_results(tmp_path).verdict == first.verdict
+    sp.compare(NAMES[1:], models=[sp.Markov()]).report(tmp_path)
+    assert not (tmp_path / "results.study").exists()
 
 
 KILLED_STUDY = """

@@ -15,6 +15,7 @@ from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_choice, check_int
 from seqprob.data.corpus import Sequences
 from seqprob.data.encoded import Encoded
+from seqprob.model import Model, variants
 from seqprob.models.bayes.draws import (
     check_rows,
     matching_orders,
@@ -48,6 +49,11 @@ class MarkovMixture(BayesianModel):
         super().__post_init__()
         check_int("clusters", self.clusters)
         check_concentration("concentration", self.concentration)
+
+    def remedied(self, train: Encoded) -> dict[str, Model]:
+        return variants(
+            self, {"too simple": {"clusters": self.clusters + 1}, "overfit": {"clusters": self.clusters - 1}}
+        )
 
     def problem(self, train: Encoded, rng: np.random.Generator) -> Problem:
         from seqprob.models.bayes import priors

@@ -15,6 +15,7 @@ from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_flag, check_int, check_number
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
+from seqprob.model import Model, variants
 from seqprob.models.bayes.draws import matching_orders, reordered
 from seqprob.models.bayes.effort import Effort
 from seqprob.models.bayes.hmm_posterior import HMMPosterior, trellis_for
@@ -52,6 +53,11 @@ class BayesianHMM(BayesianModel):
         check_concentration("transition_concentration", self.transition_concentration, optional=False)
         check_number("stickiness", self.stickiness, at_least=0, at_most=1e9)
         check_flag("autoregressive", self.autoregressive)
+
+    def remedied(self, train: Encoded) -> dict[str, Model]:
+        return variants(
+            self, {"too simple": {"states": 2 * self.states}, "overfit": {"states": self.states // 2}}
+        )
 
     def problem(self, train: Encoded, rng: np.random.Generator) -> Problem:
         from seqprob.models.bayes import priors

@@ -12,7 +12,7 @@ import numpy as np
 from seqprob.base.arrays import Floats
 from seqprob.base.validation import check_int
 from seqprob.data.encoded import Encoded
-from seqprob.model import Model
+from seqprob.model import Model, variants
 from seqprob.models.bayes.markov_posterior import MarkovPosterior, draw_dirichlet
 from seqprob.models.bayes.model import BayesianModel, check_concentration
 from seqprob.models.counts.counting import count_ngrams
@@ -43,6 +43,9 @@ class BayesianMarkov(BayesianModel):
         super().__post_init__()
         check_int("order", self.order, 0)
         check_concentration("concentration", self.concentration)
+
+    def remedied(self, train: Encoded) -> dict[str, Model]:
+        return variants(self, {"too simple": {"order": self.order + 1}, "overfit": {"order": self.order - 1}})
 
     def problem(self, train: Encoded, rng: np.random.Generator) -> Problem:
         from seqprob.models.bayes import priors

@@ -19,7 +19,7 @@ from seqprob.models.bayes.effort import Effort
 from seqprob.models.bayes.posterior import Posterior
 from seqprob.models.bayes.problem import Draw, Problem, ungrouped
 from seqprob.models.bayes.warm_start import Start, warm_start
-from seqprob.models.combining.mixture import mixing_weights
+from seqprob.models.combining.weights import mixing_weights
 
 FIRST_RATE, LAST_RATE = 0.2, 0.01
 STACKING_DRAWS = 5

@@ -8,12 +8,15 @@ import numpy as np
 
 from seqprob.base.arrays import Floats, Ints, log_sum_exp, read_only, safe_log
 from seqprob.base.errors import SeqprobError
-from seqprob.data.corpus import Corpus
+from seqprob.base.seeds import Branch, child_seed
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.inference.stepping import State
-from seqprob.model import Model, fit_entry
+from seqprob.metrics.likelihood import rules_out_some
+from seqprob.model import Contender, Model, fit_entry
+from seqprob.models.combining.weights import mixing_weights
+from seqprob.models.combining.wrapper import Wrapper
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,14 +71,14 @@ class MixtureDistribution(SequenceDistribution):
 
 
 @dataclass(frozen=True)
-class Mixture(Model):
+class Mixture(Wrapper):
     """Interpolate the next-outcome probabilities of models, or of distributions that are fitted already.
 
     The weights maximise the validation likelihood; given no validation data, a tenth of the training
     data is held out. The result has `components` and `weights`.
     """
 
-    models: Sequence[Model | SequenceDistribution]
+    models: Sequence[Contender]
 
     def __post_init__(self) -> None:
         models = tuple(self.models) if isinstance(self.models, list | tuple) else ()
@@ -88,44 +91,19 @@ class Mixture(Model):
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
         if valid is None:
             train, valid = train.hold_out(seed)
-        # A seed each, so that a model listed twice makes an ensemble.
-        components = tuple(fit_entry(model, train, valid, seed + i) for i, model in enumerate(self.models))
-        weights = mixing_weights([c.score_tokens(valid) for c in components], valid.token_weights)
+        components = tuple(  # a seed each, so that a model listed twice makes an ensemble
+            fit_entry(model, train, valid, child_seed(seed, Branch.MEMBER, number))
+            for number, model in enumerate(self.models)
+        )
+        scores = [component.score_tokens(valid) for component in components]
+        risky = [rules_out_some(component, valid) for component in components]
+        weights = mixing_weights(scores, valid.token_weights, risky)
         mixed = MixtureDistribution(train.vocabulary, components, read_only(weights))
         return mixed.annotated(interrupted=any(component.interrupted for component in components))
 
     @property
-    def conditional(self) -> bool:
-        return any(model.conditional for model in self.models)
+    def members(self) -> Sequence[Contender]:
+        return self.models
 
-    @property
-    def fixed_length(self) -> bool:
-        return any(isinstance(model, Model) and model.fixed_length for model in self.models)
-
-    def default_vocabulary(self, train: Corpus) -> Vocabulary:
-        fitted = [model for model in self.models if isinstance(model, SequenceDistribution)]
-        return fitted[0].vocabulary if len(fitted) == len(self.models) else super().default_vocabulary(train)
-
-    def unregularised(self) -> Model:
-        return Mixture([m.unregularised() if isinstance(m, Model) else m for m in self.models])
-
-    def shortened(self, share: float) -> Model:
-        return Mixture([m.shortened(share) if isinstance(m, Model) else m for m in self.models])
-
-
-def mixing_weights(token_scores: Sequence[Floats], token_weights: Floats) -> Floats:
-    """The weights of highest likelihood, by EM, from each component's score of each token."""
-    scores = np.stack(token_scores)  # (components, tokens)
-    peak = scores.max(axis=0)
-    possible = np.isfinite(peak)  # a token that no component allows says nothing about the weights
-    weights = np.full(len(scores), 1 / len(scores))
-    if not possible.any():
-        return weights
-    probabilities = np.exp(scores[:, possible] - peak[possible])
-    shares = token_weights[possible] / token_weights[possible].sum()
-    for _ in range(2000):
-        gradient = probabilities @ (shares / (weights @ probabilities))
-        if gradient.max() < 1 + 1e-6:  # by concavity, within this many nats a token of the optimum
-            break
-        weights = np.maximum(weights * gradient, 1e-12)  # what a component allows stays possible
-    return weights / weights.sum()
+    def with_members(self, members: Sequence[Contender]) -> Model:
+        return Mixture(list(members))

@@ -1,26 +1,26 @@
 """Choose a model's settings on validation data."""
 
+import copy
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from seqprob.base.errors import SeqprobError
-from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded
-from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.metrics.likelihood import nats_per_token
-from seqprob.model import Model, spelled
+from seqprob.model import Contender, Model, spelled
+from seqprob.models.combining.wrapper import Wrapper
 
 TRIAL_SHARE = 0.25  # of a full fit's work
 TRIAL_SLACK = 1.03  # a trial this far behind the leader's validation loss is dropped
 
 
 @dataclass(frozen=True, init=False)
-class Search(Model):
+class Search(Wrapper):
     """Fit `model` with every combination of the listed settings, and keep the best on validation data.
 
     A model that trains by steps first gets a short trial of each setting, and only the promising ones
@@ -33,6 +33,7 @@ class Search(Model):
 
     model: Model
     grid: Mapping[str, tuple[Any, ...]] = dataclasses.field(hash=False)
+    candidates: tuple[Model, ...] = dataclasses.field(repr=False)  # one for each combination in the grid
 
     def __init__(self, model: Model, **grid: Iterable[Any]) -> None:
         if not isinstance(model, Model) or not dataclasses.is_dataclass(model):
@@ -50,16 +51,30 @@ class Search(Model):
             if not listed[name]:
                 raise SeqprobError(f"Search needs a list of values to try for {name}, not {values!r}.")
         vars(self).update(model=model, grid=listed)
-        self._candidates()  # a bad value is refused now, not after the other fits
+        base: Any = model  # a bad value is refused now, not after the other fits
+        vars(self)["candidates"] = tuple(replace(base, **setting) for setting in self._combinations())
 
-    def _candidates(self) -> list[tuple[dict[str, Any], Model]]:
-        base: Any = self.model
-        settings = [dict(zip(self.grid, row, strict=True)) for row in itertools.product(*self.grid.values())]
-        return [(setting, replace(base, **setting)) for setting in settings]
+    def _combinations(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.grid, row, strict=True)) for row in itertools.product(*self.grid.values())]
+
+    @property
+    def members(self) -> Sequence[Contender]:
+        return self.candidates
+
+    def with_members(self, members: Sequence[Contender]) -> Model:
+        """The grid stays as the candidates' labels. Applying it again would undo the change."""
+        changed = copy.copy(self)
+        vars(changed).update(model=members[0], candidates=tuple(members))
+        return changed
+
+    def _changed(self, change: Callable[[Model], Model]) -> Model:
+        changed = super()._changed(change)
+        vars(changed)["model"] = change(self.model)
+        return changed
 
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
         sweep = _Sweep(*(train.hold_out(seed) if valid is None else (train, valid)), seed)
-        candidates = self._candidates()
+        candidates = list(zip(self._combinations(), self.candidates, strict=True))
         if len(candidates) > 2 and any(model.shortened(TRIAL_SHARE) != model for _, model in candidates):
             losses = [sweep.attempt(s, model.shortened(TRIAL_SHARE), "trial") for s, model in candidates]
             leaders = sorted(range(len(losses)), key=losses.__getitem__)[: max(2, len(losses) // 3)]
@@ -67,23 +82,6 @@ class Search(Model):
         for setting, model in candidates:
             sweep.attempt(setting, model, "full")
         return sweep.winner()
-
-    @property
-    def conditional(self) -> bool:
-        return self.model.conditional
-
-    @property
-    def fixed_length(self) -> bool:
-        return self.model.fixed_length
-
-    def default_vocabulary(self, train: Corpus) -> Vocabulary:
-        return self.model.default_vocabulary(train)
-
-    def unregularised(self) -> Model:
-        return Search(self.model.unregularised(), **self.grid)
-
-    def shortened(self, share: float) -> Model:
-        return Search(self.model.shortened(share), **self.grid)
 
     def __str__(self) -> str:
         grid = "".join(f", {name}={spelled(values)}" for name, values in self.grid.items())

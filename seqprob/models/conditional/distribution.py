@@ -67,6 +67,8 @@ class TaggerDistribution(EncoderDecoderDistribution):
     """What `Tagger` fits: a tag for each step of the input."""
 
     def fixed_lengths(self, given: Sequence[Any]) -> Ints:
-        return np.array(
-            [len(self.coding.steps(value, row)) for row, value in enumerate(given)], dtype=np.int64
-        )
+        return step_counts(self.coding, given)
+
+
+def step_counts(coding: Coding, given: Sequence[Any]) -> Ints:
+    return np.array([len(coding.steps(value, row)) for row, value in enumerate(given)], dtype=np.int64)

@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Self
+from typing import Any
 
 import numpy as np
 
 from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_choice, check_int
+from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import check_lengths, required
+from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
-from seqprob.model import Model
+from seqprob.model import Contender, Model
+from seqprob.models.combining.wrapper import Wrapper
 from seqprob.models.conditional.codings import Coding, NumberCoding
 from seqprob.models.conditional.distribution import (
     ClassifierDistribution,
-    EncoderDecoderDistribution,
     TaggerDistribution,
+    step_counts,
 )
 from seqprob.models.conditional.generative import fit_generative
-from seqprob.models.conditional.model import ConditionalModel
+from seqprob.models.conditional.model import Blueprint, ConditionalModel
 from seqprob.models.conditional.shape import EncoderShape
 from seqprob.models.conditional.steps import is_vector, warn_if_unsplit
 from seqprob.models.conditional.stratified import check_unconditional
+from seqprob.models.counts import Markov
 from seqprob.models.neural.architecture import LARGE_VOCABULARY, Architecture, check_heads
 from seqprob.models.neural.model import either
 
@@ -50,9 +55,7 @@ class EncoderDecoder(ConditionalModel):
         if self.width and self.heads:
             check_heads(self.width, self.heads)
 
-    def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
-        coding = self.learn_coding(train)
-        train, valid = self.with_validation(train, valid, seed)
+    def blueprint(self, train: Encoded) -> Blueprint:
         large, dropout = len(train.tokens) > 100_000, either(self.dropout, 0.1)
         tied = len(train.vocabulary) >= LARGE_VOCABULARY
         if self.architecture == "transformer":
@@ -70,8 +73,7 @@ class EncoderDecoder(ConditionalModel):
                 else replace(decoder, memory=width)
             )
         decoder = replace(decoder, tied=tied, dropout=dropout, input_dropout=dropout)
-        blank = EncoderDecoderDistribution(train.vocabulary, decoder, {}, coding, encoder)
-        return self.train_network(blank, train, valid, self.sized_schedule(train, 13, 5e-3, 0.25), seed)
+        return Blueprint(encoder, decoder, self.sized_schedule(train, 13, 5e-3, 0.25))
 
 
 @dataclass(frozen=True)
@@ -95,9 +97,7 @@ class Captioner(ConditionalModel):
         self.refuse_picture_settings("feature vectors")
         return NumberCoding.learn(given, series=False)
 
-    def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
-        coding = self.learn_coding(train)
-        train, valid = self.with_validation(train, valid, seed)
+    def blueprint(self, train: Encoded) -> Blueprint:
         large = len(train.tokens) > 100_000
         width, dropout = self.width or (256 if large else 96), either(self.dropout, 0.2 if large else 0.1)
         tied = len(train.vocabulary) >= LARGE_VOCABULARY
@@ -108,12 +108,11 @@ class Captioner(ConditionalModel):
             replace(decoder, first_input=width) if self.inject == "input" else replace(decoder, initial=width)
         )
         encoder = EncoderShape(None, width, width, dropout=dropout)
-        blank = EncoderDecoderDistribution(train.vocabulary, decoder, {}, coding, encoder)
-        return self.train_network(blank, train, valid, self.sized_schedule(train, 6, 4e-3, 0.1), seed)
+        return Blueprint(encoder, decoder, self.sized_schedule(train, 6, 4e-3, 0.1))
 
 
 @dataclass(frozen=True)
-class Classifier(ConditionalModel):
+class Classifier(Wrapper, ConditionalModel):  # type: ignore[misc, override]  # a wrapper only if generative
     """One label given a sequence of symbols, of frames, or of a video's pictures.
 
     A recurrent network reads the input both ways. With `generative=model` there is no such network:
@@ -121,6 +120,8 @@ class Classifier(ConditionalModel):
     """
 
     generative: Model | None = None
+
+    distribution = ClassifierDistribution
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -137,26 +138,29 @@ class Classifier(ConditionalModel):
         for name, part in (("training", train), ("validation", valid)):
             if part is not None:
                 check_lengths(part.lengths, np.ones_like(part.lengths), f"{name} sequence")
-        if self.generative is not None:
-            warn_if_unsplit(required(train.given), train.given_unit)
-            return fit_generative(self.generative, train, valid, seed)
-        coding = self.learn_coding(train)
-        train, valid = self.with_validation(train, valid, seed)
+        if self.generative is None:
+            return super().estimate(train, valid, seed)
+        warn_if_unsplit(required(train.given), train.given_unit)
+        return fit_generative(self.generative, train, valid, seed)
+
+    def blueprint(self, train: Encoded) -> Blueprint:
         width, dropout = self.width or (192 if len(train) > 5000 else 128), either(self.dropout, 0.2)
         encoder = EncoderShape(self.cell, width, width // 2, self.layers or 1, dropout=dropout, pooled=True)
         decoder = Architecture(self.cell, width // 2, embedding=1, context=2 * width)
-        blank = ClassifierDistribution(train.vocabulary, decoder, {}, coding, encoder)
-        return self.train_network(blank, train, valid, self.sized_schedule(train, 12, 3e-3, 0.1), seed)
+        return Blueprint(encoder, decoder, self.sized_schedule(train, 12, 3e-3, 0.1))
 
-    def unregularised(self) -> Self:
-        if self.generative is None:
-            return super().unregularised()
-        return replace(self, generative=self.generative.unregularised())
+    @property
+    def members(self) -> Sequence[Contender]:
+        return [] if self.generative is None else [self.generative]
 
-    def shortened(self, share: float) -> Self:
-        if self.generative is None:
-            return super().shortened(share)
-        return replace(self, generative=self.generative.shortened(share))
+    def with_members(self, members: Sequence[Any]) -> Model:
+        return replace(self, generative=members[0])
+
+    def default_vocabulary(self, train: Corpus) -> Vocabulary:
+        return Model.default_vocabulary(self, train)  # the generative model's is that of the inputs
+
+    def without_input(self) -> Model:
+        return Markov(order=0)
 
 
 @dataclass(frozen=True)
@@ -166,18 +170,19 @@ class Tagger(ConditionalModel):
     Each tag sees the whole input and the tags before it. Words are read by their spelling too.
     """
 
+    distribution = TaggerDistribution
+
     @property
     def fixed_length(self) -> bool:
         return True
 
-    def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
-        coding = self.learn_coding(train)
+    def check_outputs(self, coding: Coding, train: Encoded, valid: Encoded | None) -> None:
+        for name, part in (("training", train), ("validation", valid)):
+            if part is not None:
+                check_lengths(part.lengths, step_counts(coding, required(part.given)), f"{name} sequence")
+
+    def blueprint(self, train: Encoded) -> Blueprint:
         width, dropout = self.width or 128, either(self.dropout, 0.2)
         encoder = EncoderShape(self.cell, width, width // 2, self.layers or 1, dropout=dropout)
         decoder = Architecture(self.cell, width // 2, embedding=width // 4, dropout=dropout, aligned=width)
-        blank = TaggerDistribution(train.vocabulary, decoder, {}, coding, encoder)
-        for name, part in (("training", train), ("validation", valid)):
-            if part is not None:
-                check_lengths(part.lengths, blank.fixed_lengths(required(part.given)), f"{name} sequence")
-        train, valid = self.with_validation(train, valid, seed)
-        return self.train_network(blank, train, valid, self.sized_schedule(train, 8, 3e-3, 0.1), seed)
+        return Blueprint(encoder, decoder, self.sized_schedule(train, 8, 3e-3, 0.1))

@@ -13,12 +13,12 @@ from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_choice
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded, encode
-from seqprob.data.inputs import required
+from seqprob.data.inputs import commonest_kind, required
 from seqprob.data.symbols import UNITS
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.model import Model
-from seqprob.models.conditional.steps import commonest_kind, symbol_steps
+from seqprob.models.conditional.steps import symbol_steps
 from seqprob.models.conditional.stratified import Stratified, StratifiedDistribution
 
 UNSEEN_LABEL = 1e-7  # the probability of a label, or UNKNOWN, that has no training input
@@ -98,7 +98,8 @@ def fit_generative(model: Model, train: Encoded, valid: Encoded | None, seed: in
 
     def turned_round(data: Encoded) -> Encoded:
         inputs = encode(input_corpus(required(data.given), unit), vocabulary, quiet=True)
-        return replace(inputs, weights=data.weights, groups=data.groups, given=data.tokens.tolist())
+        labels = data.tokens.tolist()
+        return replace(inputs, weights=data.weights, groups=data.groups, design=data.design, given=labels)
 
     likelihood = Stratified(model).estimate(turned_round(train), valid and turned_round(valid), seed)
     fitted = GenerativeDistribution(train.vocabulary, likelihood, unit)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import ClassVar
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_choice, check_int
 from seqprob.data.encoded import Encoded
-from seqprob.data.inputs import required
+from seqprob.data.inputs import commonest_kind, required
+from seqprob.distribution import SequenceDistribution
+from seqprob.model import Model
 from seqprob.models.conditional.codings import (
     Coding,
     NumberCoding,
@@ -20,11 +22,20 @@ from seqprob.models.conditional.codings import (
     PretrainedCoding,
     SymbolCoding,
 )
-from seqprob.models.conditional.steps import commonest_kind, warn_if_unsplit
-from seqprob.models.neural.architecture import GATES, Schedule
+from seqprob.models.conditional.distribution import EncoderDecoderDistribution
+from seqprob.models.conditional.shape import EncoderShape
+from seqprob.models.conditional.steps import warn_if_unsplit
+from seqprob.models.neural.architecture import CONDITIONS, GATES, Architecture, Schedule
+from seqprob.models.neural.distribution import NeuralDistribution
 from seqprob.models.neural.model import NeuralModel, either
 
 FEWEST_STEPS = 300
+
+
+class Blueprint(NamedTuple):
+    encoder: EncoderShape
+    decoder: Architecture
+    schedule: Schedule
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,10 +48,7 @@ class ConditionalModel(NeuralModel):
     encoder: str = "cnn"  #: for pictures: a small CNN, or the Hub name or folder of a frozen pretrained one
     image_size: int | None = None  #: the side of the square that pictures are resized to
 
-    remedies: ClassVar[Mapping[str, str]] = {
-        "overfit": "raise dropout or lower width",
-        "too simple": "raise width or epochs",
-    }
+    distribution: ClassVar[type[EncoderDecoderDistribution]] = EncoderDecoderDistribution
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -56,6 +64,28 @@ class ConditionalModel(NeuralModel):
     @property
     def conditional(self) -> bool:
         return True
+
+    @abstractmethod
+    def blueprint(self, train: Encoded) -> Blueprint:
+        """What to build and how to train it, with every unset size decided."""
+
+    def width_and_dropout(self, train: Encoded) -> tuple[int, float]:
+        encoder = self.blueprint(train).encoder
+        return encoder.width, encoder.dropout
+
+    def without_input(self) -> Model | None:
+        return _DecoderAlone(replace(self, checkpoint=None, callback=None))
+
+    def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
+        coding = self.learn_coding(train)
+        self.check_outputs(coding, train, valid)
+        train, valid = self.with_validation(train, valid, seed)
+        encoder, decoder, schedule = self.blueprint(train)
+        blank = self.distribution(train.vocabulary, decoder, {}, coding, encoder)
+        return self.train_network(blank, train, valid, schedule, seed)
+
+    def check_outputs(self, coding: Coding, train: Encoded, valid: Encoded | None) -> None:
+        """Refuse outputs that do not suit their inputs."""
 
     def learn_coding(self, train: Encoded) -> Coding:
         """How to read the kind of input that `train` has."""
@@ -86,3 +116,22 @@ class ConditionalModel(NeuralModel):
         steps = -(-len(train) // batch_size)
         epochs = max(effort * (10_000 / len(train)) ** 0.25, FEWEST_STEPS / steps)
         return self.schedule(Schedule(epochs, batch_size, learning_rate, decay))
+
+
+@dataclass(frozen=True)
+class _DecoderAlone(Model):
+    """A conditional model's decoder, of the same size and trained in the same way, with no encoder."""
+
+    model: ConditionalModel
+
+    libraries = ConditionalModel.libraries
+
+    def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
+        train, valid = self.model.with_validation(train, valid, seed)
+        _, decoder, schedule = self.model.blueprint(train)
+        unused: dict[str, Any] = dict.fromkeys(CONDITIONS, 0)
+        blank = NeuralDistribution(train.vocabulary, replace(decoder, **unused), {})
+        return self.model.train_network(blank, train, valid, schedule, seed)
+
+    def __str__(self) -> str:
+        return f"{self.model}.without_input()"

@@ -1,6 +1,5 @@
 """Take inputs apart into steps (symbols, rows of numbers or pictures), naming any input that will not go."""
 
-from collections import Counter
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
@@ -9,13 +8,8 @@ import numpy as np
 
 from seqprob.base.arrays import Floats
 from seqprob.base.errors import SeqprobError, warn
-from seqprob.data.inputs import InputKind, input_kind
+from seqprob.data.inputs import input_kind
 from seqprob.data.symbols import Symbol, is_symbol_type, plain_symbol, split_text
-
-
-def commonest_kind(given: Sequence[Any]) -> InputKind:
-    """By vote, so that an empty list, or a sentence that ends in ".png", does not decide for all."""
-    return Counter(map(input_kind, given)).most_common(1)[0][0]
 
 
 def symbol_steps(value: Any, unit: str | None, row: int) -> Sequence[Symbol]:

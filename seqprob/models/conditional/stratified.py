@@ -17,8 +17,9 @@ from seqprob.data.symbols import Symbol, is_symbol_type, plain_symbol, sort_key
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.inference.stepping import State
-from seqprob.model import Model
+from seqprob.model import Contender, Model
 from seqprob.models.combining.mixture import MixtureDistribution
+from seqprob.models.combining.wrapper import Wrapper
 
 FEW_CATEGORIES = 100  # beyond this, inputs that seldom repeat are taken for a mistake
 
@@ -102,7 +103,7 @@ class StratifiedDistribution(SequenceDistribution):
 
 
 @dataclass(frozen=True)
-class Stratified(Model):
+class Stratified(Wrapper):
     """Fit `model` once for each value of a categorical input, over one vocabulary.
 
     An input is a whole string or an int. The result has `strata`, the fit for each of them.
@@ -139,11 +140,15 @@ class Stratified(Model):
     def conditional(self) -> bool:
         return True
 
-    def unregularised(self) -> Stratified:
-        return Stratified(self.model.unregularised())
+    @property
+    def members(self) -> Sequence[Contender]:
+        return [self.model]
 
-    def shortened(self, share: float) -> Stratified:
-        return Stratified(self.model.shortened(share))
+    def with_members(self, members: Sequence[Any]) -> Model:
+        return Stratified(*members)
+
+    def without_input(self) -> Model:
+        return self.model
 
 
 def check_unconditional(name: str, model: object) -> None:

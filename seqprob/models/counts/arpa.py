@@ -15,7 +15,7 @@ from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.validation import check_choice, check_flag
 from seqprob.data.symbols import UNITS
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.files.archive import PathLike
+from seqprob.files.writing import PathLike
 from seqprob.models.counts.arpa_parser import Section, parse_arpa
 from seqprob.models.counts.arpa_words import read_vocabulary
 from seqprob.models.counts.backoff import BackoffDistribution

@@ -11,7 +11,7 @@ import numpy as np
 
 from seqprob.base.arrays import Floats
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.files.archive import PathLike, replacing
+from seqprob.files.writing import PathLike, replacing
 from seqprob.models.counts.arpa_words import END_WORD, LOG_ZERO, UNKNOWN_WORD, spell_vocabulary
 from seqprob.models.counts.tree import NGramTree
 

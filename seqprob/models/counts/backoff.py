@@ -15,7 +15,7 @@ from seqprob.base.validation import require_memory
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
-from seqprob.files.archive import PathLike
+from seqprob.files.writing import PathLike
 from seqprob.models.counts import chain
 from seqprob.models.counts.arpa_writer import write_arpa
 from seqprob.models.counts.tree import ABSENT, ROOT, NGramTree, require_sound, stored_array

@@ -13,6 +13,7 @@ from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.model import Model
+from seqprob.models.counts.ngram import NGram
 from seqprob.models.counts.table import CountTable
 from seqprob.models.counts.tree import ABSENT, ROOT, pair_keys
 
@@ -27,12 +28,15 @@ class Empirical(Model):
     0.5
     """
 
-    remedies: ClassVar[Mapping[str, str]] = {"overfit": "use a smoothed model, such as NGram"}
+    remedies: ClassVar[Mapping[str, str]] = {"overfit": "use a smoothed model"}
 
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> EmpiricalDistribution:
         tree, size = train.prefix_tree, len(train.vocabulary)
         table = CountTable(size, pair_keys(tree.parents + 1, tree.outcomes, size), tree.weights)
         return EmpiricalDistribution(train.vocabulary, table)
+
+    def remedied(self, train: Encoded) -> dict[str, Model]:
+        return {"overfit": NGram()}
 
 
 @dataclass(frozen=True, eq=False)

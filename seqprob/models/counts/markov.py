@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from seqprob.base.validation import check_flag, check_int, check_number
 from seqprob.data.encoded import Encoded
-from seqprob.model import Model
+from seqprob.model import Model, variants
 from seqprob.models.counts.backoff import BackoffDistribution
 from seqprob.models.counts.counting import count_ngrams
 from seqprob.models.counts.positional import PositionalDistribution, fit_positions
@@ -32,8 +32,9 @@ class Markov(Model):
     by_position: bool = False
 
     remedies: ClassVar[Mapping[str, str]] = {
-        "overfit": "lower order or raise pseudocount",
         "too simple": "raise order",
+        "overfit": "lower order",
+        "undersmoothed": "raise pseudocount",
     }
 
     def __post_init__(self) -> None:
@@ -52,3 +53,11 @@ class Markov(Model):
 
     def unregularised(self) -> Markov:
         return replace(self, pseudocount=0)
+
+    def remedied(self, train: Encoded) -> dict[str, Model]:
+        changes = {
+            "too simple": {"order": self.order + 1},
+            "overfit": {"order": self.order - 1},
+            "undersmoothed": {"pseudocount": max(5 * self.pseudocount, 0.1)},
+        }
+        return variants(self, changes)

@@ -12,7 +12,7 @@ from seqprob.base.arrays import Floats
 from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_choice, check_int, check_number
 from seqprob.data.encoded import Encoded
-from seqprob.model import Model
+from seqprob.model import Model, variants
 from seqprob.models.counts import smoothing
 from seqprob.models.counts.backoff import BackoffDistribution
 from seqprob.models.counts.counting import count_ngrams
@@ -39,8 +39,9 @@ class NGram(Model):
     discount: float | Literal["tuned"] | None = None
 
     remedies: ClassVar[Mapping[str, str]] = {
-        "overfit": "lower n or set discount='tuned'",
         "too simple": "raise n",
+        "overfit": "lower n",
+        "undersmoothed": "set discount='tuned'",
     }
 
     def __post_init__(self) -> None:
@@ -64,6 +65,14 @@ class NGram(Model):
 
     def unregularised(self) -> Markov:
         return Markov(order=self.n - 1, pseudocount=0)
+
+    def remedied(self, train: Encoded) -> dict[str, Model]:
+        changes = {
+            "too simple": {"n": self.n + 1},
+            "overfit": {"n": self.n - 1},
+            "undersmoothed": {"discount": "tuned"},
+        }
+        return variants(self, changes)
 
     def _discounts(
         self, tree: NGramTree, adjusted: Floats, train: Encoded, valid: Encoded | None, seed: int

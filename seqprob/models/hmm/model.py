@@ -15,7 +15,7 @@ from seqprob.base.validation import check_int, check_number, require_memory
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.model import Model
+from seqprob.model import Model, variants
 from seqprob.models.hmm.distribution import HMMDistribution
 
 DEFAULT_STATES = 16
@@ -46,8 +46,9 @@ class HMM(Model):
     init: HMMDistribution | None = None
 
     remedies: ClassVar[Mapping[str, str]] = {
-        "overfit": "fewer states, or a larger pseudocount",
-        "too simple": "more states",
+        "too simple": "raise states",
+        "overfit": "lower states",
+        "undersmoothed": "raise pseudocount",
     }
     libraries = ("scipy.linalg",)
 
@@ -79,12 +80,24 @@ class HMM(Model):
     def shortened(self, share: float) -> HMM:
         return replace(self, iterations=math.ceil(self.iterations * share))
 
+    def remedied(self, train: Encoded) -> dict[str, Model]:
+        changes = {
+            "too simple": {"states": 2 * self._states},
+            "overfit": {"states": self._states // 2},
+            "undersmoothed": {"pseudocount": max(5 * self.pseudocount, 0.05)},
+        }
+        return variants(self, changes)
+
+    @property
+    def _states(self) -> int:
+        return int(self.states or (DEFAULT_STATES if self.init is None else self.init.states))
+
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> HMMDistribution:
         from seqprob.models.hmm.em import Run, Tables, race
         from seqprob.models.hmm.starts import starts
         from seqprob.models.hmm.trellis import Trellis
 
-        states = int(self.states or (DEFAULT_STATES if self.init is None else self.init.states))
+        states = self._states
         work = len(train.tokens) * (states + 16) ** 2  # of one iteration
         # Few states have the worst local optima, and are also the cheapest to restart.
         restarts = 1 if self.init else int(self.restarts or np.clip(1_500_000_000 // work, 1, 8))

@@ -3,20 +3,40 @@
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
 from seqprob.base.validation import check_choice, check_int
 from seqprob.data.encoded import Encoded
-from seqprob.models.neural.architecture import GATES, Architecture, check_heads
+from seqprob.models.neural.architecture import GATES, Architecture, Schedule, check_heads
 from seqprob.models.neural.distribution import NeuralDistribution
 from seqprob.models.neural.model import NeuralModel, either
 from seqprob.models.neural.sizing import Sizing
 
 
 @dataclass(frozen=True)
-class RNN(NeuralModel):
+class LanguageModel(NeuralModel):
+    """A decoder that is given no input."""
+
+    @abstractmethod
+    def blueprint(self, train: Encoded) -> tuple[Architecture, Schedule]:
+        """What to build and how to train it, with every unset size decided."""
+
+    def width_and_dropout(self, train: Encoded) -> tuple[int, float]:
+        architecture, _ = self.blueprint(train)
+        return architecture.width, architecture.dropout
+
+    def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> NeuralDistribution:
+        train, valid = self.with_validation(train, valid, seed)
+        architecture, schedule = self.blueprint(train)
+        blank = NeuralDistribution(train.vocabulary, architecture, {})
+        return self.train_network(blank, train, valid, schedule, seed)
+
+
+@dataclass(frozen=True)
+class RNN(LanguageModel):
     """A recurrent network of `layers` layers, each of `hidden` units. Unset sizes follow the data.
 
     - `cell`: `"lstm"`, `"gru"` or `"vanilla"`.
@@ -31,9 +51,11 @@ class RNN(NeuralModel):
     embedding: int | str | None = None
     window: int | None = None
 
+    width_setting: ClassVar[str] = "hidden"
     remedies: ClassVar[Mapping[str, str]] = {
-        "overfit": "raise dropout, or lower hidden",
-        "too simple": "raise hidden or layers",
+        "too simple": "raise hidden",
+        "overfit": "lower hidden",
+        "undersmoothed": "raise dropout",
     }
 
     def __post_init__(self) -> None:
@@ -44,8 +66,7 @@ class RNN(NeuralModel):
         if self.embedding != "one-hot":
             check_int("embedding, unless it is 'one-hot',", self.embedding, optional=True)
 
-    def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> NeuralDistribution:
-        train, valid = self.with_validation(train, valid, seed)
+    def blueprint(self, train: Encoded) -> tuple[Architecture, Schedule]:
         size = Sizing.of(train)
         hidden = self.hidden or size.width(192, 64, 384)
         embedding = self.embedding or (hidden if size.wordy else min(max(hidden // 3, 16), 64))
@@ -65,13 +86,11 @@ class RNN(NeuralModel):
         )
         rate = (0.003 if self.cell == "vanilla" else 0.005 if size.wordy else 0.01) * min(1, 256 / hidden)
         # At this rate a GRU's training loss starts to rise again unless its weights are held small.
-        schedule = size.schedule(self, 14, rate, window, needs_decay=self.cell == "gru")
-        blank = NeuralDistribution(train.vocabulary, architecture, {})
-        return self.train_network(blank, train, valid, schedule, seed)
+        return architecture, size.schedule(self, 14, rate, window, needs_decay=self.cell == "gru")
 
 
 @dataclass(frozen=True)
-class Transformer(NeuralModel):
+class Transformer(LanguageModel):
     """A causal Transformer with relative positions. Unset sizes follow the data.
 
     In each of `layers` layers, `heads` heads share `width` numbers and attend to the last `window` steps.
@@ -83,11 +102,6 @@ class Transformer(NeuralModel):
     _: KW_ONLY
     window: int | None = None
 
-    remedies: ClassVar[Mapping[str, str]] = {
-        "overfit": "raise dropout, or lower width",
-        "too simple": "raise width or layers",
-    }
-
     def __post_init__(self) -> None:
         super().__post_init__()
         check_int("width", self.width, 2, optional=True)
@@ -96,8 +110,7 @@ class Transformer(NeuralModel):
         if self.width and self.heads:
             check_heads(self.width, self.heads)
 
-    def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> NeuralDistribution:
-        train, valid = self.with_validation(train, valid, seed)
+    def blueprint(self, train: Encoded) -> tuple[Architecture, Schedule]:
         size = Sizing.of(train)
         width = self.width or size.width(96, 32, 192, math.lcm(32, 2 * (self.heads or 1)))
         window = self.window or size.window(64)
@@ -113,6 +126,4 @@ class Transformer(NeuralModel):
             input_dropout=dropout if size.wordy else 0,
         )
         rate = 0.008 * min(1, 96 / width)
-        schedule = size.schedule(self, 13, rate, window)
-        blank = NeuralDistribution(train.vocabulary, architecture, {})
-        return self.train_network(blank, train, valid, schedule, seed)
+        return architecture, size.schedule(self, 13, rate, window)

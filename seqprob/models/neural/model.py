@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from seqprob.base.runtime import seeded_torch
 from seqprob.base.validation import require_memory
 from seqprob.data.encoded import Encoded
+from seqprob.model import Model, variants
 from seqprob.models.neural.architecture import Schedule
 from seqprob.models.neural.distribution import Fitted
 from seqprob.models.neural.settings import TrainingSettings
@@ -20,6 +23,26 @@ BYTES_PER_PARAMETER = 24  # itself, its gradient, two moments, the average, and 
 @dataclass(frozen=True, kw_only=True)
 class NeuralModel(TrainingSettings):
     """A family that builds a network, and has the one loop train it."""
+
+    width_setting: ClassVar[str] = "width"
+    remedies: ClassVar[Mapping[str, str]] = {
+        "too simple": "raise width",
+        "overfit": "lower width",
+        "undersmoothed": "raise dropout",
+    }
+
+    @abstractmethod
+    def width_and_dropout(self, train: Encoded) -> tuple[int, float]:
+        """As they are set, or as they follow from the data."""
+
+    def remedied(self, train: Encoded) -> dict[str, Model]:
+        width, dropout = self.width_and_dropout(train)
+        changes = {
+            "too simple": {self.width_setting: 2 * width},
+            "overfit": {self.width_setting: width // 2},
+            "undersmoothed": {"dropout": round(dropout + 0.2, 2)},
+        }
+        return variants(replace(self, checkpoint=None, callback=None), changes)
 
     def with_validation(
         self, train: Encoded, valid: Encoded | None, seed: int

@@ -62,15 +62,8 @@ class Training(Generic[Fitted]):
 
         self.checkpoint = None
         if model.checkpoint is not None:
-            settings = (
-                blank.architecture,
-                schedule,
-                seed,
-                model.early_stopping,
-                model.evaluate_every,
-                device.type,
-            )
-            self.checkpoint = Checkpoint(model.checkpoint, (type(blank).__name__, settings), train, valid)
+            settings = replace(model, checkpoint=None, callback=None, device=device.type)
+            self.checkpoint = Checkpoint(model.checkpoint, (settings, seed, train, valid))
             if saved := self.checkpoint.read():
                 self.learner.load_state_dict(saved["learner"])
                 self.record = Record(**saved["record"])

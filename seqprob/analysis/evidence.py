@@ -7,22 +7,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from seqprob.analysis.draws import encode_draws
+from seqprob.analysis.pictures import describe_input
+from seqprob.analysis.predictions import rows_by_input
+from seqprob.analysis.rows import Fit, Role
+from seqprob.analysis.standings import Standings
 from seqprob.base.arrays import Floats, Ints
 from seqprob.base.text import as_text
 from seqprob.data.encoded import Encoded
+from seqprob.data.plan import Plan
 from seqprob.data.symbols import END
 from seqprob.metrics import novelty
-from seqprob.report.pictures import describe_input
-from seqprob.study.draws import encode_draws
-from seqprob.study.entry import Entry
-from seqprob.study.parts import Parts
-from seqprob.study.predictions import rows_by_input
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Entries = Mapping[str, Entry]  # of the models that finished, best holdout first
-Rows = Iterator[dict[str, Any]]
+Fits = Mapping[str, Fit]  # of the models that finished, best holdout first
+Lines = Iterator[dict[str, Any]]
 
 SHOWN_ROWS = 8
 SHOWN_TOKENS = 300
@@ -30,53 +31,56 @@ SHOWN_SYMBOLS = 30
 BINS = 16
 
 
-def evidence(entries: Entries, parts: Parts, rivals: list[str]) -> dict[str, pd.DataFrame]:
-    """`rivals` are the models to set against each other: those of finite likelihood, less the blends."""
+def evidence(standings: Standings) -> dict[str, pd.DataFrame]:
     import pandas as pd
 
-    contested = {name: entries[name] for name in rivals}
-    whole_sequences = not parts.running_text
+    plan, rows = standings.plan, standings.ranked
+    if not rows:
+        return {}
+    fits = {row.name: row.first for row in rows}
+    contested = {r.name: r.first for r in rows if r.role != Role.BLEND and standings.test_nats(r) < np.inf}
+    test, whole_sequences = plan.first.test, plan.kind != "text"
     tables = {
-        "curves": _curves(entries),
-        "sweeps": _sweeps(entries),
-        "by_position": _differences(contested, parts.test, parts.test.positions) if whole_sequences else [],
-        "by_length": _differences(contested, parts.test, _token_lengths(parts.test))
-        if whole_sequences
-        else [],
-        "disagreements": _disagreements(contested, parts),
-        "surprises": _surprises(next(iter(entries.values())), parts),
+        "curves": _curves(fits),
+        "sweeps": _sweeps(fits),
+        "by_position": _differences(contested, test, test.positions) if whole_sequences else [],
+        "by_length": _differences(contested, test, _token_lengths(test)) if whole_sequences else [],
+        "disagreements": _disagreements(contested, plan),
+        "surprises": _surprises(next(iter(fits.values())), plan),
     }
-    if parts.test.given is None:
-        sources = _sources(contested, parts)
-        tables["symbols"] = _symbol_shares(sources, parts)
-        tables["lengths"] = _length_shares(sources) if parts.vocabulary.end and whole_sequences else []
+    if plan.first.test.given is None:
+        sources = _sources(contested, plan)
+        tables["symbols"] = _symbol_shares(sources, plan)
+        tables["lengths"] = _length_shares(sources) if plan.first.vocabulary.end and whole_sequences else []
     else:
-        tables["examples"] = _examples(entries, parts)
+        tables["examples"] = _examples(fits, plan)
     return {name: table for name, rows in tables.items() if len(table := pd.DataFrame(list(rows)))}
 
 
-def samples(entries: Entries, parts: Parts) -> dict[str, pd.DataFrame]:
+def samples(standings: Standings) -> dict[str, pd.DataFrame]:
+    """Each model's draws, the recommended model's first."""
     import pandas as pd
 
-    tables = {}
-    for name, entry in entries.items():
-        if entry.outputs and parts.test.given is None:
-            copies = novelty.are_copies(encode_draws(entry.outputs, parts), parts.train)
-            tables[name] = pd.DataFrame({"sequence": entry.outputs, "copy": copies})
+    plan, tables = standings.plan, {}
+    for row in sorted(standings.ranked, key=lambda row: row is not standings.recommended):
+        name, fit = row.name, row.first
+        if fit.outputs and plan.first.test.given is None:
+            copies = novelty.are_copies(encode_draws(fit.outputs, plan), plan.first.train)
+            tables[name] = pd.DataFrame({"sequence": fit.outputs, "copy": copies})
     return tables
 
 
-def _curves(entries: Entries) -> Rows:
-    for name, entry in entries.items():
-        for number, row in enumerate(entry.fitted.details.history if entry.fitted else ()):
+def _curves(fits: Fits) -> Lines:
+    for name, fit in fits.items():
+        for number, row in enumerate(fit.fitted.details.history if fit.fitted else ()):
             for part in ("train", "valid"):
                 if (nats := row.get(f"{part}_nats")) is not None and np.isfinite(nats):
                     yield {"model": name, "step": row.get("step", number), "part": part, "nats": nats}
 
 
-def _sweeps(entries: Entries) -> Rows:
-    for name, entry in entries.items():
-        for row in entry.fitted.details.sweep if entry.fitted else ():
+def _sweeps(fits: Fits) -> Lines:
+    for name, fit in fits.items():
+        for row in fit.fitted.details.sweep if fit.fitted else ():
             outcome = {key: row[key] for key in ("stage", "valid_nats", "chosen", "error")}
             settings = ", ".join(f"{key}={value}" for key, value in row.items() if key not in outcome)
             yield {"model": name, "settings": settings} | outcome
@@ -86,31 +90,31 @@ def _token_lengths(data: Encoded) -> Ints:
     return np.repeat(data.lengths - data.vocabulary.end, data.lengths)
 
 
-def _differences(entries: Entries, test: Encoded, places: Ints) -> Rows:
+def _differences(fits: Fits, test: Encoded, places: Ints) -> Lines:
     """Each rival's mean log-probability per token minus the leader's, at each place or bin of places."""
     counted = test.token_weights > 0
     weights, places = test.token_weights[counted], places[counted]
     # Quantiles keep the few very long sequences from filling the figure with noise.
     edges = np.unique(np.quantile(places, np.linspace(0, 1, 2 * BINS, endpoint=False), method="lower"))
     bins = np.searchsorted(edges, places, side="right") - 1
-    if len(edges) < 2 or len(entries) < 2:
+    if len(edges) < 2 or len(fits) < 2:
         return
     totals = np.bincount(bins, weights)
     centres = np.bincount(bins, weights * places) / totals
-    (leader, best), *others = entries.items()
-    for name, entry in others:
-        gaps = np.bincount(bins, weights * (entry.test_scores[counted] - best.test_scores[counted])) / totals
+    (leader, best), *others = fits.items()
+    for name, fit in others:
+        gaps = np.bincount(bins, weights * (fit.test_scores[counted] - best.test_scores[counted])) / totals
         for centre, gap in zip(centres, gaps, strict=True):
             yield {"model": name, "against": leader, "at": centre, "difference": gap}
 
 
-def _written(parts: Parts, row: int) -> list[Any]:
-    """The tokens of one of `test_rows` as the user wrote them, with `END`."""
-    test, corpus, rows = parts.test, parts.test_corpus, parts.test_rows
+def _written(plan: Plan, row: int) -> list[Any]:
+    """The tokens of one test sequence or block as the user wrote them, with `END`."""
+    test, corpus, rows = plan.first.test, plan.first.test_corpus, plan.test.parts[0]
     tokens = np.arange(rows.offsets[row], rows.offsets[row + 1])[:SHOWN_TOKENS]
-    ends_before = (np.searchsorted(test.offsets, tokens, side="right") - 1) * parts.vocabulary.end
+    ends_before = (np.searchsorted(test.offsets, tokens, side="right") - 1) * test.vocabulary.end
     return [
-        END if test.tokens[token] == parts.vocabulary.end_id else corpus.symbols[corpus.codes[token - ends]]
+        END if test.tokens[token] == test.vocabulary.end_id else corpus.symbols[corpus.codes[token - ends]]
         for token, ends in zip(tokens, ends_before, strict=True)
     ]
 
@@ -125,39 +129,39 @@ def _distinct_rows(data: Encoded, badness: Floats, count: int) -> list[int]:
     return list(chosen.values())
 
 
-def _disagreements(entries: Entries, parts: Parts) -> Rows:
-    if len(entries) < 2:
+def _disagreements(fits: Fits, plan: Plan) -> Lines:
+    if len(fits) < 2:
         return
-    rows = parts.test_rows
-    (first, a), (second, b) = [(name, rows.totals(e.test_scores)) for name, e in list(entries.items())[:2]]
+    rows = plan.test.parts[0]
+    (first, a), (second, b) = [(name, rows.totals(e.test_scores)) for name, e in list(fits.items())[:2]]
     with np.errstate(invalid="ignore"):  # a row of weight zero may be impossible under both
         gaps = a - b
     for favoured, other, lead in ((first, second, gaps), (second, first, -gaps)):
         for row in _distinct_rows(rows, lead, SHOWN_ROWS // 2):
             if lead[row] > 0:
-                text = as_text([s for s in _written(parts, row) if s is not END], parts.vocabulary.unit)
+                text = as_text([s for s in _written(plan, row) if s is not END], plan.first.vocabulary.unit)
                 yield {"sequence": text, "favoured": favoured, "other": other, "lead": lead[row]}
 
 
-def _surprises(entry: Entry, parts: Parts) -> Rows:
+def _surprises(fit: Fit, plan: Plan) -> Lines:
     """The least likely rows per token, since totals only measure length."""
-    rows = parts.test_rows
-    losses = -rows.totals(entry.test_scores) / np.maximum(rows.lengths, 1)
+    rows = plan.test.parts[0]
+    losses = -rows.totals(fit.test_scores) / np.maximum(rows.lengths, 1)
     for rank, row in enumerate(_distinct_rows(rows, losses, SHOWN_ROWS)):
-        for symbol, score in zip(_written(parts, row), entry.test_scores[rows.offsets[row] :], strict=False):
+        for symbol, score in zip(_written(plan, row), fit.test_scores[rows.offsets[row] :], strict=False):
             text = None if symbol is END else str(symbol)
             yield {"rank": rank, "nats_per_token": losses[row], "symbol": text, "surprise": -score}
 
 
-def _sources(entries: Entries, parts: Parts) -> dict[str | None, Encoded]:
+def _sources(fits: Fits, plan: Plan) -> dict[str | None, Encoded]:
     """The test data, under the key None, and each model's draws."""
     drawn: dict[str | None, Encoded] = {
-        name: encode_draws(entry.outputs, parts) for name, entry in entries.items() if entry.outputs
+        name: encode_draws(fit.outputs, plan) for name, fit in fits.items() if fit.outputs
     }
-    return {None: parts.test, **drawn}
+    return {None: plan.first.test, **drawn}
 
 
-def _length_shares(sources: Mapping[str | None, Encoded]) -> Rows:
+def _length_shares(sources: Mapping[str | None, Encoded]) -> Lines:
     longest = int(np.quantile(sources[None].lengths, 0.99) * 1.25) + 1
     width = -(-longest // (2 * BINS))
     for name, data in sources.items():
@@ -168,8 +172,8 @@ def _length_shares(sources: Mapping[str | None, Encoded]) -> Rows:
             yield {"model": name, "length": number * width, "share": total / totals.sum()}
 
 
-def _symbol_shares(sources: Mapping[str | None, Encoded], parts: Parts) -> Rows:
-    symbols = parts.vocabulary.symbols
+def _symbol_shares(sources: Mapping[str | None, Encoded], plan: Plan) -> Lines:
+    symbols = plan.first.vocabulary.symbols
     counts = {
         name: np.bincount(data.tokens, data.token_weights, len(symbols))[: len(symbols)]
         for name, data in sources.items()
@@ -180,12 +184,12 @@ def _symbol_shares(sources: Mapping[str | None, Encoded], parts: Parts) -> Rows:
             yield {"model": name, "id": outcome, "symbol": str(symbols[outcome]), "share": share}
 
 
-def _examples(entries: Entries, parts: Parts) -> Rows:
-    groups, inputs = rows_by_input(parts), parts.test.given or []
+def _examples(fits: Fits, plan: Plan) -> Lines:
+    groups, inputs = rows_by_input(plan.first), plan.first.test.given or []
     for example in np.unique(np.linspace(0, len(groups) - 1, SHOWN_ROWS).astype(int)):
         row = groups[example][0]
         text, picture = describe_input(inputs[row])
-        outputs = {None: parts.test_corpus[row]} | {name: e.outputs[example] for name, e in entries.items()}
+        outputs = {None: plan.first.test_corpus[row]} | {name: e.outputs[example] for name, e in fits.items()}
         for name, output in outputs.items():
             yield {
                 "example": example,

@@ -8,30 +8,30 @@ import numpy as np
 from seqprob.base.errors import SeqprobWarning
 from seqprob.base.text import as_text
 from seqprob.data.inputs import input_keys
+from seqprob.data.plan import Fold
 from seqprob.data.symbols import split_text
 from seqprob.distribution import SequenceDistribution
 from seqprob.metrics.accuracy import label_accuracy, overlap_scores
-from seqprob.study.parts import Parts
 
 BEAM_WIDTH = 5
 
 
-def rows_by_input(parts: Parts) -> list[list[int]]:
+def rows_by_input(fold: Fold) -> list[list[int]]:
     """The test rows of each distinct input: a picture may have five captions."""
     rows: dict[Any, list[int]] = {}
-    keys = input_keys(parts.test.given or [])
-    for row, (key, length) in enumerate(zip(keys, parts.test.lengths, strict=True)):
-        rows.setdefault(key if parts.vocabulary.end else (key, length), []).append(row)
+    keys = input_keys(fold.test.given or [])
+    for row, (key, length) in enumerate(zip(keys, fold.test.lengths, strict=True)):
+        rows.setdefault(key if fold.vocabulary.end else (key, length), []).append(row)
     return list(rows.values())
 
 
-def predict(fitted: SequenceDistribution, parts: Parts) -> list[Any]:
+def predict(fitted: SequenceDistribution, fold: Fold) -> list[Any]:
     """The output of a beam search for each distinct input."""
-    firsts = parts.test.take(np.array([rows[0] for rows in rows_by_input(parts)]))
+    firsts = fold.test.take(np.array([rows[0] for rows in rows_by_input(fold)]))
     inputs = list(firsts.given or [])
     limits: list[dict[str, Any]]
-    if parts.vocabulary.end:
-        limits = [{"max_length": 2 * int(parts.train.lengths.max()), "length_penalty": 1}] * len(inputs)
+    if fold.vocabulary.end:
+        limits = [{"max_length": 2 * int(fold.train.lengths.max()), "length_penalty": 1}] * len(inputs)
     elif fitted.fixed_lengths(inputs) is None:
         limits = [{"length": length} for length in firsts.lengths.tolist()]
     else:
@@ -44,17 +44,17 @@ def predict(fitted: SequenceDistribution, parts: Parts) -> list[Any]:
             warnings.simplefilter("ignore", SeqprobWarning)  # an output that was cut pays for it in its score
             beams = fitted.beam_search(given=given, width=BEAM_WIDTH, top=1, **limit)
         for row, beam in zip(rows, beams * (len(rows) // len(given)), strict=True):
-            outputs[row] = beam[0][0] if beam else parts.vocabulary.decode([])
+            outputs[row] = beam[0][0] if beam else fold.vocabulary.decode([])
     return outputs
 
 
-def prediction_figures(outputs: list[Any], parts: Parts) -> dict[str, float]:
-    corpus, groups, unit = parts.test_corpus, rows_by_input(parts), parts.vocabulary.unit
+def prediction_figures(outputs: list[Any], fold: Fold) -> dict[str, float]:
+    corpus, groups, unit = fold.test_corpus, rows_by_input(fold), fold.vocabulary.unit
     pairs = [(output, row) for output, rows in zip(outputs, groups, strict=True) for row in rows]
     weights = corpus.weights[[row for _, row in pairs]]
     guesses = [_symbols(output, unit) for output, _ in pairs]
     truths = [_symbols(corpus[row], unit) for _, row in pairs]
-    if not parts.vocabulary.end:
+    if not fold.vocabulary.end:
         return {"accuracy": label_accuracy(guesses, truths, weights)}
     if corpus.given_unit == "label":  # a category has no one right output to be near
         return {}

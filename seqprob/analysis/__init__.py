@@ -1,0 +1,1 @@
+"""From a plan and its fits to conclusions: tables, checks, diagnoses and the verdict."""

@@ -1,0 +1,114 @@
+"""Checks on a study's data: is this a fair test of the models, and a large enough one?"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seqprob.analysis.near_copies import near_copies
+from seqprob.analysis.shift import shift
+from seqprob.base.text import counted, listed, percent
+from seqprob.data.encoded import Encoded
+from seqprob.data.plan import Plan
+
+FEWEST_OBSERVATIONS = 30
+FEWEST_TEXT_TOKENS = 2000
+MOST_UNSEEN, MOST_UNKNOWN = 0.01, 0.2  # of the test symbols; the second if models could learn UNKNOWN
+NEARLY_ALL_UNSEEN, NEARLY_ALL_SINGLE = 0.9, 0.98
+
+
+class Check(NamedTuple):
+    passed: bool
+    message: str
+
+
+def run_checks(plan: Plan) -> dict[str, Check]:
+    """Those that apply to the data, the gravest first."""
+    found = {
+        "near_copies": near_copies(plan),
+        "shift": shift(plan),
+        "unknown_symbols": _unknown_symbols(plan),
+        "test_size": _test_size(plan),
+    }
+    return {name: Check(*outcome) for name, outcome in found.items() if outcome}
+
+
+def is_fair(checks: Mapping[str, Check]) -> bool:
+    """Whether the test data stands for new data from the training data's source."""
+    return all(checks[name].passed for name in ("near_copies", "shift") if name in checks)
+
+
+def question(plan: Plan, reading: Mapping[str, Any]) -> str | None:
+    """What to ask instead of concluding, if the data looks as it does when a wrong column was read."""
+    train = plan.first.train
+    if train.vocabulary.end and np.mean(train.lengths <= 2) >= NEARLY_ALL_SINGLE:
+        fact = f"{percent(np.mean(train.lengths <= 2))} of the sequences have no more than one symbol"
+        ask = "Is each line or row really a whole sequence? See --unit, --separator and --format."
+        if reading.get("symbol"):
+            ask = f"Is {reading['id']!r} (--id) really the column that names each case, and not each event?"
+        return f"{fact}, so there is no order to explain. {ask}"
+    share = _unknown_share([fold.test for fold in plan.folds])
+    if min(share, _unknown_share([fold.valid for fold in plan.folds])) >= NEARLY_ALL_UNSEEN:
+        ask = "Is a symbol what you meant it to be? See --unit, --separator and --min-count."
+        if column := reading.get("symbol"):
+            ask = f"Is {column!r} (--symbol) really the column of activities, and not an id or a time?"
+        return f"{percent(share)} of the test symbols are unknown to the models, so nothing is learned. {ask}"
+    return None
+
+
+def _unknown_share(parts: list[Encoded]) -> float:
+    unknown = sum(part.token_weights @ (part.tokens == part.vocabulary.unknown_id) for part in parts)
+    symbols = sum(part.weights @ (part.lengths - part.vocabulary.end) for part in parts)
+    return float(unknown / symbols) if symbols else 0.0
+
+
+def _unknown_symbols(plan: Plan) -> tuple[bool, str] | None:
+    if not plan.first.vocabulary.unknown:
+        return None
+    share = _unknown_share([fold.test for fold in plan.folds])
+    if not share:
+        return True, "Every test symbol is in the vocabulary."
+    counts: dict[Any, float] = {}
+    for fold in plan.folds:
+        for symbol, count in zip(fold.test_corpus.symbols, fold.test_corpus.symbol_counts(), strict=True):
+            if count and symbol not in fold.vocabulary:
+                counts[symbol] = counts.get(symbol, 0) + count
+    examples = listed([f"{symbol!r:.40}" for symbol in sorted(counts, key=lambda s: -counts[s])[:3]])
+    such_as = f", such as {examples}," if examples else ""
+    fact = f"Symbols outside the vocabulary{such_as} make up {percent(share)} of the test data."
+    if _unknown_share([plan.first.train]):
+        if share < MOST_UNKNOWN:
+            return True, f"{fact} The models learned how often that happens."
+        return False, (
+            f"{fact} They count as one symbol, which makes every loss look better than it is. "
+            "Lower min_count (--min-count), or use smaller symbols (--unit)."
+        )
+    if share < MOST_UNSEEN:
+        return True, fact
+    return False, (
+        f"{fact} No model could learn how often that happens, so the ranking partly reflects their guesses. "
+        "Set min_count=2 (--min-count 2) to let them learn it."
+    )
+
+
+def _test_size(plan: Plan) -> tuple[bool, str]:
+    seen = plan.test
+    if seen.are_identical and seen.weights.sum() > 1:
+        return False, "All the test data is the same sequence, so there are no error bars. Add other data."
+    if seen.unit == "block":
+        size, enough = counted(int(seen.lengths.sum()), "token"), seen.lengths.sum() >= FEWEST_TEXT_TOKENS
+    else:
+        size, enough = counted(seen.count, plan.observation), seen.count >= FEWEST_OBSERVATIONS
+    if enough:
+        return True, f"The error bars rest on {size} of test data."
+    advice = "Only more data can mend that."
+    if plan.design.method == "similarity":
+        advice = "Add unrelated sequences."
+    if len(plan.folds) == 1:
+        can_fold = not plan.given and plan.design.method != "chronological"
+        advice = "Use folds=5 (--folds 5) to test on all the data."
+        advice = advice if can_fold else "Test on more data, or pool the data and use folds=5 (--folds 5)."
+    effect = "there are no error bars" if seen.count < 2 else "error bars are rough, and a tie says little"
+    return False, f"The test data is only {size}, so {effect}. {advice}"

@@ -1,0 +1,159 @@
+"""`diagnose`: read one model against the bound, and settle its size on held-out data."""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from seqprob.analysis.bound import MEMORISED, NEAR_THE_BOUND, Scale
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import check_int
+from seqprob.data.corpus import Sequences, as_corpus
+from seqprob.data.design import warn_if_not_counts
+from seqprob.data.encoded import encode_part
+from seqprob.data.observations import Observations
+from seqprob.data.plan import designed_alike
+from seqprob.distribution import SequenceDistribution
+from seqprob.metrics.likelihood import nats_per_token
+from seqprob.metrics.paired import Difference, gain
+from seqprob.model import Model, spelled
+
+SLIGHT = 0.01  # as a share: a smaller gain is no reason to doubt a model's size
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """What `diagnose` found. Losses are in nats per token; `str` gives the explanation."""
+
+    verdict: str  # "overfit", "too simple", "balanced" or "undetermined"
+    explanation: str
+    train_nats: float
+    valid_nats: float
+    unregularised_nats: float  # on the training data; NaN where the bound says nothing
+    bound_nats: float
+
+    def __str__(self) -> str:
+        return f"{self.verdict}: {self.explanation}"
+
+
+class Trial(NamedTuple):
+    """A remedy, tried on the held-out data."""
+
+    fault: str  # the key of the remedy
+    settings: str
+    valid_nats: float
+    gain: Difference
+
+
+def diagnose(model: Model, corpus: Sequences, *, valid: Sequences | None = None, seed: int = 0) -> Diagnosis:
+    """Say whether a model is overfit, too simple or balanced, and what to change.
+
+    The model is fitted as it is, with regularisation off, and one size smaller and larger. A change is
+    advised only if it clearly lowers the loss on `valid`, which by default is a fifth of the corpus.
+    """
+    if not isinstance(model, Model):
+        raise SeqprobError(
+            f"diagnose refits, so it takes a model such as RNN(), not a {type(model).__name__}."
+        )
+    check_int("seed", seed, 0)
+    corpus = as_corpus(corpus)
+    warn_if_not_counts(corpus.weights, corpus.weight_kind)
+    if valid is None:
+        corpus, valid = corpus.split((0.8, 0.2), seed=seed)
+    else:
+        corpus, valid = designed_alike(corpus, as_corpus(valid, corpus.unit))
+    vocabulary = model.default_vocabulary(corpus)
+    train = encode_part(corpus, vocabulary, "training")
+    held_out = encode_part(valid, vocabulary, "validation", quiet=True)
+    scale, seen = Scale.of(train), Observations.of(held_out)
+
+    fitted = model.fit_encoded(train, held_out, seed)
+    scores = fitted.score_tokens(held_out)
+    train_nats, valid_nats = (
+        nats_per_token(train, fitted.score_tokens(train)),
+        nats_per_token(held_out, scores),
+    )
+    free_nats = math.nan
+    if scale.informative:
+        # Validating on the training data itself turns early stopping and tuning towards the closest fit.
+        free = model.unregularised().fit_encoded(train, train, seed)
+        free_nats = min(train_nats, nats_per_token(train, free.score_tokens(train)))
+
+    overfit = scale.is_overfit(train_nats, valid_nats) or valid_nats == math.inf
+    trials = []
+    for fault, changed in model.remedied(train).items():
+        if fault != ("too simple" if overfit else "undersmoothed"):
+            with suppress(SeqprobError):  # such as a larger model that memory cannot hold
+                other = changed.fit_encoded(train, held_out, seed)
+                own = other.score_tokens(held_out)
+                difference = gain(seen.totals([own]), seen.totals([scores]), seen)
+                trials.append(
+                    Trial(fault, _named(model, changed, other), nats_per_token(held_out, own), difference)
+                )
+    trials.sort(key=lambda trial: trial.valid_nats)
+
+    verdict, advice = _settle(trials, model.remedies, scale, valid_nats, free_nats, overfit)
+    explanation = f"{_reading(scale, train_nats, valid_nats, free_nats)} {advice}"
+    return Diagnosis(verdict, explanation, train_nats, valid_nats, free_nats, scale.bound)
+
+
+def _named(model: Model, changed: Model, fitted: SequenceDistribution) -> str:
+    """The settings that changed, as in "order=1"; for a search or a mixture, the model that was fitted."""
+    if type(changed) is not type(model) or len(list(changed.parts())) > 1:
+        return spelled(fitted)
+    pairs = [(name, new) for name, new in vars(changed).items() if new not in (None, vars(model).get(name))]
+    return ", ".join(f"{name}={spelled(new)}" for name, new in pairs) or spelled(fitted)
+
+
+def _reading(scale: Scale, train: float, valid: float, free: float) -> str:
+    def progress(nats: float) -> str:
+        return (
+            f"{scale.reach(nats):z.0%} of the way from symbol frequencies alone ({scale.memoryless:.3f}) "
+            f"to the bound ({scale.bound:.3f})"
+        )
+
+    held_out = "infinite" if valid == math.inf else f"{valid:.3f}"
+    losses = f"The loss is {train:.3f} nats per token on the training data and {held_out} on held-out data."
+    if not scale.informative:
+        return f"{losses} The bound says nothing of running text, or of data that frequencies alone explain."
+    if scale.is_overfit(train, valid):
+        return f"{losses} Training came {progress(train)}, and the held-out data did not follow."
+    return f"{losses} With regularisation off, the training loss is {free:.3f}, {progress(free)}."
+
+
+def _settle(
+    trials: list[Trial], remedies: Mapping[str, str], scale: Scale, valid: float, free: float, overfit: bool
+) -> tuple[str, str]:
+    """The verdict, and the sentences that give its evidence. `trials` come best first."""
+    reach = scale.reach(free) if scale.informative else 0
+    if helpful := [trial for trial in trials if trial.gain.is_clear_gain]:
+        first = helpful[0]
+        grows = first.fault == "too simple"
+        if grows and reach >= MEMORISED and scale.share(first.gain.mean) < SLIGHT:
+            return "balanced", f"The model is large enough: {first.settings} gains only {first.gain}."
+        mends = [_mend(trial, remedies) for trial in helpful if (trial.fault == "too simple") == grows]
+        return "too simple" if grows else "overfit", f"To mend it, {'; or '.join(mends)}."
+
+    listed = " and ".join(f"{trial.valid_nats:.3f} for {trial.settings}" for trial in trials)
+    tried = f"No change that was tried is clearly better: the held-out loss is {listed}."
+    if overfit:
+        return "overfit", tried if trials else _untried(remedies.get("overfit", "add dropout or smoothing"))
+    if not any(trial.fault == "too simple" for trial in trials):
+        if reach >= NEAR_THE_BOUND:
+            return "balanced", "The model is large enough, and as set it does not overfit."
+        larger = remedies.get("too simple", "add states, units or layers")
+        return "undetermined", f"It may be too simple, or the data may be that random. {_untried(larger)}"
+    if trials[0].gain.mean > SLIGHT * valid or math.isnan(trials[0].gain.margin):
+        return "undetermined", f"{tried} There is too little held-out data to tell whether that is noise."
+    return "balanced", f"{tried} Bigger steps and other families were not tried; compare does that."
+
+
+def _mend(trial: Trial, remedies: Mapping[str, str]) -> str:
+    amount = f", by {trial.gain} (95% interval)" if math.isfinite(trial.gain.mean) else ""
+    advice = remedies.get(trial.fault, "change its size").rstrip(".")
+    return f"{advice}: {trial.settings} lowers the held-out loss to {trial.valid_nats:.3f}{amount}"
+
+
+def _untried(advice: str) -> str:
+    return f"No other size could be tried. You might {advice.rstrip('.')}, if that lowers the held-out loss."

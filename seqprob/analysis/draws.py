@@ -1,0 +1,86 @@
+"""What a model writes when left to itself, and how new that is."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from seqprob.base.errors import SeqprobError, SeqprobWarning, warn
+from seqprob.data.corpus import Corpus
+from seqprob.data.encoded import Encoded, encode
+from seqprob.data.observations import sample_of
+from seqprob.data.plan import Plan
+from seqprob.distribution import SequenceDistribution
+from seqprob.metrics import novelty
+
+MOST_DRAWS, FEWEST_DRAWS = 1000, 20
+DRAW_TOKENS = 30_000
+DRAW_CELLS = 5 * 10**7  # tokens drawn, times outcomes
+PASSAGES, PASSAGE_TOKENS = 4, 400  # of a running text
+
+
+def novelty_applies(plan: Plan) -> bool:
+    return plan.kind != "text" and novelty.copies_are_defined(plan.first.train)
+
+
+def draw(fitted: SequenceDistribution, plan: Plan, seed: int) -> list[Any]:
+    count, longest = _size(plan)
+    limit: dict[str, Any] = {"max_length" if plan.first.vocabulary.end else "length": longest}
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", SeqprobWarning)  # draws that were cut show in the length figure
+            return list(fitted.sample(count, seed=seed, **limit))
+    except SeqprobError as error:
+        warn(f"No samples could be drawn. {error}")
+        return []
+
+
+def _size(plan: Plan) -> tuple[int, int]:
+    """How many sequences to draw, and how long each may be."""
+    lengths = plan.first.train.lengths
+    if plan.kind == "text":
+        return PASSAGES, PASSAGE_TOKENS
+    tokens = min(DRAW_TOKENS, DRAW_CELLS // len(plan.first.vocabulary))
+    count = int(np.clip(tokens // lengths.mean(), FEWEST_DRAWS, MOST_DRAWS))
+    return count, int(
+        2 * np.quantile(lengths, 0.999) + 20 if plan.first.vocabulary.end else np.median(lengths)
+    )
+
+
+def encode_draws(draws: list[Any], plan: Plan) -> Encoded:
+    return encode(Corpus(draws, unit=plan.first.vocabulary.unit), plan.first.vocabulary)
+
+
+def draw_figures(draws: list[Any], plan: Plan) -> dict[str, float]:
+    return _newness(encode_draws(draws, plan), plan) if draws else {}
+
+
+def holdout_figures(plan: Plan) -> dict[str, float]:
+    """The same figures for real held-out sequences: what a perfect model would show."""
+    test = plan.first.test
+    if test.given is not None:
+        return {}
+    if plan.kind == "text":
+        lengths = np.minimum(test.lengths, PASSAGES * PASSAGE_TOKENS)
+        figures = _newness(test.stretches(np.arange(len(test)), test.offsets[:-1], lengths), plan)
+    else:
+        figures = _newness(_holdout(plan, _size(plan)[0]), plan)
+    return {f"holdout_{name}": value for name, value in figures.items()}
+
+
+def _holdout(plan: Plan, size: int) -> Encoded:
+    return sample_of(plan.first.test, size, seed=0)
+
+
+def _newness(sample: Encoded, plan: Plan) -> dict[str, float]:
+    if plan.kind == "text":
+        return {"copied_run": float(np.mean(novelty.copied_runs(sample, plan.first.train)))}
+    if not novelty_applies(plan):
+        return {}
+    # Repeats grow with the size of a sample, so draws and holdout are counted at one size.
+    like_sized = sample.take(np.arange(len(_holdout(plan, len(sample)))))
+    return {
+        "distinct": novelty.distinct_share(like_sized),
+        "distinct_novelty": novelty.distinct_novel_share(like_sized, plan.first.train),
+        "edit_distance": novelty.mean_edit_distance(sample, plan.first.train),
+    }

@@ -1,0 +1,67 @@
+"""Whether test sequences have near-copies in the training data, which a model can simply recall."""
+
+import math
+
+import numpy as np
+
+from seqprob.base.arrays import Floats
+from seqprob.base.text import percent
+from seqprob.data.encoded import Encoded
+from seqprob.data.observations import sample_of
+from seqprob.data.plan import Fold, Plan
+from seqprob.data.similarity import as_strings, chance_thresholds, similarities, with_inputs
+
+MOST_SHARE = 0.1
+FEWEST_QUERIES, MOST_QUERIES = 30, 300
+COMPARED_SYMBOLS = 1000  # from the beginning of each sequence
+WORK = 2e11  # pairs of symbols compared: a second or two
+CHAIN_ROWS = 20_000  # training sequences that say how predictable the data is
+
+
+def near_copies(plan: Plan) -> tuple[bool, str] | None:
+    if plan.kind == "text":
+        return None
+    nearest = np.concatenate([_nearest(fold, 1 / len(plan.folds)) for fold in plan.folds])
+    found = nearest[nearest > 0]
+    tested = "test sequences" if len(nearest) >= plan.test.count else "sampled test sequences"
+    if len(found) < max(2, MOST_SHARE * len(nearest)):
+        return True, (
+            f"{len(found) or 'None'} of the {len(nearest):,} {tested} {'have' if len(found) > 1 else 'has'} "
+            "a closer match in the training data than chance would give."
+        )
+    advice = "To test on unrelated sequences, use split='similarity' (--split similarity)."
+    if plan.design.method == "similarity":
+        advice = "To keep these together too, lower similarity (--similarity) or leave it unset."
+    elif "test" in plan.given:
+        advice = (
+            "To test on unrelated sequences, pool the data and use split='similarity' (--split similarity)."
+        )
+    return False, (
+        f"{len(found):,} of the {len(nearest):,} {tested} have a near-copy in the training data, typically "
+        f"{percent(min(np.median(found), 1))} alike. Models that memorise get the credit for that, so the "
+        f"ranking may not hold for unrelated sequences. {advice}"
+    )
+
+
+def _nearest(fold: Fold, share: float) -> Floats:
+    """For a sample of test sequences, the similarity of the nearest near-copy, or 0 if there is none."""
+    train = fold.train
+    length = min(float(train.lengths.mean()), COMPARED_SYMBOLS)
+    affordable = WORK / (len(train) * length * max(length, 64))
+    test = sample_of(fold.test, math.ceil(share * np.clip(affordable, FEWEST_QUERIES, MOST_QUERIES)), seed=0)
+    given = None if train.given is None else [*(test.given or ()), *train.given]
+    strings = with_inputs(_beginnings(test) + _beginnings(train), given, train.given_unit)
+    strings = [string[: 2 * COMPARED_SYMBOLS] for string in strings]
+    queries, pool = strings[: len(test)], strings[len(test) :]
+    thresholds = chance_thresholds(queries + pool[:: 1 + len(pool) // CHAIN_ROWS])[: len(test)]
+    nearest, rows = np.zeros(len(test)), np.flatnonzero(thresholds <= 1)
+    if len(rows):
+        alike = similarities([queries[row] for row in rows], list(set(pool)), thresholds.min())
+        nearest[rows] = alike.max(axis=1)
+    return np.where(nearest >= thresholds, nearest, 0)
+
+
+def _beginnings(data: Encoded) -> list[str]:
+    lengths = np.minimum(data.lengths - data.vocabulary.end, COMPARED_SYMBOLS)
+    cut = data.stretches(np.arange(len(data)), data.offsets[:-1], lengths)
+    return as_strings(cut.tokens, cut.offsets)

@@ -1,0 +1,38 @@
+"""The table's diagnosis of each row: from the bound and from its rivals, with no further fit."""
+
+import math
+
+from seqprob.analysis.bound import NARROW_GAP, NEAR_THE_BOUND
+from seqprob.analysis.rows import Role, Row
+from seqprob.analysis.standings import Standings
+
+NEAR_THE_BEST = 1.01  # times the lowest validation loss in the study
+
+
+def diagnose_row(row: Row, standings: Standings, *, trusted: bool) -> str:
+    """Validation data decides. Test data, or a study that is not `trusted`, can only rule out balance."""
+    scale, best = standings.scale, standings.best
+    if not scale.informative or row.was_fitted_before:
+        return "undetermined"
+    train, valid = standings.train_nats(row), standings.valid_nats(row)
+    singles = (r for r in standings.finished if r.role != Role.BLEND and not r.was_fitted_before)
+    rivals = [other for other in singles if other is not row and standings.valid_nats(other) < math.inf]
+    closer = [other for other in rivals if standings.train_nats(other) < train]
+    looser = [other for other in rivals if standings.train_nats(other) > train]
+    if any(standings.valid_gain(other, row).is_clear_gain for other in looser):
+        return "overfit"
+
+    keeps_up = valid < math.inf and not standings.valid_gain(best, row).is_clear_gain
+    if scale.is_overfit(train, valid):
+        pays_off = keeps_up and any(standings.valid_gain(row, other).is_clear_gain for other in looser)
+        return "undetermined" if pays_off else "overfit"
+
+    # Its loss on its own training data must be too high already, or better smoothing might be all it needs.
+    better = [other for other in closer if standings.valid_gain(other, row).is_clear_gain]
+    if scale.share(valid - train) < NARROW_GAP and any(standings.valid_nats(o) < train for o in better):
+        return "too simple"
+
+    large_enough = closer or scale.reach(train) >= NEAR_THE_BOUND
+    near = keeps_up and valid <= NEAR_THE_BEST * standings.valid_nats(best) + 1e-3
+    holds = trusted and standings.test_gain(row, standings.ranked[0]).tied
+    return "balanced" if large_enough and near and holds else "undetermined"

@@ -1,0 +1,67 @@
+"""The rows of a study: each a model, what it is there for, and its fits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+
+from seqprob.base.arrays import Floats
+from seqprob.distribution import SequenceDistribution
+from seqprob.model import Contender, Model
+
+
+class Role(StrEnum):
+    MODEL = "model"
+    BLEND = "blend"  # it only mixes other rows
+    BASELINE = "baseline"  # a mark to measure the others by
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """One model on one fold with one seed, and all that was measured of it. Studies store these fields."""
+
+    fitted: SequenceDistribution | None = None
+    error: str | None = None
+    figures: dict[str, float] = field(default_factory=dict)  # cells of the table
+    valid_scores: Floats = field(default_factory=lambda: np.empty(0))  # of each token
+    test_scores: Floats = field(default_factory=lambda: np.empty(0))
+    outputs: list[Any] = field(default_factory=list)  # draws, or a prediction for each distinct input
+    warnings: list[str] = field(default_factory=list)
+    risky: bool = False  # whether it finds some sequences impossible
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    name: str
+    model: Contender | None
+    role: Role = Role.MODEL
+    skipped: str | None = None  # why there is no model
+    members: Sequence[str] = ()  # the rows whose very fits it mixes
+    fits: Sequence[Sequence[Fit]] = ()  # by repeat, then by fold
+    keys: Sequence[Sequence[str]] = ()  # under which those are stored
+
+    @property
+    def error(self) -> str | None:
+        if self.skipped:
+            return f"skipped: {self.skipped}"
+        return next((fit.error for by_fold in self.fits for fit in by_fold if fit.error is not None), None)
+
+    @property
+    def first(self) -> Fit:
+        """The fit that the study shows."""
+        return self.fits[0][0]
+
+    @property
+    def fitted(self) -> SequenceDistribution:
+        assert self.first.fitted is not None, "only a row with no error has a distribution"
+        return self.first.fitted
+
+    @property
+    def was_fitted_before(self) -> bool:
+        """Whether the user fitted it, or a part of it, on data of which the study knows nothing."""
+        parts = self.model.parts() if isinstance(self.model, Model) else [self.model]
+        return not self.members and any(isinstance(part, SequenceDistribution) for part in parts)

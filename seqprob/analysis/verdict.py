@@ -1,0 +1,163 @@
+"""The study's conclusion in plain sentences: a paragraph of advice, and one for each reason to doubt it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from seqprob.analysis.checks import Check, is_fair
+from seqprob.analysis.rows import Role, Row
+from seqprob.analysis.standings import Standings
+from seqprob.base.text import counted, percent
+from seqprob.data.plan import Plan
+from seqprob.metrics.paired import Difference
+
+WEIGHTS = {
+    "counts": "Weights were used as counts, so a row of weight 3 is three sequences; if they are survey "
+    "weights, use weight_kind='sampling' (--weight-kind sampling).",
+    "rows": "Weights were used, and each row was held out whole.",
+    "sampling": "Survey weights were used, in the fits and in the losses.",
+    "fractions": "Weights were used, as fractional counts.",
+}
+
+
+def verdict(
+    standings: Standings,
+    cells: Mapping[str, Mapping[str, Any]],
+    checks: Mapping[str, Check],
+    twins: tuple[Row, Row] | None,
+) -> str:
+    """`cells` is the table by row. `twins` are a model that uses the input, and the same without it."""
+    if not standings.finished:
+        return "No model could be fitted. The reason for each is in its row."
+    failed = {name: check.message for name, check in checks.items() if not check.passed}
+    doubts = [f"The check {name} failed. {message}" for name, message in failed.items()]
+    doubts += fitted_before(standings.finished)
+    if standings.test_nats(standings.ranked[0]) == math.inf:
+        advice = [
+            "Every model found a test sequence impossible, so none can be ranked. Add a smoothed model."
+        ]
+        return "\n\n".join(advice + doubts)
+
+    chosen, plan = standings.recommended, standings.plan
+    advice = [
+        "" if is_fair(checks) and not chosen.was_fitted_before else "This ranking may mislead: see below.",
+        _recommendation(standings),
+        _on_test_data(standings),
+        f"Without smoothing, {chosen.name} finds some sequences impossible." if chosen.first.risky else "",
+        _worth_of_input(standings, twins) if plan.inputs else "",
+        "" if "near_copies" in failed else _novelty(cells[chosen.name]),
+        WEIGHTS[plan.weights] if plan.weights else "",
+    ]
+    return "\n\n".join([" ".join(filter(None, advice)), *doubts])
+
+
+def fitted_before(rows: Sequence[Row]) -> list[str]:
+    return [
+        f"{row.name} was fitted beforehand, wholly or in part, so it may have seen the test data. If it did, "
+        "its scores are too good. To be sure, enter the model unfitted."
+        for row in rows
+        if row.was_fitted_before
+    ]
+
+
+def _recommendation(standings: Standings) -> str:
+    chosen, best = standings.recommended, standings.best
+    if len(standings.finished) == 1:
+        return f"{chosen.name} is the only model that was fitted, so nothing was compared."
+    opening = f"The recommended model is {chosen.name}{', a mix of others' * (chosen.role == Role.BLEND)}"
+    if chosen is not best:
+        reason = (
+            f"it is the smallest, with {counted(int(standings.size(chosen)), 'parameter')}, that the "
+            f"validation data cannot tell from the best there, {best.name}"
+        )
+    elif standings.plan.valid.count < 2:
+        reason = "it predicts the validation data best, though that is too little to be sure"
+    elif any(standings.size(row) < standings.size(chosen) for row in standings.eligible):
+        reason = "it predicts the validation data best, and every smaller model is clearly worse there"
+    else:
+        reason = "it predicts the validation data best"
+    passed_over = [
+        f" {row.name} does not count, as it gives hardly any new sequence a chance."
+        for row in standings.finished
+        if row not in standings.eligible and standings.valid_nats(row) < math.inf
+        if not standings.valid_gain(best, row).is_clear_gain
+    ]
+    return f"{opening}: {reason}.{''.join(passed_over)}"
+
+
+def _on_test_data(standings: Standings) -> str:
+    chosen, top = standings.recommended, standings.ranked[0]
+    nats, data = standings.test_nats(chosen), _test_data(standings.plan)
+    if nats == math.inf:
+        return f"But it found part of the test data impossible; {top.name} does best there."
+    loss = (
+        f"On {data}, its loss is {nats:.3f} nats per token (lower is better), which is like choosing each "
+        f"symbol among {math.exp(min(nats, 700)):,.2f} equally likely ones."
+    )
+    if chosen is not top:
+        gap = standings.test_gain(top, chosen)
+        if math.isnan(gap.margin):
+            return f"{loss} {top.name} tops the table there, but with no error bar."
+        if gap.tied:
+            return f"{loss} {top.name} tops the table there, but the two are tied: the gap is {_amount(gap)}."
+        return f"{loss} {top.name} tops the table there, and is clearly ahead of it, by {_amount(gap)}."
+    singles = [row for row in standings.ranked[1:] if row.role != Role.BLEND]
+    rival = next(iter(singles if chosen.role == Role.BLEND else standings.ranked[1:]), None)
+    if rival is None or math.isnan((gap := standings.test_gain(chosen, rival)).margin):
+        return loss
+    subject = f"The {'best single model' if chosen.role == Role.BLEND else 'runner-up'} there, {rival.name},"
+    if gap.tied:
+        return f"{loss} {subject} is tied with it: the gap is {_amount(gap)}."
+    return f"{loss} {subject} is clearly behind, by {_amount(gap)}."
+
+
+def _test_data(plan: Plan) -> str:
+    seen = plan.test
+    if seen.unit == "block":
+        data = f"{counted(int(seen.lengths.sum()), 'token')} of test text"
+    else:
+        count = int(seen.weights.sum()) if seen.design.counted else int((seen.weights > 0).sum())
+        data = counted(count, "test sequence")
+    return f"{data} in {len(plan.folds)} folds" if len(plan.folds) > 1 else data
+
+
+def _amount(gap: Difference) -> str:
+    return f"{gap} nats per token (95% interval)"
+
+
+def _worth_of_input(standings: Standings, twins: tuple[Row, Row] | None) -> str:
+    if not any(row.fitted.conditional for row in standings.finished):
+        return "No model that was fitted uses the input."
+    if twins is None or not all(row.error is None and standings.test_nats(row) < math.inf for row in twins):
+        return "What the input adds was not measured: that takes one model, both with and without it."
+    aware, blind = twins
+    gap = standings.test_gain(aware, blind)
+    if math.isnan(gap.margin):
+        return "There is too little test data to tell what the input adds."
+    if not gap.is_clear_gain:
+        outcome = "is tied with itself without it: the gap is" if gap.tied else "does better without it, by"
+        return f"No gain from the input can be detected. {aware.name} {outcome} {_amount(gap)}."
+    worth = f"The input is worth {_amount(gap)}: {aware.name} gains that over itself without it."
+    rival = min(
+        (row for row in standings.eligible if not row.fitted.conditional),
+        key=standings.valid_nats,
+        default=blind,
+    )
+    if not standings.test_gain(aware, rival).is_clear_gain:
+        return f"{worth} But it does not clearly beat {rival.name}, which ignores the input."
+    return worth
+
+
+def _novelty(cells: Mapping[str, Any]) -> str:
+    if not math.isnan(cells.get("copied_run", math.nan)):
+        return (
+            f"Text drawn from the recommended model copies the training text in runs of "
+            f"{cells['copied_run']:.1f} symbols on average, against {cells['holdout_copied_run']:.1f} for "
+            "the test text."
+        )
+    if math.isnan(cells["novelty"]) or min(cells["novelty"], cells["holdout_novelty"]) > 0.9995:
+        return ""
+    return (
+        f"Of the sequences that the recommended model draws, {percent(cells['novelty'])} are not in the "
+        f"training data, against {percent(cells['holdout_novelty'])} of the test sequences."
+    )

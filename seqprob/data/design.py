@@ -1,0 +1,114 @@
+"""How a corpus is to be split, and what counts as one observation of it. Decided here, and only once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+from seqprob.base.arrays import Floats, Ints
+from seqprob.base.errors import SeqprobError, warn
+from seqprob.base.validation import check_choice
+from seqprob.data.inputs import commonest_kind, input_keys
+
+METHODS = ("random", "rows", "grouped", "similarity", "chronological", "contiguous")
+FEW_SEQUENCES = 10
+LONG_SEQUENCE = 1000
+
+Unit = Literal["sequence", "group", "block"]
+
+
+class Rows(Protocol):
+    """A `Corpus` or an `Encoded`."""
+
+    @property
+    def lengths(self) -> Ints: ...
+    @property
+    def weights(self) -> Floats: ...
+    @property
+    def groups(self) -> Sequence[Any] | None: ...
+    @property
+    def given(self) -> Sequence[Any] | None: ...
+    @property
+    def design(self) -> Design | None: ...
+
+
+@dataclass(frozen=True)
+class Design:
+    """Every part of a split carries the design of the whole, so that nothing is guessed again from a part."""
+
+    method: str  # one of METHODS
+    unit: Unit  # what is taken to be independent
+    counted: bool  # whether a row of weight 3 is three observations
+
+    @classmethod
+    def of(cls, rows: Rows, by: str | None = None, weight_kind: str = "frequency") -> Design:
+        """The design for the method `by` or, if that is unset, the one that suits the rows."""
+        check_choice("The split", by, (*METHODS, None))
+        if by == "contiguous" and rows.given is not None:
+            raise SeqprobError(
+                "Sequences with inputs cannot be cut into contiguous parts; split them at random."
+            )
+        known = rows.design
+        if known and known.method in ("contiguous", "rows"):
+            by = by or known.method
+        if by == "contiguous" or (by is None and known is None and is_running_text(rows)):
+            return cls("contiguous", "block" if len(rows.lengths) < FEW_SEQUENCES else "sequence", False)
+        grouped = rows.groups is not None or _shares_inputs(rows)
+        if by == "grouped" and not grouped:
+            raise SeqprobError("A grouped split needs groups: pass groups=, or read with group= (--group).")
+        counted = by != "rows" and weight_kind == "frequency" and _are_counts(rows.weights)
+        return cls(by or ("grouped" if grouped else "random"), "group" if grouped else "sequence", counted)
+
+    @property
+    def is_text(self) -> bool:
+        return self.method == "contiguous"
+
+    @property
+    def is_dealt(self) -> bool:
+        """Whether chance alone decides which part an observation is in."""
+        return self.method not in ("chronological", "contiguous")
+
+
+def design_of(rows: Rows) -> Design:
+    """The design that the rows carry, or else the one that suits them."""
+    return rows.design or Design.of(rows)
+
+
+def is_running_text(rows: Rows) -> bool:
+    """One sequence, or too few long ones to deal out whole."""
+    count = len(rows.lengths)
+    few_and_long = 0 < count < FEW_SEQUENCES and rows.lengths.mean() >= LONG_SEQUENCE
+    return rows.given is None and (count == 1 or bool(few_and_long))
+
+
+def group_labels(rows: Rows) -> Sequence[Any]:
+    """What the rows of one group have in common: its name, or else their picture."""
+    return rows.groups if rows.groups is not None else rows.given or []
+
+
+def warn_if_not_counts(weights: Floats, weight_kind: str) -> None:
+    """Smoothing is measured in counts, so the scale of frequency weights matters."""
+    positive = weights[weights > 0]
+    if weight_kind == "frequency" and np.any(positive % 1) and not 0.5 < positive.mean() < 2:
+        effect = "swamp the data" if positive.mean() < 1 else "count for too little"
+        warn(
+            f"The weights are read as counts, but they are not whole numbers: {len(positive):,} sequences "
+            f"have a total of {positive.sum():,.6g}, so smoothing may {effect}. For shares or survey "
+            "weights, use weight_kind='sampling' (--weight-kind sampling)."
+        )
+
+
+def _are_counts(weights: Floats) -> bool:
+    return bool(np.any(weights > 1) and not np.any(weights % 1) and weights.sum() < 2**53)
+
+
+def _shares_inputs(rows: Rows) -> bool:
+    """Whether rows come several to a picture, as captions do. Equal texts or labels are no such tie."""
+    if not rows.given or commonest_kind(rows.given) == "symbols":
+        return False
+    if rows.design:
+        return rows.design.unit == "group"
+    return bool(FEW_SEQUENCES <= input_keys(rows.given).max() + 1 < len(rows.given))

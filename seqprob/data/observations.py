@@ -1,0 +1,99 @@
+"""Held-out data as the observations that error bars run over."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from seqprob.base.arrays import Floats, Ints
+from seqprob.data.design import Design, Unit, design_of, group_labels
+from seqprob.data.encoded import Encoded
+from seqprob.data.inputs import input_keys
+
+BLOCK_TOKENS = 500  # long enough that neighbouring blocks are nearly independent
+FEWEST_BLOCKS, MOST_BLOCKS = 10, 200
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """The rows of one part, or of the same part of each fold, end to end. Running text is cut into blocks."""
+
+    parts: tuple[Encoded, ...]
+    design: Design
+
+    @classmethod
+    def of(cls, *parts: Encoded) -> Observations:
+        design = design_of(parts[0])
+        return cls(tuple(map(in_blocks, parts)) if design.unit == "block" else parts, design)
+
+    @property
+    def unit(self) -> Unit:
+        return self.design.unit
+
+    @property
+    def counted(self) -> bool:
+        """Whether a row of weight 3 is three observations. Within a group it is no more than one."""
+        return self.design.counted and self.unit == "sequence" and not self.are_identical
+
+    @cached_property
+    def weights(self) -> Floats:
+        return np.concatenate([part.weights for part in self.parts])
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return np.concatenate([part.lengths for part in self.parts])
+
+    @cached_property
+    def are_identical(self) -> bool:
+        """Whether all are one sequence, with one input. Their spread is then zero, and says nothing."""
+        if np.ptp(self.lengths[self.weights > 0]):
+            return False
+        inputs = [value for part in self.parts for value in part.given or [0] * len(part)]
+        rows = [key for part in self.parts for key in part.row_keys()]
+        pairs = zip(input_keys(inputs).tolist(), rows, self.weights, strict=True)
+        return len({(given, row) for given, row, weight in pairs if weight}) == 1
+
+    @cached_property
+    def clusters(self) -> Ints:
+        """A number for each row, shared by rows that are not independent."""
+        if self.are_identical:
+            return np.zeros(len(self.weights), dtype=np.int64)
+        if self.unit == "group":
+            return input_keys([label for part in self.parts for label in group_labels(part)])
+        if self.unit == "sequence" and self.design.is_text:  # each fold has a stretch of every sequence
+            return np.concatenate([np.arange(len(part)) for part in self.parts])
+        return np.arange(len(self.weights))
+
+    @property
+    def count(self) -> int:
+        """How many of them are independent."""
+        return int(self.weights.sum()) if self.counted else len(np.unique(self.clusters[self.weights > 0]))
+
+    @property
+    def token_count(self) -> float:
+        return float(self.weights @ self.lengths)
+
+    def totals(self, token_scores: Sequence[Floats]) -> Floats:
+        """Each row's log-probability, from the token scores of each part."""
+        return np.concatenate([part.totals(own) for part, own in zip(self.parts, token_scores, strict=True)])
+
+
+def in_blocks(text: Encoded, size: float | None = None) -> Encoded:
+    """The same tokens in rows of about `size`. No block runs from one sequence into the next."""
+    tokens = len(text.tokens)
+    count = tokens // size if size else np.clip(tokens // BLOCK_TOKENS, FEWEST_BLOCKS, MOST_BLOCKS)
+    cuts = np.union1d(np.linspace(0, tokens, int(count) + 1).astype(np.int64), text.offsets)
+    return text.stretches(np.searchsorted(text.offsets, cuts[:-1], "right") - 1, cuts[:-1], np.diff(cuts))
+
+
+def sample_of(data: Encoded, size: int, seed: int) -> Encoded:
+    """Up to `size` rows, drawn without replacement. Counts are drawn as that many rows of weight one."""
+    counted = design_of(data).counted
+    occurrences = np.cumsum(data.weights if counted else data.weights > 0)
+    total = int(occurrences[-1])
+    drawn = np.random.default_rng(seed).choice(total, min(size, total), replace=False)
+    sample = data.take(np.searchsorted(occurrences, drawn, side="right"))
+    return replace(sample, weights=np.ones(len(sample))) if counted else sample

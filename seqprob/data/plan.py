@@ -1,0 +1,265 @@
+"""The plan of a study: what its data is, how that was split, and the seed of each fit.
+
+`make_plan` decides all of this once. The line-up, the error bars, the checks and the report only read it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from seqprob.base.digest import digest
+from seqprob.base.errors import SeqprobError, warn
+from seqprob.base.seeds import Branch, child_seed, root_seeds
+from seqprob.data import splitter
+from seqprob.data.corpus import Corpus
+from seqprob.data.design import FEW_SEQUENCES, Design, design_of, is_running_text, warn_if_not_counts
+from seqprob.data.encoded import Encoded, encode, encode_part
+from seqprob.data.inputs import commonest_kind, input_key, input_keys
+from seqprob.data.observations import Observations
+from seqprob.data.vocabulary import Vocabulary
+
+FEWEST_SYMBOLS = 100  # of a running text
+MOST_CATEGORIES = 100
+PANEL_SHARE = 0.9  # of its rows must be of full length
+
+Kind = Literal["sequences", "panel", "text"]
+Split = tuple[Corpus, Corpus, Corpus]
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """One split, encoded. A study without cross-validation has a single fold."""
+
+    train: Encoded
+    valid: Encoded
+    test: Encoded
+    test_corpus: Corpus  # as the user wrote it, unseen symbols included
+
+    @classmethod
+    def of(cls, split: Split, vocabulary: Vocabulary) -> Fold:
+        train, valid, test = split
+        fold = cls(
+            encode_part(train, vocabulary, "training"),
+            encode_part(valid, vocabulary, "validation", quiet=True),
+            encode(test, vocabulary, name="test sequence"),
+            test,
+        )
+        if not fold.test.token_count:
+            raise SeqprobError("The test data is empty: it needs a token in a sequence of positive weight.")
+        return fold
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.train.vocabulary
+
+    @cached_property
+    def summary(self) -> dict[str, dict[str, Any]]:
+        """The size and the digest of each part."""
+        return {
+            name: {
+                "sequences": len(part),
+                "weight": float(part.weights.sum()),
+                "tokens": part.token_count,
+                "sha256": digest(part),
+            }
+            for name, part in (("train", self.train), ("valid", self.valid), ("test", self.test))
+        }
+
+    @cached_property
+    def digest(self) -> str:
+        """Of all the data that a fit is made or measured on. Predictions meet unseen symbols as written."""
+        return digest([self.summary, ascii(self.test_corpus.symbols), self.test_corpus.codes])
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    folds: tuple[Fold, ...]
+    kind: Kind
+    inputs: str | None  # "category", "symbols", "vector", "numbers", "image" or "video"
+    design: Design  # of the test data
+    given: tuple[str, ...]  # which of "valid" and "test" the user supplied
+    weights: str | None  # "counts", "rows", "sampling" or "fractions"; None if every weight is one
+    seeds: tuple[int, ...]  # of each repeat
+
+    @property
+    def first(self) -> Fold:
+        """The fold whose fits, samples and figures a study shows."""
+        return self.folds[0]
+
+    @cached_property
+    def valid(self) -> Observations:
+        return Observations.of(*(fold.valid for fold in self.folds))
+
+    @cached_property
+    def test(self) -> Observations:
+        return Observations.of(*(fold.test for fold in self.folds))
+
+    @property
+    def observation(self) -> str:
+        """What error bars count, as a noun."""
+        return "family" if self.design.method == "similarity" else self.design.unit
+
+    def fit_seed(self, repeat: int, fold: int) -> int:
+        seed = self.seeds[repeat]
+        return seed if len(self.folds) == 1 else child_seed(seed, Branch.FOLD, fold)
+
+    def only(self, fold: int) -> Plan:
+        """The same plan with one fold's data: all that a worker needs."""
+        return replace(self, folds=(self.folds[fold],))
+
+    def record(self) -> dict[str, Any]:
+        """What `run.json` says of it."""
+        vocabulary = self.first.vocabulary
+        return {
+            "seed": self.seeds[0],
+            "seeds": list(self.seeds),
+            "split": "given" if len(self.given) == 2 else self.design.method,
+            "kind": self.kind,
+            "inputs": self.inputs,
+            "observation": self.observation,
+            "weights": self.weights,
+            "vocabulary": {
+                "symbols": len(vocabulary.symbols),
+                "unit": vocabulary.unit,
+                "end": vocabulary.end,
+                "unknown": vocabulary.unknown,
+            },
+            "data": [fold.summary for fold in self.folds],
+        }
+
+
+def make_plan(
+    data: Corpus,
+    valid: Corpus | None = None,
+    test: Corpus | None = None,
+    *,
+    vocabulary_of: Callable[[Corpus], Vocabulary] = Vocabulary.from_corpus,
+    by: str | None = None,
+    similarity: float | None = None,
+    folds: int | None = None,
+    seed: int = 0,
+    repeats: int = 1,
+) -> Plan:
+    """The parts that are not given are split off `data`. `vocabulary_of` gets each fold's training part."""
+    given = {name: part for name, part in (("valid", valid), ("test", test)) if part is not None}
+    for name, part in given.items():
+        if (part.given is None) != (data.given is None):
+            raise SeqprobError(
+                f"Either the training and the {name} data both have inputs, or neither has. "
+                f"Give each its given= (--given, --{name}-given)."
+            )
+    if folds is not None and given:
+        raise SeqprobError("folds makes its own validation and test parts; leave out valid and test.")
+    warn_if_not_counts(data.weights, data.weight_kind)
+    if data.ids is None:
+        data = data.replaced(ids=list(range(len(data))))  # so that a test score can be traced to its row
+
+    if valid is not None and test is not None:
+        if by is not None or similarity is not None:
+            warn("Both the validation and the test data are given, so nothing is split, and split is unused.")
+        data, valid, test = designed_alike(data, valid, test)
+        splits = [(data, valid, test)]
+    else:
+        data, design = data.designed(by, similarity)
+        splits = _splits(data, design, valid, test, folds, seed)
+
+    made = tuple(Fold.of(split, vocabulary_of(split[0])) for split in splits)
+    return Plan(
+        folds=made,
+        kind=_kind(data, made[0].vocabulary),
+        inputs=_kind_of_inputs(data),
+        design=design_of(made[0].test),
+        given=tuple(given),
+        weights=_use_of_weights([data, *given.values()]),
+        seeds=tuple(root_seeds(seed, repeats)),
+    )
+
+
+def _splits(
+    data: Corpus, design: Design, valid: Corpus | None, test: Corpus | None, folds: int | None, seed: int
+) -> list[Split]:
+    if valid is None and test is None:
+        _check_size(data, design)
+        if folds is None:
+            chosen: Sequence[Any] = [splitter.split(data, design, (0.8, 0.1, 0.1), seed, data.times)]
+        else:
+            chosen = splitter.folds(data, design, folds, seed)
+        return [(data.select(a), data.select(b), data.select(c)) for a, b, c in chosen]
+    shares = 1 - splitter.VALID_SHARE, splitter.VALID_SHARE
+    train, rest = map(data.select, splitter.split(data, design, shares, seed, data.times))
+    valid, test = (rest if part is None else _beside(part, design) for part in (valid, test))
+    return [(train, valid, test)]
+
+
+def designed_alike(train: Corpus, *held_out: Corpus) -> list[Corpus]:
+    """Parts that the user made, each with its design."""
+    by = None
+    if train.design is None and is_running_text(train):  # or else a few of ten or more whole sequences
+        are_whole = train.end and len(train) > 1 and sum(map(len, (train, *held_out))) >= FEW_SEQUENCES
+        if are_whole or len(train.codes) < FEWEST_SYMBOLS // 2:
+            by = "random"
+    train, design = train.designed(by)
+    return [train, *(_beside(part, design) for part in held_out)]
+
+
+def _beside(part: Corpus, design: Design) -> Corpus:
+    """A given part is of the training data's kind, and has its own groups and counts."""
+    if design.is_text:
+        return part.replaced(design=part.design if part.design and part.design.is_text else design)
+    whole_rows = "rows" in (design.method, part.design and part.design.method)
+    return part.replaced(design=design).designed("rows" if whole_rows else None)[0]
+
+
+def _check_size(data: Corpus, design: Design) -> None:
+    count = int(data.weights.sum()) if design.counted else np.count_nonzero(data.weights)
+    if count < FEW_SEQUENCES and not (is_running_text(data) and len(data.codes) >= FEWEST_SYMBOLS):
+        raise SeqprobError(
+            f"Too little data to compare models on: {count} sequence(s) with {len(data.codes)} symbols. "
+            f"A study needs {FEW_SEQUENCES} sequences, or one of {FEWEST_SYMBOLS} symbols."
+        )
+
+
+def _kind(data: Corpus, vocabulary: Vocabulary) -> Kind:
+    if design_of(data).is_text:
+        return "text"
+    is_panel = not vocabulary.end and np.mean(data.lengths == data.lengths.max()) >= PANEL_SHARE
+    return "panel" if is_panel else "sequences"
+
+
+def _kind_of_inputs(data: Corpus) -> str | None:
+    if not data.given:
+        return None
+    kind = commonest_kind(data.given)
+    if kind == "symbols" and data.given_unit == "label" and input_keys(data.given).max() < MOST_CATEGORIES:
+        return "category"
+    return "vector" if kind == "numbers" and np.ndim(data.given[0]) == 1 else kind
+
+
+def _use_of_weights(parts: Sequence[Corpus]) -> str | None:
+    part = next((part for part in parts if np.any(part.weights != 1)), None)
+    if part is None:
+        return None
+    if part.weight_kind == "sampling":
+        return "sampling"
+    whole_rows = design_of(parts[0]).method == "rows"
+    return "fractions" if np.any(part.weights % 1) else "rows" if whole_rows else "counts"
+
+
+def without_duplicates(corpora: Sequence[Corpus | None]) -> list[Corpus | None]:
+    """Keep each sequence once, in the first of the corpora that holds it."""
+    seen: set[Hashable] = set()
+    kept: list[Corpus | None] = []
+    for corpus in corpora:
+        if corpus is not None:
+            corpus = corpus.distinct()
+            inputs = map(input_key, corpus.given) if corpus.given else [None] * len(corpus)
+            keys = list(zip(inputs, map(input_key, corpus), strict=True))
+            corpus = corpus.take([row for row, key in enumerate(keys) if key not in seen])
+            seen.update(keys)
+        kept.append(corpus)
+    return kept

@@ -1,0 +1,87 @@
+"""A model made of other models, and the one way in which it passes on their hooks."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from seqprob.data.corpus import Corpus
+from seqprob.data.encoded import Encoded
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.model import Contender, Model
+
+
+class Wrapper(Model):
+    """Answers each of `Model`'s hooks from its `members`. With none, the class's other bases answer."""
+
+    @property
+    @abstractmethod
+    def members(self) -> Sequence[Contender]: ...
+
+    @abstractmethod
+    def with_members(self, members: Sequence[Contender]) -> Model:
+        """The same wrapper around other members, one for each of its own."""
+
+    @property
+    def _models(self) -> list[Model]:
+        return [member for member in self.members if isinstance(member, Model)]
+
+    def _changed(self, change: Callable[[Model], Model]) -> Model:
+        return self.with_members([change(m) if isinstance(m, Model) else m for m in self.members])
+
+    @property
+    def conditional(self) -> bool:
+        return super().conditional or any(member.conditional for member in self.members)
+
+    @property
+    def fixed_length(self) -> bool:
+        return super().fixed_length or any(model.fixed_length for model in self._models)
+
+    @property
+    def libraries(self) -> tuple[str, ...]:  # type: ignore[override]
+        names = dict.fromkeys(name for model in self._models for name in model.libraries)
+        return tuple(names) if self.members else super().libraries
+
+    @property
+    def remedies(self) -> Mapping[str, str]:  # type: ignore[override]
+        advice: dict[str, dict[str, None]] = {}
+        for fault, words in (pair for model in self._models for pair in model.remedies.items()):
+            advice.setdefault(fault, {})[words] = None
+        joined = {fault: " and ".join(words) for fault, words in advice.items()}
+        return joined if self.members else super().remedies
+
+    def default_vocabulary(self, train: Corpus) -> Vocabulary:
+        """That of the first model that brings its own; if all members are fitted already, theirs."""
+        fitted = [member for member in self.members if not isinstance(member, Model)]
+        if fitted and not self._models:
+            return fitted[0].vocabulary
+        plain, wanted = (
+            Vocabulary.from_corpus(train),
+            (model.default_vocabulary(train) for model in self._models),
+        )
+        return next((own for own in wanted if own != plain), None) or super().default_vocabulary(train)
+
+    def unregularised(self) -> Model:
+        return self._changed(lambda m: m.unregularised()) if self.members else super().unregularised()
+
+    def shortened(self, share: float) -> Model:
+        return self._changed(lambda m: m.shortened(share)) if self.members else super().shortened(share)
+
+    def remedied(self, train: Encoded) -> dict[str, Model]:
+        if not self.members:
+            return super().remedied(train)
+        steps = [member.remedied(train) if isinstance(member, Model) else {} for member in self.members]
+        return {
+            fault: self.with_members([own.get(fault, m) for own, m in zip(steps, self.members, strict=True)])
+            for fault in dict.fromkeys(fault for own in steps for fault in own)
+        }
+
+    def without_input(self) -> Model | None:
+        if not self.conditional:
+            return self
+        blind = [m.without_input() if isinstance(m, Model) else m for m in self.members]
+        kept = [member for member in blind if member is not None and not member.conditional]
+        return self.with_members(kept) if len(kept) == len(blind) else None
+
+    def parts(self) -> Iterator[Contender]:
+        yield self
+        for member in self.members:
+            yield from member.parts() if isinstance(member, Model) else [member]

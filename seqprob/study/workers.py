@@ -1,0 +1,99 @@
+"""Run a study's jobs: from the store if they are there, else here, in worker processes or on a cluster."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import BrokenExecutor
+from contextlib import ExitStack, contextmanager
+
+from seqprob.analysis.rows import Fit
+from seqprob.base.errors import SeqprobError
+from seqprob.study.job import Job, run_job
+from seqprob.study.store import Store
+
+
+def run_jobs(
+    jobs: Mapping[str, tuple[str, Job]], store: Store | None, n_jobs: int | None, scheduler: str | None
+) -> dict[str, Fit]:
+    """The fit of each (name, job), by key. Each is stored as soon as it is finished."""
+    fits = {key: fit for key in jobs if store and (fit := store.get(key))}
+    pending = {key: job for key, (_, job) in jobs.items() if key not in fits}
+    with _progress(len(jobs)) as show:
+        show([jobs[key][0] for key in pending])
+        for key, fit in _finished(pending, n_jobs, scheduler):
+            if store:
+                store.put(key, fit)
+            fits[key] = fit
+            show([jobs[key][0] for key in pending if key not in fits])
+    return fits
+
+
+def _finished(
+    jobs: Mapping[str, Job], n_jobs: int | None, scheduler: str | None
+) -> Iterator[tuple[str, Fit]]:
+    if not jobs:
+        return
+    import joblib
+
+    heavy = [key for key, job in jobs.items() if job.libraries]
+    threads = max(job.threads for job in jobs.values())
+    # A worker takes seconds to start, which is longer than count models take to fit.
+    wanted = joblib.effective_n_jobs(n_jobs or (-1 if len(heavy) > 1 else 1))
+    workers = max(1, min(wanted, joblib.cpu_count() // threads, len(jobs)))
+    if workers == 1 and scheduler is None:
+        yield from (_keyed(key, job) for key, job in jobs.items())
+        return
+    # Line-ups run from the cheapest to the dearest, and the dearest must start first to finish together.
+    order = [*reversed(heavy), *(key for key in jobs if key not in heavy)]
+    with ExitStack() as stack:
+        if scheduler is None:
+            stack.enter_context(joblib.parallel_config("loky", n_jobs=workers, max_nbytes=None))
+        else:
+            stack.enter_context(_cluster(scheduler))
+        parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1, pre_dispatch="all")
+        try:
+            yield from parallel(joblib.delayed(_keyed)(key, jobs[key]) for key in order)
+        except BrokenExecutor as error:
+            raise SeqprobError(
+                "A worker process died, most likely for lack of memory. Try n_jobs=1 (--n-jobs 1); "
+                "with out=, the fits that were finished are kept."
+            ) from error
+
+
+def _keyed(key: str, job: Job) -> tuple[str, Fit]:
+    return key, run_job(job)
+
+
+@contextmanager
+def _cluster(scheduler: str) -> Iterator[None]:
+    import joblib
+
+    try:
+        from distributed import Client
+    except ImportError:
+        raise SeqprobError(
+            "A cluster needs Dask: in seqprob's clone, run pip install '.[cluster]'."
+        ) from None
+    try:
+        client = Client(scheduler, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise SeqprobError(f"No Dask scheduler answers at {scheduler}: {error}") from error
+    with client, joblib.parallel_config("dask", n_jobs=-1, client=client):
+        yield
+
+
+@contextmanager
+def _progress(total: int) -> Iterator[Callable[[list[str]], None]]:
+    """A bar on standard error, if that is a terminal. Call what it yields with the names still to come."""
+    if not sys.stderr.isatty():
+        yield lambda names: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    waiting = TextColumn("{task.description}", markup=False)
+    columns = BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn(), waiting
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda names: bar.update(
+            task, completed=total - len(names), description=f"fitting {', '.join(dict.fromkeys(names)):.38}"
+        )
