@@ -56,7 +56,7 @@ def known_source(name: str) -> None:
     data = source.sample(COUNT, seed=0) if source else [brackets(rng) for _ in range(COUNT)]
     train, valid, test = sp.Corpus(data).split(seed=0)
     results = sp.compare(train, valid=valid, test=test)
-    print(results.table[["nats_per_token", "delta", "delta_se", "tied", "fit_seconds"]].round(4).to_string())
+    print(results.table[["nats_per_token", "gap", "gap_margin", "tied", "fit_seconds"]].round(4).to_string())
     if source:
         print(f"The generator itself: {-source.log_prob(test).sum() / (test.lengths + 1).sum():.4f}")
 
@@ -66,19 +66,34 @@ def names(folder: Path, effort: str) -> None:
     train, valid, test = (sp.read(folder / f"{part}.txt") for part in ("train", "valid", "test"))
     with tempfile.TemporaryDirectory() as out:
         results = sp.compare(train, valid=valid, test=test, effort=effort, out=out)
-    print(results.table[["nats_per_token", "valid_ll", "fit_seconds"]].round(4).to_string())
+    print(results.table[["nats_per_token", "valid_nats", "fit_seconds"]].round(4).to_string())
     print(f"{effort}: {time.perf_counter() - started:.0f} s with the report. {results.notes[-1]}")
+
+
+def proteins() -> None:
+    """Split 20,000 proteins of 300 residues, in 4,000 families of five, by similarity."""
+    rng, residues = np.random.default_rng(0), list("ACDEFGHIKLMNPQRSTVWY")
+    rows = rng.choice(residues, (4000, 300)).repeat(5, axis=0)
+    rows = np.where(rng.random(rows.shape) < 0.15, rng.choice(residues, rows.shape), rows)
+    corpus = sp.Corpus(list(map("".join, rng.permutation(rows))))
+    started = time.perf_counter()
+    families = sum(len(set(part.groups)) for part in corpus.split(by="similarity"))
+    print(f"{families:,} families in {time.perf_counter() - started:.0f} s")
 
 
 if __name__ == "__main__":
     flags = argparse.ArgumentParser(description=__doc__)
-    flags.add_argument("case", choices=["chain", "hmm", "brackets", "quick", "standard", "thorough"])
+    flags.add_argument(
+        "case", choices=["chain", "hmm", "brackets", "quick", "standard", "thorough", "proteins"]
+    )
     flags.add_argument(
         "--data", type=Path, help="for an effort: the names' train.txt, valid.txt and test.txt"
     )
     args = flags.parse_args()
     if args.case in ("chain", "hmm", "brackets"):
         known_source(args.case)
+    elif args.case == "proteins":
+        proteins()
     elif args.data is None:
         flags.error("an effort needs --data; see docs/benchmarks/README.md")
     else:

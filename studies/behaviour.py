@@ -88,7 +88,7 @@ def main() -> None:
     tables = {}
     for name, corpus in (generated_data() if args.quick else real_data(args.data)).items():
         results, finding = memory(corpus, args.quick)
-        tables[name] = results.table[["nats_per_token", "delta", "delta_se", "settings"]]
+        tables[name] = results.table[["nats_per_token", "gap", "gap_margin", "settings"]]
         groups, figure = clusters(corpus, args.quick)
         heading = f"## {name}: {len(corpus):,} sequences of {corpus.lengths.mean():.0f} steps on average"
         picture = save_figure(figure, args.out, name, f"The transitions of each cluster of {name}")

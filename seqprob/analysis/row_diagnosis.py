@@ -19,7 +19,8 @@ def diagnose_row(row: Row, standings: Standings, *, trusted: bool) -> str:
     rivals = [other for other in singles if other is not row and standings.valid_nats(other) < math.inf]
     closer = [other for other in rivals if standings.train_nats(other) < train]
     looser = [other for other in rivals if standings.train_nats(other) > train]
-    if any(standings.valid_gain(other, row).is_clear_gain for other in looser):
+    smaller = [other for other in looser if standings.size(other) < standings.size(row)]
+    if any(standings.valid_gain(other, row).is_clear_gain for other in smaller):
         return "overfit"
 
     keeps_up = valid < math.inf and not standings.valid_gain(best, row).is_clear_gain

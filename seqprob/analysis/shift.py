@@ -50,10 +50,11 @@ def shift(plan: Plan) -> tuple[bool, str] | None:
         test[0], train[0], extra, tallies.outcomes
     )
     most = f" What changed most: {listed(changes)}." if changes else ""
+    recent = ", such as the most recent" * (plan.design.method == "chronological")
     return False, (
         f"The test data differs from the training data, which costs a first-order chain {excess:.3f} nats "
-        f"per token.{most} Models are partly ranked on how well they bear that change. Train on data that "
-        "is more like the test data, such as the most recent."
+        f"per token.{most} Models are partly ranked on how well they bear that change. If that is not the "
+        f"question, train on data that is more like the test data{recent}."
     )
 
 

@@ -61,7 +61,10 @@ def data_summary(findings: Findings) -> str:
     noun = "Stretches of text" if run["kind"] == "text" else "Sequences"
     folds = f" in the first of {len(run['data'])} folds" if len(run["data"]) > 1 else ""
     split = SPLITS.get(run["split"], f"The split is {run['split']}")
-    return f"{noun}{folds}: {sizes}. {run['vocabulary']['symbols']:,} symbols. {split}; seed {run['seed']}."
+    return (
+        f"{noun}{folds}: {sizes}. Models learn from the first part, are chosen on the second, and get their "
+        f"final score on the third. {run['vocabulary']['symbols']:,} symbols. {split}; seed {run['seed']}."
+    )
 
 
 def _figure(findings: Findings, name: str, height: float = 3.6) -> list[Block]:
