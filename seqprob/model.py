@@ -22,7 +22,7 @@ from seqprob.distribution import SequenceDistribution
 class Model(ABC):
     """A frozen dataclass of settings. A family writes `estimate`; users call `fit`."""
 
-    #: In words, what to change if the model is "too simple", "overfit" or "undersmoothed".
+    #: In words, what to change if the model is "too simple", "overfit", "undersmoothed" or "oversmoothed".
     remedies: ClassVar[Mapping[str, str]] = {}
     #: Libraries with thread pools that the fit imports. A study loads them first, in order to limit them.
     libraries: ClassVar[tuple[str, ...]] = ()

@@ -16,8 +16,8 @@ RUNS, FRESH = 200, 6000  # studies of each source; new sequences that give each 
 MATERIAL = 0.02  # nats per token
 GAP = r"(\d+\.\d+) ± (\d+\.\d+)"
 MEANINGS = {
-    "recommended": f"The recommended model is truly over {MATERIAL} nats per token behind another, and no "
-    "check failed.",
+    "recommended": f"The recommended model is truly over {MATERIAL} nats per token behind another, and the "
+    "verdict does not say that the ranking may mislead.",
     "clearly": "A model that the verdict calls clearly behind is truly not behind, and no check says why.",
     "verdict's interval": "The 95% interval in the verdict misses the true gap.",
     "table's interval": "A row's 95% interval misses its true gap to the top row.",
@@ -54,7 +54,7 @@ def misses(shown: tuple[str, ...], truth: float) -> bool:
 
 def judge_verdict(case: Case, results: sp.Results, truth: pd.Series) -> Judgements:
     text, chosen, passed = results.verdict, results.recommended_name, results.checks["passed"]
-    yield "recommended", truth[chosen] > truth.min() + MATERIAL and passed.all()
+    yield "recommended", truth[chosen] > truth.min() + MATERIAL and "may mislead" not in text
     for name in {"near_copies", "shift"} & set(passed.index):
         yield name, passed[name] == (name in case.fails)
     if found := re.search(rf"(\w+) tops the table there, (.*?){GAP}", text):

@@ -13,7 +13,7 @@ from seqprob.base.text import counted, listed, percent
 from seqprob.data.encoded import Encoded
 from seqprob.data.plan import Plan
 
-FEWEST_OBSERVATIONS = 30
+FEWEST_OBSERVATIONS, FEWEST_EFFECTIVE = 30, 10
 FEWEST_TEXT_TOKENS = 2000
 MOST_UNSEEN, MOST_UNKNOWN = 0.01, 0.2  # of the test symbols; the second if models could learn UNKNOWN
 NEARLY_ALL_UNSEEN, NEARLY_ALL_SINGLE = 0.9, 0.98
@@ -83,7 +83,7 @@ def _unknown_symbols(plan: Plan) -> tuple[bool, str] | None:
             return True, f"{fact} The models learned how often that happens."
         return False, (
             f"{fact} They count as one symbol, which makes every loss look better than it is. "
-            "Lower min_count (--min-count), or use smaller symbols (--unit)."
+            "Use smaller symbols (--unit) or more data, and a min_count (--min-count) of no more than 2."
         )
     if share < MOST_UNSEEN:
         return True, fact
@@ -101,6 +101,11 @@ def _test_size(plan: Plan) -> tuple[bool, str]:
         size, enough = counted(int(seen.lengths.sum()), "token"), seen.lengths.sum() >= FEWEST_TEXT_TOKENS
     else:
         size, enough = counted(seen.count, plan.observation), seen.count >= FEWEST_OBSERVATIONS
+        if enough and seen.effective_count < FEWEST_EFFECTIVE:
+            enough, size = (
+                False,
+                f"worth about {seen.effective_count:.0f} of its {size}, as a few hold most tokens",
+            )
     if enough:
         return True, f"The error bars rest on {size} of test data."
     advice = "Only more data can mend that."

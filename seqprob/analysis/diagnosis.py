@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from seqprob.analysis.bound import MEMORISED, NEAR_THE_BOUND, Scale
+from seqprob.analysis.bound import MEMORISED, NARROW_GAP, NEAR_THE_BOUND, WIDE_GAP, Scale
+from seqprob.base.arrays import Floats
 from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_int
 from seqprob.data.corpus import Sequences, as_corpus
@@ -26,7 +27,7 @@ SLIGHT = 0.01  # as a share: a smaller gain is no reason to doubt a model's size
 class Diagnosis:
     """What `diagnose` found. Losses are in nats per token; `str` gives the explanation."""
 
-    verdict: str  # "overfit", "too simple", "balanced" or "undetermined"
+    verdict: str  # "overfit", "too simple", "oversmoothed", "balanced" or "undetermined"
     explanation: str
     train_nats: float
     valid_nats: float
@@ -37,17 +38,23 @@ class Diagnosis:
         return f"{self.verdict}: {self.explanation}"
 
 
+class Losses(NamedTuple):
+    train: float
+    valid: float
+    free: float = math.nan  # on the training data, with regularisation off
+
+
 class Trial(NamedTuple):
     """A remedy, tried on the held-out data."""
 
     fault: str  # the key of the remedy
     settings: str
-    valid_nats: float
+    losses: Losses
     gain: Difference
 
 
 def diagnose(model: Model, corpus: Sequences, *, valid: Sequences | None = None, seed: int = 0) -> Diagnosis:
-    """Say whether a model is overfit, too simple or balanced, and what to change.
+    """Say whether a model is overfit, too simple, oversmoothed or balanced, and what to change.
 
     The model is fitted as it is, with regularisation off, and one size smaller and larger. A change is
     advised only if it clearly lowers the loss on `valid`, which by default is a fifth of the corpus.
@@ -68,34 +75,41 @@ def diagnose(model: Model, corpus: Sequences, *, valid: Sequences | None = None,
     held_out = encode_part(valid, vocabulary, "validation", quiet=True)
     scale, seen = Scale.of(train), Observations.of(held_out)
 
-    fitted = model.fit_encoded(train, held_out, seed)
-    scores = fitted.score_tokens(held_out)
-    train_nats, valid_nats = (
-        nats_per_token(train, fitted.score_tokens(train)),
-        nats_per_token(held_out, scores),
-    )
-    free_nats = math.nan
+    def measure(fitted: SequenceDistribution) -> tuple[Losses, Floats]:
+        scores = fitted.score_tokens(held_out)
+        losses = Losses(nats_per_token(train, fitted.score_tokens(train)), nats_per_token(held_out, scores))
+        return losses, seen.totals([scores])
+
+    losses, scores = measure(model.fit_encoded(train, held_out, seed))
     if scale.informative:
         # Validating on the training data itself turns early stopping and tuning towards the closest fit.
         free = model.unregularised().fit_encoded(train, train, seed)
-        free_nats = min(train_nats, nats_per_token(train, free.score_tokens(train)))
+        losses = losses._replace(free=min(losses.train, nats_per_token(train, free.score_tokens(train))))
 
-    overfit = scale.is_overfit(train_nats, valid_nats) or valid_nats == math.inf
-    trials = []
+    trials, suspected = [], _suspected(scale, losses)
     for fault, changed in model.remedied(train).items():
-        if fault != ("too simple" if overfit else "undersmoothed"):
+        if fault in suspected:
             with suppress(SeqprobError):  # such as a larger model that memory cannot hold
-                other = changed.fit_encoded(train, held_out, seed)
-                own = other.score_tokens(held_out)
-                difference = gain(seen.totals([own]), seen.totals([scores]), seen)
+                own_losses, own = measure(fitted := changed.fit_encoded(train, held_out, seed))
                 trials.append(
-                    Trial(fault, _named(model, changed, other), nats_per_token(held_out, own), difference)
+                    Trial(fault, _named(model, changed, fitted), own_losses, gain(own, scores, seen))
                 )
-    trials.sort(key=lambda trial: trial.valid_nats)
+    trials.sort(key=lambda trial: trial.losses.valid)
 
-    verdict, advice = _settle(trials, model.remedies, scale, valid_nats, free_nats, overfit)
-    explanation = f"{_reading(scale, train_nats, valid_nats, free_nats)} {advice}"
-    return Diagnosis(verdict, explanation, train_nats, valid_nats, free_nats, scale.bound)
+    verdict, advice = _settle(trials, model.remedies, scale, losses)
+    return Diagnosis(verdict, f"{_reading(scale, *losses)} {advice}", *losses, scale.bound)
+
+
+def _looks_overfit(scale: Scale, losses: Losses) -> bool:
+    return losses.valid == math.inf or scale.is_overfit(losses.train, losses.valid)
+
+
+def _suspected(scale: Scale, losses: Losses) -> list[str]:
+    """The faults whose remedies are worth a fit."""
+    if _looks_overfit(scale, losses):
+        return ["overfit", "undersmoothed"]
+    held_back = scale.informative and scale.share(losses.train - losses.free) >= NARROW_GAP
+    return ["overfit", "too simple", *["oversmoothed"] * (held_back or losses.train > scale.memoryless)]
 
 
 def _named(model: Model, changed: Model, fitted: SequenceDistribution) -> str:
@@ -123,28 +137,36 @@ def _reading(scale: Scale, train: float, valid: float, free: float) -> str:
 
 
 def _settle(
-    trials: list[Trial], remedies: Mapping[str, str], scale: Scale, valid: float, free: float, overfit: bool
+    trials: list[Trial], remedies: Mapping[str, str], scale: Scale, losses: Losses
 ) -> tuple[str, str]:
     """The verdict, and the sentences that give its evidence. `trials` come best first."""
-    reach = scale.reach(free) if scale.informative else 0
-    if helpful := [trial for trial in trials if trial.gain.is_clear_gain]:
-        first = helpful[0]
-        grows = first.fault == "too simple"
-        if grows and reach >= MEMORISED and scale.share(first.gain.mean) < SLIGHT:
-            return "balanced", f"The model is large enough: {first.settings} gains only {first.gain}."
-        mends = [_mend(trial, remedies) for trial in helpful if (trial.fault == "too simple") == grows]
-        return "too simple" if grows else "overfit", f"To mend it, {'; or '.join(mends)}."
 
-    listed = " and ".join(f"{trial.valid_nats:.3f} for {trial.settings}" for trial in trials)
+    def shows(trial: Trial) -> str:
+        if trial.fault not in ("overfit", "undersmoothed"):
+            return trial.fault
+        # A smaller model that fits even the training data better has only escaped some smoothing.
+        follows = scale.informative and scale.share(losses.valid - losses.train) < WIDE_GAP
+        escaped = trial.losses.train < losses.train and (follows or losses.train > scale.memoryless)
+        return "oversmoothed" if escaped else "overfit"
+
+    reach = scale.reach(losses.free) if scale.informative else 0
+    if helpful := [trial for trial in trials if trial.gain.is_clear_gain]:
+        first, verdict = helpful[0], shows(helpful[0])
+        if verdict == "too simple" and reach >= MEMORISED and scale.share(first.gain.mean) < SLIGHT:
+            return "balanced", f"The model is large enough: {first.settings} gains only {first.gain}."
+        mends = [_mend(trial, remedies) for trial in helpful if shows(trial) == verdict]
+        return verdict, f"To mend it, {'; or '.join(mends)}."
+
+    listed = " and ".join(f"{trial.losses.valid:.3f} for {trial.settings}" for trial in trials)
     tried = f"No change that was tried is clearly better: the held-out loss is {listed}."
-    if overfit:
+    if _looks_overfit(scale, losses):
         return "overfit", tried if trials else _untried(remedies.get("overfit", "add dropout or smoothing"))
     if not any(trial.fault == "too simple" for trial in trials):
         if reach >= NEAR_THE_BOUND:
             return "balanced", "The model is large enough, and as set it does not overfit."
         larger = remedies.get("too simple", "add states, units or layers")
         return "undetermined", f"It may be too simple, or the data may be that random. {_untried(larger)}"
-    if trials[0].gain.mean > SLIGHT * valid or math.isnan(trials[0].gain.margin):
+    if trials[0].gain.mean > SLIGHT * losses.valid or math.isnan(trials[0].gain.margin):
         return "undetermined", f"{tried} There is too little held-out data to tell whether that is noise."
     return "balanced", f"{tried} Bigger steps and other families were not tried; compare does that."
 
@@ -152,7 +174,7 @@ def _settle(
 def _mend(trial: Trial, remedies: Mapping[str, str]) -> str:
     amount = f", by {trial.gain} (95% interval)" if math.isfinite(trial.gain.mean) else ""
     advice = remedies.get(trial.fault, "change its size").rstrip(".")
-    return f"{advice}: {trial.settings} lowers the held-out loss to {trial.valid_nats:.3f}{amount}"
+    return f"{advice}: {trial.settings} lowers the held-out loss to {trial.losses.valid:.3f}{amount}"
 
 
 def _untried(advice: str) -> str:

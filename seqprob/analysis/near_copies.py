@@ -1,12 +1,16 @@
 """Whether test sequences have near-copies in the training data, which a model can simply recall."""
 
 import math
+from collections import Counter
+from typing import Any
 
 import numpy as np
 
 from seqprob.base.arrays import Floats
 from seqprob.base.text import percent
+from seqprob.data.design import design_of
 from seqprob.data.encoded import Encoded
+from seqprob.data.inputs import input_key
 from seqprob.data.observations import sample_of
 from seqprob.data.plan import Fold, Plan
 from seqprob.data.similarity import as_strings, chance_thresholds, similarities, with_inputs
@@ -21,6 +25,8 @@ CHAIN_ROWS = 20_000  # training sequences that say how predictable the data is
 def near_copies(plan: Plan) -> tuple[bool, str] | None:
     if plan.kind == "text":
         return None
+    if "test" in plan.given and (overlap := _shared_groups(plan.first) or _copied_rows(plan)):
+        return False, f"{overlap} Models that memorise get the credit for that. Take them out of one part."
     nearest = np.concatenate([_nearest(fold, 1 / len(plan.folds)) for fold in plan.folds])
     found = nearest[nearest > 0]
     tested = "test sequences" if len(nearest) >= plan.test.count else "sampled test sequences"
@@ -30,7 +36,7 @@ def near_copies(plan: Plan) -> tuple[bool, str] | None:
             "a closer match in the training data than chance would give."
         )
     advice = "To test on unrelated sequences, use split='similarity' (--split similarity)."
-    if plan.design.method == "similarity":
+    if plan.test.design.method == "similarity":
         advice = "To keep these together too, lower similarity (--similarity) or leave it unset."
     elif "test" in plan.given:
         advice = (
@@ -40,6 +46,32 @@ def near_copies(plan: Plan) -> tuple[bool, str] | None:
         f"{len(found):,} of the {len(nearest):,} {tested} have a near-copy in the training data, typically "
         f"{percent(min(np.median(found), 1))} alike. Models that memorise get the credit for that, so the "
         f"ranking may not hold for unrelated sequences. {advice}"
+    )
+
+
+def _shared_groups(fold: Fold) -> str | None:
+    if fold.train.groups is None or fold.test.groups is None:
+        return None
+    tested = set(map(input_key, fold.test.groups))
+    shared = tested.intersection(map(input_key, fold.train.groups))
+    if len(shared) < MOST_SHARE * len(tested):
+        return None
+    return f"{len(shared):,} of the {len(tested):,} groups in the test data are in the training data too."
+
+
+def _copied_rows(plan: Plan) -> str | None:
+    """Even short sequences have leaked if they repeat the training data far more than it repeats itself."""
+    train, test = plan.first.train, plan.first.test
+    counts: Counter[Any] = Counter()
+    for pair, weight in zip(train.pair_keys(), train.weights, strict=True):
+        counts[pair] += weight if design_of(train).counted else 1
+    expected = 1 - sum(count == 1 for count in counts.values()) / counts.total()  # Good and Turing's estimate
+    found = float(np.average([pair in counts for pair in test.pair_keys()], weights=test.weights))
+    if found - expected < MOST_SHARE + 1 / math.sqrt(min(plan.test.count, counts.total())):
+        return None
+    return (
+        f"{percent(found)} of the test sequences are in the training data too, though only "
+        f"{percent(expected)} of the training sequences occur there twice."
     )
 
 

@@ -12,6 +12,8 @@ from seqprob.base.arrays import weighted_total
 from seqprob.data.plan import Plan
 from seqprob.metrics.paired import Difference, gain
 
+FAR_BEHIND = 1.1  # times the best validation loss
+
 
 class Standings:
     """Folds are pooled, and the first seed speaks. Losses are in nats per token."""
@@ -62,11 +64,17 @@ class Standings:
         return min(self.eligible, key=self.valid_nats)
 
     @cached_property
+    def tied_with_best(self) -> list[Row]:
+        return [row for row in self.eligible if self.valid_gain(row, self.best).tied]
+
+    @cached_property
     def recommended(self) -> Row:
         """The row with the fewest parameters that the validation data cannot tell from the best."""
         if self.plan.valid.count < 2:  # then nothing can be told apart, and the smallest would always win
             return self.best
-        tied = [row for row in self.eligible if self.valid_gain(row, self.best).tied]
+        # Validation data that cannot tell even a far worse model apart is no reason to choose that one.
+        limit = FAR_BEHIND * self.valid_nats(self.best) + 0.01
+        tied = [row for row in self.tied_with_best if self.valid_nats(row) <= limit]
         return min(tied, key=lambda row: (self.size(row), self.valid_nats(row)), default=self.best)
 
     def size(self, row: Row) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 from seqprob.analysis.checks import Check, is_fair
 from seqprob.analysis.rows import Role, Row
 from seqprob.analysis.standings import Standings
-from seqprob.base.text import counted, percent
+from seqprob.base.text import counted, listed, percent
 from seqprob.data.plan import Plan
 from seqprob.metrics.paired import Difference
 
@@ -64,25 +64,28 @@ def _recommendation(standings: Standings) -> str:
     chosen, best = standings.recommended, standings.best
     if len(standings.finished) == 1:
         return f"{chosen.name} is the only model that was fitted, so nothing was compared."
-    opening = f"The recommended model is {chosen.name}{', a mix of others' * (chosen.role == Role.BLEND)}"
+    size = standings.size(chosen)
+    unsure = any(standings.size(row) < size for row in standings.tied_with_best)  # and too far behind
     if chosen is not best:
-        reason = (
-            f"it is the smallest, with {counted(int(standings.size(chosen)), 'parameter')}, that the "
-            f"validation data cannot tell from the best there, {best.name}"
-        )
-    elif standings.plan.valid.count < 2:
+        near = "that comes near the best on the validation data"
+        alike = near if unsure else "that the validation data cannot tell from the best there"
+        reason = f"it is the smallest, with {counted(int(size), 'parameter')}, {alike}, {best.name}"
+    elif unsure or standings.plan.valid.count < 2:
         reason = "it predicts the validation data best, though that is too little to be sure"
-    elif any(standings.size(row) < standings.size(chosen) for row in standings.eligible):
+    elif any(standings.size(row) < size for row in standings.eligible):
         reason = "it predicts the validation data best, and every smaller model is clearly worse there"
     else:
         reason = "it predicts the validation data best"
     passed_over = [
-        f" {row.name} does not count, as it gives hardly any new sequence a chance."
+        row.name
         for row in standings.finished
-        if row not in standings.eligible and standings.valid_nats(row) < math.inf
-        if not standings.valid_gain(best, row).is_clear_gain
+        if row not in standings.eligible and not standings.valid_gain(best, row).is_clear_gain
+        if standings.valid_nats(row) < math.inf
     ]
-    return f"{opening}: {reason}.{''.join(passed_over)}"
+    if passed_over:
+        reason = f"apart from {listed(passed_over)}, which would find most new sequences impossible, {reason}"
+    kind = ", a mix of others" if chosen.role == Role.BLEND else ""
+    return f"The recommended model is {chosen.name}{kind}: {reason}."
 
 
 def _on_test_data(standings: Standings) -> str:
@@ -117,7 +120,7 @@ def _test_data(plan: Plan) -> str:
         data = f"{counted(int(seen.lengths.sum()), 'token')} of test text"
     else:
         count = int(seen.weights.sum()) if seen.design.counted else int((seen.weights > 0).sum())
-        data = counted(count, "test sequence")
+        data = counted(seen.count if seen.design.is_text else count, "test sequence")
     return f"{data} in {len(plan.folds)} folds" if len(plan.folds) > 1 else data
 
 

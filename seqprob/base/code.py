@@ -6,7 +6,6 @@ the rest of their script does not. Installed code counts by its source file.
 
 import dis
 import functools
-import importlib
 import importlib.util
 import site
 import sys
@@ -30,18 +29,19 @@ def is_own(module: str | None) -> bool:
 
 
 def of_function(function: FunctionType) -> list[Any]:
-    home = function.__globals__.get("__name__")  # a decorator's wrapper takes on the wrapped `__module__`
-    if not is_own(home):
-        return [function.__qualname__, _source(home), vars(function).get("__wrapped__")]
     captured = []
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # not assigned yet
             captured.append(cell.cell_contents)
+    own = [function.__code__, function.__defaults__, function.__kwdefaults__]
+    home = function.__globals__.get("__name__")  # a decorator's wrapper takes on the wrapped `__module__`
+    if not is_own(home):
+        return [*own, captured, _source(home)]
     codes = list(_nested(function.__code__))
     names = dict.fromkeys(name for code in codes for name in code.co_names)
-    used = [*captured, *_globals(function, codes), *_imported(function, codes)]
+    used = [*captured, *_globals(function, codes)]
     reached = [item for value in used for item in _through_modules(value, names, ())]
-    return [function.__code__, function.__defaults__, function.__kwdefaults__, reached]
+    return [*own, reached, list(_imported(codes, function.__globals__.get("__package__"), set()))]
 
 
 def of_class(kind: type) -> list[Any]:
@@ -77,15 +77,26 @@ def _globals(function: FunctionType, codes: list[CodeType]) -> Iterator[Any]:
                 yield function.__globals__[step.argval]
 
 
-def _imported(function: FunctionType, codes: list[CodeType]) -> Iterator[ModuleType]:
-    """The user's modules that the code imports as it runs."""
-    package = function.__globals__.get("__package__") or ""
-    for name in (s.argval for code in codes for s in dis.get_instructions(code) if s.opname == "IMPORT_NAME"):
-        for full in (name, f"{package}.{name}".strip(".")) if package else (name,):
-            with suppress(ImportError, ValueError):
-                top = importlib.util.find_spec(full.partition(".")[0])
-                if top and top.origin not in ("built-in", "frozen") and not _is_installed(top.origin or ""):
-                    yield importlib.import_module(full)
+def _imported(codes: list[CodeType], package: str | None, seen: set[str]) -> Iterator[bytes]:
+    """The source of the user's modules that the code imports as it runs. Importing them could do harm."""
+    names = [s.argval for code in codes for s in dis.get_instructions(code) if s.opname == "IMPORT_NAME"]
+    if names and package:  # for relative imports
+        names.append(package)
+    for top in (name.partition(".")[0] for name in names):
+        if top not in seen and top not in ("", "__main__") and top not in sys.stdlib_module_names:
+            seen.add(top)
+            for path in _own_files(top):
+                yield (source := path.read_bytes())
+                yield from _imported(list(_nested(compile(source, path, "exec"))), None, seen)
+
+
+def _own_files(top: str) -> list[Path]:
+    spec = importlib.util.find_spec(top)
+    if spec is None:
+        return []
+    places = spec.submodule_search_locations or [spec.origin or ""]
+    own = [Path(place) for place in places if place and not _is_installed(place)]
+    return [file for path in own for file in sorted(path.rglob("*.py")) or [path] if file.suffix == ".py"]
 
 
 def _through_modules(value: Any, names: dict[str, None], above: tuple[ModuleType, ...]) -> Iterator[Any]:

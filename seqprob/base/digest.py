@@ -5,7 +5,7 @@ import functools
 import hashlib
 import os
 import pickle
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from enum import Enum
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -14,34 +14,34 @@ import numpy as np
 
 from seqprob.base import code
 
-_CODE = (FunctionType, type, ModuleType)
+_PLAIN = {str, int, float, bool, type(None)}
 
 
 def digest(value: Any) -> str:
-    hashed = hashlib.sha256()
-    for piece in _pieces(value, (), {}):
-        hashed.update(len(piece).to_bytes(8) + piece)
-    return hashed.hexdigest()
+    try:
+        return _digest(value, {}).hex()
+    except Exception:  # a user's objects may raise anything, or nest too deeply
+        return os.urandom(32).hex()  # what cannot be compared is never taken for unchanged
 
 
-def _pieces(value: Any, enclosing: tuple[int, ...], met: dict[Any, int]) -> Iterator[bytes]:
-    """`met` numbers the functions and classes so far, which may refer to each other."""
-    yield type(value).__qualname__.encode()
+def _digest(value: Any, known: dict[int, tuple[Any, bytes]]) -> bytes:
+    """`known` has each object that was met, so that shared and circular references cost nothing more."""
+    if id(value) in known:
+        return known[id(value)][1]
+    known[id(value)] = value, b""  # holding the object keeps its id from being used again
+    hashed = hashlib.sha256(type(value).__qualname__.encode() + b"\0")
     if isinstance(value, bytes):
-        yield value
+        hashed.update(value)
     elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        yield from (f"{value.dtype}{value.shape}".encode(), value.tobytes())
+        hashed.update(f"{value.dtype}{value.shape}".encode() + value.tobytes())
     elif isinstance(value, str | int | float | np.generic | os.PathLike | Enum | None):
-        yield ascii(value).encode()
-    elif isinstance(value, _CODE) and value in met:
-        yield str(met[value]).encode()
-    elif id(value) not in enclosing:
-        if isinstance(value, _CODE):
-            met[value] = len(met)
-        items, enclosing = contents(value), (*enclosing, id(value))
-        yield str(len(items)).encode()
-        for item in items:
-            yield from _pieces(item, enclosing, met)
+        hashed.update(ascii(value).encode())
+    elif set(map(type, items := contents(value))) <= _PLAIN:
+        hashed.update(ascii(items).encode())
+    else:
+        hashed.update(b"".join([_digest(item, known) for item in items]))
+    known[id(value)] = value, hashed.digest()
+    return hashed.digest()
 
 
 @functools.singledispatch
@@ -51,9 +51,9 @@ def contents(value: Any) -> list[Any]:
         case list() | tuple() | np.ndarray():
             return list(value)
         case Mapping():
-            return list(value.items())
+            return [list(value), list(value.values())]
         case set() | frozenset():
-            return sorted(map(digest, value))
+            return sorted(value, key=ascii)
         case CodeType():
             return [value.co_code, value.co_consts, value.co_names]
         case FunctionType():
@@ -64,6 +64,8 @@ def contents(value: Any) -> list[Any]:
             return code.of_module(value)
         case MethodType():
             return [value.__func__, value.__self__]
+        case classmethod() | staticmethod():
+            return [value.__func__]
         case property():
             return [value.fget]
         case functools.cached_property():
@@ -72,11 +74,9 @@ def contents(value: Any) -> list[Any]:
             return [value.func, value.args, value.keywords]
     if dataclasses.is_dataclass(value):
         return [type(value), *(getattr(value, field.name) for field in dataclasses.fields(value))]
-    if callable(value) and (wrapped := getattr(value, "__wrapped__", None)):  # cached, compiled or static
-        return [wrapped]
-    if code.is_own(type(value).__module__) and (state := getattr(value, "__dict__", None)) is not None:
+    state = getattr(value, "__dict__", None)
+    if state is not None and code.is_own(type(value).__module__):
         return [type(value), state]
-    try:
-        return [type(value), pickle.dumps(value)]
-    except Exception:  # pickle raises whatever the object's own methods do
-        return [os.urandom(16)]  # what cannot be compared is never taken for unchanged
+    if state and "__wrapped__" in state:  # a cached or compiled function, whose caches say nothing
+        return [state["__wrapped__"], {name: each for name, each in state.items() if type(each) in _PLAIN}]
+    return [type(value), pickle.dumps(value)]

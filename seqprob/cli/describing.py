@@ -62,11 +62,10 @@ def _facts(corpus: Corpus) -> Iterator[tuple[str, str]]:
     yield "Alphabet", f"{listed}{more} (commonest first{rare})"
 
     data = encode(corpus, Vocabulary.from_corpus(corpus), quiet=True)
-    inputs = [0] * len(corpus) if corpus.given is None else input_keys(corpus.given).tolist()
-    distinct = len(set(zip(inputs, data.row_keys(), strict=True)))
+    distinct = len(set(data.pair_keys()))
     yield "Duplicates", f"{len(corpus) - distinct:,} ({counted(distinct, 'distinct sequence')})"
     if corpus.given is not None:
-        yield "Inputs", f"{commonest_kind(corpus.given)}, {len(set(inputs)):,} distinct"
+        yield "Inputs", f"{commonest_kind(corpus.given)}, {input_keys(corpus.given).max() + 1:,} distinct"
     if np.any(corpus.weights != 1):
         weights = corpus.weights
         yield (

@@ -155,7 +155,9 @@ class Corpus:
         whole, design = self.designed(by, similarity)
         return [whole.select(part) for part in splitter.split(whole, design, fractions, seed, self.times)]
 
-    def designed(self, by: str | None, similarity: float | None = None) -> tuple[Corpus, Design]:
+    def designed(
+        self, by: str | None, similarity: float | None = None, *, may_cut: bool = True
+    ) -> tuple[Corpus, Design]:
         """A copy that carries the design for this split, and that design."""
         check_number("similarity", similarity, above=0, at_most=1, optional=True)
         if similarity is not None and by not in (None, "similarity"):
@@ -163,7 +165,7 @@ class Corpus:
         whole = self
         if by == "similarity" or similarity is not None:
             whole, by = self.replaced(groups=self._families(similarity).tolist()), "similarity"
-        design = Design.of(whole, by, self.weight_kind)
+        design = Design.of(whole, by, self.weight_kind, may_cut=may_cut)
         return whole.replaced(design=design), design
 
     def select(self, part: splitter.Selection) -> Corpus:
@@ -178,9 +180,12 @@ class Corpus:
         strings = with_inputs(as_strings(self.codes, self.offsets), self.given, self.given_unit)
         found = families(strings, similarity, self.groups)
         if (largest := np.bincount(found).max()) > len(self) / 2:
+            fix = "A higher similarity (--similarity) may make smaller families."
+            if np.bincount(input_keys(strings)).max() > len(self) / 2:
+                fix = "Most are copies of one sequence; distinct=True (--distinct) keeps one of each."
             warn(
-                f"One family of near-copies holds {largest:,} of the {len(self):,} sequences, so the parts "
-                "will be uneven. A higher similarity (--similarity) makes smaller families."
+                f"One family holds {largest:,} of the {len(self):,} sequences, so the parts will be "
+                f"uneven. {fix}"
             )
         return found
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -44,8 +44,13 @@ class Design:
     counted: bool  # whether a row of weight 3 is three observations
 
     @classmethod
-    def of(cls, rows: Rows, by: str | None = None, weight_kind: str = "frequency") -> Design:
-        """The design for the method `by` or, if that is unset, the one that suits the rows."""
+    def of(
+        cls, rows: Rows, by: str | None = None, weight_kind: str = "frequency", *, may_cut: bool = True
+    ) -> Design:
+        """The design for the method `by` or, if that is unset, the one that suits the rows.
+
+        Without `may_cut`, the rows are known to be whole sequences, however few and long.
+        """
         check_choice("The split", by, (*METHODS, None))
         if by == "contiguous" and rows.given is not None:
             raise SeqprobError(
@@ -54,7 +59,7 @@ class Design:
         known = rows.design
         if known and known.method in ("contiguous", "rows"):
             by = by or known.method
-        if by == "contiguous" or (by is None and known is None and is_running_text(rows)):
+        if by == "contiguous" or (by is None and may_cut and is_running_text(rows)):
             return cls("contiguous", "block" if len(rows.lengths) < FEW_SEQUENCES else "sequence", False)
         grouped = rows.groups is not None or _shares_inputs(rows)
         if by == "grouped" and not grouped:
@@ -74,7 +79,9 @@ class Design:
 
 def design_of(rows: Rows) -> Design:
     """The design that the rows carry, or else the one that suits them."""
-    return rows.design or Design.of(rows)
+    design = rows.design or Design.of(rows)
+    reweighted = design.counted and np.any(rows.weights % 1)  # by a model that wraps another
+    return replace(design, counted=False) if reweighted else design
 
 
 def is_running_text(rows: Rows) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -17,7 +17,7 @@ from seqprob.base.errors import SeqprobError, warn
 from seqprob.data import splitter
 from seqprob.data.corpus import Corpus
 from seqprob.data.design import Design
-from seqprob.data.inputs import input_content, input_keys
+from seqprob.data.inputs import input_content, input_key, input_keys
 from seqprob.data.prefix_tree import PrefixTree, build_prefix_tree
 from seqprob.data.vocabulary import Vocabulary
 
@@ -68,6 +68,10 @@ class Encoded:
         """One value for each row, equal for equal rows."""
         raw = self.tokens.astype(np.int32).tobytes()
         return [raw[start:stop] for start, stop in pairwise((4 * self.offsets).tolist())]
+
+    def pair_keys(self) -> list[tuple[Hashable, bytes]]:
+        """As `row_keys`, but equal only if the inputs are equal too."""
+        return list(zip(map(input_key, self.given or [0] * len(self)), self.row_keys(), strict=True))
 
     def take(self, rows: Ints) -> Encoded:
         return self.stretches(rows, self.offsets[rows], self.lengths[rows])

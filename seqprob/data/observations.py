@@ -51,10 +51,8 @@ class Observations:
         """Whether all are one sequence, with one input. Their spread is then zero, and says nothing."""
         if np.ptp(self.lengths[self.weights > 0]):
             return False
-        inputs = [value for part in self.parts for value in part.given or [0] * len(part)]
-        rows = [key for part in self.parts for key in part.row_keys()]
-        pairs = zip(input_keys(inputs).tolist(), rows, self.weights, strict=True)
-        return len({(given, row) for given, row, weight in pairs if weight}) == 1
+        keys = [key for part in self.parts for key in part.pair_keys()]
+        return len({key for key, weight in zip(keys, self.weights, strict=True) if weight}) == 1
 
     @cached_property
     def clusters(self) -> Ints:
@@ -71,6 +69,13 @@ class Observations:
     def count(self) -> int:
         """How many of them are independent."""
         return int(self.weights.sum()) if self.counted else len(np.unique(self.clusters[self.weights > 0]))
+
+    @property
+    def effective_count(self) -> float:
+        """Kish's: how many observations of one size would say as much."""
+        tokens = self.weights * self.lengths
+        squares = tokens @ self.lengths if self.counted else np.sum(np.bincount(self.clusters, tokens) ** 2)
+        return float(self.token_count**2 / squares)
 
     @property
     def token_count(self) -> float:

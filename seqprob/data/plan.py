@@ -15,6 +15,7 @@ import numpy as np
 from seqprob.base.digest import digest
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.seeds import Branch, child_seed, root_seeds
+from seqprob.base.text import counted
 from seqprob.data import splitter
 from seqprob.data.corpus import Corpus
 from seqprob.data.design import FEW_SEQUENCES, Design, design_of, is_running_text, warn_if_not_counts
@@ -81,7 +82,7 @@ class Plan:
     folds: tuple[Fold, ...]
     kind: Kind
     inputs: str | None  # "category", "symbols", "vector", "numbers", "image" or "video"
-    design: Design  # of the test data
+    design: Design  # of the data that was split; a given part may have its own groups and counts
     given: tuple[str, ...]  # which of "valid" and "test" the user supplied
     weights: str | None  # "counts", "rows", "sampling" or "fractions"; None if every weight is one
     seeds: tuple[int, ...]  # of each repeat
@@ -102,7 +103,7 @@ class Plan:
     @property
     def observation(self) -> str:
         """What error bars count, as a noun."""
-        return "family" if self.design.method == "similarity" else self.design.unit
+        return "family" if self.test.design.method == "similarity" else self.test.unit
 
     def fit_seed(self, repeat: int, fold: int) -> int:
         seed = self.seeds[repeat]
@@ -169,11 +170,13 @@ def make_plan(
         splits = _splits(data, design, valid, test, folds, seed)
 
     made = tuple(Fold.of(split, vocabulary_of(split[0])) for split in splits)
+    if len(given) == 2 and made[0].summary["valid"] == made[0].summary["test"]:
+        warn("The validation and the test data are the same, so the scores of tuned models are too good.")
     return Plan(
         folds=made,
         kind=_kind(data, made[0].vocabulary),
         inputs=_kind_of_inputs(data),
-        design=design_of(made[0].test),
+        design=design_of(data),
         given=tuple(given),
         weights=_use_of_weights([data, *given.values()]),
         seeds=tuple(root_seeds(seed, repeats)),
@@ -198,12 +201,10 @@ def _splits(
 
 def designed_alike(train: Corpus, *held_out: Corpus) -> list[Corpus]:
     """Parts that the user made, each with its design."""
-    by = None
-    if train.design is None and is_running_text(train):  # or else a few of ten or more whole sequences
-        are_whole = train.end and len(train) > 1 and sum(map(len, (train, *held_out))) >= FEW_SEQUENCES
-        if are_whole or len(train.codes) < FEWEST_SYMBOLS // 2:
-            by = "random"
-    train, design = train.designed(by)
+    # A few long sequences are no running text if they are some of ten or more, or if our split dealt them.
+    are_whole = train.end and len(train) > 1 and sum(map(len, (train, *held_out))) >= FEW_SEQUENCES
+    may_cut = train.design is None and not are_whole and len(train.codes) >= FEWEST_SYMBOLS // 2
+    train, design = train.designed(None, may_cut=may_cut)
     return [train, *(_beside(part, design) for part in held_out)]
 
 
@@ -212,15 +213,19 @@ def _beside(part: Corpus, design: Design) -> Corpus:
     if design.is_text:
         return part.replaced(design=part.design if part.design and part.design.is_text else design)
     whole_rows = "rows" in (design.method, part.design and part.design.method)
-    return part.replaced(design=design).designed("rows" if whole_rows else None)[0]
+    return part.replaced(design=design).designed("rows" if whole_rows else None, may_cut=False)[0]
 
 
 def _check_size(data: Corpus, design: Design) -> None:
-    count = int(data.weights.sum()) if design.counted else np.count_nonzero(data.weights)
-    if count < FEW_SEQUENCES and not (is_running_text(data) and len(data.codes) >= FEWEST_SYMBOLS):
+    count = int(data.weights.sum() if design.counted else np.count_nonzero(data.weights))
+    symbols = int(data.lengths[data.weights > 0].sum())
+    if count < FEW_SEQUENCES and not (
+        symbols >= FEWEST_SYMBOLS and (design.is_text or is_running_text(data))
+    ):
         raise SeqprobError(
-            f"Too little data to compare models on: {count} sequence(s) with {len(data.codes)} symbols. "
-            f"A study needs {FEW_SEQUENCES} sequences, or one of {FEWEST_SYMBOLS} symbols."
+            f"Too little data to compare models on: {counted(count, 'sequence')} with "
+            f"{counted(symbols, 'symbol')}. A study needs {FEW_SEQUENCES} sequences, or {FEWEST_SYMBOLS} "
+            "symbols that it may cut into stretches, with split='contiguous' (--split contiguous)."
         )
 
 

@@ -9,11 +9,13 @@ import numpy as np
 
 from seqprob.base.arrays import Floats, Ints
 from seqprob.base.errors import SeqprobError, warn
+from seqprob.base.text import counted
 from seqprob.base.validation import check_int, check_number
 from seqprob.data.design import Design, Rows, design_of, group_labels
 from seqprob.data.inputs import input_keys
 
 VALID_SHARE = 1 / 9  # of all but the test data, which makes 80/10/10
+NOUNS = {"grouped": "group", "similarity": "family"}
 
 
 class Selection(NamedTuple):
@@ -38,7 +40,7 @@ def split(
         return [_whole(data, rows) for rows in _chronological_parts(times, shares)]
     if _deals_occurrences(design):
         return _occurrences(data, shares, rng)
-    noun = {"grouped": "groups", "similarity": "families of near-copies"}.get(design.method, "sequences")
+    noun = NOUNS.get(design.method, "sequence")
     return [_whole(data, rows) for rows in _dealt(_kept_whole(data, design), shares, rng, noun)]
 
 
@@ -54,10 +56,8 @@ def folds(data: Rows, design: Design, count: int, seed: int) -> list[tuple[Selec
             "Folds would train on the future, and this split is chronological; leave out folds."
         )
     size = divisible_into(data, design)
-    if design.method == "similarity" and 3 <= size < count:
-        warn(
-            f"The sequences form only {size} families of near-copies, so there are {size} folds, not {count}."
-        )
+    if design.method in NOUNS and 3 <= size < count:
+        warn(f"There are only {counted(size, NOUNS[design.method])}, so there are {size} folds, not {count}.")
         count = size
     valid = (1 - 1 / count) * VALID_SHARE
     divided = count == 2 or (valid < 1 / count - 1e-9 and size >= 2 * count)
@@ -120,7 +120,7 @@ def _dealt(groups: Ints, shares: Floats, rng: np.random.Generator, noun: str) ->
 
 def _occurrences(data: Rows, shares: Floats, rng: np.random.Generator) -> list[Selection]:
     """Deal out each row's count, as if the row were written out that many times."""
-    _check_enough(int(data.weights.sum()), len(shares) - 1, "sequences")
+    _check_enough(int(data.weights.sum()), len(shares) - 1, "sequence")
     counts = rng.multinomial(data.weights.astype(np.int64), np.diff(shares)).T  # (parts, rows)
     for empty in np.flatnonzero(counts.sum(axis=1) == 0):
         fullest = counts[counts.sum(axis=1).argmax()]
@@ -159,7 +159,7 @@ def _joined(pieces: Sequence[Selection], design: Design) -> Selection:
 
 def _chronological_parts(times: Floats, shares: Floats) -> list[Ints]:
     first, last = times.T
-    cuts = _spread(np.rint(shares * len(times)).astype(np.int64), "sequences")
+    cuts = _spread(np.rint(shares * len(times)).astype(np.int64), "sequence")
     moments = [-np.inf, *np.sort(first)[cuts[1:-1]], np.inf]
     parts: list[Ints] = [
         np.flatnonzero((first >= start) & (last < stop)) for start, stop in pairwise(moments)
@@ -199,4 +199,6 @@ def _spread(cuts: Ints, noun: str) -> Ints:
 
 def _check_enough(count: int, parts: int, noun: str) -> None:
     if count < parts:
-        raise SeqprobError(f"{count} {noun} are too few to split into {parts} parts; add more data.")
+        fix = "raise similarity (--similarity), or add more data" if noun == "family" else "add more data"
+        verb = "is" if count == 1 else "are"
+        raise SeqprobError(f"{counted(count, noun)} {verb} too few to split into {parts} parts; {fix}.")

@@ -1,4 +1,6 @@
-"""Totals of token scores, the two marks that a training likelihood is read against, and zeros."""
+"""Totals of token scores, the marks that they are read against, and whether they can be trusted."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -40,6 +42,15 @@ def memoryless_log_likelihood(data: Encoded) -> float:
 
 def rules_out_some(stepper: Stepper, data: Encoded) -> bool:
     """Whether any outcome is impossible after the first prefixes of the data, as without smoothing."""
+    return any(np.isneginf(log_probs).any() for log_probs in _probed(stepper, data))
+
+
+def largest_total(stepper: Stepper, data: Encoded) -> float:
+    """The most that next-outcome probabilities sum to after those prefixes, which should be one."""
+    return max(float(np.exp(log_probs).sum(axis=1).max()) for log_probs in _probed(stepper, data))
+
+
+def _probed(stepper: Stepper, data: Encoded) -> Iterator[Floats]:
     rows = np.flatnonzero(data.lengths)[:PROBED_ROWS]
     probe = data.stretches(rows, data.offsets[rows], np.minimum(data.lengths[rows], PROBED_STEPS))
-    return any(np.isneginf(log_probs).any() for _, log_probs in walk(stepper, probe))
+    return (log_probs for _, log_probs in walk(stepper, probe))

@@ -86,7 +86,11 @@ def table_cells(table: pd.DataFrame, columns: dict[str, tuple[str, str]], first:
 def ranking_cells(table: pd.DataFrame, columns: dict[str, tuple[str, str]] = RANKING) -> Cells:
     """A margin is never shown as zero, which is also how ties are judged. The top row has none."""
     is_top = table.index == table.index[0]
-    marks = zip(table["recommended"], table["tied"] & ~is_top & table["gap_margin"].notna(), strict=True)
+    marks = zip(
+        table["recommended"] & (table["nats_per_token"].min() < math.inf),
+        table["tied"] & ~is_top & table["gap_margin"].notna(),
+        strict=True,
+    )
     shown = table.assign(
         diagnosis=table["diagnosis"].where(table["error"].isna(), "not fitted"),
         gap_margin=table["gap_margin"].astype(float).clip(lower=10**-DIGITS).mask(is_top),

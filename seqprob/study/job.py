@@ -20,7 +20,7 @@ from seqprob.data.plan import Plan
 from seqprob.distribution import SequenceDistribution
 from seqprob.metrics import novelty
 from seqprob.metrics.accuracy import top_k_accuracies
-from seqprob.metrics.likelihood import log_likelihood, rules_out_some
+from seqprob.metrics.likelihood import largest_total, log_likelihood, rules_out_some
 from seqprob.model import Contender, Model, fit_entry
 from seqprob.models.combining.mixture import MixtureDistribution
 from seqprob.models.combining.weights import cross_fitted_scores
@@ -75,6 +75,11 @@ def _measure(job: Job) -> Fit:
     valid = _fair_scores(fitted, fold.valid) if is_new else fitted.score_tokens(fold.valid)
     if not all(np.all(scores < 1e-6) for scores in (train, valid, test)):
         raise SeqprobError("Some scores are NaN or above zero; run seqprob.testing.check_distribution on it.")
+    if (total := largest_total(fitted, fold.valid)) > 1.01:
+        raise SeqprobError(
+            f"Its next-symbol probabilities sum to {total:.3g}, which would flatter it; run "
+            "seqprob.testing.check_distribution on it."
+        )
     figures = {"train_ll": log_likelihood(fold.train, train), "fit_seconds": seconds if is_new else np.nan}
     if novelty_applies(plan):
         figures["novelty"] = novelty.novelty(fold.train, fold.train.totals(train))

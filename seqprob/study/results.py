@@ -38,7 +38,7 @@ class Results(Findings):
     @property
     def best(self) -> Any:
         """The fitted distribution of `best_name`."""
-        return self.fitted[self.best_name]
+        return self._fitted(self.best_name)
 
     @property
     def recommended_name(self) -> str:
@@ -48,7 +48,15 @@ class Results(Findings):
     @property
     def recommended(self) -> Any:
         """The fitted distribution of `recommended_name`."""
-        return self.fitted[self.recommended_name]
+        return self._fitted(self.recommended_name)
+
+    def _fitted(self, name: str) -> Any:
+        if name not in self.fitted:
+            raise SeqprobError(
+                f"The fit of {name} was not reopened with the study. If its class is your own, use "
+                "load_results(out, classes=[...]); otherwise run the study again."
+            )
+        return self.fitted[name]
 
     def _chosen(self, name: object) -> str:
         if name is None:
@@ -58,10 +66,10 @@ class Results(Findings):
     def report(self, out: PathLike) -> Path:
         """Write the page, its Markdown twin, the tables and `run.json` into a folder; return the page.
 
-        They replace another study's report there as a whole.
+        They replace another study there as a whole, and `load_results` then opens this one.
         """
-        keep = _holds(Path(out), self)
-        return write_report(self, Path(out), (lambda path: _save(self, path)) if keep else None)
+        is_study = (Path(out) / RESULTS_FILE).exists()
+        return save_study(self, Path(out)) if is_study else write_report(self, Path(out), None)
 
     def to_markdown(self) -> str:
         """The main columns of the table."""
@@ -79,9 +87,9 @@ class Results(Findings):
         return f"{self.verdict}\n\n{main.to_string(float_format='{:.3f}'.format, na_rep='')}"
 
 
-def save_study(results: Results, out: Path) -> None:
+def save_study(results: Results, out: Path) -> Path:
     """The report, together with the file that `load_results` reads."""
-    write_report(results, out, lambda path: _save(results, path))
+    return write_report(results, out, lambda path: _save(results, path))
 
 
 def _save(results: Results, path: Path) -> None:
@@ -91,14 +99,6 @@ def _save(results: Results, path: Path) -> None:
     for name in ("samples", "evidence"):
         content[name] = {key: _packed(table) for key, table in content[name].items()}
     values.save(content, path)
-
-
-def _holds(out: Path, results: Results) -> bool:
-    """Whether these are the results that the folder keeps."""
-    try:
-        return bool(values.restore(out / RESULTS_FILE, {})["run"]["models"] == results.run["models"])
-    except (SeqprobError, KeyError, TypeError):
-        return False
 
 
 def load_results(out: PathLike, *, classes: Iterable[type[SequenceDistribution]] = ()) -> Results:

@@ -1,5 +1,6 @@
 """A key changes with whatever changes a fit, and with nothing else."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -47,6 +48,9 @@ class Mine(sp.Model):
     @staticmethod
     def fixed():
         return 70
+    @classmethod
+    def made(cls):
+        return 130
     @functools.cached_property
     def kept(self):
         return 80
@@ -54,6 +58,8 @@ class Mine(sp.Model):
         return [SCALE * helper(n) + helpers.amount() for n in TABLE["a"]]
     def estimate(self, train, valid, seed):
         from late import LATE
+        if self.size < 0:
+            import broken
         LOG.append(LATE)
         return Flat(train.vocabulary)
 
@@ -65,7 +71,13 @@ Mine().fit(["ab"])
 assert digest(sp.Search(Mine(), size=[1])) == before
 KEY = digest(Mine())
 """
-FILES = {"mine": SCRIPT, "helpers": "def amount():\n    return 110\n", "late": "LATE = 120\n"}
+FILES = {
+    "mine": SCRIPT,
+    "helpers": "def amount():\n    return 110\n",
+    "late": "from later import LATE\n",
+    "later": "LATE = 120\n",
+    "broken": "raise RuntimeError\n",
+}
 
 
 @pytest.fixture
@@ -83,7 +95,7 @@ def key(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "old", ["1.0", "[10", *(f" {n}" for n in (20, 30, 40, 50, 60, 70, 80, 110, 120)), "=90"]
+    "old", ["1.0", "[10", *(f" {n}" for n in (20, 30, 40, 50, 60, 70, 80, 110, 120, 130)), "=90"]
 )
 def test_an_edit_to_anything_that_a_users_model_uses_makes_a_new_key(key, old):
     assert key(old, old + "1") != key()
@@ -113,6 +125,24 @@ def test_a_key_sees_into_functions_and_fitted_distributions():
     ]
     assert len(set(map(digest, values))) == len(values)
     assert digest([scaled(2), sp.NGram().fit(["ab"])]) == digest([values[1], values[3]])
+
+
+def test_a_key_sees_what_an_installed_function_has_captured():
+    first, again, other = (functools.lru_cache(size) for size in (1, 1, 2))
+    assert digest(first) == digest(again) != digest(other)
+
+
+def test_tangled_objects_are_quick_and_those_that_cannot_be_read_never_match():
+    class Node:
+        pass
+
+    nodes = [Node() for _ in range(30)]
+    for node in nodes:
+        node.others = nodes[:]
+    assert digest(nodes) == digest(nodes)
+    deep = functools.reduce(lambda inner, _: [inner], range(5000), [])
+    for value in (deep, (n for n in "ab")):
+        assert digest(value) != digest(value)
 
 
 def test_the_key_of_data_covers_all_that_is_known_of_it(tmp_path):

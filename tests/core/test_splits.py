@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -128,3 +130,15 @@ def test_folds_divide_the_data_and_test_all_of_it_once(corpus, by, count):
 def test_an_impossible_split_says_why(count, options, message):
     with pytest.raises(sp.SeqprobError, match=message):
         numbered(count).split(**options)
+
+
+def test_a_part_that_is_one_long_sequence_can_still_be_split():
+    test = sp.Corpus(["ab" * 1000] * 10).split()[2]
+    assert [part.lengths.tolist() for part in test.split()] == [[1600], [200], [200]]
+
+
+def test_holding_out_loses_no_weight_that_a_model_has_made_fractional():
+    train = numbered(100, weights=[3] * 100).split()[0]
+    data = encode(train, sp.Vocabulary.from_corpus(train))
+    parts = dataclasses.replace(data, weights=data.weights * 0.35).hold_out(seed=0)
+    assert sum(part.weights.sum() for part in parts) == pytest.approx(0.35 * data.weights.sum())

@@ -99,3 +99,24 @@ def test_a_small_test_part_fails_until_folds_are_used():
     passed, message = sp.compare(tickets(60, 0, 0.6), models=MODELS).checks.loc["test_size"]
     assert not passed and "only 6 sequences" in message and "--folds" in message
     assert sp.compare(tickets(60, 0, 0.6), models=MODELS, folds=5).checks["passed"]["test_size"]
+
+
+def test_given_parts_that_overlap_are_flagged_even_if_their_sequences_are_short():
+    names = list(sp.datasets.names())[::5]
+    passed, message = sp.compare(names, test=names[:200], models=MODELS).checks.loc["near_copies"]
+    assert not passed and "are in the training data too, though only 0%" in message
+    assert sp.compare(tickets(500, 0), test=tickets(99, 1), models=MODELS).checks["passed"]["near_copies"]
+    train, test = (sp.Corpus(rows, groups=np.arange(400) % 40) for rows in (names[:400], names[400:800]))
+    assert " of the 40 groups" in sp.compare(train, test=test, models=MODELS).checks["message"]["near_copies"]
+    with pytest.warns(sp.SeqprobWarning, match="test data are the same"):
+        sp.compare(names[:400], valid=names[400:], test=names[400:], models=MODELS)
+
+
+def test_the_advice_to_use_folds_works_on_a_few_groups_and_one_huge_group_is_still_too_little():
+    with pytest.warns(sp.SeqprobWarning, match="4 folds, not 5"):
+        sp.compare(sp.Corpus(tickets(200, 0), groups=np.arange(200) % 4), models=MODELS, folds=5)
+    uneven = sp.Corpus(tickets(200, 0), groups=np.minimum(np.arange(200), 100))
+    assert (
+        "about 4 of its 101 groups"
+        in sp.compare(uneven, models=MODELS, folds=5).checks["message"]["test_size"]
+    )

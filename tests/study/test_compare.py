@@ -197,3 +197,12 @@ def test_a_users_own_blend_is_no_single_model():
         results.verdict.startswith("The recommended model is both") and "best single model" in results.verdict
     )
     assert set(results.evidence["disagreements"]["favoured"]) == set(singles)
+
+
+def test_the_record_names_the_split_that_was_made():
+    grouped = sp.Corpus(TRAIN, groups=np.arange(len(TRAIN)) // 2)
+    runs = [sp.compare(a, test=b, models=[sp.Markov()]).run for a, b in ((grouped, TEST), (TEST, grouped))]
+    assert [(run["split"], run["observation"]) for run in runs] == [
+        ("grouped", "sequence"),
+        ("random", "group"),
+    ]

@@ -88,3 +88,9 @@ def test_held_out_data_settles_one_long_text_of_which_the_bound_says_nothing():
     found = sp.diagnose(sp.Markov(order=2), sp.Corpus(["".join(noise(300, 0))], end=False))
     assert found.verdict == "overfit"
     assert "bound says nothing" in found.explanation
+
+
+def test_too_much_smoothing_is_not_called_overfitting():
+    found = sp.diagnose(sp.Markov(order=2, pseudocount=5), sp.datasets.names())
+    assert found.verdict == "oversmoothed"
+    assert "To mend it, lower pseudocount: pseudocount=0.5 lowers" in found.explanation

@@ -75,6 +75,13 @@ def test_a_study_reopens_whole(tmp_path):
         sp.load_results(tmp_path / "copy")
 
 
+def test_a_fit_that_is_gone_gets_a_clear_error(tmp_path):
+    sp.compare(NAMES, models=[sp.NGram()], out=tmp_path)
+    next((tmp_path / "fits").iterdir()).unlink()
+    with pytest.raises(sp.SeqprobError, match="was not reopened"):
+        _ = sp.load_results(tmp_path).recommended
+
+
 def test_files_that_no_study_wrote_are_left_alone(tmp_path):
     (tmp_path / "fits").mkdir()
     mine = [tmp_path / name for name in ("notes.txt", "fits/mine.fit", "report.md")]
@@ -120,8 +127,9 @@ def test_nothing_of_the_last_study_is_left_beside_a_new_report(tmp_path):
     first.report(tmp_path)
     assert [path.name for path in (tmp_path / "figures").iterdir()] == ["mine.png"]
     assert sp.load_results(tmp_path).verdict == first.verdict
-    sp.compare(NAMES[1:], models=[sp.Markov()]).report(tmp_path)
-    assert not (tmp_path / "results.study").exists()
+    sp.compare(NAMES[1:], models=[sp.Markov()], out=tmp_path)
+    first.report(tmp_path)
+    assert sp.load_results(tmp_path).best.log_prob("anna") == first.best.log_prob("anna")
 
 
 KILLED_STUDY = """

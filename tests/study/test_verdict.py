@@ -106,7 +106,7 @@ def test_a_model_that_only_repeats_is_never_chosen_and_the_blend_allows_new_sequ
     for fitted in (results.best, results.recommended, results.fitted["blend"]):
         assert fitted.log_prob("nnn") > -60
     results = sp.compare(words, models={"long memory": sp.Markov(12, pseudocount=0), "chain": sp.Markov()})
-    assert results.best_name == "chain" and "long memory does not count" in results.verdict
+    assert results.best_name == "chain" and "apart from long memory" in results.verdict
 
 
 def test_an_unsmoothed_chain_may_win_and_the_verdict_warns_of_it():
@@ -198,3 +198,37 @@ def test_an_entry_that_was_fitted_beforehand_is_flagged():
     flagged = [note.split()[0] for note in results.notes if "may have seen the test data" in note]
     assert sorted(flagged) == ["bare", "inside"]
     assert results.verdict.startswith("This ranking may mislead") and results.notes[0] in results.verdict
+
+
+def test_validation_data_that_can_tell_nothing_apart_does_not_recommend_a_far_worse_model():
+    results = sp.compare(
+        sp.Corpus(panel(99), end=False),
+        valid=["a" * 30, "aaabbbcccaaabbbccc"],
+        test=panel(99, 1),
+        models=CHAINS,
+    )
+    assert results.recommended_name == "order1" and "clearly worse" not in results.verdict
+
+
+def test_each_sequence_counts_once_however_many_folds_cut_it():
+    assert (
+        "On 40 test sequences in 3 folds"
+        in sp.compare(panel(40), models=CHAINS, split="contiguous", folds=3).verdict
+    )
+
+
+def test_probabilities_that_sum_to_more_than_one_win_nothing():
+    class Doubled(sp.SequenceDistribution):
+        vocabulary = sp.Vocabulary("abc")
+
+        def start(self, n, given=None):
+            return n
+
+        def next_log_probs(self, state):
+            return np.full((state, 5), np.log(0.4))
+
+        def advance(self, state, rows, outcomes):
+            return len(rows)
+
+    results = sp.compare(noise(99, 5), models={"doubled": Doubled(), "honest": sp.Markov()})
+    assert "sum to 2," in results.table["error"]["doubled"] and results.best_name == "honest"

@@ -35,6 +35,7 @@ class Markov(Model):
         "too simple": "raise order",
         "overfit": "lower order",
         "undersmoothed": "raise pseudocount",
+        "oversmoothed": "lower pseudocount",
     }
 
     def __post_init__(self) -> None:
@@ -59,5 +60,6 @@ class Markov(Model):
             "too simple": {"order": self.order + 1},
             "overfit": {"order": self.order - 1},
             "undersmoothed": {"pseudocount": max(5 * self.pseudocount, 0.1)},
+            "oversmoothed": {"pseudocount": self.pseudocount / 10},
         }
         return variants(self, changes)

@@ -49,6 +49,7 @@ class HMM(Model):
         "too simple": "raise states",
         "overfit": "lower states",
         "undersmoothed": "raise pseudocount",
+        "oversmoothed": "lower pseudocount",
     }
     libraries = ("scipy.linalg",)
 
@@ -85,6 +86,7 @@ class HMM(Model):
             "too simple": {"states": 2 * self._states},
             "overfit": {"states": self._states // 2},
             "undersmoothed": {"pseudocount": max(5 * self.pseudocount, 0.05)},
+            "oversmoothed": {"pseudocount": self.pseudocount / 10},
         }
         return variants(self, changes)
 

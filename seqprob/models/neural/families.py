@@ -56,6 +56,7 @@ class RNN(LanguageModel):
         "too simple": "raise hidden",
         "overfit": "lower hidden",
         "undersmoothed": "raise dropout",
+        "oversmoothed": "lower dropout",
     }
 
     def __post_init__(self) -> None:

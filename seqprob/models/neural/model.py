@@ -29,6 +29,7 @@ class NeuralModel(TrainingSettings):
         "too simple": "raise width",
         "overfit": "lower width",
         "undersmoothed": "raise dropout",
+        "oversmoothed": "lower dropout",
     }
 
     @abstractmethod
@@ -41,6 +42,7 @@ class NeuralModel(TrainingSettings):
             "too simple": {self.width_setting: 2 * width},
             "overfit": {self.width_setting: width // 2},
             "undersmoothed": {"dropout": round(dropout + 0.2, 2)},
+            "oversmoothed": {"dropout": round(dropout / 2, 2)},
         }
         return variants(replace(self, checkpoint=None, callback=None), changes)
 
