@@ -43,8 +43,10 @@ def is_fair(checks: Mapping[str, Check]) -> bool:
 def question(plan: Plan, reading: Mapping[str, Any]) -> str | None:
     """What to ask instead of concluding, if the data looks as it does when a wrong column was read."""
     train = plan.first.train
-    if train.vocabulary.end and np.mean(train.lengths <= 2) >= NEARLY_ALL_SINGLE:
-        fact = f"{percent(np.mean(train.lengths <= 2))} of the sequences have no more than one symbol"
+    single = np.mean(train.lengths <= 2) if train.vocabulary.end else 0
+    may_be_labels = plan.inputs and not reading.get("symbol")
+    if single >= NEARLY_ALL_SINGLE and not may_be_labels:
+        fact = f"{percent(single)} of the sequences have no more than one symbol"
         ask = "Is each line or row really a whole sequence? See --unit, --separator and --format."
         if reading.get("symbol"):
             ask = f"Is {reading['id']!r} (--id) really the column that names each case, and not each event?"
@@ -102,18 +104,15 @@ def _test_size(plan: Plan) -> tuple[bool, str]:
     else:
         size, enough = counted(seen.count, plan.observation), seen.count >= FEWEST_OBSERVATIONS
         if enough and seen.effective_count < FEWEST_EFFECTIVE:
-            enough, size = (
-                False,
-                f"worth about {seen.effective_count:.0f} of its {size}, as a few hold most tokens",
-            )
+            size = f"worth about {seen.effective_count:.0f} of its {size}, as a few hold most tokens"
+            enough = False
     if enough:
         return True, f"The error bars rest on {size} of test data."
-    advice = "Only more data can mend that."
-    if plan.design.method == "similarity":
-        advice = "Add unrelated sequences."
-    if len(plan.folds) == 1:
-        can_fold = not plan.given and plan.design.method != "chronological"
+    if len(plan.folds) > 1:
+        advice = f"Only more{' unrelated' * (plan.design.method == 'similarity')} data can mend that."
+    elif plan.given or plan.design.method == "chronological":
+        advice = "Test on more data, or pool the data and use folds=5 (--folds 5) with a random split."
+    else:
         advice = "Use folds=5 (--folds 5) to test on all the data."
-        advice = advice if can_fold else "Test on more data, or pool the data and use folds=5 (--folds 5)."
     effect = "there are no error bars" if seen.count < 2 else "error bars are rough, and a tie says little"
     return False, f"The test data is only {size}, so {effect}. {advice}"

@@ -43,3 +43,13 @@ def test_a_study_of_the_first_release_gains_its_figures_per_token():
     )
     assert results.recommended_name == results.best_name == table["valid_ll"].idxmax()
     assert results.checks.empty and results.verdict.startswith("The best model is")
+
+
+def test_a_stored_study_keeps_its_checks_and_its_recommendation(tmp_path):
+    results = sp.load_results(STORED / "study_with_checks")
+    expected = json.loads((STORED / "study_with_checks.json").read_text(encoding="utf-8"))
+    assert results.table["gap"].to_dict() == pytest.approx(expected["gap"])
+    assert results.checks["passed"].to_dict() == expected["passed"]
+    assert [results.best_name, results.recommended_name] == expected["chosen"]
+    assert results.recommended.log_prob("anna") == pytest.approx(expected["anna"])
+    assert "test_size failed" in results.report(tmp_path).read_text(encoding="utf-8")

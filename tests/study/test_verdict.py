@@ -232,3 +232,8 @@ def test_probabilities_that_sum_to_more_than_one_win_nothing():
 
     results = sp.compare(noise(99, 5), models={"doubled": Doubled(), "honest": sp.Markov()})
     assert "sum to 2," in results.table["error"]["doubled"] and results.best_name == "honest"
+
+
+def test_one_symbol_for_each_input_is_a_label_and_no_mistake():
+    data = sp.Corpus(list("aab" * 100), given=list("xxy" * 100))
+    assert "The input is worth" in sp.compare(data, models=[sp.Stratified(sp.Markov())]).verdict
