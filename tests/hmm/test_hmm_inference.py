@@ -93,7 +93,7 @@ def test_each_kernel_gives_the_enumerated_counts(kernel, cells, monkeypatch):
     tables = hmm.initial, hmm.transition, hmm.emission
     assert made.wide == (kernel == "trees")
     if kernel == "logs":
-        found = made._counts_in_logs(trellis.kernel_layout(*tables))
+        found = made._counts_in_logs(*tables)
     else:
         found = made.expected_counts(*tables)
     assert found.log_likelihood == pytest.approx(total)

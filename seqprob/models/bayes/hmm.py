@@ -84,7 +84,7 @@ class BayesianHMM(BayesianModel):
 
         def guess(iterations: int) -> dict[str, Floats]:
             run = Run(next(fresh), pseudocounts, trellis, None)
-            run.climb(2 * iterations, tolerance=1e-5)
+            run.iterate(2 * iterations, tolerance=1e-5)
             tables = merge_surplus(run.kept.tables, pseudocounts, trellis)
             return dict(zip(("initial", "transition", "emission"), tables, strict=True))
 

@@ -1,7 +1,11 @@
-"""Scaled forward-backward as one compiled loop over tokens, for few or long sequences.
+"""Scaled forward-backward (Rabiner 1989) as one compiled loop over tokens.
 
 Sequences lie end to end, and `first` marks the token that begins each. A call covers any stretch of them,
-so a long sequence can be taken in blocks. `emitted` is the emission table as columns × states.
+so a long sequence can be taken in blocks. `emitted` is the emission table as columns × states. `transitions`
+is a stack of states × states matrices, and `moves` says which of them leads into each token: an HMM has one
+matrix, and an automaton has one for each outcome.
+
+Paths through a state whose filtered probability is below `cutoff` are dropped. A cutoff of 0 is exact.
 """
 
 import numpy as np
@@ -15,22 +19,33 @@ kernel = compiled_with(fastmath={"reassoc", "contract"}, error_model="numpy")
 
 @kernel
 def forward(
-    columns: Ints, first: Bools, initial: Floats, transition: Floats, emitted: Floats, filtered: Floats
+    columns: Ints,
+    moves: Ints,
+    first: Bools,
+    initial: Floats,
+    transitions: Floats,
+    emitted: Floats,
+    filtered: Floats,
+    cutoff: float,
 ) -> Floats:
-    """Return each token's probability given its past, and write the state at token t to filtered[t + 1].
+    """filtered[t + 1] = (filtered[t] @ transitions[moves[t]]) · emitted[columns[t]] / scales[t].
 
-    filtered[0] comes in holding the state at the token before this stretch.
+    Returns the scales, which are each token's probability given its past. `filtered` is (tokens + 1, states),
+    and its row 0 comes in holding the state at the token before this stretch.
     """
     states = len(initial)
-    into = np.ascontiguousarray(transition.T)
     scales, predicted = np.empty(len(columns)), np.empty(states)
     for t, column in enumerate(columns):
+        move, begins = moves[t], first[t]
+        for j in range(states):
+            predicted[j] = initial[j] if begins else 0.0
+        for i in range(0 if begins else states):
+            share = filtered[t, i]
+            if share >= cutoff:
+                for j in range(states):
+                    predicted[j] += share * transitions[move, i, j]
         total = 0.0
         for j in range(states):
-            share = 0.0
-            for i in range(states):
-                share += filtered[t, i] * into[j, i]
-            predicted[j] = initial[j] if first[t] else share
             total += predicted[j] * emitted[column, j]
         scales[t], inverse = total, 1 / total
         for j in range(states):
@@ -41,36 +56,42 @@ def forward(
 @kernel
 def backward(
     columns: Ints,
+    moves: Ints,
     first: Bools,
     weights: Floats,
-    transition: Floats,
+    transitions: Floats,
     emitted: Floats,
     filtered: Floats,
     scales: Floats,
+    cutoff: float,
     future: Floats,
     initial_counts: Floats,
+    gradient: Floats,
     emitted_counts: Floats,
-) -> Floats:
-    """Add this stretch's expected starts and emissions, and return the gradient in `transition`.
+) -> None:
+    """Add this stretch's expected starts and emissions, and the log-likelihood's gradient in `transitions`.
 
     `future` is the scaled backward message at the stretch's last token. It is left at the token before the
     stretch. `weights` has one entry per token.
     """
     states = len(future)
-    gradient, message = np.zeros((states, states)), np.empty(states)
+    message = np.empty(states)
     for t in range(len(columns) - 1, -1, -1):
-        column, weight, inverse = columns[t], weights[t], 1 / scales[t]
+        column, move, weight, inverse = columns[t], moves[t], weights[t], 1 / scales[t]
         for j in range(states):
             emitted_counts[column, j] += weight * filtered[t + 1, j] * future[j]
+        for j in range(states):
             message[j] = emitted[column, j] * future[j] * inverse
-        for i in range(states):
-            if first[t]:
+        if first[t]:
+            for i in range(states):
                 initial_counts[i] += weight * filtered[t + 1, i] * future[i]
                 future[i] = 1.0
-            else:
-                total, share = 0.0, weight * filtered[t, i]
+            continue
+        for i in range(states):
+            total = 0.0
+            if filtered[t, i] >= cutoff:
+                share = weight * filtered[t, i]
                 for j in range(states):
-                    total += transition[i, j] * message[j]
-                    gradient[i, j] += share * message[j]
-                future[i] = total
-    return gradient
+                    total += transitions[move, i, j] * message[j]
+                    gradient[move, i, j] += share * message[j]
+            future[i] = total

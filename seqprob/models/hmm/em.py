@@ -1,4 +1,4 @@
-"""Expectation-maximisation with momentum, and a race between several runs of it."""
+"""Expectation-maximisation with momentum, and successive halving among several runs of it."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -11,10 +11,11 @@ from seqprob.models.hmm.trellis import Trellis
 
 Tables = Sequence[Floats]  # initial, transition, emission
 
-FLOOR = 1e-60  # a possible event stays at least this likely: denormal numbers are slow, and zero is for ever
+# A possible event stays at least this likely: denormal numbers are slow, and EM never revives a zero.
+FLOOR = 1e-60
 MOST_MOMENTUM = 0.97
 PATIENCE = 12  # iterations with no gain on the validation data
-HEAT = 10  # iterations between one halving of the field and the next
+HALVING_INTERVAL = 10  # iterations between one halving of the runs and the next
 
 
 class Point(NamedTuple):
@@ -36,7 +37,7 @@ class Run:
         self.kept_step, self.kept_valid = 0, -math.inf
         self.converged = False
 
-    def climb(self, iterations: int, tolerance: float) -> None:
+    def iterate(self, iterations: int, tolerance: float) -> None:
         """Go on until there have been this many iterations in all, or there is a reason to stop."""
         while not self.converged and len(self.history) < min(iterations, self.kept_step + PATIENCE):
             point = self._next_point()
@@ -47,8 +48,10 @@ class Run:
             if gain >= 0 or not self.history:  # a plain step can lose only by rounding
                 self._move_to(point)
 
+    climb = iterate  # the name that bayes/merging.py calls
+
     def _next_point(self) -> Point:
-        """EM's update, pushed on the way that updates have been moving, unless that lowers the objective."""
+        """EM's update, extrapolated along its last change, unless that lowers the objective."""
         if self.streak:
             momentum = min(self.streak / (self.streak + 3), MOST_MOMENTUM)
             pairs = zip(self.point.update, self.earlier_update, strict=True)
@@ -60,6 +63,7 @@ class Run:
         return self._evaluate(self.point.update)
 
     def _evaluate(self, tables: Tables) -> Point:
+        """The E-step at `tables`, and the M-step that follows from it."""
         log_likelihood, *counts = self.train.expected_counts(*tables)
         log_prior = sum(map(weighted_total, map(safe_log, tables), self.prior))
         update = normalised(map(np.add, counts, self.prior), tables)
@@ -82,19 +86,20 @@ class Run:
             self.kept, self.kept_step, self.kept_valid = point, len(self.history), valid
 
     @property
-    def merit(self) -> tuple[float, float]:
+    def score(self) -> tuple[float, float]:
+        """What ranks runs: the validation log-likelihood if there is one, and then the objective."""
         return self.kept_valid, self.kept.objective
 
 
-def race(runs: list[Run], iterations: int, tolerance: float) -> None:
-    """Drop the worse half of `runs` after each heat, and let the last one finish."""
+def successive_halving(runs: list[Run], iterations: int, tolerance: float) -> None:
+    """Drop the worse half of `runs` at intervals, and let the last one finish."""
     limit = 0
     while len(runs) > 1:
-        limit = min(limit + HEAT, iterations)
+        limit = min(limit + HALVING_INTERVAL, iterations)
         for run in runs:
-            run.climb(limit, tolerance)
-        runs[:] = sorted(runs, key=lambda run: run.merit, reverse=True)[: (len(runs) + 1) // 2]
-    runs[0].climb(iterations, tolerance)
+            run.iterate(limit, tolerance)
+        runs[:] = sorted(runs, key=lambda run: run.score, reverse=True)[: (len(runs) + 1) // 2]
+    runs[0].iterate(iterations, tolerance)
 
 
 def normalised(counts: Iterable[Floats], fallback: Tables) -> Tables:

@@ -14,9 +14,7 @@ from numpy.typing import NDArray
 from seqprob.base.arrays import Floats, Ints, row_totals, weighted_total
 from seqprob.data.prefix_tree import PrefixTree, build_prefix_tree
 from seqprob.models.hmm import tree
-
-Tables = tuple[Floats, Floats, Floats]  # initial, transition, and emission as columns × states
-Pass = tuple[float, Floats, Floats, Floats]  # log-likelihood, starts, the transition's gradient, emissions
+from seqprob.models.hmm.layout import KernelTables, Pass
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,8 +91,8 @@ class Forest:
     def size(self) -> int:
         return len(self.prefixes.parents) + len(self.suffixes.parents)
 
-    def scaled_pass(self, tables: Tables) -> Pass:
-        initial, transition, emitted = tables
+    def scaled_pass(self, tables: KernelTables) -> Pass:
+        initial, (transition,), emitted = tables
         reverse = np.ascontiguousarray(transition.T)
         ahead, ahead_scales = self.prefixes.forward(initial, transition, emitted)
         behind, behind_scales = self.suffixes.forward(np.ones_like(initial), reverse, emitted)
@@ -107,9 +105,9 @@ class Forest:
         gradient += self.suffixes.backward(reverse, emitted, behind, behind_scales, to_behind, to_emitted).T
 
         logs = map(np.log, (ahead_scales, joins, behind_scales))
-        return (
+        return Pass(
             sum(map(weighted_total, logs, self.weights)),
             initial * to_ahead[0],
-            gradient,
+            gradient[None],
             emitted * to_emitted,
         )

@@ -59,19 +59,26 @@ def log_vecmat(logs: Floats, matrix: Floats) -> Floats:
 
 
 @kernel
-def advance(logs: Floats, log_emitted: Floats, transition: Floats) -> Floats:
+def advance(logs: Floats, log_emitted: Floats, transitions: Floats, moves: Ints) -> Floats:
     """Each row's state at the next token, from its state at this one and this token's log-likelihoods."""
-    logs = logs.copy()
+    logs, out = logs.copy(), np.empty_like(logs)
     for row in range(len(logs)):
         _observe(logs[row], log_emitted[row])
-    return log_vecmat(logs, transition)
+        _push(logs[row], transitions[moves[row]], out[row])
+    return out
 
 
 @kernel
 def forward(
-    columns: Ints, first: Bools, initial: Floats, transition: Floats, emitted: Floats, filtered: Floats
+    columns: Ints,
+    moves: Ints,
+    first: Bools,
+    initial: Floats,
+    transitions: Floats,
+    emitted: Floats,
+    filtered: Floats,
 ) -> Floats:
-    """As `chain.forward`, with the result and `filtered` in logs."""
+    """As `chain.forward` with no cutoff, and with the result and `filtered` in logs."""
     log_initial, log_emitted = np.log(initial), np.log(emitted)
     scales = np.empty(len(columns))
     for t, column in enumerate(columns):
@@ -79,21 +86,24 @@ def forward(
             for j in range(len(initial)):
                 filtered[t + 1, j] = log_initial[j]
         else:
-            _push(filtered[t], transition, filtered[t + 1])
+            _push(filtered[t], transitions[moves[t]], filtered[t + 1])
         scales[t] = _observe(filtered[t + 1], log_emitted[column])
     return scales
 
 
 @kernel
-def smooth(last: Bools, weights: Floats, transition: Floats, states: Floats, following: Floats) -> Floats:
+def smooth(
+    exits: Ints, last: Bools, weights: Floats, transitions: Floats, states: Floats, following: Floats
+) -> Floats:
     """Turn `states` from log filtered to posterior probabilities, and return the expected transitions.
 
-    `last` marks the token that ends each sequence. `following` is the posterior just after this stretch.
+    `exits` says which matrix leads out of each token, and `last` marks the token that ends each sequence.
+    `following` is the posterior just after this stretch.
     """
-    size = len(transition)
-    counts, predicted, ratios = np.zeros((size, size)), np.empty(size), np.empty(size)
+    size = len(following)
+    counts, predicted, ratios = np.zeros_like(transitions), np.empty(size), np.empty(size)
     for t in range(len(states) - 1, -1, -1):
-        state = states[t]
+        state, transition = states[t], transitions[exits[t]]
         if not last[t]:
             _push(state, transition, predicted)
             for j in range(size):
@@ -106,7 +116,7 @@ def smooth(last: Bools, weights: Floats, transition: Floats, states: Floats, fol
                     pair = share * transition[i, j] * ratios[j]
                     if ratios[j] == 0 and following[j] > 0 and transition[i, j] > 0:
                         pair = following[j] * np.exp(state[i] + np.log(transition[i, j]) - predicted[j])
-                    counts[i, j] += weights[t] * pair
+                    counts[exits[t], i, j] += weights[t] * pair
                     total += pair
                 share = total
             state[i] = share
@@ -116,7 +126,12 @@ def smooth(last: Bools, weights: Floats, transition: Floats, states: Floats, fol
 
 @kernel
 def best_path(
-    columns: Ints, first: Bools, log_initial: Floats, log_transition: Floats, log_emitted: Floats
+    columns: Ints,
+    moves: Ints,
+    first: Bools,
+    log_initial: Floats,
+    log_transitions: Floats,
+    log_emitted: Floats,
 ) -> Ints:
     """Each token's state on the likeliest path of its sequence; of equal paths, that with lower states."""
     size = len(log_initial)
@@ -124,6 +139,7 @@ def best_path(
     path = np.empty(len(columns), dtype=np.int64)
     scores, arriving = np.empty(size), np.empty(size)
     for t, column in enumerate(columns):
+        log_transition = log_transitions[moves[t]]
         for j in range(size):
             arriving[j] = log_initial[j] if first[t] else -np.inf
         for i in range(0 if first[t] else size):
@@ -140,11 +156,13 @@ def best_path(
 
 
 @kernel
-def draw_path(last: Bools, log_transition: Floats, log_filtered: Floats, uniforms: Floats) -> Ints:
+def draw_path(
+    exits: Ints, last: Bools, log_transitions: Floats, log_filtered: Floats, uniforms: Floats
+) -> Ints:
     """One draw of each token's state given its whole sequence: backwards, each given the next."""
     path = np.empty(len(last), dtype=np.int64)
     for t in range(len(last) - 1, -1, -1):
-        logs = log_filtered[t] if last[t] else log_filtered[t] + log_transition[:, path[t + 1]]
+        logs = log_filtered[t] if last[t] else log_filtered[t] + log_transitions[exits[t], :, path[t + 1]]
         running = np.cumsum(np.exp(logs - logs.max()))
         path[t] = np.searchsorted(running, uniforms[t] * running[-1], side="right")
     return path

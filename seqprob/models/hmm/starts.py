@@ -7,7 +7,7 @@ import numpy as np
 
 from seqprob.data.encoded import Encoded
 from seqprob.models.hmm.em import Tables, normalised
-from seqprob.models.hmm.trellis import Trellis
+from seqprob.models.hmm.trellis import CUTOFF, Trellis
 
 # The share of a new state's emissions that goes to its own symbol. Data whose states show through their
 # symbols needs a large one, and data from a few noisy states a small one, so restarts take turns.
@@ -26,9 +26,15 @@ def starts(
     data: Encoded, states: int, prior: Tables, steps: int, rng: np.random.Generator
 ) -> Iterator[Tables]:
     """Endless starts, each improved by at most `steps` batches."""
-    batches = _batches(data, states, steps, rng)
+    by_symbol = prior[1].ndim == 3
+    batches = _batches(data, states, by_symbol, steps, rng)
     for focus in cycle(FOCUS):
         tables = _seeded(data, states, focus, rng)
+        if by_symbol:
+            outcomes = len(data.vocabulary)
+            own = _seeded(data, states, 1.0, rng)[2].T[:, None, :]
+            moves = rng.exponential(size=prior[1].shape) * (1 - focus + own * outcomes * focus)
+            tables = tables[0], moves / moves.sum(axis=-1, keepdims=True), _seeded(data, states, 0.0, rng)[2]
         yield _stepwise(tables, prior, batches, min(steps, MOST_PASSES * len(batches)), data.token_count)
 
 
@@ -48,7 +54,9 @@ def _seeded(data: Encoded, states: int, focus: float, rng: np.random.Generator) 
     return np.full(states, 1 / states), rng.dirichlet(np.ones(states), states), emission
 
 
-def _batches(data: Encoded, states: int, most: int, rng: np.random.Generator) -> list[Trellis]:
+def _batches(
+    data: Encoded, states: int, by_symbol: bool, most: int, rng: np.random.Generator
+) -> list[Trellis]:
     parameters = states * (states + len(data.vocabulary))
     size = max(np.clip(len(data.tokens) / BATCHES, *BATCH_TOKENS), parameters / PARAMETERS_PER_TOKEN)
     count = int(len(data.tokens) / size)
@@ -58,7 +66,10 @@ def _batches(data: Encoded, states: int, most: int, rng: np.random.Generator) ->
     rows = np.searchsorted(data.offsets, begins, side="right") - 1
     pieces = data.stretches(rows, begins, np.diff(begins, append=len(data.tokens)))
     dealt = np.array_split(rng.permutation(len(pieces)), count)
-    return [Trellis.of(pieces.take(part), states) for part in dealt[:most]]
+    return [
+        Trellis.of(pieces.take(part), states, by_symbol=by_symbol, cutoff=CUTOFF * by_symbol)
+        for part in dealt[:most]
+    ]
 
 
 def _stepwise(tables: Tables, prior: Tables, batches: list[Trellis], steps: int, tokens: float) -> Tables:

@@ -1,10 +1,11 @@
-"""Exact forward-backward on plain arrays, by whichever kernel suits the data."""
+"""Forward-backward on plain arrays, by whichever kernel suits the data."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from itertools import pairwise
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +14,12 @@ from seqprob.base.arrays import Floats, Ints, offsets_of, safe_log, weighted_tot
 from seqprob.data.encoded import Encoded
 from seqprob.data.prefix_tree import build_prefix_tree
 from seqprob.models.hmm import chain, logspace
-from seqprob.models.hmm.forest import Forest, Pass, Tables, Tree
+from seqprob.models.hmm.forest import Forest, Tree
+from seqprob.models.hmm.layout import KernelTables, Pass
 
 BLOCK_CELLS = 2**24  # tokens (or tree nodes) × states held at once: 128 MiB an array, and two arrays
 TREE_WIDTH = 8  # with fewer tokens at each position than this, matrix products are too thin to pay
+CUTOFF = 1e-8  # an automaton's fit skips states less likely than this; at 1e-6, EM finds worse optima
 SMALL = 1e-100  # tables with nothing smaller than this keep every state clear of underflow
 
 
@@ -41,9 +44,21 @@ class Trellis:
     `columns` gives each token's column of the emission table: its outcome, or any other id, such as one for
     the pair of it and the token before. The tables are `initial` (states), `transition` (states × states) and
     `emission` (states × columns). Their entries lie in [0, 1], and their rows need not sum to one.
+
+    With `by_symbol`, the move out of a token depends on its column, and `transition` is columns × states ×
+    states. A `cutoff` lets `expected_counts` skip states less likely than that; all else is exact.
     """
 
-    def __init__(self, columns: Ints, offsets: Ints, weights: Floats, states: int) -> None:
+    def __init__(
+        self,
+        columns: Ints,
+        offsets: Ints,
+        weights: Floats,
+        states: int,
+        *,
+        by_symbol: bool = False,
+        cutoff: float = 0.0,
+    ) -> None:
         lengths = np.diff(offsets)
         self.columns = np.array(columns, dtype=np.int32)
         self.offsets, self.weights = offsets_of(lengths[lengths > 0]), weights[lengths > 0]
@@ -51,64 +66,75 @@ class Trellis:
         self.first = np.zeros(len(columns), dtype=np.bool_)
         self.first[self.offsets[:-1]] = True
         self.last = np.roll(self.first, -1)
+        self.exits = (
+            self.columns if by_symbol else np.zeros_like(self.columns)
+        )  # the matrix out of each token
+        self.moves = np.roll(self.exits, 1)  # the matrix into each token
+        self.by_symbol, self.cutoff = by_symbol, cutoff
         self.states, self.token_count = states, float(self.token_weights.sum())
         self.block = max(1, BLOCK_CELLS // states)
         longest = lengths.max(initial=0)
-        self.wide = 0 < longest <= min(len(columns) / TREE_WIDTH, self.block)
+        self.wide = not by_symbol and 0 < longest <= min(len(columns) / TREE_WIDTH, self.block)
 
     @classmethod
-    def of(cls, data: Encoded, states: int) -> Trellis:
-        return cls(data.tokens, data.offsets, data.weights, states)
+    def of(cls, data: Encoded, states: int, *, by_symbol: bool = False, cutoff: float = 0.0) -> Trellis:
+        return cls(data.tokens, data.offsets, data.weights, states, by_symbol=by_symbol, cutoff=cutoff)
 
     def expected_counts(self, initial: Floats, transition: Floats, emission: Floats) -> Counts:
         """EM's E-step. If a sequence is impossible the log-likelihood is `-inf`, and the counts void."""
-        tables = kernel_layout(initial, transition, emission)
+        tables = KernelTables.of(initial, transition, emission)
         with np.errstate(all="ignore"):
             passes = [forest.scaled_pass(tables) for forest in self._forests] or [self._scaled_pass(tables)]
             log_likelihood, starts, gradient, emits = (
-                np.sum(each, axis=0) for each in zip(*passes, strict=True)
+                reduce(add, each) for each in zip(*passes, strict=True)
             )
         # Underflow loses at most 1e-308 of a state's share, which matters only if the gradient is vast.
         if (
             np.isfinite(log_likelihood + emits.sum())
             and gradient.max() * logspace.TRUSTED < self.weights.sum()
         ):
-            return Counts(float(log_likelihood), starts, transition * gradient, emits.T)
-        return self._counts_in_logs(tables)
+            return Counts(
+                float(log_likelihood), starts, transition * gradient.reshape(transition.shape), emits.T
+            )
+        return self._counts_in_logs(initial, transition, emission)
 
     def token_log_probs(self, initial: Floats, transition: Floats, emission: Floats) -> Floats:
         """Each token's log-probability given those before it."""
-        tables = kernel_layout(initial, transition, emission)
+        tables = KernelTables.of(initial, transition, emission)
         if not len(self.columns):
             return np.empty(0)
         if transition.min() < SMALL or any(np.any((table > 0) & (table < SMALL)) for table in tables):
             return np.concatenate([scales for _, _, scales in self._forwards(logspace.forward, tables)])
         if self.wide:
-            parts = [tree.forward(*tables)[1][nodes] for tree, nodes in self._prefix_trees]
+            parts = [
+                tree.forward(tables[0], tables[1][0], tables[2])[1][nodes]
+                for tree, nodes in self._prefix_trees
+            ]
         else:
-            parts = [scales for _, _, scales in self._forwards(chain.forward, tables)]
+            parts = [scales for _, _, scales in self._forwards(partial(chain.forward, cutoff=0.0), tables)]
         return safe_log(np.concatenate(parts))
 
     def log_filtered(self, initial: Floats, transition: Floats, emission: Floats) -> Floats:
         """(tokens, states): the log-probability of each state, given the sequence up to that token."""
-        filtered = np.zeros((len(self.columns) + 1, self.states))
-        logspace.forward(self.columns, self.first, *kernel_layout(initial, transition, emission), filtered)
-        return filtered[1:]
+        tables = KernelTables.of(initial, transition, emission)
+        return self._forward(logspace.forward, tables, slice(None), np.zeros(self.states)).filtered[1:]
 
     def posterior(self, initial: Floats, transition: Floats, emission: Floats) -> Floats:
         """(tokens, states): the probability of each state, given the whole sequence."""
         states = self.log_filtered(initial, transition, emission)
-        logspace.smooth(self.last, self.token_weights, np.array(transition), states, np.zeros(self.states))
+        transitions = KernelTables.of(initial, transition, emission).transitions
+        logspace.smooth(self.exits, self.last, self.token_weights, transitions, states, np.zeros(self.states))
         return states
 
     def best_path(self, initial: Floats, transition: Floats, emission: Floats) -> Ints:
-        logs = map(safe_log, kernel_layout(initial, transition, emission))
-        return logspace.best_path(self.columns, self.first, *logs)
+        logs = map(safe_log, KernelTables.of(initial, transition, emission))
+        return logspace.best_path(self.columns, self.moves, self.first, *logs)
 
     def drawn_path(self, initial: Floats, transition: Floats, emission: Floats, uniforms: Floats) -> Ints:
         """A path drawn from the posterior, given a uniform random number for each token."""
         filtered = self.log_filtered(initial, transition, emission)
-        return logspace.draw_path(self.last, safe_log(transition), filtered, uniforms)
+        transitions = KernelTables.of(initial, transition, emission).transitions
+        return logspace.draw_path(self.exits, self.last, safe_log(transitions), filtered, uniforms)
 
     # Many sequences: trees.
 
@@ -136,14 +162,14 @@ class Trellis:
 
     # Few sequences, or states that underflow: loops over tokens.
 
-    def _forwards(self, forward: Callable[..., Floats], tables: Tables) -> Iterator[Block]:
+    def _forwards(self, forward: Callable[..., Floats], tables: KernelTables) -> Iterator[Block]:
         """The forward pass, a block at a time."""
         entry = np.zeros(self.states)
         for start in range(0, len(self.columns), self.block):
             yield (block := self._forward(forward, tables, slice(start, start + self.block), entry))
             entry = block.filtered[-1].copy()
 
-    def _backwards(self, forward: Callable[..., Floats], tables: Tables) -> Iterator[Block]:
+    def _backwards(self, forward: Callable[..., Floats], tables: KernelTables) -> Iterator[Block]:
         """The same blocks from the last to the first, each but the last recomputed from its entry state."""
         entries = []
         for block in self._forwards(forward, tables):
@@ -152,38 +178,38 @@ class Trellis:
         for span, entry in reversed(entries[:-1]):
             yield self._forward(forward, tables, span, entry)
 
-    def _forward(self, forward: Callable[..., Floats], tables: Tables, span: slice, entry: Floats) -> Block:
+    def _forward(
+        self, forward: Callable[..., Floats], tables: KernelTables, span: slice, entry: Floats
+    ) -> Block:
         filtered = np.empty((len(self.columns[span]) + 1, self.states))
         filtered[0] = entry
-        return Block(span, filtered, forward(self.columns[span], self.first[span], *tables, filtered))
+        tokens = self.columns[span], self.moves[span], self.first[span]
+        return Block(span, filtered, forward(*tokens, *tables, filtered))
 
-    def _scaled_pass(self, tables: Tables) -> Pass:
-        _, transition, emitted = tables
+    def _scaled_pass(self, tables: KernelTables) -> Pass:
+        _, transitions, emitted = tables
         starts, gradient, emits = map(np.zeros_like, tables)
         log_likelihood, future = 0.0, np.ones(self.states)
-        for span, filtered, scales in self._backwards(chain.forward, tables):
-            tokens = self.columns[span], self.first[span], self.token_weights[span]
-            gradient += chain.backward(*tokens, transition, emitted, filtered, scales, future, starts, emits)
+        for span, filtered, scales in self._backwards(partial(chain.forward, cutoff=self.cutoff), tables):
+            tokens = self.columns[span], self.moves[span], self.first[span], self.token_weights[span]
+            chain.backward(
+                *tokens, transitions, emitted, filtered, scales, self.cutoff, future, starts, gradient, emits
+            )
             log_likelihood += weighted_total(np.log(scales), self.token_weights[span])
-        return log_likelihood, starts, gradient, emits
+        return Pass(log_likelihood, starts, gradient, emits)
 
-    def _counts_in_logs(self, tables: Tables) -> Counts:
+    def _counts_in_logs(self, initial: Floats, transition: Floats, emission: Floats) -> Counts:
+        tables = KernelTables.of(initial, transition, emission)
         starts, moves, emits = map(np.zeros_like, tables)
         log_likelihood, following = 0.0, np.zeros(self.states)
         for span, filtered, scales in self._backwards(logspace.forward, tables):
             states, weights = filtered[1:], self.token_weights[span]
-            moves += logspace.smooth(self.last[span], weights, tables[1], states, following)
+            moves += logspace.smooth(
+                self.exits[span], self.last[span], weights, tables.transitions, states, following
+            )
             following = states[0].copy()
             states *= weights[:, None]
             starts += states[self.first[span]].sum(axis=0)
             np.add.at(emits, self.columns[span], states)
             log_likelihood += weighted_total(scales, weights)
-        return Counts(log_likelihood, starts, moves, emits.T)
-
-
-def kernel_layout(initial: Floats, transition: Floats, emission: Floats) -> Tables:
-    """Writable C-ordered copies, so that each kernel is compiled once, with emissions as columns × states."""
-    first, second, third = (
-        np.array(each, np.float64, order="C") for each in (initial, transition, emission.T)
-    )
-    return first, second, third
+        return Counts(log_likelihood, starts, moves.reshape(transition.shape), emits.T)
