@@ -4,8 +4,6 @@ Sequences lie end to end, and `first` marks the token that begins each. A call c
 so a long sequence can be taken in blocks. `emitted` is the emission table as columns × states. `transitions`
 is a stack of states × states matrices, and `moves` says which of them leads into each token: an HMM has one
 matrix, and an automaton has one for each outcome.
-
-Paths through a state whose filtered probability is below `cutoff` are dropped. A cutoff of 0 is exact.
 """
 
 import numpy as np
@@ -26,7 +24,6 @@ def forward(
     transitions: Floats,
     emitted: Floats,
     filtered: Floats,
-    cutoff: float,
 ) -> Floats:
     """filtered[t + 1] = (filtered[t] @ transitions[moves[t]]) · emitted[columns[t]] / scales[t].
 
@@ -41,9 +38,8 @@ def forward(
             predicted[j] = initial[j] if begins else 0.0
         for i in range(0 if begins else states):
             share = filtered[t, i]
-            if share >= cutoff:
-                for j in range(states):
-                    predicted[j] += share * transitions[move, i, j]
+            for j in range(states):
+                predicted[j] += share * transitions[move, i, j]
         total = 0.0
         for j in range(states):
             total += predicted[j] * emitted[column, j]
@@ -63,7 +59,6 @@ def backward(
     emitted: Floats,
     filtered: Floats,
     scales: Floats,
-    cutoff: float,
     future: Floats,
     initial_counts: Floats,
     gradient: Floats,
@@ -88,10 +83,8 @@ def backward(
                 future[i] = 1.0
             continue
         for i in range(states):
-            total = 0.0
-            if filtered[t, i] >= cutoff:
-                share = weight * filtered[t, i]
-                for j in range(states):
-                    total += transitions[move, i, j] * message[j]
-                    gradient[move, i, j] += share * message[j]
+            total, share = 0.0, weight * filtered[t, i]
+            for j in range(states):
+                total += transitions[move, i, j] * message[j]
+                gradient[move, i, j] += share * message[j]
             future[i] = total

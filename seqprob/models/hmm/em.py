@@ -107,6 +107,11 @@ def normalised(counts: Iterable[Floats], fallback: Tables) -> Tables:
     tables = []
     for table, old in zip(counts, fallback, strict=True):
         totals = table.sum(axis=-1, keepdims=True)
-        shares = np.divide(table, totals, out=np.array(old), where=totals > 0)
-        tables.append(np.maximum(shares, FLOOR, out=shares, where=shares > 0))
+        if totals.all():  # the usual case, and several times faster
+            shares = table / totals
+        else:
+            shares = np.divide(table, totals, out=np.array(old), where=totals > 0)
+        if shares.min() < FLOOR:
+            np.maximum(shares, FLOOR, out=shares, where=shares > 0)
+        tables.append(shares)
     return tables

@@ -94,7 +94,7 @@ class HiddenStateModel(Model):
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> HiddenStates:
         from seqprob.models.hmm.em import Run, Tables, successive_halving
         from seqprob.models.hmm.starts import starts
-        from seqprob.models.hmm.trellis import CUTOFF, Trellis
+        from seqprob.models.hmm.trellis import Trellis
 
         states, outcomes, by_symbol = self._states, len(train.vocabulary), self._fitted_class.by_symbol
         shapes = (states,), self._fitted_class._transition_shape(states, outcomes), (states, outcomes)
@@ -120,9 +120,7 @@ class HiddenStateModel(Model):
             first_tables = [tables := self.init._tables]
             prior = [each * (table > 0) for each, table in zip(pseudocounts, tables, strict=True)]
 
-        # Zeros in the tables can make a very unlikely state the only way on, so then none may be skipped.
-        cutoff = CUTOFF if by_symbol and self.pseudocount and self.init is None else 0.0
-        trellis = partial(Trellis.of, states=states, by_symbol=by_symbol, cutoff=cutoff)
+        trellis = partial(Trellis.of, states=states, by_symbol=by_symbol)
         trellises = trellis(train), None if valid is None else trellis(valid)
         runs: list[Run] = []
         interrupted = False

@@ -78,7 +78,7 @@ def forward(
     emitted: Floats,
     filtered: Floats,
 ) -> Floats:
-    """As `chain.forward` with no cutoff, and with the result and `filtered` in logs."""
+    """As `chain.forward`, with the result and `filtered` in logs."""
     log_initial, log_emitted = np.log(initial), np.log(emitted)
     scales = np.empty(len(columns))
     for t, column in enumerate(columns):

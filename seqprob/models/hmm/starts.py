@@ -1,87 +1,96 @@
-"""Where EM starts: states that each favour a symbol, improved by stepwise EM on small batches."""
+"""Where EM starts: states that each favour a symbol, improved by stepwise EM, or else slow regimes."""
 
 from collections.abc import Iterator
-from itertools import cycle, islice
+from itertools import chain, cycle
 
 import numpy as np
 
+from seqprob.base.arrays import Floats, Ints, safe_log, weighted_total
 from seqprob.data.encoded import Encoded
-from seqprob.models.hmm.em import Tables, normalised
-from seqprob.models.hmm.trellis import CUTOFF, Trellis
+from seqprob.models.hmm.em import Tables
+from seqprob.models.hmm.regimes import find_regimes
+from seqprob.models.hmm.stepwise import deal_batches, stepwise_em
+from seqprob.models.hmm.trellis import Trellis
 
-# The share of a new state's emissions that goes to its own symbol. Data whose states show through their
-# symbols needs a large one, and data from a few noisy states a small one, so restarts take turns.
+# How strongly a new state is tied to its own symbol. Data whose states show through their symbols needs a
+# strong tie, and data from a few noisy states a weak one, so restarts take turns.
 FOCUS = (0.9, 0.5, 0.0)
-
-STRETCH = 64  # longer sequences are cut up for the batches
-BATCHES = 32
-BATCH_TOKENS = (2000, 8000)
-PARAMETERS_PER_TOKEN = 16  # past this, updating the tables would cost more than a batch's pass
-FEWEST_BATCHES = 8  # on less data, whole iterations are cheap, and validation must watch them all
-MOST_PASSES = 32
-RATES = (0.9, 0.1)  # a batch's weight against all those before it, at first and at last
+LEAST_REGIME_GAIN = 0.1  # regimes get a restart only if they gain this share of what the first start gains
 
 
 def starts(
     data: Encoded, states: int, prior: Tables, steps: int, rng: np.random.Generator
 ) -> Iterator[Tables]:
-    """Endless starts, each improved by at most `steps` batches."""
+    """Endless starts with the shapes of `prior`, each improved by at most `steps` batches.
+
+    Where long sequences show slow regimes, those take every other turn, and the likelier kind goes first.
+    """
     by_symbol = prior[1].ndim == 3
-    batches = _batches(data, states, by_symbol, steps, rng)
-    for focus in cycle(FOCUS):
-        tables = _seeded(data, states, focus, rng)
-        if by_symbol:
-            outcomes = len(data.vocabulary)
-            own = _seeded(data, states, 1.0, rng)[2].T[:, None, :]
-            moves = rng.exponential(size=prior[1].shape) * (1 - focus + own * outcomes * focus)
-            tables = tables[0], moves / moves.sum(axis=-1, keepdims=True), _seeded(data, states, 0.0, rng)[2]
-        yield _stepwise(tables, prior, batches, min(steps, MOST_PASSES * len(batches)), data.token_count)
-
-
-def _seeded(data: Encoded, states: int, focus: float, rng: np.random.Generator) -> Tables:
-    """Deal the states to the symbols, more to the common ones, and connect them at random."""
     counts = np.bincount(data.tokens, data.token_weights, len(data.vocabulary))
-    claims, end = np.sqrt(counts), data.vocabulary.end_id
+    regimes = find_regimes(data, states, rng.spawn(1)[0])
+    batches = deal_batches(data, states, by_symbol, steps, rng)
+    seeded = _seeded_automaton if by_symbol else _seeded_hmm
+    warmed: Iterator[Tables] = (
+        stepwise_em(
+            seeded(counts, data.vocabulary.end_id, states, focus, rng),
+            prior,
+            batches,
+            steps,
+            data.token_count,
+        )
+        for focus in cycle(FOCUS)
+    )
+    if regimes and regimes[0].gain > 0:
+        first = next(warmed)
+        warmed, gain = chain([first], warmed), _gain(first, data, counts)
+        if regimes[0].gain <= gain:
+            yield next(warmed)
+        for each in regimes:
+            if each.gain > LEAST_REGIME_GAIN * max(gain, 0):
+                yield each.shares, np.broadcast_to(each.transition, prior[1].shape), each.emission
+                yield next(warmed)
+    yield from warmed
+
+
+def _gain(tables: Tables, data: Encoded, counts: Floats) -> float:
+    """Nats per token over the outcomes' frequencies."""
+    trellis = Trellis.of(data, len(tables[0]), by_symbol=tables[1].ndim == 3)
+    log_likelihood = weighted_total(trellis.token_log_probs(*tables), data.token_weights)
+    return (log_likelihood - weighted_total(safe_log(counts / counts.sum()), counts)) / data.token_count
+
+
+def _seeded_hmm(
+    counts: Floats, end: int | None, states: int, focus: float, rng: np.random.Generator
+) -> Tables:
+    """Each state tends to emit its own symbol, and the states are connected at random."""
+    claims = np.sqrt(counts)
     if end is not None:  # nothing follows the end, so one state is enough for it
         claims[end] = 0
         claims[end] = claims.sum() / max(states - 1, 1) or 1
-    own = np.searchsorted(
-        np.cumsum(claims), (np.arange(states) + rng.random()) / states * claims.sum(), "right"
-    )
-    emission = counts * rng.exponential(size=(states, len(counts)))
-    emission *= (1 - focus) / emission.sum(axis=1, keepdims=True)
+    own = _deal(claims, states, rng)
+    emission = (1 - focus) * _random_rows(counts, (states, len(counts)), rng)
     emission[np.arange(states), own] += focus
     return np.full(states, 1 / states), rng.dirichlet(np.ones(states), states), emission
 
 
-def _batches(
-    data: Encoded, states: int, by_symbol: bool, most: int, rng: np.random.Generator
-) -> list[Trellis]:
-    parameters = states * (states + len(data.vocabulary))
-    size = max(np.clip(len(data.tokens) / BATCHES, *BATCH_TOKENS), parameters / PARAMETERS_PER_TOKEN)
-    count = int(len(data.tokens) / size)
-    if count < FEWEST_BATCHES or states == 1:
-        return []
-    begins = np.flatnonzero(data.positions % STRETCH == 0)
-    rows = np.searchsorted(data.offsets, begins, side="right") - 1
-    pieces = data.stretches(rows, begins, np.diff(begins, append=len(data.tokens)))
-    dealt = np.array_split(rng.permutation(len(pieces)), count)
-    return [
-        Trellis.of(pieces.take(part), states, by_symbol=by_symbol, cutoff=CUTOFF * by_symbol)
-        for part in dealt[:most]
-    ]
+def _seeded_automaton(
+    counts: Floats, end: int | None, states: int, focus: float, rng: np.random.Generator
+) -> Tables:
+    """Each symbol tends to lead to its own states, and the emissions are random."""
+    outcomes, claims = len(counts), np.sqrt(counts)
+    if end is not None and np.count_nonzero(counts) > 1:  # the end leads nowhere
+        claims[end] = 0
+    owns = np.arange(outcomes)[:, None, None] == _deal(claims, states, rng)
+    transition = _random_rows(1 - focus + focus * outcomes * owns, (outcomes, states, states), rng)
+    return np.full(states, 1 / states), transition, _random_rows(counts, (states, outcomes), rng)
 
 
-def _stepwise(tables: Tables, prior: Tables, batches: list[Trellis], steps: int, tokens: float) -> Tables:
-    """Update after each batch, from a running mean of the counts. Its noise shakes off poor optima."""
-    means = [np.zeros_like(table) for table in tables]
-    for step, batch in enumerate(islice(cycle(batches), steps)):
-        rate = np.interp(step / steps, (0.6, 1), RATES) if step else 1
-        _, *counts = batch.expected_counts(*tables)
-        for mean, count in zip(means, counts, strict=True):
-            mean += rate * (count * (tokens / batch.token_count) - mean)
-        # A symbol that the batches have not shown yet must stay possible.
-        tables = normalised(
-            [mean + np.maximum(extra, 1e-6) for mean, extra in zip(means, prior, strict=True)], tables
-        )
-    return tables
+def _deal(claims: Floats, states: int, rng: np.random.Generator) -> Ints:
+    """An outcome for each state, in proportion to the outcomes' `claims`, by systematic sampling."""
+    places = (np.arange(states) + rng.random()) / states * claims.sum()
+    return np.searchsorted(np.cumsum(claims), places, "right")
+
+
+def _random_rows(means: Floats, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    rows = means * rng.exponential(size=shape)
+    return rows / rows.sum(axis=-1, keepdims=True)

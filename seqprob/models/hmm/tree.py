@@ -4,6 +4,9 @@ A sequence is cut into a prefix, one pivot token and a suffix. Prefixes share on
 backwards, another; the recursion over the second is that over the first with the transition transposed.
 A sequence's probability is then Σ_state ahead[prefix] · emitted[pivot] · behind[suffix], and the expected
 counts are its gradient, passed back down both trees. `emitted` is the emission table as columns × states.
+
+`transitions` is a stack of matrices, as in `chain`. The nodes groups[g]:groups[g + 1] have one depth and use
+one matrix, transitions[moves[g]].
 """
 
 import numpy as np
@@ -16,15 +19,24 @@ CHUNK = 192  # nodes per matrix product: enough to run at full rate, few enough 
 
 @kernel
 def forward(
-    parents: Ints, columns: Ints, levels: Ints, transition: Floats, emitted: Floats, messages: Floats
+    parents: Ints,
+    columns: Ints,
+    groups: Ints,
+    moves: Ints,
+    transitions: Floats,
+    emitted: Floats,
+    messages: Floats,
 ) -> Floats:
-    """Fill `messages` (nodes × states) from its row 0, the root, and return each node's scale."""
-    states = len(transition)
+    """messages[node] = (messages[parent] · emitted[column] / scales[node]) @ transitions[move].
+
+    Fills `messages` (nodes × states) from its row 0, the root, and returns the scales.
+    """
+    states = emitted.shape[1]
     scales = np.ones(len(parents))
     filtered = np.empty((CHUNK, states))
-    for level in range(1, len(levels) - 1):
-        for start in range(levels[level], levels[level + 1], CHUNK):
-            size = min(CHUNK, levels[level + 1] - start)
+    for group in range(len(moves)):
+        for start in range(groups[group], groups[group + 1], CHUNK):
+            size = min(CHUNK, groups[group + 1] - start)
             for row in range(size):
                 parent, column = parents[start + row], columns[start + row]
                 total = 0.0
@@ -33,7 +45,7 @@ def forward(
                 scales[start + row], inverse = total, 1 / total
                 for j in range(states):
                     filtered[row, j] = messages[parent, j] * (emitted[column, j] * inverse if total else 1.0)
-            np.dot(filtered[:size], transition, messages[start : start + size])
+            np.dot(filtered[:size], transitions[moves[group]], messages[start : start + size])
     return scales
 
 
@@ -73,23 +85,26 @@ def join(
 def backward(
     parents: Ints,
     columns: Ints,
-    levels: Ints,
-    transition: Floats,
+    groups: Ints,
+    moves: Ints,
+    transposed: Floats,
     emitted: Floats,
     messages: Floats,
     scales: Floats,
     gradients: Floats,
     emitted_gradient: Floats,
 ) -> Floats:
-    """Pass the messages' gradients to the root, add to `emitted_gradient`, and return the transition's."""
-    states = len(transition)
-    transposed = np.ascontiguousarray(transition.T)
-    transition_gradient, part = np.zeros((states, states)), np.empty((states, states))
+    """Pass the messages' gradients to the root, add to `emitted_gradient`, and return the transitions'.
+
+    `transposed` holds the transpose of each matrix that `forward` used.
+    """
+    states = emitted.shape[1]
+    transition_gradient, part = np.zeros_like(transposed), np.empty((states, states))
     filtered, passed = np.empty((CHUNK, states)), np.empty((CHUNK, states))
-    for level in range(len(levels) - 2, 0, -1):
-        for start in range(levels[level], levels[level + 1], CHUNK):
-            size = min(CHUNK, levels[level + 1] - start)
-            np.dot(gradients[start : start + size], transposed, passed[:size])
+    for group in range(len(moves) - 1, -1, -1):
+        for start in range(groups[group], groups[group + 1], CHUNK):
+            size = min(CHUNK, groups[group + 1] - start)
+            np.dot(gradients[start : start + size], transposed[moves[group]], passed[:size])
             for row in range(size):
                 parent, column, inverse = parents[start + row], columns[start + row], 1 / scales[start + row]
                 for j in range(states):
@@ -99,5 +114,8 @@ def backward(
                 for j in range(states):
                     emitted_gradient[column, j] += passed[row, j] * messages[parent, j] * inverse
             np.dot(filtered[:size].T, gradients[start : start + size], part)
-            transition_gradient += part
+            move = moves[group]
+            for i in range(states):
+                for j in range(states):
+                    transition_gradient[move, i, j] += part[i, j]
     return transition_gradient

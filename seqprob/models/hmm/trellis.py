@@ -1,9 +1,9 @@
-"""Forward-backward on plain arrays, by whichever kernel suits the data."""
+"""Exact forward-backward on plain arrays, by whichever kernel suits the data."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from itertools import pairwise
 from operator import add
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from seqprob.models.hmm.layout import KernelTables, Pass
 
 BLOCK_CELLS = 2**24  # tokens (or tree nodes) × states held at once: 128 MiB an array, and two arrays
 TREE_WIDTH = 8  # with fewer tokens at each position than this, matrix products are too thin to pay
-CUTOFF = 1e-8  # an automaton's fit skips states less likely than this; at 1e-6, EM finds worse optima
+GROUP_WIDTH = 3  # the same, for the tokens that share both a position and a matrix
 SMALL = 1e-100  # tables with nothing smaller than this keep every state clear of underflow
 
 
@@ -46,18 +46,11 @@ class Trellis:
     `emission` (states × columns). Their entries lie in [0, 1], and their rows need not sum to one.
 
     With `by_symbol`, the move out of a token depends on its column, and `transition` is columns × states ×
-    states. A `cutoff` lets `expected_counts` skip states less likely than that; all else is exact.
+    states.
     """
 
     def __init__(
-        self,
-        columns: Ints,
-        offsets: Ints,
-        weights: Floats,
-        states: int,
-        *,
-        by_symbol: bool = False,
-        cutoff: float = 0.0,
+        self, columns: Ints, offsets: Ints, weights: Floats, states: int, *, by_symbol: bool = False
     ) -> None:
         lengths = np.diff(offsets)
         self.columns = np.array(columns, dtype=np.int32)
@@ -70,15 +63,18 @@ class Trellis:
             self.columns if by_symbol else np.zeros_like(self.columns)
         )  # the matrix out of each token
         self.moves = np.roll(self.exits, 1)  # the matrix into each token
-        self.by_symbol, self.cutoff = by_symbol, cutoff
         self.states, self.token_count = states, float(self.token_weights.sum())
         self.block = max(1, BLOCK_CELLS // states)
         longest = lengths.max(initial=0)
-        self.wide = not by_symbol and 0 < longest <= min(len(columns) / TREE_WIDTH, self.block)
+        self.wide = 0 < longest <= min(len(columns) / TREE_WIDTH, self.block)
+        if self.wide and by_symbol:
+            positions = np.arange(len(columns)) - np.repeat(offsets[:-1], lengths)
+            groups = len(np.unique(positions + np.int64(longest) * self.exits.astype(np.int64)))
+            self.wide = groups <= len(columns) / GROUP_WIDTH and self.exits.max() < 2**16  # pairs fit 32 bits
 
     @classmethod
-    def of(cls, data: Encoded, states: int, *, by_symbol: bool = False, cutoff: float = 0.0) -> Trellis:
-        return cls(data.tokens, data.offsets, data.weights, states, by_symbol=by_symbol, cutoff=cutoff)
+    def of(cls, data: Encoded, states: int, *, by_symbol: bool = False) -> Trellis:
+        return cls(data.tokens, data.offsets, data.weights, states, by_symbol=by_symbol)
 
     def expected_counts(self, initial: Floats, transition: Floats, emission: Floats) -> Counts:
         """EM's E-step. If a sequence is impossible the log-likelihood is `-inf`, and the counts void."""
@@ -106,12 +102,9 @@ class Trellis:
         if transition.min() < SMALL or any(np.any((table > 0) & (table < SMALL)) for table in tables):
             return np.concatenate([scales for _, _, scales in self._forwards(logspace.forward, tables)])
         if self.wide:
-            parts = [
-                tree.forward(tables[0], tables[1][0], tables[2])[1][nodes]
-                for tree, nodes in self._prefix_trees
-            ]
+            parts = [tree.forward(*tables).scales[nodes] for tree, nodes in self._prefix_trees]
         else:
-            parts = [scales for _, _, scales in self._forwards(partial(chain.forward, cutoff=0.0), tables)]
+            parts = [scales for _, _, scales in self._forwards(chain.forward, tables)]
         return safe_log(np.concatenate(parts))
 
     def log_filtered(self, initial: Floats, transition: Floats, emission: Floats) -> Floats:
@@ -153,12 +146,19 @@ class Trellis:
     def _prefix_trees(self) -> list[tuple[Tree, Ints]]:
         """The prefixes of each block of sequences, with the node of each token."""
         cuts = np.flatnonzero(np.diff(self.offsets[:-1] // self.block, prepend=-1, append=-1))
-        trees = (build_prefix_tree(*self._rows(*pair)) for pair in pairwise(cuts.tolist()))
-        return [(Tree.holding(tree, tree.token_nodes)[0], tree.token_nodes + 1) for tree in trees]
+        trees = []
+        for start, stop in pairwise(cuts.tolist()):
+            columns, exits, offsets, weights = self._rows(start, stop)
+            whole = build_prefix_tree(columns, offsets, weights)
+            tree, ids = Tree.holding(whole, whole.token_nodes, columns, exits)
+            trees.append((tree, ids[whole.token_nodes]))
+        return trees
 
-    def _rows(self, start: int, stop: int) -> tuple[Ints, Ints, Floats]:
+    def _rows(self, start: int, stop: int) -> tuple[Ints, Ints, Ints, Floats]:
+        """The columns, exits, offsets and weights of these sequences."""
         offsets = self.offsets[start : stop + 1]
-        return self.columns[offsets[0] : offsets[-1]], offsets - offsets[0], self.weights[start:stop]
+        span = slice(offsets[0], offsets[-1])
+        return self.columns[span], self.exits[span], offsets - offsets[0], self.weights[start:stop]
 
     # Few sequences, or states that underflow: loops over tokens.
 
@@ -190,11 +190,9 @@ class Trellis:
         _, transitions, emitted = tables
         starts, gradient, emits = map(np.zeros_like, tables)
         log_likelihood, future = 0.0, np.ones(self.states)
-        for span, filtered, scales in self._backwards(partial(chain.forward, cutoff=self.cutoff), tables):
+        for span, filtered, scales in self._backwards(chain.forward, tables):
             tokens = self.columns[span], self.moves[span], self.first[span], self.token_weights[span]
-            chain.backward(
-                *tokens, transitions, emitted, filtered, scales, self.cutoff, future, starts, gradient, emits
-            )
+            chain.backward(*tokens, transitions, emitted, filtered, scales, future, starts, gradient, emits)
             log_likelihood += weighted_total(np.log(scales), self.token_weights[span])
         return Pass(log_likelihood, starts, gradient, emits)
 
