@@ -94,7 +94,7 @@ def test_the_stationary_distribution(rows, shares):
 
 def test_questions_that_a_model_cannot_answer_say_why():
     with pytest.raises(sp.SeqprobError, match="first-order"):
-        sp.Markov(order=2).fit(["abc"]).transition_matrix()
+        sp.Markov(order=2).fit(["abc"]).expected_length()
     with pytest.raises(sp.SeqprobError, match="end=False"):
         sp.Markov().fit(["abc"]).stationary_distribution()
     with pytest.raises(sp.SeqprobError, match="never stops"):

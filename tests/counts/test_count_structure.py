@@ -87,7 +87,9 @@ def test_an_order_out_of_reach_is_refused_with_its_estimate(model):
         model.fit(["ab" * 500_000])
 
 
-@pytest.mark.parametrize("model", [sp.Empirical(), sp.Markov(by_position=True), sp.NGram()], ids=str)
+@pytest.mark.parametrize(
+    "model", [sp.Empirical(), sp.Markov(), sp.Markov(by_position=True), sp.NGram()], ids=str
+)
 def test_damaged_arrays_are_refused_or_harmless(model, monkeypatch):
     monkeypatch.setattr(tree, "_LOOKUPS_WORTH_COMPILING", 0)
     fitted, rng, refused = model.fit(WORDS), np.random.default_rng(0), 0

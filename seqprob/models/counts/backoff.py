@@ -1,4 +1,4 @@
-"""The fitted form of `Markov` and `NGram`, and of a model read from an ARPA file."""
+"""The fitted form of `NGram` and of a model read from an ARPA file, and the base of `Markov`'s."""
 
 from __future__ import annotations
 
@@ -9,21 +9,27 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, read_only
+from seqprob.base.arrays import Bools, Floats, Ints, read_only
 from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import require_memory
+from seqprob.base.validation import check_flag, require_memory
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.files.writing import PathLike
 from seqprob.models.counts import chain
 from seqprob.models.counts.arpa_writer import write_arpa
+from seqprob.models.counts.first_order import FirstOrderChain, Outcomes, warn_of_empty_rows
 from seqprob.models.counts.tree import ABSENT, ROOT, NGramTree, require_sound, stored_array
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _TOKENS_AT_ONCE = 2**19  # so that the working arrays stay in the processor's cache
+_NEEDING_COUNTS = ("transition_table", "free_parameters", "aic", "bic")
+
+
+class _NoCounts(SeqprobError, AttributeError):
+    """Explains an attribute's absence, while `hasattr` still says that it is absent."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,63 +93,146 @@ class BackoffDistribution(SequenceDistribution):
         write_arpa(path, self.vocabulary, self.tree, self.log_probs, self.backoffs)
 
     def transition_matrix(self) -> pd.DataFrame:
-        """A first-order chain's probability of each outcome (columns) after each symbol (rows)."""
+        """The probability of each outcome (columns) after each history (rows).
+
+        A first-order chain has a row for each symbol. A longer memory has one for each whole history that
+        something followed in training, with an index level for each of its symbols, oldest first.
+        """
+        contexts, labels = self._histories()
+        if self.tree.depth == 2:
+            symbols = np.arange(len(self.vocabulary.symbols))
+            empty = np.setdiff1d(symbols, self.tree.parents[self.tree.level(2)] - 1)
+            warn_of_empty_rows([labels[row] for row in empty], "Such a row is the model's guess.")
+        return labelled_matrix(self.next_log_probs(contexts), labels, self.vocabulary)
+
+    def _histories(self) -> tuple[Ints, pd.Index]:
+        """The context and the label of each row of `transition_matrix`."""
         import pandas as pd
 
-        states, _, probs = self._chain()
-        outcomes = pd.Index(self.vocabulary.outcomes, dtype=object)
-        return pd.DataFrame(probs, index=outcomes[states].rename("from"), columns=outcomes.rename("to"))
+        tree, outcomes = self.tree, pd.Index(self.vocabulary.outcomes, dtype=object)
+        if tree.depth <= 2:
+            states = np.flatnonzero(np.arange(len(outcomes)) != self.vocabulary.end_id)
+            contexts, labels = (
+                tree.advance(np.full_like(states, ROOT), states),
+                outcomes[states].rename("from"),
+            )
+        else:
+            contexts = np.unique(tree.parents[tree.level(tree.depth)])
+            contexts = contexts[tree.symbols(contexts)[:, 0] != ABSENT]
+            names = [f"from_{back}" for back in range(tree.depth - 1, 0, -1)]
+            labels = pd.MultiIndex([outcomes] * len(names), list(tree.symbols(contexts).T), names=names)
+        request = f"A transition matrix of {len(contexts):,} rows and {len(outcomes):,} outcomes"
+        require_memory(32 * len(contexts) * len(outcomes), request, "Use predict_next.")
+        return contexts, labels
 
     def expected_length(self) -> float:
         """The mean number of symbols in a first-order chain's sequences. The end is not one."""
         if not self.vocabulary.end:
             raise SeqprobError("With end=False a chain never stops; see stationary_distribution().")
-        states, initial, probs = self._chain()
-        return chain.expected_visits(initial[states], probs[:, states], probs[:, self.vocabulary.end_id])
+        initial, probs = self._first_order_tables()
+        states = np.arange(len(initial)) != self.vocabulary.end_id
+        moves = probs[np.ix_(states, states)]
+        return chain.expected_visits(initial[states], moves, probs[states, self.vocabulary.end_id])
 
     def stationary_distribution(self) -> pd.Series:
-        """The share of each symbol in a long run of a first-order chain that has no end."""
-        import pandas as pd
+        """The share of each symbol in a long run of a first-order chain that has no end.
 
+        `UNKNOWN` has no share unless it occurred in training.
+        """
         if self.vocabulary.end:
             raise SeqprobError(
                 "A chain that ends has no long run; fit it with end=False, or see expected_length()."
             )
-        _, initial, probs = self._chain()
-        outcomes = pd.Index(self.vocabulary.outcomes, dtype=object, name="outcome")
-        return pd.Series(chain.long_run_shares(initial, probs), index=outcomes, name="probability")
+        return self._first_order().stationary_distribution()
+
+    def absorption_probabilities(self, absorbing: Outcomes = ()) -> pd.DataFrame:
+        """From each symbol (rows), the chance that a first-order chain stops at each absorbing state.
+
+        Those are `END`, the symbols that the training data never leaves, and any named in `absorbing`.
+        What a row lacks of one is the chance of never stopping.
+        """
+        return self._first_order().absorption_probabilities(absorbing)
+
+    def mean_first_passage_times(
+        self, targets: Outcomes | None = None, *, if_reached: bool = False
+    ) -> pd.DataFrame:
+        """The mean number of steps that a first-order chain takes from each symbol (rows) to each target.
+
+        `targets` are all the states unless named. The time is 0 from a state to itself, and infinite if the
+        chain may end or be trapped first. With `if_reached` it is the mean of the runs that do arrive, and
+        infinite only if none can.
+        """
+        check_flag("if_reached", if_reached)
+        return self._first_order().mean_first_passage_times(targets, if_reached)
 
     def to_arrays(self) -> dict[str, Any]:
         return self.tree.to_arrays() | {"log_probs": self.log_probs, "backoffs": self.backoffs}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any], vocabulary: Vocabulary) -> Self:
-        tree = NGramTree.from_arrays(arrays, len(vocabulary))
-        log_probs, backoffs = (stored_array(arrays, name, np.float64) for name in ("log_probs", "backoffs"))
-        require_sound(len(log_probs) == len(tree) and np.all(log_probs <= 0), "probabilities")
-        require_sound(
-            len(backoffs) == tree.context_count and backoffs[ROOT] == 0 and np.all(backoffs < np.inf),
-            "back-off weights",
-        )
-        return cls(vocabulary, tree, log_probs, backoffs)
+        return cls(vocabulary, *stored_tables(arrays, vocabulary))
 
     def __repr__(self) -> str:
         sizes = f"{self.parameters:,} n-grams to n={self.tree.depth}, {len(self.vocabulary):,} outcomes"
         return f"<{type(self).__name__} of {sizes}>"
 
-    def _chain(self) -> tuple[Ints, Floats, Floats]:
-        """The outcomes that do not end a sequence, the first probabilities, and those after each of them."""
+    if not TYPE_CHECKING:  # a type checker would take every name for an attribute
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in _NEEDING_COUNTS:
+                return object.__getattribute__(self, name)
+            raise _NoCounts(
+                f"{name} needs a Markov chain's training counts. A smoothed n-gram has none, nor has a chain "
+                "saved by a release that did not keep them. Fit Markov(order=...) to the data."
+            )
+
+    def _first_order_tables(self) -> tuple[Floats, Floats]:
+        """The probabilities of the first outcome, and those after each outcome."""
         if self.tree.depth > 2:
             raise SeqprobError(
                 f"This needs a first-order chain, and the model remembers {self.tree.depth - 1} symbols. "
                 "Fit Markov(order=1), or use predict_next."
             )
         size = len(self.vocabulary)
-        require_memory(32 * size**2, f"A transition matrix over {size:,} outcomes", "Use predict_next.")
-        states = np.flatnonzero(np.arange(size) != self.vocabulary.end_id)
-        contexts = np.append(self.tree.initial, self.tree.advance(np.full_like(states, ROOT), states))
+        require_memory(48 * size**2, f"A transition matrix over {size:,} outcomes", "Use predict_next.")
+        contexts = np.append(self.tree.initial, self.tree.advance(np.full(size, ROOT), np.arange(size)))
         probs = np.exp(self.next_log_probs(contexts))
-        return states, probs[0], probs[1:]
+        return probs[0], probs[1:]
+
+    def _first_order(self) -> FirstOrderChain:
+        initial, probs = self._first_order_tables()
+        seen = np.full(probs.shape, self.tree.depth == 1)  # with no memory, all rows share all the data
+        if self.tree.depth == 2:
+            symbols, bigrams = self.tree.children(1 + np.arange(len(probs)))
+            seen[symbols, self.tree.outcomes[bigrams]] = True
+        return FirstOrderChain.over(self.vocabulary, self._occurred(), initial, probs, seen)
+
+    def _occurred(self) -> Bools:
+        """Which outcomes were in the training data, as far as the list of n-grams can tell."""
+        occurred, unknown = np.ones(len(self.vocabulary), dtype=bool), self.vocabulary.unknown_id
+        if unknown is not None and self.tree.depth > 1:
+            occurred[unknown] = unknown in self.tree.outcomes[self.tree.level(2)]
+        elif unknown:  # every unigram is listed, and one that was never counted is the least likely
+            occurred[unknown] = self.log_probs[1 + unknown] > self.log_probs[1 : 1 + unknown].min()
+        return occurred
+
+
+def stored_tables(arrays: Mapping[str, Any], vocabulary: Vocabulary) -> tuple[NGramTree, Floats, Floats]:
+    """The tree, log-probabilities and back-off weights of a model file."""
+    tree = NGramTree.from_arrays(arrays, len(vocabulary))
+    log_probs, backoffs = (stored_array(arrays, name, np.float64) for name in ("log_probs", "backoffs"))
+    require_sound(len(log_probs) == len(tree) and np.all(log_probs <= 0), "probabilities")
+    require_sound(
+        len(backoffs) == tree.context_count and backoffs[ROOT] == 0 and np.all(backoffs < np.inf),
+        "back-off weights",
+    )
+    return tree, log_probs, backoffs
+
+
+def labelled_matrix(log_probs: Floats, histories: pd.Index, vocabulary: Vocabulary) -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame(np.exp(log_probs), histories, pd.Index(vocabulary.outcomes, dtype=object, name="to"))
 
 
 def _rows(data: Encoded, start: int, stop: int) -> Encoded:

@@ -6,13 +6,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
+import numpy as np
+
+from seqprob.base.arrays import Floats
 from seqprob.base.validation import check_flag, check_int, check_number
 from seqprob.data.encoded import Encoded
 from seqprob.model import Model, variants
-from seqprob.models.counts.backoff import BackoffDistribution
 from seqprob.models.counts.counting import count_ngrams
+from seqprob.models.counts.markov_distribution import MarkovDistribution
 from seqprob.models.counts.positional import PositionalDistribution, fit_positions
 from seqprob.models.counts.smoothing import additive, interpolate
+from seqprob.models.counts.transitions import effective_totals
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,7 @@ class Markov(Model):
 
     `pseudocount` is added to the count of every outcome in every context; 0 is maximum likelihood.
     `by_position=True` gives each step its own table, shrunk towards the pooled chain: for panels, in which
-    the calendar matters.
+    the calendar matters. The result has a `transition_table` of counts and intervals, an `aic` and a `bic`.
 
     >>> Markov(order=1, pseudocount=0).fit(["aa", "bb"]).predict_next("a")["a"].item()
     0.5
@@ -45,12 +49,19 @@ class Markov(Model):
 
     def estimate(
         self, train: Encoded, valid: Encoded | None, seed: int
-    ) -> BackoffDistribution | PositionalDistribution:
+    ) -> MarkovDistribution | PositionalDistribution:
         tree, counts = count_ngrams(train, int(self.order) + 1)
+        counts *= tree.maximal
         pseudocount = float(self.pseudocount)
-        shares = additive(tree, counts, pseudocount)
-        pooled = BackoffDistribution(train.vocabulary, tree, *interpolate(tree, shares))
-        return fit_positions(train, pooled, counts, pseudocount) if self.by_position else pooled
+        log_probs, backoffs = interpolate(tree, additive(tree, counts, pseudocount))
+
+        def context_totals(weights: Floats) -> Floats:
+            _, recounted = count_ngrams(replace(train, weights=weights), tree.depth)
+            return np.bincount(tree.parents, recounted * tree.maximal, tree.context_count).astype(np.float64)
+
+        totals = effective_totals(train, context_totals)
+        pooled = MarkovDistribution(train.vocabulary, tree, log_probs, backoffs, counts, totals)
+        return fit_positions(train, pooled, pseudocount) if self.by_position else pooled
 
     def unregularised(self) -> Markov:
         return replace(self, pseudocount=0)

@@ -4,36 +4,42 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from seqprob.base.arrays import Floats, Ints, read_only, safe_log
-from seqprob.base.validation import check_number
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import check_int, check_number
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.distribution import SequenceDistribution
-from seqprob.models.counts.backoff import BackoffDistribution
+from seqprob.models.counts.backoff import labelled_matrix, stored_tables
 from seqprob.models.counts.grouping import group_keys
+from seqprob.models.counts.markov_distribution import MarkovDistribution
 from seqprob.models.counts.smoothing import presence
 from seqprob.models.counts.table import CountTable
+from seqprob.models.counts.transitions import CountedChain, effective_totals, stored_totals
 from seqprob.models.counts.tree import NGramTree, find_sorted, pair_keys, require_sound, stored_array
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _SHRINKAGES = np.logspace(6, -1, 29)  # largest first, so that a tie goes to the pooled chain
 
 
 @dataclass(frozen=True, eq=False)
-class PositionalDistribution(SequenceDistribution):
+class PositionalDistribution(CountedChain):
     """p(o | step, h) = (count(step, h, o) + s p(o | h)) / (count(step, h) + s), with s the `shrinkage`.
 
     Beyond the longest training sequence this is the `pooled` chain.
     """
 
     vocabulary: Vocabulary
-    pooled: BackoffDistribution
+    pooled: MarkovDistribution
     cells: Ints  # the sorted `pair_keys` of step and context; each has a row of `table`
     table: CountTable
     shrinkage: float
+    effective_totals: Floats | None  # for each cell
 
     def __post_init__(self) -> None:
         read_only(self.cells)
@@ -59,8 +65,43 @@ class PositionalDistribution(SequenceDistribution):
     def parameters(self) -> int:
         return self.pooled.parameters + len(self.table.keys)
 
+    @property
+    def free_parameters(self) -> float:
+        """The effective number: that of the pooled chain, what the steps add, and one for the shrinkage.
+
+        It is Σ count · ∂ log p / ∂ count over the entries: how far each token raises its own likelihood. That
+        runs from the pooled chain's number, as the shrinkage grows, to that of a free table for each step.
+        """
+        table, pooled, s = self.table, self.pooled.table, self.shrinkage
+        cells, outcomes = np.divmod(table.keys, table.outcome_count)
+        contexts = self._contexts(cells)
+        totals = pooled.total(contexts)
+        shares = pooled.count(contexts, outcomes) / totals
+        slopes = (1 + s * (1 - shares) / totals) / (table.counts + s * shares) - 1 / (table.total(cells) + s)
+        slopes -= (1 - shares) / (shares * totals)  # the pooled chain's own
+        return self.pooled.free_parameters + float(table.counts @ slopes) + 1
+
+    def transition_matrix(self, position: int) -> pd.DataFrame:
+        """The probability of each outcome (columns) at `position`, from 0, after each history (rows).
+
+        The rows are those of `pooled.transition_matrix()`. Where a history never occurred at this position,
+        so are the probabilities.
+        """
+        order = self.pooled.tree.depth - 1
+        check_int("position", position, 0)
+        if position < order:
+            raise SeqprobError(
+                f"The first position with a whole history before it is {order}, not {position}. "
+                "For earlier ones, see transition_table() or predict_next()."
+            )
+        contexts, labels = self.pooled._histories()
+        beyond = int(self.cells[-1]) // self.pooled.tree.context_count + 1
+        return labelled_matrix(
+            self.next_log_probs((min(position, beyond), contexts)), labels, self.vocabulary
+        )
+
     def to_arrays(self) -> dict[str, Any]:
-        own = {"cells": self.cells, "shrinkage": self.shrinkage}
+        own = {"cells": self.cells, "shrinkage": self.shrinkage, "cell_totals": self.effective_totals}
         return self.pooled.to_arrays() | self.table.to_arrays() | own
 
     @classmethod
@@ -69,7 +110,28 @@ class PositionalDistribution(SequenceDistribution):
         require_sound(len(cells) and np.all(np.diff(cells) > 0), "steps")
         check_number("shrinkage", shrinkage, above=0)
         table = CountTable.from_arrays(arrays, len(vocabulary))
-        return cls(vocabulary, BackoffDistribution.from_arrays(arrays, vocabulary), cells, table, shrinkage)
+        require_sound(table.keys[-1] // len(vocabulary) < len(cells), "steps")
+        if "ngram_counts" not in arrays:
+            arrays = _with_pooled_counts(arrays, vocabulary, cells, table)
+        pooled = MarkovDistribution.from_arrays(arrays, vocabulary)
+        return cls(
+            vocabulary, pooled, cells, table, shrinkage, stored_totals(arrays, "cell_totals", len(cells))
+        )
+
+    @property
+    def _pooled_counts(self) -> CountTable:
+        return self.pooled.table
+
+    def _row_labels(self, rows: Ints) -> dict[str, Any]:
+        positions = self.cells[rows] // self.pooled.tree.context_count
+        return {"position": positions} | self.pooled._row_labels(self._contexts(rows))
+
+    def _entry_log_probs(self, rows: Ints, outcomes: Ints) -> Floats:
+        pooled = self.pooled._entry_log_probs(self._contexts(rows), outcomes)
+        return self._shrink(self.table.count(rows, outcomes), self.table.total(rows), pooled)
+
+    def _contexts(self, cells: Ints) -> Ints:
+        return self.cells[cells] % self.pooled.tree.context_count
 
     def _find_cells(self, steps: Ints, contexts: Ints) -> Ints:
         return find_sorted(self.cells, pair_keys(steps, contexts, self.pooled.tree.context_count))
@@ -78,9 +140,7 @@ class PositionalDistribution(SequenceDistribution):
         return safe_log((counts + self.shrinkage * np.exp(pooled_log_probs)) / (totals + self.shrinkage))
 
 
-def fit_positions(
-    train: Encoded, pooled: BackoffDistribution, ngram_counts: Floats, pseudocount: float
-) -> PositionalDistribution:
+def fit_positions(train: Encoded, pooled: MarkovDistribution, pseudocount: float) -> PositionalDistribution:
     """Count by step, and choose the shrinkage with the best leave-one-out likelihood."""
     tree, size = pooled.tree, len(train.vocabulary)
     contexts, ngrams = _longest_matches(tree, train)
@@ -93,14 +153,31 @@ def fit_positions(
     # One occurrence of each entry is left out of the step's table, and of the pooled one.
     left_out = presence(table.counts)
     context_totals = np.bincount(contexts, train.token_weights)[contexts[examples]]
-    above = np.maximum(ngram_counts[ngrams[examples]] - left_out, 0) + pseudocount
+    above = np.maximum(pooled.ngram_counts[ngrams[examples]] - left_out, 0) + pseudocount
     below = np.maximum(context_totals - left_out, 0) + pseudocount * size
     prior = np.divide(above, below, out=np.full(len(examples), 1 / size), where=below > 0)
     counts, totals = table.counts - left_out, np.maximum(table.total(entries.keys // size) - left_out, 0)
     weights = np.where(prior > 0, table.counts, 0)  # no shrinkage can save an outcome of probability zero
     prior[prior == 0] = 1
     shrinkage = max(_SHRINKAGES, key=lambda s: np.sum(weights * np.log((counts + s * prior) / (totals + s))))
-    return PositionalDistribution(train.vocabulary, pooled, by_cell.keys, table, float(shrinkage))
+    sizes = effective_totals(
+        train, lambda each: np.bincount(by_cell.ranks, np.repeat(each, train.lengths)).astype(np.float64)
+    )
+    return PositionalDistribution(train.vocabulary, pooled, by_cell.keys, table, float(shrinkage), sizes)
+
+
+def _with_pooled_counts(
+    arrays: Mapping[str, Any], vocabulary: Vocabulary, cells: Ints, table: CountTable
+) -> dict[str, Any]:
+    """The arrays of an older file, whose only counts are those by step."""
+    tree = stored_tables(arrays, vocabulary)[0]
+    rows, outcomes = np.divmod(table.keys, table.outcome_count)
+    nodes = tree.child(cells[rows] % tree.context_count, outcomes)
+    require_sound(np.all(nodes > 0), "counts")
+    derived: dict[str, Any] = {"ngram_counts": np.bincount(nodes, table.counts, len(tree))}
+    if np.any(table.counts % 1):  # such weights were no counts, and their sample sizes were not kept
+        derived |= {"effective_totals": np.zeros(tree.context_count), "cell_totals": np.zeros(len(cells))}
+    return {**arrays, **derived}
 
 
 def _longest_matches(tree: NGramTree, data: Encoded) -> Ints:

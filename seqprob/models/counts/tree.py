@@ -95,6 +95,14 @@ class NGramTree:
         """Every child of the given contexts: the index into `nodes` of its parent, and its own node."""
         return expand_ranges(self._first_child(nodes), self._first_child(nodes + 1))
 
+    def symbols(self, contexts: Ints) -> Ints:
+        """(contexts, depth - 1) outcome ids, oldest first. Where a context has no symbol, ABSENT."""
+        ids = np.empty((len(contexts), self.depth - 1), dtype=np.int64)
+        for back in range(1, self.depth):
+            ids[:, -back] = np.where(np.isin(contexts, (ROOT, self.start)), ABSENT, self.outcomes[contexts])
+            contexts = self.parents[contexts]
+        return ids
+
     def longest_match(self, nodes: Ints, outcomes: Ints) -> NDArray[np.int32]:
         """The longest n-gram that ends each node's symbols followed by its outcome."""
         if np.any((outcomes < 0) | (outcomes >= self.outcome_count)):

@@ -1,0 +1,174 @@
+"""Labelled answers about a first-order chain, with a warning where the training data does not back them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from seqprob.base.arrays import Bools, Floats, Ints
+from seqprob.base.errors import SeqprobError, warn
+from seqprob.data.symbols import Outcome
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.models.counts import chain
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Outcomes = Outcome | Iterable[Outcome]
+
+# Smoothing is reported when it moves a probability by more than this, or a time by more than this share.
+_PROBABILITY_SHIFT, _TIME_SHIFT = 0.05, 0.25
+_MOST_OPERATIONS = 1e13  # of linear algebra: some minutes
+
+
+@dataclass(frozen=True, eq=False)
+class FirstOrderChain:
+    """A chain whose states are the outcomes that occurred in training. `END` leads only to itself.
+
+    What smoothing gives to the other outcomes, such as `UNKNOWN`, is shared out, as it is in sampling.
+    """
+
+    vocabulary: Vocabulary
+    states: Ints  # their outcome ids
+    initial: Floats
+    transition: Floats
+    seen: Bools  # which transitions occurred in training
+
+    @classmethod
+    def over(
+        cls, vocabulary: Vocabulary, occurred: Bools, initial: Floats, transition: Floats, seen: Bools
+    ) -> FirstOrderChain:
+        """From tables over all outcomes, keeping those that `occurred`."""
+        states = np.flatnonzero(occurred | (np.arange(len(vocabulary)) == vocabulary.end_id))
+        transition, seen = transition[np.ix_(states, states)], seen[np.ix_(states, states)]
+        ends = states == vocabulary.end_id
+        transition[ends] = seen[ends] = ends
+        return cls(vocabulary, states, _normalised(initial[states]), _normalised(transition), seen)
+
+    def stationary_distribution(self) -> pd.Series:
+        import pandas as pd
+
+        self._warn_of_guesses()
+        shares = np.zeros(len(self.vocabulary))
+        shares[self.states] = self._checked(
+            lambda transition: chain.long_run_shares(self.initial, transition),
+            lambda state: f"the share of {self._labels[state]!r}",
+        )
+        outcomes = pd.Index(self.vocabulary.outcomes, dtype=object, name="outcome")
+        return pd.Series(shares, index=outcomes, name="probability")
+
+    def absorption_probabilities(self, absorbing: Outcomes) -> pd.DataFrame:
+        stops = np.asarray(self.seen.sum(axis=1) == self.seen.diagonal())  # never seen to be left
+        named = self._find("absorbing", absorbing)
+        stops[named] = True
+        if not stops.any():
+            raise SeqprobError(
+                "No state is absorbing: the chain has no end, and the training data leaves every symbol. "
+                "Name the symbols at which to stop, as in absorption_probabilities([...])."
+            )
+        unnamed = np.setdiff1d(np.flatnonzero(~self.seen.any(axis=1)), named)
+        warn_of_empty_rows([self._labels[state] for state in unnamed], "Such a state is taken as absorbing.")
+        targets = np.flatnonzero(stops)
+        chances = self._checked(
+            lambda transition: chain.absorption(transition, stops),
+            lambda state, column: f"the probability {self._route(state, targets[column])}",
+        )
+        return self._frame(chances, targets)
+
+    def mean_first_passage_times(self, targets: Outcomes | None, if_reached: bool) -> pd.DataFrame:
+        size = len(self.states)
+        columns = np.arange(size) if targets is None else self._find("targets", targets)
+        if not len(columns):
+            raise SeqprobError("targets is empty: name a symbol, or leave it out for all of them.")
+        if len(columns) * float(size) ** 3 > _MOST_OPERATIONS:
+            raise SeqprobError(
+                f"Each of the {len(columns):,} targets needs {size:,} equations solved, which would take too "
+                "long. Name fewer targets, or fit with fewer symbols."
+            )
+        self._warn_of_guesses()
+        times = self._checked(
+            lambda transition: np.column_stack(
+                [chain.passage_times(transition, target, if_reached) for target in columns.tolist()]
+            ),
+            lambda state, column: f"the mean time {self._route(state, columns[column])}",
+            relative=True,
+        )
+        return self._frame(times, columns)
+
+    def _checked(
+        self, compute: Callable[[Floats], Floats], describe: Callable[..., str], *, relative: bool = False
+    ) -> Floats:
+        """`compute` of the chain, with a warning if the transitions that were seen give another answer."""
+        result = compute(self.transition)
+        backed = self.seen | ~self.seen.any(axis=1, keepdims=True)  # empty rows have their own warning
+        if not self.transition[~backed].any():
+            return result
+        bare = compute(_normalised(self.transition * backed))
+        shifts, limit = np.zeros(result.shape), _TIME_SHIFT if relative else _PROBABILITY_SHIFT
+        np.subtract(result, bare, out=shifts, where=result != bare)
+        if relative:
+            np.divide(shifts, np.minimum(result, bare), out=shifts, where=result != bare)
+        if moved := np.count_nonzero(np.abs(shifts) > limit):
+            worst = np.unravel_index(np.abs(shifts).argmax(), shifts.shape)
+            margin = f"{limit:.0%}" if relative else limit
+            warn(
+                f"Smoothing moves {moved:,} of these figures by more than {margin}: {describe(*worst)} is "
+                f"{_shown(result[worst])}, and {_shown(bare[worst])} without the transitions that training "
+                "never saw. Fit Markov(pseudocount=0) to leave those out."
+            )
+        return result
+
+    def _warn_of_guesses(self) -> None:
+        warn_of_empty_rows(
+            [self._labels[state] for state in np.flatnonzero(~self.seen.any(axis=1))],
+            "The result rests on the model's guess at what follows. If sequences stop there, use end=True.",
+        )
+
+    def _find(self, name: str, outcomes: Outcomes) -> Ints:
+        """The state of each outcome. A string is one symbol."""
+        wanted = (
+            list(outcomes) if isinstance(outcomes, Iterable) and not isinstance(outcomes, str) else [outcomes]
+        )
+        labels = self._labels
+        for outcome in wanted:
+            if not isinstance(outcome, Outcome | np.integer) or outcome not in labels:
+                raise SeqprobError(
+                    f"{name} names {outcome!r:.40}, which is no symbol of the training data. "
+                    f"The chain's states are {_listed(labels)}."
+                )
+        return np.array([labels.index(outcome) for outcome in wanted], dtype=np.int64)
+
+    @property
+    def _labels(self) -> list[Outcome]:
+        return [self.vocabulary.outcomes[state] for state in self.states]
+
+    def _route(self, source: int, target: Any) -> str:
+        return f"from {self._labels[source]!r} to {self._labels[target]!r}"
+
+    def _frame(self, values: Floats, targets: Ints) -> pd.DataFrame:
+        import pandas as pd
+
+        labels, rows = pd.Index(self._labels, dtype=object), self.states != self.vocabulary.end_id
+        return pd.DataFrame(values[rows], labels[rows].rename("from"), labels[targets].rename("to"))
+
+
+def warn_of_empty_rows(symbols: Sequence[Any], consequence: str) -> None:
+    if symbols:
+        rows = "1 row of the chain has" if len(symbols) == 1 else f"{len(symbols):,} rows of the chain have"
+        warn(f"{rows} no data: nothing followed {_listed(symbols)} in training. {consequence}")
+
+
+def _listed(symbols: Sequence[Any], most: int = 10) -> str:
+    more = f" and {len(symbols) - most:,} more" if len(symbols) > most else ""
+    return ", ".join(f"{symbol!r:.40}" for symbol in symbols[:most]) + more
+
+
+def _shown(value: float) -> str:
+    return "infinite" if np.isinf(value) else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _normalised(weights: Floats) -> Floats:
+    return weights / weights.sum(axis=-1, keepdims=True)

@@ -1,0 +1,69 @@
+"""The fitted form of `Markov`: its probabilities, and the counts that they came from."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from seqprob.base.arrays import Bools, Floats, Ints, read_only
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.models.counts.backoff import BackoffDistribution, stored_tables
+from seqprob.models.counts.table import CountTable
+from seqprob.models.counts.transitions import CountedChain, stored_totals
+from seqprob.models.counts.tree import ABSENT, pair_keys, require_sound, stored_array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MarkovDistribution(BackoffDistribution, CountedChain):
+    """A Markov chain of any order, with a `transition_table`, an `aic` and a `bic`."""
+
+    ngram_counts: Floats  # for each node; zero unless it has all the history that the chain keeps
+    effective_totals: Floats | None  # for each context
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        read_only(self.ngram_counts)
+
+    @cached_property
+    def table(self) -> CountTable:  # type: ignore[override]
+        """The counts, with a row for each context of the tree."""
+        tree, nodes = self.tree, np.flatnonzero(self.ngram_counts)
+        keys = pair_keys(tree.parents[nodes], tree.outcomes[nodes], tree.outcome_count)
+        return CountTable(tree.outcome_count, keys, self.ngram_counts[nodes])
+
+    def to_arrays(self) -> dict[str, Any]:
+        own = {"ngram_counts": self.ngram_counts, "effective_totals": self.effective_totals}
+        return super().to_arrays() | own
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any], vocabulary: Vocabulary) -> Self:
+        tree, log_probs, backoffs = stored_tables(arrays, vocabulary)
+        counts = stored_array(arrays, "ngram_counts", np.float64)
+        require_sound(
+            len(counts) == len(tree)
+            and np.all(np.isfinite(counts) & (counts >= 0))
+            and counts.any()
+            and not counts[~tree.maximal].any(),
+            "counts",
+        )
+        totals = stored_totals(arrays, "effective_totals", tree.context_count)
+        return cls(vocabulary, tree, log_probs, backoffs, counts, totals)
+
+    @property
+    def _pooled_counts(self) -> CountTable:
+        return self.table
+
+    def _row_labels(self, rows: Ints) -> dict[str, Any]:
+        return {"context": self._context_labels(self.tree, rows)}
+
+    def _entry_log_probs(self, rows: Ints, outcomes: Ints) -> Floats:
+        nodes = self.tree.child(rows, outcomes)
+        unseen = self.backoffs[rows] - np.log(len(self.vocabulary))  # shorter contexts are uniform
+        return np.where(nodes == ABSENT, unseen, self.log_probs[nodes])
+
+    def _occurred(self) -> Bools:
+        return np.isin(np.arange(len(self.vocabulary)), self.tree.outcomes[self.ngram_counts > 0])
