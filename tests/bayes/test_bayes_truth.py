@@ -10,7 +10,7 @@ from scipy import stats
 
 import seqprob as sp
 from seqprob.data.encoded import encode
-from seqprob.models.bayes import clusters
+from seqprob.models.bayes import cluster_search
 from seqprob.models.bayes.hierarchy import Hierarchy
 from seqprob.models.bayes.problem import LogLikelihood
 from seqprob.models.counts.counting import count_ngrams
@@ -32,11 +32,14 @@ def coin(vocabulary):
 
 
 def test_each_likelihood_passes_gradcheck():
-    pairs = clusters.pair_counts(WORDS)
+    pairs = cluster_search.pair_counts(WORDS, 1)
     hierarchy, _ = Hierarchy.settled(*count_ngrams(WORDS, 3), None)
     for likelihood, tables in [
         (Trellis.of(WORDS, 2).expected_counts, random_tables((2,), (2, 2), (2, 3))),
-        (lambda *each: clusters.expected_counts(pairs, WORDS.weights, *each), random_tables((2,), (2, 4, 3))),
+        (
+            lambda *each: cluster_search.expected_counts(pairs, WORDS.weights, *each),
+            random_tables((2,), (2, 4, 3)),
+        ),
         (hierarchy.evidence, random_tables((3,))),
     ]:
         assert torch.autograd.gradcheck(LogLikelihood.apply, (likelihood, *tables))

@@ -11,6 +11,7 @@ from pyro import poutine
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 
+from seqprob.base.arrays import Floats
 from seqprob.base.errors import SeqprobError
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.bayes.hierarchy import LOG_CENTRE, LOG_SPREAD
@@ -18,6 +19,8 @@ from seqprob.models.bayes.hmm_posterior import check_hmm_tables
 
 # With less than this for each outcome, a hundred draws could all but rule out an unseen one.
 LEAST_PER_OUTCOME = 0.05
+# Where a prior is sparser than that, each draw is moved this far towards the prior's mean instead.
+CENTRE_SHARE = 0.01
 
 
 def outcome_rows(name: str, shape: tuple[int, ...], concentration: float | None) -> Tensor:
@@ -44,9 +47,15 @@ def hmm(
 
 
 def clusters(shape: tuple[int, ...], concentration: float | None) -> Sequence[Tensor]:
-    return pyro.sample("shares", dist.Dirichlet(torch.ones(shape[0]))), outcome_rows(
-        "tables", shape, concentration
-    )
+    shares = pyro.sample("shares", dist.Dirichlet(torch.ones(shape[0])))
+    return shares, outcome_rows("_tables", shape, concentration)
+
+
+def centred_clusters(concentrations: Floats) -> Sequence[Tensor]:
+    """Clusters whose every row has a Dirichlet prior of its own."""
+    rows = dist.Dirichlet(torch.tensor(concentrations))
+    shares = pyro.sample("shares", dist.Dirichlet(torch.ones(len(concentrations))))
+    return shares, (1 - CENTRE_SHARE) * pyro.sample("_tables", rows.to_event()) + CENTRE_SHARE * rows.mean
 
 
 def markov(lengths: int, concentration: float | None) -> Sequence[Tensor]:

@@ -1,0 +1,90 @@
+"""Whether to believe a mixture's clusters: do restarts agree, and do the clusters predict anything."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from seqprob.base.arrays import Floats, Ints, log_sum_exp
+from seqprob.base.errors import warn
+from seqprob.data.design import FEW_SEQUENCES, design_of
+from seqprob.metrics.paired import Difference, paired_difference
+from seqprob.models.bayes.cluster_posterior import ClusterPosterior
+from seqprob.models.bayes.cluster_search import ClusterSearch, Solution, log_joint, pair_counts
+
+_LEAST_STABILITY = 0.9
+_HELD_OUT_RESTARTS = 3
+
+
+def warn_of_doubts(fitted: ClusterPosterior, search: ClusterSearch, seed: int) -> None:
+    """Restarts can agree on clusters that are only noise, so both questions are asked."""
+    doubts, gain = [], held_out_gain(search, fitted.clusters, seed)
+    if fitted.stability is not None and fitted.stability < _LEAST_STABILITY:
+        doubts.append(
+            f"The {fitted.clusters} clusters are unstable: the best restarts group the sequences differently "
+            f"(adjusted Rand index down to {np.floor(100 * fitted.stability) / 100:.2f}, where 1 is the same "
+            "grouping), and so may another seed."
+        )
+    advice = "Lower clusters or raise restarts before you interpret them."
+    labels = fitted._membership(pair_counts(search.data, search.blocks)).argmax(axis=1)
+    if (used := len(np.unique(labels))) < fitted.clusters:
+        doubts.append(f"The training sequences fall into only {used} of the {fitted.clusters} clusters.")
+        advice = "Lower clusters."
+    if gain is None or np.isnan(gain.margin):
+        doubts.append("There is too little data to test the clusters on held-out sequences.")
+        advice = "Do not rely on them."
+    elif not gain.is_clear_gain:
+        doubts.append(
+            f"There may be fewer than {fitted.clusters} clusters, or none: fitted to half of the data, they "
+            f"predict the other half {'not clearly better' if gain.tied else 'worse'} than one chain does "
+            f"({'ahead' if gain.mean > 0 else 'behind'} by {gain} nats per token)."
+        )
+        advice = "Try fewer clusters, or one chain."
+    if doubts:
+        warn(" ".join([*doubts, advice]))
+
+
+def stability(
+    fitted: ClusterPosterior, solutions: Sequence[Solution], pairs: Any, weights: Floats
+) -> float | None:
+    """The lowest agreement between the fitted clusters and those of any of the solutions."""
+    if len(solutions) < 2:
+        return None
+    labels = fitted._membership(pairs).argmax(axis=1)
+    rivals = (log_joint(pairs, each.shares, each.steps).argmax(axis=1) for each in solutions)
+    return min(1.0, *(adjusted_rand_index(labels, rival, weights) for rival in rivals))
+
+
+def adjusted_rand_index(first: Ints, second: Ints, weights: Floats) -> float:
+    """Hubert and Arabie's (1985) agreement of two clusterings: 1 if they are the same, near 0 by chance.
+
+    Pairs are drawn with replacement, so the scale of the weights does not matter.
+    """
+    table = np.zeros((first.max() + 1, second.max() + 1))
+    np.add.at(table, (first, second), weights / weights.sum())
+    both, rows, columns = (np.sum(shares**2) for shares in (table, table.sum(axis=1), table.sum(axis=0)))
+    room = (rows + columns) / 2 - rows * columns
+    return float((both - rows * columns) / room) if room > 1e-12 else 1.0
+
+
+def held_out_gain(search: ClusterSearch, clusters: int, seed: int) -> Difference | None:
+    """The nats per token by which the clusters beat one chain, when each half of the data predicts the other.
+
+    None if there are too few sequences to tell.
+    """
+    data, counted = search.data, design_of(search.data).counted
+    halves, rng = data.hold_out(seed, 0.5), np.random.default_rng(seed)
+    if halves[0] is halves[1] or (data.weights.sum() if counted else len(data)) < FEW_SEQUENCES:
+        return None
+
+    def scores(count: int) -> Floats:
+        parts = []
+        for test, train in (halves, halves[::-1]):
+            best = replace(search, data=train).run(count, _HELD_OUT_RESTARTS, rng)[0]
+            parts.append(log_sum_exp(log_joint(pair_counts(test, search.blocks), best.shares, best.steps), 1))
+        return np.concatenate(parts)
+
+    weights = np.concatenate([half.weights for half in halves])
+    lengths = np.concatenate([half.lengths for half in halves])
+    return paired_difference(scores(clusters), scores(1), weights, sizes=lengths, counted=counted)

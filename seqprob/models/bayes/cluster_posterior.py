@@ -1,0 +1,148 @@
+"""The fitted form of `MarkovMixture`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from seqprob.base.arrays import Floats, Ints, log_sum_exp, rows_by_key
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import check_choice, check_int, check_number
+from seqprob.data.corpus import Sequences
+from seqprob.data.encoded import Encoded
+from seqprob.models.bayes.cluster_search import log_joint, pair_counts, step_columns
+from seqprob.models.bayes.draws import check_rows, mix_scores, reweighted
+from seqprob.models.bayes.posterior import Posterior, Variable, outcome_labels
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Beliefs(NamedTuple):
+    chains: Floats  # rows × (draws and clusters): the log-probability of each, given the prefix
+    previous: Ints  # the row of `steps` that comes next
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ClusterPosterior(Posterior):
+    """`shares` is draws × clusters, and `steps` is draws × clusters × previous outcome × outcome.
+
+    One more previous outcome, the last, stands for the start. Cluster 0 explains the most tokens. By
+    position, those rows repeat in a block for each position, and a last block holds the pooled chain.
+
+    `stability` is the lowest adjusted Rand index between these clusters and those of the best restarts. It
+    is None if there was one cluster or one restart, or in a file saved without it.
+    """
+
+    shares: Floats
+    steps: Floats
+    stability: float | None = None
+
+    variable_names = ("shares", "initial", "transition")
+
+    def __post_init__(self) -> None:
+        size = len(self.vocabulary)
+        check_rows("shares", self.shares, [(len(self.shares), self.shares.shape[-1])])
+        check_rows("steps", self.steps, [(*self.shares.shape, self._blocks * (size + 1), size)])
+        check_number("stability", self.stability, at_least=-1, at_most=1, optional=True)
+        if not (self.shares.all() and self.steps.all()):
+            raise SeqprobError("Every share and step of a Markov mixture must have a positive probability.")
+        super().__post_init__()
+
+    @property
+    def draws(self) -> int:
+        return len(self.shares)
+
+    @property
+    def clusters(self) -> int:
+        return self.shares.shape[1]
+
+    @property
+    def parameters(self) -> int:
+        """The free parameters of one draw."""
+        rows = max(self._blocks - 1, 1) * len(self._before) + 1
+        return self.clusters * (rows * (len(self.vocabulary) - 1) + 1) - 1
+
+    def membership(self, sequences: Sequences) -> Any:
+        """Sequences × clusters: the probability that each belongs to each. One `str` gives one row."""
+        members = self._membership(pair_counts(self._encode(sequences)[1], self._blocks))
+        return members[0] if isinstance(sequences, str) else members
+
+    def transition_matrix(self, cluster: int, position: int | None = None) -> pd.DataFrame:
+        """One cluster's posterior mean probability of each outcome (columns) after each symbol (rows).
+
+        `position` is the outcome's, from 0, so 1 for the first transition. Unset, all positions are pooled.
+        """
+        import pandas as pd
+
+        check_int("cluster", cluster, 0)
+        check_choice("cluster", int(cluster), range(self.clusters))
+        check_int("position", position, optional=True)
+        block = -1 if position is None else min(position, self._blocks - 1)
+        outcomes = pd.Index(self.vocabulary.outcomes, dtype=object, name="outcome")
+        means = self._tables[:, cluster, block, self._before].mean(axis=0)
+        return pd.DataFrame(means, index=outcomes[self._before].rename("previous"), columns=outcomes)
+
+    def start(self, n: int, given: Sequence[Any] | None = None) -> Beliefs:
+        chains = np.tile(np.log(self.shares.ravel() / self.draws), (n, 1))
+        return Beliefs(chains, np.full(n, len(self.vocabulary)))
+
+    def next_log_probs(self, state: Beliefs) -> Floats:
+        probabilities = np.empty((len(state.previous), len(self.vocabulary)))
+        for previous, rows in rows_by_key(state.previous):
+            probabilities[rows] = np.exp(state.chains[rows]) @ self._by_pair[previous].T
+        return np.log(probabilities)
+
+    def advance(self, state: Beliefs, rows: Ints, outcomes: Ints) -> Beliefs:
+        probabilities = self._by_pair[state.previous[rows], outcomes]
+        height = len(self.vocabulary) + 1
+        blocks = np.minimum(state.previous[rows] // height + 1, self._blocks - 1)
+        return Beliefs(reweighted(state.chains[rows], probabilities), blocks * height + outcomes)
+
+    def draw_scores(self, data: Encoded) -> Iterator[Floats]:
+        columns = step_columns(data, self._blocks)
+        for shares, steps in zip(self.shares, self.steps, strict=True):
+            yield mix_scores((np.log(chain).take(columns) for chain in steps), np.log(shares), data)
+
+    def variable(self, name: str) -> Variable:
+        axes: dict[str, Sequence[Any]] = {"cluster": range(self.clusters)}
+        outcomes = outcome_labels(self.vocabulary)
+        if name == "shares":
+            return Variable(self.shares, axes)
+        if name == "initial":
+            return Variable(self._tables[:, :, 0, -1], axes | {"outcome": outcomes})
+        previous = [outcomes[row] for row in self._before]
+        moves = self._tables[:, :, :, self._before]
+        if self._blocks > 1:
+            axes["position"] = range(1, self._blocks - 1)
+        moves = moves[:, :, 1:-1] if self._blocks > 1 else moves[:, :, 0]
+        return Variable(moves, axes | {"previous": previous, "outcome": outcomes})
+
+    def _membership(self, pairs: Any) -> Floats:
+        joint = np.full((pairs.shape[0], self.clusters), -np.inf)
+        for shares, steps in zip(self.shares, self.steps, strict=True):
+            joint = np.logaddexp(joint, log_joint(pairs, shares, steps))
+        return np.exp(joint - log_sum_exp(joint, axis=1)[:, None])
+
+    @property
+    def _blocks(self) -> int:
+        return max(1, np.shape(self.steps)[-2] // (len(self.vocabulary) + 1))
+
+    @property
+    def _tables(self) -> Floats:
+        """`steps` as draws × clusters × blocks × previous outcome × outcome."""
+        return self.steps.reshape(*self.shares.shape, self._blocks, -1, len(self.vocabulary))
+
+    @cached_property
+    def _before(self) -> list[int]:
+        """The outcomes that another can follow."""
+        return [row for row in range(len(self.vocabulary)) if row != self.vocabulary.end_id]
+
+    @cached_property
+    def _by_pair(self) -> Floats:
+        """Row of `steps` × outcome × draws and clusters."""
+        return np.ascontiguousarray(self.steps.reshape(-1, *self.steps.shape[2:]).transpose(1, 2, 0))
