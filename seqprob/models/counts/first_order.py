@@ -167,7 +167,7 @@ def _listed(symbols: Sequence[Any], most: int = 10) -> str:
 
 
 def _shown(value: float) -> str:
-    return "infinite" if np.isinf(value) else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return "infinite" if np.isinf(value) else f"{value:,.0f}" if value >= 100 else f"{round(value, 6):.3g}"
 
 
 def _normalised(weights: Floats) -> Floats:
