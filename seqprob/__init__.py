@@ -15,7 +15,8 @@ from seqprob.models.bayes import BayesianHMM, BayesianMarkov, MarkovMixture, Pyr
 from seqprob.models.combining import Mixture, Search
 from seqprob.models.conditional import Captioner, Classifier, EncoderDecoder, Stratified, Tagger
 from seqprob.models.counts import Empirical, Markov, NGram, read_arpa
-from seqprob.models.hmm import HMM, HMMDistribution
+from seqprob.models.hmm import HMM, Automaton, HMMDistribution
+from seqprob.models.loglinear import LogLinear
 from seqprob.models.neural import RNN, Transformer
 from seqprob.readers import read
 from seqprob.report import figures
@@ -28,6 +29,7 @@ __all__ = [
     "HMM",
     "RNN",
     "UNKNOWN",
+    "Automaton",
     "BayesianHMM",
     "BayesianMarkov",
     "Captioner",
@@ -38,6 +40,7 @@ __all__ = [
     "Encoded",
     "EncoderDecoder",
     "HMMDistribution",
+    "LogLinear",
     "Markov",
     "MarkovMixture",
     "Mixture",

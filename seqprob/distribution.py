@@ -51,6 +51,8 @@ class SequenceDistribution(ABC):
 
     vocabulary: Vocabulary
     details = Details()
+    #: The covariates that it needs in each input, if any.
+    covariate_names: tuple[str, ...] = ()
 
     @abstractmethod
     def start(self, n: int, given: Sequence[Any] | None = None) -> State:
@@ -153,7 +155,7 @@ class SequenceDistribution(ABC):
         if given is not None:
             corpus = corpus.replaced(given=as_inputs(given, len(corpus)))
         if self.conditional:
-            required(corpus.given)
+            required(corpus.given, self.covariate_names)
         return corpus, encode(corpus, self.vocabulary)
 
     # Generation. A sequence includes its prefix, and so does every length. With `given`, a list of

@@ -81,7 +81,7 @@ def judge_verdict(case: Case, results: sp.Results, truth: pd.Series) -> Judgemen
 def judge_table(case: Case, results: sp.Results, truth: pd.Series) -> Judgements:
     table = results.table
     for name, row in table.iterrows():
-        true_gap = truth[name] - truth[table.index[0]]
+        true_gap = float(truth[name]) - float(truth[table.index[0]])
         if name != table.index[0] and np.isfinite([row["gap_margin"], true_gap]).all() and not case.fails:
             yield "table's interval", misses((row["gap"], row["gap_margin"]), true_gap)
         if row["diagnosis"] == "balanced":

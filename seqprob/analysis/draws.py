@@ -29,7 +29,13 @@ def draw(fitted: SequenceDistribution, plan: Plan, seed: int) -> list[Any]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", SeqprobWarning)  # draws that were cut show in the length figure
-            return list(fitted.sample(count, seed=seed, **limit))
+            if not fitted.conditional:
+                return list(fitted.sample(count, seed=seed, **limit))
+            train = plan.first.train
+            rows = np.random.default_rng(seed).choice(
+                len(train), count, p=train.weights / train.weights.sum()
+            )
+            return [own for (own,) in fitted.sample(1, seed=seed, given=train.take(rows).given, **limit)]
     except SeqprobError as error:
         warn(f"No samples could be drawn. {error}")
         return []
@@ -52,13 +58,17 @@ def encode_draws(draws: list[Any], plan: Plan) -> Encoded:
 
 
 def draw_figures(draws: list[Any], plan: Plan) -> dict[str, float]:
-    return _newness(encode_draws(draws, plan), plan) if draws else {}
+    if not draws:
+        return {}
+    sample = encode_draws(draws, plan)
+    share = {"novelty": novelty.novel_share(sample, plan.first.train)} if novelty_applies(plan) else {}
+    return _newness(sample, plan) | share
 
 
 def holdout_figures(plan: Plan) -> dict[str, float]:
     """The same figures for real held-out sequences: what a perfect model would show."""
     test = plan.first.test
-    if test.given is not None:
+    if plan.inputs:
         return {}
     if plan.kind == "text":
         lengths = np.minimum(test.lengths, PASSAGES * PASSAGE_TOKENS)

@@ -10,7 +10,7 @@ import numpy as np
 from seqprob.analysis.draws import encode_draws
 from seqprob.analysis.pictures import describe_input
 from seqprob.analysis.predictions import rows_by_input
-from seqprob.analysis.rows import Fit, Role
+from seqprob.analysis.rows import Fit, Role, Twins
 from seqprob.analysis.standings import Standings
 from seqprob.base.arrays import Floats, Ints
 from seqprob.base.text import as_text
@@ -31,7 +31,7 @@ SHOWN_SYMBOLS = 30
 BINS = 16
 
 
-def evidence(standings: Standings) -> dict[str, pd.DataFrame]:
+def evidence(standings: Standings, twins: Twins) -> dict[str, pd.DataFrame]:
     import pandas as pd
 
     plan, rows = standings.plan, standings.ranked
@@ -41,6 +41,7 @@ def evidence(standings: Standings) -> dict[str, pd.DataFrame]:
     contested = {r.name: r.first for r in rows if r.role != Role.BLEND and standings.test_nats(r) < np.inf}
     test, whole_sequences = plan.first.test, plan.kind != "text"
     tables = {
+        "twins": _twins(standings, twins),
         "curves": _curves(fits),
         "sweeps": _sweeps(fits),
         "by_position": _differences(contested, test, test.positions) if whole_sequences else [],
@@ -48,7 +49,7 @@ def evidence(standings: Standings) -> dict[str, pd.DataFrame]:
         "disagreements": _disagreements(contested, plan),
         "surprises": _surprises(next(iter(fits.values())), plan),
     }
-    if plan.first.test.given is None:
+    if plan.inputs is None:
         sources = _sources(contested, plan)
         tables["symbols"] = _symbol_shares(sources, plan)
         tables["lengths"] = _length_shares(sources) if plan.first.vocabulary.end and whole_sequences else []
@@ -64,10 +65,24 @@ def samples(standings: Standings) -> dict[str, pd.DataFrame]:
     plan, tables = standings.plan, {}
     for row in sorted(standings.ranked, key=lambda row: row is not standings.recommended):
         name, fit = row.name, row.first
-        if fit.outputs and plan.first.test.given is None:
+        if fit.outputs and plan.inputs is None:
             copies = novelty.are_copies(encode_draws(fit.outputs, plan), plan.first.train)
             tables[name] = pd.DataFrame({"sequence": fit.outputs, "copy": copies})
     return tables
+
+
+def _twins(standings: Standings, twins: Twins) -> Lines:
+    for aware, blind in twins:
+        if blind.error is None:
+            gain = standings.test_gain(aware, blind)
+            yield {
+                "model": aware.name,
+                "without": blind.name,
+                "nats_per_token": standings.test_nats(aware),
+                "nats_without": standings.test_nats(blind),
+                "gain": gain.mean,
+                "gain_margin": gain.margin,
+            }
 
 
 def _curves(fits: Fits) -> Lines:

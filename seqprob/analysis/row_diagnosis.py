@@ -11,7 +11,7 @@ NEAR_THE_BEST = 1.01  # times the lowest validation loss in the study
 
 def diagnose_row(row: Row, standings: Standings, *, trusted: bool) -> str:
     """Validation data decides. Test data, or a study that is not `trusted`, can only rule out balance."""
-    scale, best = standings.scale, standings.best
+    scale, best = standings.scale(row), standings.best
     if not scale.informative or row.was_fitted_before:
         return "undetermined"
     train, valid = standings.train_nats(row), standings.valid_nats(row)

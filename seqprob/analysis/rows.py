@@ -65,3 +65,6 @@ class Row:
         """Whether the user fitted it, or a part of it, on data of which the study knows nothing."""
         parts = self.model.parts() if isinstance(self.model, Model) else [self.model]
         return not self.members and any(isinstance(part, SequenceDistribution) for part in parts)
+
+
+Twins = Sequence[tuple[Row, Row]]  # models that use the input, the best first, each with itself without it

@@ -20,13 +20,18 @@ class Standings:
 
     def __init__(self, rows: Sequence[Row], plan: Plan) -> None:
         self.rows, self.plan = rows, plan
+        self._scales: dict[bool, Scale] = {}
         self.finished = [row for row in rows if row.error is None]  # in the order of entry
         self.valid = {r: plan.valid.totals([fit.valid_scores for fit in r.fits[0]]) for r in self.finished}
         self.test = {r: plan.test.totals([fit.test_scores for fit in r.fits[0]]) for r in self.finished}
 
-    @cached_property
-    def scale(self) -> Scale:
-        return Scale.of(*(fold.train for fold in self.plan.folds))
+    def scale(self, row: Row) -> Scale:
+        """Covariates lower the bound, but only for the models that use them."""
+        is_blind = bool(self.plan.covariates) and (row.error is not None or not row.fitted.conditional)
+        if is_blind not in self._scales:
+            parts = [fold.train.without_input() if is_blind else fold.train for fold in self.plan.folds]
+            self._scales[is_blind] = Scale.of(*parts)
+        return self._scales[is_blind]
 
     def train_nats(self, row: Row) -> float:
         total = sum(fit.figures["train_ll"] for fit in row.fits[0])
@@ -82,4 +87,4 @@ class Standings:
         return np.inf if row.fitted.parameters is None else row.fitted.parameters
 
     def _only_repeats(self, row: Row) -> bool:
-        return row.first.risky and self.train_nats(row) <= self.scale.loss_at(MEMORISED) + 1e-9
+        return row.first.risky and self.train_nats(row) <= self.scale(row).loss_at(MEMORISED) + 1e-9

@@ -49,7 +49,7 @@ def ranking(standings: Standings, *, trusted: bool) -> pd.DataFrame:
         lines[row] = _own_cells(row, standings) | _gap_cells(row, standings) | {"diagnosis": diagnosis}
     lines |= {row: {"diagnosis": "undetermined"} for row in standings.rows if row.error is not None}
     table = pd.DataFrame(
-        [shared | cells | {"role": row.role.value, "error": row.error} for row, cells in lines.items()],
+        [shared | cells | _fixed_cells(row, standings) for row, cells in lines.items()],
         index=pd.Index([row.name for row in lines], name="model"),
     )
     extra = sorted(table.columns.difference(FIRST_COLUMNS + LAST_COLUMNS), key=_beside_its_holdout)
@@ -94,10 +94,15 @@ def _gap_cells(row: Row, standings: Standings) -> dict[str, Any]:
     return cells | {"delta": delta.mean, "delta_se": delta.error, "delta_margin": delta.margin}
 
 
+def _fixed_cells(row: Row, standings: Standings) -> dict[str, Any]:
+    """Those that even a row with no fit has."""
+    lowest, tokens = standings.scale(row).bound, np.mean([f.train.token_count for f in standings.plan.folds])
+    return {"bound": 0.0 - lowest * tokens, "bound_nats": lowest, "role": row.role.value, "error": row.error}
+
+
 def _shared_cells(standings: Standings) -> dict[str, float]:
-    plan, lowest = standings.plan, standings.scale.bound
-    tokens = float(np.mean([fold.train.token_count for fold in plan.folds]))
-    cells = {"bound": 0.0 - lowest * tokens, "bound_nats": lowest} | holdout_figures(plan)
+    plan = standings.plan
+    cells = holdout_figures(plan)
     if novelty_applies(plan):
         shares = [novelty.novel_share(fold.test, fold.train) for fold in plan.folds]
         sizes = [fold.test.weights.sum() for fold in plan.folds]

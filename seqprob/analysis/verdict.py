@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from seqprob.analysis.checks import Check, is_fair
-from seqprob.analysis.rows import Role, Row
+from seqprob.analysis.rows import Role, Row, Twins
 from seqprob.analysis.standings import Standings
 from seqprob.base.text import counted, listed, percent
 from seqprob.data.plan import Plan
@@ -24,9 +24,9 @@ def verdict(
     standings: Standings,
     cells: Mapping[str, Mapping[str, Any]],
     checks: Mapping[str, Check],
-    twins: tuple[Row, Row] | None,
+    twins: Twins,
 ) -> str:
-    """`cells` is the table by row. `twins` are a model that uses the input, and the same without it."""
+    """`cells` is the table by row."""
     if not standings.finished:
         return "No model could be fitted. The reason for each is in its row."
     failed = {name: check.message for name, check in checks.items() if not check.passed}
@@ -44,7 +44,7 @@ def verdict(
         _recommendation(standings),
         _on_test_data(standings),
         f"Without smoothing, {chosen.name} finds some sequences impossible." if chosen.first.risky else "",
-        _worth_of_input(standings, twins) if plan.inputs else "",
+        _worth_of_input(standings, twins) if plan.inputs or plan.covariates else "",
         "" if "near_copies" in failed else _novelty(cells[chosen.name]),
         WEIGHTS[plan.weights] if plan.weights else "",
     ]
@@ -128,26 +128,42 @@ def _amount(gap: Difference) -> str:
     return f"{gap} nats per token (95% interval)"
 
 
-def _worth_of_input(standings: Standings, twins: tuple[Row, Row] | None) -> str:
+def _worth_of_input(standings: Standings, twins: Twins) -> str:
+    plan = standings.plan
+    noun, it, is_, adds = "input", "it", "is", "adds"
+    if len(plan.covariates) == 1:
+        noun = "covariate"
+    elif plan.covariates:
+        noun, it, is_, adds = "covariates", "them", "are", "add"
     if not any(row.fitted.conditional for row in standings.finished):
-        return "No model that was fitted uses the input."
-    if twins is None or not all(row.error is None and standings.test_nats(row) < math.inf for row in twins):
-        return "What the input adds was not measured: that takes one model, both with and without it."
-    aware, blind = twins
+        return f"No model that was fitted uses the {noun}."
+    if not twins or not all(row.error is None and standings.test_nats(row) < math.inf for row in twins[0]):
+        return f"What the {noun} {adds} was not measured: that takes one model, both with and without {it}."
+    aware, blind = twins[0]
     gap = standings.test_gain(aware, blind)
     if math.isnan(gap.margin):
-        return "There is too little test data to tell what the input adds."
+        return f"There is too little test data to tell what the {noun} {adds}."
     if not gap.is_clear_gain:
-        outcome = "is tied with itself without it: the gap is" if gap.tied else "does better without it, by"
-        return f"No gain from the input can be detected. {aware.name} {outcome} {_amount(gap)}."
-    worth = f"The input is worth {_amount(gap)}: {aware.name} gains that over itself without it."
+        outcome = (
+            f"is tied with itself without {it}: the gap is" if gap.tied else f"does better without {it}, by"
+        )
+        finding = f"No gain from the {noun} can be detected. {aware.name} {outcome} {_amount(gap)}."
+        if plan.covariates and gap.tied:
+            folds = ", and folds=5 (--folds 5) tests on all the data" * (
+                len(plan.folds) == 1 and not plan.given
+            )
+            finding += (
+                f" An effect on a few transitions can hide in that: LogLinear's effects() lists each{folds}."
+            )
+        return finding
+    worth = f"The {noun} {is_} worth {_amount(gap)}: {aware.name} gains that over itself without {it}."
     rival = min(
         (row for row in standings.eligible if not row.fitted.conditional),
         key=standings.valid_nats,
         default=blind,
     )
     if not standings.test_gain(aware, rival).is_clear_gain:
-        return f"{worth} But it does not clearly beat {rival.name}, which ignores the input."
+        return f"{worth} But it does not clearly beat {rival.name}, which ignores the {noun}."
     return worth
 
 

@@ -1,7 +1,8 @@
 """The command that shows what was read, and the one-line form of that for the others."""
 
 import warnings
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from seqprob.base.text import counted
 from seqprob.cli.flags import DataFile, Reading
 from seqprob.cli.output import as_line, console, excerpt, printable, separator_for
 from seqprob.data.corpus import Corpus
+from seqprob.data.covariates import Value, are_covariates, column, names_of, other_inputs
 from seqprob.data.encoded import encode
 from seqprob.data.inputs import commonest_kind, input_keys
 from seqprob.data.vocabulary import Vocabulary
@@ -18,6 +20,7 @@ from seqprob.readers import read
 
 SHOWN_SEQUENCES = 5
 SHOWN_SYMBOLS = 40
+SHOWN_LEVELS = 8
 _NOUNS: dict[str | None, str] = {"char": "character", "word": "word", "label": "label", None: "symbol"}
 
 
@@ -39,11 +42,21 @@ def describe(file: DataFile, *, reading: Reading) -> None:
 
 
 def summary(corpus: Corpus) -> str:
-    inputs = "" if corpus.given is None else " with inputs"
+    inputs = (
+        "" if corpus.given is None else " with inputs" if other_inputs(corpus.given) else " with covariates"
+    )
     return (
         f"{counted(len(corpus), 'sequence')}{inputs}, {counted(len(corpus.codes), _NOUNS[corpus.unit])} "
         f"({len(np.unique(corpus.codes)):,} distinct)"
     )
+
+
+def _values(values: Sequence[Value]) -> str:
+    if numbers := [value for value in values if isinstance(value, float)]:
+        return f"a number from {min(numbers):.10g} to {max(numbers):.10g}"
+    levels = Counter(values).most_common()
+    shown = ", ".join(f"{level or '(empty)':.40} ({count:,})" for level, count in levels[:SHOWN_LEVELS])
+    return f"{shown} and {len(levels) - SHOWN_LEVELS:,} more" if len(levels) > SHOWN_LEVELS else shown
 
 
 def _facts(corpus: Corpus) -> Iterator[tuple[str, str]]:
@@ -62,9 +75,13 @@ def _facts(corpus: Corpus) -> Iterator[tuple[str, str]]:
     yield "Alphabet", f"{listed}{more} (commonest first{rare})"
 
     data = encode(corpus, Vocabulary.from_corpus(corpus), quiet=True)
+    if are_covariates(corpus.given):
+        data = data.without_input()
     distinct = len(set(data.pair_keys()))
     yield "Duplicates", f"{len(corpus) - distinct:,} ({counted(distinct, 'distinct sequence')})"
-    if corpus.given is not None:
+    for number, name in enumerate(names_of(corpus.given)):
+        yield "" if number else "Covariates", f"{name}: {_values(column(corpus.given or [], name))}"
+    if corpus.given and other_inputs(corpus.given):
         yield "Inputs", f"{commonest_kind(corpus.given)}, {input_keys(corpus.given).max() + 1:,} distinct"
     if np.any(corpus.weights != 1):
         weights = corpus.weights
@@ -77,7 +94,8 @@ def _facts(corpus: Corpus) -> Iterator[tuple[str, str]]:
     if data.token_count:
         best = bound(data)
         per_token = f"{abs(best) / data.token_count:.4f} nats per token"
-        yield "Bound", f"{best:,.4f}, the highest log-likelihood that any model can reach ({per_token})"
+        models = "a model without the covariates" if are_covariates(corpus.given) else "any model"
+        yield "Bound", f"{best:,.4f}, the highest log-likelihood that {models} can reach ({per_token})"
     for note in corpus.notes:
         yield "Note", note
     separator = separator_for(corpus.reading, corpus.symbols)

@@ -119,6 +119,8 @@ def fit(
     vocabulary = None if min_count == 1 else sp.Vocabulary.from_corpus(corpus, min_count=min_count, end=end)
     with working(f"Fitting {family} to {summary(corpus)}"):
         fitted = family.fit(corpus, valid=valid_part, vocabulary=vocabulary, seed=seed)
+    if corpus.covariates is not None and not fitted.conditional:
+        warn(f"{family} does not use the covariates. The models loglinear and rnn do.")
     if is_arpa(out) and not isinstance(fitted, BackoffDistribution):
         out = Path(f"{out}.seqprob")  # keep what may have taken long to fit
         warn(f"Only back-off n-gram models can be written as ARPA, so this one goes to {out}.")

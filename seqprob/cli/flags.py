@@ -13,7 +13,7 @@ from typer.core import TyperCommand
 
 from seqprob.base.errors import warn
 from seqprob.cli.output import quiet_on_closed_pipe
-from seqprob.readers import ReadOptions
+from seqprob.readers.options import LIST_OPTIONS, ReadOptions
 
 Reading = dict[str, Any]  # the reading options that the user typed
 
@@ -29,9 +29,8 @@ Length = Annotated[int | None, Option(help="Exactly this many symbols in all. A 
 MaxLength = Annotated[int, Option(help="Cut sequences off at this many symbols.")]
 
 SEVERAL = {
-    "given": " Several inputs at once (--covariates) are not supported yet: join them into one column.",
-    "keep": " List the columns with commas.",
-    "columns": " List the columns with commas.",
+    "given": " For several columns at once, use --covariates a,b.",
+    **dict.fromkeys(LIST_OPTIONS, " List the columns with commas."),
 }
 
 

@@ -48,15 +48,23 @@ def sample(
     """Draw random sequences, one a line.
 
     For a conditional model, --given is a file of inputs or else one input itself; each gets n draws.
+    Covariates are typed as --covariates sex=woman,born=1950.
     """
     given = reading.pop("given", None)
+    if given is None and "=" in reading.get("covariates", ""):
+        given = reading.pop("covariates")
     saved = SavedModel(model, reading)
+    if given is None and (needed := saved.fitted.covariate_names):
+        raise SeqprobError(
+            f"{model} needs covariates: add --covariates {','.join(f'{name}=VALUE' for name in needed)}, "
+            "or --given with a table of them."
+        )
     if given is None and saved.fitted.conditional:
         raise SeqprobError(f"{model} is conditional: add --given with an input, or with a file of them.")
     inputs = None
     if given is not None:
         is_file = given == "-" or os.path.exists(given)
-        inputs = saved.read_inputs(Path(given)).given if is_file else [saved.normalised(given)]
+        inputs = saved.read_inputs(Path(given)).given if is_file else [saved.typed_input(given)]
     excluded = None if exclude is None else saved.read(exclude)
     with working("Drawing"):
         draws = saved.fitted.sample(

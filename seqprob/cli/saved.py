@@ -1,11 +1,13 @@
 """A model file, and other files and typed text as that model reads them."""
 
+import re
 import unicodedata
 from pathlib import Path
 from typing import Any
 
 import seqprob as sp
 from seqprob.base.errors import SeqprobError
+from seqprob.base.text import listed
 from seqprob.cli.flags import Reading
 from seqprob.cli.output import separator_for
 from seqprob.data.corpus import Corpus
@@ -23,6 +25,11 @@ class SavedModel:
         self.fitted: SequenceDistribution = sp.read_arpa(path) if is_arpa(path) else sp.load(path)
         vocabulary = self.fitted.vocabulary
         self.remembered = dict(self.fitted.details.reading or {"unit": vocabulary.unit})
+        needed = self.fitted.covariate_names  # a file need not have those that the model did not use
+        self.remembered.pop("covariates", None)
+        if needed:
+            categories = [name for name in self.remembered.get("categories", ()) if name in needed]
+            self.remembered |= {"covariates": list(needed), "categories": categories}
         self.separator = separator_for(self.remembered | typed, vocabulary.symbols)
         if vocabulary.unit is None and (mark := separator_for(self.remembered, vocabulary.symbols).strip()):
             self.remembered.setdefault("separator", mark)  # so that the lines we write read back
@@ -36,12 +43,28 @@ class SavedModel:
 
     def read_with_inputs(self, path: Path) -> Corpus:
         corpus = self.read(path)
+        if (needed := self.fitted.covariate_names) and corpus.given is None:
+            raise SeqprobError(
+                f"{self.path} needs covariates, so {path} must be a table with the columns {listed(needed)}."
+            )
         if self.fitted.conditional and corpus.given is None:
             raise SeqprobError(f"{self.path} is conditional: name the inputs' file or column with --given.")
         return corpus
 
     def read_inputs(self, path: Path) -> Corpus:
         return read_inputs(self.remembered, path, **self.typed)
+
+    def typed_input(self, text: str) -> Any:
+        """One input, typed in place of a file. Covariates are written as sex=woman,born=1950."""
+        if not (needed := self.fitted.covariate_names):
+            return self.normalised(text)
+        # A value may hold commas, so only a comma before the name of a covariate parts two.
+        pairs = re.split(
+            rf",\s*(?=(?:{'|'.join(map(re.escape, needed))})\s*=)", unicodedata.normalize("NFC", text)
+        )
+        if not all("=" in pair for pair in pairs):
+            raise SeqprobError(f"{text!r:.60} is no file, and not of the form {needed[0]}=VALUE,...")
+        return {name.strip(): value.strip() for name, value in (pair.split("=", 1) for pair in pairs)}
 
     def normalised(self, text: str) -> str:
         """Typed text, folded as a file's would be."""

@@ -10,6 +10,7 @@ from typing import Any
 from seqprob.base.errors import SeqprobError
 from seqprob.distribution import shipped_subclasses
 from seqprob.model import Model
+from seqprob.models.combining.blind import Blind
 
 _CONSTANTS = {"true": True, "false": False, "none": None}
 _LONGEST_RANGE = 100
@@ -48,7 +49,9 @@ def parse_named_specs(specs: list[str]) -> dict[str, Model]:
 
 
 def model_classes() -> dict[str, type]:
-    public = (kind for kind in shipped_subclasses(Model) if not kind.__name__.startswith("_"))
+    public = (
+        kind for kind in shipped_subclasses(Model) if not kind.__name__.startswith("_") and kind is not Blind
+    )
     return {kind.__name__.lower(): kind for kind in public if not inspect.isabstract(kind)}
 
 

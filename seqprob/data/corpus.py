@@ -15,6 +15,7 @@ from seqprob.base.arrays import Floats, Ints, offsets_of, ranges, read_only
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.validation import check_choice, check_flag, check_number
 from seqprob.data import splitter
+from seqprob.data.covariates import are_covariates, as_covariates, other_inputs
 from seqprob.data.design import Design
 from seqprob.data.inputs import as_inputs, input_keys
 from seqprob.data.similarity import as_strings, families, with_inputs
@@ -35,6 +36,7 @@ class Corpus:
     - `ids` name sequences; `groups` keep related ones on one side of a split.
     - `times`: a time, or a (first, last) pair, for chronological splits.
     - `given`: the input of a conditional model. `given_unit` splits input strings, by default as `unit` does.
+    - `covariates`: a DataFrame of categories and numbers, whose rows go by position. They become `given`.
 
     >>> corpus = Corpus(["the cat sat", "it purred"], unit="word")
     >>> corpus.lengths.tolist(), corpus[1]
@@ -50,6 +52,7 @@ class Corpus:
     # Left by a reader: the user's other columns, remarks on the file, and the options that read it.
     columns: Mapping[str, Sequence[Any]] = {}
     notes: tuple[str, ...] = ()
+    step_names: tuple[str, ...] = ()  # a panel's columns
     reading: Mapping[str, Any] = {}
 
     design: Design | None = None  # left by a split on each of its parts
@@ -70,6 +73,7 @@ class Corpus:
         times: Iterable[Any] | None = None,
         given: Iterable[Any] | None = None,
         given_unit: str | None = None,
+        covariates: Any = None,
     ) -> None:
         rows = _as_batch(sequences)
         if isinstance(sequences, Corpus):
@@ -89,6 +93,13 @@ class Corpus:
         self.ids = _one_each("ids", ids, len(rows))
         self.groups = _one_each("groups", groups, len(rows))
         self.times = _checked_times(_one_each("times", times, len(rows)))
+        if covariates is not None:
+            if given is not None:
+                raise SeqprobError(
+                    "A sequence has one kind of input, so given and covariates cannot both be set. If given "
+                    "is a category, list it among the covariates."
+                )
+            given = as_covariates(covariates, len(rows))
         self.given = None if given is None else as_inputs(given, len(rows))
         self.given_unit = given_unit or unit
 
@@ -96,6 +107,13 @@ class Corpus:
     def from_frame(cls, frame: pd.DataFrame, **options: Any) -> Corpus:
         """Read a DataFrame as `read` reads a table, with the same options."""
         return cls._read_frame(frame, **options)
+
+    @property
+    def covariates(self) -> pd.DataFrame | None:
+        """A row for each sequence, if the corpus has covariates."""
+        import pandas as pd
+
+        return pd.DataFrame(self.given) if are_covariates(self.given) else None
 
     @property
     def lengths(self) -> Ints:
@@ -222,7 +240,9 @@ class Corpus:
         return map(self.__getitem__, range(len(self)))
 
     def __repr__(self) -> str:
-        inputs = "" if self.given is None else ", with inputs"
+        inputs = (
+            "" if self.given is None else ", with inputs" if other_inputs(self.given) else ", with covariates"
+        )
         return f"<Corpus of {len(self):,} sequences, {len(self.codes):,} symbols, unit={self.unit!r}{inputs}>"
 
 

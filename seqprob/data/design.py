@@ -11,11 +11,13 @@ import numpy as np
 from seqprob.base.arrays import Floats, Ints
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.validation import check_choice
+from seqprob.data.covariates import other_inputs
 from seqprob.data.inputs import commonest_kind, input_keys
 
 METHODS = ("random", "rows", "grouped", "similarity", "chronological", "contiguous")
 FEW_SEQUENCES = 10
 LONG_SEQUENCE = 1000
+PANEL_SHARE = 0.9  # of its rows must be of full length
 
 Unit = Literal["sequence", "group", "block"]
 
@@ -52,7 +54,7 @@ class Design:
         Without `may_cut`, the rows are known to be whole sequences, however few and long.
         """
         check_choice("The split", by, (*METHODS, None))
-        if by == "contiguous" and rows.given is not None:
+        if by == "contiguous" and other_inputs(rows.given) is not None:
             raise SeqprobError(
                 "Sequences with inputs cannot be cut into contiguous parts; split them at random."
             )
@@ -88,7 +90,12 @@ def is_running_text(rows: Rows) -> bool:
     """One sequence, or too few long ones to deal out whole."""
     count = len(rows.lengths)
     few_and_long = 0 < count < FEW_SEQUENCES and rows.lengths.mean() >= LONG_SEQUENCE
-    return rows.given is None and (count == 1 or bool(few_and_long))
+    return other_inputs(rows.given) is None and (count == 1 or bool(few_and_long))
+
+
+def is_panel(lengths: Ints, weights: Floats) -> bool:
+    """Whether nearly all sequences have every step."""
+    return bool(np.average(lengths == lengths.max(), weights=weights) >= PANEL_SHARE)
 
 
 def group_labels(rows: Rows) -> Sequence[Any]:
@@ -114,7 +121,7 @@ def _are_counts(weights: Floats) -> bool:
 
 def _shares_inputs(rows: Rows) -> bool:
     """Whether rows come several to a picture, as captions do. Equal texts or labels are no such tie."""
-    if not rows.given or commonest_kind(rows.given) == "symbols":
+    if not rows.given or commonest_kind(rows.given) in ("symbols", "covariates"):
         return False
     if rows.design:
         return rows.design.unit == "group"

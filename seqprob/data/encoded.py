@@ -34,6 +34,7 @@ class Encoded:
     given_unit: str | None = None
     groups: Sequence[Any] | None = None
     design: Design | None = None
+    step_names: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -72,6 +73,9 @@ class Encoded:
     def pair_keys(self) -> list[tuple[Hashable, bytes]]:
         """As `row_keys`, but equal only if the inputs are equal too."""
         return list(zip(map(input_key, self.given or [0] * len(self)), self.row_keys(), strict=True))
+
+    def without_input(self) -> Encoded:
+        return replace(self, given=None, given_unit=None)
 
     def take(self, rows: Ints) -> Encoded:
         return self.stretches(rows, self.offsets[rows], self.lengths[rows])
@@ -116,6 +120,7 @@ def _contents(data: Encoded) -> list[Any]:
         data.given_unit,
         groups,
         data.design,
+        data.step_names,
     ]
 
 
@@ -141,7 +146,7 @@ def encode(corpus: Corpus, vocabulary: Vocabulary, *, name: str = "sequence", qu
     if vocabulary.end_id is not None:
         tokens = np.insert(tokens, offsets[1:], vocabulary.end_id)
         offsets = offsets + np.arange(len(offsets))
-    details = corpus.given, corpus.given_unit, corpus.groups, corpus.design
+    details = corpus.given, corpus.given_unit, corpus.groups, corpus.design, corpus.step_names
     return Encoded(tokens, offsets, corpus.weights, vocabulary, *details)
 
 

@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from seqprob.base.arrays import Ints
 from seqprob.base.digest import digest
 from seqprob.base.errors import SeqprobError
+from seqprob.data.covariates import Covariates, asking_for, records_of
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-InputKind = Literal["symbols", "numbers", "image", "video"]
+InputKind = Literal["symbols", "numbers", "image", "video", "covariates"]
 IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 MOST_VOTERS = 1000
 CHANNELS = (1, 3, 4)  # grey, RGB, RGBA
@@ -26,16 +27,18 @@ CHANNELS = (1, 3, 4)  # grey, RGB, RGBA
 
 def as_inputs(given: Any, count: int | None = None) -> list[Any]:
     """`given` as a list, of `count` inputs if that is set."""
-    if isinstance(given, str | bytes | os.PathLike) or not isinstance(given, Iterable):
+    if isinstance(given, str | bytes | os.PathLike | dict) or not isinstance(given, Iterable):
         raise SeqprobError(f"given is a list of inputs; write one input as [{given!r:.40}].")
-    inputs = list(given)
+    inputs: list[Any] = records_of(given) if hasattr(given, "iterrows") else list(given)
     if count is not None and len(inputs) != count:
         raise SeqprobError(f"There are {count} sequences but {len(inputs)} inputs in given; each needs one.")
     return inputs
 
 
 def input_kind(value: Any) -> InputKind:
-    """Symbols (a string, a label or a list), numbers (a vector or frames), an image, or a list of images."""
+    """Symbols (a string, a label or a list), numbers (a vector or frames), pictures, or covariates."""
+    if isinstance(value, Covariates):
+        return "covariates"
     if isinstance(value, str):
         # "open logo.png" is a sentence, unless a file has that name.
         is_path = value.lower().endswith(IMAGE_SUFFIXES) and (" " not in value or os.path.isfile(value))
@@ -69,6 +72,8 @@ def input_key(value: Any) -> Hashable:
     """A small stand-in for the input's content, whose `repr` is the same in every process."""
     if isinstance(value, list | tuple):
         return tuple(map(input_key, value))
+    if isinstance(value, Covariates):
+        return tuple(value.items())
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, str | int | float | np.generic):
@@ -141,7 +146,9 @@ def check_lengths(lengths: Ints, fixed: Ints, name: str = "sequence") -> None:
         )
 
 
-def required(given: Sequence[Any] | None) -> Sequence[Any]:
+def required(given: Sequence[Any] | None, covariates: Sequence[str] = ()) -> Sequence[Any]:
+    if given is None and covariates:
+        raise SeqprobError(asking_for(covariates))
     if given is None:
         raise SeqprobError("This distribution is conditional: pass given=, an input for each sequence.")
     return given

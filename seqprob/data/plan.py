@@ -18,7 +18,15 @@ from seqprob.base.seeds import Branch, child_seed, root_seeds
 from seqprob.base.text import counted
 from seqprob.data import splitter
 from seqprob.data.corpus import Corpus
-from seqprob.data.design import FEW_SEQUENCES, Design, design_of, is_running_text, warn_if_not_counts
+from seqprob.data.covariates import are_covariates, names_of
+from seqprob.data.design import (
+    FEW_SEQUENCES,
+    Design,
+    design_of,
+    is_panel,
+    is_running_text,
+    warn_if_not_counts,
+)
 from seqprob.data.encoded import Encoded, encode, encode_part
 from seqprob.data.inputs import commonest_kind, input_key, input_keys
 from seqprob.data.observations import Observations
@@ -26,7 +34,6 @@ from seqprob.data.vocabulary import Vocabulary
 
 FEWEST_SYMBOLS = 100  # of a running text
 MOST_CATEGORIES = 100
-PANEL_SHARE = 0.9  # of its rows must be of full length
 
 Kind = Literal["sequences", "panel", "text"]
 Split = tuple[Corpus, Corpus, Corpus]
@@ -82,6 +89,7 @@ class Plan:
     folds: tuple[Fold, ...]
     kind: Kind
     inputs: str | None  # "category", "symbols", "vector", "numbers", "image" or "video"
+    covariates: tuple[str, ...]  # their names. They leave `inputs` None, and the study otherwise as it is.
     design: Design  # of the data that was split; a given part may have its own groups and counts
     given: tuple[str, ...]  # which of "valid" and "test" the user supplied
     weights: str | None  # "counts", "rows", "sampling" or "fractions"; None if every weight is one
@@ -122,6 +130,7 @@ class Plan:
             "split": "given" if len(self.given) == 2 else self.design.method,
             "kind": self.kind,
             "inputs": self.inputs,
+            "covariates": list(self.covariates),
             "observation": self.observation,
             "weights": self.weights,
             "vocabulary": {
@@ -149,6 +158,12 @@ def make_plan(
     """The parts that are not given are split off `data`. `vocabulary_of` gets each fold's training part."""
     given = {name: part for name, part in (("valid", valid), ("test", test)) if part is not None}
     for name, part in given.items():
+        if (own := set(names_of(part.given))) != set(names_of(data.given)):
+            odd = min(own ^ set(names_of(data.given)))
+            raise SeqprobError(
+                f"The covariate {odd!r} is absent from the {'training' if odd in own else name} data. "
+                "Read every part with the same covariates."
+            )
         if (part.given is None) != (data.given is None):
             raise SeqprobError(
                 f"Either the training and the {name} data both have inputs, or neither has. "
@@ -176,6 +191,7 @@ def make_plan(
         folds=made,
         kind=_kind(data, made[0].vocabulary),
         inputs=_kind_of_inputs(data),
+        covariates=names_of(data.given),
         design=design_of(data),
         given=tuple(given),
         weights=_use_of_weights([data, *given.values()]),
@@ -232,12 +248,11 @@ def _check_size(data: Corpus, design: Design) -> None:
 def _kind(data: Corpus, vocabulary: Vocabulary) -> Kind:
     if design_of(data).is_text:
         return "text"
-    is_panel = not vocabulary.end and np.mean(data.lengths == data.lengths.max()) >= PANEL_SHARE
-    return "panel" if is_panel else "sequences"
+    return "panel" if not vocabulary.end and is_panel(data.lengths, data.weights) else "sequences"
 
 
 def _kind_of_inputs(data: Corpus) -> str | None:
-    if not data.given:
+    if not data.given or are_covariates(data.given):
         return None
     kind = commonest_kind(data.given)
     if kind == "symbols" and data.given_unit == "label" and input_keys(data.given).max() < MOST_CATEGORIES:

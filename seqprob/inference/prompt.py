@@ -16,7 +16,7 @@ from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.validation import check_flag, check_int
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode
-from seqprob.data.inputs import as_inputs
+from seqprob.data.inputs import as_inputs, required
 from seqprob.data.symbols import SEPARATORS, UNKNOWN, UNKNOWN_SPELLING, AnySequence, Outcome, can_spell
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.inference.stepping import State, Stepper
@@ -29,6 +29,8 @@ class Source(Stepper, Protocol):
 
     @property
     def conditional(self) -> bool: ...
+    @property
+    def covariate_names(self) -> tuple[str, ...]: ...
     def fixed_lengths(self, given: Sequence[Any]) -> Ints | None: ...
 
 
@@ -115,8 +117,8 @@ def make_prompt(
     if isinstance(given, Corpus) and given.given is not None:
         given = given.given
     inputs = None if given is None else as_inputs(given)
-    if inputs is None and source.conditional:
-        raise SeqprobError("This distribution is conditional: pass given=, a list of inputs.")
+    if source.conditional:
+        required(inputs, source.covariate_names)
 
     symbols = symbols_of(prefix, vocabulary.unit)
     ids = encode(Corpus([symbols], unit=None), vocabulary, name="prefix sequence").tokens[: len(symbols)]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from seqprob.base.arrays import Bools, Floats
+from seqprob.data.covariates import other_inputs
 from seqprob.data.encoded import Encoded
 from seqprob.data.similarity import as_strings
 
@@ -13,8 +14,8 @@ EDIT_BUDGET = 10**8  # training tokens compared, over all queries; each comparis
 
 
 def copies_are_defined(train: Encoded) -> bool:
-    """Not with inputs, nor where one sequence may be the beginning of another."""
-    return train.given is None and (train.vocabulary.end or len(np.unique(train.lengths)) == 1)
+    """Not with inputs other than covariates, nor where one sequence may be the beginning of another."""
+    return other_inputs(train.given) is None and (train.vocabulary.end or len(np.unique(train.lengths)) == 1)
 
 
 def novelty(train: Encoded, log_probs: Floats) -> float:

@@ -16,8 +16,8 @@ from seqprob.readers.source import Source, nfc, places
 def read_folder(source: Source, read_file: Callable[[Source], Corpus]) -> Corpus:
     """Sequences given their file's name or, with `unit="label"`, the name given each sequence."""
     options, paths = source.options, _files(source)
-    if options.given:
-        raise source.error("a folder's inputs are its file names, so --given does not apply.")
+    if named := options.among(("given", "covariates")):
+        raise source.error(f"a folder's inputs are its file names, so --{named[0]} does not apply.")
     if source.inputs_only and (images := [path for path in paths if is_image(path)]):
         return read_images(source, images)
     classify = options.unit == "label" or source.inputs_only

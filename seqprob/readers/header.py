@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from seqprob.readers.options import COLUMN_OPTIONS, ReadOptions
+from seqprob.readers.options import COLUMN_OPTIONS, LIST_OPTIONS, ReadOptions
 from seqprob.readers.source import NotThisFormat, Source
 
 
@@ -46,7 +46,7 @@ class Header:
             (option, name)
             for option in options.among((*COLUMN_OPTIONS, "given"))
             for value in [getattr(options, option)]
-            for name in (self.expand(value) if option in ("columns", "keep") else [value])
+            for name in (self.expand(value) if option in LIST_OPTIONS else [value])
         ]
 
     def lacking(self, source: Source) -> list[tuple[str, str]]:

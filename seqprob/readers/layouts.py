@@ -11,6 +11,7 @@ import numpy as np
 
 from seqprob.base.arrays import Ints, offsets_of
 from seqprob.data.corpus import Corpus
+from seqprob.readers.covariates import read_covariates
 from seqprob.readers.pieces import as_given, as_sequences, folded
 from seqprob.readers.source import Source, places
 from seqprob.readers.table import Column, Table
@@ -41,13 +42,15 @@ def _warn_of_lookalikes(source: Source, corpus: Corpus) -> None:
 def _sequence_a_row(table: Table) -> Corpus:
     source, options = table.source, table.source.options
     details = _row_details(table)
-    if options.columns:
-        details |= {"sequences": _panel(table, options.columns), "unit": options.unit, "end": False}
+    steps = [table.column(name) for name in table.header.expand(options.columns or [])]
+    if steps:
+        details |= {"sequences": _panel(table, steps), "unit": options.unit, "end": False}
     elif options.column:
         details |= _cells(table.column(options.column))
     else:
         details["sequences"] = [[]] * len(table.rows)
-    return source.corpus(**details).replaced(columns={kept.name: kept.cells for kept in _kept(table)})
+    kept = {column.name: column.cells for column in _kept(table)}
+    return source.corpus(**details).replaced(columns=kept, step_names=tuple(step.name for step in steps))
 
 
 def _kept(table: Table) -> list[Column]:
@@ -78,6 +81,8 @@ def _row_details(table: Table) -> dict[str, Any]:
             source.warn(f"The input {inputs.name!r} is empty in {table.locate(blanks)}.")
         unit = "label" if options.columns else None
         details |= as_given(source, inputs.sequences(), table.locate, unit)
+    if options.covariates:
+        details["given"] = read_covariates(table, lambda column: column)
     return details
 
 
@@ -99,8 +104,7 @@ def _symbols(column: Column) -> list[Any]:
     return list(map(shared.setdefault, cells, cells))
 
 
-def _panel(table: Table, names: str | Sequence[str]) -> list[list[Any]]:
-    steps = [table.column(name) for name in table.header.expand(names)]
+def _panel(table: Table, steps: Sequence[Column]) -> list[list[Any]]:
     rows = [list(row) for row in zip(*map(_symbols, steps), strict=True)]
     incomplete = [index for index, row in enumerate(rows) if "" in row]
     for index in incomplete:
@@ -145,10 +149,13 @@ def _event_log(table: Table, events: Column) -> Corpus:
     if options.weight:
         details["weights"] = _per_case(table.column(options.weight), cases, "weight").weights()
     if options.group:
-        details["groups"] = _per_case(table.column(options.group), cases, "group").cells
+        details["groups"] = _per_case(table.column(options.group), cases, "group").filled("group")
     if options.given:
         inputs = _per_case(table.column(options.given), cases, "input")
+        inputs.filled("input")
         details |= as_given(source, inputs.sequences(), inputs.table.locate, "label")
+    if options.covariates:
+        details["given"] = read_covariates(table, lambda column: _per_case(column, cases, "value"))
     # Tuples, because the garbage collector stops watching them. A million lists would keep it busy.
     ordered = tuple(symbols[index] for index in order.tolist())
     sequences = [ordered[start:stop] for start, stop in pairwise(offsets.tolist())]
@@ -180,6 +187,4 @@ def _per_case(column: Column, cases: Ints, what: str) -> Column:
                 f"one case has both {known!r:.40} and {cell!r:.40}. Give each case one {what}.",
             )
     table = replace(column.table, rows=[column.table.rows[index] for index in chosen])
-    single = Column(table, column.name, [cells[index] for index in chosen])
-    single.filled(what)
-    return single
+    return Column(table, column.name, [cells[index] for index in chosen])

@@ -16,7 +16,8 @@ FORMATS = ("lines", "text", "paragraphs", *TABLE_FORMATS, "fasta", "conllu", "np
 UNITS = ("char", "word", "label")
 
 LAYOUTS = ("column", "columns", "symbol")
-COLUMN_OPTIONS = (*LAYOUTS, "id", "time", "weight", "group", "keep")
+COLUMN_OPTIONS = (*LAYOUTS, "id", "time", "weight", "group", "keep", "covariates", "categories")
+LIST_OPTIONS = ("columns", "keep", "covariates", "categories")
 
 
 def _option(help: str, default: Any = None, choices: Sequence[str] = ()) -> Any:
@@ -51,6 +52,12 @@ class ReadOptions:
     given_unit: str | None = _option(
         "What one symbol of an input is. Default: as for the sequences.", choices=UNITS
     )
+    covariates: str | Sequence[str] | None = _option(
+        "Columns known at each sequence's start, such as sex or age: a,b,c or a range a:c."
+    )
+    categories: str | Sequence[str] | None = _option(
+        "Those covariates that hold numbers but are categories, such as a region's code."
+    )
     missing: str | None = _option("Symbol that stands for an empty cell of a panel or an event log.")
     delimiter: str | None = _option("Character between a table's cells. Default: the one in its header.")
     sheet: str | None = _option("Name of an Excel sheet. Default: the first that has the columns.")
@@ -79,12 +86,18 @@ class ReadOptions:
                 check_choice(name, value, option.metadata["choices"])
             elif name in ("lowercase", "verbatim", "end"):
                 check_flag(name, value)
-            elif not isinstance(value, str) and not (name in ("columns", "keep") and isinstance(value, list)):
+            elif not isinstance(value, str) and not (name in LIST_OPTIONS and isinstance(value, list)):
                 raise SeqprobError(f"{name} must be a string, not {value!r:.40}.")
         if len(layouts := self.among(LAYOUTS)) > 1:
             raise SeqprobError(f"{flags(layouts)} describe different layouts of a table; use one of them.")
         if self.separator and self.unit:
             raise SeqprobError("--unit and --separator both say what a symbol is; use one of them.")
+        if self.given and self.covariates:
+            raise SeqprobError(
+                "--given and --covariates are two kinds of input; list a category among --covariates."
+            )
+        if self.categories and not self.covariates:
+            raise SeqprobError("--categories names some of the covariates; list them in --covariates too.")
         if self.delimiter and (len(self.delimiter) > 1 or self.delimiter in '"\r\n'):
             raise SeqprobError(f"delimiter must be one character, such as ';', not {self.delimiter!r}.")
 
@@ -105,7 +118,7 @@ def _plain(name: str, value: Any) -> Any:
     """The option as JSON can hold it. A DataFrame's columns may be numbers, listed by an Index."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if name in ("columns", "keep") and isinstance(value, Iterable) and not isinstance(value, str):
+    if name in LIST_OPTIONS and isinstance(value, Iterable) and not isinstance(value, str):
         return [str(item) for item in value]
     if name in (*COLUMN_OPTIONS, "given") and isinstance(value, int):
         return str(value)

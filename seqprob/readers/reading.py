@@ -54,6 +54,7 @@ def read(path: str | os.PathLike[str], **options: Any) -> Corpus:
     | A panel, a column a step | `read("panel.xlsx", columns="a15:a30")` |
     | FASTA, JSON Lines, CoNLL-U, `.npz` | by extension |
     | Inputs beside outputs | `read("train.en", given="train.de", unit="word")` |
+    | Covariates of a panel or a log | `read("panel.csv", columns="a15:a30", covariates="sex,born")` |
 
     Every option is also a flag of the command; `seqprob describe --help` explains each.
     The corpus's `notes` list whatever was skipped, trimmed or reordered.
@@ -121,4 +122,7 @@ def _annotated(corpus: Corpus, source: Source, reading: dict[str, Any]) -> Corpu
         reading["unit"] = corpus.unit
     if corpus.given is not None and isinstance(corpus.given[0], str):
         reading["given_unit"] = corpus.given_unit
+    if source.options.covariates and corpus.given:  # by name, since another file may order them otherwise
+        kinds = {name: {type(row[name]) for row in corpus.given} for name in corpus.given[0]}
+        reading |= {"covariates": list(kinds), "categories": [name for name in kinds if str in kinds[name]]}
     return corpus.replaced(notes=tuple(source.notes), reading=reading)

@@ -35,7 +35,8 @@ def read_frame(source: Source, frame: pd.DataFrame, *, in_memory: bool = True) -
         return [None if absent else cell for cell, absent in zip(column, column.isna(), strict=True)]
 
     header = Header([str(name) for name in frame.columns])
-    return _checked(Table(source, header, cells, rows.tolist(), in_memory=in_memory))
+    categorical = [index for index, dtype in enumerate(frame.dtypes) if dtype.name == "category"]
+    return _checked(Table(source, header, cells, rows.tolist(), in_memory=in_memory, categorical=categorical))
 
 
 def read_parquet(source: Source) -> Table:

@@ -34,6 +34,8 @@ def _read(reading: Mapping[str, Any], source: Source, options: Mapping[str, Any]
     saved = _without(reading, *_TRAINING_ONLY, *cancelled)
     if typed.among(LAYOUTS) and not set(typed.among(LAYOUTS)) & set(saved):
         saved = _without(saved, *LAYOUTS, "id", "time")
+    if typed.covariates or "covariates" not in saved:
+        saved = _without(saved, "categories")
     if typed.unit or typed.separator:
         saved = _without(saved, "unit", "separator")
 
@@ -50,7 +52,7 @@ def _read(reading: Mapping[str, Any], source: Source, options: Mapping[str, Any]
 
 def _own_format(saved: Mapping[str, Any]) -> str | None:
     format = saved.get("format")
-    if format in (None, "excel", "parquet") and saved.keys() & LAYOUTS:
+    if format in (None, "excel", "parquet") and saved.keys() & {*LAYOUTS, "covariates"}:
         return "csv"
     return None if format == "npz" else format
 
@@ -66,7 +68,9 @@ def _read_as(format: str | None, saved: dict[str, Any], source: Source, typed: R
     if os.path.isdir(source.path):
         merged["given"] = typed.given
     elif source.inputs_only and format in TABLE_FORMATS:
-        merged = _without(merged, *LAYOUTS) | {"given": typed.given or typed.column or saved.get("given")}
+        merged = _without(merged, *LAYOUTS)
+        if "covariates" not in merged:
+            merged["given"] = typed.given or typed.column or saved.get("given")
     if "symbol" not in merged and not typed.time:
         merged = _without(merged, "time")
     if format in _TEXT_FORMATS and merged.get("unit", "") is None and not merged.get("separator"):

@@ -78,7 +78,7 @@ class Source:
     @property
     def names_columns(self) -> bool:
         """Whether the options say where in a table to look."""
-        return bool(self.options.among(["given"] if self.inputs_only else LAYOUTS))
+        return bool(self.options.among(["given", "covariates"] if self.inputs_only else LAYOUTS))
 
     @cached_property
     def data(self) -> bytes:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -30,6 +30,7 @@ class Table:
     row_noun: str = "row"
     usual_decimal: str | None = "."
     in_memory: bool = False  # a DataFrame's whole numbers stay numbers; a file's cells are text
+    categorical: Collection[int] = ()  # the columns whose type says that they are categories
 
     def column(self, name: str) -> Column:
         first, *twins = self.header.find(name)
@@ -106,11 +107,16 @@ class Column:
                 raise self.error([index], f"a symbol is a string or a whole number, not {odd!r:.40}.")
         return self.cells if keep_numbers else [str(c) if type(c) is int else c for c in self.cells]
 
+    def numbers(self, texts: Iterable[str]) -> dict[str, float]:
+        """The value of each of these texts, which are some of the column's cells."""
+        with self._naming_rows(list(map(str, self.cells))):
+            exact = parse_numbers(texts, self.table.source.options.decimal, self.table.usual_decimal)
+        return {text: float(number) for text, number in exact.items()}
+
     def weights(self) -> list[float]:
         texts = list(map(str, self.filled("weight")))
+        values = self.numbers(texts)
         with self._naming_rows(texts):
-            exact = parse_numbers(texts, self.table.source.options.decimal, self.table.usual_decimal)
-            values = {text: float(number) for text, number in exact.items()}
             for text, value in values.items():
                 if not 0 <= value < math.inf:
                     raise BadValue(text, "cannot be a weight, which is finite and 0 or more.")

@@ -65,7 +65,10 @@ def likelihood(results: Findings, ax: Axes | None = None) -> Axes:
         ax.hlines(rows[possible], test[possible], train[possible], color=GREY, linewidth=1.2)
         ax.plot(train, rows, "o", color=VERMILION, markerfacecolor="white", markersize=8, gid="training")
         ax.plot(test[possible], rows[possible], "s", color=BLUE, markersize=5, gid="test")
-        ax.axvline(table["bound_nats"].iloc[0], color=INK, linestyle="--", linewidth=1, gid="bound")
+        bounds = table["bound_nats"]
+        ax.axvline(bounds.max(), color=INK, linestyle="--", linewidth=1, gid="bound")
+        if (lower := bounds < bounds.max()).any():
+            ax.plot(bounds[lower], rows[lower], "|", color=INK, markersize=10, gid="bound with covariates")
         for row in rows[~possible]:
             across = ax.get_yaxis_transform()
             ax.text(0.99, row, "test ∞ →", transform=across, color=BLUE, ha="right", va="center")

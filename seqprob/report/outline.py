@@ -6,7 +6,8 @@ import base64
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from seqprob.base.text import as_text, shortened, visible
+from seqprob.base.text import as_text, listed, shortened, visible
+from seqprob.metrics.paired import DIGITS
 from seqprob.report import figures, tables
 from seqprob.report.findings import Findings
 from seqprob.report.style import WIDTH, house_style, rendered
@@ -36,6 +37,7 @@ class Picture(NamedTuple):
 def outline(findings: Findings) -> dict[str, list[Block]]:
     sections = {
         "Ranking": _ranking,
+        "What the covariates add": _covariates,
         "Checks": _checks,
         "Examples": _examples,
         "Fit against the bound": _bound,
@@ -102,6 +104,18 @@ def _ranking(findings: Findings) -> Iterator[Block]:
         yield Block("list", failed)
 
 
+def _covariates(findings: Findings) -> Iterator[Block]:
+    if (names := findings.run.get("covariates")) and "twins" in findings.evidence:
+        twins = findings.evidence["twins"].set_index("model")
+        yield Block(
+            "text",
+            f"Each model that uses {listed(names)}, beside the same model fitted without. Losses are on the "
+            "test data, in nats per token. A gain counts only if it is larger than its margin.",
+        )
+        shown = twins.assign(gain_margin=twins["gain_margin"].clip(lower=10**-DIGITS))
+        yield Block("table", tables.table_cells(shown, tables.TWINS))
+
+
 def _checks(findings: Findings) -> Iterator[Block]:
     rows = [
         [Cell(str(name)), Cell("passed" if passed else "FAILED"), Cell(message)]
@@ -144,18 +158,18 @@ def _curves(findings: Findings) -> Iterator[Block]:
 
 
 def _samples(findings: Findings) -> Iterator[Block]:
-    listed = {}
+    shown = {}
     for name, table in findings.samples.items():
         texts = [
             shortened(as_text(sequence), SHOWN_CHARACTERS) for sequence in table["sequence"][:SHOWN_SAMPLES]
         ]
         count = max(2, min(len(texts), SHOWN_CHARACTERS * len(texts) // max(sum(map(len, texts)), 1)))
-        listed[name] = list(zip(texts[:count], table["copy"], strict=False))
-    if listed:
+        shown[name] = list(zip(texts[:count], table["copy"], strict=False))
+    if shown:
         yield Block(
             "text", "The first draws from each model. Copies of a training sequence are marked with =."
         )
-        yield Block("samples", listed)
+        yield Block("samples", shown)
 
 
 def _examples(findings: Findings) -> Iterator[Block]:
@@ -193,15 +207,15 @@ def _surprises(findings: Findings) -> Iterator[Block]:
         f"What {findings.table.index[0]} found least likely, in nats per token. The more surprising a "
         "symbol, the more it stands out; ∎ is the end. Errors in the data often show up here.",
     )
-    listed = []
+    shown = []
     for _, rows in findings.evidence["surprises"].groupby("rank"):
         tokens = [
             ("∎" if not isinstance(symbol, str) else visible(symbol), surprise, min(surprise / FULL_SHADE, 1))
             for symbol, surprise in zip(rows["symbol"], rows["surprise"], strict=True)
         ]
-        listed.append((cell(rows["nats_per_token"].iloc[0], ".2f").text, tokens))
+        shown.append((cell(rows["nats_per_token"].iloc[0], ".2f").text, tokens))
     yield Block(
-        "surprises", {"rows": listed, "gap": "" if findings.run["vocabulary"]["unit"] == "char" else " "}
+        "surprises", {"rows": shown, "gap": "" if findings.run["vocabulary"]["unit"] == "char" else " "}
     )
 
 

@@ -52,6 +52,13 @@ NEWNESS = {
     "edit_distance": ("Edits to nearest", ".2f"),
     "copied_run": ("Copied run", ".1f"),
 }
+TWINS = {
+    "without": ("Set beside", ""),
+    "nats_per_token": ("With", ".3f"),
+    "nats_without": ("Without", ".3f"),
+    "gain": ("Gain", ".3f"),
+    "gain_margin": ("± (95%)", ".3f"),
+}
 SWEEPS = {
     "settings": ("Settings", ""),
     "stage": ("Fit", ""),

@@ -97,9 +97,10 @@ def compare(
     folder = None if out is None else claim_folder(Path(out))
     runner = Runner(plan, int(threads), Store(folder) if folder else None, n_jobs, scheduler)
     rows = runner.fit(own or lineup.default_lineup(plan, effort))
-    aware, blind = lineup.input_baseline(Standings(rows, plan), effort)
-    if blind and blind not in rows:
-        rows.append(blind := runner.fit([blind])[0])
+    twins, lacking = lineup.input_baselines(Standings(rows, plan), effort)
+    if lacking:
+        fitted = dict(zip(lacking, runner.fit(lacking), strict=True))
+        rows, twins = [*rows, *fitted.values()], [(aware, fitted.get(blind, blind)) for aware, blind in twins]
     if not own:
         rows += runner.blend(rows)
 
@@ -111,7 +112,6 @@ def compare(
         "threads": int(threads),
         "reading": dict(corpus.reading),
     }
-    twins = (aware, blind) if aware and blind else None
     results = conclude(Standings(rows, plan), twins, doubt, options, [*corpus.notes, *notes])
     if folder:
         save_study(results, folder)

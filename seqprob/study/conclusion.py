@@ -5,7 +5,7 @@ from typing import Any
 
 from seqprob.analysis.checks import is_fair, run_checks
 from seqprob.analysis.evidence import evidence, samples
-from seqprob.analysis.rows import Row
+from seqprob.analysis.rows import Row, Twins
 from seqprob.analysis.standings import Standings
 from seqprob.analysis.table import ranking, score_table
 from seqprob.analysis.verdict import fitted_before, verdict
@@ -19,7 +19,7 @@ from seqprob.study.runner import versions
 
 def conclude(
     standings: Standings,
-    twins: tuple[Row, Row] | None,
+    twins: Twins,
     question: str | None,
     options: Mapping[str, Any],
     notes: Sequence[str],
@@ -43,7 +43,7 @@ def conclude(
         verdict=question or verdict(standings, table.to_dict("index"), checks, twins),
         notes=[*notes, *_notes(standings)],
         samples=samples(standings),
-        evidence=evidence(standings),
+        evidence=evidence(standings, twins),
         run=run,
         fitted={
             row.name: row.fitted.annotated(reading=options["reading"])
@@ -67,6 +67,12 @@ def _notes(standings: Standings) -> Iterator[str]:
     yield from fitted_before(standings.ranked)
     for row in standings.ranked:
         yield from (f"{row.name}: {warning}" for warning in row.first.warnings)
+    if any(row.fitted.conditional and "novelty" in row.first.figures for row in standings.ranked):
+        draws = max(len(row.first.outputs) for row in standings.ranked)
+        yield (
+            f"Models that use covariates draw for those of random training sequences. Their novelty is a "
+            f"share of {draws:,} such draws, so it may be off by up to {percent(draws**-0.5)}."
+        )
     for row in standings.ranked:
         if row.members and isinstance(row.fitted, MixtureDistribution):
             members = sorted(zip(row.fitted.weights, row.members, strict=True), reverse=True)

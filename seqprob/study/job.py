@@ -81,8 +81,6 @@ def _measure(job: Job) -> Fit:
             "seqprob.testing.check_distribution on it."
         )
     figures = {"train_ll": log_likelihood(fold.train, train), "fit_seconds": seconds if is_new else np.nan}
-    if novelty_applies(plan):
-        figures["novelty"] = novelty.novelty(fold.train, fold.train.totals(train))
     outputs: list[Any] = []
     if job.in_depth:
         figures |= _next_symbol_figures(fitted, fold.test)
@@ -92,6 +90,8 @@ def _measure(job: Job) -> Fit:
         else:
             outputs = predict(fitted, fold)
             figures |= prediction_figures(outputs, fold)
+    if novelty_applies(plan) and not fitted.conditional:  # then it is exact, and replaces that of the draws
+        figures["novelty"] = novelty.novelty(fold.train, fold.train.totals(train))
     return Fit(fitted, None, figures, valid, test, outputs, risky=rules_out_some(fitted, fold.valid))
 
 

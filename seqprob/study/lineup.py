@@ -19,7 +19,8 @@ from seqprob.models.combining.mixture import Mixture
 from seqprob.models.combining.search import Search
 from seqprob.models.conditional import Captioner, Classifier, EncoderDecoder, Stratified, Tagger
 from seqprob.models.counts import Empirical, Markov, NGram
-from seqprob.models.hmm import HMM
+from seqprob.models.hmm import HMM, Automaton
+from seqprob.models.loglinear import LogLinear
 from seqprob.models.neural import RNN, Transformer
 from seqprob.models.neural.architecture import LARGE_VOCABULARY
 
@@ -28,14 +29,22 @@ BLIND = "input-blind"
 
 HMM_STATES = {"quick": [4, 32], "standard": [4, 8, 16, 48, 128], "thorough": [2, 4, 8, 16, 32, 64, 128, 256]}
 HMM_WORK = {"quick": 3e8, "standard": 4e9, "thorough": 2e10}  # tokens × states² of one pass
+LOGLINEAR_OUTCOMES = 150
+LOGLINEAR_WORK = {"quick": 6e6, "standard": 2e7, "thorough": 1e8}  # tokens × outcomes
 BAYESIAN_TOKENS = {"standard": 500_000, "thorough": 2_000_000}
 
 
 def default_lineup(plan: Plan, effort: str) -> list[Row]:
     """From the cheapest to the dearest."""
     if plan.inputs:
-        return [Row(BLIND, _blind(plan, effort), Role.BASELINE), *_rows(_conditional(plan, effort))]
-    return [*_counts(plan, effort), *_hidden(plan, effort), *_rows(_neural(effort))]
+        rows = [_loglinear(plan, effort)] * (plan.inputs == "category") + _rows(_conditional(plan, effort))
+        return [Row(BLIND, _blind(plan, effort), Role.BASELINE), *rows]
+    readable, neural = _loglinear(plan, effort), _rows(_neural(effort))
+    rows = [*_counts(plan, effort), readable, *_hidden(plan, effort), _automaton(plan, effort), *neural]
+    if not plan.covariates:
+        return rows
+    aware = [replace(row, name=f"{row.name}-covariates") for row in (readable, neural[0])]
+    return [*(replace(row, model=_without_input(row)) for row in rows), *aware]
 
 
 def own_lineup(models: Any) -> list[Row]:
@@ -53,21 +62,33 @@ def own_lineup(models: Any) -> list[Row]:
     return _rows(named)
 
 
-def input_baseline(standings: Standings, effort: str) -> tuple[Row | None, Row | None]:
-    """The best row on validation data that uses the input, and the same model without it.
+def input_baselines(standings: Standings, effort: str) -> tuple[list[tuple[Row, Row]], list[Row]]:
+    """Rows that use the input, best on validation data first, each with the same model without it.
 
-    The second is a row of the study if one is that model, and else a new row, still to be fitted.
+    With covariates that is every such row, and with other inputs, whose fits are dear, the best alone. Also
+    gives the rows that the study lacks for this, still to be fitted.
     """
-    plan, rows = standings.plan, standings.rows
-    if not plan.inputs:
-        return None, None
-    has_blind = any(row.model is not None and not row.model.conditional for row in rows)
+    plan, taken = standings.plan, [row.name for row in standings.rows]
+    if not (plan.inputs or plan.covariates):
+        return [], []
+    blind = [row for row in standings.finished if not row.fitted.conditional]
+    twins, new = [], list[Row]()
     for row in sorted(standings.finished, key=standings.valid_nats):
-        if isinstance(row.model, Model) and row.model.conditional and (twin := row.model.without_input()):
-            name = _unused(f"{row.name} without input" if has_blind else BLIND, [each.name for each in rows])
-            return row, _row_of(twin, rows) or Row(name, twin, Role.BASELINE)
-    name = _unused(BLIND, [each.name for each in rows])
-    return None, None if has_blind else Row(name, _blind(plan, effort), Role.BASELINE)
+        if row.fitted.conditional and (model := _without_input(row)):
+            same = (each for each in (*blind, *new) if digest(_without_input(each)) == digest(model))
+            if (twin := next(same, None)) is None:
+                name = _unused(f"{row.name} without input" if blind or plan.covariates else BLIND, taken)
+                new.append(twin := Row(name, model, Role.BASELINE))
+            twins.append((row, twin))
+            if plan.inputs:
+                break
+    if plan.inputs and not (twins or blind):
+        new.append(Row(_unused(BLIND, taken), _blind(plan, effort), Role.BASELINE))
+    return twins, new
+
+
+def _without_input(row: Row) -> Model | None:
+    return row.model.without_input() if isinstance(row.model, Model) else None
 
 
 def _rows(models: Mapping[str, Contender]) -> list[Row]:
@@ -129,6 +150,23 @@ def _hidden(plan: Plan, effort: str) -> list[Row]:
         reason = f"with {tokens:,} tokens, posterior draws cost much and add little."
         chain, hidden = (Row(row.name, None, skipped=reason) for row in (chain, hidden))
     return [chain, hidden, Row("hmm", Search(HMM(), states=states))]
+
+
+def _loglinear(plan: Plan, effort: str) -> Row:
+    tokens, outcomes = len(plan.first.train.tokens), len(plan.first.vocabulary)
+    if outcomes > LOGLINEAR_OUTCOMES:
+        reason = (
+            f"with {outcomes:,} outcomes, its weights for every pair of them are too many to fit or read."
+        )
+    elif tokens * outcomes > LOGLINEAR_WORK[effort]:
+        reason = f"{tokens:,} tokens of {outcomes:,} outcomes are too many for the effort {effort!r}."
+    else:
+        return Row("loglinear", LogLinear())
+    return Row("loglinear", None, skipped=reason)
+
+
+def _automaton(plan: Plan, effort: str) -> Row:
+    return Row("automaton", Search(Automaton(), states=[4, 16]))
 
 
 def _neural(effort: str) -> dict[str, Model]:

@@ -103,3 +103,37 @@ def test_a_conditional_study_takes_its_parts_from_files(run):
     said = run("compare", "t.out", *flags, *models, "--n-jobs", 1, "--out", "study", files=files)
     assert said.out.count("20 sequences with inputs") == 3
     assert sp.load_results("study").best_name == "aware"
+
+
+PEOPLE = {
+    "people.csv": "id,place,age,t1,t2\n"
+    + "".join(f'{n},"Bern, BE",{20 + n},a,a\n-{n},Sion,{20 + n},b,b\n' for n in range(1, 31))
+}
+PANEL = ("people.csv", "--columns", "t1:t2", "--id", "id", "--covariates", "place,age")
+
+
+def test_every_command_takes_covariates(run):
+    assert "place: Bern, BE (30), Sion (30)" in run("describe", *PANEL, files=PEOPLE).out
+    run("fit", *PANEL, "--model", "loglinear", "--out", "m")
+    new = {"new.csv": "age,t2,t1,place\n30,b,b,Sion\n30,a,a,Sion\n"}
+    likely, unlikely = run("score", "m", "new.csv", files=new).column("log_prob", float)
+    assert likely > -0.2 > -3 > unlikely
+    assert run("next", "m", "new.csv", "--columns", "t1", "--top", 1).column("next")[0] == "b"
+    assert run("predict", "m", "who.csv", "--length", 2, files={"who.csv": "place,age\nSion,9\n"}).lines == [
+        "b b"
+    ]
+    for flags in (("--covariates", "place=Bern, BE, age=30"), ("--given", "age=30,place=Bern, BE")):
+        assert run("sample", "m", *flags, "--length", 2, "--top-k", 1, "-n", 1).lines == ["a a"]
+    assert run("sample", "m", "--given", "who.csv", "--length", 2, "--top-k", 1, "-n", 1).lines == ["b b"]
+    assert "covariates are worth" in " ".join(run("compare", *PANEL, "--model", "loglinear").out.split())
+
+
+def test_a_file_needs_just_the_covariates_that_the_model_uses(run):
+    run("fit", *PANEL, "--model", "loglinear(terms=[previous, place])", "--out", "m", files=PEOPLE)
+    assert "pooled" in run("score", "m", "new.csv", files={"new.csv": "t1,t2,place\na,a,Chur\n"}).err
+    assert "no column 'place'" in run("score", "m", "old.csv", files={"old.csv": "t1,t2\na,a\n"}, code=1).err
+    assert "place" in run("score", "m", "lines.txt", files={"lines.txt": "a a\n"}, code=1).err
+    assert "--covariates place=VALUE" in run("sample", "m", "--length", 2, code=1).err
+
+    assert "does not use the covariates" in run("fit", *PANEL, "--model", "markov", "--out", "m").err
+    assert len(run("score", "m", "old.csv").rows) == 1

@@ -37,7 +37,9 @@ def test_the_standard_study_fits_every_family():
         "empirical",
         "markov",
         "ngram",
+        "loglinear",
         "hmm",
+        "automaton",
         "bayesian-markov",
         "bayesian-hmm",
         "lstm",
@@ -52,6 +54,7 @@ def test_the_line_up_suits_the_data():
     assert "markov-by-position" not in lineup_for(sp.datasets.names())
     words = sp.Corpus([list(range(first, first + 20)) for first in range(0, 1000, 10)])
     assert "outcomes" in lineup_for(words)["bayesian-hmm"].skipped
+    assert "1,012 outcomes" in lineup_for(words)["loglinear"].skipped
     assert "long text" in lineup_for(sp.Corpus(["abc" * 500], end=False))["empirical"].skipped
 
 
@@ -70,4 +73,5 @@ def test_the_line_up_suits_the_data():
 def test_inputs_get_the_models_of_their_shape_and_a_blind_one(corpus, family):
     models = {name: row.model for name, row in lineup_for(corpus).items()}
     assert not models.pop("input-blind").conditional
-    assert {type(model) for model in models.values()} == {family}
+    assert {type(model) for model in models.values()} - {sp.LogLinear} == {family}
+    assert ("loglinear" in models) == (family is sp.Stratified)

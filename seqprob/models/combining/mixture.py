@@ -58,6 +58,10 @@ class MixtureDistribution(SequenceDistribution):
     def conditional(self) -> bool:
         return any(component.conditional for component in self.components)
 
+    @property
+    def covariate_names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(dict.fromkeys(name for each in self.components for name in each.covariate_names))
+
     def fixed_lengths(self, given: Sequence[Any]) -> Ints | None:
         answers = (component.fixed_lengths(given) for component in self.components)
         return next((lengths for lengths in answers if lengths is not None), None)

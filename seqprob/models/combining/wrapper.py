@@ -76,7 +76,7 @@ class Wrapper(Model):
 
     def without_input(self) -> Model | None:
         if not self.conditional:
-            return self
+            return self._changed(lambda m: m.without_input() or m)
         blind = [m.without_input() if isinstance(m, Model) else m for m in self.members]
         kept = [member for member in blind if member is not None and not member.conditional]
         return self.with_members(kept) if len(kept) == len(blind) else None

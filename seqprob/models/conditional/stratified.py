@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -13,15 +13,14 @@ from seqprob.base.arrays import Floats, Ints, ranges, read_only, rows_by_key
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import required
-from seqprob.data.symbols import Symbol, is_symbol_type, plain_symbol, sort_key
+from seqprob.data.symbols import Symbol, sort_key
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.inference.stepping import State
 from seqprob.model import Contender, Model
 from seqprob.models.combining.mixture import MixtureDistribution
 from seqprob.models.combining.wrapper import Wrapper
-
-FEW_CATEGORIES = 100  # beyond this, inputs that seldom repeat are taken for a mistake
+from seqprob.models.covariates import are_categories, categories
 
 
 class Rows(NamedTuple):
@@ -121,7 +120,7 @@ class Stratified(Wrapper):
 
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> StratifiedDistribution:
         parts = by_category(train)
-        if len(parts) > max(FEW_CATEGORIES, len(train) / 2):
+        if not are_categories(len(parts), len(train)):
             raise SeqprobError(
                 f"Stratified fits a model for each distinct input, and {len(train):,} sequences have "
                 f"{len(parts):,}. For inputs that are sequences rather than categories, use EncoderDecoder."
@@ -147,8 +146,8 @@ class Stratified(Wrapper):
     def with_members(self, members: Sequence[Any]) -> Model:
         return Stratified(*members)
 
-    def without_input(self) -> Model:
-        return self.model
+    def without_input(self) -> Model | None:
+        return self.model.without_input()
 
 
 def check_unconditional(name: str, model: object) -> None:
@@ -156,16 +155,8 @@ def check_unconditional(name: str, model: object) -> None:
         raise SeqprobError(f"{name} takes a model that needs no input, such as NGram(), not {model!s:.60}.")
 
 
-def categories(given: Sequence[Any]) -> list[Symbol]:
-    values = [value[0] if isinstance(value, list | tuple) and len(value) == 1 else value for value in given]
-    for row, value in enumerate(values):
-        if not is_symbol_type(type(value)):
-            raise SeqprobError(f"Input {row} is {value!r:.40}, but a category is one string or int.")
-    return list(map(plain_symbol, values))
-
-
 def stratum(data: Encoded, rows: Ints) -> Encoded:
-    return replace(data, given=None, given_unit=None).take(rows)
+    return data.without_input().take(rows)
 
 
 def by_category(data: Encoded) -> dict[Symbol, Encoded]:

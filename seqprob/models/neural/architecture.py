@@ -30,12 +30,13 @@ class Architecture:
     first_input: int = 0
     memory: int = 0
     aligned: int = 0
+    covariates: int = 0  # the columns that they are coded in
 
     def __post_init__(self) -> None:
         check_choice("kind", self.kind, (*GATES, "transformer"))
         for name in ("width", "layers", "heads", "window"):
             check_int(name, getattr(self, name))
-        for name in ("embedding", *CONDITIONS):
+        for name in ("embedding", "covariates", *CONDITIONS):
             check_int(name, getattr(self, name), 0)
         for name in ("dropout", "input_dropout", "symbol_dropout"):
             check_number(name, getattr(self, name), at_least=0, below=1)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Ints, offsets_of, ranges
+from seqprob.base.arrays import Bools, Floats, Ints, offsets_of, ranges
 from seqprob.data.encoded import Encoded
 
 POOLED_BATCHES = 32  # sorted by length together: enough to spare padding, few enough to vary the company
@@ -20,6 +20,13 @@ class Examples:
 
     data: Encoded
     inputs: Sequence[Any] | None = None
+    covariates: Floats | None = None  # (sequences, columns)
+
+    def covariates_at(self, places: Ints) -> Floats | None:
+        """Those of each token's sequence."""
+        if self.covariates is None:
+            return None
+        return self.covariates[np.searchsorted(self.data.offsets, places, side="right") - 1]
 
     def inputs_of(self, rows: Ints) -> list[Any] | None:
         return None if self.inputs is None else [self.inputs[row] for row in rows.tolist()]

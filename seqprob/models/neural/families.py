@@ -5,12 +5,17 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import ClassVar
 
 from seqprob.base.validation import check_choice, check_int
+from seqprob.data.covariates import names_of
 from seqprob.data.encoded import Encoded
+from seqprob.model import Model
+from seqprob.models.combining.blind import Blind
+from seqprob.models.covariates import CovariateCoding
 from seqprob.models.neural.architecture import GATES, Architecture, Schedule, check_heads
+from seqprob.models.neural.covariates import CovariateRNNDistribution
 from seqprob.models.neural.distribution import NeuralDistribution
 from seqprob.models.neural.model import NeuralModel, either
 from seqprob.models.neural.sizing import Sizing
@@ -18,7 +23,7 @@ from seqprob.models.neural.sizing import Sizing
 
 @dataclass(frozen=True)
 class LanguageModel(NeuralModel):
-    """A decoder that is given no input."""
+    """A decoder with no encoder."""
 
     @abstractmethod
     def blueprint(self, train: Encoded) -> tuple[Architecture, Schedule]:
@@ -31,8 +36,11 @@ class LanguageModel(NeuralModel):
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> NeuralDistribution:
         train, valid = self.with_validation(train, valid, seed)
         architecture, schedule = self.blueprint(train)
-        blank = NeuralDistribution(train.vocabulary, architecture, {})
-        return self.train_network(blank, train, valid, schedule, seed)
+        return self.train_network(self.blank(architecture, train), train, valid, schedule, seed)
+
+    def blank(self, architecture: Architecture, train: Encoded) -> NeuralDistribution:
+        """The distribution to train, with no weights yet."""
+        return NeuralDistribution(train.vocabulary, architecture, {})
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,8 @@ class RNN(LanguageModel):
     - `cell`: `"lstm"`, `"gru"` or `"vanilla"`.
     - `embedding`: the size of a symbol's input vector, or `"one-hot"`.
     - `window`: how many steps gradients flow back. The state itself is carried without limit.
+
+    It uses the corpus's covariates, if there are any; `without_input()` is the same network without them.
     """
 
     cell: str = "lstm"
@@ -88,6 +98,17 @@ class RNN(LanguageModel):
         rate = (0.003 if self.cell == "vanilla" else 0.005 if size.wordy else 0.01) * min(1, 256 / hidden)
         # At this rate a GRU's training loss starts to rise again unless its weights are held small.
         return architecture, size.schedule(self, 14, rate, window, needs_decay=self.cell == "gru")
+
+    def blank(self, architecture: Architecture, train: Encoded) -> NeuralDistribution:
+        if not (names := names_of(train.given)):
+            return super().blank(architecture, train)
+        coding = CovariateCoding.learn(train, names)
+        return CovariateRNNDistribution(
+            train.vocabulary, replace(architecture, covariates=coding.width), {}, coding
+        )
+
+    def without_input(self) -> Model:
+        return Blind(replace(self, checkpoint=None, callback=None))
 
 
 @dataclass(frozen=True)

@@ -17,24 +17,30 @@ from seqprob.models.neural.network import Network
 class Prefixes:
     """The state of some rows. Rows that have read the same symbols share one entry, and the work."""
 
-    entries: Ints  # for each row, its index in the other two
+    entries: Ints  # for each row, its index in the others
     features: Tensor
     carry: Carry
+    covariates: Floats | None = None  # (entries, 1, columns)
 
 
 @torch.no_grad()
-def start(network: Network, n: int, inputs: Sequence[Any] | None) -> Prefixes:
+def start(
+    network: Network, n: int, inputs: Sequence[Any] | None, covariates: Floats | None = None
+) -> Prefixes:
     if not n:
         return Prefixes(np.empty(0, np.int64), network.decoder.output_weights[:0], {})
-    if inputs is None:
+    if covariates is not None:
+        distinct, entries = np.unique(covariates, axis=0, return_inverse=True)
+        covariates, entries = distinct[:, None], entries.ravel()
+    elif inputs is None:
         entries = np.zeros(n, np.int64)
     else:  # many draws for one input arrive as many references to one object
         _, firsts, entries = np.unique([id(item) for item in inputs], return_index=True, return_inverse=True)
         inputs = [inputs[first] for first in firsts]
     count = int(entries.max()) + 1
-    previous = torch.full((count, 1), network.decoder.start_id)
-    features, carry = network.decoder(previous, network.begin(count, inputs))
-    return Prefixes(entries, features[:, 0], carry)
+    previous = np.full((count, 1), network.decoder.start_id)
+    features, carry = network.read(previous, network.begin(count, inputs), covariates)
+    return Prefixes(entries, features[:, 0], carry, covariates)
 
 
 @torch.no_grad()
@@ -43,9 +49,12 @@ def advance(network: Network, state: Prefixes, rows: Ints, outcomes: Ints) -> Pr
         return start(network, 0, None)
     width = network.decoder.start_id
     distinct, entries = np.unique(state.entries[rows] * width + outcomes, return_inverse=True)
-    parents, previous = map(torch.from_numpy, np.divmod(distinct, width))
-    features, carry = network.decoder(previous[:, None], rows_of(state.carry, parents))
-    return Prefixes(entries, features[:, 0], carry)
+    parents, previous = np.divmod(distinct, width)
+    covariates = None if state.covariates is None else state.covariates[parents]
+    features, carry = network.read(
+        previous[:, None], rows_of(state.carry, torch.from_numpy(parents)), covariates
+    )
+    return Prefixes(entries, features[:, 0], carry, covariates)
 
 
 @torch.no_grad()

@@ -70,6 +70,9 @@ class Decoder(nn.Module, ABC):
         if not a.tied:
             self.output = nn.Parameter(torch.randn(outcomes, features) * 0.5 * features**-0.5)
         self.bias = nn.Parameter(torch.zeros(outcomes))
+        if a.covariates:  # they start with no effect, so training begins just as it would without them
+            self.input_shift = nn.Parameter(torch.zeros(a.covariates, self.input_width))
+            self.output_shift = nn.Parameter(torch.zeros(a.covariates, features))
 
     def begin(self, rows: int, conditioning: Conditioning) -> Carry:
         """The state before any input."""
@@ -79,10 +82,17 @@ class Decoder(nn.Module, ABC):
         carry = {name: part for name, part in parts.items() if part is not None}
         return carry | self.begin_layers(rows, conditioning)
 
-    def forward(self, previous: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
-        """(rows, steps) ids to (rows, steps, features), with the state after the last step."""
+    def forward(
+        self, previous: Tensor, carry: Carry, covariates: Tensor | None = None
+    ) -> tuple[Tensor, Carry]:
+        """(rows, steps) ids to (rows, steps, features), with the state after the last step.
+
+        `covariates` is (rows, steps, columns): a row may hold several sequences, end to end.
+        """
         carry, steps = dict(carry), previous.shape[1]
         x = self.embed(previous)
+        if covariates is not None:
+            x = x + covariates @ self.input_shift
         if "first_input" in carry:
             x = torch.cat([carry.pop("first_input")[:, None].to(x.dtype), x[:, 1:]], 1)
         sides = []
@@ -93,7 +103,8 @@ class Decoder(nn.Module, ABC):
             sides.append(aligned[:, :steps])
             carry["aligned"] = aligned[:, steps:]
         x, changed = self.run_layers(joined(self.input_dropout(x), *sides), previous == self.start_id, carry)
-        return self.readout(joined(x, *sides)), carry | changed
+        x = self.readout(joined(x, *sides))
+        return x if covariates is None else x + covariates @ self.output_shift, carry | changed
 
     def embed(self, ids: Tensor) -> Tensor:
         if self.architecture.input_width:

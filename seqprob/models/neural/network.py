@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from seqprob.base.arrays import read_only
+from seqprob.base.arrays import Floats, Ints, read_only
 from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import require_memory
 from seqprob.models.neural.architecture import Architecture
@@ -28,6 +28,11 @@ class Network(nn.Module):
 
     def begin(self, rows: int, inputs: Sequence[Any] | None) -> Carry:
         return self.decoder.begin(rows, Conditioning() if self.encoder is None else self.encoder(inputs))
+
+    def read(self, previous: Ints, carry: Carry, covariates: Floats | None) -> tuple[Tensor, Carry]:
+        """The decoder's features for (rows, steps) ids, and its state after them."""
+        shifts = None if covariates is None else self.tensor(covariates).float()
+        return self.decoder(self.tensor(previous), carry, shifts)
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
         """A copy of `array` on the network's device."""

@@ -77,7 +77,9 @@ class Learner:
         weights = self.epochs.token_weights[places] * (np.arange(len(cells)) < len(real))
         with self.mixed_precision():
             carry = self.carry if batch.continues else network.begin(len(batch.places), batch.inputs)
-            features, carry = network.decoder(network.tensor(batch.previous), carry)
+            features, carry = network.read(
+                batch.previous, carry, self.epochs.examples.covariates_at(batch.places)
+            )
             features = features.flatten(0, 1).index_select(0, network.tensor(cells))
             losses, nats = self._losses(features, network.tensor(self.epochs.data.tokens[places]).long())
         self.carry = {name: part.detach() for name, part in carry.items()} if self.epochs.packed else {}

@@ -47,7 +47,7 @@ class Scorer:
     """Fills in `scores` for the tokens that it reads."""
 
     def __init__(self, network: Network, examples: Examples) -> None:
-        self.network, self.tokens = network, examples.data.tokens
+        self.network, self.examples, self.tokens = network, examples, examples.data.tokens
         self.previous = previous_ids(examples.data)
         self.scores = np.empty(len(self.tokens))
 
@@ -55,7 +55,9 @@ class Scorer:
         network, decoder = self.network, self.network.decoder
         chunk = max(1, MOST_LOGITS // len(decoder.bias))
         for segment in batch.segments(min(MOST_STEPS, MOST_TOKENS // len(batch.places))):
-            features, carry = decoder(network.tensor(segment.previous), carry)
+            features, carry = network.read(
+                segment.previous, carry, self.examples.covariates_at(segment.places)
+            )
             features, places = features[network.tensor(segment.real)], segment.places[segment.real]
             for first in range(0, len(places), chunk):
                 here = places[first : first + chunk]

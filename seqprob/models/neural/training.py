@@ -50,7 +50,9 @@ class Training(Generic[Fitted]):
         device = choose_device(model.device)
         self.epochs = Epochs(blank.examples(train), schedule.batch_size, blank.architecture.window, seed)
         self.valid = (
-            None if valid is None else blank.examples(valid if blank.conditional else in_stretches(valid))
+            None
+            if valid is None
+            else blank.examples(valid if blank.architecture.conditioned else in_stretches(valid))
         )
         self.learner = Learner(blank.build_network(), self.epochs, schedule, device)
         self.steps = math.ceil(schedule.epochs * self.epochs.steps)

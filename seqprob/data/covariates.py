@@ -1,0 +1,107 @@
+"""Covariates: named facts about a sequence, such as sex or birth year, that are known at its start."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from seqprob.base.errors import SeqprobError
+from seqprob.base.text import listed
+
+Value = str | float | None  # a category, a number, or an empty cell
+
+
+class Covariates(dict[str, Value]):
+    """One sequence's covariates. They are its input, and this type tells them from other kinds."""
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name}={spelling(value)}" for name, value in self.items())
+
+
+def as_covariates(table: Any, count: int) -> list[Covariates]:
+    """From a DataFrame, or from what makes one: a Series, a dict of columns or a list of dicts."""
+    import pandas as pd
+
+    try:
+        frame = pd.DataFrame(table)
+    except (TypeError, ValueError) as error:
+        raise SeqprobError(
+            f"covariates is a DataFrame with a row for each sequence, not {table!r:.40} ({error})."
+        ) from None
+    if len(frame) != count:
+        raise SeqprobError(
+            f"There are {count} sequences but {len(frame)} rows of covariates; each needs one."
+        )
+    if count and not len(frame.columns):
+        raise SeqprobError("covariates has no columns; leave it out.")
+    return records_of(frame)
+
+
+def records_of(frame: Any) -> list[Covariates]:
+    """The rows of a DataFrame. A column holds numbers only if all its cells do, and it is no Categorical."""
+    names, columns = [str(name) for name in frame.columns], []
+    if twice := [name for name, times in Counter(names).items() if times > 1]:
+        raise SeqprobError(f"Two covariates are named {twice[0]!r}; rename or drop one.")
+    for name, (_, cells) in zip(names, frame.items(), strict=True):
+        values = [plain_value(cell, name) for cell in cells.astype(object).where(cells.notna(), None)]
+        is_category = cells.dtype.name == "category" or any(isinstance(value, str) for value in values)
+        columns.append([spelling(value) or None for value in values] if is_category else values)
+    return [Covariates(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def plain_value(cell: Any, name: str) -> Value:
+    if isinstance(cell, str):
+        return str(cell) or None
+    if isinstance(cell, Real | Decimal) and not isinstance(cell, bool):
+        if math.isinf(cell):
+            raise SeqprobError(f"The covariate {name!r} is {cell}; give a finite number, or leave it empty.")
+        return None if math.isnan(cell) else float(cell)
+    if isinstance(cell, Iterable):
+        raise SeqprobError(f"The covariate {name!r} is {cell!r:.40}, but must be one category or number.")
+    return None if cell is None or str(cell) in ("<NA>", "NaT") else str(cell)
+
+
+def spelling(value: Value) -> str:
+    """A value as a file would hold it, so that 3, 3.0 and "3" are one level."""
+    return (
+        ""
+        if value is None
+        else value
+        if isinstance(value, str)
+        else np.format_float_positional(value, trim="-")
+    )
+
+
+def are_covariates(given: Sequence[Any] | None) -> bool:
+    return bool(given and isinstance(given[0], Covariates))
+
+
+def names_of(given: Sequence[Any] | None) -> tuple[str, ...]:
+    return tuple(given[0]) if given and are_covariates(given) else ()
+
+
+def other_inputs(given: Sequence[Any] | None) -> Sequence[Any] | None:
+    """The inputs, unless they are covariates, which change neither the kind of data nor how it is split."""
+    return None if are_covariates(given) else given
+
+
+def column(given: Sequence[Any], name: str) -> list[Value]:
+    """One covariate of each sequence."""
+    for row, record in enumerate(given):
+        if not isinstance(record, Mapping):
+            raise SeqprobError(f"Input {row} is {record!r:.40}. {asking_for([name])}")
+        if name not in record:
+            has = listed([repr(each) for each in record]) or "none"
+            raise SeqprobError(f"The covariate {name!r} is absent from input {row}, which has {has:.200}.")
+    return [plain_value(record[name], name) for record in given]
+
+
+def asking_for(names: Sequence[str]) -> str:
+    return (
+        f"This model needs the covariate{'s' * (len(names) > 1)} {listed([repr(name) for name in names])}: "
+        f"read the data with covariates=, or pass given=[{{{names[0]!r}: ...}}], a dict for each sequence."
+    )

@@ -1,0 +1,216 @@
+"""Covariates as numbers for a model, and the pooled prediction for a level that training never saw."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seqprob.base.arrays import Bools, Floats, Ints, offsets_of, ranges
+from seqprob.base.errors import SeqprobError, warn
+from seqprob.data.covariates import Value, column, plain_value, spelling
+from seqprob.data.encoded import Encoded
+from seqprob.data.inputs import commonest_kind, required
+from seqprob.data.symbols import is_symbol_type, plain_symbol
+
+GIVEN = "given"  # the name of a lone category that is the whole input
+EMPTY = ""  # the level of an empty cell
+FEW_CATEGORIES = 100  # beyond this, inputs that seldom repeat are taken for a mistake
+MOST_POOLED = 64  # combinations of levels; the commonest are kept
+
+
+@dataclass(frozen=True)
+class Covariate:
+    """A category has a column for each level. A number has its standard score, and one for empty cells."""
+
+    name: str
+    levels: Sequence[str]  # sorted, with EMPTY last
+    shares: Sequence[float]  # of each level, in the training data
+    mean: float | None = None  # None for a category
+    sd: float = 1.0
+
+    @classmethod
+    def learn(cls, name: str, values: Sequence[Value], weights: Floats) -> Covariate:
+        is_number = np.array([isinstance(value, float) for value in values])
+        if is_number.any() and not any(isinstance(value, str) for value in values):
+            numbers, own = np.array(values)[is_number].astype(float), weights[is_number]
+            mean = float(np.average(numbers, weights=own))
+            sd = float(np.average((numbers - mean) ** 2, weights=own) ** 0.5) if np.ptp(numbers) else 0
+            empty = [] if is_number.all() else [float(np.average(~is_number, weights=weights))]
+            return cls(name, [EMPTY] * len(empty), empty, mean, sd or 1.0)
+        totals: dict[str, float] = {}
+        for level, weight in zip(map(spelling, values), weights.tolist(), strict=True):
+            totals[level] = totals.get(level, 0) + weight
+        if not are_categories(len(totals), len(values)):
+            raise SeqprobError(
+                f"The covariate {name!r} has {len(totals):,} levels in {len(values):,} sequences, like an "
+                "id or a date. Leave it out, group its levels, or make it a number."
+            )
+        levels = sorted(totals, key=_level_order)
+        return cls(name, levels, [totals[level] / weights.sum() for level in levels])
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) + (self.mean is not None)
+
+    def code(self, values: Sequence[Value]) -> tuple[Floats, Bools]:
+        """(sequences, width), and which sequences have a new level. Those get the training data's mean."""
+        columns = np.zeros((len(values), self.width))
+        if self.mean is not None:
+            numbers = np.array([self._number(value) for value in values])
+            empty = np.isnan(numbers)
+            columns[:, 0] = np.where(empty, 0, (numbers - self.mean) / self.sd)
+            columns[:, 1:] = empty[:, None]
+            return columns, empty & (not self.levels)
+        known = {level: number for number, level in enumerate(self.levels)}
+        codes = np.array([known.get(spelling(value), -1) for value in values], dtype=np.int64)
+        columns[np.arange(len(values)), codes] = 1
+        columns[codes < 0] = self.shares
+        return columns, codes < 0
+
+    def _number(self, value: Value) -> float:
+        try:
+            number = plain_value(float(value), self.name) if value else value
+        except ValueError:
+            raise SeqprobError(f"The covariate {self.name!r} is a number, not {value!r:.40}.") from None
+        return np.nan if number is None else float(number)
+
+
+def offered(given: Sequence[Any] | None) -> list[str]:
+    """The names of the covariates that these inputs hold. A category for each sequence is one."""
+    if not given or isinstance(given[0], Mapping):
+        return list(given[0]) if given else []
+    try:
+        levels = set(categories(given))
+    except SeqprobError:
+        return []
+    return [GIVEN] if commonest_kind(given) == "symbols" and are_categories(len(levels), len(given)) else []
+
+
+def are_categories(levels: int, sequences: int) -> bool:
+    return levels <= max(FEW_CATEGORIES, sequences / 2)
+
+
+def _level_order(level: str) -> tuple[bool, bool, int, str]:
+    """Whole numbers go by their value, so that the first level, the reference, is 2 and not 10."""
+    return level == EMPTY, not level.isdecimal(), len(level) * level.isdecimal(), level
+
+
+@dataclass(frozen=True)
+class CovariateCoding:
+    """The covariates that a model uses, side by side in one matrix."""
+
+    covariates: Sequence[Covariate] = ()
+    lone: bool = False  # whether an input is itself the one category, and not a dict
+
+    @classmethod
+    def learn(cls, train: Encoded, names: Sequence[str]) -> CovariateCoding:
+        coding = cls(lone=bool(names) and not isinstance(required(train.given, names)[0], Mapping))
+        learned = [Covariate.learn(name, coding._values(train.given, name), train.weights) for name in names]
+        return replace(coding, covariates=learned)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the keys that each input must have."""
+        return () if self.lone else tuple(each.name for each in self.covariates)
+
+    @property
+    def spans(self) -> list[slice]:
+        """Each covariate's columns."""
+        bounds = offsets_of(np.array([each.width for each in self.covariates], dtype=np.int64)).tolist()
+        return list(map(slice, bounds, bounds[1:]))
+
+    @property
+    def width(self) -> int:
+        return sum(each.width for each in self.covariates)
+
+    def _values(self, given: Sequence[Any] | None, name: str) -> list[Value]:
+        given = required(given, self.names)
+        if not self.lone:
+            return column(given, name)
+        return [str(value) for value in categories(given)]
+
+    def matrix(self, given: Sequence[Any] | None, count: int) -> Floats:
+        """(sequences, width), with no warning and no pooling: for the data of a fit."""
+        parts = [each.code(self._values(given, each.name))[0] for each in self.covariates]
+        return np.hstack([np.empty((count, 0)), *parts])
+
+    def pooled(self, given: Sequence[Any] | None, count: int) -> tuple[Floats, Pool]:
+        """As `matrix`, but a sequence with a new level has a row for each level that training saw."""
+        matrix, owners, shares = np.zeros((count, self.width)), np.arange(count), np.ones(count)
+        for each, span in zip(self.covariates, self.spans, strict=True):
+            values = self._values(given, each.name)
+            columns, new = each.code(values)
+            matrix[:, span] = columns[owners]
+            if not new.any():
+                continue
+            shown = dict.fromkeys(spelling(values[row]) for row in np.flatnonzero(new))
+            warn(
+                f"Training never saw the covariate {each.name!r} as "
+                f"{', '.join(repr(level) if level else 'empty' for level in shown):.200}. Those sequences "
+                f"get the prediction {'pooled over its levels' if each.mean is None else 'for its mean'}."
+            )
+            if each.mean is None:
+                copies = np.where(new[owners], each.width, 1)
+                levels, split = ranges(np.zeros_like(copies), copies), np.repeat(new[owners], copies)
+                rows = np.repeat(np.arange(len(owners)), copies)
+                matrix, owners, shares = matrix[rows], owners[rows], shares[rows]
+                matrix[split, span] = np.eye(each.width)[levels[split]]
+                shares[split] *= np.array(each.shares)[levels[split]]
+                order = np.lexsort((-shares, owners))
+                kept = order[np.arange(len(order)) - np.searchsorted(owners, owners) < MOST_POOLED]
+                matrix, owners, shares = matrix[kept], owners[kept], shares[kept]
+        sizes = np.bincount(owners, minlength=count)
+        return matrix, Pool(sizes, np.log(shares / np.bincount(owners, shares)[owners]))
+
+    def saved(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def restored(cls, saved: Mapping[str, Any]) -> CovariateCoding:
+        return cls([Covariate(**each) for each in saved["covariates"]], saved["lone"])
+
+
+class Pool(NamedTuple):
+    """Each sequence stands for some consecutive rows of a model, whose predictions are mixed at each step."""
+
+    sizes: Ints
+    log_shares: Floats  # of each of the model's rows
+
+    def mix(self, log_probs: Floats) -> Floats:
+        """(the model's rows, outcomes) to (sequences, outcomes)."""
+        if len(log_probs) == len(self.sizes):
+            return log_probs
+        return np.logaddexp.reduceat(log_probs + self.log_shares[:, None], offsets_of(self.sizes)[:-1])
+
+    def advance(self, rows: Ints, outcomes: Ints) -> tuple[Pool, Ints, Ints]:
+        """The pool of these sequences, with the model's own rows and outcomes."""
+        own = ranges(offsets_of(self.sizes)[rows], self.sizes[rows])
+        return Pool(self.sizes[rows], self.log_shares[own]), own, np.repeat(outcomes, self.sizes[rows])
+
+    def score(self, data: Encoded, score: Callable[[Encoded], Floats]) -> Floats:
+        """Token scores, from a function that scores a copy of the sequence for each of the model's rows."""
+        if len(self.log_shares) == len(self.sizes):
+            return score(data)
+        owners = np.repeat(np.arange(len(data)), self.sizes)
+        copies, mixed = data.take(owners), np.full(len(data.tokens), -np.inf)
+        scores = score(copies) + np.repeat(self.log_shares, copies.lengths)
+        np.logaddexp.at(mixed, ranges(data.offsets[owners], copies.lengths), scores)
+        return mixed
+
+
+def categories(given: Sequence[Any]) -> list[Any]:
+    """Inputs that are each one string or int, bare or alone in a list or a dict."""
+    values = []
+    for row, value in enumerate(given):
+        if isinstance(value, Mapping) and len(value) == 1:
+            value = spelling(plain_value(*value.values(), *value))
+        elif isinstance(value, list | tuple) and len(value) == 1:
+            value = value[0]
+        if not is_symbol_type(type(value)):
+            hint = " For several covariates at once, use LogLinear." * isinstance(value, Mapping)
+            raise SeqprobError(f"Input {row} is {value!r:.40}, but a category is one string or int.{hint}")
+        values.append(plain_symbol(value))
+    return values

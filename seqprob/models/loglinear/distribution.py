@@ -1,0 +1,160 @@
+"""A fitted log-linear model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from seqprob.base.arrays import Floats, Ints
+from seqprob.base.errors import SeqprobError
+from seqprob.data.encoded import Encoded
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.models.covariates import Pool
+from seqprob.models.criteria import Parametric
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from seqprob.models.loglinear.facts import Facts, Prefixes
+    from seqprob.models.loglinear.terms import Terms
+
+MOST_CELLS = 2**22  # tokens × outcomes that are scored at once
+
+
+class State(NamedTuple):
+    pool: Pool
+    covariates: Floats
+    prefixes: Prefixes
+
+
+@dataclass
+class Training:
+    """The training data until the effects are first needed, and from then on only they.
+
+    So a fit does not wait for them, and a saved model holds nobody's sequence or covariates.
+    """
+
+    data: Encoded | None
+    summary: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LogLinearDistribution(Parametric):
+    """p(next | prefix) ∝ exp Σ the weights of the contexts that hold. A context never met adds nothing."""
+
+    vocabulary: Vocabulary
+    terms: Terms
+    keys: Sequence[Ints]  # of each block's contexts
+    coefficients: Floats
+    penalties: Floats  # of each block
+    freedom: float  # the effective number of parameters, if there is a penalty
+    training: Training
+
+    def start(self, n: int, given: Sequence[Any] | None = None) -> State:
+        from seqprob.models.loglinear.facts import Prefixes
+
+        covariates, pool = self.terms.coding.pooled(given, n)
+        return State(pool, covariates, Prefixes.start(len(covariates), len(self.vocabulary)))
+
+    def next_log_probs(self, state: State) -> Floats:
+        return state.pool.mix(self._log_probs(state.prefixes.facts(), state.covariates))
+
+    def advance(self, state: State, rows: Ints, outcomes: Ints) -> State:
+        pool, rows, outcomes = state.pool.advance(rows, outcomes)
+        return State(pool, state.covariates[rows], state.prefixes.advance(rows, outcomes))
+
+    def score_tokens(self, data: Encoded) -> Floats:
+        from seqprob.models.loglinear.facts import Facts
+
+        covariates, pool = self.terms.coding.pooled(data.given, len(data))
+
+        def score(copies: Encoded) -> Floats:
+            facts, size = Facts.of(copies), MOST_CELLS // len(self.vocabulary)
+            scores = np.empty(len(copies.tokens))
+            for start in range(0, len(scores), size):
+                span = slice(start, start + size)
+                log_probs = self._log_probs(facts.take(span), covariates)
+                scores[span] = log_probs[np.arange(len(log_probs)), copies.tokens[span]]
+            return scores
+
+        return pool.score(data, score)
+
+    def _log_probs(self, facts: Facts, covariates: Floats) -> Floats:
+        from seqprob.models.loglinear.design import Design
+
+        log_probs = np.empty(facts.own.shape)
+        if len(log_probs):
+            design = Design(self.terms, facts, covariates, self.keys)
+            log_probs[design.order] = design.log_probs(self.coefficients)
+        return log_probs
+
+    def effects(self) -> pd.DataFrame:
+        """Odds ratios: how a term's `context` changes the odds that `outcome` comes next, all else equal.
+
+        `low` and `high` bound a 95% interval, with errors clustered by sequence. `count` is how often the
+        outcome came in that context, `previous` the symbol that it follows, and `against` what the context
+        is compared with. An `outcome` of None is whichever symbol the context describes.
+        """
+        import pandas as pd
+
+        table, outcomes = self._summary["effects"], np.array([*self.vocabulary.outcomes, None], dtype=object)
+        symbols = {name: pd.Series(outcomes[table[name]], dtype=object) for name in ("outcome", "previous")}
+        return pd.DataFrame({**table, **symbols})
+
+    @property
+    def _summary(self) -> Mapping[str, Any]:
+        from seqprob.models.loglinear.effects import summarise
+
+        if (data := self.training.data) is not None:
+            self.training.summary = summarise(self.terms, self.keys, self.coefficients, self.penalties, data)
+            self.training.data = None
+        return self.training.summary
+
+    @property
+    def free_parameters(self) -> float:
+        """With a penalty, the effective number: each weight counts by how much the data decides it."""
+        return self.freedom if self.terms.penalised else self._summary["rank"]
+
+    @property
+    def parameters(self) -> int:
+        return round(self.free_parameters)
+
+    @property
+    def conditional(self) -> bool:
+        return bool(self.terms.coding.covariates)
+
+    @property
+    def covariate_names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.terms.coding.names
+
+    def to_arrays(self) -> dict[str, Any]:
+        names = [block.name for block in self.terms.blocks]
+        return {
+            "terms": self.terms.saved(),
+            "keys": dict(zip(names, self.keys, strict=True)),
+            "coefficients": self.coefficients,
+            "penalties": self.penalties,
+            "freedom": self.freedom,
+            "summary": self._summary,
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any], vocabulary: Vocabulary) -> Self:
+        from seqprob.models.loglinear.terms import Terms
+
+        terms = Terms.restored(arrays["terms"], vocabulary)
+        keys, coefficients = [arrays["keys"][block.name] for block in terms.blocks], arrays["coefficients"]
+        if (
+            coefficients.shape != (terms.widths @ list(map(len, keys)),)
+            or not np.isfinite(coefficients).all()
+        ):
+            raise SeqprobError("The weights do not fit the terms.")
+        summary = Training(None, arrays["summary"])
+        return cls(vocabulary, terms, keys, coefficients, arrays["penalties"], arrays["freedom"], summary)
+
+    def __repr__(self) -> str:
+        names = [*self.terms.names, *(covariate.name for covariate in self.terms.coding.covariates)]
+        return f"<LogLinearDistribution of {len(self.vocabulary):,} outcomes and the terms {names}>"

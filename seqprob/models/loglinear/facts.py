@@ -1,0 +1,159 @@
+"""What the terms know of a prefix: compiled loops for a whole corpus, and for one step.
+
+Both keep the same memory and describe it by the same function. Saved weights depend on every constant here.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from seqprob.base.arrays import Ints
+from seqprob.base.compiled import kernel
+from seqprob.data.encoded import Encoded
+
+# A memory is these numbers, then each outcome's count, and then the position at which it last occurred.
+PREVIOUS, SECOND, THIRD, BEFORE_RUN, NEWEST, DURATION, POSITION = range(7)
+HEAD = 7
+
+# Each level of a quantity begins at one of these values. Level 0 is below the first.
+COUNTS = np.array([1, 2, 3, 5, 9])
+GAPS = np.array([1, 2, 3, 4, 5, 6, 7, 9, 13, 17, 25, 33, 65])
+PERCENTS = np.array([0, 1, 2, 4, 7, 10, 15, 20, 30, 40, 60, 80])
+MATCHES = np.array([1, 2, 3, 4, 5, 6, 8, 12, 16, 24])
+LEAD = 2  # an outcome's count less the previous symbol's is cut off at ± this
+WINDOW = 1000  # how far back a repeat may lie
+
+# What is known of each outcome. One that has not occurred is at level 0 of all four.
+GAP, SHARE, BALANCE, MATCH = range(4)
+OWN_SHAPE = len(GAPS) + 1, len(PERCENTS) + 1, 2 * LEAD + 2, len(MATCHES) + 1
+
+_COUNT_LEVELS, _GAP_LEVELS, _PERCENT_LEVELS, _MATCH_LEVELS = (
+    np.searchsorted(edges, np.arange(edges[-1] + 1), side="right")
+    for edges in (COUNTS, GAPS, PERCENTS, MATCHES)
+)
+
+
+class Facts(NamedTuple):
+    """A row for each token, about the prefix before it. The id after the last outcome is the start."""
+
+    sequences: Ints  # (tokens,): the row of the corpus
+    head: Ints  # (tokens, HEAD)
+    counts: Ints  # (tokens, outcomes): the level in COUNTS of how often each has occurred
+    own: Ints  # (tokens, outcomes): a flat index in OWN_SHAPE
+
+    def take(self, tokens: Ints | slice) -> Facts:
+        return Facts(*(part[tokens] for part in self))
+
+    @classmethod
+    def blank(cls, sequences: Ints, outcomes: int) -> Facts:
+        head, shape = np.empty((len(sequences), HEAD), np.int64), (len(sequences), outcomes)
+        return cls(sequences, head, np.empty(shape, np.int8), np.empty(shape, np.int16))
+
+    @classmethod
+    def of(cls, data: Encoded) -> Facts:
+        outcomes = len(data.vocabulary)
+        facts = cls.blank(np.repeat(np.arange(len(data)), data.lengths), outcomes)
+        tokens, offsets = data.tokens.astype(np.int32), data.offsets.astype(np.int64)
+        _describe_corpus(_empty_memory(outcomes), tokens, offsets, *facts[1:])
+        return facts
+
+
+class Prefixes(NamedTuple):
+    """The stepping form: a row for each of some prefixes of one length."""
+
+    memories: Ints
+    recent: Ints  # (rows, up to WINDOW)
+
+    @classmethod
+    def start(cls, rows: int, outcomes: int) -> Prefixes:
+        return cls(np.tile(_empty_memory(outcomes), (rows, 1)), np.empty((rows, 0), np.int32))
+
+    def advance(self, rows: Ints, outcomes: Ints) -> Prefixes:
+        memories, tokens = self.memories[rows], outcomes.astype(np.int32)
+        _remember_each(memories, tokens)
+        return Prefixes(memories, np.hstack([self.recent[rows, 1 - WINDOW :], tokens[:, None]]))
+
+    def facts(self) -> Facts:
+        facts = Facts.blank(np.arange(len(self.memories)), (self.memories.shape[1] - HEAD) // 2)
+        _describe_each(self.memories, np.ascontiguousarray(self.recent), *facts[1:])
+        return facts
+
+
+def _empty_memory(outcomes: int) -> Ints:
+    memory = np.zeros(HEAD + 2 * outcomes, np.int64)
+    memory[:DURATION] = outcomes
+    return memory
+
+
+@kernel
+def _remember(memory: Ints, token: int) -> None:
+    if token != memory[PREVIOUS]:
+        memory[BEFORE_RUN], memory[DURATION] = memory[PREVIOUS], 0
+    if not memory[HEAD + token]:
+        memory[NEWEST] = token
+    memory[THIRD], memory[SECOND], memory[PREVIOUS] = memory[SECOND], memory[PREVIOUS], token
+    memory[HEAD + token] += 1
+    memory[HEAD + (len(memory) - HEAD) // 2 + token] = memory[POSITION]
+    memory[DURATION] += 1
+    memory[POSITION] += 1
+
+
+@kernel
+def _longest_match(recent: Ints, duration: int) -> tuple[int, int]:
+    """The length of the longest earlier match of the ending, and what followed it; the latest of equals.
+
+    A match that ends inside the present run says only how long that has lasted, so it does not count.
+    """
+    stop, longest, follower = len(recent), 0, 0
+    for after in range(stop - duration - 1, 0, -1):
+        # Only a longer match can win, and most differ at that very place.
+        if after <= longest or recent[after - 1 - longest] != recent[stop - 1 - longest]:
+            continue
+        length = 0
+        while length < min(after, MATCHES[-1]) and recent[after - 1 - length] == recent[stop - 1 - length]:
+            length += 1
+        if length > longest:
+            longest, follower = length, recent[after]
+            if longest == MATCHES[-1]:
+                break
+    return longest, follower
+
+
+@kernel
+def _describe(memory: Ints, recent: Ints, head: Ints, counts: Ints, own: Ints) -> None:
+    outcomes, position = len(counts), memory[POSITION]
+    for part in range(HEAD):
+        head[part] = memory[part]
+    for outcome in range(outcomes):
+        count, own[outcome] = memory[HEAD + outcome], 0
+        counts[outcome] = _COUNT_LEVELS[min(count, COUNTS[-1])]
+        if count:
+            gap = _GAP_LEVELS[min(position - memory[HEAD + outcomes + outcome], GAPS[-1])]
+            share = _PERCENT_LEVELS[min(100 * count // position, PERCENTS[-1])]
+            balance = 1 + LEAD + max(-LEAD, min(LEAD, count - memory[HEAD + memory[PREVIOUS]]))
+            own[outcome] = ((gap * OWN_SHAPE[1] + share) * OWN_SHAPE[2] + balance) * OWN_SHAPE[3]
+    length, follower = _longest_match(recent, memory[DURATION])
+    own[follower] += _MATCH_LEVELS[length]
+
+
+@kernel
+def _describe_corpus(empty: Ints, tokens: Ints, offsets: Ints, head: Ints, counts: Ints, own: Ints) -> None:
+    for row in range(len(offsets) - 1):
+        memory = empty.copy()
+        for t in range(offsets[row], offsets[row + 1]):
+            _describe(memory, tokens[max(offsets[row], t - WINDOW) : t], head[t], counts[t], own[t])
+            _remember(memory, tokens[t])
+
+
+@kernel
+def _describe_each(memories: Ints, recent: Ints, head: Ints, counts: Ints, own: Ints) -> None:
+    for row in range(len(memories)):
+        _describe(memories[row], recent[row], head[row], counts[row], own[row])
+
+
+@kernel
+def _remember_each(memories: Ints, tokens: Ints) -> None:
+    for row in range(len(memories)):
+        _remember(memories[row], tokens[row])

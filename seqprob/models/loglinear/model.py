@@ -1,0 +1,206 @@
+"""The settings of a log-linear model, and the course of its fit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from seqprob.base.arrays import Floats, Ints, read_only
+from seqprob.base.errors import SeqprobError, warn
+from seqprob.base.text import listed
+from seqprob.base.validation import check_number, require_memory
+from seqprob.data.design import FEW_SEQUENCES, design_of, is_panel
+from seqprob.data.encoded import Encoded
+from seqprob.model import Model, variants
+from seqprob.models.combining.blind import Blind
+from seqprob.models.covariates import CovariateCoding, offered
+from seqprob.models.loglinear.distribution import LogLinearDistribution, Training
+from seqprob.models.loglinear.names import TERMS, term_of
+
+if TYPE_CHECKING:
+    from seqprob.models.loglinear.fitting import Fit
+    from seqprob.models.loglinear.terms import Terms
+
+MOST_OUTCOMES = 1000
+LONGEST_PANEL = 1000
+BYTES_PER_CELL = 64  # for each token and outcome
+# Large data has clear evidence, and needs fewer updates of the penalties, and fewer steps between them.
+WORK = 2.5e8  # tokens × outcomes × passes over them
+ROUNDS, STEPS = (4, 6), (8, 25)  # the fewest and the most
+MOST_ROUNDS = 20  # with a fixed penalty
+
+
+@dataclass(frozen=True)
+class LogLinear(Model):
+    """A softmax over named terms of the prefix and the covariates. Its `effects()` are odds ratios.
+
+    - `terms`: unset, all of those below, and each of the corpus's covariates. A covariate is a term by its
+      own name, and a categorical input is the term `"given"`.
+    - `penalty`: of the ridge on the weights; 0 is maximum likelihood. Unset, each term's is learned from
+      the training data, so that a term which adds nothing fades out.
+
+    | Term | The next outcome depends on |
+    |---|---|
+    | `previous` | The last symbol. With it, the other terms may act differently after each symbol. |
+    | `history` | The two symbols before the last, and the one before the present run. |
+    | `position` | The step. |
+    | `duration` | How long the present symbol has lasted. |
+    | `seen` | Which symbols have occurred so far, and how often. |
+    | `recency` | How long ago that outcome last occurred. |
+    | `repeat` | What followed the longest earlier match of the present ending. |
+
+    >>> import seqprob as sp
+    >>> fitted = LogLinear(["previous", "duration"]).fit(["aaabaaab", "aaab"] * 10)
+    >>> fitted.predict_next("aaa").idxmax()
+    'b'
+    """
+
+    terms: Sequence[str] | None = None
+    penalty: float | None = None
+
+    remedies: ClassVar[Mapping[str, str]] = {
+        "too simple": "add terms",
+        "overfit": "drop terms",
+        "undersmoothed": "let it learn the penalty",
+        "oversmoothed": "let it learn the penalty",
+    }
+    libraries = ("scipy.linalg",)
+
+    def __post_init__(self) -> None:
+        check_number("penalty", self.penalty, at_least=0, optional=True)
+        if self.terms is None:
+            return
+        is_list = isinstance(self.terms, Iterable) and not isinstance(self.terms, str)
+        terms = tuple(self.terms) if is_list else ()
+        if not is_list or not all(isinstance(name, str) for name in terms):
+            raise SeqprobError(
+                f"terms is a list of names, such as ['previous', 'seen'], not {self.terms!r:.60}."
+            )
+        object.__setattr__(self, "terms", tuple(dict.fromkeys(terms)))
+
+    @property
+    def _covariates(self) -> list[str]:
+        return [name for name in self.terms or () if name not in TERMS]
+
+    def without_input(self) -> Model:
+        if self.terms is None:
+            return Blind(self)
+        return replace(self, terms=[name for name in self.terms if name in TERMS])
+
+    def unregularised(self) -> LogLinear:
+        return replace(self, penalty=0.01 if self.penalty is None else min(self.penalty, 0.01))
+
+    def remedied(self, train: Encoded) -> dict[str, Model]:
+        learned = {fault: {"penalty": None} for fault in ("undersmoothed", "oversmoothed")}
+        used = TERMS if self.terms is None else self.terms
+        fewer = {"overfit": {"terms": ["previous"] if len(used) > 1 else []}}
+        more = {} if self.terms is None else {"too simple": {"terms": [*used, *TERMS]}}
+        return variants(self, learned | fewer | more)
+
+    def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> LogLinearDistribution:
+        from seqprob.models.loglinear.design import Design
+        from seqprob.models.loglinear.facts import Facts
+        from seqprob.models.loglinear.fitting import Fit
+
+        _check_size(train)
+        terms = self._terms(train)
+        data, covariates = _merged(train, terms.coding.matrix(train.given, len(train)))
+        design = Design(terms, Facts.of(data), covariates)
+        require_memory(
+            8 * 40 * len(design.block_of),
+            f"A LogLinear model of {len(design.block_of):,} weights",
+            "Use fewer terms (history has the most), or a smaller vocabulary (min_count).",
+        )
+        fit = Fit(design, data.tokens, data.token_weights, self.penalty, seed)
+        history: list[dict[str, float]] = []
+        freedom, interrupted = 0.0, False
+        try:
+            for freedom in self._rounds(fit):  # noqa: B007
+                history.append({"step": len(history) + 1, "train_nats": fit.loss / data.token_count})
+        except KeyboardInterrupt:
+            interrupted = True
+        fitted = LogLinearDistribution(
+            train.vocabulary,
+            terms,
+            design.keys,
+            read_only(fit.coefficients),
+            fit.penalties,
+            freedom,
+            Training(train),
+        )
+        return fitted.annotated(history=history, interrupted=interrupted)
+
+    def _rounds(self, fit: Fit) -> Iterator[float]:
+        """Fit, and after each round give the effective number of parameters, as far as that is known."""
+        affordable = WORK / (fit.residuals.size + 4 * len(fit.coefficients))
+        rounds, steps = int(np.clip(affordable / 50, *ROUNDS)), int(np.clip(affordable / 10, *STEPS))
+        if self.penalty is None:
+            for _ in range(rounds):
+                fit.descend(steps, 1e-3)
+                fit.update_penalties(freedom := fit.freedom(steps))
+                yield float(freedom.blocks.sum())
+            fit.descend(2 * steps, 1e-3)
+            yield float(freedom.blocks.sum())
+            return
+        for _ in range(MOST_ROUNDS):
+            if fit.descend(STEPS[1], 1e-10):
+                break
+            yield 0.0
+        yield float(fit.freedom(4 * steps).blocks.sum()) if self.penalty else 0.0
+
+    def _terms(self, train: Encoded) -> Terms:
+        from seqprob.models.loglinear.terms import Terms
+
+        available = {term_of(name): name for name in offered(train.given)}
+        if absent := [name for name in self._covariates if name not in available]:
+            close = get_close_matches(absent[0], [*TERMS, *available], 1)
+            hint = f" Did you mean {close[0]!r}?" if close else ""
+            raise SeqprobError(
+                f"There is no term or covariate {absent[0]!r}.{hint} The terms are {listed(TERMS)}. "
+                f"The data's covariates are {listed(list(available)) or 'none':.300}."
+            )
+        if self.terms is None and train.given is not None and not available:
+            warn("LogLinear takes covariates or one category, so it ignores these inputs.")
+        covariates = list(available if self.terms is None else self._covariates)
+        coding = CovariateCoding.learn(train, [available[name] for name in covariates])
+        names = [name for name in TERMS if self.terms is None or name in self.terms]
+        return Terms(names, train.vocabulary, coding, *_positions(train), penalised=self.penalty != 0)
+
+
+def _check_size(train: Encoded) -> None:
+    outcomes, fix = len(train.vocabulary), "Use a smaller vocabulary (min_count), or NGram or RNN."
+    if outcomes > MOST_OUTCOMES:
+        raise SeqprobError(
+            f"LogLinear has weights for every pair of outcomes, so it takes up to {MOST_OUTCOMES:,}, and "
+            f"there are {outcomes:,}. {fix}"
+        )
+    what = f"LogLinear on {len(train.tokens):,} tokens of {outcomes:,} outcomes"
+    require_memory(BYTES_PER_CELL * len(train.tokens) * outcomes, what, fix)
+
+
+def _positions(train: Encoded) -> tuple[Ints, Sequence[str]]:
+    """Where each level of `position` begins, and the levels' names if they are a panel's columns."""
+    longest = int(train.lengths.max())
+    if design_of(train).is_text:  # its pieces begin anywhere
+        return np.array([0]), ()
+    names = train.step_names[:longest] if len(train.step_names) >= longest else ()
+    is_regular = is_panel(train.lengths, train.weights) and train.weights.sum() >= FEW_SEQUENCES
+    if (names or is_regular) and longest <= LONGEST_PANEL:
+        return np.arange(longest), names
+    # Each of the first steps, and then levels that widen by a quarter.
+    edges = np.unique(np.floor(1.25 ** np.arange(1 + math.log(longest, 1.25))).astype(np.int64))
+    return np.union1d(np.arange(min(longest, 8)), edges[edges < longest]), ()
+
+
+def _merged(train: Encoded, covariates: Floats) -> tuple[Encoded, Floats]:
+    """Equal rows as one, in sorted order: quicker, and the fit is then the same however they were written."""
+    keys = list(zip(train.row_keys(), map(tuple, covariates.tolist()), strict=True))
+    ranks = {key: rank for rank, key in enumerate(sorted(set(keys)))}
+    _, firsts, copies = np.unique([ranks[key] for key in keys], return_index=True, return_inverse=True)
+    weights = np.bincount(copies, train.weights).astype(np.float64)
+    return replace(train.take(firsts), weights=weights), covariates[firsts]

@@ -1,0 +1,243 @@
+"""The terms. Each reads factors of the prefix, through blocks of weights that have a penalty each.
+
+Saved weights depend on the names of the blocks and on how their contexts are numbered.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from seqprob.base.arrays import Ints
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.models.covariates import Covariate, CovariateCoding
+from seqprob.models.loglinear import facts
+from seqprob.models.loglinear.facts import Facts
+from seqprob.models.loglinear.names import TERMS, term_of
+
+# Where each level of `duration` begins.
+DURATIONS = np.array([*range(1, 14), 15, 17, 20, 24, 28, 32, 36, 42, 48, 64, 96, 128, 256])
+STEPS_TOGETHER, DURATIONS_TOGETHER = 4, 3  # neighbouring levels that also share a weight
+
+Contexts = Callable[[Ints], Ints]
+
+
+class Factor(Enum):
+    # These have one level at each token.
+    HISTORY = auto()
+    BEFORE_RUN = auto()
+    NEWEST = auto()
+    POSITION = auto()
+    DURATION = auto()
+    # These have any number of marks, each of which lasts to the end of the sequence.
+    SEEN = auto()
+    COVARIATES = auto()
+    # This has a level for each outcome at each token.
+    OWN = auto()
+
+
+@dataclass(frozen=True)
+class Block:
+    """Weights for the contexts that `contexts` finds from a factor's levels; -1 is no context.
+
+    A context has a weight for each outcome or, if the factor is OWN, a single one. A `crossed` block has
+    those again for each previous symbol.
+    """
+
+    term: str
+    name: str
+    factor: Factor
+    contexts: Contexts
+    label: Callable[[int], str] | None = None  # a context in words; empty if `effects` is not to list it
+    crossed: bool = False
+    shares_strength: bool = False  # it only lets other blocks learn from each other, so it needs a penalty
+
+
+@dataclass(frozen=True)
+class Terms:
+    names: Sequence[str]  # those of TERMS that are used
+    vocabulary: Vocabulary
+    coding: CovariateCoding
+    positions: Ints  # where each level of `position` begins
+    step_names: Sequence[str]  # of those levels, if they are a panel's columns
+    penalised: bool
+
+    @property
+    def is_crossed(self) -> bool:
+        return "previous" in self.names
+
+    @property
+    def size(self) -> int:
+        """How many things a previous symbol can be: any outcome, or the start."""
+        return len(self.vocabulary) + 1
+
+    def channels(self, known: Facts) -> Ints:
+        """What crossed blocks are crossed with: the previous symbol, if that is a term."""
+        return known.head[:, facts.PREVIOUS] * self.is_crossed
+
+    def levels(self, known: Facts) -> dict[Factor, Ints]:
+        """The level at each token, of the factors that have one and are used."""
+        previous, second, third, before_run, newest, duration, position = known.head.T
+        levels = {
+            Factor.HISTORY: (third * self.size + second) * ("history" in self.names),
+            Factor.BEFORE_RUN: before_run,
+            Factor.NEWEST: newest,
+            Factor.POSITION: np.searchsorted(self.positions, position, side="right") - 1,
+            Factor.DURATION: np.searchsorted(DURATIONS, duration, side="right") * self.size + previous,
+        }
+        return {factor: own for factor, own in levels.items() if factor in self.factors}
+
+    @cached_property
+    def factors(self) -> set[Factor]:
+        return {block.factor for block in self.blocks}
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """In the order of their weights: the intercept first, and those of the factor OWN last."""
+        wanted = [block for block in self._of_the_prefix() if block.term in self.names]
+        for covariate, span in zip(self.coding.covariates, self.coding.spans, strict=True):
+            wanted += self._paired(self._of_covariate(covariate, span))
+        kept = [block for block in wanted if self.penalised or not block.shares_strength]
+        intercept = Block("", "intercept", Factor.HISTORY, np.zeros_like)
+        return [intercept, *sorted(kept, key=lambda block: block.factor is Factor.OWN)]
+
+    @property
+    def widths(self) -> Ints:
+        """How many weights a context has, in each block."""
+        return np.array([1 if block.factor is Factor.OWN else len(self.vocabulary) for block in self.blocks])
+
+    def _paired(self, block: Block) -> list[Block]:
+        """The block for each previous symbol, and what all those have in common."""
+        common = replace(block, name=f"{block.name}, after any", label=None, shares_strength=True)
+        return [common] * self.is_crossed + [replace(block, crossed=True)]
+
+    def _of_the_prefix(self) -> Iterator[Block]:
+        size, times = self.size, len(facts.COUNTS)
+        yield Block("previous", "previous", Factor.HISTORY, np.zeros_like, crossed=True)
+
+        def history(name: str, contexts: Contexts, label: Callable[[int], str]) -> Block:
+            return Block("history", name, Factor.HISTORY, contexts, label, shares_strength=name != "both")
+
+        def say(form: str, *outcomes: int) -> str:
+            """That the start is near is for `position` to say."""
+            return form.format(*map(self.word, outcomes)) if size - 1 not in outcomes else ""
+
+        crossed = [
+            history("second", lambda level: level % size, lambda c: say("{} came two steps back", c)),
+            history("third", lambda level: level // size, lambda c: say("{} came three steps back", c)),
+            history("both", _same, lambda c: say("{} and then {} came before", *divmod(c, size))),
+            Block(
+                "history", "before run", Factor.BEFORE_RUN, _same, lambda c: say("{} came before this run", c)
+            ),
+            Block("position", "step", Factor.POSITION, _same, lambda c: self._steps(c, c + 1)),
+            Block(
+                "position",
+                "steps",
+                Factor.POSITION,
+                lambda level: level // STEPS_TOGETHER,
+                lambda c: self._steps(c * STEPS_TOGETHER, (c + 1) * STEPS_TOGETHER),
+                shares_strength=True,
+            ),
+            Block("seen", "once", Factor.SEEN, lambda level: np.where(level % times, -1, level), self._seen),
+            Block("seen", "again", Factor.SEEN, lambda level: np.where(level % times, level, -1), self._seen),
+            Block("seen", "newest", Factor.NEWEST, _same, lambda c: say("{} is the newest symbol", c)),
+        ]
+        for block in crossed:
+            yield from self._paired(block)
+
+        for name, width in (("duration", 1), ("durations", DURATIONS_TOGETHER)):
+            yield self._of_durations(name, width)
+
+        def own(term: str, name: str, part: int, label: Callable[[int], str]) -> list[Block]:
+            """One weight for each level, which all outcomes share; and then each outcome's difference."""
+            shared = Block(term, name, Factor.OWN, self._own(part), label)
+            each = Block(
+                term, f"{name} of each", Factor.OWN, self._own(part, each=True), shares_strength=True
+            )
+            return [shared, replace(each, crossed=part == facts.BALANCE)]
+
+        # A gap of one, and a level count, mostly say that the outcome is the previous symbol.
+        yield from own(
+            "recency", "gap", facts.GAP, lambda c: f"last came {_span(facts.GAPS, c)} steps back" * bool(c)
+        )
+        yield from own("seen", "balance", facts.BALANCE, lambda c: "")
+        yield own(
+            "seen", "share", facts.SHARE, lambda c: f"makes up {_span(facts.PERCENTS, c)} per cent so far"
+        )[0]
+        yield own("repeat", "match", facts.MATCH, lambda c: f"followed a match of {_span(facts.MATCHES, c)}")[
+            0
+        ]
+
+    def _of_durations(self, name: str, width: int) -> Block:
+        size = self.size
+
+        def contexts(levels: Ints) -> Ints:
+            return np.where(levels < size, -1, (levels // size - 1) // width * size + levels % size)
+
+        def label(context: int) -> str:
+            steps = _span(DURATIONS[::width], context // size)
+            return f"{self.word(context % size)} has lasted {steps} step{'s' * (steps != '1')}"
+
+        return Block("duration", name, Factor.DURATION, contexts, label, True, shares_strength=width > 1)
+
+    def _own(self, part: int, *, each: bool = False) -> Contexts:
+        outcomes, stride = len(self.vocabulary), int(np.prod(facts.OWN_SHAPE[part + 1 :]))
+
+        def contexts(levels: Ints) -> Ints:
+            own = levels // (outcomes * stride) % facts.OWN_SHAPE[part] - 1
+            return np.where(own < 0, -1, own * outcomes + levels % outcomes) if each else own
+
+        return contexts
+
+    def _of_covariate(self, covariate: Covariate, span: slice) -> Block:
+        labels = ["one unit more"] * (covariate.mean is not None)
+        labels += [level or "(empty)" for level in covariate.levels]
+        return Block(
+            term_of(covariate.name),
+            f"covariate {covariate.name}",
+            Factor.COVARIATES,
+            lambda column: np.where((span.start <= column) & (column < span.stop), column - span.start, -1),
+            labels.__getitem__,
+        )
+
+    def word(self, outcome: int) -> str:
+        return str(self.vocabulary.outcomes[outcome]) if outcome < len(self.vocabulary) else "the start"
+
+    def _steps(self, first: int, stop: int) -> str:
+        if self.step_names:
+            return " to ".join(dict.fromkeys([self.step_names[first], self.step_names[:stop][-1]]))
+        return f"step {_span(self.positions + 1, first, stop)}"
+
+    def _seen(self, context: int) -> str:
+        symbol, level = divmod(context, len(facts.COUNTS))
+        return f"{self.word(symbol)} has occurred" + f" {facts.COUNTS[level]} times or more" * bool(level)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "blocks"}  # they hold lambdas
+
+    def saved(self) -> dict[str, Any]:
+        plain = {name: getattr(self, name) for name in ("names", "positions", "step_names", "penalised")}
+        return plain | {"coding": self.coding.saved()}
+
+    @classmethod
+    def restored(cls, saved: Mapping[str, Any], vocabulary: Vocabulary) -> Terms:
+        if unknown := set(saved["names"]) - set(TERMS):
+            raise ValueError(f"there is no term {min(unknown)}")
+        return cls(**{**saved, "vocabulary": vocabulary, "coding": CovariateCoding.restored(saved["coding"])})
+
+
+def _same(levels: Ints) -> Ints:
+    return levels
+
+
+def _span(edges: Ints, first: int, stop: int | None = None) -> str:
+    """The whole numbers of some levels, such as "3", "5 to 8" or "9 or more"."""
+    stop = first + 1 if stop is None else stop
+    if stop >= len(edges):
+        return f"{edges[first]} or more"
+    return " to ".join(dict.fromkeys([str(edges[first]), str(edges[stop] - 1)]))

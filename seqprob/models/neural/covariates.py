@@ -1,0 +1,58 @@
+"""A network that is told each sequence's covariates at every step."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from seqprob.base.arrays import Floats, Ints
+from seqprob.data.encoded import Encoded
+from seqprob.models.covariates import CovariateCoding
+from seqprob.models.neural.batches import Examples
+from seqprob.models.neural.distribution import NeuralDistribution
+
+
+@dataclass(frozen=True, eq=False)
+class CovariateRNNDistribution(NeuralDistribution):
+    """What `RNN` fits to a corpus with covariates. A state is a `Pool` and the network's own state."""
+
+    coding: CovariateCoding
+
+    def examples(self, data: Encoded) -> Examples:
+        return Examples(data, covariates=self.coding.matrix(data.given, len(data)))
+
+    def start(self, n: int, given: Sequence[Any] | None = None) -> Any:
+        from seqprob.models.neural import inference
+
+        matrix, pool = self.coding.pooled(given, n)
+        return pool, inference.start(self.network, len(matrix), None, matrix)
+
+    def next_log_probs(self, state: Any) -> Floats:
+        pool, prefixes = state
+        return pool.mix(super().next_log_probs(prefixes))
+
+    def advance(self, state: Any, rows: Ints, outcomes: Ints) -> Any:
+        pool, rows, outcomes = state[0].advance(rows, outcomes)
+        return pool, super().advance(state[1], rows, outcomes)
+
+    def score_tokens(self, data: Encoded) -> Floats:
+        from seqprob.models.neural import scoring
+
+        matrix, pool = self.coding.pooled(data.given, len(data))
+        return pool.score(data, lambda copies: scoring.score(self.network, Examples(copies, None, matrix)))
+
+    @property
+    def conditional(self) -> bool:
+        return True
+
+    @property
+    def covariate_names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.coding.names
+
+    def to_arrays(self) -> dict[str, Any]:
+        return super().to_arrays() | {"coding": self.coding.saved()}
+
+    @classmethod
+    def saved_fields(cls, arrays: Mapping[str, Any]) -> dict[str, Any]:
+        return super().saved_fields(arrays) | {"coding": CovariateCoding.restored(arrays["coding"])}

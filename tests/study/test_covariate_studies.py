@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+import seqprob as sp
+
+
+def people(matters, count=400):
+    """Two states, which men leave more often if sex matters."""
+    rng = np.random.default_rng(0)
+    is_man = rng.random(count) < 0.5
+    moves = rng.random((count, 8)) < np.where(is_man & matters, 0.6, 0.15)[:, None]
+    covariates = {"sex": np.where(is_man, "man", "woman"), "age": rng.integers(20, 60, count)}
+    return sp.Corpus((moves.cumsum(1) % 2).tolist(), end=False, covariates=covariates)
+
+
+def test_the_default_study_keeps_its_blind_line_up_and_adds_twins(tmp_path):
+    data = people(True)
+    results = sp.compare(data, effort="quick", n_jobs=1, out=tmp_path)
+    bare = sp.compare(sp.Corpus(list(data), end=False), effort="quick", n_jobs=1).table.drop("blend")
+    assert set(results.table.index) - set(bare.index) == {"blend", "loglinear-covariates", "lstm-covariates"}
+    for column in ("nats_per_token", "bound_nats", "novelty"):
+        assert results.table[column][bare.index].tolist() == pytest.approx(bare[column].tolist())
+    assert results.table["error"].isna().all() and results.table["novelty"].notna().all()
+    assert results.table["bound_nats"]["loglinear-covariates"] < bare["bound_nats"].iloc[0]
+
+    assert "The covariates are worth" in results.verdict
+    twins = sp.load_results(tmp_path).evidence["twins"].set_index("model")
+    assert twins["without"].to_dict() == {"loglinear-covariates": "loglinear", "lstm-covariates": "lstm"}
+    losses = results.table["nats_per_token"]
+    assert twins["gain"]["lstm-covariates"] == pytest.approx(losses["lstm"] - losses["lstm-covariates"])
+    assert "What the covariates add" in (tmp_path / "index.html").read_text(encoding="utf-8")
+    assert len(results.samples["loglinear-covariates"]) > 100
+
+
+@pytest.mark.parametrize("matters", [True, False])
+def test_each_of_a_users_models_gets_its_twin(matters):
+    models = {
+        "chain": sp.LogLinear(["previous"]),
+        "by sex": sp.LogLinear(["previous", "sex"]),
+        "all": sp.Search(sp.LogLinear(), penalty=[None, 30]),
+    }
+    results = sp.compare(people(matters), models=models, folds=3, n_jobs=1)
+    twins = results.evidence["twins"].set_index("model")["without"].to_dict()
+    assert twins == {"by sex": "chain", "all": "all without input"}
+    assert ("The covariates are worth" in results.verdict) == matters
+    assert ("No gain from the covariates can be detected" in results.verdict) != matters
+
+
+def test_models_that_ignore_the_covariates_are_said_to():
+    results = sp.compare(people(True), models=[sp.Markov(), sp.NGram()], n_jobs=1)
+    assert "No model that was fitted uses the covariates." in results.verdict
+
+
+def test_every_part_needs_the_same_covariates():
+    data = people(True)
+    test = sp.Corpus(list(data), end=False, covariates=data.covariates[["sex"]])
+    with pytest.raises(sp.SeqprobError, match="'age' is absent from the test data"):
+        sp.compare(data, test=test)
