@@ -6,7 +6,7 @@ import seqprob as sp
 
 
 def chain(rng, count, length=12, size=4, odds_ratio=1.0):
-    """A first-order chain. In the group v, the odds of going from 0 to 1 are `odds_ratio` times those in u."""
+    """A first-order chain, whose odds of going from 0 to 1 are `odds_ratio` times higher in v than in u."""
     plain = rng.dirichlet(np.full(size, 3.0), size)
     changed = plain.copy()
     changed[0, 1] *= odds_ratio

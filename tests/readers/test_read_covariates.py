@@ -40,7 +40,7 @@ def test_a_frame_reads_as_its_file_does(tmp_path):
 
 
 def test_numbers_that_may_be_codes_get_a_warning_and_a_way_out(tmp_path):
-    with pytest.warns(sp.SeqprobWarning, match="'id' is read as a number.*--categories"):
+    with pytest.warns(sp.SeqprobWarning, match=r"'id' is read as a number.*--categories"):
         assert read(tmp_path, PANEL, columns="t1:t2", covariates="id").given[0] == {"id": 1}
     assert read(tmp_path, PANEL, columns="t1:t2", covariates="id", categories="id").given[0] == {"id": "1"}
 
@@ -52,7 +52,7 @@ def test_na_is_a_level_among_words(tmp_path):
 
 def test_a_slip_among_numbers_is_named(tmp_path):
     text = "s,age\n" + "".join(f"ab,{age}\n" for age in range(20, 40)) + "ab,4o\n"
-    with pytest.raises(sp.SeqprobError, match="row 22, column 'age'.*'4o' is not a number"):
+    with pytest.raises(sp.SeqprobError, match=r"row 22, column 'age'.*'4o' is not a number"):
         read(tmp_path, text, column="s", covariates="age")
 
 
