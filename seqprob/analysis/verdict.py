@@ -25,8 +25,9 @@ def verdict(
     cells: Mapping[str, Mapping[str, Any]],
     checks: Mapping[str, Check],
     twins: Twins,
+    found: Sequence[str],
 ) -> str:
-    """`cells` is the table by row."""
+    """`cells` is the table by row. `found` are the covariates that the study's explanation found."""
     if not standings.finished:
         return "No model could be fitted. The reason for each is in its row."
     failed = {name: check.message for name, check in checks.items() if not check.passed}
@@ -44,7 +45,7 @@ def verdict(
         _recommendation(standings),
         _on_test_data(standings),
         f"Without smoothing, {chosen.name} finds some sequences impossible." if chosen.first.risky else "",
-        _worth_of_input(standings, twins) if plan.inputs or plan.covariates else "",
+        _worth_of_input(standings, twins, found) if plan.inputs or plan.covariates else "",
         "" if "near_copies" in failed else _novelty(cells[chosen.name]),
         WEIGHTS[plan.weights] if plan.weights else "",
     ]
@@ -128,7 +129,7 @@ def _amount(gap: Difference) -> str:
     return f"{gap} nats per token (95% interval)"
 
 
-def _worth_of_input(standings: Standings, twins: Twins) -> str:
+def _worth_of_input(standings: Standings, twins: Twins, found: Sequence[str]) -> str:
     plan = standings.plan
     noun, it, is_, adds = "input", "it", "is", "adds"
     if len(plan.covariates) == 1:
@@ -143,6 +144,12 @@ def _worth_of_input(standings: Standings, twins: Twins) -> str:
     gap = standings.test_gain(aware, blind)
     if math.isnan(gap.margin):
         return f"There is too little test data to tell what the {noun} {adds}."
+    if found and gap.tied:
+        return (
+            f"Cross-validation on the training and validation data finds an effect of {listed(found)}. The "
+            f"test data is too small to confirm it: there, {aware.name} is tied with itself without the "
+            f"{noun}, and the gap is {_amount(gap)}."
+        )
     if not gap.is_clear_gain:
         outcome = (
             f"is tied with itself without {it}: the gap is" if gap.tied else f"does better without {it}, by"

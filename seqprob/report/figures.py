@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqprob.base.errors import SeqprobError
+from seqprob.report.drawing import NothingToDraw, drawing_on, evidence_of
 from seqprob.report.findings import Findings
-from seqprob.report.style import BLUE, GREY, INK, VERMILION, WIDTH, house_style, label, legend_beside, looks
+from seqprob.report.style import BLUE, GREY, INK, VERMILION, label, legend_beside, looks
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,14 +29,10 @@ MOST_LINES = 6
 LOSS = "Nats per token; lower is better"
 
 
-class NothingToDraw(SeqprobError):
-    """The figure does not apply to this study."""
-
-
 def ranking(results: Findings, ax: Axes | None = None) -> Axes:
     """Each model's gap to the top row, with its paired 95% interval."""
     table = _finite(results.table, "gap")
-    with _axes(ax) as ax:
+    with drawing_on(ax) as ax:
         for row, (_, model) in enumerate(table.iterrows()):
             colour, marker = (BLUE, "o") if model["tied"] else (VERMILION, "s")
             margin = np.nan_to_num(model["gap_margin"])
@@ -60,7 +54,7 @@ def likelihood(results: Findings, ax: Axes | None = None) -> Axes:
     """Training and test loss, against the bound."""
     table = _finite(results.table, "train_nats")
     train, test, rows = table["train_nats"], table["nats_per_token"], np.arange(len(table))
-    with _axes(ax) as ax:
+    with drawing_on(ax) as ax:
         possible = np.isfinite(test)
         ax.hlines(rows[possible], test[possible], train[possible], color=GREY, linewidth=1.2)
         ax.plot(train, rows, "o", color=VERMILION, markerfacecolor="white", markersize=8, gid="training")
@@ -85,7 +79,7 @@ def novelty(results: Findings, ax: Axes | None = None) -> Axes:
         column, axis = "copied_run", "Mean run copied from the training text"
     table = _finite(_finite(results.table, column), "nats_per_token")
     styles = looks(results.table.index)
-    with _axes(ax) as ax:
+    with drawing_on(ax) as ax:
         for name, model in table.iterrows():
             style: dict[str, Any] = styles[str(name)] | {"markersize": 8, "linestyle": ""}
             ax.plot(model["nats_per_token"], model[column], gid=label(name), **style)
@@ -100,9 +94,9 @@ def novelty(results: Findings, ax: Axes | None = None) -> Axes:
 
 def learning_curves(results: Findings, ax: Axes | None = None) -> Axes:
     """The loss during each fit that trains by steps: validation solid, training dotted."""
-    curves = _evidence(results, "curves")
+    curves = evidence_of(results, "curves")
     styles = looks(results.table.index)
-    with _axes(ax) as ax:
+    with drawing_on(ax) as ax:
         for name, own in list(curves.groupby("model", sort=False))[:MOST_LINES]:
             named = "valid" if (own["part"] == "valid").any() else "train"
             for part, curve in own.groupby("part"):
@@ -132,8 +126,8 @@ def difference_by_length(results: Findings, ax: Axes | None = None) -> Axes:
 
 def lengths(results: Findings, ax: Axes | None = None) -> Axes:
     """The lengths of real and of sampled sequences."""
-    shares = _evidence(results, "lengths")
-    with _axes(ax) as ax:
+    shares = evidence_of(results, "lengths")
+    with drawing_on(ax) as ax:
         _real_and_sampled(results, shares, shares["length"], ax, linestyle="-")
         ax.set(xlabel="Length (the last point takes all longer ones)", ylabel="Share of sequences")
         return ax
@@ -141,9 +135,9 @@ def lengths(results: Findings, ax: Axes | None = None) -> Axes:
 
 def symbol_frequencies(results: Findings, ax: Axes | None = None) -> Axes:
     """The shares of the commonest symbols, in real and in sampled sequences."""
-    shares = _evidence(results, "symbols")
+    shares = evidence_of(results, "symbols")
     names = [label(symbol, 18) for symbol in shares.drop_duplicates("id")["symbol"]]
-    with _axes(ax) as ax:
+    with drawing_on(ax) as ax:
         _real_and_sampled(results, shares, shares.groupby("id", sort=False).ngroup(), ax, linestyle="")
         slant: dict[str, Any] = {"rotation": 60, "ha": "right", "rotation_mode": "anchor"}
         ax.set_xticks(range(len(names)), names, parse_math=False, **slant if max(map(len, names)) > 2 else {})
@@ -152,9 +146,9 @@ def symbol_frequencies(results: Findings, ax: Axes | None = None) -> Axes:
 
 
 def _differences(results: Findings, table: str, axis: str, ax: Axes | None) -> Axes:
-    differences = _evidence(results, table)
+    differences = evidence_of(results, table)
     styles = looks(results.table.index)
-    with _axes(ax) as ax:
+    with drawing_on(ax) as ax:
         ax.axhline(0, color=INK, linewidth=1, gid=label(differences["against"].iloc[0]))
         for name, own in list(differences.groupby("model", sort=False))[:MOST_LINES]:
             ax.plot(own["at"], -own["difference"], gid=label(name), linewidth=1.2, **styles[str(name)])
@@ -179,16 +173,6 @@ def _real_and_sampled(
     legend_beside(ax)
 
 
-@contextmanager
-def _axes(ax: Axes | None) -> Iterator[Axes]:
-    with house_style():
-        if ax is None:
-            import matplotlib.pyplot as plt
-
-            _, ax = plt.subplots(figsize=(WIDTH, 3.8), layout="constrained")
-        yield ax
-
-
 def _name_rows(ax: Axes, table: pd.DataFrame) -> None:
     ax.set_yticks(range(len(table)), [label(name) for name in table.index], parse_math=False)
     ax.set_ylim(len(table) - 0.5, -0.5)
@@ -200,9 +184,3 @@ def _finite(table: pd.DataFrame, column: str) -> pd.DataFrame:
     if rows.empty:
         raise NothingToDraw(f"No model in this study has a finite {column}, so there is nothing to draw.")
     return rows
-
-
-def _evidence(results: Findings, name: str) -> pd.DataFrame:
-    if name not in results.evidence:
-        raise NothingToDraw("This figure does not apply to the study's models and data.")
-    return results.evidence[name]

@@ -18,6 +18,16 @@ def check_table(checks: Mapping[str, tuple[bool, str]]) -> pd.DataFrame:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Reasons:
+    """What drives the sequences: all that an explanation's page is made from."""
+
+    table: pd.DataFrame  # a row for each term, in the order of entry: gain, gain_se, p_value, found
+    summary: str  # paragraphs, with an empty line between them
+    evidence: Mapping[str, pd.DataFrame]  # the tables behind the sentences and figures
+    run: Mapping[str, Any]  # what was read and sampled, and how it was split
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Findings:
     table: pd.DataFrame  # a row for each model, best holdout first
     scores: pd.DataFrame  # the log-probability of each test sequence under each model
@@ -27,3 +37,4 @@ class Findings:
     evidence: Mapping[str, pd.DataFrame]  # the tables behind the figures; those that apply to the data
     run: Mapping[str, Any]  # what `run.json` holds
     checks: pd.DataFrame = field(default_factory=lambda: check_table({}), kw_only=True)
+    explanation: Reasons | None = field(default=None, kw_only=True)

@@ -112,7 +112,7 @@ def compare(
         "threads": int(threads),
         "reading": dict(corpus.reading),
     }
-    results = conclude(Standings(rows, plan), twins, doubt, options, [*corpus.notes, *notes])
+    results = conclude(Standings(rows, plan), twins, None, doubt, options, [*corpus.notes, *notes])
     if folder:
         save_study(results, folder)
     return results

@@ -12,7 +12,7 @@ from seqprob.analysis.verdict import fitted_before, verdict
 from seqprob.base.text import percent
 from seqprob.model import Model, spelled
 from seqprob.models.combining.mixture import MixtureDistribution
-from seqprob.report.findings import check_table
+from seqprob.report.findings import Reasons, check_table
 from seqprob.study.results import Results
 from seqprob.study.runner import versions
 
@@ -20,6 +20,7 @@ from seqprob.study.runner import versions
 def conclude(
     standings: Standings,
     twins: Twins,
+    explanation: Reasons | None,
     question: str | None,
     options: Mapping[str, Any],
     notes: Sequence[str],
@@ -29,6 +30,7 @@ def conclude(
     table = ranking(standings, trusted=is_fair(checks))
     if question:
         table["diagnosis"] = "undetermined"
+    found = [] if explanation is None else explanation.run["covariates_found"]
     run = {
         **standings.plan.record(),
         **options,
@@ -40,7 +42,7 @@ def conclude(
     return Results(
         table=table,
         scores=score_table(standings),
-        verdict=question or verdict(standings, table.to_dict("index"), checks, twins),
+        verdict=question or verdict(standings, table.to_dict("index"), checks, twins, found),
         notes=[*notes, *_notes(standings)],
         samples=samples(standings),
         evidence=evidence(standings, twins),
@@ -52,6 +54,7 @@ def conclude(
             for row in standings.ranked
         },
         checks=check_table(checks),
+        explanation=explanation,
     )
 
 
