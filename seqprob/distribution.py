@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -29,6 +30,8 @@ from seqprob.inference.stepping import State, walk_scores
 if TYPE_CHECKING:
     import pandas as pd
 
+Method = TypeVar("Method", bound=Callable[..., Any])
+
 
 @dataclass(frozen=True)
 class Details:
@@ -39,6 +42,20 @@ class Details:
     history: Sequence[Mapping[str, Any]] = ()
     sweep: Sequence[Mapping[str, Any]] = ()
     interrupted: bool = False
+
+
+def _unless_a_field(method: Method) -> Method:
+    """Hide a method from a subclass that has a field of its name: a dataclass would take it for a default."""
+
+    class Hidden:
+        __doc__ = method.__doc__
+
+        def __get__(self, instance: Any, owner: type) -> Any:
+            if instance is None and method.__name__ in inspect.get_annotations(owner):
+                raise AttributeError(method.__name__)
+            return method.__get__(instance, owner)
+
+    return cast(Method, Hidden())
 
 
 class SequenceDistribution(ABC):
@@ -88,6 +105,15 @@ class SequenceDistribution(ABC):
     def fixed_lengths(self, given: Sequence[Any]) -> Ints | None:
         """Each output's length where the input fixes it: one for a label, a step each for tags."""
         return None
+
+    @_unless_a_field
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """What was learned, as labelled tables by name, for a study's report to draw. Most have none.
+
+        A table with the columns term, context, outcome, odds_ratio, low and high is drawn as intervals,
+        one whose rows each sum to one as a heat map, and any other is printed. Put the main rows first.
+        """
+        return {}
 
     def to_arrays(self) -> dict[str, Any]:
         """What to save: arrays, JSON values, vocabularies and distributions, in lists and dicts at will."""

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seqprob.analysis.draws import encode_draws
+from seqprob.analysis.learned import learned
 from seqprob.analysis.pictures import describe_input
+from seqprob.analysis.portrait import are_states, coloured_names, portrait, spell_lines, spread, stride_of
 from seqprob.analysis.predictions import rows_by_input
 from seqprob.analysis.rows import Fit, Role, Twins
 from seqprob.analysis.standings import Standings
@@ -29,14 +31,16 @@ SHOWN_ROWS = 8
 SHOWN_TOKENS = 300
 SHOWN_SYMBOLS = 30
 BINS = 16
+STRIPS, STRIP_STEPS = 20, 80
 
 
 def evidence(standings: Standings, twins: Twins) -> dict[str, pd.DataFrame]:
     import pandas as pd
 
     plan, rows = standings.plan, standings.ranked
+    pictured = portrait(plan.first.train, plan.kind)
     if not rows:
-        return {}
+        return pictured
     fits = {row.name: row.first for row in rows}
     contested = {r.name: r.first for r in rows if r.role != Role.BLEND and standings.test_nats(r) < np.inf}
     test, whole_sequences = plan.first.test, plan.kind != "text"
@@ -53,9 +57,11 @@ def evidence(standings: Standings, twins: Twins) -> dict[str, pd.DataFrame]:
         sources = _sources(contested, plan)
         tables["symbols"] = _symbol_shares(sources, plan)
         tables["lengths"] = _length_shares(sources) if plan.first.vocabulary.end and whole_sequences else []
+        tables["strips"] = _strips(standings) if are_states(plan.first.train, plan.kind) else []
     else:
         tables["examples"] = _examples(fits, plan)
-    return {name: table for name, rows in tables.items() if len(table := pd.DataFrame(list(rows)))}
+    made = {name: table for name, rows in tables.items() if len(table := pd.DataFrame(list(rows)))}
+    return made | pictured | learned(standings)
 
 
 def samples(standings: Standings) -> dict[str, pd.DataFrame]:
@@ -174,6 +180,26 @@ def _sources(fits: Fits, plan: Plan) -> dict[str | None, Encoded]:
         name: encode_draws(fit.outputs, plan) for name, fit in fits.items() if fit.outputs
     }
     return {None: plan.first.test, **drawn}
+
+
+def _strips(standings: Standings) -> Lines:
+    """Spells of test data, and of draws from the recommended, the best single and the worst model."""
+    plan, train = standings.plan, standings.plan.first.train
+    singles = [row for row in standings.ranked if row.role == Role.MODEL]
+    fits = {row.name: row.first for row in (standings.recommended, *singles[:1], *singles[-1:])}
+    steps, stride = int(min(np.quantile(train.lengths, 0.95, method="higher"), STRIP_STEPS)), 1
+    if plan.kind == "panel":
+        steps, stride = int(train.lengths.max()), stride_of(train)
+    names = coloured_names(train)
+    for name, data in _sources(fits, plan).items():
+        shown = spread(_in_lines(data, steps) if plan.kind == "text" else data, STRIPS)
+        yield from ({"model": name} | line for line in spell_lines(shown, names, steps, stride))
+
+
+def _in_lines(text: Encoded, width: int) -> Encoded:
+    starts = np.flatnonzero(text.positions % width == 0)
+    rows = np.searchsorted(text.offsets, starts, side="right") - 1
+    return text.stretches(rows, starts, np.minimum(text.offsets[rows + 1] - starts, width))
 
 
 def _length_shares(sources: Mapping[str | None, Encoded]) -> Lines:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from seqprob.analysis.checks import Check, is_fair
+from seqprob.analysis.portrait import are_states
 from seqprob.analysis.rows import Role, Row, Twins
 from seqprob.analysis.standings import Standings
 from seqprob.base.text import counted, listed, percent
@@ -46,7 +47,7 @@ def verdict(
         _on_test_data(standings),
         f"Without smoothing, {chosen.name} finds some sequences impossible." if chosen.first.risky else "",
         _worth_of_input(standings, twins, found) if plan.inputs or plan.covariates else "",
-        "" if "near_copies" in failed else _novelty(cells[chosen.name]),
+        "" if "near_copies" in failed else _novelty(cells[chosen.name], plan),
         WEIGHTS[plan.weights] if plan.weights else "",
     ]
     return "\n\n".join([" ".join(filter(None, advice)), *doubts])
@@ -174,7 +175,10 @@ def _worth_of_input(standings: Standings, twins: Twins, found: Sequence[str]) ->
     return worth
 
 
-def _novelty(cells: Mapping[str, Any]) -> str:
+def _novelty(cells: Mapping[str, Any], plan: Plan) -> str:
+    """Only for names, text and the like: nobody asks a model of life courses or cases to be original."""
+    if are_states(plan.first.train, plan.kind):
+        return ""
     if not math.isnan(cells.get("copied_run", math.nan)):
         return (
             f"Text drawn from the recommended model copies the training text in runs of "

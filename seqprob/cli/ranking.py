@@ -3,7 +3,8 @@
 from typing import Any
 
 from seqprob.cli.output import as_line, console, excerpt, printable
-from seqprob.report.tables import ranking_cells
+from seqprob.report.ranking_section import main_cells
+from seqprob.report.spells import as_spells
 from seqprob.study import Results
 
 COLUMNS = {
@@ -25,7 +26,9 @@ def show_results(results: Results, separator: str) -> None:
     from rich.table import Table
 
     screen, errors = console(), results.table["error"].dropna()
-    headings, rows = ranking_cells(results.table, COLUMNS)
+    if results.explanation is not None:
+        screen.print(printable(results.explanation.summary.split("\n\n")[0]))
+    headings, rows = main_cells(results, COLUMNS)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0))
     for heading, first in zip(headings, rows[0], strict=True):
         justify: Any = "left" if first.number is None else "right"
@@ -45,5 +48,9 @@ def show_results(results: Results, separator: str) -> None:
         legend = " (* is in the training data)" if shown["copy"].any() else ""
         screen.print(printable(f"Samples from {results.recommended_name}{legend}:"))
         for sequence, is_copy in zip(shown["sequence"], shown["copy"], strict=True):
-            screen.print(f"  {excerpt(as_line(sequence, separator), screen.width - 4)}{' *' * is_copy}")
+            line = as_line(sequence, separator)
+            if results.run["kind"] == "panel":
+                is_words = isinstance(sequence, str) and results.run["vocabulary"]["unit"] == "word"
+                line = as_spells(sequence.split() if is_words else sequence)
+            screen.print(f"  {excerpt(line, screen.width - 4)}{' *' * is_copy}")
         screen.print()

@@ -1,186 +1,42 @@
-"""A study's figures. Each takes the results and, if you like, an `ax` to draw on, and returns the axes."""
+"""A report's figures. Each takes the results and, if you like, an `ax` to draw on, and returns the axes.
 
-from __future__ import annotations
+Those of the data, and `terms`, `memory` and `effects`, also take what `explain` returns.
+"""
 
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
-
-from seqprob.report.drawing import NothingToDraw, drawing_on, evidence_of
-from seqprob.report.findings import Findings
-from seqprob.report.style import BLUE, GREY, INK, VERMILION, label, legend_beside, looks
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.axes import Axes
+from seqprob.report.check_figures import calibration, goodness_of_fit, more_data
+from seqprob.report.data_figures import index_plot, state_distribution, strips
+from seqprob.report.drawing import NothingToDraw as NothingToDraw
+from seqprob.report.graph import transition_graph
+from seqprob.report.model_figures import (
+    difference_by_length,
+    difference_by_position,
+    learning_curves,
+    lengths,
+    likelihood,
+    novelty,
+    ranking,
+    symbol_frequencies,
+)
+from seqprob.report.reason_figures import effects, learned, memory, terms
 
 __all__ = [
+    "calibration",
     "difference_by_length",
     "difference_by_position",
+    "effects",
+    "goodness_of_fit",
+    "index_plot",
+    "learned",
     "learning_curves",
     "lengths",
     "likelihood",
+    "memory",
+    "more_data",
     "novelty",
     "ranking",
+    "state_distribution",
+    "strips",
     "symbol_frequencies",
+    "terms",
+    "transition_graph",
 ]
-
-MOST_LINES = 6
-LOSS = "Nats per token; lower is better"
-
-
-def ranking(results: Findings, ax: Axes | None = None) -> Axes:
-    """Each model's gap to the top row, with its paired 95% interval."""
-    table = _finite(results.table, "gap")
-    with drawing_on(ax) as ax:
-        for row, (_, model) in enumerate(table.iterrows()):
-            colour, marker = (BLUE, "o") if model["tied"] else (VERMILION, "s")
-            margin = np.nan_to_num(model["gap_margin"])
-            ax.errorbar(model["gap"], row, xerr=margin, color=colour, marker=marker, capsize=3, markersize=5)
-            is_tied = model["tied"] and np.isfinite(model["gap_margin"])
-            text = f"{model['gap']:z.3f}{' (tied)' * bool(is_tied)}" if row else "top"
-            text += ", recommended" * bool(model["recommended"])
-            place = model["gap"] + margin, row
-            ax.annotate(text, place, (7, 0), textcoords="offset points", va="center", fontsize=9)
-        ax.axvline(0, color=INK, linewidth=0.8)
-        reach = float((table["gap"] + table["gap_margin"].fillna(0)).max()) or 1
-        ax.set_xlim(right=1.25 * reach)
-        _name_rows(ax, table)
-        ax.set_xlabel("Test loss minus the top row's (nats per token); lower is better")
-        return ax
-
-
-def likelihood(results: Findings, ax: Axes | None = None) -> Axes:
-    """Training and test loss, against the bound."""
-    table = _finite(results.table, "train_nats")
-    train, test, rows = table["train_nats"], table["nats_per_token"], np.arange(len(table))
-    with drawing_on(ax) as ax:
-        possible = np.isfinite(test)
-        ax.hlines(rows[possible], test[possible], train[possible], color=GREY, linewidth=1.2)
-        ax.plot(train, rows, "o", color=VERMILION, markerfacecolor="white", markersize=8, gid="training")
-        ax.plot(test[possible], rows[possible], "s", color=BLUE, markersize=5, gid="test")
-        bounds = table["bound_nats"]
-        ax.axvline(bounds.max(), color=INK, linestyle="--", linewidth=1, gid="bound")
-        if (lower := bounds < bounds.max()).any():
-            ax.plot(bounds[lower], rows[lower], "|", color=INK, markersize=10, gid="bound with covariates")
-        for row in rows[~possible]:
-            across = ax.get_yaxis_transform()
-            ax.text(0.99, row, "test ∞ →", transform=across, color=BLUE, ha="right", va="center")
-        _name_rows(ax, table)
-        ax.set_xlabel(LOSS)
-        legend_beside(ax)
-        return ax
-
-
-def novelty(results: Findings, ax: Axes | None = None) -> Axes:
-    """How new each model's draws are, against its test loss."""
-    column, axis = "novelty", "Probability that a draw is new"
-    if "copied_run" in results.table:
-        column, axis = "copied_run", "Mean run copied from the training text"
-    table = _finite(_finite(results.table, column), "nats_per_token")
-    styles = looks(results.table.index)
-    with drawing_on(ax) as ax:
-        for name, model in table.iterrows():
-            style: dict[str, Any] = styles[str(name)] | {"markersize": 8, "linestyle": ""}
-            ax.plot(model["nats_per_token"], model[column], gid=label(name), **style)
-        ax.axhline(
-            table[f"holdout_{column}"].iloc[0], color=INK, linestyle="--", linewidth=1, gid="held-out data"
-        )
-        ax.set(xlabel="Test loss (nats per token); lower is better", ylabel=axis)
-        ax.locator_params("x", nbins=6)
-        legend_beside(ax)
-        return ax
-
-
-def learning_curves(results: Findings, ax: Axes | None = None) -> Axes:
-    """The loss during each fit that trains by steps: validation solid, training dotted."""
-    curves = evidence_of(results, "curves")
-    styles = looks(results.table.index)
-    with drawing_on(ax) as ax:
-        for name, own in list(curves.groupby("model", sort=False))[:MOST_LINES]:
-            named = "valid" if (own["part"] == "valid").any() else "train"
-            for part, curve in own.groupby("part"):
-                style: dict[str, Any] = styles[str(name)] | {
-                    "markevery": [-1],
-                    "linestyle": "-" if part == "valid" else ":",
-                }
-                progress = curve["step"] / max(own["step"].max(), 1)
-                ax.plot(progress, curve["nats"], gid=label(name) if part == named else None, **style)
-        # The first steps are far above the rest, and would flatten the part that matters.
-        low, high = curves["nats"].min(), curves.groupby(["model", "part"])["nats"].quantile(0.9).max()
-        ax.set_ylim(low - 0.05 * (high - low) - 1e-3, high + 0.15 * (high - low) + 1e-3)
-        ax.set(xlabel="Share of the fit's steps", ylabel=LOSS)
-        legend_beside(ax)
-        return ax
-
-
-def difference_by_position(results: Findings, ax: Axes | None = None) -> Axes:
-    """Where in a sequence the best single model gains on the others."""
-    return _differences(results, "by_position", "Position in the sequence, from 0", ax)
-
-
-def difference_by_length(results: Findings, ax: Axes | None = None) -> Axes:
-    """On which lengths of sequence the best single model gains on the others."""
-    return _differences(results, "by_length", "Length of the sequence", ax)
-
-
-def lengths(results: Findings, ax: Axes | None = None) -> Axes:
-    """The lengths of real and of sampled sequences."""
-    shares = evidence_of(results, "lengths")
-    with drawing_on(ax) as ax:
-        _real_and_sampled(results, shares, shares["length"], ax, linestyle="-")
-        ax.set(xlabel="Length (the last point takes all longer ones)", ylabel="Share of sequences")
-        return ax
-
-
-def symbol_frequencies(results: Findings, ax: Axes | None = None) -> Axes:
-    """The shares of the commonest symbols, in real and in sampled sequences."""
-    shares = evidence_of(results, "symbols")
-    names = [label(symbol, 18) for symbol in shares.drop_duplicates("id")["symbol"]]
-    with drawing_on(ax) as ax:
-        _real_and_sampled(results, shares, shares.groupby("id", sort=False).ngroup(), ax, linestyle="")
-        slant: dict[str, Any] = {"rotation": 60, "ha": "right", "rotation_mode": "anchor"}
-        ax.set_xticks(range(len(names)), names, parse_math=False, **slant if max(map(len, names)) > 2 else {})
-        ax.set(xlabel="", ylabel="Share of symbols")
-        return ax
-
-
-def _differences(results: Findings, table: str, axis: str, ax: Axes | None) -> Axes:
-    differences = evidence_of(results, table)
-    styles = looks(results.table.index)
-    with drawing_on(ax) as ax:
-        ax.axhline(0, color=INK, linewidth=1, gid=label(differences["against"].iloc[0]))
-        for name, own in list(differences.groupby("model", sort=False))[:MOST_LINES]:
-            ax.plot(own["at"], -own["difference"], gid=label(name), linewidth=1.2, **styles[str(name)])
-        ax.set(xlabel=axis, ylabel="Loss minus the leader's\n(nats per token)")
-        legend_beside(ax)
-        return ax
-
-
-def _real_and_sampled(
-    results: Findings, shares: pd.DataFrame, at: pd.Series, ax: Axes, linestyle: str
-) -> None:
-    """The held-out data as bars, under the three best models and the worst."""
-    real = shares["model"].isna()
-    width = 0.85 * (np.diff(at[real]).min() if real.sum() > 1 else 1)
-    ax.bar(at[real], shares["share"][real], width, color="#CDD2D9", linewidth=0)
-    ax.plot([], [], color="#CDD2D9", linewidth=8, gid="held-out data")
-    names, styles = list(shares["model"].dropna().unique()), looks(results.table.index)
-    for name in dict.fromkeys(names[:3] + names[-1:]):
-        own = shares["model"] == name
-        ax.plot(at[own], shares["share"][own], gid=label(name), linestyle=linestyle, lw=1.2, **styles[name])
-    ax.grid(False, axis="x")
-    legend_beside(ax)
-
-
-def _name_rows(ax: Axes, table: pd.DataFrame) -> None:
-    ax.set_yticks(range(len(table)), [label(name) for name in table.index], parse_math=False)
-    ax.set_ylim(len(table) - 0.5, -0.5)
-    ax.grid(False, axis="y")
-
-
-def _finite(table: pd.DataFrame, column: str) -> pd.DataFrame:
-    rows = table[np.isfinite(table[column].astype(float))]
-    if rows.empty:
-        raise NothingToDraw(f"No model in this study has a finite {column}, so there is nothing to draw.")
-    return rows

@@ -2,20 +2,26 @@
 
 import base64
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from seqprob.base.errors import SeqprobError
 from seqprob.files.writing import replacing, replacing_set
 from seqprob.report import figures
-from seqprob.report.findings import Findings
-from seqprob.report.outline import outline
+from seqprob.report.blocks import Outline
+from seqprob.report.findings import Findings, Reasons
+from seqprob.report.outline import explanation_outline, study_outline
 from seqprob.report.page import render
 from seqprob.report.tables import csv_table, latex_table, markdown_table, ranking_cells
 
 RUN_FILE, RESULTS_FILE = "run.json", "results.study"
 MARK = {"written_by": "seqprob"}
-PICTURES = (*figures.__all__, *(f"example_{number}" for number in range(8)))
+PICTURES = (
+    *figures.__all__,
+    *(f"learned_{number}" for number in range(1, 4)),
+    *(f"example_{number}" for number in range(8)),
+)
 FILES = (
     *(RUN_FILE, RESULTS_FILE, "index.html", "report.md", "table.csv", "table.md", "table.tex", "scores.csv"),
     *(f"figures/{picture}.png" for picture in PICTURES),
@@ -39,16 +45,41 @@ def claim_folder(out: Path) -> Path:
 def write_report(findings: Findings, out: Path, save_results: Callable[[Path], None] | None) -> Path:
     """Replace the folder's report as a whole. `save_results` writes its results file, if it has one."""
     claim_folder(out)
-    sections, cells = outline(findings), ranking_cells(findings.table)
-    files: dict[str, str | bytes] = {
-        RUN_FILE: json.dumps({**MARK, **findings.run}, indent=1) + "\n",
+    cells = ranking_cells(findings.table)
+    files = {
         "table.csv": csv_table(findings.table),
         "table.md": markdown_table(*cells),
         "table.tex": latex_table(*cells),
         "scores.csv": csv_table(findings.scores),
-        **{page: render(page, findings, sections) for page in ("report.md", "index.html")},
     }
-    for kind, content in (block for blocks in sections.values() for block in blocks):
+    return _replace(out, study_outline(findings), findings.run, files, save_results)
+
+
+def write_explanation(reasons: Reasons, out: Path) -> Path:
+    """Replace the folder's report with an explanation's page, unless a study is stored there."""
+    if (out / RESULTS_FILE).exists():
+        raise SeqprobError(
+            f"{out} holds a stored study, which the explanation's page would replace. Choose another folder."
+        )
+    claim_folder(out)
+    return _replace(
+        out, explanation_outline(reasons), reasons.run, {"table.csv": csv_table(reasons.table)}, None
+    )
+
+
+def _replace(
+    out: Path,
+    outline: Outline,
+    run: Mapping[str, Any],
+    tables: Mapping[str, str],
+    save_results: Callable[[Path], None] | None,
+) -> Path:
+    files: dict[str, str | bytes] = {
+        RUN_FILE: json.dumps({**MARK, **run}, indent=1) + "\n",
+        **tables,
+        **{page: render(page, outline, run["versions"]["seqprob"]) for page in ("report.md", "index.html")},
+    }
+    for kind, content in (block for blocks in outline.sections.values() for block in blocks):
         if kind == "figure":
             files[f"figures/{content.name}.png"] = content.png
         elif kind == "example" and content["picture"]:

@@ -1,15 +1,13 @@
 """Set an outline as a web page or as Markdown."""
 
 import functools
-from collections.abc import Mapping
 from typing import Any
 
 from seqprob.base.text import markdown_text
+from seqprob.report.blocks import Outline
 from seqprob.report.findings import Findings
-from seqprob.report.outline import Block, data_summary
-from seqprob.report.tables import markdown_table, ranking_cells
-
-TITLE = "Which model explains these sequences?"
+from seqprob.report.ranking_section import main_cells
+from seqprob.report.tables import markdown_table
 
 
 @functools.cache
@@ -28,14 +26,14 @@ def _templates() -> Any:
     return environment
 
 
-def render(template: str, findings: Findings, sections: Mapping[str, list[Block]]) -> str:
+def render(template: str, outline: Outline, version: str) -> str:
     """`template` is `index.html` or `report.md`."""
-    values = {"title": TITLE, "findings": findings, "summary": data_summary(findings), "sections": sections}
-    return _templates().get_template(template).render(values)
+    return _templates().get_template(template).render(outline._asdict(), version=version)
 
 
 def html_summary(findings: Findings) -> str:
-    """The verdict and the ranking, for a notebook."""
+    """The finding, the verdict and the ranking, for a notebook."""
     blocks = _templates().get_template("blocks.html").module
-    paragraphs = map(blocks.text, findings.verdict.split("\n\n"))
-    return "".join([*paragraphs, blocks.table(ranking_cells(findings.table))])
+    found = [] if findings.explanation is None else findings.explanation.summary.split("\n\n")[:1]
+    paragraphs = map(blocks.text, [*found, *findings.verdict.split("\n\n")])
+    return "".join([*paragraphs, blocks.table(main_cells(findings))])

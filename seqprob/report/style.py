@@ -19,7 +19,35 @@ if TYPE_CHECKING:
 BLUE, VERMILION, GREY, INK = "#0072B2", "#D55E00", "#8A8F98", "#1B1F24"
 COLOURS = (BLUE, VERMILION, "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
-WIDTH = 7.5  # inches
+# For symbols, commonest first. After Okabe and Ito's come light and dark ones that differ from those.
+SYMBOL_COLOURS = (
+    *(
+        BLUE,
+        "#E69F00",
+        "#009E73",
+        "#CC79A7",
+        "#56B4E9",
+        VERMILION,
+        "#E3D32C",
+        "#332288",
+        "#882255",
+        "#99DDBB",
+    ),
+    *(
+        "#7A5230",
+        "#B39DDB",
+        "#6B8E23",
+        "#FFB3A7",
+        "#00494D",
+        "#E4007C",
+        "#B5E04B",
+        "#8E44D9",
+        "#222222",
+        "#00D0D8",
+    ),
+)
+OTHER = "#C4C8CE"  # all rarer symbols
+WIDTH = 6.0  # inches: narrow enough that a phone can read the figure whole
 WIDE_FONTS = ("Noto Sans CJK JP", "Noto Sans", "Arial Unicode MS", "Microsoft YaHei", "Segoe UI Symbol")
 
 
@@ -36,6 +64,9 @@ def house_style() -> Iterator[None]:
         "text.parse_math": False,
         "svg.fonttype": "none",  # the browser has fonts for scripts that matplotlib lacks
         "svg.hashsalt": "seqprob",
+        "font.size": 9.5,
+        "legend.fontsize": 9,
+        "axes.formatter.useoffset": False,
         "grid.color": "#E6E8EB",
         "axes.spines.top": False,
         "axes.spines.right": False,
@@ -55,6 +86,11 @@ def looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     return {name: {"color": colour, "marker": marker, "markersize": 5} for name, colour, marker in styles}
 
 
+def symbol_colours(symbols: Iterable[str]) -> dict[str, str]:
+    """A colour for each of the commonest symbols, the same in every figure."""
+    return dict(zip(symbols, SYMBOL_COLOURS, strict=False))
+
+
 def legend_beside(ax: Axes) -> None:
     # Labels are passed outright, since matplotlib hides those that start with an underscore.
     lines = [line for line in ax.get_lines() if line.get_gid()]
@@ -65,5 +101,5 @@ def rendered(figure: Figure, form: str) -> bytes:
     buffer = io.BytesIO()
     with house_style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(buffer, format=form, dpi=90, metadata={"Date": None} if form == "svg" else None)
+        figure.savefig(buffer, format=form, dpi=110, metadata={"Date": None} if form == "svg" else None)
     return buffer.getvalue()

@@ -87,6 +87,26 @@ class ClusterPosterior(Posterior):
         means = self._tables[:, cluster, block, self._before].mean(axis=0)
         return pd.DataFrame(means, index=outcomes[self._before].rename("previous"), columns=outcomes)
 
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Posterior means: each cluster's `shares` of the sequences, and its start and chain, `clusters`.
+
+        Chains are pooled over positions. The symbols that they lead to most come first.
+        """
+        import pandas as pd
+
+        means = self._tables.mean(axis=0)
+        pulls = means[:, -1, self._before].sum(axis=(0, 1)) + means[:, 0, -1].sum(axis=0)
+        rows = sorted(range(len(self.vocabulary.symbols)), key=lambda symbol: -pulls[symbol])
+        chains = np.concatenate([means[:, 0, -1:], means[:, -1, rows]], axis=1)
+        clusters = pd.RangeIndex(self.clusters, name="cluster")
+        previous = pd.Index(["(start)", *(self.vocabulary.symbols[row] for row in rows)], dtype=object)
+        labels = pd.MultiIndex.from_product([clusters, previous], names=["cluster", "previous"])
+        outcomes = pd.Index(self.vocabulary.outcomes, dtype=object, name="outcome")
+        return {
+            "shares": pd.DataFrame({"share": self.shares.mean(axis=0)}, clusters),
+            "clusters": pd.DataFrame(chains.reshape(len(labels), -1), labels, outcomes),
+        }
+
     def start(self, n: int, given: Sequence[Any] | None = None) -> Beliefs:
         chains = np.tile(np.log(self.shares.ravel() / self.draws), (n, 1))
         return Beliefs(chains, np.full(n, len(self.vocabulary)))

@@ -16,6 +16,8 @@ from seqprob.models.bayes.draws import check_rows, pair_columns, reweighted
 from seqprob.models.bayes.posterior import Posterior, Variable, outcome_labels
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from seqprob.models.hmm.trellis import Trellis
 
 
@@ -67,6 +69,19 @@ class HMMPosterior(Posterior):
         """The free parameters of one draw."""
         tables = self.initial[0], self.transition[0], self.emission[0]
         return sum(int(np.count_nonzero(table)) - table.size // table.shape[-1] for table in tables)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Posterior means, as in `HMMDistribution.tables`. An autoregressive model has none."""
+        from seqprob.models.hmm import HMMDistribution
+
+        if self.autoregressive:
+            return {}
+        initial, transition, emission = (
+            t.mean(axis=0) for t in (self.initial, self.transition, self.emission)
+        )
+        return HMMDistribution(
+            initial=initial, transition=transition, emission=emission, vocabulary=self.vocabulary
+        ).tables()
 
     def start(self, n: int, given: Sequence[Any] | None = None) -> Beliefs:
         states = np.broadcast_to(self.initial, (n, *self.initial.shape))

@@ -5,16 +5,22 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from seqprob.base.arrays import Bools, Floats, Ints, read_only
+from seqprob.base.text import as_text, visible
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.counts.backoff import BackoffDistribution, stored_tables
 from seqprob.models.counts.table import CountTable
 from seqprob.models.counts.transitions import CountedChain, stored_totals
 from seqprob.models.counts.tree import ABSENT, pair_keys, require_sound, stored_array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TABLED_CONTEXTS = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +40,25 @@ class MarkovDistribution(BackoffDistribution, CountedChain):
         tree, nodes = self.tree, np.flatnonzero(self.ngram_counts)
         keys = pair_keys(tree.parents[nodes], tree.outcomes[nodes], tree.outcome_count)
         return CountTable(tree.outcome_count, keys, self.ngram_counts[nodes])
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """`transition`: the probability of each outcome after the 100 commonest contexts, commonest first.
+
+        A chain of order 0 has no transitions, and so no table.
+        """
+        import pandas as pd
+
+        if self.tree.depth < 2:
+            return {}
+        rows = np.unique(self.table.keys // self.table.outcome_count)
+        rows = rows[np.argsort(-self.table.total(rows), kind="stable")[:TABLED_CONTEXTS]]
+        outcomes, labels = self.vocabulary.outcomes, []
+        for ids in self.tree.symbols(rows):
+            text = as_text([visible(str(outcomes[i])) for i in ids[ids >= 0]], self.vocabulary.unit)
+            labels.append(f"(start) {text}".strip() if np.sum(ids >= 0) < self.tree.depth - 1 else text)
+        columns = pd.Index(outcomes, dtype=object, name="outcome")
+        probabilities = np.exp(self.next_log_probs(rows))
+        return {"transition": pd.DataFrame(probabilities, pd.Index(labels, name="context"), columns)}
 
     def to_arrays(self) -> dict[str, Any]:
         own = {"ngram_counts": self.ngram_counts, "effective_totals": self.effective_totals}

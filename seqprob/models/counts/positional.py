@@ -100,6 +100,10 @@ class PositionalDistribution(CountedChain):
             self.next_log_probs((min(position, beyond), contexts)), labels, self.vocabulary
         )
 
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """`pooled transition`: the `transition` of the pooled chain, which each position varies."""
+        return {f"pooled {name}": table for name, table in self.pooled.tables().items()}
+
     def to_arrays(self) -> dict[str, Any]:
         own = {"cells": self.cells, "shrinkage": self.shrinkage, "cell_totals": self.effective_totals}
         return self.pooled.to_arrays() | self.table.to_arrays() | own

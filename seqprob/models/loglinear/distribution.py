@@ -104,6 +104,10 @@ class LogLinearDistribution(Parametric):
         symbols = {name: pd.Series(outcomes[table[name]], dtype=object) for name in ("outcome", "previous")}
         return pd.DataFrame({**table, **symbols})
 
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """`effects`, as from the method of that name."""
+        return {"effects": self.effects()}
+
     @property
     def _summary(self) -> Mapping[str, Any]:
         from seqprob.models.loglinear.effects import summarise

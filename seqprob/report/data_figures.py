@@ -1,0 +1,138 @@
+"""Pictures of the sequences themselves, in which each symbol has one colour."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from seqprob.report.drawing import drawing_on, evidence_of
+from seqprob.report.findings import Findings, Reasons
+from seqprob.report.style import INK, OTHER, label, symbol_colours
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from numpy.typing import NDArray
+
+MOST_TICKS, LEGEND_CHARACTERS = 7, 72
+
+
+def state_distribution(results: Findings | Reasons, ax: Axes | None = None) -> Axes:
+    """The share of each symbol at each step."""
+    shares, is_text = evidence_of(results, "occupancy"), results.run["kind"] == "text"
+    colours, places = colours_of(results), np.unique(shares["position"])
+    edges = np.append(places, places[-1] + (places[1] - places[0] if len(places) > 1 else 1))
+    with drawing_on(ax) as ax:
+        floor = np.zeros(len(places))
+        for symbol, colour in (*colours.items(), (None, OTHER)):
+            own = shares[shares["symbol"].isna() if symbol is None else shares["symbol"] == symbol]
+            if len(own):
+                top = floor + own.set_index("position")["share"].reindex(places, fill_value=0).to_numpy()
+                ax.stairs(top, edges, baseline=floor, fill=True, color=colour, linewidth=0, gid=symbol)
+                floor = top
+        ax.set(
+            xlim=edges[[0, -1]], ylim=(0, 1), ylabel="Share of symbols" if is_text else "Share of sequences"
+        )
+        ax.yaxis.set_major_formatter("{x:.0%}")
+        if is_text:
+            ax.xaxis.set_major_formatter("{x:,.0f}")
+            ax.locator_params("x", nbins=MOST_TICKS - 1, integer=True)
+            ax.set_xlabel("Position in the text")
+        else:
+            _name_steps(ax, results)
+        _finish(ax, colours, shares)
+        return ax
+
+
+def index_plot(results: Findings | Reasons, ax: Axes | None = None) -> Axes:
+    """A thin line for each sequence, coloured by its symbol at each step. Like sequences lie together."""
+    spells, colours = evidence_of(results, "index"), colours_of(results)
+    count, total = spells["row"].max() + 1, evidence_of(results, "overview")["sequences"].iloc[0]
+    with drawing_on(ax) as ax:
+        _paint(ax, results, spells, 0)
+        ax.set(yticks=[], ylabel=f"A sample of {count:,} sequences" if count != total else "Sequences")
+        _name_steps(ax, results)
+        _finish(ax, colours, spells)
+        return ax
+
+
+def strips(results: Findings, ax: Axes | None = None) -> Axes:
+    """Real and sampled sequences, a line for each, coloured by symbol."""
+    spells = evidence_of(results, "strips")
+    with drawing_on(ax) as ax:
+        top = 0
+        for name, own in spells.groupby("model", sort=False, dropna=False):
+            title = f"Drawn from {label(name, 50)}" if isinstance(name, str) else "Real: from the test data"
+            ax.text(0, top + 2.5, title, va="bottom", color=INK, fontweight="bold")
+            top += 3 + _paint(ax, results, own, top + 3)
+        ax.set(xlim=(0, (spells["start"] + spells["length"]).max()), ylim=(top, 0), yticks=[])
+        ax.spines["left"].set_visible(False)
+        if results.run["kind"] == "panel":
+            _name_steps(ax, results)
+        else:
+            ax.locator_params("x", integer=True)
+            is_text = results.run["kind"] == "text"
+            ax.set_xlabel(
+                "Symbols along a stretch" if is_text else "Symbols from the start; longer ones are cut"
+            )
+        _finish(ax, colours_of(results), spells)
+        return ax
+
+
+def colours_of(results: Findings | Reasons) -> dict[str, str]:
+    """In the vocabulary's order, which is the natural one for numbered states."""
+    alphabet = evidence_of(results, "alphabet")
+    colours = symbol_colours(alphabet["symbol"])
+    return {symbol: colours[symbol] for symbol in alphabet.sort_values("id")["symbol"]}
+
+
+def _paint(ax: Axes, results: Findings | Reasons, spells: pd.DataFrame, top: int) -> int:
+    """As one image, since a shape for each spell would make the page huge. Gives the number of lines."""
+    from matplotlib.colors import to_rgba
+
+    stride = int(evidence_of(results, "overview")["stride"].iloc[0])
+    paints = {symbol: to_rgba(colour) for symbol, colour in colours_of(results).items()}
+    starts, stops = spells["start"] // stride, (spells["start"] + spells["length"]) // stride
+    pixels: NDArray[Any] = np.zeros((spells["row"].max() + 1, stops.max(), 4))
+    other = to_rgba(OTHER)
+    for row, symbol, start, stop in zip(spells["row"], spells["symbol"], starts, stops, strict=True):
+        pixels[row, start:stop] = paints.get(symbol, other)
+    extent = 0, pixels.shape[1] * stride, top + len(pixels), top
+    ax.imshow(pixels, aspect="auto", interpolation="none", extent=extent)
+    return len(pixels)
+
+
+def _name_steps(ax: Axes, results: Findings | Reasons) -> None:
+    steps = evidence_of(results, "occupancy").drop_duplicates("position")
+    names = [label(step, 14) for step in steps["step"]]
+    every = -(-len(steps) * (max(map(len, names)) + 3) // 64)
+    ax.set_xticks(steps["position"][::every] + 0.5, names[::every], parse_math=False)
+    ax.tick_params(bottom=True)
+    stride = evidence_of(results, "overview")["stride"].iloc[0]
+    ax.set_xlabel("Step" if stride == 1 else f"Step (one in {stride:,} is shown)")
+
+
+def _finish(ax: Axes, colours: dict[str, str], shown: pd.DataFrame) -> None:
+    """A legend of the symbols that are shown, above the picture, where it leaves a phone the full width."""
+    from matplotlib.patches import Patch
+
+    present = set(shown["symbol"])
+    entries = [(label(symbol, 30), colour) for symbol, colour in colours.items() if symbol in present]
+    entries += [("(any other)", OTHER)] * bool(shown["symbol"].isna().any())
+    ax.grid(False)
+    legend = ax.legend(
+        [Patch(facecolor=colour, linewidth=0) for _, colour in entries],
+        [text for text, _ in entries],
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=max(1, LEGEND_CHARACTERS // (max(len(text) for text, _ in entries) + 5)),
+        borderaxespad=0.2,
+        borderpad=0,
+        labelspacing=0.25,
+        columnspacing=1,
+        handlelength=1,
+        handletextpad=0.4,
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)

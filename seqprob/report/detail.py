@@ -1,0 +1,189 @@
+"""The later sections of a study's report: each model's fit, draws and tuning."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from seqprob.base.text import as_text, shortened, visible
+from seqprob.report import tables
+from seqprob.report.blocks import Block, figure, has_states, rows_high
+from seqprob.report.findings import Findings
+from seqprob.report.spells import SEPARATOR, as_spells, spell
+from seqprob.report.tables import Cell, cell
+
+SHOWN_SAMPLES, SHOWN_CHARACTERS = 12, 400
+FULL_SHADE = 10  # nats of surprise
+
+
+def _bound(findings: Findings) -> Iterator[Block]:
+    if picture := figure(findings, "likelihood", rows_high(len(findings.table))):
+        yield Block(
+            "text",
+            "Here the bound says nothing: in one long text every prefix occurs once, so memorising it costs "
+            "nothing. Read the gap between training and test loss instead, in nats per token."
+            if findings.run["kind"] == "text"
+            else "The bound is the training loss of a model that memorises the training data; none can go "
+            "lower. A model near it with a much higher test loss is overfit. One far from it is too simple "
+            "only if a closer fit does better on held-out data, since the source may be that random. All "
+            "losses here are in nats per token.",
+        )
+        yield from picture
+        yield Block(
+            "aside",
+            "Top-1 and top-3 accuracy: how often the next token was among the likeliest one or three.",
+        )
+        yield Block("table", tables.table_cells(findings.table.dropna(subset="train_ll"), tables.LIKELIHOODS))
+
+
+def _novelty(findings: Findings) -> Iterator[Block]:
+    if picture := figure(findings, "novelty", max(3.2, rows_high(len(findings.table)) - 0.5)):
+        yield Block(
+            "text",
+            "A perfect model would be exactly as new as the held-out data. One that is less so repeats its "
+            "training data; one that is more so writes things that the real source would not. (In a list "
+            "that holds each sequence once, all held-out data is new, and the mark is out of reach.)",
+        )
+        yield from picture
+        yield Block(
+            "aside",
+            "A copied run is the longest stretch, from some point on, that also occurs in the training text."
+            if "copied_run" in findings.table
+            else "New means not in the training data. Edits are the insertions, deletions and substitutions "
+            "that turn a draw into its nearest training sequence.",
+        )
+        yield Block("table", tables.newness_cells(findings.table))
+
+
+def _curves(findings: Findings) -> Iterator[Block]:
+    yield from figure(findings, "learning_curves")
+
+
+def _samples(findings: Findings) -> Iterator[Block]:
+    shown = {}
+    for name, table in findings.samples.items():
+        texts = [
+            shortened(_written(findings, sequence), SHOWN_CHARACTERS)
+            for sequence in table["sequence"][:SHOWN_SAMPLES]
+        ]
+        count = max(2, min(len(texts), SHOWN_CHARACTERS * len(texts) // max(sum(map(len, texts)), 1)))
+        shown[name] = list(zip(texts[:count], table["copy"], strict=False))
+    if not shown:
+        return
+    words = "The first draws from each model. Copies of a training sequence are marked with =."
+    if "strips" not in findings.evidence:
+        yield Block("text", words)
+        yield Block("samples", shown)
+        return
+    yield Block(
+        "text", "A sample, or draw, is a sequence that a model made up. A good model's look like real ones."
+    )
+    sources = findings.evidence["strips"]["model"].nunique(dropna=False)
+    yield from figure(findings, "strips", 1.3 + 1.15 * sources)
+    yield Block("folded", (words, Block("samples", shown)))
+
+
+def _examples(findings: Findings) -> Iterator[Block]:
+    if "examples" not in findings.evidence:
+        return
+    yield Block("text", "Test inputs, with the reference and each model's output from a beam search.")
+    for number, (_, rows) in enumerate(findings.evidence["examples"].groupby("example")):
+        picture = rows["picture"].iloc[0]
+        example = {
+            "name": f"example_{number}",
+            "input": shortened(rows["input"].iloc[0], SHOWN_CHARACTERS),
+            "picture": picture if isinstance(picture, str) else None,
+            "outputs": list(zip(rows["model"].fillna("(reference)"), rows["output"], strict=True)),
+        }
+        yield Block("example", example)
+
+
+def _differences(findings: Findings) -> Iterator[Block]:
+    yield from figure(findings, "difference_by_position")
+    yield from figure(findings, "difference_by_length")
+    if "disagreements" in findings.evidence:
+        yield Block("text", "The test data on which the two best single models disagree most.")
+        rows = [
+            [
+                Cell(shortened(_written(findings, sequence), 120)),
+                Cell(favoured),
+                Cell(other),
+                cell(lead, ".2f"),
+            ]
+            for sequence, favoured, other, lead in findings.evidence["disagreements"].to_numpy()
+        ]
+        yield Block("table", (["Sequence", "Likelier under", "Than under", "By (nats in all)"], rows))
+
+
+def _surprises(findings: Findings) -> Iterator[Block]:
+    if "surprises" not in findings.evidence:
+        return
+    yield Block(
+        "text",
+        f"What {findings.table.index[0]} found least likely, in nats per token. The more surprising a "
+        "symbol, the more it stands out; ∎ is the end. Errors in the data often show up here.",
+    )
+    shown = []
+    for _, rows in findings.evidence["surprises"].groupby("rank"):
+        tokens = [
+            ("∎" if not isinstance(symbol, str) else visible(symbol), surprise, min(surprise / FULL_SHADE, 1))
+            for symbol, surprise in zip(rows["symbol"], rows["surprise"], strict=True)
+        ]
+        if _has_spells(findings):
+            runs = [list(run) for _, run in groupby(tokens, key=lambda token: token[0])]
+            tokens = [
+                (spell(run[0][0], len(run)), total := sum(t[1] for t in run), min(total / FULL_SHADE, 1))
+                for run in runs
+            ]
+        shown.append((cell(rows["nats_per_token"].iloc[0], ".2f").text, tokens))
+    yield Block(
+        "surprises", {"rows": shown, "gap": "" if findings.run["vocabulary"]["unit"] == "char" else " "}
+    )
+
+
+def _realism(findings: Findings) -> Iterator[Block]:
+    yield from figure(findings, "lengths", 3.2)
+    yield from figure(findings, "symbol_frequencies")
+
+
+def _tuning(findings: Findings) -> Iterator[Block]:
+    if "sweeps" in findings.evidence:
+        sweeps = findings.evidence["sweeps"].set_index("model")
+        sweeps = sweeps.assign(
+            outcome=sweeps["chosen"].map({True: "chosen", False: None}).fillna(sweeps["error"])
+        )
+        yield Block(
+            "text", "Every setting that was tried. A trial is a short fit; validation data alone chose."
+        )
+        yield Block("folded", ("The settings", Block("table", tables.table_cells(sweeps, tables.SWEEPS))))
+
+
+def _notes(findings: Findings) -> Iterator[Block]:
+    if findings.notes:
+        yield Block("list", findings.notes)
+
+
+def _has_spells(findings: Findings) -> bool:
+    """States that are single characters are short enough as they are."""
+    return has_states(findings) and findings.run["vocabulary"]["unit"] != "char"
+
+
+def _written(findings: Findings, sequence: Any) -> str:
+    if not _has_spells(findings):
+        return as_text(sequence)
+    if isinstance(sequence, str):
+        return as_spells(sequence.split(SEPARATOR if SEPARATOR in sequence else " "))
+    return as_spells(sequence)
+
+
+SECTIONS = {
+    "Examples": _examples,
+    "Samples": _samples,
+    "Real against sampled": _realism,
+    "Novelty": _novelty,
+    "Fit against the bound": _bound,
+    "Learning curves": _curves,
+    "Where the models differ": _differences,
+    "Least likely test data": _surprises,
+    "Tuning": _tuning,
+    "Notes": _notes,
+}

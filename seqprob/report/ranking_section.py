@@ -1,0 +1,78 @@
+"""The sections that rank the models, and say whether the ranking can be trusted."""
+
+from collections.abc import Iterator
+
+from seqprob.base.text import listed
+from seqprob.metrics.paired import DIGITS
+from seqprob.report import glossary, tables
+from seqprob.report.blocks import Block, figure, has_states, rows_high
+from seqprob.report.findings import Findings
+from seqprob.report.tables import Cell
+
+
+def main_cells(findings: Findings, columns: dict[str, tuple[str, str]] = tables.RANKING) -> tables.Cells:
+    """The ranking. Novelty is a main column only for writing: real life courses and cases do repeat."""
+    shown = {name: look for name, look in columns.items() if name != "novelty" or not has_states(findings)}
+    return tables.ranking_cells(findings.table, shown)
+
+
+def ranking_section(findings: Findings) -> Iterator[Block]:
+    noun, cells = findings.run["observation"], main_cells(findings)
+    yield Block(
+        "text",
+        "Models are ranked by their loss on the test data. The gap is a model's loss minus the top row's, "
+        f"with a 95% interval that compares the two {noun} by {noun}. If that reaches zero, they are tied.",
+    )
+    yield from figure(findings, "ranking", rows_high(len(findings.table)))
+    yield Block("table", cells)
+    if meanings := {
+        heading: glossary.COLUMNS[heading] for heading in cells[0] if heading in glossary.COLUMNS
+    }:
+        yield Block("meanings", meanings)
+    if families := _families(findings):
+        yield Block("folded", ("What these models are", Block("meanings", families)))
+    if failed := [f"{name}: {error}" for name, error in findings.table["error"].dropna().items()]:
+        yield Block("list", failed)
+
+
+def _families(findings: Findings) -> dict[str, str]:
+    rows: dict[str, list[str]] = {}
+    for name, settings in findings.table["settings"].dropna().items():
+        rows.setdefault(settings.partition("(")[0], []).append(str(name))
+    return {", ".join(rows[family]): words for family, words in glossary.FAMILIES.items() if family in rows}
+
+
+def covariates_section(findings: Findings) -> Iterator[Block]:
+    if (names := findings.run.get("covariates")) and "twins" in findings.evidence:
+        twins = findings.evidence["twins"].set_index("model")
+        yield Block(
+            "text",
+            f"Each model that uses {listed(names)}, beside the same model fitted without. Losses are on the "
+            "test data, in nats per token. A gain counts only if it is larger than its margin.",
+        )
+        shown = twins.assign(gain_margin=twins["gain_margin"].clip(lower=10**-DIGITS))
+        yield Block("table", tables.table_cells(shown, tables.TWINS))
+
+
+def checks_section(findings: Findings) -> Iterator[Block]:
+    rows = [
+        [Cell(str(name)), Cell("passed" if passed else "FAILED"), Cell(message)]
+        for name, passed, message in findings.checks.itertuples()
+    ]
+    if rows:
+        yield Block("table", (["Check", "Result", "Finding"], rows))
+    if picture := figure(findings, "goodness_of_fit", 4.2):
+        yield Block(
+            "text",
+            "Does the model fit? Sequences drawn from it are set against the test data, pattern by pattern. "
+            "A standard error is the size of difference that chance alone tends to make.",
+        )
+        yield from picture
+    if picture := figure(findings, "calibration"):
+        yield Block("text", "Is it calibrated? If so, what it gives a chance of 30% happens 30% of the time.")
+        yield from picture
+    if picture := figure(findings, "more_data", 3):
+        yield Block(
+            "text", "Would more data help? It is likely to, if the loss is still falling at the right."
+        )
+        yield from picture

@@ -1,0 +1,163 @@
+"""Figures of what drives the sequences, and of what a readable model learned."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from seqprob.base.errors import SeqprobError
+from seqprob.report.drawing import NothingToDraw, drawing_on, evidence_of, name_rows
+from seqprob.report.findings import Findings, Reasons
+from seqprob.report.style import BLUE, GREY, INK, VERMILION, label
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+MOST_EFFECTS, MOST_NUMBERS = 12, 14
+FURTHEST_RATIO = 1e4
+GAIN = "Held-out gain (nats per token), with its 95% interval"
+
+
+def terms(results: Findings | Reasons, ax: Axes | None = None) -> Axes:
+    """What each term adds to the prediction of held-out data, in the order in which they entered."""
+    table = reasons_of(results).table
+    return _gains(table.set_axis([label(term) for term in table.index]), "", ax)
+
+
+def memory(results: Findings | Reasons, ax: Axes | None = None) -> Axes:
+    """How far back memory goes: what each further symbol of history adds to the nearer ones."""
+    table = evidence_of(reasons_of(results), "memory")
+    return _gains(table.set_index("steps_back"), "Symbols back", ax)
+
+
+def effects(results: Findings | Reasons, ax: Axes | None = None) -> Axes:
+    """The strongest effects, as odds ratios with 95% intervals."""
+    if isinstance(results, Findings) and results.explanation is None:
+        return _odds_ratios(evidence_of(results, "learned effects"), ax)
+    return _odds_ratios(evidence_of(reasons_of(results), "effects"), ax)
+
+
+def learned(results: Findings, ax: Axes | None = None, *, table: str | None = None) -> Axes:
+    """One of the `tables()` of the recommended model, or else of the best readable one; unset, the first."""
+    listed = evidence_of(results, "learned").set_index("table")
+    forms = listed["form"][listed["form"] != "plain"]
+    if forms.empty:
+        raise NothingToDraw("The model's tables hold neither probabilities nor odds ratios.")
+    if (name := forms.index[0] if table is None else table) not in forms:
+        raise SeqprobError(f"table is one of {forms.index.tolist()} in this study, not {table!r}.")
+    cells = results.evidence[f"learned {name}"]
+    if forms[name] == "effects":
+        return _odds_ratios(cells, ax)
+    return _heat_map(cells, str(listed["across"][name]), ax)
+
+
+def reasons_of(results: Findings | Reasons) -> Reasons:
+    reasons = results if isinstance(results, Reasons) else results.explanation
+    if reasons is None:
+        raise NothingToDraw("This study has no explanation. Make one with sp.explain(data).")
+    return reasons
+
+
+def _gains(table: pd.DataFrame, axis: str, ax: Axes | None) -> Axes:
+    if table.empty:
+        raise NothingToDraw("No gain was measured, so there is nothing to draw.")
+    gains, margins = (
+        np.nan_to_num(table[name].to_numpy(float), posinf=0) for name in ("gain", "gain_margin")
+    )
+    # The first term often gains a hundred times what the rest do, and would hide their intervals.
+    reaches = np.sort(np.maximum(gains + margins, 0))[::-1]
+    is_cut = len(gains) > 1 and 0 < 8 * reaches[1] < (gains - margins).max()
+    right, left = reaches[int(is_cut)] * (1.3 if is_cut else 1) or 1, min((gains - margins).min(), 0)
+    with drawing_on(ax) as ax:
+        for row, (gain, margin, found) in enumerate(zip(gains, margins, table["found"], strict=True)):
+            colour, end = BLUE if found else GREY, min(gain + margin, right)
+            ax.barh(row, min(gain, right), 0.6, color=colour, linewidth=0)
+            if gain > right:
+                ax.plot(right, row, ">", color=colour, markersize=14, markeredgewidth=0)
+            else:
+                ax.errorbar(gain, row, xerr=margin, color=INK, capsize=2, linewidth=1)
+            text = f"{gain:z.3f}{' (off the scale)' * bool(gain > right)}{', not found' * (not found)}"
+            offset = 10 if gain > right else 5
+            ax.annotate(text, (max(end, 0), row), (offset, 0), textcoords="offset points", va="center")
+        ax.axvline(0, color=INK, linewidth=0.8)
+        ax.set(xlim=(1.1 * left, right + 0.5 * (right - left)), xlabel=GAIN, ylabel=axis)
+        ax.locator_params("x", nbins=5)
+        name_rows(ax, table)
+        return ax
+
+
+def _odds_ratios(table: pd.DataFrame, ax: Axes | None) -> Axes:
+    """Each effect's words stand above its interval, where long names have the whole width."""
+    from matplotlib.ticker import NullLocator
+
+    if (table := table.head(MOST_EFFECTS)).empty:
+        raise NothingToDraw("No effect has an interval that excludes 1.")
+    numbers = table[["odds_ratio", "low", "high"]].to_numpy(float)
+    finite = np.append(numbers[np.isfinite(numbers) & (numbers > 0)], [0.5, 2])
+    left, right = max(finite.min(), 1 / FURTHEST_RATIO) / 2, min(finite.max(), FURTHEST_RATIO) * 2
+    with drawing_on(ax) as ax:
+        ax.set(xscale="log", xlim=(left, right), ylim=(len(table) - 0.6, -0.8), yticks=[])
+        for row, (_, effect) in enumerate(table.iterrows()):
+            ratio, low, high = np.clip(numbers[row], left, right)
+            colour = BLUE if ratio > 1 else VERMILION
+            ax.plot([low, high], [row, row], color=colour, linewidth=1.5)
+            ax.plot(ratio, row, "o", color=colour, markersize=5, clip_on=False)
+            for end, edge, marker in (low, left, "<"), (high, right, ">"):
+                if end == edge:
+                    ax.plot(end, row, marker, color=colour, markersize=6, clip_on=False)
+            outcome = effect["outcome"] if isinstance(effect["outcome"], str) else "that symbol"
+            words = f"{label(effect['context'], 64)} → {label(outcome, 24)}: {times(effect['odds_ratio'])}"
+            box: dict[str, Any] = {"facecolor": "white", "linewidth": 0, "pad": 1}
+            size = min(9.0, 9 * 80 / len(words))
+            ax.text(0, row - 0.2, words, transform=ax.get_yaxis_transform(), fontsize=size, bbox=box)
+        ax.axvline(1, color=INK, linewidth=0.8, zorder=1)
+        ticks = 10.0 ** np.arange(-4, 5) if right / left > 200 else np.array([0.05, 0.2, 0.5, 1, 2, 5, 20])
+        ticks = ticks[(left <= ticks) & (ticks <= right)]
+        ax.set_xticks(ticks, [f"{tick:,g}" for tick in ticks])
+        ax.xaxis.set_minor_locator(NullLocator())
+        ax.spines["left"].set_visible(False)
+        ax.set_xlabel("Odds ratio: below 1 is less likely, above 1 more likely")
+        return ax
+
+
+def times(ratio: float) -> str:
+    """An odds ratio as a factor of at least one."""
+    factor = max(ratio, 1 / max(ratio, 1e-300))
+    size = "over 10,000" if factor > FURTHEST_RATIO else f"{factor:,.{(factor < 10) + (factor < 2)}f}"
+    return f"odds {'×' if ratio >= 1 else '÷'} {size}"
+
+
+def _heat_map(table: pd.DataFrame, across: str, ax: Axes | None) -> Axes:
+    from matplotlib.colors import PowerNorm
+
+    values, columns = table.to_numpy(float), [label(name, 22) for name in table.columns]
+    with drawing_on(ax) as ax:
+        # The square root keeps rare moves in sight beside a symbol that nearly always repeats.
+        norm = PowerNorm(0.5, 0, values.max() or 1)
+        image = ax.imshow(values, cmap="Blues", norm=norm, aspect="auto", interpolation="none")
+        if len(columns) <= MOST_NUMBERS:
+            for row, column in np.argwhere(values >= 0.005).tolist():
+                value = values[row, column]
+                colour = "white" if value > 0.4 * values.max() else INK
+                text = ">99" if 0.995 <= value < 1 else f"{100 * value:.0f}"
+                ax.text(column, row, text, color=colour, ha="center", va="center", size=8, in_layout=False)
+        else:
+            bar = ax.figure.colorbar(image, ax=ax, format="{x:.0%}", fraction=0.04, pad=0.02)
+            bar.outline.set_visible(False)
+        if str(table.index.name).startswith("cluster"):
+            blocks = np.array([name.partition(":")[0] for name in table.index])
+            for row in np.flatnonzero(blocks[1:] != blocks[:-1]):
+                ax.axhline(row + 0.5, color=INK, linewidth=1)
+        is_crowded = len(columns) * max(map(len, columns)) > 56
+        ax.set_xticks(range(len(columns)), columns, parse_math=False, size=8)
+        for text in ax.get_xticklabels():
+            if is_crowded and len(text.get_text()) > 2:
+                text.set(rotation=60, ha="right", rotation_mode="anchor")
+        name_rows(ax, table)
+        ax.tick_params("y", labelsize=8)
+        ax.grid(False)
+        unit = "probability in %" if len(columns) <= MOST_NUMBERS else "colour is probability"
+        ax.set(xlabel=f"{label(across or 'column')} ({unit})", ylabel=label(table.index.name or ""))
+        return ax
