@@ -20,7 +20,7 @@ from seqprob.models.loglinear import LogLinear
 from seqprob.models.neural import RNN, Transformer
 from seqprob.readers import read
 from seqprob.report import figures
-from seqprob.study import Results, compare, load_results
+from seqprob.study import Explanation, Results, compare, explain, load_results
 
 __version__ = VERSION
 
@@ -39,6 +39,7 @@ __all__ = [
     "Empirical",
     "Encoded",
     "EncoderDecoder",
+    "Explanation",
     "HMMDistribution",
     "LogLinear",
     "Markov",
@@ -59,6 +60,7 @@ __all__ = [
     "compare",
     "datasets",
     "diagnose",
+    "explain",
     "figures",
     "load",
     "load_results",

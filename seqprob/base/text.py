@@ -41,11 +41,15 @@ def shortened(text: str, limit: int) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun if count == 1 else re.sub('y$', 'ie', noun) + 's'}"
+    return f"{count:,} {noun if count == 1 else plural(noun)}"
 
 
-def listed(items: Sequence[str]) -> str:
-    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+def plural(noun: str) -> str:
+    return re.sub("y$", "ie", noun) + "s"
+
+
+def listed(items: Sequence[str], last: str = "and") -> str:
+    return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
 def percent(share: SupportsFloat) -> str:

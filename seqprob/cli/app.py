@@ -10,7 +10,7 @@ import typer
 
 import seqprob
 from seqprob.base.errors import SeqprobError, SeqprobWarning
-from seqprob.cli import describing, fitting, generating, scoring
+from seqprob.cli import describing, explaining, fitting, generating, scoring
 from seqprob.cli.flags import Command, with_reading_flags
 from seqprob.cli.output import printable
 
@@ -24,6 +24,7 @@ app = typer.Typer(
 )
 COMMANDS: dict[str, Callable[..., None]] = {
     "compare": fitting.compare,
+    "explain": explaining.explain,
     "fit": fitting.fit,
     "score": scoring.score,
     "sample": generating.sample,

@@ -22,6 +22,7 @@ from seqprob.data.covariates import are_covariates, names_of
 from seqprob.data.design import (
     FEW_SEQUENCES,
     Design,
+    Rows,
     design_of,
     is_panel,
     is_running_text,
@@ -189,7 +190,7 @@ def make_plan(
         warn("The validation and the test data are the same, so the scores of tuned models are too good.")
     return Plan(
         folds=made,
-        kind=_kind(data, made[0].vocabulary),
+        kind=kind_of(data, made[0].vocabulary),
         inputs=_kind_of_inputs(data),
         covariates=names_of(data.given),
         design=design_of(data),
@@ -203,7 +204,7 @@ def _splits(
     data: Corpus, design: Design, valid: Corpus | None, test: Corpus | None, folds: int | None, seed: int
 ) -> list[Split]:
     if valid is None and test is None:
-        _check_size(data, design)
+        check_size(data, design, "compare models on")
         if folds is None:
             chosen: Sequence[Any] = [splitter.split(data, design, (0.8, 0.1, 0.1), seed, data.times)]
         else:
@@ -232,20 +233,20 @@ def _beside(part: Corpus, design: Design) -> Corpus:
     return part.replaced(design=design).designed("rows" if whole_rows else None, may_cut=False)[0]
 
 
-def _check_size(data: Corpus, design: Design) -> None:
+def check_size(data: Corpus, design: Design, purpose: str) -> None:
     count = int(data.weights.sum() if design.counted else np.count_nonzero(data.weights))
     symbols = int(data.lengths[data.weights > 0].sum())
     if count < FEW_SEQUENCES and not (
         symbols >= FEWEST_SYMBOLS and (design.is_text or is_running_text(data))
     ):
         raise SeqprobError(
-            f"Too little data to compare models on: {counted(count, 'sequence')} with "
+            f"Too little data to {purpose}: {counted(count, 'sequence')} with "
             f"{counted(symbols, 'symbol')}. A study needs {FEW_SEQUENCES} sequences, or {FEWEST_SYMBOLS} "
             "symbols that it may cut into stretches, with split='contiguous' (--split contiguous)."
         )
 
 
-def _kind(data: Corpus, vocabulary: Vocabulary) -> Kind:
+def kind_of(data: Rows, vocabulary: Vocabulary) -> Kind:
     if design_of(data).is_text:
         return "text"
     return "panel" if not vocabulary.end and is_panel(data.lengths, data.weights) else "sequences"

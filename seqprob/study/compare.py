@@ -9,6 +9,7 @@ from seqprob.analysis.checks import question
 from seqprob.analysis.rows import Row
 from seqprob.analysis.standings import Standings
 from seqprob.base.errors import SeqprobError, SeqprobWarning, warn
+from seqprob.base.runtime import limit_threads
 from seqprob.base.validation import check_choice, check_flag, check_int
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.plan import Plan, make_plan, without_duplicates
@@ -19,6 +20,7 @@ from seqprob.model import Contender, Model, check_same_vocabulary
 from seqprob.report.folder import claim_folder
 from seqprob.study import lineup
 from seqprob.study.conclusion import conclude
+from seqprob.study.explanation import explain_study
 from seqprob.study.results import Results, save_study
 from seqprob.study.runner import Runner
 from seqprob.study.store import Store
@@ -49,6 +51,7 @@ def compare(
     - `valid`, `test`: the parts that are not given are split off `data`, 80/10/10.
     - `models`: models or fitted distributions, by name or in a list. Unset, every family is tuned with
       the given `effort` (`"quick"`, `"standard"` or `"thorough"`), and the results are blended.
+      Unless the sequences have inputs other than covariates, `explanation` then says what drives them.
     - `out`: a folder for the report and for each finished fit, from which a stopped study continues.
     - `split`: `"random"`, `"rows"`, `"grouped"`, `"similarity"`, `"chronological"` or `"contiguous"`, as in
       `Corpus.split`. `similarity` is the threshold from which sequences are near-copies.
@@ -112,7 +115,14 @@ def compare(
         "threads": int(threads),
         "reading": dict(corpus.reading),
     }
-    results = conclude(Standings(rows, plan), twins, None, doubt, options, [*corpus.notes, *notes])
+    standings, why = Standings(rows, plan), None
+    if not (own or plan.inputs or doubt):
+        try:
+            with limit_threads(int(threads)):
+                why = explain_study(standings, corpus.reading, effort)
+        except SeqprobError as error:
+            notes.append(f"The sequences could not be explained. {error}")
+    results = conclude(standings, twins, why, doubt, options, [*corpus.notes, *notes], runner)
     if folder:
         save_study(results, folder)
     return results

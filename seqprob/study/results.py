@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqprob.base.errors import SeqprobError
-from seqprob.distribution import SequenceDistribution
+from seqprob.distribution import SequenceDistribution, known_classes
 from seqprob.files import values
 from seqprob.files.writing import PathLike
 from seqprob.report.findings import Findings
 from seqprob.report.folder import RESULTS_FILE, write_report
 from seqprob.report.page import html_summary
 from seqprob.report.tables import latex_table, markdown_table, ranking_cells
+from seqprob.study.explanation import Explanation
 from seqprob.study.migration import from_first_release
 from seqprob.study.store import Store
 
@@ -26,7 +27,7 @@ TABLES = ("table", "scores", "checks")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Results(Findings):
-    """A finished study: `table`, `verdict`, `checks`, `notes`, `scores`, `samples` and `fitted` models."""
+    """A finished study: its `verdict`, `table`, `explanation`, `checks`, `samples` and `fitted` models."""
 
     fitted: Mapping[str, Any]
 
@@ -93,11 +94,14 @@ def save_study(results: Results, out: Path) -> Path:
 
 
 def _save(results: Results, path: Path) -> None:
-    """All but the fitted models, which the store holds already."""
+    """All but the rows' fitted models, which the store holds already."""
     content = {field.name: getattr(results, field.name) for field in fields(Findings)}
     content |= {name: _packed(content[name]) for name in TABLES}
     for name in ("samples", "evidence"):
         content[name] = {key: _packed(table) for key, table in content[name].items()}
+    if why := results.explanation:
+        evidence = {key: _packed(table) for key, table in why.evidence.items()}
+        content["explanation"] = vars(why) | {"table": _packed(why.table), "evidence": evidence}
     values.save(content, path)
 
 
@@ -108,11 +112,16 @@ def load_results(out: PathLike, *, classes: Iterable[type[SequenceDistribution]]
         raise SeqprobError(
             f"{out} holds no finished study. Run compare with out= set to it, to make or resume one."
         )
-    content = values.restore(path, {})
+    content = values.restore(path, known_classes())
     try:
         content |= {name: _unpacked(**content[name]) for name in TABLES if name in content}
         for name in ("samples", "evidence"):
             content[name] = {key: _unpacked(**table) for key, table in content[name].items()}
+        if why := content.get("explanation"):
+            evidence = {key: _unpacked(**table) for key, table in why["evidence"].items()}
+            content["explanation"] = Explanation(
+                **why | {"table": _unpacked(**why["table"]), "evidence": evidence}
+            )
         if "checks" not in content:
             content = from_first_release(content)
         findings = Findings(**content)

@@ -25,7 +25,14 @@ def test_a_two_by_two_table_by_hand(terms):
     assert list(table.columns[:7]) == ["term", "context", "outcome", *FIGURES, "count"]
     found = line(table, term="group", context="v", outcome="x")
     assert found[FIGURES].tolist() == pytest.approx([3, 1.164, 7.732], abs=1e-3)
-    assert (found["count"], found["against"]) == (20, "u")
+    assert found[["count", "total", "against", "other_count", "other_total"]].tolist() == [
+        20,
+        40,
+        "u",
+        10,
+        40,
+    ]
+    assert found["p_value"] == pytest.approx(0.0229, abs=1e-4)
 
 
 def test_counts_as_weights_are_that_many_people():
@@ -107,10 +114,10 @@ def test_a_term_that_has_faded_out_does_not_seem_known():
     ("term", "context", "outcome"),
     [
         ("previous", "a", "b"),
-        ("history", "a came three steps back, after c", "b"),
-        ("position", "step 6, after a", "c"),
-        ("duration", "a has lasted 6 steps", "b"),
-        ("seen", "a has occurred, after b", "d"),
+        ("history", "'a' came three steps back, after 'c'", "b"),
+        ("position", "step 6, after 'a'", "c"),
+        ("duration", "'a' has lasted 6 steps", "b"),
+        ("seen", "'a' has occurred, after 'b'", "d"),
         ("recency", "last came 6 steps back", None),
         ("repeat", "followed a match of 3", None),
     ],

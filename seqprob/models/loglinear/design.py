@@ -47,12 +47,8 @@ class Design:
         self.rows = np.stack([self._situate(factor, own, self.channels) for factor, own in levels], axis=1)
         self.offsets, self.marks, self.values = self._marks(facts, covariates)
         self.size = sum(len(each.ids) for each in self.situations.values())
-        if Factor.OWN in terms.factors:
-            own = facts.own.astype(np.int64) * self.outcomes + np.arange(self.outcomes)
-            self.cells = self._situate(Factor.OWN, own, self.channels[:, None])
-        else:
-            self.cells = np.tile(np.arange(self.outcomes, dtype=np.uint32), (len(self.order), 1))
-        self.own_size = int(self.cells.max(initial=0)) + 1
+        self.cells = self._situate(Factor.OWN, terms.own_levels(facts), self.channels[:, None])
+        self.own_size = len(self.situations[Factor.OWN].ids)
 
         met = [self._keys_of(block) for block in terms.blocks]
         self.keys = [np.unique(own) for _, own in met] if keys is None else keys

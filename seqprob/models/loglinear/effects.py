@@ -1,247 +1,177 @@
-"""The table of odds ratios.
-
-After each previous symbol the model is a multinomial regression, small enough for its Hessian to be written
-out. The weights that all outcomes share join those regressions, and are solved for last.
-"""
+"""The table of odds ratios."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, offsets_of
+from seqprob.base.arrays import Floats, Ints
 from seqprob.data.encoded import Encoded
 from seqprob.models.loglinear.contrasts import THE_REST, Contrast, contrasts_of, log_odds_ratios
 from seqprob.models.loglinear.design import Design
 from seqprob.models.loglinear.facts import Facts
-from seqprob.models.loglinear.intervals import Clusters, Quadratic
+from seqprob.models.loglinear.regressions import Regressions
 from seqprob.models.loglinear.terms import Factor, Terms
 
-COLUMNS = ("term", "context", "outcome", "odds_ratio", "low", "high", "count", "previous", "against")
-WORK, SIZES = 2e10, (200, 1200)  # tokens × weights²; the fewest and most weights in one regression
 LEAST_COUNT = 3  # observed and expected together; rarer effects of the prefix are not listed
 NONE = -1  # in place of an outcome's id
 
-Lines = Iterator[dict[str, Any]]
+
+class Effect(NamedTuple):
+    """A row of the table, with outcomes as ids."""
+
+    term: str
+    context: str
+    outcome: int
+    odds_ratio: float
+    low: float
+    high: float
+    count: float  # type: ignore[assignment]
+    total: float
+    previous: int
+    against: str
+    other_count: float
+    other_total: float
+    p_value: float
 
 
 def summarise(
     terms: Terms, keys: Sequence[Ints], coefficients: Floats, penalties: Floats, data: Encoded
 ) -> dict[str, Any]:
-    """The columns of `effects`, with outcomes as ids; and the rank of the design, if there is no penalty."""
+    """The columns of `effects`; and the rank of the design, if there is no penalty."""
     design = Design(terms, Facts.of(data), terms.coding.matrix(data.given, len(data)), keys)
-    analysis = _Analysis(design, coefficients, penalties, data)
-    lines = [line for channel, span in design.spans() for line in analysis.after(channel, span)]
-    lines += analysis.shared_effects()
-
-    order = {
-        name: rank for rank, name in enumerate([*terms.names, *(block.term for block in terms.blocks)][::-1])
-    }
-    lines.sort(key=lambda line: -order[line["term"]])
-    lines = list({(x["term"], x["context"], x["outcome"]): x for x in lines}.values())
-    table: dict[str, Any] = {name: [line[name] for line in lines] for name in COLUMNS}
-    for name in ("outcome", "previous", "count"):
-        table[name] = np.array(table[name], dtype=np.float64 if name == "count" else np.int64)
+    effects = _Effects(fit := Regressions(design, coefficients, penalties, data))
     with np.errstate(over="ignore"):
-        table |= {name: np.exp(table[name], dtype=np.float64) for name in ("odds_ratio", "low", "high")}
-    return {"effects": table, "rank": analysis.rank}
+        found = [effect for channel, span in design.spans() for effect in effects.after(channel, span)]
+        found += effects.shared()
+
+    order = [*terms.names, *(block.term for block in terms.blocks)]
+    distinct = sorted({effect[:3]: effect for effect in found}.values(), key=lambda e: order.index(e.term))
+    table: dict[str, Any] = {name: [getattr(effect, name) for effect in distinct] for name in Effect._fields}
+    for name in table.keys() - {"term", "context", "against"}:
+        table[name] = np.array(table[name], dtype=np.int64 if name in ("outcome", "previous") else np.float64)
+    return {"effects": table, "rank": fit.rank}
 
 
-class _Analysis:
-    def __init__(self, design: Design, coefficients: Floats, penalties: Floats, data: Encoded) -> None:
-        self.design, self.terms, self.coefficients = design, design.terms, coefficients
-        self.ridge, self.clusters = penalties[design.block_of], Clusters.of(data, design.order)
-        self.weights, self.probabilities = (
-            data.token_weights[design.order],
-            np.exp(design.log_probs(coefficients)),
-        )
-        self.observed = np.zeros_like(self.probabilities)
-        self.observed[np.arange(len(self.weights)), data.tokens[design.order]] = 1
-        self.information = design.information(self.probabilities, self.weights)
-        self.table, ones = design.table(coefficients), np.ones(len(design.marks))
-        self.counts, self.own_counts = design.totals(self.observed * self.weights[:, None], ones)
-        self.expected, _ = design.totals(self.probabilities * self.weights[:, None], ones)
-        self.size = int(np.clip((WORK / len(self.weights)) ** 0.5, *SIZES))
-        self.names_previous = len(np.unique(design.channels)) > 1
-        self.rank = 0
+class _Effects:
+    def __init__(self, fit: Regressions) -> None:
+        self.fit, self.design, self.terms = fit, fit.design, fit.terms
+        weights, ones = fit.weights[:, None], np.ones(len(fit.design.marks))
+        self.table = self.design.table(fit.coefficients)
+        self.counts, self.own_counts = self.design.totals(fit.observed * weights, ones)
+        self.expected, _ = self.design.totals(fit.probabilities * weights, ones)
+        self.names_previous = len(np.unique(self.design.channels)) > 1
 
-        # Where each block's contexts begin: in the rows of the weights, and then from `split` on.
-        self.starts = offsets_of(np.array(list(map(len, design.keys))))
-        listed = [
-            n for n, block in enumerate(self.terms.blocks) if block.factor is Factor.OWN and block.label
-        ]
-        self.shared = np.flatnonzero(np.isin(design.block_of[design.split :], listed))
-        self.shared_information = np.zeros((len(self.shared),) * 2)
-        self.shared_gradient = np.zeros(len(self.shared))
-        self.shared_scores = np.zeros((self.clusters.labels.max() + 1, len(self.shared)))
-
-    def after(self, channel: int, span: slice) -> Lines:
+    def after(self, channel: int, span: slice) -> Iterator[Effect]:
         """The effects on what follows one symbol."""
-        totals = self.weights[span] @ self.observed[span]
-        rows, outcomes = self._cells(channel, np.flatnonzero(totals))
-        contexts, columns = np.unique(rows, return_inverse=True)
-        quadratic = self._regression(
-            span, contexts, columns, outcomes, rows * self.design.outcomes + outcomes
-        )
-        if not self.terms.penalised:
-            self.rank += quadratic.rank
+        quadratic, rows, outcomes = self.fit.after(channel, span)
+        totals = self.fit.weights[span] @ self.fit.observed[span]
         if self.names_previous:
-            yield from self._previous(channel, span)
+            yield from self._of_previous(channel, span, totals)
         if np.count_nonzero(totals) < 2:
             return
 
+        contexts, columns = np.unique(rows, return_inverse=True)
         ties, found, vectors = self.design.ties[:, contexts], [], []
         for number, block in enumerate(self.terms.blocks):
             if block.label is None or block.factor is Factor.OWN:
                 continue
-            own = contexts[(self.starts[number] <= contexts) & (contexts < self.starts[number + 1])]
-            keys = self.design.keys[number][own - self.starts[number]] // self.terms.size
+            first, stop = self.fit.starts[number : number + 2]
+            own = contexts[(first <= contexts) & (contexts < stop)]
+            keys = self.design.keys[number][own - first] // self.terms.size
             for contrast in contrasts_of(self.design, block, channel, own, keys, self.counts, totals):
                 change = contrast.mix @ self.table[contrast.situations]
                 logs, slopes = log_odds_ratios(change, self.expected[contrast.inside].sum(axis=0))
                 direction = (contrast.mix @ ties[contrast.situations])[columns]
+                likely = contrast.counts + contrast.counts.sum() * totals / totals.sum()
                 for outcome in outcomes[rows == contrast.row].tolist():
-                    likely = contrast.counts[outcome] + contrast.counts.sum() * totals[outcome] / totals.sum()
-                    if likely >= LEAST_COUNT or block.factor is Factor.COVARIATES:
+                    if likely[outcome] >= LEAST_COUNT or block.factor is Factor.COVARIATES:
                         found.append((block.term, contrast, outcome, logs[outcome]))
                         vectors.append(direction * slopes[outcome, outcomes])
         if found:
             contrasts = np.transpose(vectors)
             freed = contrasts * np.equal.outer(outcomes, [outcome for _, _, outcome, _ in found])
             estimates = quadratic.estimates(contrasts, freed, cautious=self.terms.penalised)
-            for (term, contrast, outcome, log), shift, error in zip(found, *estimates, strict=True):
-                yield self._line(term, contrast, channel, outcome, log, shift, error)
+            for (term, contrast, outcome, log), *estimate in zip(found, *estimates, strict=True):
+                yield self._of_contrast(term, contrast, channel, outcome, self._interval(log, *estimate))
 
-    def _cells(self, channel: int, outcomes: Ints) -> tuple[Ints, Ints]:
-        """The row and outcome of the weights to estimate: the best known, if there are too many."""
-        rows, ranks = [], []
-        for number, (block, keys) in enumerate(zip(self.terms.blocks, self.design.keys, strict=True)):
-            is_base = number == int(self.terms.is_crossed)
-            if block.factor is not Factor.OWN and (block.crossed or is_base):
-                rows.append(self.starts[number] + np.flatnonzero(keys % self.terms.size == channel))
-                ranks.append(np.full(len(rows[-1]), 2 if is_base else block.factor is Factor.COVARIATES))
-        cells = np.add.outer(np.concatenate(rows) * self.design.outcomes, outcomes).ravel()
-        known = self.information[cells] / (self.information[cells] + np.maximum(self.ridge[cells], 1))
-        order = np.argsort(-known - np.repeat(np.concatenate(ranks), len(outcomes)), kind="stable")
-        size = self.size if self.terms.penalised else max(self.size, SIZES[1])
-        self.rank += max(len(cells) - size, 0)  # each of the rest is taken to be free
-        return np.divmod(np.sort(cells[order[:size]]), self.design.outcomes)
+    def _interval(self, log: float, shift: float, error: float) -> tuple[float, float, float, float]:
+        """The odds ratio, its bounds and its p-value.
 
-    def _regression(
-        self, span: slice, contexts: Ints, columns: Ints, outcomes: Ints, cells: Ints
-    ) -> Quadratic:
-        """H = Σ weight · Fᵀ (diag p − p pᵀ) F, where F[k, j] is the slope of logit k in weight j."""
-        design, count = self.design, len(cells)
-        features, weights, probabilities = (
-            design.columns(span, contexts),
-            self.weights[span],
-            self.probabilities[span],
-        )
-        size = count + len(self.shared)
-        means, scores = np.zeros((2, size, len(weights)))
-        information, own_ties = np.zeros((size, size)), design.own_ties[:, self.shared]
-        for outcome in range(design.outcomes):
-            here = np.concatenate([np.flatnonzero(outcomes == outcome), np.arange(count, size)])
-            shared = own_ties[design.cells[span, outcome]].toarray()
-            part = np.vstack([features[:, columns[outcomes == outcome]].T, shared.T])
-            scores[here] += part * self.observed[span, outcome]
-            likely = part * probabilities[:, outcome]
-            means[here] += likely
-            information[np.ix_(here, here)] += (likely * weights) @ part.T
-        scores -= means
-        means *= np.sqrt(weights)
-        information -= means @ means.T
-        gradient, scores = scores @ weights, self.clusters.adder(span) @ scores.T
+        The interval is that of the data alone, stretched if need be to hold the model's own figure.
+        """
+        clusters, free = self.fit.clusters, log + shift
+        margin = clusters.multiplier * error
+        ratio, low, high = np.exp([log, np.minimum(free - margin, log), np.maximum(free + margin, log)])
+        return ratio, low, high, clusters.p_value(free / error if error and free * log > 0 else 0)
 
-        own, rest = slice(count), slice(count, None)
-        quadratic = Quadratic(
-            information[own, own], gradient[own], scores[:, own], self.coefficients[cells], self.ridge[cells]
-        )
-        # What is left for the shared weights once these have adjusted to them: the Schur complement.
-        adjusted = quadratic.solve(information[own, rest])
-        self.shared_information += information[rest, rest] - information[rest, own] @ adjusted
-        self.shared_gradient += (
-            gradient[rest] - (gradient[own] - quadratic.ridge * quadratic.weights) @ adjusted
-        )
-        self.shared_scores += scores[:, rest] - scores[:, own] @ adjusted
-        return quadratic
-
-    def _line(
-        self,
-        term: str,
-        contrast: Contrast,
-        channel: int,
-        outcome: int,
-        log: float,
-        shift: float,
-        error: float,
-    ) -> dict[str, Any]:
-        count, others = contrast.counts[outcome], contrast.other_counts[outcome]
-        low, high = self._bounds(log, shift, error)
-        # With an empty cell in the table of counts, the data sets no limit on that side.
-        if not contrast.is_slope and (not count or others == contrast.other_counts.sum()):
-            low = -np.inf
-        if not contrast.is_slope and (not others or count == contrast.counts.sum()):
-            high = np.inf
-        is_start, place = channel == self.design.outcomes, ""
+    def _of_contrast(
+        self, term: str, contrast: Contrast, channel: int, outcome: int, interval: Sequence[float]
+    ) -> Effect:
+        ratio, low, high, p_value = interval
+        count, total = contrast.counts[outcome], contrast.counts.sum()
+        others, other_total = contrast.other_counts[outcome], contrast.other_counts.sum()
+        if contrast.is_slope:
+            others = other_total = np.nan
+        else:  # with an empty cell in the table of counts, the data sets no limit on that side
+            low = low if count and others < other_total else 0
+            high = high if others and count < total else np.inf
+        place = ""
         if self.names_previous and term != "duration":
+            is_start = channel == self.design.outcomes
             place = ", at the start" if is_start else f", after {self.terms.word(channel)}"
-        previous = channel if self.terms.is_crossed and not is_start else NONE
-        cells = term, contrast.label + place, outcome, log, low, high, count, previous, contrast.against
-        return dict(zip(COLUMNS, cells, strict=True))
+        compared = self._previous_id(channel), contrast.against, others, other_total
+        return Effect(
+            term, contrast.label + place, outcome, ratio, low, high, count, total, *compared, p_value
+        )
 
-    def _bounds(self, log: float, shift: float, error: float) -> tuple[float, float]:
-        """The interval of the data alone, stretched if need be to hold the model's own figure."""
-        margin = self.clusters.multiplier * error
-        return float(np.minimum(log + shift - margin, log)), float(np.maximum(log + shift + margin, log))
+    def _previous_id(self, channel: int) -> int:
+        return channel if self.terms.is_crossed and channel < self.design.outcomes else NONE
 
-    def _previous(self, channel: int, span: slice) -> Lines:
+    def _of_previous(self, channel: int, span: slice, inside: Floats) -> Iterator[Effect]:
         """Every other term acts within the previous symbol, so its own effect is that of the plain counts."""
-        inside = self.weights[span] @ self.observed[span]
-        outside = self.weights @ self.observed - inside
+        observed = self.fit.observed
+        outside = self.fit.weights @ observed - inside
         cells = np.array([inside, inside.sum() - inside, outside, outside.sum() - outside])
         is_full = np.all(cells > 1e-9, axis=0)
         cells = np.where(is_full, cells, np.maximum(cells, 0) + 0.5)  # Haldane's correction
         logs = np.log(cells[0] * cells[3] / (cells[1] * cells[2]))
-        influence = np.where(self.observed, -1 / cells[2], 1 / cells[3])
-        influence[span] = np.where(self.observed[span], 1 / cells[0], -1 / cells[1])
-        errors = np.linalg.norm(self.clusters.adder(slice(None)) @ influence, axis=0)
+        influence = np.where(observed, -1 / cells[2], 1 / cells[3])
+        influence[span] = np.where(observed[span], 1 / cells[0], -1 / cells[1])
+        errors = np.linalg.norm(self.fit.clusters.adder(slice(None)) @ influence, axis=0)
         plain = np.sqrt(np.sum(1 / cells, axis=0))
         errors = np.where(is_full & (not self.terms.penalised), errors, np.maximum(errors, plain))
-        previous, against = NONE if channel == self.design.outcomes else channel, "any other"
+        context = str([*self.terms.vocabulary.outcomes, "the start"][channel])
         for outcome in np.flatnonzero(inside).tolist():
-            low, high = self._bounds(logs[outcome], 0, errors[outcome])
-            bounds = logs[outcome], low, high if is_full[outcome] else np.inf
-            line = "previous", self.terms.word(channel), outcome, *bounds, inside[outcome], previous, against
-            yield dict(zip(COLUMNS, line, strict=True))
+            ratio, low, high, p_value = self._interval(logs[outcome], 0, errors[outcome])
+            figures = ratio, low, high if is_full[outcome] else np.inf, inside[outcome], inside.sum()
+            compared = self._previous_id(channel), "any other", max(outside[outcome], 0), outside.sum()
+            yield Effect("previous", context, outcome, *figures, *compared, p_value)
 
-    def shared_effects(self) -> Lines:
-        """Those that are the same for every outcome. Call it after `after`, for all channels."""
-        design, cells = self.design, self.design.split + self.shared
-        if not len(cells):
+    def shared(self) -> Iterator[Effect]:
+        """Those that are the same for every outcome. Call it last."""
+        design, shared = self.design, self.fit.shared
+        if not len(shared):
             return
-        weights = self.coefficients[cells]
-        quadratic = Quadratic(
-            self.shared_information, self.shared_gradient, self.shared_scores, weights, self.ridge[cells]
-        )
-        self.rank += quadratic.rank
-        counts, blocks = (design.own_ties.T @ self.own_counts)[self.shared], design.block_of[cells]
+        quadratic, blocks = self.fit.of_shared(), design.block_of[design.split + shared]
+        _, chances = design.totals(np.repeat(self.fit.weights[:, None], design.outcomes, axis=1))
+        counts, totals = ((design.own_ties.T @ each)[shared] for each in (self.own_counts, chances))
         for number in np.unique(blocks).tolist():
             block, own = self.terms.blocks[number], np.flatnonzero(blocks == number)
             assert block.label is not None
-            labels = [block.label(key) for key in (design.keys[number] // self.terms.size).tolist()]
             # A match stands against none. Every outcome that has occurred has a level of the others.
-            sizes = counts[own] * np.array(labels, dtype=bool) * (block.term != "repeat")
-            others = (1 - np.eye(len(own))) * sizes[:, None]
-            contrasts = np.zeros((len(cells), len(own)))
-            contrasts[own] = np.eye(len(own)) - others / np.maximum(others.sum(axis=0), 1e-300)
-            against = "no match" if block.term == "repeat" else THE_REST
-            estimates = quadratic.estimates(contrasts, contrasts, cautious=self.terms.penalised)
-            for label, count, log, *rest in zip(
-                labels, counts[own], weights @ contrasts, *estimates, strict=True
-            ):
-                if label and count >= LEAST_COUNT and (contrasts < 0).any() == (against == THE_REST):
-                    line = block.term, label, NONE, log, *self._bounds(log, *rest), count, NONE, against
-                    yield dict(zip(COLUMNS, line, strict=True))
+            is_match = block.term == "repeat"
+            for place, key in zip(own, (design.keys[number] // self.terms.size).tolist(), strict=True):
+                others = (blocks == number) & (np.arange(len(shared)) != place) & (not is_match)
+                if not block.label(key) or counts[place] < LEAST_COUNT or not (is_match or counts @ others):
+                    continue
+                contrast = -counts * others / (counts @ others or 1)
+                contrast[place] = 1
+                estimate = quadratic.estimates(*[contrast[:, None]] * 2, cautious=self.terms.penalised)
+                ratio, low, high, p_value = self._interval(quadratic.weights @ contrast, *np.ravel(estimate))
+                sizes = (np.nan, np.nan) if is_match else (float(counts @ others), float(totals @ others))
+                rest = "no match" if is_match else THE_REST, *sizes
+                figures = ratio, low, high, counts[place], totals[place]
+                yield Effect(block.term, block.label(key), NONE, *figures, NONE, *rest, p_value)

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.blas import daxpy
 
-from seqprob.base.arrays import Floats, Ints
+from seqprob.base.arrays import Bools, Floats, Ints
 from seqprob.models.loglinear import kernels
 from seqprob.models.loglinear.design import Design
 
 NO_PENALTY = 1e-6  # keeps finite the weight of something that never happens
 INTERCEPT_PENALTY, PREVIOUS_PENALTY, FIRST_PENALTY = 0.05, 0.5, 20.0
 PENALTY_RANGE = 0.02, 1e4
+GUESSES = 0.5, PENALTY_RANGE[1], 12  # the least, the most, and how many
 PAIRS = 6  # of steps and changes in the gradient that L-BFGS remembers
 SUFFICIENT_DECREASE = 1e-4
 LONGEST_STEP = 4  # of a penalty, as a factor and as a multiple of MacKay's
@@ -27,25 +28,38 @@ class Freedom(NamedTuple):
 
 
 class Fit:
-    """Minimises  −Σ weight · log p(token) + ½ Σ penalty · coefficient²."""
+    """Minimises  −Σ weight · log p(token) + ½ Σ penalty · coefficient².
+
+    `start` is the first coefficients and each block's penalty. `offset` is added to the logits.
+    """
 
     def __init__(
-        self, design: Design, tokens: Ints, weights: Floats, penalty: float | None, seed: int
+        self,
+        design: Design,
+        tokens: Ints,
+        weights: Floats,
+        seed: int,
+        start: tuple[Floats, Floats] | None = None,
+        offset: Floats | None = None,
     ) -> None:
-        self.design, self.seed = design, seed
+        self.design, self.seed, self.offset = design, seed, offset
         self.tokens, self.weights = tokens[design.order].astype(np.int64), weights[design.order]
         self.targets = np.arange(len(tokens)) * design.outcomes + self.tokens
         self.residuals = np.empty(design.cells.shape)
 
-        usual = FIRST_PENALTY if penalty is None else max(penalty, NO_PENALTY)
-        self.penalties = np.full(len(design.keys), float(usual))
-        self.penalties[0] = min(usual, INTERCEPT_PENALTY)
-        if penalty is None and design.terms.is_crossed:
-            self.penalties[1] = PREVIOUS_PENALTY
-        self.coefficients = self._chain()
+        self.coefficients, self.penalties = start or (self._chain(), self._first_penalties())
         self.loss, self.gradient = self._evaluate(self.coefficients)
         self.pairs: deque[tuple[Floats, Floats]] = deque(maxlen=PAIRS)
         self.simulated = np.zeros_like(self.coefficients)
+
+    def _first_penalties(self) -> Floats:
+        terms = self.design.terms
+        usual = FIRST_PENALTY if terms.penalty is None else max(terms.penalty, NO_PENALTY)
+        penalties = np.full(len(terms.blocks), float(usual))
+        if terms.penalty is None:
+            penalties[[block.term == "previous" for block in terms.blocks]] = PREVIOUS_PENALTY
+        penalties[0] = min(usual, INTERCEPT_PENALTY)
+        return penalties
 
     def _chain(self) -> Floats:
         """Start from a smoothed chain, so that the other terms get only what that leaves unexplained."""
@@ -64,11 +78,13 @@ class Fit:
     def _evaluate(self, coefficients: Floats) -> tuple[float, Floats]:
         """The loss without the penalty, and its gradient."""
         cells, totals = self.design.logits(coefficients, self.residuals), np.empty(len(self.tokens))
+        if self.offset is not None:
+            cells += self.offset
         logits = cells.ravel()[self.targets]
         kernels.to_residuals(np.exp(cells, out=cells), self.tokens, self.weights, totals)
         return float(self.weights @ (np.log(totals) - logits)), self.design.transposed(cells)
 
-    def _probabilities(self) -> Floats:
+    def probabilities(self) -> Floats:
         """At the point that was evaluated last."""
         probabilities = self.residuals / self.weights[:, None]
         probabilities.ravel()[self.targets] += 1
@@ -77,7 +93,7 @@ class Fit:
     def descend(self, steps: int, tolerance: float) -> bool:
         """Up to `steps` of L-BFGS, scaled by the Hessian's diagonal. Returns whether it has converged."""
         ridge = self.penalties[self.design.block_of]
-        scale = 1 / (self.design.information(self._probabilities(), self.weights) + ridge)
+        scale = 1 / (self.design.information(self.probabilities(), self.weights) + ridge)
         # The pairs leave the penalty out, so they still serve when that has changed.
         pairs = deque(((step, change + ridge * step) for step, change in self.pairs), maxlen=PAIRS)
         for _ in range(steps):
@@ -109,7 +125,7 @@ class Fit:
         can both explain. The draws are the same each time, so the last solution is a good start.
         """
         design, rng = self.design, np.random.default_rng(self.seed)
-        probabilities, ridge = self._probabilities(), self.penalties[design.block_of]
+        probabilities, ridge = self.probabilities(), self.penalties[design.block_of]
         information = design.information(probabilities, self.weights)
 
         def signs(*shape: int) -> Ints:
@@ -149,6 +165,16 @@ class Fit:
         most = self._by_block(known) - spare
         blocks = np.concatenate([most[:chain], np.minimum(most, self._by_block(ridge * fit**2))[chain:]])
         return Freedom(blocks, self._by_block(known) / (self._by_block(known**2) + TINY))
+
+    def guess_penalties(self, blocks: Bools) -> None:
+        """For blocks whose weights are all zero: the best on a grid, were the loss a sum of parabolas."""
+        design, grid = self.design, np.geomspace(*GUESSES)
+        information = design.information(self.probabilities(), self.weights)
+        for block in np.flatnonzero(blocks):
+            own = design.block_of == block
+            slopes, ratios = self.gradient[own] ** 2, information[own] / grid[:, None]
+            evidence = np.sum(slopes / grid[:, None] / (1 + ratios) - np.log1p(ratios), axis=1)
+            self.penalties[block] = grid[evidence.argmax()]
 
     def update_penalties(self, freedom: Freedom) -> None:
         """A step towards MacKay's (1992) fixed point, where penalty · ‖weights‖² = γ.

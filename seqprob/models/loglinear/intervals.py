@@ -39,14 +39,23 @@ class Clusters:
         return sparse.csr_array((self.scales[span], entries), (self.labels.max() + 1, len(entries[0])))
 
     @property
-    def multiplier(self) -> float:
-        """How many standard errors make the margin. NaN if there is only one cluster."""
-        level, count = (1 + CONFIDENCE) / 2, self.count
-        if count >= MANY_CLUSTERS:
-            return float(special.ndtri(level))
+    def _student(self) -> tuple[float, float]:
+        """The degrees of freedom, and the correction of the sandwich. NaN if there is only one cluster."""
+        if self.count >= MANY_CLUSTERS:
+            return np.inf, 1.0
         return (
-            float(special.stdtrit(count - 1, level)) * (count / (count - 1)) ** 0.5 if count > 1 else np.nan
+            (self.count - 1, (self.count / (self.count - 1)) ** 0.5) if self.count > 1 else (np.nan, np.nan)
         )
+
+    @cached_property
+    def multiplier(self) -> float:
+        """How many standard errors make the margin."""
+        freedom, correction = self._student
+        return float(special.stdtrit(freedom, (1 + CONFIDENCE) / 2)) * correction
+
+    def p_value(self, standard_errors: float) -> float:
+        freedom, correction = self._student
+        return float(2 * special.stdtr(freedom, -abs(standard_errors) / correction))
 
 
 class Estimates(NamedTuple):
@@ -69,6 +78,14 @@ class Quadratic:
         # The addition stands above rounding, even for data with a total weight of billions.
         diagonal = self.ridge + 1e-13 * self.information.diagonal().max(initial=0)
         return linalg.lu_factor(self.information + np.diag(diagonal), check_finite=False)
+
+    @cached_property
+    def spread(self) -> Floats:
+        """A small matrix with the same SᵀS as `scores`."""
+        scores = self.scores[self.scores.any(axis=1)]
+        if len(scores) <= scores.shape[1]:
+            return scores
+        return linalg.qr(scores, mode="r", check_finite=False)[0][: scores.shape[1]]
 
     def solve(self, right: Floats) -> Floats:
         return linalg.lu_solve(self.factor, right, check_finite=False)
@@ -95,9 +112,6 @@ class Quadratic:
         along = dots(freed, solved)
         shift = (self.gradient - self.ridge * self.weights) @ solved + along * (self.weights @ freed) / prior
 
-        scores = self.scores[self.scores.any(axis=1)]
-        if len(scores) > scores.shape[1]:
-            scores = linalg.qr(scores, mode="r", check_finite=False)[0][: scores.shape[1]]
-        variance = np.sum((scores @ solved) ** 2, axis=0) + self.ridge @ solved**2 - along**2 / prior
+        variance = np.sum((self.spread @ solved) ** 2, axis=0) + self.ridge @ solved**2 - along**2 / prior
         variance = np.maximum(variance, dots(contrasts, solved) if cautious else 0)
         return Estimates(np.where(is_known, shift, 0), np.where(is_known, np.abs(variance) ** 0.5, np.inf))

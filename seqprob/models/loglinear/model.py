@@ -83,10 +83,6 @@ class LogLinear(Model):
             )
         object.__setattr__(self, "terms", tuple(dict.fromkeys(terms)))
 
-    @property
-    def _covariates(self) -> list[str]:
-        return [name for name in self.terms or () if name not in TERMS]
-
     def without_input(self) -> Model:
         if self.terms is None:
             return Blind(self)
@@ -108,7 +104,7 @@ class LogLinear(Model):
         from seqprob.models.loglinear.fitting import Fit
 
         _check_size(train)
-        terms = self._terms(train)
+        terms = terms_for(self, train)
         data, covariates = _merged(train, terms.coding.matrix(train.given, len(train)))
         design = Design(terms, Facts.of(data), covariates)
         require_memory(
@@ -116,7 +112,7 @@ class LogLinear(Model):
             f"A LogLinear model of {len(design.block_of):,} weights",
             "Use fewer terms (history has the most), or a smaller vocabulary (min_count).",
         )
-        fit = Fit(design, data.tokens, data.token_weights, self.penalty, seed)
+        fit = Fit(design, data.tokens, data.token_weights, seed)
         history: list[dict[str, float]] = []
         freedom, interrupted = 0.0, False
         try:
@@ -153,23 +149,26 @@ class LogLinear(Model):
             yield 0.0
         yield float(fit.freedom(4 * steps).blocks.sum()) if self.penalty else 0.0
 
-    def _terms(self, train: Encoded) -> Terms:
-        from seqprob.models.loglinear.terms import Terms
 
-        available = {term_of(name): name for name in offered(train.given)}
-        if absent := [name for name in self._covariates if name not in available]:
-            close = get_close_matches(absent[0], [*TERMS, *available], 1)
-            hint = f" Did you mean {close[0]!r}?" if close else ""
-            raise SeqprobError(
-                f"There is no term or covariate {absent[0]!r}.{hint} The terms are {listed(TERMS)}. "
-                f"The data's covariates are {listed(list(available)) or 'none':.300}."
-            )
-        if self.terms is None and train.given is not None and not available:
-            warn("LogLinear takes covariates or one category, so it ignores these inputs.")
-        covariates = list(available if self.terms is None else self._covariates)
-        coding = CovariateCoding.learn(train, [available[name] for name in covariates])
-        names = [name for name in TERMS if self.terms is None or name in self.terms]
-        return Terms(names, train.vocabulary, coding, *_positions(train), penalised=self.penalty != 0)
+def terms_for(model: LogLinear, train: Encoded) -> Terms:
+    """The model's terms, with the levels that this data gives them."""
+    from seqprob.models.loglinear.terms import Terms
+
+    wanted = [name for name in model.terms or () if name not in TERMS]
+    available = {term_of(name): name for name in offered(train.given)}
+    if absent := [name for name in wanted if name not in available]:
+        close = get_close_matches(absent[0], [*TERMS, *available], 1)
+        hint = f" Did you mean {close[0]!r}?" if close else ""
+        raise SeqprobError(
+            f"There is no term or covariate {absent[0]!r}.{hint} The terms are {listed(TERMS)}. "
+            f"The data's covariates are {listed(list(available)) or 'none':.300}."
+        )
+    if model.terms is None and train.given is not None and not available:
+        warn("LogLinear takes covariates or one category, so it ignores these inputs.")
+    covariates = list(available if model.terms is None else wanted)
+    coding = CovariateCoding.learn(train, [available[name] for name in covariates])
+    names = [name for name in TERMS if model.terms is None or name in model.terms]
+    return Terms(names, train.vocabulary, coding, *_positions(train), model.penalty)
 
 
 def _check_size(train: Encoded) -> None:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from seqprob.base.arrays import Ints
+from seqprob.base.text import visible
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.covariates import Covariate, CovariateCoding
 from seqprob.models.loglinear import facts
@@ -55,7 +56,7 @@ class Block:
     contexts: Contexts
     label: Callable[[int], str] | None = None  # a context in words; empty if `effects` is not to list it
     crossed: bool = False
-    shares_strength: bool = False  # it only lets other blocks learn from each other, so it needs a penalty
+    shares_strength: bool = False  # it lets contexts learn from each other, so it needs its own penalty
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,11 @@ class Terms:
     coding: CovariateCoding
     positions: Ints  # where each level of `position` begins
     step_names: Sequence[str]  # of those levels, if they are a panel's columns
-    penalised: bool
+    penalty: float | None  # None if it is learned
+
+    @property
+    def penalised(self) -> bool:
+        return self.penalty != 0
 
     @property
     def is_crossed(self) -> bool:
@@ -92,6 +97,14 @@ class Terms:
         }
         return {factor: own for factor, own in levels.items() if factor in self.factors}
 
+    def own_levels(self, known: Facts) -> Ints:
+        """(tokens, outcomes): the levels of the factor OWN, with no distinction that no block makes."""
+        own = known.own.astype(np.int64)
+        if not {"seen", "recency", "repeat"} & set(self.names):
+            is_previous = known.head[:, [facts.PREVIOUS]] == np.arange(len(self.vocabulary))
+            own = is_previous * int(np.prod(facts.OWN_SHAPE[1:]))
+        return own * len(self.vocabulary) + np.arange(len(self.vocabulary))
+
     @cached_property
     def factors(self) -> set[Factor]:
         return {block.factor for block in self.blocks}
@@ -102,7 +115,7 @@ class Terms:
         wanted = [block for block in self._of_the_prefix() if block.term in self.names]
         for covariate, span in zip(self.coding.covariates, self.coding.spans, strict=True):
             wanted += self._paired(self._of_covariate(covariate, span))
-        kept = [block for block in wanted if self.penalised or not block.shares_strength]
+        kept = [block for block in wanted if self.penalty is None or not block.shares_strength]
         intercept = Block("", "intercept", Factor.HISTORY, np.zeros_like)
         return [intercept, *sorted(kept, key=lambda block: block.factor is Factor.OWN)]
 
@@ -153,25 +166,40 @@ class Terms:
         for name, width in (("duration", 1), ("durations", DURATIONS_TOGETHER)):
             yield self._of_durations(name, width)
 
-        def own(term: str, name: str, part: int, label: Callable[[int], str]) -> list[Block]:
-            """One weight for each level, which all outcomes share; and then each outcome's difference."""
-            shared = Block(term, name, Factor.OWN, self._own(part), label)
-            each = Block(
-                term, f"{name} of each", Factor.OWN, self._own(part, each=True), shares_strength=True
-            )
-            return [shared, replace(each, crossed=part == facts.BALANCE)]
+        yield from self._of_outcomes()
 
-        # A gap of one, and a level count, mostly say that the outcome is the previous symbol.
-        yield from own(
-            "recency", "gap", facts.GAP, lambda c: f"last came {_span(facts.GAPS, c)} steps back" * bool(c)
-        )
-        yield from own("seen", "balance", facts.BALANCE, lambda c: "")
-        yield own(
-            "seen", "share", facts.SHARE, lambda c: f"makes up {_span(facts.PERCENTS, c)} per cent so far"
-        )[0]
-        yield own("repeat", "match", facts.MATCH, lambda c: f"followed a match of {_span(facts.MATCHES, c)}")[
-            0
-        ]
+    def _of_outcomes(self) -> Iterator[Block]:
+        """Each level has one weight that all outcomes share, and some have each outcome's difference too."""
+        own, outcomes = Factor.OWN, len(self.vocabulary)
+
+        def levels_of(part: int, lowest: int = 0, highest: float = np.inf) -> Contexts:
+            stride = outcomes * int(np.prod(facts.OWN_SHAPE[part + 1 :]))
+
+            def contexts(levels: Ints) -> Ints:
+                found = levels // stride % facts.OWN_SHAPE[part] - 1
+                return np.where((lowest <= found) & (found <= highest), found, -1)
+
+            return contexts
+
+        def of_each(shared: Block, *, crossed: bool) -> Block:
+            def contexts(levels: Ints) -> Ints:
+                found = shared.contexts(levels)
+                return np.where(found < 0, -1, found * outcomes + levels % outcomes)
+
+            return Block(shared.term, f"{shared.name} of each", own, contexts, None, crossed, True)
+
+        def saying(form: str, edges: Ints) -> Callable[[int], str]:
+            return lambda context: form.format(_span(edges, context))
+
+        # A gap of one says that the outcome is the previous symbol, which is that term's to tell.
+        yield Block("previous", "stay", own, levels_of(facts.GAP, 0, 0), shares_strength=True)
+        gaps = levels_of(facts.GAP, int(self.is_crossed))
+        gap = Block("recency", "gap", own, gaps, saying("last came {} steps back", facts.GAPS))
+        balance = Block("seen", "balance", own, levels_of(facts.BALANCE), lambda context: "")
+        yield from (gap, of_each(gap, crossed=False), balance, of_each(balance, crossed=True))
+        shares, matches = levels_of(facts.SHARE), levels_of(facts.MATCH)
+        yield Block("seen", "share", own, shares, saying("makes up {} per cent so far", facts.PERCENTS))
+        yield Block("repeat", "match", own, matches, saying("followed a match of {}", facts.MATCHES))
 
     def _of_durations(self, name: str, width: int) -> Block:
         size = self.size
@@ -185,15 +213,6 @@ class Terms:
 
         return Block("duration", name, Factor.DURATION, contexts, label, True, shares_strength=width > 1)
 
-    def _own(self, part: int, *, each: bool = False) -> Contexts:
-        outcomes, stride = len(self.vocabulary), int(np.prod(facts.OWN_SHAPE[part + 1 :]))
-
-        def contexts(levels: Ints) -> Ints:
-            own = levels // (outcomes * stride) % facts.OWN_SHAPE[part] - 1
-            return np.where(own < 0, -1, own * outcomes + levels % outcomes) if each else own
-
-        return contexts
-
     def _of_covariate(self, covariate: Covariate, span: slice) -> Block:
         labels = ["one unit more"] * (covariate.mean is not None)
         labels += [level or "(empty)" for level in covariate.levels]
@@ -206,12 +225,23 @@ class Terms:
         )
 
     def word(self, outcome: int) -> str:
-        return str(self.vocabulary.outcomes[outcome]) if outcome < len(self.vocabulary) else "the start"
+        """An outcome within a sentence. Letters and numbers would not stand out there without quotes."""
+        if outcome == len(self.vocabulary):
+            return "the start"
+        name = visible(str(self.vocabulary.outcomes[outcome]))
+        return f"'{name}'" if self._are_terse and outcome < len(self.vocabulary.symbols) else name
+
+    @cached_property
+    def _are_terse(self) -> bool:
+        return self.vocabulary.unit == "word" or all(
+            len(name) == 1 or name.isdecimal() for name in map(str, self.vocabulary.symbols)
+        )
 
     def _steps(self, first: int, stop: int) -> str:
         if self.step_names:
             return " to ".join(dict.fromkeys([self.step_names[first], self.step_names[:stop][-1]]))
-        return f"step {_span(self.positions + 1, first, stop)}"
+        steps = _span(self.positions + 1, first, stop)
+        return f"step{'s' * (' to ' in steps)} {steps}"
 
     def _seen(self, context: int) -> str:
         symbol, level = divmod(context, len(facts.COUNTS))
@@ -221,7 +251,7 @@ class Terms:
         return {name: value for name, value in vars(self).items() if name != "blocks"}  # they hold lambdas
 
     def saved(self) -> dict[str, Any]:
-        plain = {name: getattr(self, name) for name in ("names", "positions", "step_names", "penalised")}
+        plain = {name: getattr(self, name) for name in ("names", "positions", "step_names", "penalty")}
         return plain | {"coding": self.coding.saved()}
 
     @classmethod

@@ -1,0 +1,95 @@
+"""What does LogLinear reach with its defaults, beside a first-order chain, and how fast?"""
+
+import argparse
+import gzip
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import OneHotEncoder
+
+import seqprob as sp
+
+SEPSIS = {"id": "case:concept:name", "symbol": "concept:name", "time": "time:timestamp"}
+SETS = {
+    "Sepsis": ("eventlogs/sepsis.csv", SEPSIS),
+    "Helpdesk": (
+        "eventlogs/helpdesk.csv.gz",
+        {"id": "Case ID", "symbol": "Activity", "time": "Complete Timestamp"},
+    ),
+    "Receipt": ("eventlogs/receipt.xes.gz", {}),
+    "mvad": ("traminer/mvad.csv", {"columns": "Jul.93:Jun.99"}),
+    "biofam": ("traminer/biofam.csv", {"columns": "a15:a30"}),
+    "biofam, with sex and birth year": (
+        "traminer/biofam.csv",
+        {"columns": "a15:a30", "covariates": "sex,birthyr"},
+    ),
+    "Chorales": ("melodies/bach_chorales.csv", {"id": "melody", "symbol": "pitch", "time": "onset_beats"}),
+    "Clicks": ("clicks/msnbc.txt", {"unit": "word"}),
+    "Finch": ("song/finch.txt", {}),
+}
+
+
+def read(path: Path, options: dict) -> sp.Corpus:
+    if ".xes" not in path.suffixes:
+        return sp.read(path, **options)
+    with gzip.open(path) as stream:
+        traces = ElementTree.parse(stream).findall("{*}trace")
+    return sp.Corpus([[a.get("value") for a in t.findall("{*}event/*[@key='concept:name']")] for t in traces])
+
+
+def timed(fit, *data, **options):
+    started = time.perf_counter()
+    return fit(*data, **options), time.perf_counter() - started
+
+
+def real(folder: Path, models: dict) -> None:
+    for name, (file, options) in SETS.items():
+        corpus = read(folder / file, options)
+        rows = np.arange(len(corpus))
+        parts = (rows % 5 != 0) & (rows % 10 != 1), rows % 10 == 1, rows % 5 == 0
+        train, valid, test = (corpus.take(rows[part]) for part in parts)
+        cells = []
+        for model in models.values():
+            fitted, seconds = timed(model.fit, train, valid=valid)
+            cells.append(
+                f"{-fitted.log_prob(test).sum() / (test.lengths + test.end).sum():.4f} ({seconds:.1f} s)"
+            )
+        print(name, *cells, sep=" | ", flush=True)
+
+
+def speed() -> None:
+    """100,000 tokens of a random chain over 20 symbols, in which every context occurs."""
+    rng = np.random.default_rng(0)
+    steps, symbols = rng.dirichlet(np.full(20, 0.5), 20).cumsum(axis=1), np.zeros((1000, 100), int)
+    for t in range(1, 100):
+        symbols[:, t] = (steps[symbols[:, t - 1]] > rng.random((1000, 1))).argmax(axis=1)
+    corpus = sp.Corpus(symbols.tolist(), end=False)
+    fitted, seconds = timed(sp.LogLinear().fit, corpus)
+    print(
+        f"Every term, with learned penalties: {seconds:.1f} s; its effects {timed(fitted.effects)[1]:.1f} s"
+    )
+
+    own = timed(sp.LogLinear(["previous", "position"], penalty=10).fit, corpus)[1]
+    previous = np.c_[np.full(1000, 20), symbols[:, :-1]]
+    features = OneHotEncoder().fit_transform(
+        np.c_[previous.ravel(), (previous + 21 * np.arange(100)).ravel()]
+    )
+    peer = timed(LogisticRegression(C=0.1, tol=1e-6, max_iter=1000).fit, features, symbols.ravel())[1]
+    print(f"previous and position, with a fixed penalty: {own:.1f} s; scikit-learn {peer:.1f} s")
+
+
+if __name__ == "__main__":
+    flags = argparse.ArgumentParser(description=__doc__)
+    flags.add_argument("--data", type=Path, help="a folder with the files in SETS; without it, time a fit")
+    args = flags.parse_args()
+    sp.LogLinear().fit(["compile", "the", "loops"]).effects()
+    if args.data:
+        real(
+            args.data,
+            {"chain": sp.Search(sp.Markov(), pseudocount=[0.01, 0.1, 1]), "loglinear": sp.LogLinear()},
+        )
+    else:
+        speed()

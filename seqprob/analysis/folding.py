@@ -1,0 +1,113 @@
+"""One body of data, dealt into folds for cross-validation; a sample of it, if it is large."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from seqprob.base.arrays import Floats, Ints, offsets_of
+from seqprob.data import splitter
+from seqprob.data.design import Design, design_of
+from seqprob.data.encoded import Encoded
+from seqprob.data.observations import Observations, in_blocks
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.metrics.paired import Difference, gain
+
+BLOCKS, BLOCK_TOKENS = 50, (100, 2000)  # that running text is cut into; their least and greatest length
+FEWEST_SAMPLED = 50  # sequences; long ones are cut short so that there are this many
+# Two folds that gain from a chance pattern gain together, since each is in the other's training data.
+# At worst that doubles the variance.
+SHARED_TRAINING = 2**0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Folding:
+    parts: Sequence[Encoded]
+
+    @classmethod
+    def of(cls, data: Encoded, count: int, seed: int) -> Folding:
+        data = as_rows(data)
+        design = splitter.inner_design(data)
+        count = min(count, splitter.divisible_into(data, design))
+        parts = map(data.select, splitter.split(data, design, [1 / count] * count, seed))
+        return cls([part for part in parts if len(part.tokens)])
+
+    @cached_property
+    def data(self) -> Encoded:
+        """The parts, end to end."""
+        return joined(self.parts)
+
+    @cached_property
+    def folds(self) -> Ints:
+        """Of each token."""
+        return np.repeat(np.arange(len(self.parts)), [len(part.tokens) for part in self.parts])
+
+    @cached_property
+    def observations(self) -> Observations:
+        return Observations.of(self.data)
+
+    def without(self, fold: int) -> Encoded:
+        return joined([part for number, part in enumerate(self.parts) if number != fold])
+
+    def nats(self, scores: Floats) -> float:
+        return 0.0 - float(self.data.token_weights @ scores) / self.data.token_count
+
+    def gain(self, scores: Floats, reference: Floats) -> Difference:
+        """From two models' held-out scores of each token."""
+        mean, error, margin = gain(self.data.totals(scores), self.data.totals(reference), self.observations)
+        return Difference(mean, error * SHARED_TRAINING, margin * SHARED_TRAINING)
+
+
+def joined(parts: Sequence[Encoded]) -> Encoded:
+    """The rows of several parts of one corpus."""
+
+    def listed(name: str) -> list[object] | None:
+        lists = [getattr(part, name) for part in parts]
+        return None if None in lists else [value for values in lists for value in values]
+
+    return replace(
+        parts[0],
+        tokens=np.concatenate([part.tokens for part in parts]),
+        offsets=offsets_of(np.concatenate([part.lengths for part in parts])),
+        weights=np.concatenate([part.weights for part in parts]),
+        given=listed("given"),
+        groups=listed("groups"),
+    )
+
+
+def as_rows(data: Encoded) -> Encoded:
+    """Running text in blocks, which are dealt whole. Those of one sequence share its covariates' luck."""
+    if not design_of(data).is_text:
+        return data
+    is_grouped = data.given is not None or design_of(data).unit == "sequence"
+    data = replace(data, groups=list(range(len(data))) if is_grouped and len(data) > 1 else None)
+    blocks = in_blocks(data, np.clip(len(data.tokens) / BLOCKS, *BLOCK_TOKENS))
+    return replace(blocks, design=Design.of(replace(blocks, design=None), "rows", may_cut=False))
+
+
+def with_commonest(data: Encoded, count: int) -> Encoded:
+    """Over a vocabulary of this many symbols, with all others as `UNKNOWN`."""
+    old = data.vocabulary
+    if len(old.symbols) <= count:
+        return data
+    counts = np.bincount(data.tokens, data.token_weights, len(old))[: len(old.symbols)]
+    kept = np.sort(np.argsort(-counts, kind="stable")[:count])
+    new = Vocabulary([old.symbols[number] for number in kept], unit=old.unit, end=old.end)
+    ids = new.lookup(old.outcomes)
+    return replace(data, tokens=np.where(ids < 0, len(new) - 1, ids)[data.tokens], vocabulary=new)
+
+
+def sampled(data: Encoded, tokens: int, seed: int) -> Encoded:
+    """About this many tokens, in whole sequences if they are short enough. Text stays text."""
+    if len(data.tokens) <= tokens:
+        return data
+    longest = tokens // min(len(data), FEWEST_SAMPLED)
+    if design_of(data).is_text:
+        data, longest = in_blocks(data, tokens // BLOCKS), tokens
+    order = np.random.default_rng(seed).permutation(len(data))
+    lengths = np.minimum(data.lengths, longest)
+    rows = np.sort(order[np.cumsum(lengths[order]) <= tokens])
+    return data.stretches(rows, data.offsets[rows], lengths[rows])

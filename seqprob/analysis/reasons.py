@@ -1,0 +1,186 @@
+"""An explanation in plain sentences, and the effects that are sure enough to stand in them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from seqprob.analysis.folding import Folding
+from seqprob.analysis.selection import ALPHA, DEEPEST, Selection, Step
+from seqprob.base.text import counted, listed, percent, plural
+from seqprob.data.design import design_of
+from seqprob.data.encoded import Encoded
+from seqprob.data.symbols import END
+from seqprob.metrics.paired import DIGITS, Difference
+from seqprob.models.loglinear.distribution import LogLinearDistribution
+from seqprob.models.loglinear.names import TERMS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PHRASES = {
+    "previous": "the previous {}",
+    "history": "what came before the previous {}",
+    "position": "the position in the sequence",
+    "duration": "how long the present {} has lasted",
+    "seen": "which {1} have already occurred",
+    "recency": "how long ago each {} last occurred",
+    "repeat": "what followed the same pattern earlier in the sequence",
+}
+EXAMPLES, DIFFERENCES = 2, 3  # terms that get an example; transitions that are told of each covariate
+
+
+def sure_effects(fitted: LogLinearDistribution) -> pd.DataFrame:
+    """The effects that are not noise, the weightiest first, with `outcome` in words.
+
+    Bonferroni's rule is applied within each term. The plain counts must point the same way as the odds
+    ratio, so that a reader who checks one against the other is not misled.
+    """
+    table, vocabulary = fitted.effects(), fitted.vocabulary
+    is_sure = table["p_value"] * table.groupby("term")["term"].transform("size") < ALPHA
+    other_share = table["other_count"] / table["other_total"]
+    disagrees = (table["count"] / table["total"] - other_share) * (table["odds_ratio"] - 1) < 0
+    with np.errstate(divide="ignore"):
+        least = np.maximum(np.log(table["low"]), -np.log(table["high"]))
+    # What it rests on: the rarer of the outcome and its absence, as observed or as expected without it.
+    sizes = [np.minimum(n, table["total"] - n) for n in (table["count"], table["total"] * other_share)]
+    weight = least * np.sqrt(np.fmax(*sizes))
+    table = table.assign(is_stay=table["outcome"].notna() & (table["outcome"] == table["previous"]))
+    table = table.loc[weight[is_sure & ~disagrees].sort_values(ascending=False, kind="stable").index]
+    words = [
+        "that symbol" if o is None else "the end" if o is END else fitted.terms.word(vocabulary.index(o))
+        for o in table["outcome"]
+    ]
+    return table.assign(outcome=words).drop(columns="previous").reset_index(drop=True)
+
+
+def findings(selection: Selection, effects: pd.DataFrame, noun: str) -> str:
+    """What matters, in order, and what does not."""
+
+    def phrase(term: str) -> str:
+        return PHRASES[term].format(noun, plural(noun)) if term in TERMS else term
+
+    steps, found = selection.steps, selection.found
+    rest = listed([phrase(term) for term in steps if term not in found], "or")
+    if not found:
+        return (
+            f"Nothing was found that helps to predict the next {noun}. No gain can be detected from {rest}."
+        )
+    shown = [term for term in found if term != "previous"][:EXAMPLES]
+
+    def example(term: str) -> str:
+        own = effects[effects["term"] == term].sort_values("is_stay", kind="stable")
+        return f" For example, {_told(own.iloc[0])}." if term in shown and term in TERMS and len(own) else ""
+
+    first, later = found[0], found[1:]
+    is_largest = all(steps[first].gain.mean >= steps[term].gain.mean for term in later)
+    opening = "What matters most is" if is_largest else "First comes"
+    said = [
+        f"{opening} {phrase(first)}: knowing that lowers the loss by {amount(steps[first].gain)} nats per "
+        f"token.{example(first)}"
+    ]
+    while later and (len(said) == 1 or later[0] in shown):
+        term, *later = later
+        link = "Next comes" if len(said) == 1 else "Then comes"
+        said.append(f"{link} {phrase(term)} ({amount(steps[term].gain)}).{example(term)}")
+    if later:
+        more = listed([f"{phrase(term)} ({amount(steps[term].gain)})" for term in later])
+        said.append(f"There is more to gain from {more}.")
+    if rest:
+        said.append(f"Beyond that, no gain can be detected from {rest}.")
+    return " ".join(said)
+
+
+def how_far_back(memory: Sequence[Step], found: Sequence[str], noun: str) -> str:
+    depth = max((number for number, step in enumerate(memory, 1) if step.found), default=0)
+    opening = f"Going by the last few {plural(noun)} alone,"
+    if not depth:
+        return f"{opening} no memory can be detected." if memory else ""
+    if depth == 1:
+        nothing = f": a second gains {amount(memory[1].gain)} nats per token" if len(memory) > 1 else ""
+        return f"{opening} no memory can be detected beyond the previous one{nothing}."
+    reach = (
+        f"at least {depth} steps" if depth == DEEPEST else f"{depth} steps, as far as can be detected here"
+    )
+    others = [term for term in found if term == "position" or term not in TERMS]
+    caution = f" Some of it may only reflect {listed(others)}." if others else ""
+    return (
+        f"{opening} memory goes back {reach}. The furthest of those gains {amount(memory[depth - 1].gain)} "
+        f"nats per token.{caution}"
+    )
+
+
+def differences(found: Sequence[str], effects: pd.DataFrame) -> Iterator[str]:
+    """A paragraph for each covariate that was found."""
+    for term in (term for term in found if term not in TERMS):
+        own = effects[effects["term"] == term].sort_values("is_stay", kind="stable")
+        if own.empty:
+            yield f"The effect of {term} is spread out: no single transition differs beyond noise."
+            continue
+        told = [_told(effect) for _, effect in own.head(DIFFERENCES).iterrows()]
+        head = f"With {term}, {counted(len(own), 'transition')} differ{'s' * (len(own) == 1)} beyond noise."
+        yield " ".join([head, *(f"{text[0].upper()}{text[1:]}." for text in told)])
+
+
+def method(selection: Selection, folding: Folding, whole: Encoded, source: str) -> str:
+    """How the figures came about. `source` names `whole`, of which the folds may hold a sample."""
+    data = folding.data
+    size = counted(len(data.tokens), "token")
+    used = f"{source} ({size})"
+    if len(data.tokens) < len(whole.tokens):
+        used = f"a random sample of {size} from the {len(whole.tokens):,} of {source}"
+    if design_of(whole).is_text:
+        used += f", cut into {counted(len(data), 'block')}"
+    reached = f", and {selection.nats:.3f} with the terms found" if selection.found else ""
+    text = (
+        f"These figures come from {len(folding.parts)}-fold cross-validation on {used}. The loss is how "
+        "surprised a model is by data that it has not seen, in nats per token; a token is a symbol, or the "
+        f"end of a sequence. It is {selection.memoryless_nats:.3f} with symbol frequencies alone{reached}. "
+        "Each gain is over the terms before it, with its 95% margin, and the chance of any false finding is "
+        "held to 5%. A term that helps to predict need not be a cause."
+    )
+    if data.vocabulary != whole.vocabulary:
+        text += f" Symbols beyond the {len(data.vocabulary.symbols)} commonest count as one, UNKNOWN."
+    return text
+
+
+def _told(effect: Any) -> str:
+    term, context, against = effect["term"], effect["context"], effect["against"]
+    ratio, low, high = (_ratio(effect[name]) for name in ("odds_ratio", "low", "high"))
+    interval = f"95% interval {low} to {high}"
+    if effect["outcome"] == "that symbol":
+        return (
+            f"the odds of a symbol that {context} are multiplied by {ratio} ({interval}), against {against}"
+        )
+    if math.isnan(effect["other_total"]):
+        place = context.removeprefix("one unit more").removeprefix(",")
+        odds = f"the odds of {effect['outcome']}{place}"
+        return f"one unit more of {term} multiplies {odds} by {ratio} ({interval})"
+    lead, elsewhere = "when", "before" if against in ("not yet", "fewer times") else "otherwise"
+    if term not in TERMS:
+        lead, elsewhere = f"when {term} is", f"when it is {'not' if against == 'its mean' else against}"
+    own, other = (
+        f"{percent(effect[count] / effect[total])} of cases ({effect[count]:,.0f} of {effect[total]:,.0f})"
+        for count, total in (("count", "total"), ("other_count", "other_total"))
+    )
+    other = other.replace(" of cases", "")
+    fact = f"{'at' if term == 'position' else lead} {context}, {effect['outcome']} comes next in {own}"
+    adjusted = f"; all else equal, the odds ratio is {ratio} ({interval})" if term not in TERMS else ""
+    return f"{fact}, against {other} {elsewhere}{adjusted}"
+
+
+def _ratio(value: float) -> str:
+    """With two digits that tell it from zero and from one."""
+    if not 0 < value < math.inf:
+        return "0" if value == 0 else "infinity"
+    distance = min(value, abs(value - 1)) or 1
+    return f"{value:,.{np.clip(1 - math.floor(math.log10(distance)), 0, 6)}f}"
+
+
+def amount(gain: Difference) -> str:
+    """With the digits that it takes to show a small gain, which many tokens can make sure."""
+    digits = DIGITS + int(0 < gain.margin < 10**-DIGITS) + int(0 < gain.margin < 10 ** -(DIGITS + 1))
+    return f"{gain.mean:z.{digits}f} ± {max(gain.margin, 10**-digits):.{digits}f}".replace("-", "−")

@@ -1,0 +1,140 @@
+"""Which terms drive the sequences: forward selection on held-out gain, with a limit on false findings."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from seqprob.analysis.folding import Folding
+from seqprob.base.arrays import Floats
+from seqprob.metrics.paired import CONFIDENCE, Difference
+from seqprob.models.counts import Markov, NGram
+from seqprob.models.loglinear.names import term_of
+
+if TYPE_CHECKING:
+    from seqprob.models.loglinear.stepwise import Stage, Stepwise
+    from seqprob.models.loglinear.terms import Terms
+
+ALPHA = 1 - CONFIDENCE
+LEAST_GAIN = 1.0  # nats, of all the tokens together; less is the fits' own imprecision
+DEEPEST = 10  # steps back
+
+
+class Step(NamedTuple):
+    gain: Difference
+    p_value: float
+
+    @property
+    def found(self) -> bool:
+        return self.p_value < ALPHA
+
+
+class Selection(NamedTuple):
+    steps: dict[str, Step]  # of each term: those found, in order of entry, and then the others
+    memoryless_nats: float
+    nats: float  # of the terms found
+
+    @property
+    def found(self) -> list[str]:
+        return [name for name, step in self.steps.items() if step.found]
+
+
+def judged(folding: Folding, scores: Floats, reference: Floats, rivals: int) -> Step:
+    """The one-sided p-value is multiplied by the number of `rivals` tested, as Bonferroni's rule has it."""
+    from scipy.special import stdtr
+
+    gain, seen = folding.gain(scores, reference), folding.observations
+    if not gain.mean * folding.data.token_count > LEAST_GAIN or seen.count < 2:
+        return Step(gain, 1.0)
+    ratio = gain.mean / gain.error if gain.error else math.inf
+    return Step(gain, min(rivals * float(stdtr(max(seen.effective_count - 1, 1), -ratio)), 1.0))
+
+
+def select(terms: Terms, folding: Folding, seed: int) -> Selection:
+    """Every term is tried on top of `previous`, since it may act differently after each symbol."""
+    from seqprob.models.loglinear.stepwise import Stepwise
+
+    models = Stepwise(terms, folding.data, folding.folds, seed)
+    rest = [name for name in terms.names if name != "previous"]
+    rest += [term_of(covariate.name) for covariate in terms.coding.covariates]
+    count, stages = len(rest) + 1, [models.fitted(["previous"])]
+    steps = dict.fromkeys(rest, Step(Difference(math.inf, 0, 0), 1.0))
+
+    while rest and (stage := _best_addition(models, folding, stages[-1], rest, steps, count)):
+        stages.append(stage)
+        rest.remove(stage.names[-1])
+    known = {frozenset(stage.names): stage.scores for stage in stages}
+
+    @cache
+    def scores(*names: str) -> Floats:
+        return known[frozenset(names)] if frozenset(names) in known else models.fitted(names).scores
+
+    def step(name: str, above: Sequence[str]) -> Step:
+        return judged(folding, scores(*above, name), scores(*above), count)
+
+    # `previous` comes first, unless it only stands in for a stronger cause.
+    order, first = list(stages[-1].names[1:]), step("previous", [])
+    place = 0
+    if order and (
+        not first.found or first.gain.mean < min(steps[order[0]].gain.mean, step(order[0], []).gain.mean)
+    ):
+        place = 1 if step("previous", order[:1]).found else len(order)
+    if (own := step("previous", order[:place])).found:
+        order.insert(place, "previous")
+    else:
+        steps["previous"] = own
+    found = {name: step(name, order[:number]) for number, name in enumerate(order)}
+    # A term that acts only together with the previous symbol keeps the evidence on which it entered.
+    found = {name: own if own.found else steps[name] for name, own in found.items()}
+    others = sorted(steps.keys() - found.keys(), key=lambda name: (-steps[name].gain.mean, name))
+    ranked = found | {name: steps[name] for name in others}
+    return Selection(ranked, folding.nats(scores()), folding.nats(scores(*order)))
+
+
+def _best_addition(
+    models: Stepwise, folding: Folding, base: Stage, names: Sequence[str], steps: dict[str, Step], rivals: int
+) -> Stage | None:
+    """Of the terms with a sure gain, that with the largest. `steps` is kept up to date for each one tried.
+
+    A term's gain seldom grows as others enter, so one that was behind the leader already is not tried again.
+    """
+    leader, lead = None, 0.0
+    for name in sorted(names, key=lambda name: -steps[name].gain.mean):
+        if leader is None or steps[name].gain.mean > lead:
+            trial = models.trial(base, name)
+            steps[name] = step = judged(folding, trial.scores, base.scores, rivals)
+            if step.found and step.gain.mean > lead:
+                leader, lead = trial, step.gain.mean
+    if leader is None:
+        return None
+    stage = models.refitted(leader)
+    if (step := judged(folding, stage.scores, base.scores, rivals)).found:
+        steps[stage.names[-1]] = step
+        return stage
+    return leader
+
+
+def memory(folding: Folding, seed: int) -> list[Step]:
+    """What each further symbol of history adds to the deepest chain found so far, by smoothed n-grams.
+
+    It stops after two that add nothing.
+    """
+
+    def scores(depth: int) -> Floats:
+        model = NGram(n=depth + 1, discount="tuned") if depth else Markov(order=0)
+        parts = enumerate(folding.parts)
+        return np.concatenate(
+            [model.fit_encoded(folding.without(n), None, seed).score_tokens(p) for n, p in parts]
+        )
+
+    steps, best = list[Step](), scores(0)
+    deepest = min(DEEPEST, int(folding.data.lengths.max()) - 1)
+    while len(steps) < deepest and (len(steps) < 3 or steps[-1].found or steps[-2].found):
+        own = scores(len(steps) + 1)
+        steps.append(judged(folding, own, best, DEEPEST))
+        best = own if steps[-1].found else best
+    return steps

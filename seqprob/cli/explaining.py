@@ -1,0 +1,49 @@
+"""The command that says what drives the sequences of a file."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import seqprob as sp
+from seqprob.cli.describing import summary
+from seqprob.cli.flags import DataFile, Reading, Seed
+from seqprob.cli.output import console, printable, working
+from seqprob.report.folder import claim_folder
+
+
+def explain(
+    file: DataFile,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Also write a page, into this folder.")] = None,
+    seed: Seed = 0,
+    *,
+    reading: Reading,
+) -> None:
+    """Say what drives the sequences, and how sure that is.
+
+    Tries the previous symbol, history, position, duration, what was seen, recency, repeats and --covariates.
+    """
+    from rich import box
+    from rich.table import Table
+
+    corpus = sp.read(file, **reading)
+    print(printable(f"Read {file}: {summary(corpus)}."), end="\n\n", flush=True)
+    if out:
+        claim_folder(out)
+    with working("Explaining"):
+        why = sp.explain(corpus, seed=seed)
+
+    screen, (first, *rest) = console(), why.summary.split("\n\n")
+    screen.print(printable(first))
+    table = Table("Term", box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in ("Gain (nats/token)", "± (95%)", "p-value", "Found"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for term, row in why.table.iterrows():
+        p_value = "< 0.001" if row["p_value"] < 0.001 else f"{row['p_value']:.3f}"
+        figures = f"{row['gain']:z.4f}", f"{row['gain_margin']:.4f}", p_value
+        table.add_row(printable(str(term)), *figures, "yes" if row["found"] else "no")
+    screen.print(table)
+    for paragraph in rest:
+        screen.print(printable(paragraph), end="\n\n")
+    if out:
+        print(printable(f"Report: {why.report(out)}"))

@@ -1,0 +1,123 @@
+"""Cross-validated log-linear models that grow by a term at a time, each from the one before."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from seqprob.base.arrays import Floats, Ints, safe_log
+from seqprob.data.encoded import Encoded
+from seqprob.models.covariates import CovariateCoding
+from seqprob.models.loglinear.design import Design
+from seqprob.models.loglinear.facts import Facts
+from seqprob.models.loglinear.fitting import Fit
+from seqprob.models.loglinear.names import term_of
+from seqprob.models.loglinear.terms import Terms
+
+HELD_OUT = 1e-12  # the weight of a fold's own tokens: they teach nothing, and are still predicted
+FROZEN = 1e12  # a penalty that keeps a block at zero
+STEPS = 6
+TOLERANCE = 0.1  # nats, of all the tokens together
+
+Blocks = dict[str, tuple[Floats, float]]  # the coefficients and the penalty of each, by name
+
+
+class FoldFit(NamedTuple):
+    blocks: Blocks
+    log_probs: Floats  # (tokens, outcomes), in the design's order
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    names: tuple[str, ...]
+    fits: Sequence[FoldFit]
+    scores: Floats  # each token's log-probability, from the fit that did not see it
+
+
+class Stepwise:
+    """`folds` gives the fold of each token of `data`. `terms` are all that may be used."""
+
+    def __init__(self, terms: Terms, data: Encoded, folds: Ints, seed: int) -> None:
+        self.terms, self.data, self.folds, self.seed = terms, data, folds, seed
+        self.facts, self.covariates = Facts.of(data), terms.coding.matrix(data.given, len(data))
+        self.weights = [data.token_weights * np.where(folds == n, HELD_OUT, 1) for n in np.unique(folds)]
+        self._designs: dict[str, Design] = {}
+
+    def fitted(self, names: Sequence[str]) -> Stage:
+        """From scratch."""
+        design = self._design(names)
+        fits = (Fit(design, self.data.tokens, weights, self.seed) for weights in self.weights)
+        return self._stage(names, [_settled(fit, rounds=2 if names else 0) for fit in fits], design)
+
+    def trial(self, base: Stage, name: str) -> Stage:
+        """With one more term, and all of `base` held as it is: cheap, and a little short of the full gain.
+
+        `base` must have the term `previous`.
+        """
+        if name not in self._designs:
+            self._designs[name] = self._design(["previous", name])
+        design, fits = self._designs[name], []
+        is_new = np.array([block.term == name for block in design.terms.blocks])
+        for weights, old in zip(self.weights, base.fits, strict=True):
+            start = np.zeros(len(design.block_of)), np.full(len(is_new), FROZEN)
+            fit = Fit(design, self.data.tokens, weights, self.seed, start, old.log_probs)
+            fit.guess_penalties(is_new)
+            fit.descend(STEPS, TOLERANCE)
+            new = _outcome(fit)
+            own = {block.name: new.blocks[block.name] for block in design.terms.blocks if block.term == name}
+            fits.append(new._replace(blocks={**old.blocks, **own}))
+        return self._stage((*base.names, name), fits, design)
+
+    def refitted(self, trial: Stage) -> Stage:
+        """With all its terms free to adjust to each other."""
+        design, fits = self._design(trial.names), []
+        for weights, old in zip(self.weights, trial.fits, strict=True):
+            coefficients, penalties = zip(*(old.blocks[b.name] for b in design.terms.blocks), strict=True)
+            start = np.concatenate(coefficients), np.array(penalties)
+            fits.append(_settled(Fit(design, self.data.tokens, weights, self.seed, start), rounds=1))
+        return self._stage(trial.names, fits, design)
+
+    def _design(self, names: Sequence[str]) -> Design:
+        coding = self.terms.coding
+        used = [
+            pair
+            for pair in zip(coding.covariates, coding.spans, strict=True)
+            if term_of(pair[0].name) in names
+        ]
+        terms = replace(
+            self.terms,
+            names=[name for name in self.terms.names if name in names],
+            coding=CovariateCoding([covariate for covariate, _ in used], coding.lone),
+        )
+        columns = [self.covariates[:, :0], *(self.covariates[:, span] for _, span in used)]
+        return Design(terms, self.facts, np.hstack(columns))
+
+    def _stage(self, names: Sequence[str], fits: Sequence[FoldFit], design: Design) -> Stage:
+        scores, tokens, folds = (
+            np.empty(len(self.folds)),
+            self.data.tokens[design.order],
+            self.folds[design.order],
+        )
+        for number, fit in zip(np.unique(folds), fits, strict=True):
+            own = np.flatnonzero(folds == number)
+            scores[design.order[own]] = fit.log_probs[own, tokens[own]]
+        return Stage(tuple(names), fits, scores)
+
+
+def _settled(fit: Fit, rounds: int) -> FoldFit:
+    for _ in range(rounds):
+        fit.descend(STEPS, TOLERANCE)
+        fit.update_penalties(fit.freedom(STEPS))
+    fit.descend(2 * STEPS, TOLERANCE)
+    return _outcome(fit)
+
+
+def _outcome(fit: Fit) -> FoldFit:
+    design = fit.design
+    bounds = np.searchsorted(design.block_of, np.arange(1, len(design.keys)))
+    parts = zip(np.split(fit.coefficients, bounds), fit.penalties.tolist(), strict=True)
+    blocks = dict(zip((block.name for block in design.terms.blocks), parts, strict=True))
+    return FoldFit(blocks, safe_log(np.maximum(fit.probabilities(), 1e-15)))

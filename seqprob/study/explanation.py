@@ -1,0 +1,187 @@
+"""`explain`: what drives some sequences, on its own or as the opening of a study."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from seqprob.analysis import reasons
+from seqprob.analysis.folding import Folding, joined, sampled, with_commonest
+from seqprob.analysis.portrait import portrait
+from seqprob.analysis.selection import Step, memory, select
+from seqprob.analysis.standings import Standings
+from seqprob.base.arrays import Floats
+from seqprob.base.errors import SeqprobError, SeqprobWarning
+from seqprob.base.text import percent
+from seqprob.base.validation import check_int
+from seqprob.data.corpus import Sequences, as_corpus
+from seqprob.data.design import warn_if_not_counts
+from seqprob.data.encoded import Encoded, encode_part
+from seqprob.data.observations import Observations
+from seqprob.data.plan import check_size, kind_of
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.files.writing import PathLike
+from seqprob.metrics.paired import gain
+from seqprob.models.covariates import offered
+from seqprob.models.loglinear.model import LogLinear, terms_for
+from seqprob.models.loglinear.names import TERMS
+from seqprob.report import folder
+from seqprob.report.findings import Reasons
+from seqprob.study.runner import versions
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FOLDS = 4
+MOST_SYMBOLS = 50
+# A token costs about as much as eight more outcomes. Past twenty terms, each shrinks the sample.
+WORK, TOKEN_COST, USUAL_TERMS = 9e5, 8, 20
+EFFORTS = {"quick": 0.3, "standard": 1, "thorough": 3}  # times that work
+SHOWN_EFFECTS = 5  # of each term
+NOUNS = ("action", "activity", "call", "chord", "note", "page", "state", "syllable", "task")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation(Reasons):
+    """What `explain` found: a `table` of terms, a `summary` in words, and the model `fitted` on them."""
+
+    fitted: Any
+
+    def report(self, out: PathLike) -> Path:
+        """Write a page, its Markdown twin and the table into a folder; return the page."""
+        return folder.write_explanation(self, Path(out))
+
+    def __repr__(self) -> str:
+        return f"{self.summary}\n\n{self.table.to_string(float_format='{:.4f}'.format)}"
+
+
+def explain(data: Sequences, *, seed: int = 0) -> Explanation:
+    """Find which of `LogLinear`'s terms, and of the corpus's covariates, drive the sequences.
+
+    Terms enter in order of their cross-validated gain, for as long as one has a sure gain. The chance of any
+    false finding is held to 5%. Large data is sampled, and the summary then says so. `seed` sets the folds
+    and the sample.
+
+    >>> import seqprob as sp
+    >>> why = explain(sp.datasets.names()[::10])
+    >>> why.table.index[0], bool(why.table["found"].iloc[0])
+    ('previous', True)
+    """
+    check_int("seed", seed, 0)
+    corpus, design = as_corpus(data).designed(None)
+    check_size(corpus, design, "explain")
+    warn_if_not_counts(corpus.weights, corpus.weight_kind)
+    if corpus.given is not None and not offered(corpus.given):
+        raise SeqprobError(
+            "explain takes sequences with covariates, with one category each, or with no input. To explain "
+            "these sequences alone, leave out given (--given)."
+        )
+    whole = encode_part(corpus, Vocabulary.from_corpus(corpus), "training")
+    return _explained(whole, kind_of(whole, whole.vocabulary), corpus.reading, int(seed), WORK, "the data")
+
+
+def explain_study(standings: Standings, reading: Mapping[str, Any], effort: str) -> Explanation:
+    """From the first fold's training and validation data. The test data is left alone."""
+    plan, work = standings.plan, WORK * EFFORTS[effort]
+    data, source = joined([plan.first.train, plan.first.valid]), "the training and validation data"
+    with warnings.catch_warnings(action="ignore", category=SeqprobWarning):  # the rows have given them
+        why = _explained(data, plan.kind, reading, plan.seeds[0], work, source)
+        found = list(why.table.index[why.table["found"]])
+        if not (found and standings.finished and why.fitted.vocabulary == plan.first.vocabulary):
+            return why
+        closing = _against_the_best(standings, found, why.run["tokens"])
+    first, *rest = why.summary.split("\n\n")
+    return replace(why, summary="\n\n".join([f"{first} {closing}".strip(), *rest]))
+
+
+def _against_the_best(standings: Standings, found: Sequence[str], tokens: int) -> str:
+    fold, seed, best = standings.plan.first, standings.plan.seeds[0], standings.best
+    train, seen = sampled(fold.train, tokens, seed), Observations.of(fold.valid)
+
+    def scores(terms: Sequence[str], data: Encoded) -> Floats:
+        return seen.totals([LogLinear(terms).fit_encoded(data, None, seed).score_tokens(fold.valid)])
+
+    own, top = scores(found, train), seen.totals([best.first.valid_scores])
+    lead = gain(top, own, seen)
+    if not lead.is_clear_gain:
+        return "No model in the study clearly beats these terms on the validation data."
+    shares = []
+    for name, terms in (("symbol frequencies", []), ("a first-order chain", ["previous"])):
+        possible = gain(top, scores(terms, train), seen)
+        if possible.is_clear_gain and possible.mean > lead.mean and terms != found:
+            shares.append((percent(1 - lead.mean / possible.mean), name))
+    if not shares:
+        return f"On the validation data, {best.name} does clearly better than these terms."
+    sample = ", fitted on a sample," * (train is not fold.train)
+    beyond = ", and {} of its gain over {}".format(*shares[1]) if shares[1:] else ""
+    return (
+        f"On the validation data, these terms{sample} give {shares[0][0]} of what the best model, "
+        f"{best.name}, gains over {shares[0][1]}{beyond}; the rest is unexplained."
+    )
+
+
+def _explained(
+    whole: Encoded, kind: str, reading: Mapping[str, Any], seed: int, work: float, source: str
+) -> Explanation:
+    data = with_commonest(whole, MOST_SYMBOLS)
+    crowding = max(1, (len(TERMS) + len(offered(data.given))) / USUAL_TERMS)
+    data = sampled(data, int(work / (len(data.vocabulary) + TOKEN_COST) / crowding), seed)
+    terms = terms_for(LogLinear(), data)
+    if kind == "text":  # its blocks begin anywhere, so a position in them means nothing
+        terms = replace(terms, names=[name for name in terms.names if name != "position"])
+    folding = Folding.of(data, FOLDS, seed)
+    selection, depths = select(terms, folding, seed), memory(folding, seed)
+
+    found = selection.found
+    fitted: Any = LogLinear(found).fit_encoded(folding.data, None, seed).annotated(reading=reading)
+    effects, noun = reasons.sure_effects(fitted), _noun(kind, reading, data.vocabulary)
+    paragraphs = [
+        reasons.findings(selection, effects, noun),
+        *reasons.differences(found, effects),
+        reasons.how_far_back(depths, found, noun),
+        reasons.method(selection, folding, whole, source),
+    ]
+    vocabulary = whole.vocabulary
+    run = {
+        "kind": kind,
+        "vocabulary": {"symbols": len(vocabulary.symbols), "unit": vocabulary.unit, "end": vocabulary.end},
+        "sequences": len(data),
+        "tokens": len(data.tokens),
+        "sampled": len(data.tokens) < len(whole.tokens),
+        "seed": seed,
+        "covariates_found": [name for name in found if name not in TERMS],
+        "reading": dict(reading),
+        "versions": dict(versions()),
+    }
+    summary = "\n\n".join(filter(None, paragraphs))
+    evidence = _evidence(found, depths, effects.drop(columns="is_stay")) | portrait(whole, kind)
+    return Explanation(_table(selection.steps, "term"), summary, evidence, run, fitted)
+
+
+def _evidence(found: list[str], depths: Sequence[Step], effects: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    telling = effects[(effects["term"] != "previous") | (found == ["previous"])]
+    strongest = telling.groupby("term").head(SHOWN_EFFECTS)
+    tables = {
+        "memory": _table(dict(enumerate(depths, 1)), "steps_back").reset_index(),
+        "effects": strongest.sort_values("term", key=lambda terms: terms.map(found.index), kind="stable"),
+        "differences": effects[~effects["term"].isin(TERMS)],
+    }
+    return {name: table.reset_index(drop=True) for name, table in tables.items() if len(table)}
+
+
+def _table(steps: Mapping[Any, Step], name: str) -> pd.DataFrame:
+    import pandas as pd
+
+    rows = [(s.gain.mean, s.gain.error, s.p_value, s.found, s.gain.margin) for s in steps.values()]
+    columns = ["gain", "gain_se", "p_value", "found", "gain_margin"]
+    return pd.DataFrame(rows, pd.Index(list(steps), name=name), columns)
+
+
+def _noun(kind: str, reading: Mapping[str, Any], vocabulary: Vocabulary) -> str:
+    """What the user calls a symbol. A column's name serves only if it is sure to read as a noun."""
+    if column := reading.get("symbol", "").lower():
+        return column if column in NOUNS else "event"
+    return "state" if kind == "panel" else "word" if vocabulary.unit == "word" else "symbol"

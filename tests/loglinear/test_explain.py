@@ -1,0 +1,135 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from loglinear_sources import RULES, chain, loss, ruled
+
+import seqprob as sp
+from seqprob.study import explanation
+
+TERMS = {"previous", "history", "position", "duration", "seen", "recency", "repeat"}
+
+
+def found(why):
+    return list(why.table.index[why.table["found"]])
+
+
+@pytest.mark.parametrize("term", RULES)
+def test_a_planted_cause_is_named_first(term):
+    why = sp.explain(ruled(np.random.default_rng(0), 150, RULES[term]))
+    assert set(why.table.index) == TERMS
+    assert next(name for name in found(why) if name != "previous" or term == "previous") == term
+    assert why.table["found"].is_monotonic_decreasing and why.table["found"].equals(
+        why.table["p_value"] < 0.05
+    )
+    assert set(why.fitted.terms.names) == set(found(why))
+
+
+def test_a_term_that_the_previous_symbol_only_stands_in_for_comes_first():
+    why = sp.explain(ruled(np.random.default_rng(0), 150, lambda text: "abcd"[len(text) // 5]))
+    assert found(why) == ["position"]
+    assert why.summary.startswith("What matters most is the position")
+
+
+def test_a_gain_is_the_true_one():
+    """After an a, b has 0.85; otherwise all four are alike."""
+    data = ruled(np.random.default_rng(1), 600, RULES["previous"])
+    shares = data.symbol_counts() / len(data.codes)
+    after_a = sum(text[:-1].count("a") for text in data) / len(data.codes)
+    entropy = after_a * -(0.85 * np.log(0.85) + 0.15 * np.log(0.05)) + (1 - after_a) * np.log(4)
+    row = sp.explain(data).table.loc["previous"]
+    assert abs(row["gain"] - (-shares @ np.log(shares) - entropy)) < row["gain_margin"] < 0.03
+
+
+def test_chains_with_useless_covariates_give_no_finding():
+    for seed in range(5):
+        why = sp.explain(chain(np.random.default_rng(seed), 200), seed=seed)
+        assert found(why) == ["previous"]
+        assert "no memory can be detected beyond the previous one" in why.summary
+        assert "differences" not in why.evidence
+
+
+def test_noise_gives_no_finding_at_all():
+    why = sp.explain(ruled(np.random.default_rng(0), 100, lambda text: None))
+    assert found(why) == [] and why.summary.startswith("Nothing was found")
+    assert why.fitted.predict_next("ab").tolist() == pytest.approx(why.fitted.predict_next("").tolist())
+
+
+def test_a_covariates_transitions_come_with_their_counts():
+    data = chain(np.random.default_rng(0), 400, odds_ratio=6)
+    why = sp.explain(data)
+    assert found(why) == ["previous", "group"] or found(why) == ["group", "previous"]
+    differences = why.evidence["differences"]
+    assert set(differences["context"]) == {"v, after '0'"}
+    pairs = [
+        pair
+        for row, given in zip(data, data.given, strict=True)
+        if given["group"] == "v"
+        for pair in pairwise(row)
+    ]
+    count, total = pairs.count((0, 1)), sum(first == 0 for first, _ in pairs)
+    assert (
+        f"after '0', '1' comes next in {count / total:.0%} of cases ({count} of {total}), against"
+        in why.summary
+    )
+    first = differences.iloc[0]
+    assert first["outcome"] == "'1'" and first["low"] < 6 < first["high"]
+
+
+def test_memory_reaches_as_far_as_the_rule():
+    why = sp.explain(ruled(np.random.default_rng(0), 200, RULES["history"]))
+    assert why.evidence["memory"].query("found")["steps_back"].max() == 3
+    assert "memory goes back 3 steps" in why.summary
+
+
+def test_copies_within_a_group_are_not_taken_for_memory():
+    rows = list(ruled(np.random.default_rng(0), 30, lambda text: None))
+    assert found(sp.explain(sp.Corpus(rows * 8, end=False, groups=list(range(30)) * 8))) == []
+
+
+def test_counts_as_weights_explain_as_the_sequences_do():
+    rows = ["aab", "abb", "bab", "aa"]
+    weighted, plain = (sp.explain(each) for each in (sp.Corpus(rows, weights=[100] * 4), rows * 100))
+    assert weighted.table["gain"]["previous"] == pytest.approx(plain.table["gain"]["previous"], abs=0.01)
+    assert weighted.table["gain_se"]["previous"] == pytest.approx(plain.table["gain_se"]["previous"], rel=0.2)
+
+
+def test_running_text_has_no_position():
+    why = sp.explain(ruled(np.random.default_rng(0), 1, RULES["previous"], length=4000))
+    assert found(why) == ["previous"] and "position" not in why.table.index
+
+
+@pytest.mark.parametrize(("count", "length"), [(300, 20), (12, 500), (1, 6000)])
+def test_large_data_is_sampled_and_says_so(monkeypatch, count, length):
+    monkeypatch.setattr(explanation, "WORK", 2000 * 13)
+    why = sp.explain(ruled(np.random.default_rng(0), count, RULES["previous"], length))
+    assert 1800 < why.run["tokens"] <= 2000 and found(why) == ["previous"]
+    assert f"a random sample of {why.run['tokens']:,} tokens from the 6,000" in why.summary
+
+
+def test_rare_symbols_count_as_one(monkeypatch):
+    monkeypatch.setattr(explanation, "MOST_SYMBOLS", 2)
+    why = sp.explain(["abab", "ababc", "abd"] * 20)
+    assert why.fitted.vocabulary.symbols == ("a", "b") and "beyond the 2 commonest" in why.summary
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [(["ab", "ba"], "Too little data to explain"), (sp.datasets.dates(150), "leave out given")],
+)
+def test_what_cannot_be_explained_is_refused(data, message):
+    with pytest.raises(sp.SeqprobError, match=message):
+        sp.explain(data)
+
+
+def test_a_study_opens_with_it_and_leaves_the_test_data_alone(tmp_path):
+    rng = np.random.default_rng(0)
+    train, valid, test = (ruled(rng, count, RULES["position"], 10) for count in (120, 40, 40))
+    results = sp.compare(train, valid=valid, test=test, effort="quick", n_jobs=1, out=tmp_path)
+    alone = sp.explain(sp.Corpus([*train, *valid], end=False))
+    assert results.explanation.table.equals(alone.table)
+    assert "No model in the study clearly beats these terms" in results.explanation.summary
+    reopened = sp.load_results(tmp_path).explanation
+    assert reopened.summary == results.explanation.summary and reopened.table.equals(alone.table)
+    assert loss(reopened.fitted, test) == loss(alone.fitted, test)
+    assert sp.compare(train, models=[sp.Markov()], n_jobs=1).explanation is None
