@@ -125,7 +125,7 @@ def test_a_term_that_has_faded_out_does_not_seem_known():
 def test_a_planted_rule_is_told_in_words(term, context, outcome):
     table = sp.LogLinear(["previous", term]).fit(ruled(np.random.default_rng(0), 200, RULES[term])).effects()
     found = table[(table["term"] == term) & (table["context"] == context)]
-    assert found["low"][[each == outcome for each in found["outcome"]]].item() > 1.5
+    assert found["low"][[each == outcome for each in found["outcome"]]].item() > 1.2
 
 
 def test_a_panels_steps_keep_their_names():

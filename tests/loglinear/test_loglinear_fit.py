@@ -29,16 +29,17 @@ def test_the_facts_are_those_of_the_definitions():
         ]
         length, follower = after_longest_match(prefix) if prefix else (0, None)
         for outcome, symbol in enumerate("abc"):
-            gap, share, balance, match = np.unravel_index(found.own[token, outcome], facts.OWN_SHAPE)
+            gap, rank, share, balance, match = np.unravel_index(found.own[token, outcome], facts.OWN_SHAPE)
             count = prefix.count(symbol)
             assert found.counts[token, outcome] == np.sum(count >= facts.COUNTS)
             assert match == np.sum(length * (symbol == follower) >= facts.MATCHES)
             if count:
                 assert gap == np.sum(len(prefix) - prefix.rfind(symbol) >= facts.GAPS)
+                assert rank == len(set(prefix[prefix.rfind(symbol) :]))
                 assert share == np.sum(100 * count >= facts.PERCENTS * len(prefix))
                 assert balance == 3 + np.clip(count - prefix.count(prefix[-1]), -2, 2)
             else:
-                assert gap == share == balance == 0
+                assert gap == rank == share == balance == 0
 
 
 def test_previous_alone_is_the_maximum_likelihood_chain():

@@ -156,22 +156,26 @@ class _Effects:
         if not len(shared):
             return
         quadratic, blocks = self.fit.of_shared(), design.block_of[design.split + shared]
+        ties = design.own_ties[:, shared]
         _, chances = design.totals(np.repeat(self.fit.weights[:, None], design.outcomes, axis=1))
-        counts, totals = ((design.own_ties.T @ each)[shared] for each in (self.own_counts, chances))
-        for number in np.unique(blocks).tolist():
-            block, own = self.terms.blocks[number], np.flatnonzero(blocks == number)
-            assert block.label is not None
+        together = (ties.T @ ties.multiply(self.own_counts[:, None])).toarray()  # how often two levels came
+        counts, totals = together.diagonal(), ties.T @ chances
+        terms = np.array([self.terms.blocks[number].term for number in blocks])
+        keys = np.concatenate([design.keys[number] for number in np.unique(blocks)]) // self.terms.size
+        for place, (number, key) in enumerate(zip(blocks.tolist(), keys.tolist(), strict=True)):
+            block = self.terms.blocks[number]
             # A match stands against none. Every outcome that has occurred has a level of the others.
             is_match = block.term == "repeat"
-            for place, key in zip(own, (design.keys[number] // self.terms.size).tolist(), strict=True):
-                others = (blocks == number) & (np.arange(len(shared)) != place) & (not is_match)
-                if not block.label(key) or counts[place] < LEAST_COUNT or not (is_match or counts @ others):
-                    continue
-                contrast = -counts * others / (counts @ others or 1)
-                contrast[place] = 1
-                estimate = quadratic.estimates(*[contrast[:, None]] * 2, cautious=self.terms.penalised)
-                ratio, low, high, p_value = self._interval(quadratic.weights @ contrast, *np.ravel(estimate))
-                sizes = (np.nan, np.nan) if is_match else (float(counts @ others), float(totals @ others))
-                rest = "no match" if is_match else THE_REST, *sizes
-                figures = ratio, low, high, counts[place], totals[place]
-                yield Effect(block.term, block.label(key), NONE, *figures, NONE, *rest, p_value)
+            others = (blocks == number) & (np.arange(len(shared)) != place) & (not is_match)
+            label = block.label(key) if block.label else ""
+            if not label or counts[place] < LEAST_COUNT or not (is_match or counts @ others):
+                continue
+            # The term's other blocks go along with this one, as they do in the data.
+            contrast = together[place] / counts[place] - others @ together / (counts @ others or 1)
+            contrast = (contrast * (terms == block.term))[:, None]
+            estimate = quadratic.estimates(contrast, contrast, cautious=self.terms.penalised)
+            ratio, low, high, p_value = self._interval(*np.ravel([quadratic.weights @ contrast, *estimate]))
+            sizes = (np.nan, np.nan) if is_match else (float(counts @ others), float(totals @ others))
+            rest = "no match" if is_match else THE_REST, *sizes
+            figures = ratio, low, high, counts[place], totals[place]
+            yield Effect(block.term, label, NONE, *figures, NONE, *rest, p_value)

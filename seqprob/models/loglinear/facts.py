@@ -13,7 +13,8 @@ from seqprob.base.arrays import Ints
 from seqprob.base.compiled import kernel
 from seqprob.data.encoded import Encoded
 
-# A memory is these numbers, then each outcome's count, and then the position at which it last occurred.
+# A memory is these numbers and then, for each outcome in turn: its count, the position at which it last
+# occurred, and its rank, which is how many different symbols have come since.
 PREVIOUS, SECOND, THIRD, BEFORE_RUN, NEWEST, DURATION, POSITION = range(7)
 HEAD = 7
 
@@ -22,12 +23,13 @@ COUNTS = np.array([1, 2, 3, 5, 9])
 GAPS = np.array([1, 2, 3, 4, 5, 6, 7, 9, 13, 17, 25, 33, 65])
 PERCENTS = np.array([0, 1, 2, 4, 7, 10, 15, 20, 30, 40, 60, 80])
 MATCHES = np.array([1, 2, 3, 4, 5, 6, 8, 12, 16, 24])
+RANKS = np.arange(8)
 LEAD = 2  # an outcome's count less the previous symbol's is cut off at ± this
 WINDOW = 1000  # how far back a repeat may lie
 
-# What is known of each outcome. One that has not occurred is at level 0 of all four.
-GAP, SHARE, BALANCE, MATCH = range(4)
-OWN_SHAPE = len(GAPS) + 1, len(PERCENTS) + 1, 2 * LEAD + 2, len(MATCHES) + 1
+# What is known of each outcome. One that has not occurred is at level 0 of all five.
+GAP, RANK, SHARE, BALANCE, MATCH = range(5)
+OWN_SHAPE = len(GAPS) + 1, len(RANKS) + 1, len(PERCENTS) + 1, 2 * LEAD + 2, len(MATCHES) + 1
 
 _COUNT_LEVELS, _GAP_LEVELS, _PERCENT_LEVELS, _MATCH_LEVELS = (
     np.searchsorted(edges, np.arange(edges[-1] + 1), side="right")
@@ -49,7 +51,7 @@ class Facts(NamedTuple):
     @classmethod
     def blank(cls, sequences: Ints, outcomes: int) -> Facts:
         head, shape = np.empty((len(sequences), HEAD), np.int64), (len(sequences), outcomes)
-        return cls(sequences, head, np.empty(shape, np.int8), np.empty(shape, np.int16))
+        return cls(sequences, head, np.empty(shape, np.int8), np.empty(shape, np.int32))
 
     @classmethod
     def of(cls, data: Encoded) -> Facts:
@@ -76,13 +78,13 @@ class Prefixes(NamedTuple):
         return Prefixes(memories, np.hstack([self.recent[rows, 1 - WINDOW :], tokens[:, None]]))
 
     def facts(self) -> Facts:
-        facts = Facts.blank(np.arange(len(self.memories)), (self.memories.shape[1] - HEAD) // 2)
+        facts = Facts.blank(np.arange(len(self.memories)), (self.memories.shape[1] - HEAD) // 3)
         _describe_each(self.memories, np.ascontiguousarray(self.recent), *facts[1:])
         return facts
 
 
 def _empty_memory(outcomes: int) -> Ints:
-    memory = np.zeros(HEAD + 2 * outcomes, np.int64)
+    memory = np.zeros(HEAD + 3 * outcomes, np.int64)
     memory[:DURATION] = outcomes
     return memory
 
@@ -91,11 +93,13 @@ def _empty_memory(outcomes: int) -> Ints:
 def _remember(memory: Ints, token: int) -> None:
     if token != memory[PREVIOUS]:
         memory[BEFORE_RUN], memory[DURATION] = memory[PREVIOUS], 0
-    if not memory[HEAD + token]:
-        memory[NEWEST] = token
+    own = memory[HEAD:].reshape(-1, 3)
+    if not own[token, 0]:
+        memory[NEWEST], own[token, 2] = token, len(own)
+    for outcome in range(len(own)):
+        own[outcome, 2] += own[outcome, 2] < own[token, 2]
+    own[token, 0], own[token, 1], own[token, 2] = own[token, 0] + 1, memory[POSITION], 0
     memory[THIRD], memory[SECOND], memory[PREVIOUS] = memory[SECOND], memory[PREVIOUS], token
-    memory[HEAD + token] += 1
-    memory[HEAD + (len(memory) - HEAD) // 2 + token] = memory[POSITION]
     memory[DURATION] += 1
     memory[POSITION] += 1
 
@@ -123,17 +127,19 @@ def _longest_match(recent: Ints, duration: int) -> tuple[int, int]:
 
 @kernel
 def _describe(memory: Ints, recent: Ints, head: Ints, counts: Ints, own: Ints) -> None:
-    outcomes, position = len(counts), memory[POSITION]
+    known, position = memory[HEAD:].reshape(-1, 3), memory[POSITION]
     for part in range(HEAD):
         head[part] = memory[part]
-    for outcome in range(outcomes):
-        count, own[outcome] = memory[HEAD + outcome], 0
+    for outcome in range(len(known)):
+        count, own[outcome] = known[outcome, 0], 0
         counts[outcome] = _COUNT_LEVELS[min(count, COUNTS[-1])]
         if count:
-            gap = _GAP_LEVELS[min(position - memory[HEAD + outcomes + outcome], GAPS[-1])]
+            gap = _GAP_LEVELS[min(position - known[outcome, 1], GAPS[-1])]
+            rank = 1 + min(known[outcome, 2], RANKS[-1])
             share = _PERCENT_LEVELS[min(100 * count // position, PERCENTS[-1])]
-            balance = 1 + LEAD + max(-LEAD, min(LEAD, count - memory[HEAD + memory[PREVIOUS]]))
-            own[outcome] = ((gap * OWN_SHAPE[1] + share) * OWN_SHAPE[2] + balance) * OWN_SHAPE[3]
+            balance = 1 + LEAD + max(-LEAD, min(LEAD, count - known[memory[PREVIOUS], 0]))
+            level = (gap * OWN_SHAPE[RANK] + rank) * OWN_SHAPE[SHARE] + share
+            own[outcome] = (level * OWN_SHAPE[BALANCE] + balance) * OWN_SHAPE[MATCH]
     length, follower = _longest_match(recent, memory[DURATION])
     own[follower] += _MATCH_LEVELS[length]
 

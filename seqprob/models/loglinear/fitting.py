@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import daxpy
 
-from seqprob.base.arrays import Bools, Floats, Ints
+from seqprob.base.arrays import Floats, Ints
 from seqprob.models.loglinear import kernels
 from seqprob.models.loglinear.design import Design
 
 NO_PENALTY = 1e-6  # keeps finite the weight of something that never happens
-INTERCEPT_PENALTY, PREVIOUS_PENALTY, FIRST_PENALTY = 0.05, 0.5, 20.0
+INTERCEPT_PENALTY, PREVIOUS_PENALTY = 0.05, 0.5
 PENALTY_RANGE = 0.02, 1e4
-GUESSES = 0.5, PENALTY_RANGE[1], 12  # the least, the most, and how many
+FIRST_RANGE = 20, 1000  # a first guess rules no block in or out
+GUESSES = 10
 PAIRS = 6  # of steps and changes in the gradient that L-BFGS remembers
 SUFFICIENT_DECREASE = 1e-4
 LONGEST_STEP = 4  # of a penalty, as a factor and as a multiple of MacKay's
@@ -51,13 +53,15 @@ class Fit:
         self.loss, self.gradient = self._evaluate(self.coefficients)
         self.pairs: deque[tuple[Floats, Floats]] = deque(maxlen=PAIRS)
         self.simulated = np.zeros_like(self.coefficients)
+        if start is None and design.terms.penalty is None:
+            self.guess_penalties(
+                [block.term not in ("", "previous") for block in design.terms.blocks], FIRST_RANGE
+            )
 
     def _first_penalties(self) -> Floats:
         terms = self.design.terms
-        usual = FIRST_PENALTY if terms.penalty is None else max(terms.penalty, NO_PENALTY)
+        usual = PREVIOUS_PENALTY if terms.penalty is None else max(terms.penalty, NO_PENALTY)
         penalties = np.full(len(terms.blocks), float(usual))
-        if terms.penalty is None:
-            penalties[[block.term == "previous" for block in terms.blocks]] = PREVIOUS_PENALTY
         penalties[0] = min(usual, INTERCEPT_PENALTY)
         return penalties
 
@@ -77,6 +81,7 @@ class Fit:
 
     def _evaluate(self, coefficients: Floats) -> tuple[float, Floats]:
         """The loss without the penalty, and its gradient."""
+        self._known: tuple[Floats, Floats] | None = None
         cells, totals = self.design.logits(coefficients, self.residuals), np.empty(len(self.tokens))
         if self.offset is not None:
             cells += self.offset
@@ -90,10 +95,16 @@ class Fit:
         probabilities.ravel()[self.targets] += 1
         return np.clip(probabilities, 0, 1, out=probabilities)
 
+    def _local(self) -> tuple[Floats, Floats]:
+        """The probabilities there, and the Hessian's diagonal."""
+        if self._known is None:
+            self._known = (found := self.probabilities()), self.design.information(found, self.weights)
+        return self._known
+
     def descend(self, steps: int, tolerance: float) -> bool:
         """Up to `steps` of L-BFGS, scaled by the Hessian's diagonal. Returns whether it has converged."""
         ridge = self.penalties[self.design.block_of]
-        scale = 1 / (self.design.information(self.probabilities(), self.weights) + ridge)
+        scale = 1 / (self._local()[1] + ridge)
         # The pairs leave the penalty out, so they still serve when that has changed.
         pairs = deque(((step, change + ridge * step) for step, change in self.pairs), maxlen=PAIRS)
         for _ in range(steps):
@@ -125,8 +136,7 @@ class Fit:
         can both explain. The draws are the same each time, so the last solution is a good start.
         """
         design, rng = self.design, np.random.default_rng(self.seed)
-        probabilities, ridge = self.probabilities(), self.penalties[design.block_of]
-        information = design.information(probabilities, self.weights)
+        (probabilities, information), ridge = self._local(), self.penalties[design.block_of]
 
         def signs(*shape: int) -> Ints:
             return rng.integers(2, size=shape, dtype=np.int8) * 2 - 1
@@ -166,10 +176,10 @@ class Fit:
         blocks = np.concatenate([most[:chain], np.minimum(most, self._by_block(ridge * fit**2))[chain:]])
         return Freedom(blocks, self._by_block(known) / (self._by_block(known**2) + TINY))
 
-    def guess_penalties(self, blocks: Bools) -> None:
+    def guess_penalties(self, blocks: Sequence[bool], limits: tuple[float, float]) -> None:
         """For blocks whose weights are all zero: the best on a grid, were the loss a sum of parabolas."""
-        design, grid = self.design, np.geomspace(*GUESSES)
-        information = design.information(self.probabilities(), self.weights)
+        design, grid = self.design, np.geomspace(*limits, GUESSES)
+        _, information = self._local()
         for block in np.flatnonzero(blocks):
             own = design.block_of == block
             slopes, ratios = self.gradient[own] ** 2, information[own] / grid[:, None]

@@ -2,7 +2,8 @@
 
     logit[t, k] = own[cells[t, k]] + Σ_f table[rows[t, f], k] + Σ_{m in force} values[m] · table[marks[m], k]
 
-A mark comes into force at its token, and stays so until the next token that `restarts`.
+A mark comes into force at its token, and stays so until the next token that `restarts`. The marks of token
+t are offsets[t]:offsets[t + 1], counted without a sign so that no index is checked for being negative.
 """
 
 import numpy as np
@@ -27,24 +28,26 @@ def logits(
 ) -> None:
     """Fill `out` (tokens × outcomes), with each token's largest logit at zero."""
     outcomes = out.shape[1]
-    lasting, line = np.zeros(outcomes), np.empty(outcomes)
+    lasting = np.zeros(outcomes)
     for t in range(len(out)):
         if restarts[t]:
             lasting[:] = 0
-        for m in range(offsets[t], offsets[t + 1]):
-            row, value = marks[m], values[m]
+        for m in range(np.uint64(offsets[t]), np.uint64(offsets[t + 1])):
+            added, value = table[marks[m]], values[m]
             for k in range(outcomes):
-                lasting[k] += value * table[row, k]
+                lasting[k] += value * added[k]
+        line = out[t]
         for k in range(outcomes):
             line[k] = lasting[k] + own[cells[t, k]]
         for row in rows[t]:
+            added = table[row]
             for k in range(outcomes):
-                line[k] += table[row, k]
+                line[k] += added[k]
         top = line[0]
         for k in range(outcomes):
             top = max(top, line[k])
         for k in range(outcomes):
-            out[t, k] = line[k] - top
+            line[k] -= top
 
 
 @kernel
@@ -61,19 +64,22 @@ def transposed(
 ) -> None:
     """Add each token's residuals to every weight that made its logits."""
     outcomes = residuals.shape[1]
+    for t in range(len(residuals)):
+        for k in range(outcomes):
+            own[cells[t, k]] += residuals[t, k]
+    for t in range(len(residuals)):
+        for row in rows[t]:
+            sums = table[row]
+            for k in range(outcomes):
+                sums[k] += residuals[t, k]
     lasting = np.zeros(outcomes)
     for t in range(len(residuals) - 1, -1, -1):
         for k in range(outcomes):
             lasting[k] += residuals[t, k]
-        for k in range(outcomes):
-            own[cells[t, k]] += residuals[t, k]
-        for row in rows[t]:
+        for m in range(np.uint64(offsets[t]), np.uint64(offsets[t + 1])):
+            sums, value = table[marks[m]], values[m]
             for k in range(outcomes):
-                table[row, k] += residuals[t, k]
-        for m in range(offsets[t], offsets[t + 1]):
-            row, value = marks[m], values[m]
-            for k in range(outcomes):
-                table[row, k] += value * lasting[k]
+                sums[k] += value * lasting[k]
         if restarts[t]:
             lasting[:] = 0
 

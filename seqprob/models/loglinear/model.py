@@ -31,7 +31,7 @@ LONGEST_PANEL = 1000
 BYTES_PER_CELL = 64  # for each token and outcome
 # Large data has clear evidence, and needs fewer updates of the penalties, and fewer steps between them.
 WORK = 2.5e8  # tokens × outcomes × passes over them
-ROUNDS, STEPS = (4, 6), (8, 25)  # the fewest and the most
+ROUNDS, STEPS = (3, 6), (8, 25)  # the fewest and the most
 MOST_ROUNDS = 20  # with a fixed penalty
 
 
@@ -51,7 +51,7 @@ class LogLinear(Model):
     | `position` | The step. |
     | `duration` | How long the present symbol has lasted. |
     | `seen` | Which symbols have occurred so far, and how often. |
-    | `recency` | How long ago that outcome last occurred. |
+    | `recency` | How long ago that outcome last occurred, in steps and in different symbols. |
     | `repeat` | What followed the longest earlier match of the present ending. |
 
     >>> import seqprob as sp

@@ -19,6 +19,7 @@ from seqprob.models.loglinear.terms import Terms
 
 HELD_OUT = 1e-12  # the weight of a fold's own tokens: they teach nothing, and are still predicted
 FROZEN = 1e12  # a penalty that keeps a block at zero
+TRIAL_RANGE = 0.5, 1e4  # of a new term's penalties
 STEPS = 6
 TOLERANCE = 0.1  # nats, of all the tokens together
 
@@ -60,11 +61,11 @@ class Stepwise:
         if name not in self._designs:
             self._designs[name] = self._design(["previous", name])
         design, fits = self._designs[name], []
-        is_new = np.array([block.term == name for block in design.terms.blocks])
+        is_new = [block.term == name for block in design.terms.blocks]
         for weights, old in zip(self.weights, base.fits, strict=True):
             start = np.zeros(len(design.block_of)), np.full(len(is_new), FROZEN)
             fit = Fit(design, self.data.tokens, weights, self.seed, start, old.log_probs)
-            fit.guess_penalties(is_new)
+            fit.guess_penalties(is_new, TRIAL_RANGE)
             fit.descend(STEPS, TOLERANCE)
             new = _outcome(fit)
             own = {block.name: new.blocks[block.name] for block in design.terms.blocks if block.term == name}
