@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from seqprob.analysis.shift import shift
 from seqprob.base.text import counted, listed, percent
 from seqprob.data.encoded import Encoded
 from seqprob.data.plan import Plan
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FEWEST_OBSERVATIONS, FEWEST_EFFECTIVE = 30, 10
 FEWEST_TEXT_TOKENS = 2000
@@ -22,6 +25,13 @@ NEARLY_ALL_UNSEEN, NEARLY_ALL_SINGLE = 0.9, 0.98
 class Check(NamedTuple):
     passed: bool
     message: str
+
+
+class Checked(NamedTuple):
+    """A check of a model, with the tables behind its figures."""
+
+    check: Check
+    evidence: Mapping[str, pd.DataFrame]
 
 
 def run_checks(plan: Plan) -> dict[str, Check]:

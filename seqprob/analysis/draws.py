@@ -48,9 +48,12 @@ def _size(plan: Plan) -> tuple[int, int]:
         return PASSAGES, PASSAGE_TOKENS
     tokens = min(DRAW_TOKENS, DRAW_CELLS // len(plan.first.vocabulary))
     count = int(np.clip(tokens // lengths.mean(), FEWEST_DRAWS, MOST_DRAWS))
-    return count, int(
-        2 * np.quantile(lengths, 0.999) + 20 if plan.first.vocabulary.end else np.median(lengths)
-    )
+    return count, longest_draw(plan) if plan.first.vocabulary.end else int(np.median(lengths))
+
+
+def longest_draw(plan: Plan) -> int:
+    """Where to cut a draw that has not ended."""
+    return int(2 * np.quantile(plan.first.train.lengths, 0.999) + 20)
 
 
 def encode_draws(draws: list[Any], plan: Plan) -> Encoded:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from seqprob.analysis.goodness_of_fit import precise_percent
 from seqprob.report.drawing import drawing_on, evidence_of
 from seqprob.report.findings import Findings
 from seqprob.report.style import BLUE, GREY, INK, VERMILION, label
@@ -19,7 +20,7 @@ TICKS = (0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 1)
 
 
 def goodness_of_fit(results: Findings, ax: Axes | None = None) -> Axes:
-    """Where the model's draws differ most from the test data. For a true model, all lie in the band."""
+    """Where draws differ most from the test data. A true model stays wholly in the band 95% of the time."""
     table = evidence_of(results, "fit")
     table = table.iloc[np.argsort(-table["z"].abs().to_numpy(), kind="stable")]
     turns = table.groupby("kind").cumcount().to_numpy()  # so that each kind of statistic is shown
@@ -34,7 +35,7 @@ def goodness_of_fit(results: Findings, ax: Axes | None = None) -> Axes:
         beside = ax.get_yaxis_transform()
         ax.text(1.02, -0.9, "draws / test", transform=beside, va="center", fontsize=8, color=GREY)
         for row, shares in enumerate(zip(shown["drawn"], shown["observed"], strict=True)):
-            text = " / ".join(f"{100 * share:.{3 if share >= 0.1 else 2}g}%" for share in shares)
+            text = " / ".join(map(precise_percent, shares))
             ax.text(1.02, row, text, transform=beside, va="center", fontsize=8)
         names = [textwrap.fill(label(name, 70), 40) for name in shown["statistic"]]
         ax.set_yticks(rows, names, parse_math=False, fontsize=8)
@@ -62,7 +63,7 @@ def calibration(results: Findings, ax: Axes | None = None) -> Axes:
         names = [f"{tick:.0%}" for tick in TICKS]
         ax.set_xticks(ticks, names)
         ax.set_yticks(ticks, names)
-        ax.set(xlim=ticks[[0, -1]], ylim=ticks[[0, -1]], ylabel="How often it came next")
+        ax.set(xlim=ticks[[0, -1]], ylim=ticks[[0, -1]], ylabel="How often a symbol came next")
         ax.set_xlabel(
             f"Chance that {_model(results, 'calibration')} gave it; the dashed line is a perfect match"
         )

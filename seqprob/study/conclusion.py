@@ -1,20 +1,26 @@
 """Gather what the analysis says of a study's fits into its results."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from seqprob.analysis.checks import is_fair, run_checks
+from seqprob.analysis.checks import Check, Checked, is_fair, run_checks
 from seqprob.analysis.evidence import evidence, samples
+from seqprob.analysis.goodness_of_fit import goodness_of_fit
+from seqprob.analysis.more_data import more_data
 from seqprob.analysis.rows import Row, Twins
 from seqprob.analysis.standings import Standings
 from seqprob.analysis.table import ranking, score_table
 from seqprob.analysis.verdict import fitted_before, verdict
+from seqprob.base.errors import SeqprobWarning
+from seqprob.base.runtime import limit_threads
 from seqprob.base.text import percent
 from seqprob.model import Model, spelled
 from seqprob.models.combining.mixture import MixtureDistribution
 from seqprob.report.findings import Reasons, check_table
+from seqprob.study.lineup import default_lineup
 from seqprob.study.results import Results
-from seqprob.study.runner import versions
+from seqprob.study.runner import Runner, versions
 
 
 def conclude(
@@ -24,9 +30,13 @@ def conclude(
     question: str | None,
     options: Mapping[str, Any],
     notes: Sequence[str],
+    runner: Runner,
 ) -> Results:
     """A `question` about the data takes the place of the verdict."""
     checks = run_checks(standings.plan)
+    checked, mishaps = ({}, []) if question else _model_checks(standings, checks, runner)
+    checks |= {name: own.check for name, own in checked.items()}
+    behind_checks = {name: table for own in checked.values() for name, table in own.evidence.items()}
     table = ranking(standings, trusted=is_fair(checks))
     if question:
         table["diagnosis"] = "undetermined"
@@ -43,9 +53,9 @@ def conclude(
         table=table,
         scores=score_table(standings),
         verdict=question or verdict(standings, table.to_dict("index"), checks, twins, found),
-        notes=[*notes, *_notes(standings)],
+        notes=[*notes, *_notes(standings), *mishaps],
         samples=samples(standings),
-        evidence=evidence(standings, twins),
+        evidence=evidence(standings, twins) | behind_checks,
         run=run,
         fitted={
             row.name: row.fitted.annotated(reading=options["reading"])
@@ -56,6 +66,29 @@ def conclude(
         checks=check_table(checks),
         explanation=explanation,
     )
+
+
+def _model_checks(
+    standings: Standings, checks: Mapping[str, Check], runner: Runner
+) -> tuple[dict[str, Checked], list[str]]:
+    """The checks of the recommended model that apply, and a note for each that could not be made."""
+    if not standings.finished:
+        return {}, []
+    plan, is_shifted = standings.plan, "shift" in checks and not checks["shift"].passed
+    stand_in = next((row for row in default_lineup(plan, "quick") if row.name == "ngram"), None)
+    makers: dict[str, Callable[[], Checked | None]] = {
+        "fit": lambda: goodness_of_fit(standings.recommended, plan, is_shifted=is_shifted),
+        "more_data": lambda: more_data(standings, stand_in, runner.refit),
+    }
+    checked, mishaps = {}, []
+    with limit_threads(runner.threads), warnings.catch_warnings(action="ignore", category=SeqprobWarning):
+        for name, make in makers.items():
+            try:
+                if outcome := make():
+                    checked[name] = outcome
+            except Exception as error:  # the fits are done, and a user's model may raise anything
+                mishaps.append(f"The check {name} could not be made. {type(error).__name__}: {error}")
+    return checked, mishaps
 
 
 def _record(row: Row) -> dict[str, str | None]:

@@ -41,6 +41,7 @@ class Job:
     seed: int
     threads: int
     in_depth: bool  # whether to draw samples too: a study shows those of its first fold and seed alone
+    is_refit: bool = False  # then only the validation scores are kept
 
     @property
     def libraries(self) -> set[str]:
@@ -71,8 +72,10 @@ def _measure(job: Job) -> Fit:
     seconds = time.perf_counter() - started
     if fitted.interrupted and is_new:
         raise KeyboardInterrupt  # Ctrl-C stops the study: half a fit must not enter the ranking
-    train, test = fitted.score_tokens(fold.train), fitted.score_tokens(fold.test)
     valid = _fair_scores(fitted, fold.valid) if is_new else fitted.score_tokens(fold.valid)
+    if job.is_refit:
+        return Fit(valid_scores=valid)
+    train, test = fitted.score_tokens(fold.train), fitted.score_tokens(fold.test)
     if not all(np.all(scores < 1e-6) for scores in (train, valid, test)):
         raise SeqprobError("Some scores are NaN or above zero; run seqprob.testing.check_distribution on it.")
     if (total := largest_total(fitted, fold.valid)) > 1.01:

@@ -13,7 +13,7 @@ from seqprob.base.code import PACKAGE
 from seqprob.base.digest import digest
 from seqprob.base.version import VERSION
 from seqprob.data.plan import Plan
-from seqprob.model import Contender
+from seqprob.model import Contender, Model
 from seqprob.models.combining import Mixture
 from seqprob.models.combining.weights import cross_fitted_scores, mixing_weights
 from seqprob.study.job import Job
@@ -68,6 +68,18 @@ class Runner:
         ]
         return [replace(row, fits=judged)]
 
+    def refit(self, name: str, model: Model, plans: Sequence[Plan]) -> list[list[Fit]]:
+        """The model's validation scores on each fold of plans that have less training data."""
+        jobs, keys, identity = {}, list[list[str]](), digest(model)
+        for plan in plans:
+            keys.append([])
+            for fold in range(len(plan.folds)):
+                job = Job(model, plan.only(fold), plan.fit_seed(0, fold), self.threads, False, is_refit=True)
+                keys[-1].append(key := _key(identity, job))
+                jobs[key] = f"{name} on less data", job
+        fits = run_jobs(jobs, self.store, self.n_jobs or 1, self.scheduler)  # not worth starting workers for
+        return [[fits[key] for key in by_fold] for by_fold in keys]
+
     @property
     def _runs(self) -> list[Run]:
         return list(product(range(len(self.plan.seeds)), range(len(self.plan.folds))))
@@ -78,14 +90,18 @@ class Runner:
         for row, (repeat, fold) in product(tasks, self._runs):
             model, identity = tasks[row][repeat, fold]
             job = Job(model, plan.only(fold), plan.fit_seed(repeat, fold), self.threads, repeat == fold == 0)
-            key = digest([identity, plan.folds[fold].digest, job.seed, job.threads, job.in_depth, versions()])
-            keys[row][repeat].append(key[:32])
-            jobs[key[:32]] = row.name, job
+            keys[row][repeat].append(key := _key(identity, job))
+            jobs[key] = row.name, job
         fits: Mapping[str, Fit] = run_jobs(jobs, self.store, self.n_jobs, self.scheduler)
         return {
             row: replace(row, keys=own, fits=[[fits[key] for key in by_fold] for by_fold in own])
             for row, own in keys.items()
         }
+
+
+def _key(identity: str, job: Job) -> str:
+    work = job.seed, job.threads, job.in_depth, job.is_refit
+    return digest([identity, job.plan.first.digest, *work, versions()])[:32]
 
 
 def _worth_mixing(weights: Sequence[float], risky: Sequence[bool]) -> list[int]:
