@@ -1,4 +1,4 @@
-"""One EM iteration against hmmlearn, in float64 on one thread, and the likelihood that 128 states reach."""
+"""One EM iteration against hmmlearn on one thread, and the likelihood of an HMM and an automaton."""
 
 import argparse
 import logging
@@ -20,7 +20,7 @@ def fastest(work, repeats):
     return min(timeit.repeat(work, number=1, repeat=repeats))
 
 
-def race(data: Encoded, states: int) -> tuple[float, Trellis]:
+def time_iteration(data: Encoded, states: int) -> tuple[float, Trellis]:
     rng, outcomes = np.random.default_rng(0), len(data.vocabulary)
     shapes = (states, None), (states, states), (outcomes, states)
     tables = [rng.dirichlet(np.ones(size), rows) for size, rows in shapes]
@@ -48,17 +48,17 @@ def race(data: Encoded, states: int) -> tuple[float, Trellis]:
 
 def speed(train: sp.Corpus) -> None:
     for states in 8, 32, 128:
-        seconds, trellis = race(encode(train, sp.Vocabulary.from_corpus(train)), states)
+        seconds, trellis = time_iteration(encode(train, sp.Vocabulary.from_corpus(train)), states)
     square = np.random.default_rng(0).random((1024, 1024))
     peak = 2 * 1024**3 / fastest(lambda: square @ square, 10)
     rate = 6 * 128**2 * sum(forest.size for forest in trellis._forests) / seconds  # three products a node
     print(f"128 states: {rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%} of a large product's {peak / 1e9:.0f}")
     long = sp.Corpus(["".join(np.random.default_rng(0).choice(list("ACGT"), 10**6))], end=False)
-    race(encode(long, sp.Vocabulary.from_corpus(long)), 8)
+    time_iteration(encode(long, sp.Vocabulary.from_corpus(long)), 8)
 
 
 def quality(train: sp.Corpus, valid: sp.Corpus, test: sp.Corpus) -> None:
-    for model in sp.HMM(128), sp.Search(sp.HMM(128), pseudocount=[0.025, 0.05]):
+    for model in sp.HMM(128), sp.Automaton(32):
         began = time.perf_counter()
         fitted = model.fit(train, valid=valid)
         nats = -fitted.log_prob(test).sum() / (test.lengths + 1).sum()

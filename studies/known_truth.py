@@ -3,6 +3,7 @@
 import gzip
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,14 @@ from common import arguments, find, markdown, parser, save_figure, write_report
 from scipy.special import log_softmax
 
 import seqprob as sp
+from seqprob.models.hmm import Automaton
 
 DATA = (
     "a folder with N.pautomac.train, N.pautomac.test and N.pautomac_solution.txt for each problem N "
     "(Verwer, Eyraud and de la Higuera 2012), as in github.com/tudelft-cda-lab/FlexFringe"
 )
+STATES = {"HMM": [6, 10, 16, 32, 64, 112], "Automaton": [6, 12, 24, 48, 96]}
+BETTER = "HMM or Automaton"
 Problem = tuple[
     int, sp.Corpus, sp.Corpus, np.ndarray
 ]  # number, training and test strings, true probabilities
@@ -46,30 +50,68 @@ def score(truth: np.ndarray, log_probs: np.ndarray) -> float:
     return np.exp(-truth @ log_softmax(log_probs) / truth.sum())
 
 
-def main() -> None:
-    args = arguments(parser("known_truth", __doc__, DATA))
-    rows = []
-    for number, data, test, truth in generated() if args.quick else competition(args.data):
-        train, valid = data.split([0.9, 0.1], seed=0)
-        models = {
-            "Markov": sp.Search(sp.Markov(), order=[1, 2, 3, 4], pseudocount=[0.01, 0.1]),
-            "n-gram": sp.Search(sp.NGram(discount="tuned"), n=[2, 3, 4, 6, 8]),
-            "HMM": sp.Search(sp.HMM(), states=[2, 4] if args.quick else [12, 36, 108, 324]),
-            "LSTM": sp.RNN(hidden=96, layers=1, dropout=0.05, epochs=10 if len(train) < 50_000 else 3),
-        }
-        for family, model in models.items():
-            began = time.perf_counter()
-            fitted = model.shortened(0.1 if args.quick else 1).fit(train, valid=valid)
-            ratio = score(truth, fitted.log_prob(test)) / score(truth, np.log(truth))
-            figures = {
-                "ratio": ratio,
-                "seconds": time.perf_counter() - began,
-                "chosen": fitted.details.settings,
-            }
-            rows.append({"problem": number, "family": family} | figures)
-            print(*rows[-1].values())
-    table = pd.DataFrame(rows)
+def loss(fitted: sp.SequenceDistribution, valid: sp.Corpus) -> float:
+    return -fitted.log_prob(valid).mean()
 
+
+def grown(model: sp.Model, sizes: list[int], train: sp.Corpus, valid: sp.Corpus) -> sp.SequenceDistribution:
+    """Short fits of more and more states, until one is no better on validation data; the best of them."""
+    best = None
+    for states in sizes:
+        fitted = replace(model, states=states).shortened(0.25).fit(train, valid=valid)
+        if best is not None and loss(fitted, valid) >= loss(best, valid):
+            break
+        best = fitted
+    return best
+
+
+def hidden_state_fits(train: sp.Corpus, valid: sp.Corpus, quick: bool) -> Iterator[tuple]:
+    """The family, fit and seconds of an HMM, of an automaton, and of the better one on validation data."""
+    iterations = 20 if quick else int(min(800, 2e8 / (train.lengths + 1).sum()))
+    models = {"HMM": sp.HMM(iterations=iterations), "Automaton": Automaton(iterations=iterations // 2)}
+    fits, seconds = {}, {}
+    for family, model in models.items():
+        began = time.process_time()
+        fits[family] = grown(model, [2, 4] if quick else STATES[family], train, valid)
+        seconds[family] = time.process_time() - began
+    leader = min(loss(fitted, valid) for fitted in fits.values())
+    for family, model in models.items():
+        began = time.process_time()
+        if loss(fits[family], valid) <= 1.01 * leader:
+            full = replace(model, states=fits[family].states).fit(train, valid=valid)
+            fits[family] = min(full, fits[family], key=lambda fitted: loss(fitted, valid))
+        seconds[family] += time.process_time() - began
+        yield family, fits[family], seconds[family]
+    yield BETTER, min(fits.values(), key=lambda fitted: loss(fitted, valid)), sum(seconds.values())
+
+
+def other_fits(train: sp.Corpus, valid: sp.Corpus, quick: bool) -> Iterator[tuple]:
+    models = {
+        "Markov": sp.Search(sp.Markov(), order=[1, 2, 3, 4], pseudocount=[0.01, 0.1]),
+        "n-gram": sp.Search(sp.NGram(discount="tuned"), n=[2, 3, 4, 6, 8]),
+        "LSTM": sp.RNN(hidden=96, layers=1, dropout=0.05, epochs=10 if len(train) < 50_000 else 3),
+    }
+    for family, model in models.items():
+        began = time.process_time()
+        fitted = model.shortened(0.1 if quick else 1).fit(train, valid=valid)
+        yield family, fitted, time.process_time() - began
+
+
+def measure(problems: Iterator[Problem], quick: bool) -> pd.DataFrame:
+    rows = []
+    for number, data, test, truth in problems:
+        train, valid = data.split([0.9, 0.1], seed=0)
+        for family, fitted, seconds in (
+            *other_fits(train, valid, quick),
+            *hidden_state_fits(train, valid, quick),
+        ):
+            ratio = score(truth, fitted.log_prob(test)) / score(truth, np.log(truth))
+            rows.append((number, family, ratio, seconds, fitted.details.settings))
+            print(*rows[-1], flush=True)
+    return pd.DataFrame(rows, columns=["problem", "family", "ratio", "seconds", "chosen"])
+
+
+def report(table: pd.DataFrame, out: Path) -> None:
     findings = [
         f"- **{family}**: {own['ratio'].median():.4f} at the median and {own['ratio'].max():.4f} at worst, "
         f"in {own['seconds'].mean():.1f} s a problem and {own['seconds'].max():.1f} s at most."
@@ -81,12 +123,21 @@ def main() -> None:
     ax.set(xscale="log", xlabel="Score over the true model's, less 1; a dot a problem", ylabel="")
     blocks = [
         "Each figure is the competition's score over the true model's, so 1 is perfect. Every problem gets "
-        "the same settings, and a tenth of its training strings choose among them.",
+        "the same settings, and a tenth of its training strings choose among them. Seconds are of one "
+        "thread.",
+        "The HMM and the automaton each get short fits of more and more states, until validation loss stops "
+        "falling. A family then within 1% of the other's loss gets a full fit of its best size. "
+        f"“{BETTER}” is the better of the two on validation data, and its seconds cover all their fits.",
         "\n".join(findings),
-        save_figure(ax, args.out, "known_truth", "Each family's distance from the true model"),
+        save_figure(ax, out, "known_truth", "Each family's distance from the true model"),
         markdown(table.pivot(index="problem", columns="family", values="ratio"), 4),
     ]
-    write_report(args.out, "How near the truth", blocks, table)
+    write_report(out, "How near the truth", blocks, table)
+
+
+def main() -> None:
+    args = arguments(parser("known_truth", __doc__, DATA))
+    report(measure(generated() if args.quick else competition(args.data), args.quick), args.out)
 
 
 if __name__ == "__main__":

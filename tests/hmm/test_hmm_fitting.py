@@ -48,6 +48,30 @@ def test_a_known_generator_is_recovered_up_to_relabelling(count, length):
     assert fitted.transition[np.ix_(order, order)] == pytest.approx(TRUTH.transition, abs=0.03)
 
 
+def genome(frequencies, lengths):
+    """Regions that differ a little in their frequencies, under a local pattern that can also attract EM."""
+    rng = np.random.default_rng(0)
+    regions = np.repeat(np.arange(len(lengths)) % len(frequencies), lengths)
+    bases = (rng.random(len(regions))[:, None] > np.cumsum(frequencies, axis=1)[regions]).sum(axis=1)
+    repeats = np.flatnonzero(rng.random(len(bases)) < 0.04)
+    bases[repeats] = bases[repeats - 1]
+    return "".join(np.array(list("abcd"))[bases])
+
+
+@pytest.mark.parametrize(
+    ("model", "seeds"),
+    [(sp.HMM(2), 2), (sp.HMM(2, restarts=1), 8), (sp.HMM(3, restarts=1), 3)],
+    ids=["default", "one start", "three regimes"],
+)
+def test_every_seed_finds_the_regions_of_one_long_sequence(model, seeds):
+    frequencies = [[0.21, 0.28, 0.3, 0.21], [0.29, 0.21, 0.2, 0.3], [0.3, 0.3, 0.2, 0.2]][: model.states]
+    lengths = [9000, 5000, 3000, 4000, 3000]
+    text = genome(frequencies, lengths)
+    for seed in range(seeds):
+        path = model.fit([text], vocabulary=ABCD, seed=seed).viterbi(text)
+        assert np.flatnonzero(np.diff(path)) == pytest.approx(np.cumsum(lengths)[:-1], abs=400)
+
+
 @pytest.mark.parametrize("pseudocount", [0, 0.05, 5])
 @pytest.mark.parametrize("seed", range(3))
 def test_the_objective_never_falls_and_is_that_of_the_result(seed, pseudocount):

@@ -1,4 +1,4 @@
-"""Likelihood, posteriors and paths, against a sum over every hidden path."""
+"""Likelihood, posteriors and paths, of HMMs and automata, against a sum over every hidden path."""
 
 import itertools
 from collections import Counter
@@ -8,32 +8,40 @@ import numpy as np
 import pytest
 
 import seqprob as sp
-from seqprob.models.hmm import trellis
+from seqprob.models.hmm import AutomatonDistribution, trellis
 from seqprob.testing import check_distribution
 
 XY = sp.Vocabulary("xy", end=False, unknown=False)
 COIN = sp.HMMDistribution([1, 0], [[0.25, 0.75], [0.5, 0.5]], [[0.9, 0.1], [0.2, 0.8]], XY)
+both_families = pytest.mark.parametrize("by_symbol", [False, True], ids=["HMM", "automaton"])
 
 
-def random_hmm(seed, *, zeros=False, end=True):
+def random_hmm(seed, by_symbol, *, zeros=False, end=True):
     rng = np.random.default_rng(seed)
     vocabulary = sp.Vocabulary("abc", end=end, unknown=False)
-    transition = rng.dirichlet(np.ones(3), 3)
+    transition = rng.dirichlet(np.ones(3), (len(vocabulary), 3) if by_symbol else 3)
     if zeros:
-        transition = np.triu(transition) / np.triu(transition).sum(axis=1, keepdims=True)
+        transition = np.triu(transition) / np.triu(transition).sum(axis=-1, keepdims=True)
     emission = rng.dirichlet(np.ones(len(vocabulary)), 3)
-    return sp.HMMDistribution(rng.dirichlet(np.ones(3)), transition, emission, vocabulary)
+    family = AutomatonDistribution if by_symbol else sp.HMMDistribution
+    return family(rng.dirichlet(np.ones(3)), transition, emission, vocabulary)
 
 
 def ids(hmm, text):
     return ["abc".index(letter) for letter in text] + [3] * hmm.vocabulary.end
 
 
+def moves(hmm, tokens, path):
+    """The index of each cell of `transition` that the path uses."""
+    cells = tokens[:-1], path[:-1], path[1:]
+    return tuple(np.array(axis, dtype=int) for axis in cells[-hmm.transition.ndim :])
+
+
 def paths(hmm, tokens):
     """The joint probability of the tokens and each path."""
     return {
         path: hmm.initial[path[0]]
-        * np.prod([hmm.transition[step] for step in itertools.pairwise(path)])
+        * np.prod(hmm.transition[moves(hmm, tokens, path)])
         * np.prod(hmm.emission[path, tokens])
         for path in itertools.product(range(hmm.states), repeat=len(tokens))
     }
@@ -57,8 +65,9 @@ def test_a_case_worked_by_hand():
 @pytest.mark.parametrize("end", [True, False])
 @pytest.mark.parametrize("zeros", [True, False])
 @pytest.mark.parametrize("seed", range(3))
-def test_every_query_equals_enumeration(seed, zeros, end):
-    hmm, texts = random_hmm(seed, zeros=zeros, end=end), words(seed, 12, shortest=1 - end)
+@both_families
+def test_every_query_equals_enumeration(by_symbol, seed, zeros, end):
+    hmm, texts = random_hmm(seed, by_symbol, zeros=zeros, end=end), words(seed, 12, shortest=1 - end)
     found = hmm.log_prob(texts), hmm.posterior(texts), hmm.filter(texts), hmm.viterbi(texts)
     for text, score, posterior, filtered, best in zip(texts, *found, strict=True):
         tokens = ids(hmm, text)
@@ -72,11 +81,13 @@ def test_every_query_equals_enumeration(seed, zeros, end):
 
 @pytest.mark.parametrize("cells", [2**24, 40], ids=["whole", "in blocks"])
 @pytest.mark.parametrize("kernel", ["trees", "loop", "logs"])
-def test_each_kernel_gives_the_enumerated_counts(kernel, cells, monkeypatch):
+@pytest.mark.parametrize("end", [True, False])
+@both_families
+def test_each_kernel_gives_the_enumerated_counts(by_symbol, end, kernel, cells, monkeypatch):
     monkeypatch.setattr(trellis, "BLOCK_CELLS", cells)
     monkeypatch.setattr(trellis, "TREE_WIDTH", 1 if kernel == "trees" else 10**9)
-    hmm = random_hmm(0)
-    rows = [ids(hmm, text) for text in words(1, 30, shortest=0)]
+    hmm = random_hmm(0, by_symbol, end=end)
+    rows = [ids(hmm, text) for text in words(1, 30, shortest=1 - end)]
     weights = np.random.default_rng(0).uniform(0.1, 3, len(rows))
     total, counts = 0, [np.zeros_like(table) for table in (hmm.initial, hmm.transition, hmm.emission)]
     for tokens, weight in zip(rows, weights, strict=True):
@@ -84,18 +95,17 @@ def test_each_kernel_gives_the_enumerated_counts(kernel, cells, monkeypatch):
         total += weight * np.log(probability := sum(joint.values()))
         for path, share in joint.items():
             for table, cells_used in zip(
-                counts, [path[0], (path[:-1], path[1:]), (path, tokens)], strict=True
+                counts, [path[0], moves(hmm, tokens, path), (path, tokens)], strict=True
             ):
                 if np.size(cells_used):
                     np.add.at(table, cells_used, weight * share / probability)
 
-    made = trellis.Trellis(np.concatenate(rows), np.cumsum([0, *map(len, rows)]), weights, 3)
+    made = trellis.Trellis(
+        np.concatenate(rows), np.cumsum([0, *map(len, rows)]), weights, 3, by_symbol=by_symbol
+    )
     tables = hmm.initial, hmm.transition, hmm.emission
     assert made.wide == (kernel == "trees")
-    if kernel == "logs":
-        found = made._counts_in_logs(*tables)
-    else:
-        found = made.expected_counts(*tables)
+    found = made._counts_in_logs(*tables) if kernel == "logs" else made.expected_counts(*tables)
     assert found.log_likelihood == pytest.approx(total)
     assert made.token_log_probs(*tables) @ made.token_weights == pytest.approx(total)
     for table, expected in zip(found[1:], counts, strict=True):
@@ -125,12 +135,14 @@ def test_an_impossible_sequence_scores_minus_infinity_and_has_no_path():
 
 
 @pytest.mark.parametrize("zeros", [True, False])
-def test_the_laws_hold(zeros):
-    check_distribution(random_hmm(4, zeros=zeros))
+@both_families
+def test_the_laws_hold(by_symbol, zeros):
+    check_distribution(random_hmm(4, by_symbol, zeros=zeros))
 
 
-def test_sampled_paths_follow_the_joint_distribution():
-    hmm = random_hmm(2, end=False)
+@both_families
+def test_sampled_paths_follow_the_joint_distribution(by_symbol):
+    hmm = random_hmm(2, by_symbol, end=False)
     texts, hidden = hmm.sample_with_states(20_000, seed=0, length=2)
     seen = Counter(zip(texts, map(tuple, hidden), strict=True))
     for text in map("".join, itertools.product("abc", repeat=2)):

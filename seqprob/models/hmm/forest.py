@@ -59,7 +59,7 @@ class Tree(NamedTuple):
 
 
 class Cuts(NamedTuple):
-    """For each distinct sequence: a node of the prefix tree, the next token, and a node of the suffix tree."""
+    """For each distinct sequence: a node of the prefixes, the next token, and a node of the suffixes."""
 
     prefixes: Ints
     pivots: Ints

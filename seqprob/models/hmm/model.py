@@ -15,7 +15,7 @@ class HMM(HiddenStateModel):
     - `states`: the number of hidden states. Unset, those of `init`, or 16.
     - `restarts`: how many starts EM runs from; the worse half is dropped every ten iterations. Unset, from 8
       for a small fit down to 1 for a large one.
-    - `iterations`: the most that EM may take.
+    - `iterations`: the most full passes of EM. The warm-up of each start grows and shrinks with it.
     - `tolerance`: EM has converged when a step gains less than this many nats per token. Unset, from
       1e-6 up to 1e-3 for a fit whose every step takes many seconds.
     - `pseudocount`: added to each expected count; 0 is maximum likelihood.
@@ -36,7 +36,7 @@ class Automaton(HiddenStateModel):
 
     - `states`: the number of hidden states. Unset, those of `init`, or 16.
     - `restarts`: how many starts EM runs from, as for `HMM`. Unset, from 8 for a small fit down to 1.
-    - `iterations`: the most full passes of EM. Fewer also shorten the warm-up of each start.
+    - `iterations`: the most full passes of EM. The warm-up of each start grows and shrinks with it.
     - `tolerance`: the gain in nats per token below which EM has converged. Unset, as for `HMM`.
     - `pseudocount`: added to each expected emission. Each row of moves gets twice this in all, since most
       moves never happen. 0 is maximum likelihood.

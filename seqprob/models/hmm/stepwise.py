@@ -39,7 +39,7 @@ def deal_batches(
 
 
 def stepwise_em(tables: Tables, prior: Tables, batches: list[Trellis], steps: int, tokens: float) -> Tables:
-    """Update from a running mean of the counts, scaled to `tokens`. Return the update from their late average.
+    """Update from a running mean of the counts, scaled to `tokens`. Finish with their late average.
 
     This Polyak average removes the noise of the last batches. It covers whole passes where
     it can, so that each batch counts equally.
