@@ -118,7 +118,10 @@ class HiddenStateModel(Model):
         else:
             _check_start(self.init, train)
             first_tables = [tables := self.init._tables]
-            prior = [each * (table > 0) for each, table in zip(pseudocounts, tables, strict=True)]
+            prior = [
+                np.where(table > 0, float(each), 0.0)
+                for each, table in zip(pseudocounts, tables, strict=True)
+            ]
 
         trellis = partial(Trellis.of, states=states, by_symbol=by_symbol)
         trellises = trellis(train), None if valid is None else trellis(valid)

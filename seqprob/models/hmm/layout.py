@@ -16,7 +16,7 @@ class KernelTables(NamedTuple):
     def of(cls, initial: Floats, transition: Floats, emission: Floats) -> Self:
         """Writable and C-ordered, so that each kernel is compiled once."""
         tables = initial, transition.reshape(-1, *transition.shape[-2:]), emission.T
-        return cls(*(np.require(table, np.float64, "CW") for table in tables))
+        return cls(*(np.require(table, np.float64, ("C", "W")) for table in tables))
 
 
 class Pass(NamedTuple):
