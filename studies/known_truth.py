@@ -13,13 +13,13 @@ from common import arguments, find, markdown, parser, save_figure, write_report
 from scipy.special import log_softmax
 
 import seqprob as sp
-from seqprob.models.hmm import Automaton
 
 DATA = (
     "a folder with N.pautomac.train, N.pautomac.test and N.pautomac_solution.txt for each problem N "
     "(Verwer, Eyraud and de la Higuera 2012), as in github.com/tudelft-cda-lab/FlexFringe"
 )
 STATES = {"HMM": [6, 10, 16, 32, 64, 112], "Automaton": [6, 12, 24, 48, 96]}
+LAST_ITERATIONS = 10
 BETTER = "HMM or Automaton"
 Problem = tuple[
     int, sp.Corpus, sp.Corpus, np.ndarray
@@ -65,10 +65,10 @@ def grown(model: sp.Model, sizes: list[int], train: sp.Corpus, valid: sp.Corpus)
     return best
 
 
-def hidden_state_fits(train: sp.Corpus, valid: sp.Corpus, quick: bool) -> Iterator[tuple]:
+def hidden_state_fits(data: sp.Corpus, train: sp.Corpus, valid: sp.Corpus, quick: bool) -> Iterator[tuple]:
     """The family, fit and seconds of an HMM, of an automaton, and of the better one on validation data."""
     iterations = 20 if quick else int(min(800, 2e8 / (train.lengths + 1).sum()))
-    models = {"HMM": sp.HMM(iterations=iterations), "Automaton": Automaton(iterations=iterations // 2)}
+    models = {"HMM": sp.HMM(iterations=iterations), "Automaton": sp.Automaton(iterations=iterations // 2)}
     fits, seconds = {}, {}
     for family, model in models.items():
         began = time.process_time()
@@ -82,7 +82,10 @@ def hidden_state_fits(train: sp.Corpus, valid: sp.Corpus, quick: bool) -> Iterat
             fits[family] = min(full, fits[family], key=lambda fitted: loss(fitted, valid))
         seconds[family] += time.process_time() - began
         yield family, fits[family], seconds[family]
-    yield BETTER, min(fits.values(), key=lambda fitted: loss(fitted, valid)), sum(seconds.values())
+    began, better = time.process_time(), min(fits, key=lambda family: loss(fits[family], valid))
+    fitted = replace(models[better], init=fits[better], iterations=LAST_ITERATIONS).fit(data)
+    fitted = fitted.annotated(settings=fits[better].details.settings)
+    yield BETTER, fitted, sum(seconds.values()) + time.process_time() - began
 
 
 def other_fits(train: sp.Corpus, valid: sp.Corpus, quick: bool) -> Iterator[tuple]:
@@ -103,7 +106,7 @@ def measure(problems: Iterator[Problem], quick: bool) -> pd.DataFrame:
         train, valid = data.split([0.9, 0.1], seed=0)
         for family, fitted, seconds in (
             *other_fits(train, valid, quick),
-            *hidden_state_fits(train, valid, quick),
+            *hidden_state_fits(data, train, valid, quick),
         ):
             ratio = score(truth, fitted.log_prob(test)) / score(truth, np.log(truth))
             rows.append((number, family, ratio, seconds, fitted.details.settings))
@@ -123,11 +126,12 @@ def report(table: pd.DataFrame, out: Path) -> None:
     ax.set(xscale="log", xlabel="Score over the true model's, less 1; a dot a problem", ylabel="")
     blocks = [
         "Each figure is the competition's score over the true model's, so 1 is perfect. Every problem gets "
-        "the same settings, and a tenth of its training strings choose among them. Seconds are of one "
-        "thread.",
+        "the same settings, and a tenth of its training strings choose among them. Seconds are CPU time on "
+        "one thread, with other work on the other core.",
         "The HMM and the automaton each get short fits of more and more states, until validation loss stops "
         "falling. A family then within 1% of the other's loss gets a full fit of its best size. "
-        f"“{BETTER}” is the better of the two on validation data, and its seconds cover all their fits.",
+        f"“{BETTER}” is the better of the two on validation data, after {LAST_ITERATIONS} more iterations on "
+        "all the training strings. Its seconds cover all the fits of both.",
         "\n".join(findings),
         save_figure(ax, out, "known_truth", "Each family's distance from the true model"),
         markdown(table.pivot(index="problem", columns="family", values="ratio"), 4),

@@ -9,18 +9,19 @@ from functools import cached_property
 import numpy as np
 
 from seqprob.base.arrays import Floats, Ints, offsets_of
+from seqprob.base.errors import SeqprobError
+from seqprob.base.text import counted
 from seqprob.data import splitter
 from seqprob.data.design import Design, design_of
 from seqprob.data.encoded import Encoded
 from seqprob.data.observations import Observations, in_blocks
 from seqprob.data.vocabulary import Vocabulary
+from seqprob.metrics.likelihood import nats_per_token
 from seqprob.metrics.paired import Difference, gain
 
 BLOCKS, BLOCK_TOKENS = 50, (100, 2000)  # that running text is cut into; their least and greatest length
-FEWEST_SAMPLED = 50  # sequences; long ones are cut short so that there are this many
-# Two folds that gain from a chance pattern gain together, since each is in the other's training data.
-# At worst that doubles the variance.
-SHARED_TRAINING = 2**0.5
+FEWEST_SAMPLED = 20  # sequences; long ones are cut short so that there are this many
+FEWEST_OBSERVATIONS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,12 @@ class Folding:
     @classmethod
     def of(cls, data: Encoded, count: int, seed: int) -> Folding:
         data = as_rows(data)
+        if (seen := Observations.of(data)).count < FEWEST_OBSERVATIONS:
+            has = "are all the same" if seen.are_identical else f"make only {counted(seen.count, seen.unit)}"
+            raise SeqprobError(
+                f"The sequences {has}, so nothing can be told from chance. That takes at least "
+                f"{FEWEST_OBSERVATIONS} independent {seen.unit}s, not all alike."
+            )
         design = splitter.inner_design(data)
         count = min(count, splitter.divisible_into(data, design))
         parts = map(data.select, splitter.split(data, design, [1 / count] * count, seed))
@@ -52,13 +59,15 @@ class Folding:
     def without(self, fold: int) -> Encoded:
         return joined([part for number, part in enumerate(self.parts) if number != fold])
 
-    def nats(self, scores: Floats) -> float:
-        return 0.0 - float(self.data.token_weights @ scores) / self.data.token_count
+    def at_tokens(self, log_probs: Floats) -> Floats:
+        return log_probs[np.arange(len(log_probs)), self.data.tokens]
+
+    def nats(self, log_probs: Floats) -> float:
+        return nats_per_token(self.data, self.at_tokens(log_probs))
 
     def gain(self, scores: Floats, reference: Floats) -> Difference:
         """From two models' held-out scores of each token."""
-        mean, error, margin = gain(self.data.totals(scores), self.data.totals(reference), self.observations)
-        return Difference(mean, error * SHARED_TRAINING, margin * SHARED_TRAINING)
+        return gain(self.data.totals(scores), self.data.totals(reference), self.observations)
 
 
 def joined(parts: Sequence[Encoded]) -> Encoded:
@@ -101,7 +110,7 @@ def with_commonest(data: Encoded, count: int) -> Encoded:
 
 
 def sampled(data: Encoded, tokens: int, seed: int) -> Encoded:
-    """About this many tokens, in whole sequences if they are short enough. Text stays text."""
+    """About this many tokens, in whole sequences or, if those are very long, in their openings."""
     if len(data.tokens) <= tokens:
         return data
     longest = tokens // min(len(data), FEWEST_SAMPLED)

@@ -15,6 +15,7 @@ from seqprob.data.design import design_of
 from seqprob.data.encoded import Encoded
 from seqprob.data.symbols import END
 from seqprob.metrics.paired import DIGITS, Difference
+from seqprob.models.covariates import GIVEN
 from seqprob.models.loglinear.distribution import LogLinearDistribution
 from seqprob.models.loglinear.names import TERMS
 
@@ -54,14 +55,14 @@ def sure_effects(fitted: LogLinearDistribution) -> pd.DataFrame:
         "that symbol" if o is None else "the end" if o is END else fitted.terms.word(vocabulary.index(o))
         for o in table["outcome"]
     ]
-    return table.assign(outcome=words).drop(columns="previous").reset_index(drop=True)
+    return table.assign(outcome=words).reset_index(drop=True)
 
 
 def findings(selection: Selection, effects: pd.DataFrame, noun: str) -> str:
     """What matters, in order, and what does not."""
 
     def phrase(term: str) -> str:
-        return PHRASES[term].format(noun, plural(noun)) if term in TERMS else term
+        return PHRASES[term].format(noun, plural(noun)) if term in TERMS else _named(term)
 
     steps, found = selection.steps, selection.found
     rest = listed([phrase(term) for term in steps if term not in found], "or")
@@ -105,7 +106,7 @@ def how_far_back(memory: Sequence[Step], found: Sequence[str], noun: str) -> str
     reach = (
         f"at least {depth} steps" if depth == DEEPEST else f"{depth} steps, as far as can be detected here"
     )
-    others = [term for term in found if term == "position" or term not in TERMS]
+    others = [_named(term) for term in found if term == "position" or term not in TERMS]
     caution = f" Some of it may only reflect {listed(others)}." if others else ""
     return (
         f"{opening} memory goes back {reach}. The furthest of those gains {amount(memory[depth - 1].gain)} "
@@ -116,24 +117,30 @@ def how_far_back(memory: Sequence[Step], found: Sequence[str], noun: str) -> str
 def differences(found: Sequence[str], effects: pd.DataFrame) -> Iterator[str]:
     """A paragraph for each covariate that was found."""
     for term in (term for term in found if term not in TERMS):
-        own = effects[effects["term"] == term].sort_values("is_stay", kind="stable")
+        own = effects[effects["term"] == term].drop_duplicates(["previous", "outcome"])
         if own.empty:
-            yield f"The effect of {term} is spread out: no single transition differs beyond noise."
+            yield f"The effect of {_named(term)} is spread out: no single transition differs beyond noise."
             continue
-        told = [_told(effect) for _, effect in own.head(DIFFERENCES).iterrows()]
-        head = f"With {term}, {counted(len(own), 'transition')} differ{'s' * (len(own) == 1)} beyond noise."
+        # Staying is only the mirror image of leaving.
+        moves = own[~own["is_stay"] | ~own["previous"].duplicated(keep=False)]
+        told = [_told(effect) for _, effect in moves.head(DIFFERENCES).iterrows()]
+        count = f"{counted(len(own), 'transition')} differ{'s' * (len(own) == 1)}"
+        head = f"With {_named(term)}, {count} beyond noise."
         yield " ".join([head, *(f"{text[0].upper()}{text[1:]}." for text in told)])
 
 
 def method(selection: Selection, folding: Folding, whole: Encoded, source: str) -> str:
     """How the figures came about. `source` names `whole`, of which the folds may hold a sample."""
     data = folding.data
-    size = counted(len(data.tokens), "token")
-    used = f"{source} ({size})"
-    if len(data.tokens) < len(whole.tokens):
-        used = f"a random sample of {size} from the {len(whole.tokens):,} of {source}"
+    is_counted = design_of(whole).counted
+    size, full = (round(each.token_count) if is_counted else len(each.tokens) for each in (data, whole))
+    used = f"{source} ({counted(size, 'token')})"
+    if size < full:
+        used = f"a random sample of {size:,} tokens from the {full:,} of {source}"
     if design_of(whole).is_text:
         used += f", cut into {counted(len(data), 'block')}"
+    elif size < full and np.sum(whole.lengths > data.lengths.max()) > 0.1 * len(whole):
+        used += f", which holds no more than the first {data.lengths.max():,} steps of a sequence"
     reached = f", and {selection.nats:.3f} with the terms found" if selection.found else ""
     text = (
         f"These figures come from {len(folding.parts)}-fold cross-validation on {used}. The loss is how "
@@ -144,32 +151,41 @@ def method(selection: Selection, folding: Folding, whole: Encoded, source: str) 
     )
     if data.vocabulary != whole.vocabulary:
         text += f" Symbols beyond the {len(data.vocabulary.symbols)} commonest count as one, UNKNOWN."
+    if not is_counted and np.ptp(whole.weights):
+        text += " Counts and shares are weighted."
+    if whole.given is not None and data.given is None:
+        text += f" The covariates were not tried, since there are only {counted(len(whole), 'sequence')}."
     return text
 
 
+def _named(term: str) -> str:
+    return "the input" if term == GIVEN else term
+
+
 def _told(effect: Any) -> str:
-    term, context, against = effect["term"], effect["context"], effect["against"]
+    term, context, against, outcome = effect[["term", "context", "against", "outcome"]]
     ratio, low, high = (_ratio(effect[name]) for name in ("odds_ratio", "low", "high"))
     interval = f"95% interval {low} to {high}"
-    if effect["outcome"] == "that symbol":
-        return (
-            f"the odds of a symbol that {context} are multiplied by {ratio} ({interval}), against {against}"
-        )
+    if outcome == "that symbol":
+        other = "one that followed no match" if term == "repeat" else "the average one that has occurred"
+        return f"a symbol that {context} has {ratio} times the odds ({interval}) of {other}"
     if math.isnan(effect["other_total"]):
-        place = context.removeprefix("one unit more").removeprefix(",")
-        odds = f"the odds of {effect['outcome']}{place}"
-        return f"one unit more of {term} multiplies {odds} by {ratio} ({interval})"
-    lead, elsewhere = "when", "before" if against in ("not yet", "fewer times") else "otherwise"
+        step, _, place = context.partition(" more")
+        odds = f"the odds of {outcome}{place.removeprefix(',')}"
+        return f"raising {term} by {step} multiplies {odds} by {ratio} ({interval})"
+    lead, elsewhere, adjusted = "at" if term == "position" else "when", "otherwise", ""
     if term not in TERMS:
-        lead, elsewhere = f"when {term} is", f"when it is {'not' if against == 'its mean' else against}"
-    own, other = (
-        f"{percent(effect[count] / effect[total])} of cases ({effect[count]:,.0f} of {effect[total]:,.0f})"
-        for count, total in (("count", "total"), ("other_count", "other_total"))
+        lead, elsewhere = (
+            f"when {_named(term)} is",
+            f"when it is {'not' if against == 'its mean' else against}",
+        )
+        adjusted = f"; all else equal, the odds ratio is {ratio} ({interval})"
+    count, total, others, other_total = effect[["count", "total", "other_count", "other_total"]]
+    return (
+        f"{lead} {context}, {outcome} comes next {percent(count / total)} of the time ({count:,.0f} of "
+        f"{total:,.0f}), against {percent(others / other_total)} ({others:,.0f} of {other_total:,.0f}) "
+        f"{elsewhere}{adjusted}"
     )
-    other = other.replace(" of cases", "")
-    fact = f"{'at' if term == 'position' else lead} {context}, {effect['outcome']} comes next in {own}"
-    adjusted = f"; all else equal, the odds ratio is {ratio} ({interval})" if term not in TERMS else ""
-    return f"{fact}, against {other} {elsewhere}{adjusted}"
 
 
 def _ratio(value: float) -> str:

@@ -20,7 +20,10 @@ if TYPE_CHECKING:
     from seqprob.models.loglinear.terms import Terms
 
 ALPHA = 1 - CONFIDENCE
-LEAST_GAIN = 1.0  # nats, of all the tokens together; less is the fits' own imprecision
+LEAST_GAIN, LEAST_TOTAL = 5e-5, 1.0  # nats per token, and in all; less is the fits' own imprecision
+# Two folds that gain from a chance pattern gain together, since each is in the other's training data.
+# At worst that doubles the variance.
+SHARED_TRAINING = 2**0.5
 DEEPEST = 10  # steps back
 
 
@@ -43,15 +46,33 @@ class Selection(NamedTuple):
         return [name for name, step in self.steps.items() if step.found]
 
 
-def judged(folding: Folding, scores: Floats, reference: Floats, rivals: int) -> Step:
-    """The one-sided p-value is multiplied by the number of `rivals` tested, as Bonferroni's rule has it."""
+def judged(folding: Folding, new: Floats, old: Floats, rivals: int) -> Step:
+    """Whether one model beats another, from their held-out log-probabilities, (tokens, outcomes).
+
+    The test is a score test: do the tokens lie where the new model moves probability to, more than the old
+    one expects? That has about twice the signal of the gain, which also pays for each move.
+    """
+    scores, reference = folding.at_tokens(new), folding.at_tokens(old)
+    expected = np.sum(np.exp(old) * (new - old), axis=1)
+    return _tested(
+        folding, folding.gain(scores, reference), folding.gain(scores - expected, reference), rivals
+    )
+
+
+def _tested(folding: Folding, gain: Difference, signal: Difference, rivals: int) -> Step:
+    """The p-value of `signal` is one-sided, and times the number of `rivals`, as Bonferroni's rule has it.
+
+    It is never below the gain's own two-sided one, so that what is found has an interval above zero.
+    """
     from scipy.special import stdtr
 
-    gain, seen = folding.gain(scores, reference), folding.observations
-    if not gain.mean * folding.data.token_count > LEAST_GAIN or seen.count < 2:
+    def tail(difference: Difference, widening: float) -> float:
+        ratio = difference.mean / (widening * difference.error) if difference.error else math.inf
+        return float(stdtr(max(folding.observations.effective_count - 1, 1), -ratio))
+
+    if not gain.mean > max(LEAST_GAIN, LEAST_TOTAL / folding.data.token_count):
         return Step(gain, 1.0)
-    ratio = gain.mean / gain.error if gain.error else math.inf
-    return Step(gain, min(rivals * float(stdtr(max(seen.effective_count - 1, 1), -ratio)), 1.0))
+    return Step(gain, min(max(rivals * tail(signal, SHARED_TRAINING), 2 * tail(gain, 1)), 1.0))
 
 
 def select(terms: Terms, folding: Folding, seed: int) -> Selection:
@@ -67,14 +88,14 @@ def select(terms: Terms, folding: Folding, seed: int) -> Selection:
     while rest and (stage := _best_addition(models, folding, stages[-1], rest, steps, count)):
         stages.append(stage)
         rest.remove(stage.names[-1])
-    known = {frozenset(stage.names): stage.scores for stage in stages}
+    known = {frozenset(stage.names): stage.held_out for stage in stages}
 
     @cache
-    def scores(*names: str) -> Floats:
-        return known[frozenset(names)] if frozenset(names) in known else models.fitted(names).scores
+    def held_out(*names: str) -> Floats:
+        return known[frozenset(names)] if frozenset(names) in known else models.fitted(names).held_out
 
     def step(name: str, above: Sequence[str]) -> Step:
-        return judged(folding, scores(*above, name), scores(*above), count)
+        return judged(folding, held_out(*above, name), held_out(*above), count)
 
     # `previous` comes first, unless it only stands in for a stronger cause.
     order, first = list(stages[-1].names[1:]), step("previous", [])
@@ -92,7 +113,7 @@ def select(terms: Terms, folding: Folding, seed: int) -> Selection:
     found = {name: own if own.found else steps[name] for name, own in found.items()}
     others = sorted(steps.keys() - found.keys(), key=lambda name: (-steps[name].gain.mean, name))
     ranked = found | {name: steps[name] for name in others}
-    return Selection(ranked, folding.nats(scores()), folding.nats(scores(*order)))
+    return Selection(ranked, folding.nats(held_out()), folding.nats(held_out(*order)))
 
 
 def _best_addition(
@@ -106,13 +127,13 @@ def _best_addition(
     for name in sorted(names, key=lambda name: -steps[name].gain.mean):
         if leader is None or steps[name].gain.mean > lead:
             trial = models.trial(base, name)
-            steps[name] = step = judged(folding, trial.scores, base.scores, rivals)
+            steps[name] = step = judged(folding, trial.held_out, base.held_out, rivals)
             if step.found and step.gain.mean > lead:
                 leader, lead = trial, step.gain.mean
     if leader is None:
         return None
     stage = models.refitted(leader)
-    if (step := judged(folding, stage.scores, base.scores, rivals)).found:
+    if (step := judged(folding, stage.held_out, base.held_out, rivals)).found:
         steps[stage.names[-1]] = step
         return stage
     return leader
@@ -135,6 +156,7 @@ def memory(folding: Folding, seed: int) -> list[Step]:
     deepest = min(DEEPEST, int(folding.data.lengths.max()) - 1)
     while len(steps) < deepest and (len(steps) < 3 or steps[-1].found or steps[-2].found):
         own = scores(len(steps) + 1)
-        steps.append(judged(folding, own, best, DEEPEST))
+        gain = folding.gain(own, best)
+        steps.append(_tested(folding, gain, gain, DEEPEST))
         best = own if steps[-1].found else best
     return steps

@@ -154,6 +154,8 @@ def _read_part(
         raise SeqprobError(
             f"The training inputs are in a file of their own, so add --{name}-given for {path}."
         )
+    if categories := train.reading.get("categories"):  # a part may happen to hold only numerals
+        reading = reading | {"categories": categories}
     return sp.read(path, **(reading if given is None else reading | {"given": given}))
 
 

@@ -58,13 +58,14 @@ class SavedModel:
         """One input, typed in place of a file. Covariates are written as sex=woman,born=1950."""
         if not (needed := self.fitted.covariate_names):
             return self.normalised(text)
-        # A value may hold commas, so only a comma before the name of a covariate parts two.
-        pairs = re.split(
-            rf",\s*(?=(?:{'|'.join(map(re.escape, needed))})\s*=)", unicodedata.normalize("NFC", text)
-        )
+        # A value may hold commas, so only a comma before a name and its = parts two.
+        pairs = re.split(r",(?=[^,=]+=)", unicodedata.normalize("NFC", text))
         if not all("=" in pair for pair in pairs):
             raise SeqprobError(f"{text!r:.60} is no file, and not of the form {needed[0]}=VALUE,...")
-        return {name.strip(): value.strip() for name, value in (pair.split("=", 1) for pair in pairs)}
+        values = {name.strip(): value.strip() for name, value in (pair.split("=", 1) for pair in pairs)}
+        if strays := values.keys() - set(needed):
+            raise SeqprobError(f"{self.path} has no covariate {min(strays)!r}, only {listed(needed)}.")
+        return values
 
     def normalised(self, text: str) -> str:
         """Typed text, folded as a file's would be."""

@@ -14,6 +14,10 @@ from seqprob.base.text import listed
 
 Value = str | float | None  # a category, a number, or an empty cell
 
+# How R, pandas, Stata, SQL and Excel write a number that is missing.
+NO_NUMBER = ("na", "nan", ".", "null", "n/a", "#n/a")
+FEW_CODES = 10  # a column with no more distinct values may be a list of codes
+
 
 class Covariates(dict[str, Value]):
     """One sequence's covariates. They are its input, and this type tells them from other kinds."""
@@ -48,14 +52,28 @@ def records_of(frame: Any) -> list[Covariates]:
         raise SeqprobError(f"Two covariates are named {twice[0]!r}; rename or drop one.")
     for name, (_, cells) in zip(names, frame.items(), strict=True):
         values = [plain_value(cell, name) for cell in cells.astype(object).where(cells.notna(), None)]
-        is_category = cells.dtype.name == "category" or any(isinstance(value, str) for value in values)
+        is_category = cells.dtype.name == "category"
+        if not is_category and any(isinstance(value, float) for value in values):
+            values = [None if str(value).lower() in NO_NUMBER else value for value in values]
+            words = {value for value in values if isinstance(value, str)}
+            if is_slip(len(words), len(set(values))):
+                raise SeqprobError(
+                    f"The covariate {name!r} holds numbers, but also {min(words)!r:.40}. Correct or empty "
+                    "that cell, or make the column a Categorical."
+                )
+            is_category = bool(words)
         columns.append([spelling(value) or None for value in values] if is_category else values)
     return [Covariates(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
+def is_slip(words: int, distinct: int) -> bool:
+    """Whether a column's few words must be slips, which are not to make a level of each of its numbers."""
+    return 0 < FEW_CODES * words < distinct - words
+
+
 def plain_value(cell: Any, name: str) -> Value:
-    if isinstance(cell, str):
-        return str(cell) or None
+    if isinstance(cell, str):  # Excel and R write TRUE, and JSON true
+        return cell.capitalize() if cell.lower() in ("true", "false") else str(cell) or None
     if isinstance(cell, Real | Decimal) and not isinstance(cell, bool):
         if math.isinf(cell):
             raise SeqprobError(f"The covariate {name!r} is {cell}; give a finite number, or leave it empty.")

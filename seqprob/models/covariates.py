@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 
 from seqprob.base.arrays import Bools, Floats, Ints, offsets_of, ranges
 from seqprob.base.errors import SeqprobError, warn
-from seqprob.data.covariates import Value, column, plain_value, spelling
+from seqprob.data.covariates import FEW_CODES, Value, column, plain_value, spelling
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import commonest_kind, required
 from seqprob.data.symbols import is_symbol_type, plain_symbol
@@ -18,6 +19,7 @@ from seqprob.data.symbols import is_symbol_type, plain_symbol
 GIVEN = "given"  # the name of a lone category that is the whole input
 EMPTY = ""  # the level of an empty cell
 FEW_CATEGORIES = 100  # beyond this, inputs that seldom repeat are taken for a mistake
+FAR_OUT = 20  # times the range of the middle nine tenths
 MOST_POOLED = 64  # combinations of levels; the commonest are kept
 
 
@@ -30,23 +32,22 @@ class Covariate:
     shares: Sequence[float]  # of each level, in the training data
     mean: float | None = None  # None for a category
     sd: float = 1.0
+    step: float = 1.0  # the change in a number that its odds ratios are for
 
     @classmethod
     def learn(cls, name: str, values: Sequence[Value], weights: Floats) -> Covariate:
         is_number = np.array([isinstance(value, float) for value in values])
         if is_number.any() and not any(isinstance(value, str) for value in values):
-            numbers, own = np.array(values)[is_number].astype(float), weights[is_number]
-            mean = float(np.average(numbers, weights=own))
-            sd = float(np.average((numbers - mean) ** 2, weights=own) ** 0.5) if np.ptp(numbers) else 0
             empty = [] if is_number.all() else [float(np.average(~is_number, weights=weights))]
-            return cls(name, [EMPTY] * len(empty), empty, mean, sd or 1.0)
+            scale = _scale(name, np.array(values)[is_number].astype(float), weights[is_number])
+            return cls(name, [EMPTY] * len(empty), empty, *scale)
         totals: dict[str, float] = {}
         for level, weight in zip(map(spelling, values), weights.tolist(), strict=True):
             totals[level] = totals.get(level, 0) + weight
-        if not are_categories(len(totals), len(values)):
+        if len(totals) > max(FEW_CODES, len(values) / 2, weights.sum() / 2):
             raise SeqprobError(
-                f"The covariate {name!r} has {len(totals):,} levels in {len(values):,} sequences, like an "
-                "id or a date. Leave it out, group its levels, or make it a number."
+                f"The covariate {name!r} has {len(totals):,} levels in {len(values):,} sequences, such as "
+                f"{max(totals)!r:.40}. Leave it out, group its levels, or write it as a plain number."
             )
         levels = sorted(totals, key=_level_order)
         return cls(name, levels, [totals[level] / weights.sum() for level in levels])
@@ -65,7 +66,9 @@ class Covariate:
             columns[:, 1:] = empty[:, None]
             return columns, empty & (not self.levels)
         known = {level: number for number, level in enumerate(self.levels)}
-        codes = np.array([known.get(spelling(value), -1) for value in values], dtype=np.int64)
+        # A file that holds only the levels 01 and 02 reads them as numbers.
+        numerals = {float(level): number for level, number in known.items() if level.isdecimal()}
+        codes = np.array([known.get(spelling(v), numerals.get(v, -1)) for v in values], dtype=np.int64)  # type: ignore[arg-type]
         columns[np.arange(len(values)), codes] = 1
         columns[codes < 0] = self.shares
         return columns, codes < 0
@@ -76,6 +79,23 @@ class Covariate:
         except ValueError:
             raise SeqprobError(f"The covariate {self.name!r} is a number, not {value!r:.40}.") from None
         return np.nan if number is None else float(number)
+
+
+def _scale(name: str, numbers: Floats, weights: Floats) -> tuple[float, float, float]:
+    """The mean, the standard deviation, and a round step of about that size: one, wherever that will do."""
+    mean = float(np.average(numbers, weights=weights))
+    if not np.ptp(numbers):
+        return mean, 1.0, 1.0
+    sd = float(np.average((numbers - mean) ** 2, weights=weights) ** 0.5)
+    low, middle, high = np.quantile(numbers, [0.05, 0.5, 0.95])
+    farthest = numbers[np.abs(numbers - middle).argmax()]
+    if high > low and abs(farthest - middle) > FAR_OUT * (high - low):
+        warn(
+            f"The covariate {name!r} is mostly {low:.6g} to {high:.6g}, but also {farthest:.6g}, which will "
+            "drown the rest. If that stands for a missing value, leave the cell empty; or take logarithms."
+        )
+    is_plain = sd < 100 and (sd > 0.2 or not np.any(numbers % 1))
+    return mean, sd, 1.0 if is_plain else 10.0 ** math.floor(math.log10(sd))
 
 
 def offered(given: Sequence[Any] | None) -> list[str]:
@@ -136,6 +156,17 @@ class CovariateCoding:
         """(sequences, width), with no warning and no pooling: for the data of a fit."""
         parts = [each.code(self._values(given, each.name))[0] for each in self.covariates]
         return np.hstack([np.empty((count, 0)), *parts])
+
+    def warn_of_repeats(self, matrix: Floats) -> None:
+        """Of a covariate whose levels the others give away, wholly or in part."""
+        gram, rank = np.cov(matrix, rowvar=False, bias=True).reshape(self.width, self.width), 0
+        for each, span in zip(self.covariates, self.spans, strict=True):
+            before, rank = rank, int(np.linalg.matrix_rank(gram[: span.stop, : span.stop], 1e-9))
+            if rank - before < np.linalg.matrix_rank(gram[span, span], 1e-9) and rank < len(matrix) - 1:
+                warn(
+                    f"The covariate {each.name!r} follows, wholly or in part, from those before it. Their "
+                    "effects cannot be told apart, so leave one out before you read the odds ratios."
+                )
 
     def pooled(self, given: Sequence[Any] | None, count: int) -> tuple[Floats, Pool]:
         """As `matrix`, but a sequence with a new level has a row for each level that training saw."""

@@ -2,13 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from seqprob.data.covariates import Covariates, Value
+from seqprob.data.covariates import FEW_CODES, NO_NUMBER, Covariates, Value, is_slip
 from seqprob.readers.numbers import is_number
 from seqprob.readers.table import Column, Table
-
-# How R, pandas, Stata, SQL and Excel write a number that is missing.
-NO_NUMBER = ("na", "nan", ".", "null", "n/a", "#n/a")
-FEW_CODES = 10  # a column with no more distinct numbers may be a list of codes
 
 
 def read_covariates(table: Table, per_sequence: Callable[[Column], Column]) -> list[Covariates]:
@@ -45,12 +41,12 @@ def read_covariates(table: Table, per_sequence: Callable[[Column], Column]) -> l
 
 
 def _holds_words(column: Column) -> bool:
-    """Whether it is a category. One slip among many numbers must not make a level of each number."""
+    """Whether it is a category."""
     distinct = {
         text for text in map(str, column.single("covariate")) if text and text.lower() not in NO_NUMBER
     }
     words = {text for text in distinct if not is_number(text)}
-    if words and len(distinct) - len(words) > FEW_CODES * len(words):
+    if is_slip(len(words), len(distinct)):
         rows = [row for row, cell in enumerate(column.cells) if cell in words]
         raise column.error(
             rows,

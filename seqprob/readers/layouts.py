@@ -155,7 +155,7 @@ def _event_log(table: Table, events: Column) -> Corpus:
         inputs.filled("input")
         details |= as_given(source, inputs.sequences(), inputs.table.locate, "label")
     if options.covariates:
-        details["given"] = read_covariates(table, lambda column: _per_case(column, cases, "value"))
+        details["given"] = read_covariates(table, lambda column: _known_at_start(column, cases, firsts))
     # Tuples, because the garbage collector stops watching them. A million lists would keep it busy.
     ordered = tuple(symbols[index] for index in order.tolist())
     sequences = [ordered[start:stop] for start, stop in pairwise(offsets.tolist())]
@@ -171,6 +171,16 @@ def _note_order(table: Table, order: Ints, cases: Ints, keys: Ints) -> None:
         )
     if moved := len(np.unique(cases[order][1:][same_case & (np.diff(order) < 0)])):
         table.source.note(f"Sorted the events by time; {moved:,} of the cases had them out of order.")
+
+
+def _known_at_start(column: Column, cases: Ints, firsts: Sequence[int]) -> Column:
+    single = _per_case(column, cases, "value")
+    if late := sum(column.cells[first] != cell for first, cell in zip(firsts, single.cells, strict=True)):
+        column.table.source.warn(
+            f"The covariate {column.name!r} first appears after the first event in {late:,} of the "
+            f"{len(firsts):,} cases. Unless it was known from the start, it gives away what happens later."
+        )
+    return single
 
 
 def _per_case(column: Column, cases: Ints, what: str) -> Column:

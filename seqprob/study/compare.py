@@ -17,6 +17,7 @@ from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.files.writing import PathLike
 from seqprob.model import Contender, Model, check_same_vocabulary
+from seqprob.models.covariates import CovariateCoding
 from seqprob.report.folder import claim_folder
 from seqprob.study import lineup
 from seqprob.study.conclusion import conclude
@@ -94,6 +95,8 @@ def compare(
             repeats=repeats,
         )
     _check_fitted(own, plan)
+    if not own:
+        _check_covariates(plan)
     if doubt := question(plan, corpus.reading):
         warn(doubt)  # now, since the fits may take long
 
@@ -143,6 +146,17 @@ def _check_fitted(rows: Sequence[Row], plan: Plan) -> None:
             if len(plan.folds) > 1:
                 raise SeqprobError(f"{row.name} is fitted already, so it cannot be refitted for each fold.")
             check_same_vocabulary(row.model, plan.first.vocabulary)
+
+
+def _check_covariates(plan: Plan) -> None:
+    """One bad covariate would cost every row that uses them, and only after the other fits."""
+    with warnings.catch_warnings(action="ignore", category=SeqprobWarning):  # the rows will give them
+        coding = CovariateCoding.learn(plan.first.train, plan.covariates)
+    for name, part in (("validation", plan.first.valid), ("test", plan.first.test)):
+        try:
+            coding.matrix(part.given, len(part))
+        except SeqprobError as error:
+            raise SeqprobError(f"In the {name} data: {error}") from None
 
 
 @contextmanager

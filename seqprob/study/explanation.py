@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqprob.analysis import reasons
-from seqprob.analysis.folding import Folding, joined, sampled, with_commonest
+from seqprob.analysis.folding import FEWEST_OBSERVATIONS, Folding, joined, sampled, with_commonest
 from seqprob.analysis.portrait import portrait
 from seqprob.analysis.selection import Step, memory, select
 from seqprob.analysis.standings import Standings
@@ -127,6 +127,8 @@ def _explained(
     whole: Encoded, kind: str, reading: Mapping[str, Any], seed: int, work: float, source: str
 ) -> Explanation:
     data = with_commonest(whole, MOST_SYMBOLS)
+    if kind == "text" and len(data) < FEWEST_OBSERVATIONS:  # their blocks are many, but not their covariates
+        data = data.without_input()
     crowding = max(1, (len(TERMS) + len(offered(data.given))) / USUAL_TERMS)
     data = sampled(data, int(work / (len(data.vocabulary) + TOKEN_COST) / crowding), seed)
     terms = terms_for(LogLinear(), data)
@@ -157,7 +159,7 @@ def _explained(
         "versions": dict(versions()),
     }
     summary = "\n\n".join(filter(None, paragraphs))
-    evidence = _evidence(found, depths, effects.drop(columns="is_stay")) | portrait(whole, kind)
+    evidence = _evidence(found, depths, effects.drop(columns=["previous", "is_stay"])) | portrait(whole, kind)
     return Explanation(_table(selection.steps, "term"), summary, evidence, run, fitted)
 
 

@@ -28,6 +28,7 @@ EFFORTS = ("quick", "standard", "thorough")
 BLIND = "input-blind"
 
 HMM_STATES = {"quick": [4, 32], "standard": [4, 8, 16, 48, 128], "thorough": [2, 4, 8, 16, 32, 64, 128, 256]}
+AUTOMATON_STATES = {"quick": [4, 16], "standard": [4, 12, 32], "thorough": [2, 4, 8, 16, 32, 64]}
 HMM_WORK = {"quick": 3e8, "standard": 4e9, "thorough": 2e10}  # tokens × states² of one pass
 LOGLINEAR_OUTCOMES = 150
 LOGLINEAR_WORK = {"quick": 6e6, "standard": 2e7, "thorough": 1e8}  # tokens × outcomes
@@ -166,7 +167,18 @@ def _loglinear(plan: Plan, effort: str) -> Row:
 
 
 def _automaton(plan: Plan, effort: str) -> Row:
-    return Row("automaton", Search(Automaton(), states=[4, 16]))
+    tokens, outcomes, sizes = (
+        len(plan.first.train.tokens),
+        len(plan.first.vocabulary),
+        AUTOMATON_STATES[effort],
+    )
+    if outcomes > LARGE_VOCABULARY:
+        return Row(
+            "automaton", None, skipped=f"it would need a table of moves for each of {outcomes:,} outcomes."
+        )
+    states = [k for k in sizes if k * k <= min(HMM_WORK[effort] / tokens, 4 * tokens / outcomes)] or sizes[:1]
+    model = Automaton(restarts=1, iterations=50) if effort == "quick" else Automaton(restarts=2)
+    return Row("automaton", Search(model, states=states))
 
 
 def _neural(effort: str) -> dict[str, Model]:

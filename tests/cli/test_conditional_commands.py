@@ -141,5 +141,5 @@ def test_a_file_needs_just_the_covariates_that_the_model_uses(run):
 
 def test_explain_names_the_covariate_and_writes_a_page(run, tmp_path):
     outcome = run("explain", *PANEL, "--out", "why", files=PEOPLE)
-    assert "What matters most is place" in outcome.out
-    assert "What matters most is place" in (tmp_path / "why" / "index.html").read_text(encoding="utf-8")
+    assert "When place is Sion" in " ".join(outcome.out.split())
+    assert "When place is Sion" in (tmp_path / "why" / "index.html").read_text(encoding="utf-8")

@@ -130,3 +130,30 @@ def test_covariates_follow_their_rows_and_leave_the_split_alone(sequences):
     for part, same in zip(data.split(), bare.split(), strict=True):
         assert (list(part), part.ids) == (list(same), same.ids)
         assert part.covariates["half"].tolist() == [n // 2 for n in part.ids]
+
+
+@pytest.mark.parametrize(
+    ("covariates", "message"),
+    [
+        ({"a": list("uv") * 20, "b": list("xy") * 20}, "'b' follows, wholly or in part"),
+        ({"age": [*range(39), 99999]}, "'age' is mostly .* but also 99999"),
+    ],
+)
+def test_doubtful_covariates_get_a_warning(covariates, message):
+    with pytest.warns(sp.SeqprobWarning, match=message):
+        sp.LogLinear().fit(sp.Corpus(["ab"] * 40, covariates=covariates))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_level_is_known_in_any_files_spelling():
+    data = sp.Corpus(list("pqp") * 20, covariates={"code": ["A", "01", "02"] * 20, "ok": [True, False] * 30})
+    assert sp.LogLinear().fit(data).predict_next(given=[{"code": 1, "ok": "TRUE"}])["q"] > 0.9
+
+
+def test_a_frames_column_of_numbers_may_have_gaps_but_no_slips():
+    assert sp.Corpus(["a"] * 21, covariates={"age": ["NA", *range(20)]}).given[:2] == [
+        {"age": None},
+        {"age": 0},
+    ]
+    with pytest.raises(sp.SeqprobError, match="'age' holds numbers, but also 'unknown'"):
+        sp.Corpus(["a"] * 21, covariates={"age": ["unknown", *range(20)]})

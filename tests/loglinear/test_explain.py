@@ -69,7 +69,7 @@ def test_a_covariates_transitions_come_with_their_counts():
     ]
     count, total = pairs.count((0, 1)), sum(first == 0 for first, _ in pairs)
     assert (
-        f"after '0', '1' comes next in {count / total:.0%} of cases ({count} of {total}), against"
+        f"after '0', '1' comes next {count / total:.0%} of the time ({count} of {total}), against"
         in why.summary
     )
     first = differences.iloc[0]
@@ -133,3 +133,37 @@ def test_a_study_opens_with_it_and_leaves_the_test_data_alone(tmp_path):
     assert reopened.summary == results.explanation.summary and reopened.table.equals(alone.table)
     assert loss(reopened.fitted, test) == loss(alone.fitted, test)
     assert sp.compare(train, models=[sp.Markov()], n_jobs=1).explanation is None
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [(["abc"] * 50, "are all the same"), (sp.Corpus(["ab", "ba"] * 20, groups=[0, 1] * 20), "only 2 groups")],
+)
+def test_too_few_independent_units_are_not_called_nothing(data, message):
+    with pytest.raises(sp.SeqprobError, match=message):
+        sp.explain(data)
+
+
+def test_the_summary_owns_up_to_its_data(monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = list(ruled(rng, 40, RULES["previous"], 100))
+    survey = sp.Corpus(rows, weights=rng.uniform(1, 2, 40), weight_kind="sampling")
+    assert "Counts and shares are weighted" in sp.explain(survey).summary
+    assert "(13,500 tokens)" in sp.explain(sp.Corpus(["aab", "abb", "ab"], weights=[1000, 2000, 500])).summary
+    texts = sp.Corpus(["".join(rows[:20]), "".join(rows[20:])], covariates={"author": ["x", "y"]})
+    assert "covariates were not tried, since there are only 2 sequences" in sp.explain(texts).summary
+    monkeypatch.setattr(explanation, "WORK", 1000 * 14)
+    assert "no more than the first 50 steps" in sp.explain(rows).summary
+
+
+@pytest.mark.parametrize(("scale", "step"), [(1e-4, "0.0001"), (10, "1"), (5e7, "10000000")])
+def test_a_numbers_odds_ratio_is_for_a_step_of_its_own_size(scale, step):
+    rng = np.random.default_rng(0)
+    number = 1.2 * rng.normal(size=600)
+    data = sp.Corpus(
+        np.where(rng.logistic(size=600) < number, "x", "y"), end=False, covariates={"n": number * scale}
+    )
+    why = sp.explain(data)
+    assert f"Raising n by {step} multiplies" in why.summary
+    row = why.evidence["differences"].query("outcome == \"'x'\"").iloc[0]
+    assert row["low"] < np.exp(float(step) / scale) < row["high"]

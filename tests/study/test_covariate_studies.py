@@ -56,3 +56,10 @@ def test_every_part_needs_the_same_covariates():
     test = sp.Corpus(list(data), end=False, covariates=data.covariates[["sex"]])
     with pytest.raises(sp.SeqprobError, match="'age' is absent from the test data"):
         sp.compare(data, test=test)
+
+
+def test_a_bad_covariate_stops_the_default_study_at_once():
+    data = people(True)
+    test = sp.Corpus(list(data), end=False, covariates=data.covariates.assign(age="old"))
+    with pytest.raises(sp.SeqprobError, match="In the test data: The covariate 'age' is a number"):
+        sp.compare(data, test=test)

@@ -23,7 +23,7 @@ def merge_surplus(tables: Tables, prior: Tables, trellis: Trellis) -> Tables:
             used = merged[2].sum(axis=1) >= LEAST_TOKENS
             closed = prior[0] * used, prior[1] * used, prior[2]  # or EM would find work for empty states
             run = Run(normalised(map(np.add, merged, closed), tables), closed, trellis, None)
-            run.climb(SETTLING, tolerance=1e-5)
+            run.iterate(SETTLING, tolerance=1e-5)
             found = _merits(run.kept.tables, prior, trellis)
             if np.all(found[0] > merits):
                 merits, counts = found

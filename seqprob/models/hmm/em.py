@@ -48,8 +48,6 @@ class Run:
             if gain >= 0 or not self.history:  # a plain step can lose only by rounding
                 self._move_to(point)
 
-    climb = iterate  # the name that bayes/merging.py calls
-
     def _next_point(self) -> Point:
         """EM's update, extrapolated along its last change, unless that lowers the objective."""
         if self.streak:

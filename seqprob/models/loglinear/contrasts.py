@@ -42,7 +42,9 @@ def contrasts_of(
         mix, others, is_slope = is_inside * 1.0, totals - own, False
         if covariate and covariate.mean is not None:
             is_slope = context == 0
-            mix, against = (mix / covariate.sd, "one unit less") if is_slope else (mix, "its mean")
+            mix, against = (
+                (mix * covariate.step / covariate.sd, "as it is") if is_slope else (mix, "its mean")
+            )
         elif covariate:
             reference = int(found[found >= 0].min())
             mix -= found == reference

@@ -167,6 +167,8 @@ def terms_for(model: LogLinear, train: Encoded) -> Terms:
         warn("LogLinear takes covariates or one category, so it ignores these inputs.")
     covariates = list(available if model.terms is None else wanted)
     coding = CovariateCoding.learn(train, [available[name] for name in covariates])
+    if len(covariates) > 1:
+        coding.warn_of_repeats(coding.matrix(train.given, len(train)))
     names = [name for name in TERMS if model.terms is None or name in model.terms]
     return Terms(names, train.vocabulary, coding, *_positions(train), model.penalty)
 

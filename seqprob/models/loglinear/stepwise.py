@@ -35,7 +35,7 @@ class FoldFit(NamedTuple):
 class Stage:
     names: tuple[str, ...]
     fits: Sequence[FoldFit]
-    scores: Floats  # each token's log-probability, from the fit that did not see it
+    held_out: Floats  # (tokens, outcomes): the log-probabilities from the fit that did not see each token
 
 
 class Stepwise:
@@ -97,15 +97,10 @@ class Stepwise:
         return Design(terms, self.facts, np.hstack(columns))
 
     def _stage(self, names: Sequence[str], fits: Sequence[FoldFit], design: Design) -> Stage:
-        scores, tokens, folds = (
-            np.empty(len(self.folds)),
-            self.data.tokens[design.order],
-            self.folds[design.order],
-        )
+        held_out, folds = np.empty(design.cells.shape), self.folds[design.order]
         for number, fit in zip(np.unique(folds), fits, strict=True):
-            own = np.flatnonzero(folds == number)
-            scores[design.order[own]] = fit.log_probs[own, tokens[own]]
-        return Stage(tuple(names), fits, scores)
+            held_out[design.order[folds == number]] = fit.log_probs[folds == number]
+        return Stage(tuple(names), fits, held_out)
 
 
 def _settled(fit: Fit, rounds: int) -> FoldFit:

@@ -15,6 +15,7 @@ import numpy as np
 
 from seqprob.base.arrays import Ints
 from seqprob.base.text import visible
+from seqprob.data.covariates import spelling
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.covariates import Covariate, CovariateCoding
 from seqprob.models.loglinear import facts
@@ -201,7 +202,9 @@ class Terms:
         yield from (gap, of_each(gap, crossed=False), rank, of_each(rank, crossed=False))
         yield from (balance, of_each(balance, crossed=True))
         shares, matches = levels_of(facts.SHARE), levels_of(facts.MATCH)
-        yield Block("seen", "share", own, shares, saying("makes up {} per cent so far", facts.PERCENTS))
+        yield Block(
+            "seen", "share", own, shares, saying("has a share so far, in per cent, of {}", facts.PERCENTS)
+        )
         yield Block("repeat", "match", own, matches, saying("followed a match of {}", facts.MATCHES))
 
     def _of_durations(self, name: str, width: int) -> Block:
@@ -217,7 +220,7 @@ class Terms:
         return Block("duration", name, Factor.DURATION, contexts, label, True, shares_strength=width > 1)
 
     def _of_covariate(self, covariate: Covariate, span: slice) -> Block:
-        labels = ["one unit more"] * (covariate.mean is not None)
+        labels = [f"{spelling(covariate.step)} more"] * (covariate.mean is not None)
         labels += [level or "(empty)" for level in covariate.levels]
         return Block(
             term_of(covariate.name),
