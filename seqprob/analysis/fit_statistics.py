@@ -76,7 +76,8 @@ def _patterns(pool: Pool) -> Iterator[Shares]:
     tokens, positions, outcomes = data.tokens.astype(np.int64), data.positions, data.vocabulary.outcomes
     totals = pool.tally(rows, np.zeros_like(rows), 1)
     # A longer pattern extends one that was kept, as no pattern is commoner than its beginning.
-    kept, ranks = list[list[Any]]([[]]), np.zeros_like(tokens)
+    kept: list[list[Any]] = [[]]
+    ranks: Ints = np.zeros_like(tokens)
     for size, most in enumerate(MOST_PATTERNS, 1):
         before = np.roll(ranks, 1)
         possible = (before >= 0) & (tokens >= 0) & (positions >= size - 1)

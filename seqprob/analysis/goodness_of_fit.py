@@ -78,9 +78,7 @@ def _estimation_error(sample: Sample, plan: Plan) -> float:
 
     Folds train on each other's test data, so there the errors cancel instead.
     """
-    train = plan.first.train
-    tokens = train.token_count if plan.design.counted else len(train.tokens)
-    return sample.tokens / tokens if len(plan.folds) == 1 else 0.0
+    return sample.parts[0].token_count / plan.first.train.token_count if len(plan.folds) == 1 else 0.0
 
 
 def _envelope(shares: Sequence[Shares], batches: int, extra: float, seed: int) -> pd.DataFrame | None:
@@ -118,7 +116,7 @@ def _standardised(residuals: Floats, seed: int) -> Floats:
     chosen[0] = 0
     picks = np.eye(versions)[chosen].reshape(len(chosen), -1)
     flat = residuals.reshape(batches * versions, -1)
-    # Real rows may vary more than draws do, as in a group. So the larger variance counts: that of the chosen
+    # Real rows may vary more than draws do, as when weights go with content. So the larger variance counts: that of the chosen
     # versions, or that of all.
     variances = np.maximum(picks @ flat**2, np.sum(flat**2, axis=0) / versions)
     return picks @ flat / np.sqrt(variances)
@@ -132,6 +130,8 @@ def _compared(sample: Sample, plan: Plan) -> str:
     if plan.kind == "text":
         return f"{counted(sample.tokens, 'token')} of test text"
     rows = counted(sum(map(len, sample.parts)), "test sequence")
+    if plan.test.unit == "group":
+        rows += f" (one from each {plan.observation})"
     is_cut = plan.test.lengths[plan.test.weights > 0].max() > sample.steps
     return f"the first {sample.steps} tokens of {rows}" if is_cut else rows
 

@@ -57,12 +57,25 @@ def sample_test_data(plan: Plan) -> Sample:
         context, longest = 0, max(int(test.lengths.max()) for test in tests)
         steps = min(MOST_STEPS, longest_draw(plan) if plan.first.vocabulary.end else longest)
         size = max(tokens // int(np.clip(plan.test.lengths.mean(), SHORTEST_MEAN, MOST_STEPS)), fewest)
-        parts = [_beginnings(sample_of(test, size, seed=0), steps) for test in tests]
+        parts = [_beginnings(sample_of(_independent(test), size, seed=0), steps) for test in tests]
         clusters = Observations.of(*parts).clusters
     batches = np.unique(clusters, return_inverse=True)[1] % MOST_BATCHES
     sample = Sample(parts, context, np.split(batches, np.cumsum(list(map(len, parts)))[:-1]), 0, steps)
     affordable = drawn // max(sample.tokens, SHORTEST_MEAN * len(clusters), 1)
     return sample._replace(replicates=int(np.clip(affordable, FEWEST_REPLICATES, MOST_REPLICATES)))
+
+
+def _independent(test: Encoded) -> Encoded:
+    """One row of each group, chosen by weight, with the weight of them all. Draws have no groups."""
+    seen = Observations.of(test)
+    if seen.unit != "group":
+        return test
+    with np.errstate(divide="ignore"):
+        order = np.argsort(np.random.default_rng(0).exponential(size=len(test)) / test.weights)
+    groups, firsts = np.unique(seen.clusters[order], return_index=True)
+    weights = np.bincount(seen.clusters, test.weights)[groups].astype(np.float64)
+    design = replace(seen.design, counted=False)
+    return replace(test.take(order[firsts]), weights=weights, design=design)
 
 
 def _beginnings(data: Encoded, steps: int) -> Encoded:
