@@ -116,8 +116,8 @@ def _standardised(residuals: Floats, seed: int) -> Floats:
     chosen[0] = 0
     picks = np.eye(versions)[chosen].reshape(len(chosen), -1)
     flat = residuals.reshape(batches * versions, -1)
-    # Real rows may vary more than draws do, as when weights go with content. So the larger variance counts: that of the chosen
-    # versions, or that of all.
+    # Real rows may vary more than draws do, as when weights go with content. The larger variance counts:
+    # that of the chosen versions, or that of all.
     variances = np.maximum(picks @ flat**2, np.sum(flat**2, axis=0) / versions)
     return picks @ flat / np.sqrt(variances)
 
