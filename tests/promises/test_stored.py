@@ -9,7 +9,11 @@ import seqprob as sp
 from seqprob.distribution import shipped_subclasses
 
 STORED = Path(__file__).with_name("stored")
-CASES = json.loads((STORED / "scores.json").read_text(encoding="utf-8"))
+CASES = {
+    name: case
+    for path in sorted(STORED.glob("scores*.json"))
+    for name, case in json.loads(path.read_text(encoding="utf-8")).items()
+}
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -23,6 +27,16 @@ def test_a_stored_model_scores_as_it_did(name):
 def test_every_kind_of_distribution_is_stored():
     kinds = {kind for kind in shipped_subclasses(sp.SequenceDistribution) if not kind.__abstractmethods__}
     assert {type(sp.load(STORED / name)) for name in CASES} == kinds
+
+
+def test_stored_readable_models_keep_their_tables():
+    effects = sp.load(STORED / "loglinear.seqprob").effects().set_index(["context", "outcome"])
+    figures = effects.loc[("v, after 'a'", "a"), ["low", "high", "count", "total"]]
+    assert figures.tolist() == pytest.approx([0.234414, 2.155879, 14, 37], abs=1e-6)
+    first = sp.load(STORED / "markov_counted.seqprob").transition_table().iloc[0]
+    assert first[["count", "low", "high"]].tolist() == pytest.approx(
+        [18.618471, 0.296298, 0.640645], abs=1e-6
+    )
 
 
 def test_a_stored_study_reopens_and_reports(tmp_path):

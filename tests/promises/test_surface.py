@@ -82,13 +82,19 @@ def test_the_classes_that_files_name():
 
 
 def test_the_rows_and_columns_of_a_study():
-    panel = sp.Corpus([name[:3] for name in sp.datasets.names()[::100] if len(name) > 2], end=False)
+    panel = sp.Corpus([name[:3] for name in sp.datasets.names()[::40] if len(name) > 2], end=False)
     results = sp.compare(panel, effort="quick", n_jobs=1)
     assert set(lines("table row ")) <= set(results.table.index)
     assert set(lines("table column ")) <= set(results.table.columns)
     assert set(lines("checks row ")) <= set(results.checks.index)
     assert set(lines("checks column ")) <= set(results.checks.columns)
     assert set(lines("run key ")) <= set(results.run)
+    assert set(lines("explanation column ")) <= set(results.explanation.table.columns)
+    assert set(lines("explanation row ")) <= set(results.explanation.table.index)
+    assert set(lines("effects column ")) <= set(results.fitted["loglinear"].effects().columns)
+    assert set(lines("transition_table column ")) <= set(
+        results.fitted["markov-by-position"].transition_table()
+    )
 
 
 if __name__ == "__main__":
