@@ -185,7 +185,9 @@ def _sources(fits: Fits, plan: Plan) -> dict[str | None, Encoded]:
 def _strips(standings: Standings) -> Lines:
     """Spells of test data, and of draws from the recommended, the best single and the worst model."""
     plan, train = standings.plan, standings.plan.first.train
-    singles = [row for row in standings.ranked if row.role == Role.MODEL]
+    singles = [
+        row for row in standings.ranked if row.role == Role.MODEL and standings.test_nats(row) < np.inf
+    ]
     fits = {row.name: row.first for row in (standings.recommended, *singles[:1], *singles[-1:])}
     steps, stride = int(min(np.quantile(train.lengths, 0.95, method="higher"), STRIP_STEPS)), 1
     if plan.kind == "panel":

@@ -91,6 +91,9 @@ def _most_used_first(table: pd.DataFrame, use: Floats) -> pd.DataFrame:
 
 
 def _shown(name: str, table: pd.DataFrame) -> tuple[dict[str, Any], pd.DataFrame]:
+    is_probability = _are_probabilities(table)
+    if is_probability:  # UNKNOWN is worth a column only if it is ever expected
+        table = table.loc[:, [name is not UNKNOWN or peak > 0.005 for name, peak in table.max().items()]]
     about = {
         "table": name,
         "rows": len(table),
@@ -99,7 +102,7 @@ def _shown(name: str, table: pd.DataFrame) -> tuple[dict[str, Any], pd.DataFrame
     }
     if set(EFFECT_COLUMNS) <= set(table.columns):
         return about | {"form": "effects"}, _strongest(table)
-    if _are_probabilities(table):
+    if is_probability:
         return about | {"form": "probabilities"}, _plain(_likeliest(table))
     return about | {"form": "plain"}, _plain(table.iloc[:MOST_ROWS, :MOST_COLUMNS])
 
@@ -112,15 +115,13 @@ def _are_probabilities(table: pd.DataFrame) -> bool:
 
 
 def _likeliest(table: pd.DataFrame) -> pd.DataFrame:
-    """The first rows, of each cluster if there are clusters, and the columns that they give most to."""
-    if _has_clusters(table):
+    """The first rows, of each cluster or input if it has such, and the columns that they give most to."""
+    if _has_blocks(table):
         blocks = table.groupby(level=0, sort=False)
         table = blocks.head(max(MOST_ROWS // blocks.ngroups, 2))
     table = table.iloc[:MOST_ROWS]
-    peaks = table.to_numpy(float).max(axis=0)
-    kept = np.argsort(-peaks, kind="stable")[:MOST_COLUMNS]
-    is_void = np.array([label is UNKNOWN for label in table.columns[kept]]) & (peaks[kept] < 0.005)
-    return table.iloc[:, np.sort(kept[~is_void])]
+    kept = np.argsort(-table.to_numpy(float).sum(axis=0), kind="stable")[:MOST_COLUMNS]
+    return table.iloc[:, np.sort(kept)]
 
 
 def _strongest(effects: pd.DataFrame) -> pd.DataFrame:
@@ -153,9 +154,12 @@ def _plain(table: pd.DataFrame) -> pd.DataFrame:
 
     headings = distinct_texts(list(table.columns))
     columns = {heading: cells(table.iloc[:, number]) for number, heading in enumerate(headings)}
-    labels = [as_text(label) if isinstance(label, tuple) else str(label) for label in table.index]
-    if _has_clusters(table):
-        labels = [f"{block}: {as_text(rest)}" for block, *rest in table.index]
+    labels = [
+        " › ".join(map(str, label)) if isinstance(label, tuple) else str(label) for label in table.index
+    ]
+    if _has_blocks(table):
+        noun = "cluster " * (table.index.names[0] == "cluster")
+        labels = [f"{noun}{block}: {as_text(rest)}" for block, *rest in table.index]
     return pd.DataFrame(columns, pd.Index(labels, name=_axis_name(table.index)))
 
 
@@ -163,5 +167,5 @@ def _axis_name(labels: pd.Index) -> str:
     return ", ".join(str(name) for name in labels.names if name is not None)
 
 
-def _has_clusters(table: pd.DataFrame) -> bool:
-    return table.index.nlevels > 1 and table.index.names[0] == "cluster"
+def _has_blocks(table: pd.DataFrame) -> bool:
+    return table.index.nlevels > 1 and table.index.names[0] in ("cluster", "input")

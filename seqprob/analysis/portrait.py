@@ -19,7 +19,7 @@ Lines = Iterator[dict[str, Any]]
 
 COLOURED = 20  # the commonest symbols, which pictures tell apart; the rest are pooled
 COVERED = 0.9  # the share of the data that those must make up to be states
-FEW_LETTERS, LONGEST_WORD = 8, 20
+FEW_LETTERS, LONGEST_WORD, PUNCTUATED = 8, 20, 0.05
 INDEX_ROWS, MOST_STEPS = 200, 240
 STRETCHES, SHORTEST_STRETCH = 40, 50  # of a running text
 EXCERPTS, EXCERPT_TOKENS = 12, 400
@@ -43,7 +43,7 @@ def portrait(data: Encoded, kind: str) -> dict[str, pd.DataFrame]:
     tables = {"overview": _overview(data, kind, states), "alphabet": _alphabet(data, names)}
     if not states:
         tables["excerpts"] = _excerpts(data, kind)
-    else:
+    elif data.lengths.max() - data.vocabulary.end > 1:  # labels have no order to draw
         tables["moves"] = _moves(data, names)
         if kind != "sequences":
             tables["occupancy"] = _by_step(data, names) if kind == "panel" else _by_stretch(data, names)
@@ -60,12 +60,12 @@ def are_states(data: Encoded, kind: str) -> bool:
     counts, common = symbol_counts(data), commonest(data, COLOURED)
     if counts[common].sum() < COVERED * counts.sum():
         return False
-    if data.vocabulary.unit != "char":
+    if data.vocabulary.unit != "char" or len(common) <= FEW_LETTERS:
         return True
-    # Characters are writing if they hold spaces or punctuation, or if many of them spell short words.
-    if not all(str(data.vocabulary.outcomes[symbol]).isalnum() for symbol in common):
-        return False
-    return len(common) <= FEW_LETTERS or np.average(data.lengths, weights=data.weights) > LONGEST_WORD
+    # Many characters are writing if spaces and punctuation are common, or if they spell short words.
+    marks = [symbol for symbol in common if not str(data.vocabulary.outcomes[symbol]).isalnum()]
+    is_long = np.average(data.lengths, weights=data.weights) > LONGEST_WORD
+    return bool(is_long and counts[marks].sum() < PUNCTUATED * counts.sum())
 
 
 def symbol_counts(data: Encoded) -> Floats:

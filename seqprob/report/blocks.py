@@ -1,14 +1,9 @@
 """The pieces that an outline is made of."""
 
-from __future__ import annotations
-
-import base64
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from seqprob.report import figures
-from seqprob.report.drawing import NothingToDraw
 from seqprob.report.findings import Findings, Reasons
-from seqprob.report.style import WIDTH, house_style, rendered
 
 
 class Block(NamedTuple):
@@ -29,28 +24,17 @@ class Outline(NamedTuple):
     sections: dict[str, list[Block]]
 
 
-def figure(
-    source: Findings | Reasons,
-    name: str,
-    height: float = 3.4,
-    caption: str = "",
-    file: str = "",
-    **options: Any,
-) -> list[Block]:
-    """The figure of this name in `sp.figures`, or nothing if it does not apply."""
-    from matplotlib.figure import Figure
+class Sketch(NamedTuple):
+    """A figure of `sp.figures` that a section asks for. The outline draws it, if it applies."""
 
-    draw = getattr(figures, name)
-    with house_style():
-        canvas = Figure(figsize=(WIDTH, height), layout="constrained")
-        try:
-            draw(source, canvas.subplots(), **options)
-        except NothingToDraw:
-            return []
-    png = rendered(canvas, "png")
-    canvas.set_layout_engine("none")  # laying out is most of the cost, and once is enough
-    svg = base64.b64encode(rendered(canvas, "svg")).decode()
-    return [Block("figure", Picture(file or name, caption or draw.__doc__.partition("\n")[0], svg, png))]
+    name: str
+    height: float = 3.4  # inches
+    caption: str = ""  # unset, the first line of its docstring
+    file: str = ""  # unset, its name
+    table: str | None = None
+
+
+Section = Iterator[Block | Sketch]
 
 
 def rows_high(count: int) -> float:

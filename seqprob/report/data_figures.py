@@ -48,10 +48,11 @@ def state_distribution(results: Findings | Reasons, ax: Axes | None = None) -> A
 def index_plot(results: Findings | Reasons, ax: Axes | None = None) -> Axes:
     """A thin line for each sequence, coloured by its symbol at each step. Like sequences lie together."""
     spells, colours = evidence_of(results, "index"), colours_of(results)
-    count, total = spells["row"].max() + 1, evidence_of(results, "overview")["sequences"].iloc[0]
+    count, facts = spells["row"].max() + 1, evidence_of(results, "overview").iloc[0]
+    is_sample = count != facts["sequences"] or facts["weighted"]
     with drawing_on(ax) as ax:
         _paint(ax, results, spells, 0)
-        ax.set(yticks=[], ylabel=f"A sample of {count:,} sequences" if count != total else "Sequences")
+        ax.set(yticks=[], ylabel=f"A sample of {count:,} sequences" if is_sample else "Sequences")
         _name_steps(ax, results)
         _finish(ax, colours, spells)
         return ax
@@ -64,8 +65,8 @@ def strips(results: Findings, ax: Axes | None = None) -> Axes:
         top = 0
         for name, own in spells.groupby("model", sort=False, dropna=False):
             title = f"Drawn from {label(name, 50)}" if isinstance(name, str) else "Real: from the test data"
-            ax.text(0, top + 2.5, title, va="bottom", color=INK, fontweight="bold")
-            top += 3 + _paint(ax, results, own, top + 3)
+            ax.text(0, top + 4.4, title, va="bottom", color=INK, fontweight="bold")
+            top += 5 + _paint(ax, results, own, top + 5)
         ax.set(xlim=(0, (spells["start"] + spells["length"]).max()), ylim=(top, 0), yticks=[])
         ax.spines["left"].set_visible(False)
         if results.run["kind"] == "panel":
@@ -85,6 +86,17 @@ def colours_of(results: Findings | Reasons) -> dict[str, str]:
     alphabet = evidence_of(results, "alphabet")
     colours = symbol_colours(alphabet["symbol"])
     return {symbol: colours[symbol] for symbol in alphabet.sort_values("id")["symbol"]}
+
+
+def legend_high(results: Findings | Reasons) -> float:
+    """At most, in inches."""
+    texts = [label(symbol, 30) for symbol in colours_of(results)]
+    return 0.17 * (len(texts) // _legend_columns(texts) + 1)
+
+
+def _legend_columns(texts: list[str]) -> int:
+    widths = [len(text) * (1 if text.isascii() else 2) for text in texts]
+    return max(2, LEGEND_CHARACTERS // (max(widths) + 5))
 
 
 def _paint(ax: Axes, results: Findings | Reasons, spells: pd.DataFrame, top: int) -> int:
@@ -126,7 +138,7 @@ def _finish(ax: Axes, colours: dict[str, str], shown: pd.DataFrame) -> None:
         [text for text, _ in entries],
         loc="lower left",
         bbox_to_anchor=(0, 1),
-        ncols=max(1, LEGEND_CHARACTERS // (max(len(text) for text, _ in entries) + 5)),
+        ncols=_legend_columns([text for text, _ in entries]),
         borderaxespad=0.2,
         borderpad=0,
         labelspacing=0.25,

@@ -1,9 +1,8 @@
 """The section that shows the data."""
 
-from collections.abc import Iterator
-
 from seqprob.base.text import counted, listed, percent, shortened
-from seqprob.report.blocks import Block, figure
+from seqprob.report.blocks import Block, Section, Sketch
+from seqprob.report.data_figures import legend_high
 from seqprob.report.findings import Findings, Reasons
 from seqprob.report.graph import graph_of
 from seqprob.report.style import label
@@ -33,7 +32,7 @@ def parts_summary(findings: Findings) -> str:
     )
 
 
-def data_section(source: Findings | Reasons) -> Iterator[Block]:
+def data_section(source: Findings | Reasons) -> Section:
     if isinstance(source, Findings):
         yield Block("text", parts_summary(source))
     if "overview" not in source.evidence:
@@ -46,10 +45,10 @@ def data_section(source: Findings | Reasons) -> Iterator[Block]:
         heading = "It begins" if kind == "text" else "For example"
         yield Block("samples", {heading: [(text, False) for text in texts[:count]]})
     caption = "The share of each symbol in each stretch of the text." if kind == "text" else ""
-    yield from figure(source, "state_distribution", 3.2, caption)
-    yield from figure(source, "index_plot", 4)
+    yield Sketch("state_distribution", 2.9 + legend_high(source), caption)
+    yield Sketch("index_plot", 3.7 + legend_high(source))
     if kind != "panel" and "moves" in source.evidence:
-        yield from figure(source, "transition_graph", 1.2 + 0.36 * len(graph_of(source)[0]))
+        yield Sketch("transition_graph", 1.2 + 0.36 * len(graph_of(source)[0]))
 
 
 def _overview(source: Findings | Reasons) -> str:

@@ -1,12 +1,14 @@
 """The later sections of a study's report: each model's fit, draws and tuning."""
 
-from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+import numpy as np
+
 from seqprob.base.text import as_text, shortened, visible
 from seqprob.report import tables
-from seqprob.report.blocks import Block, figure, has_states, rows_high
+from seqprob.report.blocks import Block, Section, Sketch, has_states, rows_high
+from seqprob.report.data_figures import legend_high
 from seqprob.report.findings import Findings
 from seqprob.report.spells import SEPARATOR, as_spells, spell
 from seqprob.report.tables import Cell, cell
@@ -15,8 +17,8 @@ SHOWN_SAMPLES, SHOWN_CHARACTERS = 12, 400
 FULL_SHADE = 10  # nats of surprise
 
 
-def _bound(findings: Findings) -> Iterator[Block]:
-    if picture := figure(findings, "likelihood", rows_high(len(findings.table))):
+def _bound(findings: Findings) -> Section:
+    if np.isfinite(findings.table["train_nats"].astype(float)).any():
         yield Block(
             "text",
             "Here the bound says nothing: in one long text every prefix occurs once, so memorising it costs "
@@ -27,7 +29,7 @@ def _bound(findings: Findings) -> Iterator[Block]:
             "only if a closer fit does better on held-out data, since the source may be that random. All "
             "losses here are in nats per token.",
         )
-        yield from picture
+        yield Sketch("likelihood", rows_high(len(findings.table)))
         yield Block(
             "aside",
             "Top-1 and top-3 accuracy: how often the next token was among the likeliest one or three.",
@@ -35,15 +37,21 @@ def _bound(findings: Findings) -> Iterator[Block]:
         yield Block("table", tables.table_cells(findings.table.dropna(subset="train_ll"), tables.LIKELIHOODS))
 
 
-def _novelty(findings: Findings) -> Iterator[Block]:
-    if picture := figure(findings, "novelty", max(3.2, rows_high(len(findings.table)) - 0.5)):
+def _has_novelty(findings: Findings) -> bool:
+    column = "copied_run" if "copied_run" in findings.table else "novelty"
+    return bool(np.isfinite(findings.table[[column, "nats_per_token"]].to_numpy(float)).all(axis=1).any())
+
+
+def _novelty(findings: Findings) -> Section:
+    if _has_novelty(findings):
         yield Block(
             "text",
             "A perfect model would be exactly as new as the held-out data. One that is less so repeats its "
-            "training data; one that is more so writes things that the real source would not. (In a list "
-            "that holds each sequence once, all held-out data is new, and the mark is out of reach.)",
+            "training data; one that is more so writes things that the real source would not."
+            + " (In a list without repeats, all held-out data is new, and the mark is out of reach.)"
+            * (findings.run["kind"] != "text"),
         )
-        yield from picture
+        yield Sketch("novelty", max(3.2, rows_high(len(findings.table)) - 0.5))
         yield Block(
             "aside",
             "A copied run is the longest stretch, from some point on, that also occurs in the training text."
@@ -54,11 +62,11 @@ def _novelty(findings: Findings) -> Iterator[Block]:
         yield Block("table", tables.newness_cells(findings.table))
 
 
-def _curves(findings: Findings) -> Iterator[Block]:
-    yield from figure(findings, "learning_curves")
+def _curves(findings: Findings) -> Section:
+    yield Sketch("learning_curves")
 
 
-def _samples(findings: Findings) -> Iterator[Block]:
+def _samples(findings: Findings) -> Section:
     shown = {}
     for name, table in findings.samples.items():
         texts = [
@@ -69,20 +77,23 @@ def _samples(findings: Findings) -> Iterator[Block]:
         shown[name] = list(zip(texts[:count], table["copy"], strict=False))
     if not shown:
         return
-    words = "The first draws from each model. Copies of a training sequence are marked with =."
+    has_copies = any(copy for draws in shown.values() for _, copy in draws)
+    words = (
+        "The first draws from each model." + " Copies of a training sequence are marked with =." * has_copies
+    )
+    yield Block(
+        "text", "A sample, or draw, is a sequence that a model made up. From a good model, it looks real."
+    )
     if "strips" not in findings.evidence:
-        yield Block("text", words)
+        yield Block("aside", words)
         yield Block("samples", shown)
         return
-    yield Block(
-        "text", "A sample, or draw, is a sequence that a model made up. A good model's look like real ones."
-    )
     sources = findings.evidence["strips"]["model"].nunique(dropna=False)
-    yield from figure(findings, "strips", 1.3 + 1.15 * sources)
+    yield Sketch("strips", 0.7 + 1.3 * sources + legend_high(findings))
     yield Block("folded", (words, Block("samples", shown)))
 
 
-def _examples(findings: Findings) -> Iterator[Block]:
+def _examples(findings: Findings) -> Section:
     if "examples" not in findings.evidence:
         return
     yield Block("text", "Test inputs, with the reference and each model's output from a beam search.")
@@ -97,11 +108,13 @@ def _examples(findings: Findings) -> Iterator[Block]:
         yield Block("example", example)
 
 
-def _differences(findings: Findings) -> Iterator[Block]:
-    yield from figure(findings, "difference_by_position")
-    yield from figure(findings, "difference_by_length")
+def _differences(findings: Findings) -> Section:
+    yield Sketch("difference_by_position")
+    yield Sketch("difference_by_length")
     if "disagreements" in findings.evidence:
-        yield Block("text", "The test data on which the two best single models disagree most.")
+        yield Block(
+            "text", "The test data on which the two best single models disagree most; long ones are cut."
+        )
         rows = [
             [
                 Cell(shortened(_written(findings, sequence), 120)),
@@ -114,13 +127,14 @@ def _differences(findings: Findings) -> Iterator[Block]:
         yield Block("table", (["Sequence", "Likelier under", "Than under", "By (nats in all)"], rows))
 
 
-def _surprises(findings: Findings) -> Iterator[Block]:
+def _surprises(findings: Findings) -> Section:
     if "surprises" not in findings.evidence:
         return
     yield Block(
         "text",
         f"What {findings.table.index[0]} found least likely, in nats per token. The more surprising a "
-        "symbol, the more it stands out; ∎ is the end. Errors in the data often show up here.",
+        "symbol, the more it stands out; ∎ is the end. Long sequences are cut. "
+        "Errors in the data often show up here.",
     )
     shown = []
     for _, rows in findings.evidence["surprises"].groupby("rank"):
@@ -140,12 +154,12 @@ def _surprises(findings: Findings) -> Iterator[Block]:
     )
 
 
-def _realism(findings: Findings) -> Iterator[Block]:
-    yield from figure(findings, "lengths", 3.2)
-    yield from figure(findings, "symbol_frequencies")
+def _realism(findings: Findings) -> Section:
+    yield Sketch("lengths", 3.2)
+    yield Sketch("symbol_frequencies")
 
 
-def _tuning(findings: Findings) -> Iterator[Block]:
+def _tuning(findings: Findings) -> Section:
     if "sweeps" in findings.evidence:
         sweeps = findings.evidence["sweeps"].set_index("model")
         sweeps = sweeps.assign(
@@ -157,7 +171,7 @@ def _tuning(findings: Findings) -> Iterator[Block]:
         yield Block("folded", ("The settings", Block("table", tables.table_cells(sweeps, tables.SWEEPS))))
 
 
-def _notes(findings: Findings) -> Iterator[Block]:
+def _notes(findings: Findings) -> Section:
     if findings.notes:
         yield Block("list", findings.notes)
 

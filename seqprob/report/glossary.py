@@ -7,20 +7,19 @@ NATS = (
 )
 ODDS_RATIOS = (
     "The odds of an outcome are its probability over that of all others. An odds ratio says how a context "
-    "multiplies the odds that the outcome after the arrow comes next, all else equal. These were picked as "
-    "the strongest of many, so they tend to overstate. An arrowhead marks an interval that "
-    "runs off the scale."
+    "multiplies the odds that the outcome after the arrow comes next. These were picked as the strongest of "
+    "many, so they tend to overstate. An arrowhead marks an interval that runs off the scale."
 )
 TERMS = {
     "previous": "The last symbol.",
     "history": "The two or three symbols before the last.",
-    "position": "The step: age, or the calendar.",
+    "position": "The step, counted from the start. In a panel, that is age or the calendar.",
     "duration": "How long the present symbol has lasted.",
     "seen": "Which symbols have occurred so far, and how often.",
     "recency": "How long ago each outcome last occurred.",
     "repeat": "What followed the longest earlier match of the present ending.",
 }
-COVARIATE = "A covariate: fixed for a sequence."
+COVARIATE = "Covariates: facts about a sequence that are known at its start."
 
 # By the heading of a column of the ranking.
 COLUMNS = {
@@ -60,5 +59,6 @@ TABLES = {
     "emission": "Emissions: the probability of each outcome in each hidden state. A hidden state is a "
     "situation that the model infers, and its number means nothing.",
     "shares": "Each cluster's share of the sequences. A cluster is a group that follows a chain of its own.",
-    "clusters": "Each cluster's chain: the probability of what comes next (columns), given the row.",
+    "clusters": "Each cluster's chain: the probability of what comes next (columns), given the row. A row "
+    "for a symbol that the cluster hardly has is a guess.",
 }

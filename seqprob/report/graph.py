@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_NODES, MOST_ARROWS = 16, 26
+FEW_NODES, RARE = 8, 0.002  # past so many nodes, a symbol with a smaller share is left out
 WHITE: dict[str, Any] = {"facecolor": "white", "linewidth": 0, "pad": 0.8, "alpha": 0.85}
 
 
@@ -58,6 +59,7 @@ def transition_graph(results: Findings | Reasons, ax: Axes | None = None) -> Axe
 def graph_of(results: Findings | Reasons) -> tuple[list[str], list[Arrow]]:
     """The commonest symbols in the order in which they tend to arrive, and the moves worth drawing."""
     moves, alphabet = evidence_of(results, "moves"), evidence_of(results, "alphabet")
+    alphabet = alphabet.head(max(FEW_NODES, int((alphabet["share"] >= RARE).sum())))
     nodes = alphabet.head(MOST_NODES).sort_values("arrival", kind="stable")["symbol"].tolist()
     places = {symbol: place for place, symbol in enumerate(nodes)}
     arrows = []

@@ -10,6 +10,7 @@ from seqprob.metrics.paired import DIGITS
 from seqprob.report.drawing import NothingToDraw, drawing_on, evidence_of, keep_within, name_rows
 from seqprob.report.findings import Findings
 from seqprob.report.style import BLUE, GREY, INK, VERMILION, label, legend_beside, looks
+from seqprob.report.tables import cell
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,10 +54,16 @@ def likelihood(results: Findings, ax: Axes | None = None) -> Axes:
     """Training and test loss, against the bound."""
     table = _finite(results.table, "train_nats")
     train, test, rows = table["train_nats"], table["nats_per_token"], np.arange(len(table))
+    ranked = table[np.isfinite(table["gap"])]
+    hopeless = table.index.isin(ranked.index[~_within_reach(ranked)])
+    hopeless &= (
+        train > test[~hopeless & np.isfinite(test)].max()
+    )  # one that is overfit belongs in the picture
     with drawing_on(ax) as ax:
-        possible = np.isfinite(test)
+        near = ~hopeless
+        possible = np.isfinite(test) & near
         ax.hlines(rows[possible], test[possible], train[possible], color=GREY, linewidth=1.2)
-        ax.plot(train, rows, "o", color=VERMILION, markerfacecolor="white", markersize=8, gid="training")
+        ax.plot(train[near], rows[near], "o", color=VERMILION, mfc="white", markersize=8, gid="training")
         ax.plot(test[possible], rows[possible], "s", color=BLUE, markersize=5, gid="test")
         bounds = table["bound_nats"]
         ax.axvline(bounds.max(), color=INK, linestyle="--", linewidth=1, gid="bound")
@@ -64,7 +71,8 @@ def likelihood(results: Findings, ax: Axes | None = None) -> Axes:
             ax.plot(bounds[lower], rows[lower], "|", color=INK, markersize=10, gid="bound with covariates")
         for row in rows[~possible]:
             across = ax.get_yaxis_transform()
-            ax.text(0.99, row, "test ∞ →", transform=across, color=BLUE, ha="right", va="center")
+            text = f"test {cell(test.iloc[row], '.3f').text} →"
+            ax.text(0.99, row, text, transform=across, color=BLUE, ha="right", va="center")
         name_rows(ax, table)
         ax.set_xlabel(LOSS)
         keep_within(ax, "x", 0)
@@ -89,6 +97,8 @@ def novelty(results: Findings, ax: Axes | None = None) -> Axes:
         ax.set(xlabel="Test loss (nats per token); lower is better", ylabel=axis)
         ax.locator_params("x", nbins=5)
         keep_within(ax, "x", 0)
+        low, high = ax.get_ylim()  # differences in the ninth decimal must not fill the picture
+        ax.set_ylim(min(low, high - 0.02), max(high, low + 0.02))
         keep_within(ax, "y", 0, 1 if column == "novelty" else np.inf)
         legend_beside(ax)
         return ax

@@ -1,13 +1,16 @@
 """What a report says, in order. The page and its Markdown twin both follow this one outline."""
 
+import base64
 from collections.abc import Iterable, Iterator, Mapping
 
-from seqprob.report import detail, glossary
-from seqprob.report.blocks import Block, Outline
+from seqprob.report import detail, figures, glossary
+from seqprob.report.blocks import Block, Outline, Picture, Sketch
 from seqprob.report.data_section import data_section
+from seqprob.report.drawing import NothingToDraw
 from seqprob.report.findings import Findings, Reasons
 from seqprob.report.ranking_section import checks_section, covariates_section, ranking_section
 from seqprob.report.reason_sections import learned_section, reasons_section
+from seqprob.report.style import WIDTH, house_style, rendered
 
 
 def study_outline(findings: Findings) -> Outline:
@@ -21,13 +24,15 @@ def study_outline(findings: Findings) -> Outline:
         "Checks": checks_section(findings),
         **{title: section(findings) for title, section in detail.SECTIONS.items()},
     }
-    return Outline("Which model explains these sequences?", list(_lead(findings)), _filled(sections))
+    return Outline(
+        "Which model explains these sequences?", list(_lead(findings)), _filled(findings, sections)
+    )
 
 
 def explanation_outline(reasons: Reasons) -> Outline:
     sections = {"The data": data_section(reasons), "The terms and their effects": reasons_section(reasons)}
     lead = [_finding(reasons), Block("aside", glossary.NATS)]
-    return Outline("What drives these sequences?", lead, _filled(sections))
+    return Outline("What drives these sequences?", lead, _filled(reasons, sections))
 
 
 def _lead(findings: Findings) -> Iterator[Block]:
@@ -52,5 +57,30 @@ def _finding(reasons: Reasons) -> Block:
     return Block("finding", reasons.summary.split("\n\n")[0])
 
 
-def _filled(sections: Mapping[str, Iterable[Block]]) -> dict[str, list[Block]]:
-    return {title: blocks for title, section in sections.items() if (blocks := list(section))}
+def _filled(
+    source: Findings | Reasons, sections: Mapping[str, Iterable[Block | Sketch]]
+) -> dict[str, list[Block]]:
+    """With the figures drawn, and without the sections that then have nothing to show."""
+    filled: dict[str, list[Block]] = {}
+    for title, section in sections.items():
+        for part in section:
+            for block in _figure(source, part) if isinstance(part, Sketch) else [part]:
+                filled.setdefault(title, []).append(block)
+    return filled
+
+
+def _figure(source: Findings | Reasons, sketch: Sketch) -> list[Block]:
+    from matplotlib.figure import Figure
+
+    draw, options = getattr(figures, sketch.name), {} if sketch.table is None else {"table": sketch.table}
+    with house_style():
+        canvas = Figure(figsize=(WIDTH, sketch.height), layout="constrained")
+        try:
+            draw(source, canvas.subplots(), **options)
+        except NothingToDraw:
+            return []
+    png = rendered(canvas, "png")
+    canvas.set_layout_engine("none")  # laying out is most of the cost, and once is enough
+    svg = base64.b64encode(rendered(canvas, "svg")).decode()
+    caption = sketch.caption or (draw.__doc__ or "").partition("\n")[0]
+    return [Block("figure", Picture(sketch.file or sketch.name, caption, svg, png))]

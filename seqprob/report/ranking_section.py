@@ -1,13 +1,10 @@
 """The sections that rank the models, and say whether the ranking can be trusted."""
 
-from collections.abc import Iterator
-
 from seqprob.base.text import listed
 from seqprob.metrics.paired import DIGITS
 from seqprob.report import glossary, tables
-from seqprob.report.blocks import Block, figure, has_states, rows_high
+from seqprob.report.blocks import Block, Section, Sketch, has_states, rows_high
 from seqprob.report.findings import Findings
-from seqprob.report.tables import Cell
 
 
 def main_cells(findings: Findings, columns: dict[str, tuple[str, str]] = tables.RANKING) -> tables.Cells:
@@ -16,14 +13,14 @@ def main_cells(findings: Findings, columns: dict[str, tuple[str, str]] = tables.
     return tables.ranking_cells(findings.table, shown)
 
 
-def ranking_section(findings: Findings) -> Iterator[Block]:
+def ranking_section(findings: Findings) -> Section:
     noun, cells = findings.run["observation"], main_cells(findings)
     yield Block(
         "text",
         "Models are ranked by their loss on the test data. The gap is a model's loss minus the top row's, "
         f"with a 95% interval that compares the two {noun} by {noun}. If that reaches zero, they are tied.",
     )
-    yield from figure(findings, "ranking", rows_high(len(findings.table)))
+    yield Sketch("ranking", rows_high(len(findings.table)))
     yield Block("table", cells)
     if meanings := {
         heading: glossary.COLUMNS[heading] for heading in cells[0] if heading in glossary.COLUMNS
@@ -42,7 +39,7 @@ def _families(findings: Findings) -> dict[str, str]:
     return {", ".join(rows[family]): words for family, words in glossary.FAMILIES.items() if family in rows}
 
 
-def covariates_section(findings: Findings) -> Iterator[Block]:
+def covariates_section(findings: Findings) -> Section:
     if (names := findings.run.get("covariates")) and "twins" in findings.evidence:
         twins = findings.evidence["twins"].set_index("model")
         yield Block(
@@ -54,25 +51,25 @@ def covariates_section(findings: Findings) -> Iterator[Block]:
         yield Block("table", tables.table_cells(shown, tables.TWINS))
 
 
-def checks_section(findings: Findings) -> Iterator[Block]:
-    rows = [
-        [Cell(str(name)), Cell("passed" if passed else "FAILED"), Cell(message)]
+def checks_section(findings: Findings) -> Section:
+    results = {
+        f"{name}: {'passed' if passed else 'FAILED'}": message
         for name, passed, message in findings.checks.itertuples()
-    ]
-    if rows:
-        yield Block("table", (["Check", "Result", "Finding"], rows))
-    if picture := figure(findings, "goodness_of_fit", 4.2):
+    }
+    if results:
+        yield Block("checks", results)
+    if "fit" in findings.evidence:
         yield Block(
             "text",
             "Does the model fit? Sequences drawn from it are set against the test data, pattern by pattern. "
             "A standard error is the size of difference that chance alone tends to make.",
         )
-        yield from picture
-    if picture := figure(findings, "calibration"):
+        yield Sketch("goodness_of_fit", 4.2)
+    if "calibration" in findings.evidence:
         yield Block("text", "Is it calibrated? If so, what it gives a chance of 30% happens 30% of the time.")
-        yield from picture
-    if picture := figure(findings, "more_data", 3):
+        yield Sketch("calibration")
+    if "more_data" in findings.evidence:
         yield Block(
             "text", "Would more data help? It is likely to, if the loss is still falling at the right."
         )
-        yield from picture
+        yield Sketch("more_data", 3)

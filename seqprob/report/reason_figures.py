@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from seqprob.base.errors import SeqprobError
 from seqprob.report.drawing import NothingToDraw, drawing_on, evidence_of, name_rows
 from seqprob.report.findings import Findings, Reasons
+from seqprob.report.spells import SEPARATOR
 from seqprob.report.style import BLUE, GREY, INK, VERMILION, label
 
 if TYPE_CHECKING:
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 MOST_EFFECTS, MOST_NUMBERS = 12, 14
 FURTHEST_RATIO = 1e4
+LINE_CHARACTERS, ROW_CHARACTERS = 84, 30
+SELF_NAMED = ("history", "duration", "seen", "recency", "repeat")  # terms whose contexts say what they are
 GAIN = "Held-out gain (nats per token), with its 95% interval"
 
 
@@ -60,6 +64,11 @@ def reasons_of(results: Findings | Reasons) -> Reasons:
     return reasons
 
 
+def digits_of(gains: pd.DataFrame) -> int:
+    """One more decimal than usual, where three would hide why a small gain was found."""
+    return 3 + bool((gains["found"] & (gains["gain"] < 0.01)).any())
+
+
 def _gains(table: pd.DataFrame, axis: str, ax: Axes | None) -> Axes:
     if table.empty:
         raise NothingToDraw("No gain was measured, so there is nothing to draw.")
@@ -78,7 +87,8 @@ def _gains(table: pd.DataFrame, axis: str, ax: Axes | None) -> Axes:
                 ax.plot(right, row, ">", color=colour, markersize=14, markeredgewidth=0)
             else:
                 ax.errorbar(gain, row, xerr=margin, color=INK, capsize=2, linewidth=1)
-            text = f"{gain:z.3f}{' (off the scale)' * bool(gain > right)}{', not found' * (not found)}"
+            text = f"{gain:z.{digits_of(table)}f}".replace("-", "−")
+            text += " (off the scale)" * bool(gain > right) + ", not found" * (not found)
             offset = 10 if gain > right else 5
             ax.annotate(text, (max(end, 0), row), (offset, 0), textcoords="offset points", va="center")
         ax.axvline(0, color=INK, linewidth=0.8)
@@ -97,21 +107,20 @@ def _odds_ratios(table: pd.DataFrame, ax: Axes | None) -> Axes:
     numbers = table[["odds_ratio", "low", "high"]].to_numpy(float)
     finite = np.append(numbers[np.isfinite(numbers) & (numbers > 0)], [0.5, 2])
     left, right = max(finite.min(), 1 / FURTHEST_RATIO) / 2, min(finite.max(), FURTHEST_RATIO) * 2
+    texts = effect_texts(table)
+    rows = np.cumsum([1 + 0.4 * text.count("\n") for text in texts])
     with drawing_on(ax) as ax:
-        ax.set(xscale="log", xlim=(left, right), ylim=(len(table) - 0.6, -0.8), yticks=[])
-        for row, (_, effect) in enumerate(table.iterrows()):
-            ratio, low, high = np.clip(numbers[row], left, right)
+        ax.set(xscale="log", xlim=(left, right), ylim=(rows[-1] + 0.4, 0.2), yticks=[])
+        for row, text, (ratio, low, high) in zip(rows, texts, np.clip(numbers, left, right), strict=True):
             colour = BLUE if ratio > 1 else VERMILION
             ax.plot([low, high], [row, row], color=colour, linewidth=1.5)
             ax.plot(ratio, row, "o", color=colour, markersize=5, clip_on=False)
             for end, edge, marker in (low, left, "<"), (high, right, ">"):
                 if end == edge:
                     ax.plot(end, row, marker, color=colour, markersize=6, clip_on=False)
-            outcome = effect["outcome"] if isinstance(effect["outcome"], str) else "that symbol"
-            words = f"{label(effect['context'], 64)} → {label(outcome, 24)}: {times(effect['odds_ratio'])}"
             box: dict[str, Any] = {"facecolor": "white", "linewidth": 0, "pad": 1}
-            size = min(9.0, 9 * 80 / len(words))
-            ax.text(0, row - 0.2, words, transform=ax.get_yaxis_transform(), fontsize=size, bbox=box)
+            across = ax.get_yaxis_transform()
+            ax.text(0, row - 0.24, text, transform=across, fontsize=8.5, bbox=box, in_layout=False)
         ax.axvline(1, color=INK, linewidth=0.8, zorder=1)
         ticks = 10.0 ** np.arange(-4, 5) if right / left > 200 else np.array([0.05, 0.2, 0.5, 1, 2, 5, 20])
         ticks = ticks[(left <= ticks) & (ticks <= right)]
@@ -122,7 +131,20 @@ def _odds_ratios(table: pd.DataFrame, ax: Axes | None) -> Axes:
         return ax
 
 
-def times(ratio: float) -> str:
+def effect_texts(table: pd.DataFrame) -> list[str]:
+    """The words for each effect that is drawn, in one line or two."""
+    texts = []
+    for effect in table.head(MOST_EFFECTS).to_dict("records"):
+        term = "" if effect["term"] in SELF_NAMED else f"{label(effect['term'], 20)}: "
+        outcome = label(effect["outcome"], 30) if isinstance(effect["outcome"], str) else "that symbol"
+        ending = f"→ {outcome}: {_times(effect['odds_ratio'])}"
+        lines = textwrap.wrap(term + label(effect["context"], 110), LINE_CHARACTERS) or [""]
+        fits = len(lines[-1]) + len(ending) < LINE_CHARACTERS
+        texts.append("\n".join(lines) + (" " if fits else "\n") + ending)
+    return texts
+
+
+def _times(ratio: float) -> str:
     """An odds ratio as a factor of at least one."""
     factor = max(ratio, 1 / max(ratio, 1e-300))
     size = "over 10,000" if factor > FURTHEST_RATIO else f"{factor:,.{(factor < 10) + (factor < 2)}f}"
@@ -135,29 +157,36 @@ def _heat_map(table: pd.DataFrame, across: str, ax: Axes | None) -> Axes:
     values, columns = table.to_numpy(float), [label(name, 22) for name in table.columns]
     with drawing_on(ax) as ax:
         # The square root keeps rare moves in sight beside a symbol that nearly always repeats.
-        norm = PowerNorm(0.5, 0, values.max() or 1)
+        norm = PowerNorm(0.5 if values.max() > 0.5 else 1, 0, values.max() or 1)
         image = ax.imshow(values, cmap="Blues", norm=norm, aspect="auto", interpolation="none")
         if len(columns) <= MOST_NUMBERS:
             for row, column in np.argwhere(values >= 0.005).tolist():
                 value = values[row, column]
-                colour = "white" if value > 0.4 * values.max() else INK
+                colour = "white" if norm(value) > 0.6 else INK
                 text = ">99" if 0.995 <= value < 1 else f"{100 * value:.0f}"
                 ax.text(column, row, text, color=colour, ha="center", va="center", size=8, in_layout=False)
         else:
             bar = ax.figure.colorbar(image, ax=ax, format="{x:.0%}", fraction=0.04, pad=0.02)
             bar.outline.set_visible(False)
-        if str(table.index.name).startswith("cluster"):
+        if str(table.index.name).startswith(("cluster,", "input,")):
             blocks = np.array([name.partition(":")[0] for name in table.index])
-            for row in np.flatnonzero(blocks[1:] != blocks[:-1]):
+            for row in np.flatnonzero(blocks[1:] != blocks[:-1]).tolist():
                 ax.axhline(row + 0.5, color=INK, linewidth=1)
         is_crowded = len(columns) * max(map(len, columns)) > 56
         ax.set_xticks(range(len(columns)), columns, parse_math=False, size=8)
-        for text in ax.get_xticklabels():
-            if is_crowded and len(text.get_text()) > 2:
-                text.set(rotation=60, ha="right", rotation_mode="anchor")
-        name_rows(ax, table)
-        ax.tick_params("y", labelsize=8)
+        for tick in ax.get_xticklabels():
+            if is_crowded and len(tick.get_text()) > 2:
+                tick.set(rotation=60, ha="right", rotation_mode="anchor")
+        ax.set_yticks(range(len(table)), list(map(_row_label, table.index)), parse_math=False, size=8)
         ax.grid(False)
         unit = "probability in %" if len(columns) <= MOST_NUMBERS else "colour is probability"
         ax.set(xlabel=f"{label(across or 'column')} ({unit})", ylabel=label(table.index.name or ""))
         return ax
+
+
+def _row_label(name: str) -> str:
+    """Each symbol of a long context is shortened, so that the last, which matters most, is not lost."""
+    parts = name.split(SEPARATOR)
+    limit = max(ROW_CHARACTERS // len(parts), 6) if len(name) > ROW_CHARACTERS else ROW_CHARACTERS
+    text = SEPARATOR.join(label(part, limit) for part in parts)
+    return text if len(text) <= 1.5 * ROW_CHARACTERS else f"…{text[-ROW_CHARACTERS:]}"

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from seqprob.base.text import percent, visible
-from seqprob.metrics.paired import DIGITS
 from seqprob.report import glossary
-from seqprob.report.blocks import Block, figure, rows_high
+from seqprob.report.blocks import Block, Section, Sketch, rows_high
 from seqprob.report.findings import Findings, Reasons
-from seqprob.report.reason_figures import MOST_EFFECTS
+from seqprob.report.reason_figures import digits_of, effect_texts
 from seqprob.report.tables import Cell, Cells, cell
 
 if TYPE_CHECKING:
@@ -20,27 +18,29 @@ if TYPE_CHECKING:
 MOST_DIFFERENCES = 20
 
 
-def reasons_section(reasons: Reasons) -> Iterator[Block]:
+def reasons_section(reasons: Reasons) -> Section:
     """All but the summary's first paragraph, which leads the page."""
-    yield from (Block("text", paragraph) for paragraph in reasons.summary.split("\n\n")[1:])
     if len(reasons.table):
         yield Block(
             "text",
             "A term is one fact on which the next symbol may depend. A term that is found has its gain over "
             "the terms above it, and any other over all those found. The p-value is the chance of so large a "
-            "gain from a term that has no effect.",
+            "gain from a term that has no effect, multiplied by the number of terms tried.",
         )
-        yield from figure(reasons, "terms", rows_high(len(reasons.table)))
+        yield Sketch("terms", rows_high(len(reasons.table)))
         yield Block("table", _term_cells(reasons.table))
+        meanings = {term: glossary.TERMS[term] for term in reasons.table.index if term in glossary.TERMS}
+        if others := [str(term) for term in reasons.table.index if term not in meanings]:
+            meanings[", ".join(others)] = glossary.COVARIATE
+        yield Block("meanings", meanings)
+    yield from (Block("text", paragraph) for paragraph in reasons.summary.split("\n\n")[1:])
     if "memory" in reasons.evidence:
-        yield from figure(reasons, "memory", rows_high(len(reasons.evidence["memory"])))
-    if len(effects := reasons.evidence.get("effects", ())):
+        yield Sketch("memory", rows_high(len(reasons.evidence["memory"])))
+    if (effects := reasons.evidence.get("effects")) is not None and len(effects):
         yield Block("text", glossary.ODDS_RATIOS)
-        yield from figure(reasons, "effects", _effects_high(len(effects)))
-        yield Block(
-            "folded", ("These effects in numbers", Block("table", _effect_cells(reasons.evidence["effects"])))
-        )
-    if len(differences := reasons.evidence.get("differences", ())):
+        yield Sketch("effects", _effects_high(effects))
+        yield Block("folded", ("These effects in numbers", Block("table", _effect_cells(effects))))
+    if (differences := reasons.evidence.get("differences")) is not None and len(differences):
         cut = f" These are the first {MOST_DIFFERENCES} of {len(differences):,}."
         yield Block(
             "text",
@@ -49,10 +49,10 @@ def reasons_section(reasons: Reasons) -> Iterator[Block]:
             + cut
             * (len(differences) > MOST_DIFFERENCES),
         )
-        yield Block("table", _effect_cells(reasons.evidence["differences"].head(MOST_DIFFERENCES)))
+        yield Block("table", _effect_cells(differences.head(MOST_DIFFERENCES)))
 
 
-def learned_section(findings: Findings) -> Iterator[Block]:
+def learned_section(findings: Findings) -> Section:
     if "learned" in findings.evidence:
         listed = findings.evidence["learned"]
         yield Block("text", _whose(findings, listed["model"].iloc[0]))
@@ -77,7 +77,7 @@ def _whose(findings: Findings, name: str) -> str:
     )
 
 
-def _learned(findings: Findings, about: dict[Any, Any], file: str) -> Iterator[Block]:
+def _learned(findings: Findings, about: dict[Any, Any], file: str) -> Section:
     name, table = about["table"], findings.evidence[f"learned {about['table']}"]
     caption = glossary.TABLES.get(name, f"Its table “{name}”.")
     if about["form"] == "effects":
@@ -86,7 +86,7 @@ def _learned(findings: Findings, about: dict[Any, Any], file: str) -> Iterator[B
             return
         if findings.explanation is None or not len(findings.explanation.evidence.get("effects", ())):
             yield Block("text", glossary.ODDS_RATIOS)
-        yield from figure(findings, "learned", _effects_high(len(table)), caption, file, table=name)
+        yield Sketch("learned", _effects_high(table), caption, file, table=name)
         yield Block("folded", ("These effects in numbers", Block("table", _effect_cells(table))))
         return
     sizes = zip(table.shape, (about["rows"], about["columns"]), ("rows", "columns"), strict=True)
@@ -99,26 +99,26 @@ def _learned(findings: Findings, about: dict[Any, Any], file: str) -> Iterator[B
     if "END" in table:
         caption += " END is the end of a sequence."
     height = 0.9 + 0.19 * len(table) + 0.055 * min(max(map(len, table.columns)), 22)
-    yield from figure(findings, "learned", height, caption, file, table=name)
+    yield Sketch("learned", height, caption, file, table=name)
 
 
-def _effects_high(count: int) -> float:
-    return 0.8 + 0.38 * min(count, MOST_EFFECTS)
+def _effects_high(effects: pd.DataFrame) -> float:
+    return 0.8 + sum(0.38 + 0.15 * text.count("\n") for text in effect_texts(effects))
 
 
 def _term_cells(table: pd.DataFrame) -> Cells:
+    digits = digits_of(table)
     rows = [
         [
             Cell(str(term)),
             Cell("yes" if row["found"] else "no"),
-            cell(row["gain"], ".3f"),
-            cell(max(row["gain_margin"], 10**-DIGITS), ".3f"),
+            cell(row["gain"], f".{digits}f"),
+            cell(max(row["gain_margin"], 10**-digits), f".{digits}f"),
             Cell("< 0.001", row["p_value"]) if row["p_value"] < 0.001 else cell(row["p_value"], ".3f"),
-            Cell(glossary.TERMS.get(str(term), glossary.COVARIATE)),
         ]
         for term, row in table.iterrows()
     ]
-    return ["Term", "Found", "Gain", "± (95%)", "p-value", "What it is"], rows
+    return ["Term", "Found", "Gain", "± (95%)", "p-value"], rows
 
 
 def _effect_cells(table: pd.DataFrame) -> Cells:

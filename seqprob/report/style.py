@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import itertools
+import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -77,7 +78,9 @@ def house_style() -> Iterator[None]:
 
 
 def label(name: object, limit: int = 32) -> str:
-    return shortened(visible(str(name)), limit)
+    text = visible(str(name))
+    is_wide = any(unicodedata.east_asian_width(character) == "W" for character in text[:limit])
+    return shortened(text, limit // 2 if is_wide else limit)
 
 
 def looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:

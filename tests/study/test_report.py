@@ -15,6 +15,8 @@ MODELS = {
     "=cmd()": sp.Empirical(),
     "_hmm": sp.HMM(states=2, iterations=3, restarts=1),
 }
+# The others need a panel or an explanation: see test_report_pictures.py.
+FIGURES = sorted({*sp.figures.__all__} - {"state_distribution", "index_plot", "terms", "memory", "effects"})
 
 
 @pytest.fixture(scope="module")
@@ -43,13 +45,14 @@ def test_the_page_in_a_browser(folder, results):
         page.goto((folder / "index.html").as_uri())
 
         def names():
-            return page.locator("table").first.locator("td:first-child").all_text_contents()
+            return page.locator("table", has_text="Gap to top").locator("td:first-child").all_text_contents()
 
         assert [getattr(event, "url", event) for event in events] == [page.url]
         assert page.title() == "Which model explains these sequences?"
         assert page.locator(".verdict").inner_text() == results.verdict
         assert all(symbol in page.inner_text("main") for symbol in SYMBOLS)
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 8
+        loaded = page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
+        assert loaded == [True] * len(list(folder.glob("figures/*.png")))
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
         assert page.locator(".copy").count() > 0
         assert names() == results.table.index.tolist()
@@ -64,8 +67,7 @@ def test_markdown_keeps_text_as_text_and_links_to_its_figures(folder):
     assert "<script" not in text
     assert r"| \$x\_{\$ \| 模型 |" in text
     assert all(
-        f"(figures/{name}.png)" in text and (folder / f"figures/{name}.png").exists()
-        for name in sp.figures.__all__
+        f"(figures/{name}.png)" in text and (folder / f"figures/{name}.png").exists() for name in FIGURES
     )
 
 
@@ -97,7 +99,7 @@ def test_a_notebook_shows_the_verdict_and_the_table(results):
     assert "<script" not in shown
 
 
-@pytest.mark.parametrize("name", sp.figures.__all__)
+@pytest.mark.parametrize("name", FIGURES)
 def test_each_figure_draws_on_the_axes_that_it_is_given(results, name):
     ax = Figure().subplots()
     assert getattr(sp.figures, name)(results, ax=ax) is ax

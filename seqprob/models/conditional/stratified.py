@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -20,7 +20,11 @@ from seqprob.inference.stepping import State
 from seqprob.model import Contender, Model
 from seqprob.models.combining.mixture import MixtureDistribution
 from seqprob.models.combining.wrapper import Wrapper
+from seqprob.models.counts.markov_distribution import MarkovDistribution
 from seqprob.models.covariates import are_categories, categories
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Rows(NamedTuple):
@@ -92,6 +96,16 @@ class StratifiedDistribution(SequenceDistribution):
     def parameters(self) -> int | None:
         counts = [fitted.parameters for fitted in self.strata.values()]
         return None if None in counts else sum(filter(None, counts))
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """`transition`, with a block of rows for each input, if the strata are Markov chains."""
+        import pandas as pd
+
+        chains = {
+            key: fitted for key, fitted in self.strata.items() if isinstance(fitted, MarkovDistribution)
+        }
+        blocks = {key: table for key, chain in chains.items() for table in chain.tables().values()}
+        return {"transition": pd.concat(blocks, names=["input"])} if len(blocks) == len(self.strata) else {}
 
     def to_arrays(self) -> dict[str, Any]:
         return {"strata": list(self.strata.items()), "shares": self.shares}

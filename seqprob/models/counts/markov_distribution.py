@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from seqprob.base.arrays import Bools, Floats, Ints, read_only
-from seqprob.base.text import as_text, visible
+from seqprob.base.text import visible
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.counts.backoff import BackoffDistribution, stored_tables
 from seqprob.models.counts.table import CountTable
@@ -54,8 +54,9 @@ class MarkovDistribution(BackoffDistribution, CountedChain):
         rows = rows[np.argsort(-self.table.total(rows), kind="stable")[:TABLED_CONTEXTS]]
         outcomes, labels = self.vocabulary.outcomes, []
         for ids in self.tree.symbols(rows):
-            text = as_text([visible(str(outcomes[i])) for i in ids[ids >= 0]], self.vocabulary.unit)
-            labels.append(f"(start) {text}".strip() if np.sum(ids >= 0) < self.tree.depth - 1 else text)
+            words = [visible(str(outcomes[i])) for i in ids[ids >= 0]]
+            words = ["(start)"] * (len(words) < self.tree.depth - 1) + words
+            labels.append(("" if self.vocabulary.unit == "char" else " › ").join(words))
         columns = pd.Index(outcomes, dtype=object, name="outcome")
         probabilities = np.exp(self.next_log_probs(rows))
         return {"transition": pd.DataFrame(probabilities, pd.Index(labels, name="context"), columns)}
