@@ -57,8 +57,8 @@ def test_a_threshold_that_lets_near_copies_through_is_caught():
     ],
     ids=["unrelated proteins", "names", "event log", "panel"],
 )
-def test_sequences_that_are_alike_by_nature_pass_every_check(data):
-    checks = sp.compare(data, models=MODELS).checks
+def test_sequences_that_are_alike_by_nature_pass_every_check_of_the_data(data):
+    checks = sp.compare(data, models=MODELS).checks.drop(["fit", "more_data"])
     assert checks["passed"].to_dict() == dict.fromkeys(
         ["near_copies", "shift", "unknown_symbols", "test_size"], True
     )

@@ -75,9 +75,18 @@ def test_a_study_reopens_whole(tmp_path):
         sp.load_results(tmp_path / "copy")
 
 
+def test_the_checks_tables_reopen_and_a_resumed_study_refits_nothing(tmp_path, monkeypatch):
+    first = sp.compare(NAMES, models=[sp.Markov()], out=tmp_path)
+    monkeypatch.setattr("seqprob.study.workers.run_job", None)
+    for again in (sp.load_results(tmp_path), sp.compare(NAMES, models=[sp.Markov()], out=tmp_path)):
+        for name in ("fit", "calibration", "more_data"):
+            pd.testing.assert_frame_equal(first.evidence[name], again.evidence[name])
+
+
 def test_a_fit_that_is_gone_gets_a_clear_error(tmp_path):
     sp.compare(NAMES, models=[sp.NGram()], out=tmp_path)
-    next((tmp_path / "fits").iterdir()).unlink()
+    for stored in (tmp_path / "fits").iterdir():
+        stored.unlink()
     with pytest.raises(sp.SeqprobError, match="was not reopened"):
         _ = sp.load_results(tmp_path).recommended
 
@@ -153,7 +162,7 @@ def test_a_killed_study_continues_to_the_same_table(tmp_path):
     models = [sp.NGram(n=2), sp.NGram(n=3)]
     assert_same_table(sp.compare(NAMES, models=models, out=tmp_path), sp.compare(NAMES, models=models))
     assert kept.stat().st_mtime_ns == written
-    assert len(list(kept.parent.iterdir())) == 2
+    assert len(list(kept.parent.iterdir())) == 2 + 3  # the fits, and the refits of the check more_data
 
 
 def test_the_number_of_jobs_changes_no_result():
