@@ -167,11 +167,11 @@ def _clearest(table: pd.DataFrame) -> list[Any]:
     return list(ordered[~(ordered["kind"] == "pattern").duplicated()].itertuples())
 
 
-def precise_percent(share: float) -> str:
+def _precise_percent(share: float) -> str:
     """With digits enough to tell two near shares apart, however small they are."""
     return percent(share) if share > 0.99 else f"{100 * share:.{3 if share >= 0.1 else 2}g}%"
 
 
 def _described(line: Any) -> str:
-    drawn, real = precise_percent(line.drawn), precise_percent(line.observed)
+    drawn, real = _precise_percent(line.drawn), _precise_percent(line.observed)
     return f"{line.statistic} ({drawn} of {KINDS[line.kind][1]}, against {real} in the test data)"
