@@ -31,6 +31,7 @@ PHRASES = {
     "recency": "how long ago each {} last occurred",
     "repeat": "what followed the same pattern earlier in the sequence",
 }
+FEWEST_CASES = 10  # on each side of a comparison
 EXAMPLES, DIFFERENCES = 2, 3  # terms that get an example; transitions that are told of each covariate
 
 
@@ -42,6 +43,7 @@ def sure_effects(fitted: LogLinearDistribution) -> pd.DataFrame:
     """
     table, vocabulary = fitted.effects(), fitted.vocabulary
     is_sure = table["p_value"] * table.groupby("term")["term"].transform("size") < ALPHA
+    is_sure &= np.fmin(table["total"], table["other_total"]) >= FEWEST_CASES
     other_share = table["other_count"] / table["other_total"]
     disagrees = (table["count"] / table["total"] - other_share) * (table["odds_ratio"] - 1) < 0
     with np.errstate(divide="ignore"):
