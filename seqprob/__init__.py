@@ -7,7 +7,7 @@ from seqprob.base.version import VERSION
 from seqprob.data import datasets
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded
-from seqprob.data.symbols import END, UNKNOWN
+from seqprob.data.symbols import END, GAP, UNKNOWN
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution, load
 from seqprob.model import Model
@@ -26,6 +26,7 @@ __version__ = VERSION
 
 __all__ = [
     "END",
+    "GAP",
     "HMM",
     "RNN",
     "UNKNOWN",

@@ -19,7 +19,7 @@ from seqprob.data.covariates import are_covariates, as_covariates, other_inputs
 from seqprob.data.design import Design
 from seqprob.data.inputs import as_inputs, input_keys
 from seqprob.data.similarity import as_strings, families, with_inputs
-from seqprob.data.symbols import UNITS, Outcome, can_spell, index_sequences, join_symbols
+from seqprob.data.symbols import GAP, UNITS, Outcome, can_spell, index_sequences, join_symbols
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,6 +29,7 @@ class Corpus:
     """Sequences of symbols, each a string or a list.
 
     `unit` says how a string becomes symbols; unset, it is `"char"` for strings and `None` for lists.
+    A list may hold `GAP` for a symbol that was not observed.
     `end=False` marks sequences that were cut off rather than finished, such as panels and running text.
     These hold one entry for each sequence:
 
@@ -119,6 +120,11 @@ class Corpus:
     def lengths(self) -> Ints:
         """The number of symbols in each sequence; the end is not one."""
         return np.diff(self.offsets)
+
+    @property
+    def gap_count(self) -> int:
+        """How many symbols were not observed."""
+        return int(np.sum(self.codes == self.symbols.index(GAP))) if GAP in self.symbols else 0
 
     def symbol_counts(self) -> Floats:
         """The weighted count of each of `symbols`."""

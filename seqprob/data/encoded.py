@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.arrays import Floats, Ints, offsets_of, ranges, row_totals
+from seqprob.base.arrays import Bools, Floats, Ints, offsets_of, ranges, row_totals
 from seqprob.base.digest import contents
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.data import splitter
@@ -19,12 +19,16 @@ from seqprob.data.corpus import Corpus
 from seqprob.data.design import Design
 from seqprob.data.inputs import input_content, input_key, input_keys
 from seqprob.data.prefix_tree import PrefixTree, build_prefix_tree
+from seqprob.data.symbols import GAP
 from seqprob.data.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
-    """Row `i` is `tokens[offsets[i]:offsets[i + 1]]`, with `END` last if the vocabulary has one."""
+    """Row `i` is `tokens[offsets[i]:offsets[i + 1]]`, with `END` last if the vocabulary has one.
+
+    A gap has the id `vocabulary.gap_id`. Only a family that says that it takes gaps is handed any.
+    """
 
     tokens: Ints
     offsets: Ints
@@ -54,8 +58,21 @@ class Encoded:
 
     @property
     def token_count(self) -> float:
-        """The weighted number of tokens: what per-token figures divide by."""
-        return float(np.sum(self.weights * self.lengths))
+        """The weighted number of observed tokens: what per-token figures divide by."""
+        return float(np.sum(self.weights * self.observed_lengths))
+
+    @property
+    def gaps(self) -> Bools:
+        """Which tokens were not observed."""
+        return self.tokens == self.vocabulary.gap_id
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        return bool(self.gaps.any())
+
+    @cached_property
+    def observed_lengths(self) -> Ints:
+        return self.lengths - self.totals(self.gaps).astype(np.int64) if self.has_gaps else self.lengths
 
     @cached_property
     def prefix_tree(self) -> PrefixTree:
@@ -132,6 +149,8 @@ def encode(corpus: Corpus, vocabulary: Vocabulary, *, name: str = "sequence", qu
             f"unit={vocabulary.unit!r}. Read both with the same unit."
         )
     ids = vocabulary.lookup(corpus.symbols)
+    if np.any(ids < 0) and GAP in corpus.symbols:
+        ids[corpus.symbols.index(GAP)] = vocabulary.gap_id
     tokens, offsets = ids[corpus.codes], corpus.offsets
     if np.any(ids < 0) and len(unseen := np.flatnonzero(tokens < 0)):
         if vocabulary.unknown_id is None:
@@ -161,6 +180,8 @@ def encode_part(corpus: Corpus, vocabulary: Vocabulary, part: str, *, quiet: boo
     data = encode(corpus, vocabulary, name=f"{part} sequence", quiet=quiet)
     if not len(data.tokens):
         raise SeqprobError(f"The {part} data is empty: it needs a token in a sequence of positive weight.")
+    if data.has_gaps and not np.any(~data.gaps & (data.tokens != vocabulary.end_id)):
+        raise SeqprobError(f"The {part} data holds nothing but gaps, so nothing can be learned from it.")
     return data
 
 

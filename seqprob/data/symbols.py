@@ -12,10 +12,11 @@ from seqprob.base.errors import SeqprobError
 
 
 class Sentinel(Enum):
-    """The outcomes that are no symbol, so that every string stays free to be one."""
+    """What is no symbol, so that every string stays free to be one. A `GAP` was not observed."""
 
     END = "END"
     UNKNOWN = "UNKNOWN"
+    GAP = "GAP"
 
     def __repr__(self) -> str:
         return self.name
@@ -25,6 +26,8 @@ class Sentinel(Enum):
 
 END = Sentinel.END
 UNKNOWN = Sentinel.UNKNOWN
+GAP = Sentinel.GAP
+STAND_INS = (UNKNOWN, GAP)  # these may stand in a sequence
 
 Symbol = str | int
 Outcome = Symbol | Sentinel
@@ -86,7 +89,7 @@ def index_sequences(sequences: Sequence[Any], unit: str | None) -> tuple[tuple[O
         _check_symbols(rows, flat)
     table = {symbol: code for code, symbol in enumerate(dict.fromkeys(flat))}
     codes = np.fromiter(map(table.__getitem__, flat), dtype=np.int32, count=len(flat))
-    symbols = tuple(table) if all_text else tuple(s if s is UNKNOWN else plain_symbol(s) for s in table)
+    symbols = tuple(table) if all_text else tuple(s if s in STAND_INS else plain_symbol(s) for s in table)
     return symbols, codes, _offsets(rows)
 
 
@@ -118,8 +121,8 @@ def _check_symbols(rows: Sequence[Sequence[Any]], flat: Sequence[Any]) -> None:
         return
     for number, row in enumerate(rows):
         for symbol in row:
-            if symbol is not UNKNOWN and not is_symbol_type(type(symbol)):
+            if symbol is not UNKNOWN and symbol is not GAP and not is_symbol_type(type(symbol)):
                 raise SeqprobError(
                     f"Sequence {number} holds {symbol!r:.40} ({type(symbol).__name__}), "
-                    "but a symbol is a str or an int."
+                    "but a symbol is a str or an int. Write seqprob.GAP for one that was not observed."
                 )

@@ -18,6 +18,7 @@ from seqprob.base.validation import check_choice, check_flag, check_number
 from seqprob.data.corpus import Sequences, as_corpus
 from seqprob.data.symbols import (
     END,
+    STAND_INS,
     UNITS,
     UNKNOWN,
     Outcome,
@@ -71,7 +72,7 @@ class Vocabulary:
         counts = corpus.symbol_counts()
         # By default even a symbol with a total weight of one half was seen.
         kept = np.flatnonzero((counts > 0) & (counts >= (min_count if min_count > 1 else 0)))
-        symbols: list[Any] = [s for s in map(corpus.symbols.__getitem__, kept.tolist()) if s is not UNKNOWN]
+        symbols: list[Any] = [s for s in map(corpus.symbols.__getitem__, kept.tolist()) if s not in STAND_INS]
         symbols.sort(key=sort_key if len(set(map(type, symbols))) > 1 else None)
         return cls(symbols, unit=corpus.unit, end=corpus.end if end is None else end, unknown=unknown)
 
@@ -86,6 +87,11 @@ class Vocabulary:
     @property
     def unknown_id(self) -> int | None:
         return len(self) - 1 if self.unknown else None
+
+    @property
+    def gap_id(self) -> int:
+        """What a `GAP` is in encoded data. It is no outcome, so its id follows theirs."""
+        return len(self)
 
     def index(self, outcome: Outcome) -> int:
         """The id of a symbol, of `END` or of `UNKNOWN`."""
