@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from seqprob.base.errors import SeqprobWarning
-from seqprob.base.text import counted
+from seqprob.base.text import counted, percent
 from seqprob.cli.flags import DataFile, Reading
 from seqprob.cli.output import as_line, console, excerpt, printable, separator_for
 from seqprob.data.corpus import Corpus
 from seqprob.data.covariates import Value, are_covariates, column, names_of, other_inputs
 from seqprob.data.encoded import encode
 from seqprob.data.inputs import commonest_kind, input_keys
+from seqprob.data.symbols import GAP, Outcome
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.metrics.likelihood import bound
 from seqprob.readers import read
@@ -45,10 +46,17 @@ def summary(corpus: Corpus) -> str:
     inputs = (
         "" if corpus.given is None else " with inputs" if other_inputs(corpus.given) else " with covariates"
     )
+    counts = _observed_counts(corpus)
+    gaps = f" and {counted(corpus.gap_count, 'gap')}" if corpus.gap_count else ""
     return (
-        f"{counted(len(corpus), 'sequence')}{inputs}, {counted(len(corpus.codes), _NOUNS[corpus.unit])} "
-        f"({len(np.unique(corpus.codes)):,} distinct)"
+        f"{counted(len(corpus), 'sequence')}{inputs}, {counted(counts.total(), _NOUNS[corpus.unit])} "
+        f"({len(counts):,} distinct){gaps}"
     )
+
+
+def _observed_counts(corpus: Corpus) -> Counter[Outcome]:
+    counts = np.bincount(corpus.codes, minlength=len(corpus.symbols)).tolist()
+    return Counter({s: n for s, n in zip(corpus.symbols, counts, strict=True) if n and s is not GAP})
 
 
 def _values(values: Sequence[Value]) -> str:
@@ -67,14 +75,21 @@ def _facts(corpus: Corpus) -> Iterator[tuple[str, str]]:
     ending = "each has an end, which counts as a token" if corpus.end else "no end is predicted"
     yield "Lengths", f"{spread}; {ending}"
 
-    counts = np.bincount(corpus.codes, minlength=len(corpus.symbols))
-    commonest = np.argsort(-counts, kind="stable")[:SHOWN_SYMBOLS]
+    counts = _observed_counts(corpus)
     more = f" and {len(counts) - SHOWN_SYMBOLS:,} more" if len(counts) > SHOWN_SYMBOLS else ""
-    listed = " ".join(f"{corpus.symbols[code]!r:.40}" for code in commonest)
-    rare = f"; {np.sum(counts == 1):,} seen only once" if np.any(counts == 1) else ""
+    listed = " ".join(f"{symbol!r:.40}" for symbol, _ in counts.most_common(SHOWN_SYMBOLS))
+    once = list(counts.values()).count(1)
+    rare = f"; {once:,} seen only once" if once else ""
     yield "Alphabet", f"{listed}{more} (commonest first{rare})"
 
     data = encode(corpus, Vocabulary.from_corpus(corpus), quiet=True)
+    if corpus.gap_count:
+        yield (
+            "Gaps",
+            f"{corpus.gap_count:,} ({percent(corpus.gap_count / len(corpus.codes))} of the steps), in "
+            f"{counted(np.count_nonzero(data.totals(data.gaps)), 'sequence')}. They are assumed missing at "
+            "random: whether a step was observed must not depend on what it held.",
+        )
     if are_covariates(corpus.given):
         data = data.without_input()
     distinct = len(set(data.pair_keys()))
@@ -91,7 +106,7 @@ def _facts(corpus: Corpus) -> Iterator[tuple[str, str]]:
         )
     if corpus.groups is not None:
         yield "Groups", f"{len(set(corpus.groups)):,}"
-    if data.token_count:
+    if data.token_count and not data.has_gaps:
         best = bound(data)
         per_token = f"{abs(best) / data.token_count:.4f} nats per token"
         models = "a model without the covariates" if are_covariates(corpus.given) else "any model"

@@ -11,7 +11,8 @@ import numpy as np
 
 from seqprob.base.text import as_text_cell, shortened
 from seqprob.data.corpus import Corpus
-from seqprob.data.symbols import UNKNOWN, UNKNOWN_SPELLING, Sentinel
+from seqprob.data.symbols import GAP, UNKNOWN, UNKNOWN_SPELLING, Sentinel
+from seqprob.readers.options import gap_marks
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -57,18 +58,33 @@ def excerpt(text: str, width: int) -> str:
     return shortened(printable(text[: width + 1]), width)
 
 
-def separator_for(reading: Mapping[str, Any], symbols: Iterable[Any]) -> str:
-    """What goes between a list's symbols: the file's own separator, or else a space if that is clear."""
-    return reading.get("separator") or (" > " if any(" " in str(symbol) for symbol in symbols) else " ")
+class Separator(str):
+    """What goes between a list's symbols. It carries the rest of the file's spelling, so lines read back."""
+
+    gap = "?"
+    characters = False  # the file's symbols are characters, with nothing between them
+
+
+def separator_for(reading: Mapping[str, Any], symbols: Iterable[Any]) -> Separator:
+    """The file's own separator, or else a space if that is clear."""
+    gap = next(filter(None, gap_marks(reading.get("gaps") or [])), Separator.gap)
+    spaced = any(" " in str(symbol) for symbol in (gap, *symbols))
+    separator = Separator(reading.get("separator") or (" > " if spaced else " "))
+    separator.gap, separator.characters = gap, reading.get("unit") == "char"
+    return separator
 
 
 def as_line(sequence: Any, separator: str) -> str:
-    """A sequence, or an input, as text."""
+    """A sequence, or an input, as text. A gap is written as the first of the marks in `--gaps`."""
+    separator = separator if isinstance(separator, Separator) else Separator(separator)
     if isinstance(sequence, np.ndarray):
         return f"array of {' x '.join(map(str, sequence.shape))}"
     if not isinstance(sequence, list | tuple):
-        return UNKNOWN_SPELLING if sequence is UNKNOWN else str(sequence)
-    return separator.join(as_line(symbol, separator) for symbol in sequence)
+        return (
+            UNKNOWN_SPELLING if sequence is UNKNOWN else separator.gap if sequence is GAP else str(sequence)
+        )
+    spelled = [as_line(symbol, separator) for symbol in sequence]
+    return ("" if separator.characters and set(map(len, spelled)) == {1} else separator).join(spelled)
 
 
 def outcome_names(outcomes: Iterable[Any], symbols: Collection[Any]) -> list[Any]:

@@ -12,11 +12,12 @@ import numpy as np
 from seqprob.base.arrays import Ints, offsets_of
 from seqprob.data.corpus import Corpus
 from seqprob.readers.covariates import read_covariates
+from seqprob.readers.gaps import with_gaps
 from seqprob.readers.pieces import as_given, as_sequences, folded
 from seqprob.readers.source import Source, places
 from seqprob.readers.table import Column, Table
 
-_OR_MISSING = ", or name a symbol for such cells with --missing"
+_OR_MISSING = ". If it was not observed, use --gaps NA; to make it a symbol, name one with --missing"
 
 
 def corpus_from_table(table: Table) -> Corpus:
@@ -24,6 +25,7 @@ def corpus_from_table(table: Table) -> Corpus:
     if not len(table.rows):
         raise source.error("there are no sequences; the table has a header and no rows.")
     corpus = _event_log(table, table.column(options.symbol)) if options.symbol else _sequence_a_row(table)
+    corpus = with_gaps(source, corpus)
     _warn_of_lookalikes(source, corpus)
     return corpus
 
@@ -106,6 +108,8 @@ def _symbols(column: Column) -> list[Any]:
 
 def _panel(table: Table, steps: Sequence[Column]) -> list[list[Any]]:
     rows = [list(row) for row in zip(*map(_symbols, steps), strict=True)]
+    if table.source.options.gaps:
+        return rows
     incomplete = [index for index, row in enumerate(rows) if "" in row]
     for index in incomplete:
         while rows[index] and rows[index][-1] == "":
@@ -131,7 +135,7 @@ def _event_log(table: Table, events: Column) -> Corpus:
     cases = np.array(
         [numbers.setdefault(case, len(numbers)) for case in table.column(options.id).filled("id")]
     )
-    if "" in symbols:
+    if "" in symbols and not options.gaps:
         raise events.empty_error(events.blanks(), "symbol", _OR_MISSING)
     offsets = offsets_of(np.bincount(cases))
     details: dict[str, Any] = {"ids": list(numbers)}

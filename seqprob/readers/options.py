@@ -18,6 +18,7 @@ UNITS = ("char", "word", "label")
 LAYOUTS = ("column", "columns", "symbol")
 COLUMN_OPTIONS = (*LAYOUTS, "id", "time", "weight", "group", "keep", "covariates", "categories")
 LIST_OPTIONS = ("columns", "keep", "covariates", "categories")
+_LISTS = (*LIST_OPTIONS, "gaps")
 
 
 def _option(help: str, default: Any = None, choices: Sequence[str] = ()) -> Any:
@@ -59,6 +60,9 @@ class ReadOptions:
         "Those covariates that hold numbers but are categories, such as a region's code."
     )
     missing: str | None = _option("Symbol that stands for an empty cell of a panel or an event log.")
+    gaps: str | Sequence[str] | None = _option(
+        "Marks that mean 'not observed', such as NA or '%,*'. Empty cells are then gaps too."
+    )
     delimiter: str | None = _option("Character between a table's cells. Default: the one in its header.")
     sheet: str | None = _option("Name of an Excel sheet. Default: the first that has the columns.")
     decimal: str | None = _option("Decimal mark, where a number such as 1,234 leaves doubt.", choices=".,")
@@ -86,7 +90,7 @@ class ReadOptions:
                 check_choice(name, value, option.metadata["choices"])
             elif name in ("lowercase", "verbatim", "end"):
                 check_flag(name, value)
-            elif not isinstance(value, str) and not (name in LIST_OPTIONS and isinstance(value, list)):
+            elif not isinstance(value, str) and not (name in _LISTS and isinstance(value, list)):
                 raise SeqprobError(f"{name} must be a string, not {value!r:.40}.")
         if len(layouts := self.among(LAYOUTS)) > 1:
             raise SeqprobError(f"{flags(layouts)} describe different layouts of a table; use one of them.")
@@ -110,6 +114,12 @@ class ReadOptions:
         return {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) is not f.default}
 
 
+def gap_marks(gaps: str | Sequence[str]) -> list[str]:
+    if not isinstance(gaps, str):
+        return list(gaps)
+    return [mark.strip() or mark for mark in gaps.split(",") if mark] or [","]
+
+
 def flags(names: Sequence[str]) -> str:
     return " and ".join(f"--{name.replace('_', '-')}" for name in names)
 
@@ -118,9 +128,9 @@ def _plain(name: str, value: Any) -> Any:
     """The option as JSON can hold it. A DataFrame's columns may be numbers, listed by an Index."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if name in LIST_OPTIONS and isinstance(value, Iterable) and not isinstance(value, str):
+    if name in _LISTS and isinstance(value, Iterable) and not isinstance(value, str):
         return [str(item) for item in value]
-    if name in (*COLUMN_OPTIONS, "given") and isinstance(value, int):
+    if name in (*COLUMN_OPTIONS, "given", "gaps") and type(value) is int:
         return str(value)
     if name in ("delimiter", "separator") and value == "\\t":  # a tab is hard to type in a shell
         return "\t"

@@ -18,7 +18,7 @@ def as_sequences(source: Source, items: list[Any], locate: Locate) -> dict[str, 
     options = source.options
     items = folded(source, items)
     if options.separator:
-        return {"sequences": _separated(source, items, locate), "unit": None}
+        return {"sequences": _separated(source, items, locate, bool(options.gaps)), "unit": None}
     if (
         options.unit is None
         and list in set(map(type, items))
@@ -53,7 +53,7 @@ def _lower(item: Any) -> Any:
     return list(map(_lower, item)) if isinstance(item, list) else item
 
 
-def _separated(source: Source, items: list[Any], locate: Locate) -> list[list[Any]]:
+def _separated(source: Source, items: list[Any], locate: Locate, keep_empty: bool = False) -> list[list[Any]]:
     options = source.options
     separator = _lower(options.separator) if options.lowercase else options.separator
     padding = "" if options.verbatim else PADDING
@@ -62,6 +62,8 @@ def _separated(source: Source, items: list[Any], locate: Locate) -> list[list[An
         return [part.strip(padding) for part in text.split(separator)] if text else []
 
     rows = [item if isinstance(item, list) else split(item) for item in items]
+    if keep_empty and not options.missing:
+        return rows
     gapped = [index for index, row in enumerate(rows) if "" in row]
     for index in gapped:
         rows[index] = [options.missing if s == "" else s for s in rows[index] if s != "" or options.missing]

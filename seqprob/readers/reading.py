@@ -15,6 +15,7 @@ from seqprob.readers.conllu import read_conllu
 from seqprob.readers.fasta import read_fasta
 from seqprob.readers.folder import read_folder
 from seqprob.readers.frames import read_frames
+from seqprob.readers.gaps import with_gaps
 from seqprob.readers.grids import read_delimited, read_excel
 from seqprob.readers.layouts import corpus_from_table
 from seqprob.readers.options import COLUMN_OPTIONS, TABLE_FORMATS, ReadOptions, flags
@@ -113,7 +114,7 @@ def _read_file(source: Source) -> Corpus:
         raise source.error(
             f"{flags(names)} cannot apply to the format {format}. For a table, use --format csv."
         )
-    return _OTHER_READERS.get(format, read_text)(source)
+    return with_gaps(source, _OTHER_READERS.get(format, read_text)(source))
 
 
 def _annotated(corpus: Corpus, source: Source, reading: dict[str, Any]) -> Corpus:
