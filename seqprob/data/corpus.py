@@ -19,7 +19,17 @@ from seqprob.data.covariates import are_covariates, as_covariates, other_inputs
 from seqprob.data.design import Design
 from seqprob.data.inputs import as_inputs, input_keys
 from seqprob.data.similarity import as_strings, families, with_inputs
-from seqprob.data.symbols import GAP, UNITS, Outcome, can_spell, index_sequences, join_symbols
+from seqprob.data.symbols import (
+    GAP,
+    Outcome,
+    can_spell,
+    check_unit,
+    index_sequences,
+    join_symbols,
+    unit_argument,
+    with_token,
+)
+from seqprob.data.tokens import Token, token_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,6 +39,7 @@ class Corpus:
     """Sequences of symbols, each a string or a list.
 
     `unit` says how a string becomes symbols; unset, it is `"char"` for strings and `None` for lists.
+    `token`, in its place, is a regular expression for one symbol, or `"smiles"`. It must match all the text.
     A list may hold `GAP` for a symbol that was not observed.
     `end=False` marks sequences that were cut off rather than finished, such as panels and running text.
     These hold one entry for each sequence:
@@ -36,7 +47,8 @@ class Corpus:
     - `weights`: 3 means three occurrences. With `weight_kind="sampling"` they are rescaled to mean 1.
     - `ids` name sequences; `groups` keep related ones on one side of a split.
     - `times`: a time, or a (first, last) pair, for chronological splits.
-    - `given`: the input of a conditional model. `given_unit` splits input strings, by default as `unit` does.
+    - `given`: the input of a conditional model. `given_unit` splits input strings: by default as `unit` does,
+      or into characters if there is a `token`.
     - `covariates`: a DataFrame of categories and numbers, whose rows go by position. They become `given`.
 
     >>> corpus = Corpus(["the cat sat", "it purred"], unit="word")
@@ -66,6 +78,7 @@ class Corpus:
         sequences: Iterable[Any],
         *,
         unit: str | EllipsisType | None = ...,
+        token: Token | None = None,
         end: bool | None = None,
         weights: Iterable[float] | None = None,
         weight_kind: str = "frequency",
@@ -76,14 +89,15 @@ class Corpus:
         given_unit: str | None = None,
         covariates: Any = None,
     ) -> None:
-        rows = _as_batch(sequences)
+        rows, unit = _as_batch(sequences), with_token(unit, token, ...)
         if isinstance(sequences, Corpus):
             unit, end = sequences.unit if unit is ... else unit, sequences.end if end is None else end
         if isinstance(unit, EllipsisType):
             unit = "char" if not rows or isinstance(rows[0], str) else None
-        check_choice("unit", unit, UNITS)
-        check_choice("given_unit", given_unit, UNITS)
+        check_unit("unit", unit)
+        check_unit("given_unit", given_unit)
         check_choice("weight_kind", weight_kind, ("frequency", "sampling"))
+        _warn_if_one_column(sequences, unit)
         self.unit = unit
         self.end = unit != "label" if end is None else end
         check_flag("end", self.end)
@@ -102,12 +116,17 @@ class Corpus:
                 )
             given = as_covariates(covariates, len(rows))
         self.given = None if given is None else as_inputs(given, len(rows))
-        self.given_unit = given_unit or unit
+        self.given_unit = given_unit or (unit if self.token is None else "char")
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, **options: Any) -> Corpus:
         """Read a DataFrame as `read` reads a table, with the same options."""
         return cls._read_frame(frame, **options)
+
+    @property
+    def token(self) -> str | None:
+        """The regular expression for one symbol, or its name, if that is how strings are split."""
+        return token_of(self.unit)
 
     @property
     def covariates(self) -> pd.DataFrame | None:
@@ -249,7 +268,8 @@ class Corpus:
         inputs = (
             "" if self.given is None else ", with inputs" if other_inputs(self.given) else ", with covariates"
         )
-        return f"<Corpus of {len(self):,} sequences, {len(self.codes):,} symbols, unit={self.unit!r}{inputs}>"
+        unit = unit_argument(self.unit)
+        return f"<Corpus of {len(self):,} sequences, {len(self.codes):,} symbols, {unit}{inputs}>"
 
 
 Sequences = Corpus | Iterable[Any]
@@ -271,6 +291,16 @@ def _as_batch(sequences: Any) -> list[Any]:
     if hasattr(sequences, "iterrows"):
         raise SeqprobError("Expected a list of sequences. For a DataFrame, use Corpus.from_frame.")
     return list(sequences)
+
+
+def _warn_if_one_column(sequences: Any, unit: str | None) -> None:
+    shape = sequences.shape if isinstance(sequences, np.ndarray) else ()
+    if len(shape) == 2 and shape[0] > 1 and shape[1] == 1 and unit != "label":
+        warn(
+            f"An array of shape {shape} is read as {shape[0]:,} sequences of one symbol each. If it is one "
+            "sequence, as hmmlearn takes it, pass [X[:, 0]]; if it is several with their lengths, pass "
+            "np.split(X[:, 0], np.cumsum(lengths)[:-1])."
+        )
 
 
 def _one_each(name: str, values: Iterable[Any] | None, count: int) -> list[Any] | None:

@@ -1,5 +1,6 @@
 """How a string becomes symbols and back, and how symbols become numbers."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 from enum import Enum
 from itertools import chain
@@ -9,6 +10,8 @@ import numpy as np
 
 from seqprob.base.arrays import Ints, offsets_of
 from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import check_choice
+from seqprob.data import tokens
 
 
 class Sentinel(Enum):
@@ -33,19 +36,44 @@ Symbol = str | int
 Outcome = Symbol | Sentinel
 AnySequence = str | Sequence[Any]
 
-UNITS = ("char", "word", "label", None)
-SEPARATORS = {"char": "", "word": " ", "label": " "}
-UNKNOWN_SPELLING = "\ufffd"
+UNITS = ("char", "word", "label", None)  # and those of `tokens.token_unit`
+SEPARATORS = defaultdict(str, word=" ", label=" ")  # characters and tokens have nothing between them
+UNKNOWN_SPELLING = tokens.UNKNOWN_SPELLING
 _CHARACTERS_WORTH_COMPILING = 1_500_000  # less text is indexed long before numba has been imported
 
 
-def split_text(text: str, unit: str | None) -> Sequence[str]:
+def check_unit(name: str, unit: object) -> None:
+    if (token := tokens.token_of(unit)) is None:
+        check_choice(name, unit, UNITS)
+    else:
+        tokens.token_unit(token)
+
+
+def with_token(unit: Any, token: tokens.Token | None, unset: object) -> Any:
+    """The unit that the arguments `unit` and `token` name between them. `unset` is the default of `unit`."""
+    if token is None:
+        return unit
+    if unit != unset and unit is not None:
+        raise SeqprobError("unit and token both say what a symbol is; use one of them.")
+    return tokens.token_unit(token)
+
+
+def unit_argument(unit: str | None) -> str:
+    """The unit as a user writes it: `unit='word'` or `token='smiles'`."""
+    token = tokens.token_of(unit)
+    return f"unit={unit!r}" if token is None else f"token={token!r}"
+
+
+def split_text(text: str, unit: str | None, row: int | None = None) -> Sequence[str]:
+    """`row` is the text's number, for an error to name."""
     if unit is None:
         raise SeqprobError(
             f"Got the string {text[:40]!r} where a list of symbols is needed: these sequences have no unit. "
             "Write one sequence as ['a', 'b'] and a batch as [['a', 'b']], or set unit='char' or 'word'."
         )
-    return text if unit == "char" else text.split() if unit == "word" else [text]
+    if unit in ("char", "word", "label"):
+        return text if unit == "char" else text.split() if unit == "word" else [text]
+    return tokens.split_tokens(text, unit.removeprefix(tokens.PREFIX), row)
 
 
 def join_symbols(symbols: Iterable[Outcome], unit: str) -> str:
@@ -53,7 +81,12 @@ def join_symbols(symbols: Iterable[Outcome], unit: str) -> str:
 
 
 def can_spell(symbols: Iterable[Outcome], unit: str | None) -> bool:
-    """Whether a string of these symbols would split back into the same symbols."""
+    """Whether each of these symbols, written in a string, is read back as that symbol."""
+    if (token := tokens.token_of(unit)) is not None:
+        return all(
+            s in (UNKNOWN, UNKNOWN_SPELLING) or (isinstance(s, str) and tokens.can_be_token(s, token))
+            for s in symbols
+        )
     return unit is not None and all(
         s is UNKNOWN or (isinstance(s, str) and list(split_text(s, unit)) == [s]) for s in symbols
     )
@@ -105,7 +138,7 @@ def _index_characters(text: str) -> tuple[tuple[str, ...], Ints]:
 
 def _symbols_of(sequence: Any, number: int, unit: str | None) -> Sequence[Any]:
     if isinstance(sequence, str):
-        return split_text(sequence, unit)
+        return split_text(sequence, unit, number)
     if unit == "label" and is_symbol_type(type(sequence)):
         return [sequence]
     if not isinstance(sequence, Iterable) or isinstance(sequence, bytes | Mapping | Set):

@@ -13,21 +13,24 @@ import numpy as np
 
 from seqprob.base.arrays import Ints
 from seqprob.base.digest import contents
-from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import check_choice, check_flag, check_number
+from seqprob.base.errors import SeqprobError, warn
+from seqprob.base.validation import check_flag, check_number
 from seqprob.data.corpus import Sequences, as_corpus
 from seqprob.data.symbols import (
     END,
     STAND_INS,
-    UNITS,
     UNKNOWN,
     Outcome,
     Symbol,
     can_spell,
+    check_unit,
     join_symbols,
     plain_symbol,
     sort_key,
+    unit_argument,
+    with_token,
 )
+from seqprob.data.tokens import Token, token_of
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -35,7 +38,8 @@ class Vocabulary:
     """Outcome ids run over the symbols in the order given, then `END`, then `UNKNOWN`, each if present.
 
     `unit` says how a string becomes symbols: `"char"`, `"word"`, `"label"` (the whole string is one
-    symbol), or `None` when sequences are lists.
+    symbol), or `None` when sequences are lists. `token`, in its place, is a regular expression for one
+    symbol, or `"smiles"`. `end` and `unknown` say whether `END` and `UNKNOWN` are outcomes.
 
     >>> Vocabulary("ab").outcomes
     ('a', 'b', END, UNKNOWN)
@@ -47,9 +51,20 @@ class Vocabulary:
     unknown: bool
 
     def __init__(
-        self, symbols: Iterable[Symbol], *, unit: str | None = "char", end: bool = True, unknown: bool = True
+        self,
+        symbols: Iterable[Symbol],
+        *,
+        unit: str | None = "char",
+        token: Token | None = None,
+        end: bool = True,
+        unknown: bool = True,
     ) -> None:
-        check_choice("unit", unit, UNITS)
+        self._set(symbols, with_token(unit, token, "char"), end, unknown)
+        if self.unit and not self.spells_strings:
+            self._warn_of_unreachable_symbols()
+
+    def _set(self, symbols: Iterable[Symbol], unit: str | None, end: bool, unknown: bool) -> None:
+        check_unit("unit", unit)
         check_flag("end", end)
         check_flag("unknown", unknown)
         listed = tuple(symbols)
@@ -61,6 +76,17 @@ class Vocabulary:
             raise SeqprobError(f"The symbol {repeated!r} is listed twice; list each symbol once.")
         if not len(self):
             raise SeqprobError("A vocabulary needs at least one outcome; give it a symbol.")
+
+    def _warn_of_unreachable_symbols(self) -> None:
+        # Numbers are left out: they come in lists, whatever the unit.
+        if strays := [s for s in self.symbols if isinstance(s, str) and not can_spell([s], self.unit)]:
+            shown = ", ".join(f"{symbol!r:.40}" for symbol in strays[:5])
+            more = f" and {len(strays) - 5:,} more" if len(strays) > 5 else ""
+            warn(
+                f"With {unit_argument(self.unit)}, no string is ever split into {shown}{more}, so the model "
+                "will take and give such symbols only in lists. Set the unit or token that finds them, or "
+                "unit=None if your sequences are lists."
+            )
 
     @classmethod
     def from_corpus(
@@ -74,7 +100,12 @@ class Vocabulary:
         kept = np.flatnonzero((counts > 0) & (counts >= (min_count if min_count > 1 else 0)))
         symbols: list[Any] = [s for s in map(corpus.symbols.__getitem__, kept.tolist()) if s not in STAND_INS]
         symbols.sort(key=sort_key if len(set(map(type, symbols))) > 1 else None)
-        return cls(symbols, unit=corpus.unit, end=corpus.end if end is None else end, unknown=unknown)
+        return derived_vocabulary(symbols, corpus.unit, corpus.end if end is None else end, unknown)
+
+    @property
+    def token(self) -> str | None:
+        """The regular expression for one symbol, or its name, if that is how strings are split."""
+        return token_of(self.unit)
 
     @cached_property
     def outcomes(self) -> tuple[Outcome, ...]:
@@ -130,7 +161,15 @@ class Vocabulary:
     def __repr__(self) -> str:
         shown = ", ".join(map(repr, self.symbols[:8]))
         more = f", ... {len(self.symbols):,} in all" if len(self.symbols) > 8 else ""
-        return f"Vocabulary([{shown}{more}], unit={self.unit!r}, end={self.end}, unknown={self.unknown})"
+        unit = unit_argument(self.unit)
+        return f"Vocabulary([{shown}{more}], {unit}, end={self.end}, unknown={self.unknown})"
+
+
+def derived_vocabulary(symbols: Iterable[Symbol], unit: str | None, end: bool, unknown: bool) -> Vocabulary:
+    """A vocabulary whose symbols come from data, a file or another vocabulary, and so need no warning."""
+    vocabulary = Vocabulary.__new__(Vocabulary)
+    vocabulary._set(symbols, unit, end, unknown)
+    return vocabulary
 
 
 @contents.register

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from seqprob.base.arrays import read_only
 from seqprob.base.errors import SeqprobError
-from seqprob.data.vocabulary import Vocabulary
+from seqprob.data.vocabulary import Vocabulary, derived_vocabulary
 from seqprob.files.archive import ARRAY_KINDS, read_archive, write_archive
 from seqprob.files.writing import PathLike
 
@@ -84,7 +84,7 @@ def _unpack(value: Any, arrays: Arrays, classes: Mapping[str, Any]) -> Any:
         case {"$pairs": pairs}:
             return dict(_unpack(pairs, arrays, classes))
         case {"$vocabulary": settings}:
-            return Vocabulary(**settings)
+            return derived_vocabulary(**settings)
         case {"$distribution": {"class": name} as content}:
             if name not in classes:
                 raise SeqprobError(
