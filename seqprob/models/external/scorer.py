@@ -1,0 +1,56 @@
+"""A user's function as an entry of a study."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from seqprob.base.arrays import Floats
+from seqprob.base.errors import SeqprobError
+from seqprob.data.corpus import Corpus
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.models.external.scoring import ScoringDistribution, ScoringModel
+
+
+@dataclass(frozen=True)
+class Scorer(ScoringModel):
+    """Any model at all, by its scores alone. A study ranks it, but cannot sample or diagnose it.
+
+    - `function` takes a list of sequences, each a string or a list as in the data, and returns the natural
+      log of each one's probability. That includes its end, unless the data has none.
+
+    >>> import seqprob as sp
+    >>> coin = Scorer(lambda sequences: [-0.5 * (len(s) + 1) for s in sequences])
+    >>> sp.compare(["ab", "ba"] * 10, models={"mine": coin}).table.loc["mine", "nats_per_token"].item()
+    0.5
+    """
+
+    function: Callable[[list[Any]], Any]
+
+    is_portable = False  # a function may hold a GPU or a connection, and what it reads may change unseen
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise SeqprobError(
+                "Scorer takes a function from a list of sequences to their log-probabilities, "
+                f"not {self.function!r:.60}."
+            )
+
+    def prepare(
+        self, train: Corpus, valid: Corpus | None, vocabulary: Vocabulary, seed: int
+    ) -> ScoringDistribution:
+        return ScorerDistribution(self.function, vocabulary)
+
+
+class ScorerDistribution(ScoringDistribution):
+    def __init__(self, function: Callable[[list[Any]], Any], vocabulary: Vocabulary) -> None:
+        self.function, self.vocabulary = function, vocabulary
+
+    def score_sequences(self, corpus: Corpus, finished: bool) -> Floats:
+        if self.vocabulary.end and not finished:
+            raise SeqprobError(
+                "A Scorer's function scores whole sequences, so finished=False cannot be used."
+            )
+        return self.function(list(corpus))  # type: ignore[no-any-return]
+
+    def to_arrays(self) -> dict[str, Any]:
+        raise SeqprobError("A Scorer cannot be saved, since a model file holds no code. Keep its function.")

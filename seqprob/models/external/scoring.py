@@ -1,0 +1,135 @@
+"""Entries that only score: they give each whole sequence a probability, and cannot be stepped."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+
+from seqprob.base.arrays import Floats, Ints
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import check_int
+from seqprob.data.corpus import Corpus, Sequences, as_corpus
+from seqprob.data.encoded import Encoded
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.distribution import SequenceDistribution
+from seqprob.inference.stepping import State
+from seqprob.model import Model, spelled
+
+ROUNDING = 1e-6  # by which a log-probability may be above zero
+
+
+class ScoringDistribution(SequenceDistribution):
+    """Scores sequences as they were written. A subclass sets `vocabulary` and writes `score_sequences`.
+
+    The vocabulary only says how strings become symbols, and whether sequences end.
+    """
+
+    #: What a study says of it, after "NAME only scores whole sequences."
+    caveat = (
+        "seqprob cannot vouch that its probabilities sum to one, or that it never saw the test data. "
+        "If they sum to more, or it did, its scores are too good."
+    )
+    #: Whether it is known to sum to at most one, and to have seen nothing but its training data.
+    is_vouched_for = False
+
+    @abstractmethod
+    def score_sequences(self, corpus: Corpus, finished: bool) -> Floats:
+        """Each sequence's log-probability: with its end if `finished`, or else of beginning that way."""
+
+    def score_symbols(self, corpus: Corpus) -> Floats | None:
+        """For running text, a share of its sequence's unfinished score for each of `corpus.codes`.
+
+        A token of several symbols may put its whole score on any of them. Without this, a study has each
+        block of the text scored on its own, with no context from the block before.
+        """
+        return None
+
+    def log_prob(
+        self, sequences: Sequences, *, given: Iterable[Any] | None = None, finished: bool = True
+    ) -> Any:
+        """The natural log of each sequence's probability, unweighted; one `str` gives a float.
+
+        With `finished=False` the end is left out. Inputs that are `given` are ignored.
+        """
+        corpus = as_corpus([sequences] if isinstance(sequences, str) else sequences, self.vocabulary.unit)
+        if not len(corpus):
+            return np.empty(0)
+        totals = self.checked(self.score_sequences(corpus, finished and self.vocabulary.end), len(corpus))
+        for row in np.flatnonzero(totals > ROUNDING)[:1]:
+            raise SeqprobError(
+                f"{spelled(self)} gave {totals[row]:.3g} for {corpus[row]!r:.60}, but a log-probability is "
+                "at most zero. Return natural logs, not losses or probabilities."
+            )
+        return float(totals[0]) if isinstance(sequences, str) else totals
+
+    def checked(self, scores: Any, count: int) -> Floats:
+        """The scores as an array, if they are `count` numbers."""
+        try:
+            array = np.array(scores, dtype=np.float64)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise SeqprobError(f"{spelled(self)} must return a list of numbers: {error}") from error
+        if array.shape != (count,):
+            raise SeqprobError(
+                f"{spelled(self)} must return one log-probability for each of the {count:,} sequences in the "
+                f"list that it is given, but returned {scores!r:.60}, of shape {array.shape}."
+            )
+        if np.isnan(array).any():
+            raise SeqprobError(f"{spelled(self)} returned NaN. For what is impossible, return -inf.")
+        return array
+
+    def _refuse(self) -> NoReturn:
+        raise SeqprobError(
+            f"{spelled(self)} only scores whole sequences, with log_prob. This needs a model that predicts "
+            "each next symbol."
+        )
+
+    def start(self, n: int, given: Sequence[Any] | None = None) -> State:
+        self._refuse()
+
+    def next_log_probs(self, state: State) -> Floats:
+        self._refuse()
+
+    def advance(self, state: State, rows: Ints, outcomes: Ints) -> State:
+        self._refuse()
+
+
+class ScoringModel(Model):
+    """Settings that give a `ScoringDistribution`. A subclass is a frozen dataclass that writes `prepare`."""
+
+    #: Whether it can be sent to a worker, and its fit stored. If not, it runs in the user's own process.
+    is_portable: ClassVar[bool] = True
+
+    @abstractmethod
+    def prepare(
+        self, train: Corpus, valid: Corpus | None, vocabulary: Vocabulary, seed: int
+    ) -> ScoringDistribution:
+        """Learn from the sequences as they were written, if there is anything to learn."""
+
+    def fit(
+        self,
+        train: Sequences,
+        *,
+        valid: Sequences | None = None,
+        vocabulary: Vocabulary | None = None,
+        seed: int = 0,
+    ) -> Any:
+        """A distribution with `log_prob`, for sequences of the kind of `train`.
+
+        `valid` serves early stopping and tuning. Of `vocabulary`, only the unit and the end matter.
+        """
+        check_int("seed", seed, 0)
+        if not isinstance(vocabulary, Vocabulary | None):
+            raise SeqprobError(f"vocabulary must be a seqprob.Vocabulary, not {vocabulary!r:.40}.")
+        corpus = as_corpus(train, ... if vocabulary is None else vocabulary.unit)
+        vocabulary = self.default_vocabulary(corpus) if vocabulary is None else vocabulary
+        held_out = None if valid is None else as_corpus(valid, vocabulary.unit)
+        fitted = self.prepare(corpus, held_out, vocabulary, int(seed))
+        return fitted.annotated(settings=fitted.details.settings or str(self), reading=corpus.reading)
+
+    def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
+        raise SeqprobError(
+            f"{self} only scores whole sequences, so it cannot be part of another model. Enter it on its own."
+        )
