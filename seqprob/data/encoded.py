@@ -19,7 +19,7 @@ from seqprob.data.corpus import Corpus
 from seqprob.data.design import Design
 from seqprob.data.inputs import input_content, input_key, input_keys
 from seqprob.data.prefix_tree import PrefixTree, build_prefix_tree
-from seqprob.data.symbols import GAP
+from seqprob.data.symbols import GAP, unit_argument
 from seqprob.data.vocabulary import Vocabulary
 
 
@@ -145,8 +145,8 @@ def encode(corpus: Corpus, vocabulary: Vocabulary, *, name: str = "sequence", qu
     """Unseen symbols become `UNKNOWN`, with a warning unless `quiet`; `name` is what messages call a row."""
     if corpus.unit and vocabulary.unit and corpus.unit != vocabulary.unit and len(corpus):
         raise SeqprobError(
-            f"The sequences were split with unit={corpus.unit!r}, but the vocabulary has "
-            f"unit={vocabulary.unit!r}. Read both with the same unit."
+            f"The sequences were split with {unit_argument(corpus.unit)}, but the vocabulary has "
+            f"{unit_argument(vocabulary.unit)}. Read both with the same unit."
         )
     ids = vocabulary.lookup(corpus.symbols)
     if np.any(ids < 0) and GAP in corpus.symbols:

@@ -48,6 +48,8 @@ class Fold:
     valid: Encoded
     test: Encoded
     test_corpus: Corpus  # as the user wrote it, unseen symbols included
+    train_corpus: Corpus  # likewise, for entries that only score
+    valid_corpus: Corpus
 
     @classmethod
     def of(cls, split: Split, vocabulary: Vocabulary) -> Fold:
@@ -57,6 +59,8 @@ class Fold:
             encode_part(valid, vocabulary, "validation", quiet=True),
             encode(test, vocabulary, name="test sequence"),
             test,
+            train,
+            valid,
         )
         if not fold.test.token_count:
             raise SeqprobError("The test data is empty: it needs a token in a sequence of positive weight.")

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from seqprob.base.arrays import Floats, read_only
 from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.validation import check_choice, check_int, require_memory
-from seqprob.data.symbols import UNITS, Symbol
+from seqprob.base.validation import check_int, require_memory
+from seqprob.data.symbols import Symbol, check_unit
 from seqprob.models.conditional.pictures import distinct_pictures, some_pictures, square, typical_side
 from seqprob.models.conditional.pretrained import pretrained_features
 from seqprob.models.conditional.steps import number_steps, picture_steps, symbol_steps
@@ -61,7 +61,7 @@ class SymbolCoding(Coding):
     traits: Sequence[str]
 
     def __post_init__(self) -> None:
-        check_choice("given_unit", self.unit, UNITS)
+        check_unit("given_unit", self.unit)
 
     @classmethod
     def learn(cls, given: Sequence[Any], unit: str | None) -> SymbolCoding:

@@ -10,11 +10,10 @@ import numpy as np
 
 from seqprob.base.arrays import Floats, Ints, log_sum_exp, safe_log
 from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import check_choice
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded, encode
 from seqprob.data.inputs import commonest_kind, required
-from seqprob.data.symbols import UNITS
+from seqprob.data.symbols import check_unit
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.model import Model
@@ -37,7 +36,7 @@ class GenerativeDistribution(SequenceDistribution):
     given_unit: str | None
 
     def __post_init__(self) -> None:
-        check_choice("given_unit", self.given_unit, UNITS)
+        check_unit("given_unit", self.given_unit)
         if self.vocabulary.end or not all(
             label in range(len(self.vocabulary)) for label in self.likelihood.strata
         ):
