@@ -61,8 +61,8 @@ def question(plan: Plan, reading: Mapping[str, Any]) -> str | None:
         if reading.get("symbol"):
             ask = f"Is {reading['id']!r} (--id) really the column that names each case, and not each event?"
         return f"{fact}, so there is no order to explain. {ask}"
-    share = _unknown_share([fold.test for fold in plan.folds])
-    if min(share, _unknown_share([fold.valid for fold in plan.folds])) >= NEARLY_ALL_UNSEEN:
+    share = unknown_share([fold.test for fold in plan.folds])
+    if min(share, unknown_share([fold.valid for fold in plan.folds])) >= NEARLY_ALL_UNSEEN:
         ask = "Is a symbol what you meant it to be? See --unit, --separator and --min-count."
         if column := reading.get("symbol"):
             ask = f"Is {column!r} (--symbol) really the column of activities, and not an id or a time?"
@@ -70,7 +70,7 @@ def question(plan: Plan, reading: Mapping[str, Any]) -> str | None:
     return None
 
 
-def _unknown_share(parts: list[Encoded]) -> float:
+def unknown_share(parts: list[Encoded]) -> float:
     unknown = sum(part.token_weights @ (part.tokens == part.vocabulary.unknown_id) for part in parts)
     symbols = sum(part.weights @ (part.lengths - part.vocabulary.end) for part in parts)
     return float(unknown / symbols) if symbols else 0.0
@@ -79,7 +79,7 @@ def _unknown_share(parts: list[Encoded]) -> float:
 def _unknown_symbols(plan: Plan) -> tuple[bool, str] | None:
     if not plan.first.vocabulary.unknown:
         return None
-    share = _unknown_share([fold.test for fold in plan.folds])
+    share = unknown_share([fold.test for fold in plan.folds])
     if not share:
         return True, "Every test symbol is in the vocabulary."
     counts: dict[Any, float] = {}
@@ -90,7 +90,7 @@ def _unknown_symbols(plan: Plan) -> tuple[bool, str] | None:
     examples = listed([f"{symbol!r:.40}" for symbol in sorted(counts, key=lambda s: -counts[s])[:3]])
     such_as = f", such as {examples}," if examples else ""
     fact = f"Symbols outside the vocabulary{such_as} make up {percent(share)} of the test data."
-    if _unknown_share([plan.first.train]):
+    if unknown_share([plan.first.train]):
         if share < MOST_UNKNOWN:
             return True, f"{fact} The models learned how often that happens."
         return False, (

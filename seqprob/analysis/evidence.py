@@ -43,23 +43,25 @@ def evidence(standings: Standings, twins: Twins) -> dict[str, pd.DataFrame]:
         return pictured
     fits = {row.name: row.first for row in rows}
     contested = {r.name: r.first for r in rows if r.role != Role.BLEND and standings.test_nats(r) < np.inf}
+    stepped = {row.name: row.first for row in rows if not row.only_scores}
     test, whole_sequences = plan.first.test, plan.kind != "text"
+    by_token = {name: fit for name, fit in contested.items() if name in stepped and whole_sequences}
     tables = {
         "twins": _twins(standings, twins),
         "curves": _curves(fits),
         "sweeps": _sweeps(fits),
-        "by_position": _differences(contested, test, test.positions) if whole_sequences else [],
-        "by_length": _differences(contested, test, _token_lengths(test)) if whole_sequences else [],
+        "by_position": _differences(by_token, test, test.positions),
+        "by_length": _differences(by_token, test, _token_lengths(test)),
         "disagreements": _disagreements(contested, plan),
-        "surprises": _surprises(next(iter(fits.values())), plan),
+        "surprises": _surprises(*next(iter(stepped.items())), plan) if stepped else [],
     }
-    if plan.inputs is None:
+    if plan.inputs is None and stepped:
         sources = _sources(contested, plan)
         tables["symbols"] = _symbol_shares(sources, plan)
         tables["lengths"] = _length_shares(sources) if plan.first.vocabulary.end and whole_sequences else []
         tables["strips"] = _strips(standings) if are_states(plan.first.train, plan.kind) else []
-    else:
-        tables["examples"] = _examples(fits, plan)
+    elif stepped:
+        tables["examples"] = _examples(stepped, plan)
     made = {name: table for name, rows in tables.items() if len(table := pd.DataFrame(list(rows)))}
     return made | pictured | learned(standings)
 
@@ -113,12 +115,14 @@ def _token_lengths(data: Encoded) -> Ints:
 
 def _differences(fits: Fits, test: Encoded, places: Ints) -> Lines:
     """Each rival's mean log-probability per token minus the leader's, at each place or bin of places."""
+    if len(fits) < 2:
+        return
     counted = test.token_weights > 0
     weights, places = test.token_weights[counted], places[counted]
     # Quantiles keep the few very long sequences from filling the figure with noise.
     edges = np.unique(np.quantile(places, np.linspace(0, 1, 2 * BINS, endpoint=False), method="lower"))
     bins = np.searchsorted(edges, places, side="right") - 1
-    if len(edges) < 2 or len(fits) < 2:
+    if len(edges) < 2:
         return
     totals = np.bincount(bins, weights)
     centres = np.bincount(bins, weights * places) / totals
@@ -164,14 +168,15 @@ def _disagreements(fits: Fits, plan: Plan) -> Lines:
                 yield {"sequence": text, "favoured": favoured, "other": other, "lead": lead[row]}
 
 
-def _surprises(fit: Fit, plan: Plan) -> Lines:
+def _surprises(name: str, fit: Fit, plan: Plan) -> Lines:
     """The least likely rows per token, since totals only measure length."""
     rows = plan.test.parts[0]
     losses = -rows.totals(fit.test_scores) / np.maximum(rows.lengths, 1)
     for rank, row in enumerate(_distinct_rows(rows, losses, SHOWN_ROWS)):
         for symbol, score in zip(_written(plan, row), fit.test_scores[rows.offsets[row] :], strict=False):
             text = None if symbol is END else str(symbol)
-            yield {"rank": rank, "nats_per_token": losses[row], "symbol": text, "surprise": -score}
+            line = {"rank": rank, "nats_per_token": losses[row], "symbol": text, "surprise": -score}
+            yield line | {"model": name}
 
 
 def _sources(fits: Fits, plan: Plan) -> dict[str | None, Encoded]:
@@ -185,9 +190,8 @@ def _sources(fits: Fits, plan: Plan) -> dict[str | None, Encoded]:
 def _strips(standings: Standings) -> Lines:
     """Spells of test data, and of draws from the recommended, the best single and the worst model."""
     plan, train = standings.plan, standings.plan.first.train
-    singles = [
-        row for row in standings.ranked if row.role == Role.MODEL and standings.test_nats(row) < np.inf
-    ]
+    drawn = [row for row in standings.ranked if not row.only_scores]
+    singles = [row for row in drawn if row.role == Role.MODEL and standings.test_nats(row) < np.inf]
     fits = {row.name: row.first for row in (standings.recommended, *singles[:1], *singles[-1:])}
     steps, stride = int(min(np.quantile(train.lengths, 0.95, method="higher"), STRIP_STEPS)), 1
     if plan.kind == "panel":

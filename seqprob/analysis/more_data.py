@@ -34,7 +34,9 @@ def more_data(standings: Standings, stand_in: Row | None, refit: Refit) -> Check
     import pandas as pd
 
     plan, chosen = standings.plan, standings.recommended
-    if chosen.was_fitted_before or plan.valid.count < 2 or not (plans := _halved(plan)):
+    if chosen.was_fitted_before or chosen.only_scores or plan.valid.count < 2:
+        return None
+    if not (plans := _halved(plan)):
         return None
     row = next((row for row in _candidates(standings) if _cheap_form(row, plan)), stand_in)
     model = row and (_cheap_form(row, plan) if row.fits else row.model)
@@ -79,7 +81,7 @@ def _cheap_form(row: Row, plan: Plan) -> Model | None:
     A network is not shortened instead: on a short schedule, more data would mostly mean more steps.
     """
     model = row.model
-    if not isinstance(model, Model) or row.first.risky or "torch" in model.libraries:
+    if not isinstance(model, Model) or row.only_scores or row.first.risky or "torch" in model.libraries:
         return None
     if not all(isinstance(part, Model) and part.__module__.startswith("seqprob.") for part in model.parts()):
         return None

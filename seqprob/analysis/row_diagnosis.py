@@ -9,13 +9,17 @@ from seqprob.analysis.standings import Standings
 NEAR_THE_BEST = 1.01  # times the lowest validation loss in the study
 
 
-def diagnose_row(row: Row, standings: Standings, *, trusted: bool) -> str:
+def diagnose_row(row: Row, standings: Standings, *, trusted: bool) -> str | None:
     """Validation data decides. Test data, or a study that is not `trusted`, can only rule out balance."""
+    if row.only_scores:
+        return None
     scale, best = standings.scale(row), standings.best
     if not scale.informative or row.was_fitted_before:
         return "undetermined"
     train, valid = standings.train_nats(row), standings.valid_nats(row)
-    singles = (r for r in standings.finished if r.role != Role.BLEND and not r.was_fitted_before)
+    singles = (
+        r for r in standings.finished if r.role != Role.BLEND and not (r.was_fitted_before or r.only_scores)
+    )
     rivals = [other for other in singles if other is not row and standings.valid_nats(other) < math.inf]
     closer = [other for other in rivals if standings.train_nats(other) < train]
     looser = [other for other in rivals if standings.train_nats(other) > train]

@@ -12,6 +12,7 @@ import numpy as np
 from seqprob.base.arrays import Floats
 from seqprob.distribution import SequenceDistribution
 from seqprob.model import Contender, Model
+from seqprob.models.external.scoring import ScoringDistribution, ScoringEntry
 
 
 class Role(StrEnum):
@@ -59,6 +60,19 @@ class Row:
     def fitted(self) -> SequenceDistribution:
         assert self.first.fitted is not None, "only a row with no error has a distribution"
         return self.first.fitted
+
+    @property
+    def only_scores(self) -> bool:
+        """Then its token scores mean something only as totals of sequences or blocks, and it has no draws."""
+        return isinstance(self.model, ScoringEntry)
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether its scores may be too good, for all that the study knows."""
+        fitted = self.fitted
+        return self.was_fitted_before or (
+            isinstance(fitted, ScoringDistribution) and not fitted.is_vouched_for
+        )
 
     @property
     def was_fitted_before(self) -> bool:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from seqprob.analysis.draws import holdout_figures, novelty_applies
+from seqprob.analysis.own_metrics import Measured
 from seqprob.analysis.row_diagnosis import diagnose_row
 from seqprob.analysis.rows import Row
 from seqprob.analysis.standings import Standings
@@ -22,8 +24,14 @@ FIRST_COLUMNS = [
     *("nats_per_token", "perplexity", "delta", "delta_se", "delta_margin", "tied"),
     *("holdout_ll", "valid_ll", "train_ll", "bound", "diagnosis", "novelty", "holdout_novelty"),
     *("gap", "gap_se", "gap_margin", "valid_nats", "train_nats", "bound_nats", "recommended", "role"),
+    "bits_per_token",
 ]
 LAST_COLUMNS = ["parameters", "fit_seconds", "settings", "error"]
+SOME_COLUMNS = [  # that only some studies have
+    *("top1", "top3", "bleu", "chrf", "accuracy", "seed_mean", "seed_sd", "standing", "model"),
+    *("distinct", "distinct_novelty", "edit_distance", "copied_run"),
+]
+COLUMNS = FIRST_COLUMNS + SOME_COLUMNS + LAST_COLUMNS
 
 
 def score_table(standings: Standings) -> pd.DataFrame:
@@ -39,7 +47,7 @@ def score_table(standings: Standings) -> pd.DataFrame:
     return pd.DataFrame({row.name: standings.test[row] for row in standings.ranked}, index=index)
 
 
-def ranking(standings: Standings, *, trusted: bool) -> pd.DataFrame:
+def ranking(standings: Standings, metrics: Sequence[Measured], *, trusted: bool) -> pd.DataFrame:
     """In a study that is not `trusted`, no row is called balanced."""
     import pandas as pd
 
@@ -54,6 +62,9 @@ def ranking(standings: Standings, *, trusted: bool) -> pd.DataFrame:
     )
     extra = sorted(table.columns.difference(FIRST_COLUMNS + LAST_COLUMNS), key=_beside_its_holdout)
     table = table.reindex(columns=FIRST_COLUMNS + extra + LAST_COLUMNS)
+    for metric in metrics:
+        cells = pd.DataFrame([metric.cells(row) for row in lines], index=table.index)
+        table = pd.concat([table.drop(columns=LAST_COLUMNS), cells, table[LAST_COLUMNS]], axis=1)
     flags = {name: table[name].eq(True) for name in ("tied", "recommended")}
     return table.assign(**flags, parameters=table["parameters"].astype(float))
 
@@ -74,6 +85,7 @@ def _own_cells(row: Row, standings: Standings) -> dict[str, Any]:
     }
     with np.errstate(over="ignore", invalid="ignore"):
         cells |= {"holdout_ll": totals[0], "nats_per_token": nats[0], "perplexity": np.exp(nats[0])}
+        cells["bits_per_token"] = nats[0] / np.log(2)
         if len(row.fits) > 1:
             cells |= {"seed_mean": nats.mean(), "seed_sd": nats.std(ddof=1)}
     return cells | {

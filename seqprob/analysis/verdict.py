@@ -1,16 +1,18 @@
 """The study's conclusion in plain sentences: a paragraph of advice, and one for each reason to doubt it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from seqprob.analysis.checks import Check, is_fair
+from seqprob.analysis.checks import Check, is_fair, unknown_share
+from seqprob.analysis.own_metrics import Measured, in_words
 from seqprob.analysis.portrait import are_states
-from seqprob.analysis.rows import Role, Row, Twins
+from seqprob.analysis.rows import Role, Twins
 from seqprob.analysis.standings import Standings
 from seqprob.base.text import counted, listed, percent
 from seqprob.data.plan import Plan
 from seqprob.metrics.paired import Difference
+from seqprob.models.external.scoring import ScoringDistribution
 
 WEIGHTS = {
     "counts": "Weights were used as counts, so a row of weight 3 is three sequences; if they are survey "
@@ -27,13 +29,14 @@ def verdict(
     checks: Mapping[str, Check],
     twins: Twins,
     found: Sequence[str],
+    metrics: Sequence[Measured],
 ) -> str:
     """`cells` is the table by row. `found` are the covariates that the study's explanation found."""
     if not standings.finished:
         return "No model could be fitted. The reason for each is in its row."
     failed = {name: check.message for name, check in checks.items() if not check.passed}
     doubts = [f"The check {name} failed. {message}" for name, message in failed.items()]
-    doubts += fitted_before(standings.finished)
+    doubts += caveats(standings)
     if standings.test_nats(standings.ranked[0]) == math.inf:
         advice = [
             "Every model found a test sequence impossible, so none can be ranked. Add a smoothed model."
@@ -42,24 +45,50 @@ def verdict(
 
     chosen, plan = standings.recommended, standings.plan
     advice = [
-        "" if is_fair(checks) and not chosen.was_fitted_before else "This ranking may mislead: see below.",
+        "" if is_fair(checks) and not chosen.is_in_doubt else "This ranking may mislead: see below.",
         _recommendation(standings),
         _on_test_data(standings),
+        _for_drawing(standings),
         f"Without smoothing, {chosen.name} finds some sequences impossible." if chosen.first.risky else "",
         _worth_of_input(standings, twins, found) if plan.inputs or plan.covariates else "",
         "" if "near_copies" in failed else _novelty(cells[chosen.name], plan),
         WEIGHTS[plan.weights] if plan.weights else "",
     ]
-    return "\n\n".join([" ".join(filter(None, advice)), *doubts])
+    measured = " ".join(filter(None, (in_words(metric, standings) for metric in metrics)))
+    return "\n\n".join(filter(None, [" ".join(filter(None, advice)), measured, *doubts]))
 
 
-def fitted_before(rows: Sequence[Row]) -> list[str]:
+def caveats(standings: Standings) -> list[str]:
+    """What the study cannot know of its rows, and where it does not treat them alike."""
+    scorers = {r.name: r.fitted for r in standings.finished if isinstance(r.fitted, ScoringDistribution)}
     return [
-        f"{row.name} was fitted beforehand, wholly or in part, so it may have seen the test data. If it did, "
-        "its scores are too good. To be sure, enter the model unfitted."
-        for row in rows
-        if row.was_fitted_before
+        *(
+            f"{row.name} was fitted beforehand, wholly or in part, so it may have seen the test data. If it "
+            "did, its scores are too good. To be sure, enter the model unfitted."
+            for row in standings.finished
+            if row.was_fitted_before
+        ),
+        *(f"{name} only scores whole sequences. {fitted.caveat}" for name, fitted in scorers.items()),
+        *(
+            _unknown_symbols(list(scorers), standings.plan)
+            if 0 < len(scorers) < len(standings.finished)
+            else ()
+        ),
     ]
+
+
+def _unknown_symbols(scorers: Sequence[str], plan: Plan) -> Iterator[str]:
+    """UNKNOWN stands for many symbols at once, so it is cheaper than any one of them."""
+    shares = {
+        "test": unknown_share([fold.test for fold in plan.folds]),
+        "validation": unknown_share([fold.valid for fold in plan.folds]),
+    }
+    if parts := [f"{percent(share)} of the {name} symbols" for name, share in shares.items() if share]:
+        yield (
+            f"Symbols outside the vocabulary make up {listed(parts)}. {listed(scorers)} had to score them as "
+            "written, while the other models only had to predict that an unknown symbol comes, which is "
+            "easier. To compare like with like, pass a vocabulary= that holds every symbol."
+        )
 
 
 def _recommendation(standings: Standings) -> str:
@@ -71,10 +100,11 @@ def _recommendation(standings: Standings) -> str:
     if chosen is not best:
         near = "that comes near the best on the validation data"
         alike = near if unsure else "that the validation data cannot tell from the best there"
-        reason = f"it is the smallest, with {counted(int(size), 'parameter')}, {alike}, {best.name}"
+        known = " of known size" * any(standings.size(row) == math.inf for row in standings.tied_with_best)
+        reason = f"it is the smallest{known}, with {counted(int(size), 'parameter')}, {alike}, {best.name}"
     elif unsure or standings.plan.valid.count < 2:
         reason = "it predicts the validation data best, though that is too little to be sure"
-    elif any(standings.size(row) < size for row in standings.eligible):
+    elif size < math.inf and any(standings.size(row) < size for row in standings.eligible):
         reason = "it predicts the validation data best, and every smaller model is clearly worse there"
     else:
         reason = "it predicts the validation data best"
@@ -88,6 +118,16 @@ def _recommendation(standings: Standings) -> str:
         reason = f"apart from {listed(passed_over)}, which would find most new sequences impossible, {reason}"
     kind = ", a mix of others" if chosen.role == Role.BLEND else ""
     return f"The recommended model is {chosen.name}{kind}: {reason}."
+
+
+def _for_drawing(standings: Standings) -> str:
+    others = [row for row in standings.eligible if not row.only_scores]
+    if not (others and standings.recommended.only_scores):
+        return ""
+    return (
+        f"{standings.recommended.name} cannot draw sequences or predict the next symbol. Of the models that "
+        f"can, {min(others, key=standings.valid_nats).name} predicts the validation data best."
+    )
 
 
 def _on_test_data(standings: Standings) -> str:

@@ -9,6 +9,7 @@ import seqprob as sp
 from seqprob.cli.describing import summary
 from seqprob.cli.flags import DataFile, Reading, Seed
 from seqprob.cli.output import console, printable, working
+from seqprob.files.writing import checked_path
 from seqprob.report.folder import claim_folder
 
 
@@ -29,7 +30,7 @@ def explain(
     corpus = sp.read(file, **reading)
     print(printable(f"Read {file}: {summary(corpus)}."), end="\n\n", flush=True)
     if out:
-        claim_folder(out)
+        claim_folder(checked_path(out))
     with working("Explaining"):
         why = sp.explain(corpus, seed=seed)
 

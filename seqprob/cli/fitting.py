@@ -2,11 +2,12 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import seqprob as sp
+from seqprob.base.arrays import weighted_total
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.cli.describing import summary
 from seqprob.cli.flags import DataFile, MinCount, Reading, Seed, Valid, ValidGiven
@@ -17,9 +18,12 @@ from seqprob.cli.spec import parse_named_specs, parse_spec
 from seqprob.data.corpus import Corpus
 from seqprob.data.design import METHODS
 from seqprob.data.encoded import encode_part
+from seqprob.files.writing import checked_path
 from seqprob.metrics.likelihood import nats_per_token
 from seqprob.model import Model
 from seqprob.models.counts.backoff import BackoffDistribution
+from seqprob.models.external.scoring import ScoringDistribution
+from seqprob.report.folder import FILES
 
 
 def compare(
@@ -60,16 +64,24 @@ def compare(
     scheduler: Annotated[
         str | None, Option(metavar="tcp://HOST:PORT", help="Fit on this Dask cluster.")
     ] = None,
+    refit: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Fit the recommended model to all the data, and save it here."),
+    ] = None,
     *,
     reading: Reading,
 ) -> None:
     """Rank models on held-out data, and write a report."""
+    out = checked_path(out)
     models = parse_named_specs(model) if model else None
     if file is None and reading:
         raise SeqprobError(
             f"--{next(iter(reading)).replace('_', '-')} says how to read a file; name the FILE."
         )
     reading = _suited(reading, file, list((models or {}).values()))
+    if refit is not None:
+        refit = checked_path(refit)
+        _check_refit(refit, out, [file, valid, valid_given, test, test_given, reading.get("given")])
     corpus = sp.datasets.names() if file is None else sp.read(file, **reading)
     valid_part = _read_part("valid", valid, valid_given, corpus, reading)
     test_part = _read_part("test", test, test_given, corpus, reading)
@@ -95,7 +107,11 @@ def compare(
         scheduler=scheduler,
     )
     show_results(results, separator_for(corpus.reading, corpus.symbols))
-    print(printable(f"Report: {out / 'index.html'}"))
+    print(printable(f"Report: {out / 'index.html'}"), flush=True)
+    if refit is not None:
+        with working(f"Fitting {results.recommended_name} to all the data"):
+            fitted = results.refit()
+        print(printable(f"Fitted {results.recommended_name} to all the data. {_saved(fitted, refit)}"))
 
 
 def fit(
@@ -112,7 +128,8 @@ def fit(
     """Fit one model, and save it."""
     family = parse_spec(model)
     reading = _suited(reading, file, [family])
-    _check_destination(out, [file, valid, valid_given, reading.get("given")])
+    out = checked_path(out)
+    _check_destination(out, "--out", [file, valid, valid_given, reading.get("given")])
     corpus = sp.read(file, **reading)
     valid_part = _read_part("valid", valid, valid_given, corpus, reading)
     end = False if family.fixed_length else None
@@ -121,22 +138,32 @@ def fit(
         fitted = family.fit(corpus, valid=valid_part, vocabulary=vocabulary, seed=seed)
     if corpus.covariates is not None and not fitted.conditional:
         warn(f"{family} does not use the covariates. The models loglinear and rnn do.")
+    saved = _saved(fitted, out)
+
+    print(printable(f"Read {file}: {summary(corpus)}."))
+    print(printable(saved))
+    if valid_part is not None:
+        data = encode_part(valid_part, fitted.vocabulary, "validation", quiet=True)
+        if isinstance(fitted, ScoringDistribution):
+            nats = -weighted_total(fitted.log_prob(valid_part), valid_part.weights) / data.token_count
+        else:
+            nats = nats_per_token(data, fitted.score_tokens(data))
+        print(f"Validation: {nats:.4f} nats per token.")
+
+
+def _saved(fitted: Any, out: Path) -> str:
+    """Save the model, and say so."""
     if is_arpa(out) and not isinstance(fitted, BackoffDistribution):
         out = Path(f"{out}.seqprob")  # keep what may have taken long to fit
         warn(f"Only back-off n-gram models can be written as ARPA, so this one goes to {out}.")
     (fitted.to_arpa if is_arpa(out) else fitted.save)(out)
-
-    print(printable(f"Read {file}: {summary(corpus)}."))
     stopped = ", as far as it had come when it was interrupted" if fitted.interrupted else ""
-    print(printable(f"Saved {fitted.details.settings}{stopped} to {out}."))
-    if valid_part is not None:
-        data = encode_part(valid_part, fitted.vocabulary, "validation", quiet=True)
-        print(f"Validation: {nats_per_token(data, fitted.score_tokens(data)):.4f} nats per token.")
+    return f"Saved {fitted.details.settings}{stopped} to {out}."
 
 
 def _suited(reading: Reading, file: Path | None, models: list[Model]) -> Reading:
     """In a folder, each file's name labels its lines. A model that fixes the length predicts that label."""
-    if file and file.is_dir() and any(model.fixed_length for model in models):
+    if file and checked_path(file).is_dir() and any(model.fixed_length for model in models):
         typed = {"given_unit": reading["unit"]} if reading.get("unit", "label") != "label" else {}
         return typed | reading | {"unit": "label"}
     return reading
@@ -159,11 +186,21 @@ def _read_part(
     return sp.read(path, **(reading if given is None else reading | {"given": given}))
 
 
-def _check_destination(out: Path, sources: list[Path | str | None]) -> None:
+def _check_refit(refit: Path, folder: Path, sources: list[Path | str | None]) -> None:
+    if refit.resolve() in [folder.resolve(), *((folder / name).resolve() for name in FILES)]:
+        raise SeqprobError(
+            f"{refit} is the study's own, and the model would replace it. Choose another --refit."
+        )
+    if folder.exists() or refit.resolve().parent != folder.resolve():  # else the study will make its folder
+        _check_destination(refit, "--refit", sources)
+
+
+def _check_destination(out: Path, flag: str, sources: list[Path | str | None]) -> None:
     """Find out before a long fit that it could not be saved, or would replace its own data."""
     if out.is_dir() or not out.parent.is_dir() or not os.access(out.parent, os.W_OK):
         raise SeqprobError(
-            f"Cannot write {out}: --out must name a file in a folder that exists and is writable."
+            f"Cannot write {out}: {flag} must name a file in a folder that exists and is writable."
         )
-    if out.exists() and any(path and os.path.exists(path) and out.samefile(path) for path in sources):
-        raise SeqprobError(f"{out} is the data, and the model would replace it. Choose another --out.")
+    read = [checked_path(path) for path in sources if path]
+    if out.exists() and any(os.path.exists(path) and out.samefile(path) for path in read):
+        raise SeqprobError(f"{out} is the data, and the model would replace it. Choose another {flag}.")

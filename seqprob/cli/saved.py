@@ -1,5 +1,6 @@
-"""A model file, and other files and typed text as that model reads them."""
+"""A model from a file or a study's folder, and other files and typed text as that model reads them."""
 
+import os
 import re
 import unicodedata
 from pathlib import Path
@@ -12,17 +13,34 @@ from seqprob.cli.flags import Reading
 from seqprob.cli.output import separator_for
 from seqprob.data.corpus import Corpus
 from seqprob.distribution import SequenceDistribution
+from seqprob.files.writing import checked_path
 from seqprob.readers import read_inputs, read_like
+from seqprob.report.folder import RESULTS_FILE
+from seqprob.study.results import load_model
 
 
 def is_arpa(path: Path) -> bool:
     return path.name.lower().endswith((".arpa", ".arpa.gz"))
 
 
+def open_model(path: Path) -> SequenceDistribution:
+    """A study's folder stands for its recommended model, and FOLDER/NAME for the model of that name."""
+    path = checked_path(path)
+    # os.path takes a name that is too long for a file as absent. A row's name may also hold slashes.
+    above = () if os.path.isfile(path) else (path, *path.parents)
+    if folder := next((each for each in above if os.path.isfile(each / RESULTS_FILE)), None):
+        return load_model(folder, None if folder == path else path.relative_to(folder).as_posix())
+    if os.path.isdir(path):
+        raise SeqprobError(
+            f"{path} holds no finished study. Name a model's file, or a folder that compare wrote."
+        )
+    return sp.read_arpa(path) if is_arpa(path) else sp.load(path)
+
+
 class SavedModel:
     def __init__(self, path: Path, typed: Reading) -> None:
         self.path, self.typed = path, typed
-        self.fitted: SequenceDistribution = sp.read_arpa(path) if is_arpa(path) else sp.load(path)
+        self.fitted = open_model(path)
         vocabulary = self.fitted.vocabulary
         self.remembered = dict(self.fitted.details.reading or {"unit": vocabulary.unit})
         needed = self.fitted.covariate_names  # a file need not have those that the model did not use

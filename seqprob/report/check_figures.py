@@ -61,6 +61,8 @@ def calibration(results: Findings, ax: Axes | None = None) -> Axes:
         ax.plot(predicted, observed, "o", color=BLUE, markersize=4, clip_on=False)
         names = [f"{tick:.0%}" for tick in TICKS]
         ax.set_xticks(ticks, names)
+        for end, side in ((0, "right"), (-1, "left")):  # away from 1% and 99%, which lie close by
+            ax.get_xticklabels()[end].set_horizontalalignment(side)
         ax.set_yticks(ticks, names)
         ax.set(xlim=ticks[[0, -1]], ylim=ticks[[0, -1]], ylabel="How often a symbol came next")
         ax.set_xlabel(

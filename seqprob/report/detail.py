@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.base.text import as_text, shortened, visible
+from seqprob.base.text import as_text, listed, shortened, visible
 from seqprob.report import tables
 from seqprob.report.blocks import Block, Section, Sketch, has_states, rows_high
 from seqprob.report.data_figures import legend_high
@@ -109,6 +109,8 @@ def _examples(findings: Findings) -> Section:
 
 
 def _differences(findings: Findings) -> Section:
+    if "by_position" in findings.evidence and (names := _only_scoring(findings)):
+        yield Block("aside", f"These figures need a score for each token, so they leave out {listed(names)}.")
     yield Sketch("difference_by_position")
     yield Sketch("difference_by_length")
     if "disagreements" in findings.evidence:
@@ -130,9 +132,10 @@ def _differences(findings: Findings) -> Section:
 def _surprises(findings: Findings) -> Section:
     if "surprises" not in findings.evidence:
         return
+    name = findings.evidence["surprises"].get("model", findings.table.index).tolist()[0]
     yield Block(
         "text",
-        f"What {findings.table.index[0]} found least likely, in nats per token. The more surprising a "
+        f"What {name} found least likely, in nats per token. The more surprising a "
         "symbol, the more it stands out; ∎ is the end. Long sequences are cut. "
         "Errors in the data often show up here.",
     )
@@ -174,6 +177,10 @@ def _tuning(findings: Findings) -> Section:
 def _notes(findings: Findings) -> Section:
     if findings.notes:
         yield Block("list", findings.notes)
+
+
+def _only_scoring(findings: Findings) -> list[str]:
+    return [name for name, model in findings.run["models"].items() if model.get("only_scores")]
 
 
 def _has_spells(findings: Findings) -> bool:

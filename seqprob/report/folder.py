@@ -45,7 +45,7 @@ def claim_folder(out: Path) -> Path:
 def write_report(findings: Findings, out: Path, save_results: Callable[[Path], None] | None) -> Path:
     """Replace the folder's report as a whole. `save_results` writes its results file, if it has one."""
     claim_folder(out)
-    cells = ranking_cells(findings.table)
+    cells = ranking_cells(findings)
     files = {
         "table.csv": csv_table(findings.table),
         "table.md": markdown_table(*cells),

@@ -23,6 +23,8 @@ COVARIATE = "Covariates: facts about a sequence that are known at its start."
 
 # By the heading of a column of the ranking.
 COLUMNS = {
+    "Bits per token": "The same loss in bits: nats over ln 2. If the symbols are characters, this is bits "
+    "per character, with each sequence's end counted as one.",
     "Perplexity": "The loss as a number of equally likely choices at each step.",
     "Spread over seeds": "The standard deviation of the loss, over fits with other random numbers.",
     "BLEU": "The overlap of an output's phrases with the references', from 0 to 100.",
@@ -48,6 +50,10 @@ FAMILIES = {
     "RNN": "A recurrent neural network, such as an LSTM, which carries a summary of the past along.",
     "Transformer": "A neural network that looks back over the past at each step.",
     "Mixture": "A weighted mix of other models.",
+    "TorchModel": "Your own neural network, trained by seqprob.",
+    "Scorer": "Your own function, which gives each whole sequence a score.",
+    "Pretrained": "A language model that was trained elsewhere, on other text.",
+    "Tokenised": "A model of other tokens, such as words, scored on the same strings as the rest.",
 }
 
 # By the name of a model's table.

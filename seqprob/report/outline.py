@@ -8,7 +8,12 @@ from seqprob.report.blocks import Block, Outline, Picture, Sketch
 from seqprob.report.data_section import data_section
 from seqprob.report.drawing import NothingToDraw
 from seqprob.report.findings import Findings, Reasons
-from seqprob.report.ranking_section import checks_section, covariates_section, ranking_section
+from seqprob.report.ranking_section import (
+    checks_section,
+    covariates_section,
+    metrics_section,
+    ranking_section,
+)
 from seqprob.report.reason_sections import learned_section, reasons_section
 from seqprob.report.style import WIDTH, house_style, rendered
 
@@ -20,6 +25,7 @@ def study_outline(findings: Findings) -> Outline:
         "What drives the sequences": () if reasons is None else reasons_section(reasons),
         "What a readable model learned": learned_section(findings),
         "Ranking": ranking_section(findings),
+        "Your metrics": metrics_section(findings),
         "What the covariates add": covariates_section(findings),
         "Checks": checks_section(findings),
         **{title: section(findings) for title, section in detail.SECTIONS.items()},

@@ -10,7 +10,7 @@ from seqprob.report.findings import Findings
 def main_cells(findings: Findings, columns: dict[str, tuple[str, str]] = tables.RANKING) -> tables.Cells:
     """The ranking. Novelty is a main column only for writing: real life courses and cases do repeat."""
     shown = {name: look for name, look in columns.items() if name != "novelty" or not has_states(findings)}
-    return tables.ranking_cells(findings.table, shown)
+    return tables.ranking_cells(findings, shown)
 
 
 def ranking_section(findings: Findings) -> Section:
@@ -37,6 +37,23 @@ def _families(findings: Findings) -> dict[str, str]:
     for name, settings in findings.table["settings"].dropna().items():
         rows.setdefault(settings.partition("(")[0], []).append(str(name))
     return {", ".join(rows[family]): words for family, words in glossary.FAMILIES.items() if family in rows}
+
+
+def metrics_section(findings: Findings) -> Section:
+    if not (cells := tables.metric_cells(findings))[1]:
+        return
+    if findings.run["inputs"]:
+        drawn = "each model's outputs for the test inputs, from a beam search, and over the references"
+    elif findings.run["kind"] == "text":
+        drawn = "a few passages drawn from each model, and over passages of the test text"
+    else:
+        drawn = "the sequences drawn from each model, and over the test data"
+    yield Block(
+        "text",
+        f"The mean of each of your functions over {drawn}, with a 95% interval. The metrics have no say in "
+        "the ranking or the recommendation.",
+    )
+    yield Block("table", cells)
 
 
 def covariates_section(findings: Findings) -> Section:

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from seqprob.base.text import as_text_cell, latex_text, markdown_text
+from seqprob.metrics.means import Mean, columns_of, digits_for
 from seqprob.metrics.paired import DIGITS
+from seqprob.report.findings import Findings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,9 +22,12 @@ class Cell(NamedTuple):
 
 Cells = tuple[list[str], list[list[Cell]]]
 
+HELD_OUT = "(held-out data)"
+
 # Column: (heading, format). A column that is absent or empty in a study is left out.
 RANKING = {
     "nats_per_token": ("Nats per token", ".3f"),
+    "bits_per_token": ("Bits per token", ".3f"),
     "perplexity": ("Perplexity", ",.2f"),
     "gap": ("Gap to top", ",.3f"),
     "gap_margin": ("± (95%)", ",.3f"),
@@ -90,8 +95,9 @@ def table_cells(table: pd.DataFrame, columns: dict[str, tuple[str, str]], first:
     return [first, *(columns[name][0] for name in shown)], rows
 
 
-def ranking_cells(table: pd.DataFrame, columns: dict[str, tuple[str, str]] = RANKING) -> Cells:
+def ranking_cells(findings: Findings, columns: dict[str, tuple[str, str]] = RANKING) -> Cells:
     """A margin is never shown as zero, which is also how ties are judged. The top row has none."""
+    table = findings.table
     is_top = table.index == table.index[0]
     marks = zip(
         table["recommended"] & (table["nats_per_token"].min() < math.inf),
@@ -103,7 +109,41 @@ def ranking_cells(table: pd.DataFrame, columns: dict[str, tuple[str, str]] = RAN
         gap_margin=table["gap_margin"].astype(float).clip(lower=10**-DIGITS).mask(is_top),
         standing=[STANDINGS[mark] for mark in marks],
     )
-    return table_cells(shown, columns)
+    headings, rows = table_cells(shown, columns)
+    # Before the costs, which are the least of a wide table.
+    costs = {columns[name][0] for name in ("parameters", "fit_seconds") if name in columns}
+    at, own = len(headings) - len(costs.intersection(headings)), metric_columns(findings)
+    rows = [[*row[:at], *(cells[n] for cells in own.values()), *row[at:]] for n, row in enumerate(rows)]
+    return [*headings[:at], *own, *headings[at:]], rows
+
+
+def metric_columns(findings: Findings) -> dict[str, list[Cell]]:
+    """Each of the user's metrics for each row, under a heading that has the held-out data's."""
+    columns = {}
+    for name, (real, *drawn) in _metric_cells(findings).items():
+        if any(each.text for each in drawn):
+            columns[f"{name} (held-out: {real.text})" if real.text else f"{name} (mean)"] = drawn
+    return columns
+
+
+def metric_cells(findings: Findings) -> Cells:
+    """Each model's draws, under a first row for real held-out data."""
+    columns = {name: own for name, own in _metric_cells(findings).items() if any(c.text for c in own)}
+    lines = zip([HELD_OUT, *findings.table.index], *columns.values(), strict=True)
+    return ["Source", *columns], [[Cell(name), *own] for name, *own in lines if any(c.text for c in own)]
+
+
+def _metric_cells(findings: Findings) -> dict[str, list[Cell]]:
+    columns = {}
+    for name in findings.run.get("metrics", ()):
+        values = findings.table[columns_of(name)].to_numpy(float)
+        means = [Mean(*values[0, 3:]), *(Mean(*row) for row in values[:, :3])]
+        digits = digits_for(values[:, [0, 3]])
+        columns[name] = [
+            Cell("" if math.isnan(each.mean) else each.written(digits).replace("-", "−"), float(each.mean))
+            for each in means
+        ]
+    return columns
 
 
 def newness_cells(table: pd.DataFrame) -> Cells:
@@ -111,7 +151,7 @@ def newness_cells(table: pd.DataFrame) -> Cells:
     import pandas as pd
 
     holdout = {name: table[f"holdout_{name}"].iloc[0] for name in NEWNESS if f"holdout_{name}" in table}
-    rows = [pd.DataFrame(holdout, index=["(held-out data)"]), table[table["error"].isna()][list(holdout)]]
+    rows = [pd.DataFrame(holdout, index=[HELD_OUT]), table[list(holdout)].dropna(how="all")]
     return table_cells(pd.concat(rows), NEWNESS, "Source")
 
 

@@ -3,11 +3,13 @@
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import replace
 
 from seqprob.analysis.checks import question
+from seqprob.analysis.own_metrics import Metrics, check_metrics
 from seqprob.analysis.rows import Row
 from seqprob.analysis.standings import Standings
+from seqprob.analysis.table import COLUMNS
 from seqprob.base.errors import SeqprobError, SeqprobWarning, warn
 from seqprob.base.runtime import limit_threads
 from seqprob.base.validation import check_choice, check_flag, check_int
@@ -15,13 +17,14 @@ from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.plan import Plan, make_plan, without_duplicates
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
-from seqprob.files.writing import PathLike
+from seqprob.files.writing import PathLike, checked_path
 from seqprob.model import Contender, Model, check_same_vocabulary
 from seqprob.models.covariates import CovariateCoding
 from seqprob.report.folder import claim_folder
 from seqprob.study import lineup
 from seqprob.study.conclusion import conclude
 from seqprob.study.explanation import explain_study
+from seqprob.study.refit import Refitter, settled
 from seqprob.study.results import Results, save_study
 from seqprob.study.runner import Runner
 from seqprob.study.store import Store
@@ -46,6 +49,7 @@ def compare(
     n_jobs: int | None = None,
     threads: int = 1,
     scheduler: str | None = None,
+    metrics: Metrics | None = None,
 ) -> Results:
     """Fit models on the same training data, and rank them on the same held-out data.
 
@@ -61,6 +65,8 @@ def compare(
     - `min_count` leaves rarer symbols to `UNKNOWN`; `vocabulary` sets the outcomes outright.
     - `n_jobs` fits run at once (unset: as many as the cores allow), or all go to the Dask `scheduler`.
       Each has `threads` threads, so results do not depend on where it ran.
+    - `metrics`: functions of one sequence, by name. The table shows each one's mean over each model's draws,
+      beside its mean over the test data.
 
     >>> import seqprob as sp
     >>> results = sp.compare(["abab", "ababab"] * 10, models=[sp.Markov(order=0), sp.Markov(order=1)])
@@ -74,6 +80,7 @@ def compare(
     check_int("n_jobs", None if n_jobs == -1 else n_jobs, optional=True)
     if not isinstance(vocabulary, Vocabulary | None):
         raise SeqprobError(f"vocabulary must be a seqprob.Vocabulary, not {vocabulary!r:.40}.")
+    metrics = {} if metrics is None else check_metrics(metrics, COLUMNS)
     own = [] if models is None else lineup.own_lineup(models)
 
     corpus = as_corpus(data, ... if vocabulary is None else vocabulary.unit)
@@ -100,7 +107,7 @@ def compare(
     if doubt := question(plan, corpus.reading):
         warn(doubt)  # now, since the fits may take long
 
-    folder = None if out is None else claim_folder(Path(out))
+    folder = None if out is None else claim_folder(checked_path(out))
     runner = Runner(plan, int(threads), Store(folder) if folder else None, n_jobs, scheduler)
     rows = runner.fit(own or lineup.default_lineup(plan, effort))
     twins, lacking = lineup.input_baselines(Standings(rows, plan), effort)
@@ -125,7 +132,17 @@ def compare(
                 why = explain_study(standings, corpus.reading, effort)
         except SeqprobError as error:
             notes.append(f"The sequences could not be explained. {error}")
-    results = conclude(standings, twins, why, doubt, options, [*corpus.notes, *notes], runner)
+    results = conclude(standings, twins, why, doubt, options, [*corpus.notes, *notes], runner, metrics)
+    refitter = Refitter(
+        {row.name: settled(row, rows) for row in standings.finished},
+        [part for part in (corpus, *others) if part is not None],
+        vocabulary,
+        min_count,
+        plan.first.vocabulary.end,
+        int(seed),
+        int(threads),
+    )
+    results = replace(results, _refitter=refitter)
     if folder:
         save_study(results, folder)
     return results
@@ -145,7 +162,9 @@ def _check_fitted(rows: Sequence[Row], plan: Plan) -> None:
         if isinstance(row.model, SequenceDistribution):
             if len(plan.folds) > 1:
                 raise SeqprobError(f"{row.name} is fitted already, so it cannot be refitted for each fold.")
-            check_same_vocabulary(row.model, plan.first.vocabulary)
+            own, wanted = row.model.vocabulary, plan.first.vocabulary
+            if not row.only_scores or (own.unit, own.end) != (wanted.unit, wanted.end):
+                check_same_vocabulary(row.model, wanted)
 
 
 def _check_covariates(plan: Plan) -> None:

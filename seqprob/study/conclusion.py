@@ -8,16 +8,19 @@ from seqprob.analysis.checks import Check, Checked, is_fair, run_checks
 from seqprob.analysis.evidence import evidence, samples
 from seqprob.analysis.goodness_of_fit import goodness_of_fit
 from seqprob.analysis.more_data import more_data
+from seqprob.analysis.own_metrics import Metrics, measure
 from seqprob.analysis.rows import Row, Twins
 from seqprob.analysis.standings import Standings
 from seqprob.analysis.table import ranking, score_table
-from seqprob.analysis.verdict import fitted_before, verdict
-from seqprob.base.errors import SeqprobWarning
+from seqprob.analysis.verdict import caveats, verdict
+from seqprob.base.errors import SeqprobWarning, warn
 from seqprob.base.runtime import limit_threads
 from seqprob.base.text import percent
 from seqprob.model import Model, spelled
 from seqprob.models.combining.mixture import MixtureDistribution
+from seqprob.models.external.scoring import is_portable
 from seqprob.report.findings import Reasons, check_table
+from seqprob.study.fits import Fits
 from seqprob.study.lineup import default_lineup
 from seqprob.study.results import Results
 from seqprob.study.runner import Runner, versions
@@ -31,38 +34,43 @@ def conclude(
     options: Mapping[str, Any],
     notes: Sequence[str],
     runner: Runner,
+    metrics: Metrics,
 ) -> Results:
     """A `question` about the data takes the place of the verdict."""
     checks = run_checks(standings.plan)
     checked, mishaps = ({}, []) if question else _model_checks(standings, checks, runner)
     checks |= {name: own.check for name, own in checked.items()}
     behind_checks = {name: table for own in checked.values() for name, table in own.evidence.items()}
-    table = ranking(standings, trusted=is_fair(checks))
+    measured = measure(metrics, standings)
+    for note in (note for metric in measured for note in metric.notes):
+        mishaps.append(note)
+        warn(note)
+    table = ranking(standings, measured, trusted=is_fair(checks))
     if question:
-        table["diagnosis"] = "undetermined"
+        table["diagnosis"] = table["diagnosis"].where(table["diagnosis"].isna(), "undetermined")
     found = [] if explanation is None else explanation.run["covariates_found"]
     run = {
         **standings.plan.record(),
         **options,
         "best": standings.best.name if standings.finished else None,
         "question": question,
+        "metrics": list(metrics),
         "models": {row.name: _record(row) for row in standings.rows},
         "versions": dict(versions()),
+    }
+    fitted = {
+        r.name: r.fitted.annotated(reading=options["reading"]) if isinstance(r.model, Model) else r.fitted
+        for r in standings.ranked
     }
     return Results(
         table=table,
         scores=score_table(standings),
-        verdict=question or verdict(standings, table.to_dict("index"), checks, twins, found),
+        verdict=question or verdict(standings, table.to_dict("index"), checks, twins, found, measured),
         notes=[*notes, *_notes(standings), *mishaps],
         samples=samples(standings),
         evidence=evidence(standings, twins) | behind_checks,
         run=run,
-        fitted={
-            row.name: row.fitted.annotated(reading=options["reading"])
-            if isinstance(row.model, Model)
-            else row.fitted
-            for row in standings.ranked
-        },
+        fitted=Fits(fitted, dict(table["error"].dropna()), {}),
         checks=check_table(checks),
         explanation=explanation,
     )
@@ -91,16 +99,17 @@ def _model_checks(
     return checked, mishaps
 
 
-def _record(row: Row) -> dict[str, str | None]:
+def _record(row: Row) -> dict[str, Any]:
     return {
         "settings": None if row.model is None else spelled(row.model),
         "chosen": None if row.error else row.fitted.details.settings,
-        "key": None if row.error else row.keys[0][0],
+        "key": row.keys[0][0] if row.error is None and is_portable(row.model) else None,
+        "only_scores": row.only_scores,
     }
 
 
 def _notes(standings: Standings) -> Iterator[str]:
-    yield from fitted_before(standings.ranked)
+    yield from caveats(standings)
     for row in standings.ranked:
         yield from (f"{row.name}: {warning}" for warning in row.first.warnings)
     if any(row.fitted.conditional and "novelty" in row.first.figures for row in standings.ranked):

@@ -23,7 +23,7 @@ from seqprob.data.encoded import Encoded, encode_part
 from seqprob.data.observations import Observations
 from seqprob.data.plan import check_size, kind_of
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.files.writing import PathLike
+from seqprob.files.writing import PathLike, checked_path
 from seqprob.metrics.paired import gain
 from seqprob.models.covariates import offered
 from seqprob.models.loglinear.model import LogLinear, terms_for
@@ -52,7 +52,7 @@ class Explanation(Reasons):
 
     def report(self, out: PathLike) -> Path:
         """Write a page, its Markdown twin and the table into a folder; return the page."""
-        return folder.write_explanation(self, Path(out))
+        return folder.write_explanation(self, checked_path(out))
 
     def __repr__(self) -> str:
         return f"{self.summary}\n\n{self.table.to_string(float_format='{:.4f}'.format)}"

@@ -24,6 +24,8 @@ from seqprob.metrics.likelihood import largest_total, log_likelihood, rules_out_
 from seqprob.model import Contender, Model, fit_entry
 from seqprob.models.combining.mixture import MixtureDistribution
 from seqprob.models.combining.weights import cross_fitted_scores
+from seqprob.models.external.scoring import ScoringEntry
+from seqprob.study.scoring_job import measure_scorer
 
 # Ranking outcomes needs a whole row of probabilities for each token, so a large test part is sampled.
 ACCURACY_TOKENS = 50_000
@@ -45,8 +47,12 @@ class Job:
 
     @property
     def libraries(self) -> set[str]:
-        parts = self.model.parts() if isinstance(self.model, Model) else ()
-        return {library for part in parts if isinstance(part, Model) for library in part.libraries}
+        return libraries_of(self.model)
+
+
+def libraries_of(model: Contender) -> set[str]:
+    parts = model.parts() if isinstance(model, Model) else ()
+    return {library for part in parts if isinstance(part, Model) for library in part.libraries}
 
 
 def run_job(job: Job) -> Fit:
@@ -66,6 +72,8 @@ def run_job(job: Job) -> Fit:
 
 
 def _measure(job: Job) -> Fit:
+    if isinstance(job.model, ScoringEntry):
+        return measure_scorer(job.model, job.plan.first, job.seed)
     plan, fold, is_new = job.plan, job.plan.first, isinstance(job.model, Model)
     started = time.perf_counter()
     fitted = fit_entry(job.model, fold.train, fold.valid, job.seed)

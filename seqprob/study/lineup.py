@@ -23,6 +23,7 @@ from seqprob.models.hmm import HMM, Automaton
 from seqprob.models.loglinear import LogLinear
 from seqprob.models.neural import RNN, Transformer
 from seqprob.models.neural.architecture import LARGE_VOCABULARY
+from seqprob.study.foreign import is_foreign, refusal
 
 EFFORTS = ("quick", "standard", "thorough")
 BLIND = "input-blind"
@@ -50,16 +51,18 @@ def default_lineup(plan: Plan, effort: str) -> list[Row]:
 
 def own_lineup(models: Any) -> list[Row]:
     """The user's models, by name or in a list."""
+    if is_foreign(models):
+        raise SeqprobError(f"models is a list of models, and {refusal(None, models)}")
     if not isinstance(models, Iterable) or isinstance(models, str):
         raise SeqprobError(f"models is a dict of names and models, or a list of models, not {models!r:.60}.")
-    pairs = list(models.items() if isinstance(models, Mapping) else ((spelled(m), m) for m in models))
+    pairs = list(models.items() if isinstance(models, Mapping) else ((None, m) for m in models))
     if not pairs:
         raise SeqprobError("models is empty; leave it out to compare the default line-up.")
     named: dict[str, Contender] = {}
     for name, model in pairs:
         if not isinstance(model, Model | SequenceDistribution):
-            raise SeqprobError(f"{name} is no model or fitted distribution. Write one as a call: NGram(n=3).")
-        named[_unused(str(name), named)] = model
+            raise SeqprobError(refusal(name, model))
+        named[_unused(spelled(model) if name is None else str(name), named)] = model
     return _rows(named)
 
 
@@ -72,7 +75,7 @@ def input_baselines(standings: Standings, effort: str) -> tuple[list[tuple[Row, 
     plan, taken = standings.plan, [row.name for row in standings.rows]
     if not (plan.inputs or plan.covariates):
         return [], []
-    blind = [row for row in standings.finished if not row.fitted.conditional]
+    blind = [row for row in standings.finished if not (row.fitted.conditional or row.only_scores)]
     twins, new = [], list[Row]()
     for row in sorted(standings.finished, key=standings.valid_nats):
         if row.fitted.conditional and (model := _without_input(row)):

@@ -8,7 +8,15 @@ import numpy as np
 from seqprob.report.findings import check_table
 
 
-def from_first_release(content: Mapping[str, Any]) -> dict[str, Any]:
+def migrated(content: dict[str, Any]) -> dict[str, Any]:
+    if "checks" not in content:
+        content = _from_first_release(content)
+    if "bits_per_token" not in (table := content["table"]):
+        table.insert(table.columns.get_loc("role") + 1, "bits_per_token", table["nats_per_token"] / np.log(2))
+    return content
+
+
+def _from_first_release(content: Mapping[str, Any]) -> dict[str, Any]:
     """Add the figures per token. It ran no checks and recommended its best model; its words are kept."""
     table, scores, run = content["table"], content["scores"], content["run"]
     tokens = {part: np.mean([fold[part]["tokens"] for fold in run["data"]]) for part in run["data"][0]}

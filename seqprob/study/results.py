@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+import warnings
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seqprob.base.errors import SeqprobError
+from seqprob.base.errors import SeqprobError, SeqprobWarning
 from seqprob.distribution import SequenceDistribution, known_classes
 from seqprob.files import values
-from seqprob.files.writing import PathLike
+from seqprob.files.writing import PathLike, checked_path
 from seqprob.report.findings import Findings
 from seqprob.report.folder import RESULTS_FILE, write_report
 from seqprob.report.page import html_summary
-from seqprob.report.tables import latex_table, markdown_table, ranking_cells
+from seqprob.report.tables import latex_table, markdown_table, metric_columns, ranking_cells
 from seqprob.study.explanation import Explanation
-from seqprob.study.migration import from_first_release
+from seqprob.study.fits import Fits
+from seqprob.study.migration import migrated
+from seqprob.study.refit import Refitter
 from seqprob.study.store import Store
 
 if TYPE_CHECKING:
@@ -30,6 +33,7 @@ class Results(Findings):
     """A finished study: its `verdict`, `table`, `explanation`, `checks`, `samples` and `fitted` models."""
 
     fitted: Mapping[str, Any]
+    _refitter: Refitter | None = field(default=None, kw_only=True)
 
     @property
     def best_name(self) -> str:
@@ -39,7 +43,7 @@ class Results(Findings):
     @property
     def best(self) -> Any:
         """The fitted distribution of `best_name`."""
-        return self._fitted(self.best_name)
+        return self.fitted[self.best_name]
 
     @property
     def recommended_name(self) -> str:
@@ -49,15 +53,21 @@ class Results(Findings):
     @property
     def recommended(self) -> Any:
         """The fitted distribution of `recommended_name`."""
-        return self._fitted(self.recommended_name)
+        return self.fitted[self.recommended_name]
 
-    def _fitted(self, name: str) -> Any:
-        if name not in self.fitted:
+    def refit(self, name: str | None = None) -> Any:
+        """The recommended model, or the one of this `name`, fitted anew to all the data.
+
+        It has the settings that the study chose. Having seen the test data, it can no longer be judged on it.
+        """
+        if self._refitter is None:
             raise SeqprobError(
-                f"The fit of {name} was not reopened with the study. If its class is your own, use "
-                "load_results(out, classes=[...]); otherwise run the study again."
+                "A reopened study holds no data to refit to. Run compare again with the same out=, which "
+                "reuses the stored fits, and call refit on what it returns."
             )
-        return self.fitted[name]
+        name = self.recommended_name if name is None else name
+        self.fitted[name]  # which explains a name that has no fit
+        return self._refitter.fit(name)
 
     def _chosen(self, name: object) -> str:
         if name is None:
@@ -69,22 +79,26 @@ class Results(Findings):
 
         They replace another study there as a whole, and `load_results` then opens this one.
         """
-        is_study = (Path(out) / RESULTS_FILE).exists()
-        return save_study(self, Path(out)) if is_study else write_report(self, Path(out), None)
+        folder = checked_path(out)
+        is_study = (folder / RESULTS_FILE).exists()
+        return save_study(self, folder) if is_study else write_report(self, folder, None)
 
     def to_markdown(self) -> str:
         """The main columns of the table."""
-        return markdown_table(*ranking_cells(self.table))
+        return markdown_table(*ranking_cells(self))
 
     def to_latex(self) -> str:
         """The main columns of the table, as a `tabular` that needs the booktabs package."""
-        return latex_table(*ranking_cells(self.table))
+        return latex_table(*ranking_cells(self))
 
     def _repr_html_(self) -> str:
         return html_summary(self)
 
     def __repr__(self) -> str:
         main = self.table[["nats_per_token", "gap", "gap_margin", "diagnosis", "novelty"]]
+        main = main.fillna({"diagnosis": ""})
+        for heading, cells in metric_columns(self).items():
+            main[heading] = [cell.text for cell in cells]
         return f"{self.verdict}\n\n{main.to_string(float_format='{:.3f}'.format, na_rep='')}"
 
 
@@ -95,7 +109,7 @@ def save_study(results: Results, out: Path) -> Path:
 
 def _save(results: Results, path: Path) -> None:
     """All but the rows' fitted models, which the store holds already."""
-    content = {field.name: getattr(results, field.name) for field in fields(Findings)}
+    content = {each.name: getattr(results, each.name) for each in fields(Findings)}
     content |= {name: _packed(content[name]) for name in TABLES}
     for name in ("samples", "evidence"):
         content[name] = {key: _packed(table) for key, table in content[name].items()}
@@ -107,7 +121,18 @@ def _save(results: Results, path: Path) -> None:
 
 def load_results(out: PathLike, *, classes: Iterable[type[SequenceDistribution]] = ()) -> Results:
     """Reopen the last study that `compare(out=...)` finished. List distributions of your own in `classes`."""
-    path = Path(out) / RESULTS_FILE
+    return _reopened(checked_path(out), list(classes), None)
+
+
+def load_model(out: Path, name: str | None) -> Any:
+    """One model of a stored study, the recommended one if it has no `name`. The others are not read."""
+    name = _reopened(out, [], ()).recommended_name if name is None else name
+    with warnings.catch_warnings(action="ignore", category=SeqprobWarning):  # the error will say it
+        return _reopened(out, [], [name]).fitted[name]
+
+
+def _reopened(out: Path, classes: Sequence[type], wanted: Collection[str] | None) -> Results:
+    path = out / RESULTS_FILE
     if not path.is_file():
         raise SeqprobError(
             f"{out} holds no finished study. Run compare with out= set to it, to make or resume one."
@@ -122,15 +147,21 @@ def load_results(out: PathLike, *, classes: Iterable[type[SequenceDistribution]]
             content["explanation"] = Explanation(
                 **why | {"table": _unpacked(**why["table"]), "evidence": evidence}
             )
-        if "checks" not in content:
-            content = from_first_release(content)
+        content = migrated(content)
         findings = Findings(**content)
-        keys = {name: model["key"] for name, model in findings.run["models"].items() if model["key"]}
+        errors = dict(findings.table["error"].dropna())
+        keys = {name: model["key"] for name, model in findings.run["models"].items() if name not in errors}
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise SeqprobError(f"{path} is not the record of a study: {error}") from error
-    store = Store(Path(out), list(classes))
-    fitted = {name: fit.fitted for name, key in keys.items() if (fit := store.get(key))}
-    return Results(**content, fitted=fitted)
+    store, fitted, lost = Store(out, classes), {}, {}
+    for name, key in keys.items():
+        if key and (wanted is None or name in wanted) and (fit := store.get(key)) and fit.fitted:
+            fitted[name] = fit.fitted.annotated(
+                reading=fit.fitted.details.reading or findings.run.get("reading", {})
+            )
+        else:
+            lost[name] = f"The fit of {name} was not reopened with the study. {store.why_absent(key)}"
+    return Results(**content, fitted=Fits(fitted, errors, lost))
 
 
 def _packed(table: pd.DataFrame) -> dict[str, Any]:

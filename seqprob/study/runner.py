@@ -16,6 +16,7 @@ from seqprob.data.plan import Plan
 from seqprob.model import Contender, Model
 from seqprob.models.combining import Mixture
 from seqprob.models.combining.weights import cross_fitted_scores, mixing_weights
+from seqprob.models.external.scoring import ScoringEntry, is_portable
 from seqprob.study.job import Job
 from seqprob.study.store import Store
 from seqprob.study.workers import run_jobs
@@ -38,7 +39,7 @@ class Runner:
     def fit(self, rows: Sequence[Row]) -> list[Row]:
         """The rows with their fits."""
         tasks = {
-            row: dict.fromkeys(self._runs, (row.model, digest(row.model)))
+            row: dict.fromkeys(self._runs, (row.model, _identity(row.model)))
             for row in rows
             if row.model is not None
         }
@@ -99,8 +100,16 @@ class Runner:
         }
 
 
+def _identity(model: Contender) -> str:
+    """What is not stored is not read through either: a user's function may hold gigabytes."""
+    return digest(model if is_portable(model) else id(model))
+
+
 def _key(identity: str, job: Job) -> str:
-    work = job.seed, job.threads, job.in_depth, job.is_refit
+    work: list[object] = [job.seed, job.threads, job.in_depth, job.is_refit]
+    if isinstance(job.model, ScoringEntry):  # it sees the symbols that are UNKNOWN to the others
+        parts = job.plan.first.train_corpus, job.plan.first.valid_corpus
+        work += [(ascii(part.symbols), part.codes) for part in parts]
     return digest([identity, job.plan.first.digest, *work, versions()])[:32]
 
 

@@ -28,6 +28,20 @@ class Store:
             warn(f"A stored fit could not be reused. {error}")
             return None
 
+    def why_absent(self, key: str | None) -> str:
+        """Why `get` gave nothing. A row whose fit is never stored has no key."""
+        if key is None:
+            return "It is a function, and a study stores no code. Call the function itself."
+        if self._path(key).exists():
+            return (
+                "Its file cannot be read here. If its class is your own, use "
+                "load_results(out, classes=[...]) in Python; otherwise run the study again."
+            )
+        return (
+            f"It is not in {self.folder}: it could not be stored, or was removed. A class of your own needs "
+            "to_arrays and from_arrays to be stored. Run the study again, and use its results."
+        )
+
     def put(self, key: str, fit: Fit) -> None:
         """A failure is not kept: its cause, such as too little memory, may be gone next time."""
         if fit.error is not None:

@@ -4,9 +4,11 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager
+from itertools import chain, starmap
 
 from seqprob.analysis.rows import Fit
 from seqprob.base.errors import SeqprobError
+from seqprob.models.external.scoring import is_portable
 from seqprob.study.job import Job, run_job
 from seqprob.study.store import Store
 
@@ -19,8 +21,10 @@ def run_jobs(
     pending = {key: job for key, (_, job) in jobs.items() if key not in fits}
     with _progress(len(jobs)) as show:
         show([jobs[key][0] for key in pending])
-        for key, fit in _finished(pending, n_jobs, scheduler):
-            if store:
+        local = {key: job for key, job in pending.items() if not is_portable(job.model)}
+        others = {key: job for key, job in pending.items() if key not in local}
+        for key, fit in chain(starmap(_keyed, local.items()), _finished(others, n_jobs, scheduler)):
+            if store and key not in local:
                 store.put(key, fit)
             fits[key] = fit
             show([jobs[key][0] for key in pending if key not in fits])

@@ -42,6 +42,8 @@ class Scorer(ScoringModel):
 
 
 class ScorerDistribution(ScoringDistribution):
+    is_portable = False
+
     def __init__(self, function: Callable[[list[Any]], Any], vocabulary: Vocabulary) -> None:
         self.function, self.vocabulary = function, vocabulary
 

@@ -34,6 +34,7 @@ class ScoringDistribution(SequenceDistribution):
     )
     #: Whether it is known to sum to at most one, and to have seen nothing but its training data.
     is_vouched_for = False
+    is_portable: ClassVar[bool] = True  # as for `ScoringModel`
 
     @abstractmethod
     def score_sequences(self, corpus: Corpus, finished: bool) -> Floats:
@@ -58,7 +59,7 @@ class ScoringDistribution(SequenceDistribution):
         if not len(corpus):
             return np.empty(0)
         totals = self.checked(self.score_sequences(corpus, finished and self.vocabulary.end), len(corpus))
-        for row in np.flatnonzero(totals > ROUNDING)[:1]:
+        if totals[row := int(totals.argmax())] > ROUNDING:
             raise SeqprobError(
                 f"{spelled(self)} gave {totals[row]:.3g} for {corpus[row]!r:.60}, but a log-probability is "
                 "at most zero. Return natural logs, not losses or probabilities."
@@ -133,3 +134,10 @@ class ScoringModel(Model):
         raise SeqprobError(
             f"{self} only scores whole sequences, so it cannot be part of another model. Enter it on its own."
         )
+
+
+ScoringEntry = ScoringModel | ScoringDistribution
+
+
+def is_portable(entry: object) -> bool:
+    return not isinstance(entry, ScoringEntry) or entry.is_portable

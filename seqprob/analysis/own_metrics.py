@@ -1,0 +1,152 @@
+"""The user's metrics: the mean of a function over each model's draws, and over the test data.
+
+They are worked out from the finished fits, in the user's process. So no function is sent to a worker, and
+adding or editing one refits nothing.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seqprob.analysis.draws import PASSAGE_TOKENS
+from seqprob.analysis.rows import Role, Row
+from seqprob.analysis.standings import Standings
+from seqprob.base.arrays import Floats, Ints
+from seqprob.base.errors import SeqprobError
+from seqprob.base.text import counted
+from seqprob.data.corpus import Corpus
+from seqprob.data.plan import Plan
+from seqprob.metrics.means import MISSING, Mean, columns_of, digits_for, mean_of
+
+Metrics = Mapping[str, Callable[[Any], Any]]
+
+MOST_HELD_OUT = 10_000
+
+
+class Sample(NamedTuple):
+    sequences: Sequence[Any]
+    weights: Floats
+    clusters: Ints | None = None
+    counted: bool = False
+
+
+@dataclass
+class Measured:
+    name: str
+    held_out: Mean = MISSING
+    drawn: dict[Row, Mean] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def cells(self, row: Row) -> dict[str, float]:
+        return dict(zip(columns_of(self.name), [*self.drawn.get(row, MISSING), *self.held_out], strict=True))
+
+
+def check_metrics(metrics: Any, taken: Sequence[str]) -> Metrics:
+    """`taken` are the columns that a table may have of its own."""
+    if not isinstance(metrics, Mapping):
+        raise SeqprobError(
+            f"metrics is a dict of names and functions, as in {{'length': len}}, not {metrics!r:.60}."
+        )
+    used = {*taken, *(f"holdout_{name}" for name in taken)}
+    for name, function in metrics.items():
+        if not (isinstance(name, str) and name.strip() and callable(function)):
+            raise SeqprobError(
+                f"A metric is a name and a function of one sequence, not {name!r:.40}: {function!r:.40}."
+            )
+        if clashes := used.intersection(columns_of(name)):
+            raise SeqprobError(
+                f"The table has a column {min(clashes)!r} already. Rename the metric {name!r}."
+            )
+        used.update(columns_of(name))
+    return metrics
+
+
+def measure(metrics: Metrics, standings: Standings) -> list[Measured]:
+    if not metrics:
+        return []
+    samples: dict[Row | None, Sample] = {None: _held_out(standings.plan)}
+    for row in standings.ranked:
+        if outputs := row.first.outputs:
+            samples[row] = Sample(outputs, np.ones(len(outputs)))
+    return [_measured(name, function, samples) for name, function in metrics.items()]
+
+
+def _measured(name: str, function: Callable[[Any], Any], samples: Mapping[Row | None, Sample]) -> Measured:
+    means, failures = {}, {}
+    for row, (sequences, weights, clusters, is_counted) in samples.items():
+        try:
+            values = np.array([_value(function, sequence) for sequence in sequences])
+            means[row] = mean_of(values, weights, clusters, counted=is_counted)
+        except SeqprobError as error:
+            failures["the test data" if row is None else row.name] = error
+    notes = [
+        f"The metric {name} is left empty for {', '.join(failures)}. {error}"
+        for error in list(failures.values())[:1]
+    ]
+    return Measured(name, means.pop(None, MISSING), {row: m for row, m in means.items() if row}, notes)
+
+
+def _value(function: Callable[[Any], Any], sequence: Any) -> float:
+    try:
+        value = function(sequence[:])  # a copy, in case it changes a list
+    except Exception as error:  # anyone's code, and the fits are done
+        raise SeqprobError(f"On {sequence!r:.60} it raised {type(error).__name__}: {error!s:.200}") from error
+    if not (isinstance(value, Real | np.bool_) and math.isfinite(value)):
+        raise SeqprobError(f"On {sequence!r:.60} it returned {value!r:.40}, not a finite number or a bool.")
+    return float(value)
+
+
+def _held_out(plan: Plan) -> Sample:
+    """The test data as written. Running text is cut into passages as long as the draws."""
+    if plan.kind == "text":
+        passages = [passage for fold in plan.folds for passage in _passages(fold.test_corpus)]
+        rows = _at_most(np.arange(len(passages)))
+        return Sample([passages[row] for row in rows], np.ones(len(rows)))
+    seen = plan.test
+    places = [(fold.test_corpus, row) for fold in plan.folds for row in range(len(fold.test))]
+    rows = _at_most(np.flatnonzero(seen.weights))
+    sequences = [corpus[row] for corpus, row in map(places.__getitem__, rows.tolist())]
+    return Sample(sequences, seen.weights[rows], seen.clusters[rows], seen.counted)
+
+
+def _passages(text: Corpus) -> list[Any]:
+    size = min(PASSAGE_TOKENS, int(text.lengths.max()))
+    starts = np.concatenate([np.arange(a, b - size + 1, size) for a, b in pairwise(text.offsets)])
+    return list(text.cut(starts, np.full(len(starts), size)))
+
+
+def _at_most(rows: Ints) -> Ints:
+    return np.sort(np.random.default_rng(0).permutation(rows)[:MOST_HELD_OUT])
+
+
+def in_words(measured: Measured, standings: Standings) -> str:
+    """Nothing says whether high or low is good, so a model is better if it is nearer to the test data."""
+    chosen, real = standings.recommended, measured.held_out
+    if (own := measured.drawn.get(chosen)) is None or math.isnan(real.mean):
+        return ""
+    digits = digits_for(np.array([real.mean, *(each.mean for each in measured.drawn.values())]))
+    noun = "output" if standings.plan.inputs else "draw"
+    fact = (
+        f"The metric {measured.name} averages {own.written(digits)} over "
+        f"{counted(len(chosen.first.outputs), noun)} of {chosen.name}, against {real.written(digits)} "
+        "over the test data."
+    )
+    rivals = [row for row in standings.eligible if row in measured.drawn and row.role != Role.BASELINE]
+    rival = min(rivals, key=lambda row: abs(measured.drawn[row].mean - real.mean), default=chosen)
+    other = measured.drawn[rival]
+    # The test data's own error cancels, unless it may lie between the two.
+    doubt = 0 if _same_side(own, other, real) else 2 * real.margin
+    lead = abs(own.mean - real.mean) - abs(other.mean - real.mean)
+    if lead > math.hypot(own.margin, other.margin, doubt) + 10**-digits:
+        return f"{fact} {rival.name} comes clearly nearer to that, with {other.written(digits)}."
+    return fact
+
+
+def _same_side(first: Mean, second: Mean, real: Mean) -> bool:
+    low, high = sorted((first.mean, second.mean))
+    return high <= real.mean - real.margin or low >= real.mean + real.margin

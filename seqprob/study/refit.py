@@ -1,0 +1,74 @@
+"""Fit a row's settings again, to all of a study's data."""
+
+import importlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from seqprob.analysis.rows import Row
+from seqprob.base.arrays import offsets_of
+from seqprob.base.errors import SeqprobError
+from seqprob.base.runtime import limit_threads
+from seqprob.data.corpus import Corpus
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.model import Contender, Model
+from seqprob.models.combining import Mixture, Search
+from seqprob.study.job import libraries_of
+
+
+@dataclass(frozen=True, eq=False)
+class Refitter:
+    models: Mapping[str, Contender]  # of each finished row, as `settled` gives them
+    parts: Sequence[Corpus]  # the data, and the validation and test data if they were given
+    vocabulary: Vocabulary | None  # the user's
+    min_count: float
+    end: bool
+    seed: int
+    threads: int
+
+    def fit(self, name: str) -> Any:
+        if not isinstance(model := self.models[name], Model):
+            raise SeqprobError(f"{name} entered the study already fitted, so it has no settings to refit.")
+        data = pooled(self.parts)
+        vocabulary = self.vocabulary or Vocabulary.from_corpus(data, min_count=self.min_count, end=self.end)
+        for library in libraries_of(model):
+            importlib.import_module(library)
+        with limit_threads(self.threads):
+            return model.fit(data, vocabulary=vocabulary, seed=self.seed)
+
+
+def settled(row: Row, rows: Sequence[Row]) -> Contender:
+    """The row's model with the study's choices made: a search's winner, or the blend's members."""
+    if row.members:
+        return Mixture([settled(other, rows) for other in rows if other.name in row.members])
+    assert row.model is not None
+    return _winner(row.model, row.fitted.details.settings)
+
+
+def _winner(model: Contender, settings: str) -> Contender:
+    candidates = model.candidates if isinstance(model, Search) else ()
+    return next((each for each in candidates if str(each) == settings), model)
+
+
+def pooled(parts: Sequence[Corpus]) -> Corpus:
+    """One corpus of several that were read alike."""
+    if len(parts) == 1:
+        return parts[0]
+    symbols = dict.fromkeys(symbol for part in parts for symbol in part.symbols)
+    places = {symbol: code for code, symbol in enumerate(symbols)}
+    codes = [np.array([places[s] for s in part.symbols], dtype=np.int32)[part.codes] for part in parts]
+    grouped = all(part.groups is not None for part in parts)
+    return parts[0].replaced(
+        symbols=tuple(symbols),
+        codes=np.concatenate(codes),
+        offsets=offsets_of(np.concatenate([part.lengths for part in parts])),
+        weights=np.concatenate([part.weights for part in parts]),
+        given=None if parts[0].given is None else [value for part in parts for value in part.given or ()],
+        groups=[label for part in parts for label in part.groups or ()] if grouped else None,
+        ids=None,
+        times=None,
+        columns={},
+        design=None,
+    )
