@@ -22,7 +22,7 @@ from seqprob.readers import read
 SHOWN_SEQUENCES = 5
 SHOWN_SYMBOLS = 40
 SHOWN_LEVELS = 8
-_NOUNS: dict[str | None, str] = {"char": "character", "word": "word", "label": "label", None: "symbol"}
+_NOUNS: dict[str | None, str] = {"char": "character", "word": "word", "label": "label"}
 
 
 def describe(file: DataFile, *, reading: Reading) -> None:
@@ -49,7 +49,7 @@ def summary(corpus: Corpus) -> str:
     counts = _observed_counts(corpus)
     gaps = f" and {counted(corpus.gap_count, 'gap')}" if corpus.gap_count else ""
     return (
-        f"{counted(len(corpus), 'sequence')}{inputs}, {counted(counts.total(), _NOUNS[corpus.unit])} "
+        f"{counted(len(corpus), 'sequence')}{inputs}, {counted(counts.total(), _NOUNS.get(corpus.unit, 'symbol'))} "
         f"({len(counts):,} distinct){gaps}"
     )
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from seqprob.base.text import as_text_cell, shortened
 from seqprob.data.corpus import Corpus
-from seqprob.data.symbols import GAP, UNKNOWN, UNKNOWN_SPELLING, Sentinel
+from seqprob.data.symbols import GAP, UNKNOWN, UNKNOWN_SPELLING, Sentinel, can_spell
 from seqprob.readers.options import gap_marks
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class Separator(str):
     """What goes between a list's symbols. It carries the rest of the file's spelling, so lines read back."""
 
     gap = "?"
-    characters = False  # the file's symbols are characters, with nothing between them
+    unit: str | None = None
 
 
 def separator_for(reading: Mapping[str, Any], symbols: Iterable[Any]) -> Separator:
@@ -70,7 +70,7 @@ def separator_for(reading: Mapping[str, Any], symbols: Iterable[Any]) -> Separat
     gap = next(filter(None, gap_marks(reading.get("gaps") or [])), Separator.gap)
     spaced = any(" " in str(symbol) for symbol in (gap, *symbols))
     separator = Separator(reading.get("separator") or (" > " if spaced else " "))
-    separator.gap, separator.characters = gap, reading.get("unit") == "char"
+    separator.gap, separator.unit = gap, reading.get("unit")
     return separator
 
 
@@ -84,7 +84,9 @@ def as_line(sequence: Any, separator: str) -> str:
             UNKNOWN_SPELLING if sequence is UNKNOWN else separator.gap if sequence is GAP else str(sequence)
         )
     spelled = [as_line(symbol, separator) for symbol in sequence]
-    return ("" if separator.characters and set(map(len, spelled)) == {1} else separator).join(spelled)
+    # Characters and tokens come as a list only for the sake of a gap.
+    is_string = separator.unit not in (None, "word", "label") and can_spell(spelled, separator.unit)
+    return ("" if is_string else separator).join(spelled)
 
 
 def outcome_names(outcomes: Iterable[Any], symbols: Collection[Any]) -> list[Any]:

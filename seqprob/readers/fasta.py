@@ -27,4 +27,6 @@ def read_fasta(source: Source) -> Corpus:
     sequences = folded(source, sequences)
     if source.inputs_only:
         return source.corpus([[]] * len(ids), given=sequences, ids=ids)
-    return source.corpus(sequences, unit=source.options.unit or "char", ids=ids)
+    return source.corpus(
+        sequences, unit=source.options.unit or "char", ids=ids, locate=lambda rows: f"record {ids[rows[0]]}"
+    )

@@ -10,6 +10,7 @@ from typing import Any
 
 from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_choice, check_flag
+from seqprob.data.tokens import token_of, token_unit
 
 TABLE_FORMATS = ("csv", "tsv", "excel", "parquet", "jsonl")
 FORMATS = ("lines", "text", "paragraphs", *TABLE_FORMATS, "fasta", "conllu", "npz")
@@ -32,6 +33,7 @@ class ReadOptions:
     format: str | None = _option("Kind of file. Default: by extension, else lines.", choices=FORMATS)
     encoding: str | None = _option("Text encoding, such as cp1252. Default: UTF-8, or the byte-order mark's.")
     unit: str | None = _option("What one symbol of a line or cell is. Default: char.", choices=UNITS)
+    token: str | None = _option("Regular expression for one symbol, or smiles. It must match all the text.")
     separator: str | None = _option("Split each line or cell into symbols here, as '>' does in home>cart.")
     lowercase: bool = _option("Fold symbols and text inputs to lower case.", False)
     verbatim: bool = _option(
@@ -79,12 +81,18 @@ class ReadOptions:
             hint = f"Did you mean {close[0]}?" if close else f"The options are {', '.join(known)}."
             raise SeqprobError(f"There is no reading option {name!r}. {hint}")
         plain = {name: _plain(name, value) for name, value in options.items()}
+        if (token := plain.pop("token", None)) not in (None, ""):  # from here on it is one more unit
+            if plain.get("unit") or plain.get("separator"):
+                raise SeqprobError("--token, --unit and --separator each say what a symbol is; use one.")
+            plain["unit"] = token_unit(token)
         return cls(**{name: value for name, value in plain.items() if value not in (None, "", [])})
 
     def __post_init__(self) -> None:
         for option in fields(self):
             name, value = option.name, getattr(self, option.name)
             if value is None:
+                continue
+            if name in ("unit", "given_unit") and token_of(value):
                 continue
             if option.metadata["choices"]:
                 check_choice(name, value, option.metadata["choices"])

@@ -1,16 +1,12 @@
 """What a line or a cell stands for: a sequence of symbols, or the input that one is given."""
 
 import os
-from collections.abc import Callable, Sequence
 from typing import Any
 
 from seqprob.data.inputs import IMAGE_SUFFIXES
-from seqprob.readers.source import Source, nfc
+from seqprob.readers.source import Locate, Source, nfc
 
 PADDING = " \t"  # a no-break space is a symbol like any other
-
-# Names the place of some items, such as "lines 3, 8", from their indices.
-Locate = Callable[[Sequence[int]], str]
 
 
 def as_sequences(source: Source, items: list[Any], locate: Locate) -> dict[str, Any]:
@@ -25,7 +21,7 @@ def as_sequences(source: Source, items: list[Any], locate: Locate) -> dict[str, 
         and not any(isinstance(i, str) and i for i in items)
     ):
         return {"sequences": [item or [] for item in items], "unit": None}
-    return {"sequences": items, "unit": options.unit or "char"}
+    return {"sequences": items, "unit": options.unit or "char", "locate": locate}
 
 
 def as_given(source: Source, items: list[Any], locate: Locate, unit: str | None = None) -> dict[str, Any]:

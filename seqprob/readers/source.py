@@ -9,7 +9,7 @@ import os
 import sys
 import unicodedata
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +20,11 @@ import webencodings
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.validation import require_memory
 from seqprob.data.corpus import Corpus
+from seqprob.data.tokens import UnmatchedText
 from seqprob.readers.options import LAYOUTS, ReadOptions
+
+# Names the place of some items, such as "lines 3, 8", from their indices.
+Locate = Callable[[Sequence[int]], str]
 
 FRAME = "DataFrame"  # the name of a source that is no file
 
@@ -142,13 +146,24 @@ class Source:
         self.note(remark)
         warn(f"{self.name}: {remark}")
 
-    def corpus(self, sequences: Sequence[Any], *, end: bool | None = None, **details: Any) -> Corpus:
+    def corpus(
+        self,
+        sequences: Sequence[Any],
+        *,
+        end: bool | None = None,
+        locate: Locate | None = None,
+        **details: Any,
+    ) -> Corpus:
         """The corpus of these sequences. `end` is what the format implies; the user's choice comes first."""
         if not sequences:
             raise self.error("there are no sequences; it is empty.")
         options = self.options
         end = end if options.end is None else options.end
-        return Corpus(sequences, end=end, weight_kind=options.weight_kind or "frequency", **details)
+        try:
+            return Corpus(sequences, end=end, weight_kind=options.weight_kind or "frequency", **details)
+        except UnmatchedText as error:
+            where = locate([error.row]) if locate else f"sequence {error.row + 1}"
+            raise self.error(error.problem, where) from None
 
 
 def nfc(text: str) -> str:

@@ -8,8 +8,8 @@ from seqprob.base.errors import SeqprobError
 from seqprob.data.corpus import Corpus
 from seqprob.readers.frames import read_clips
 from seqprob.readers.grids import refuse_table
-from seqprob.readers.pieces import PADDING, Locate, as_given, as_sequences
-from seqprob.readers.source import Source, places
+from seqprob.readers.pieces import PADDING, as_given, as_sequences
+from seqprob.readers.source import Locate, Source, places
 
 
 def read_text(source: Source) -> Corpus:
@@ -21,8 +21,31 @@ def read_text(source: Source) -> Corpus:
     if options.given:
         return _read_aligned(source, source.sibling(options.given))
     items, locate = _filled_items(source)
+    if _is_smi(source):
+        return _read_molecules(source, items, locate)
     return source.corpus(
         **as_sequences(source, items, locate), end=False if options.format == "text" else None
+    )
+
+
+def _is_smi(source: Source) -> bool:
+    options = source.options
+    is_plain = not (options.format or options.separator or options.unit in ("word", "label"))
+    return is_plain and source.bare_path.suffix.lower() in (".smi", ".smiles")
+
+
+def _read_molecules(source: Source, lines: list[str], locate: Locate) -> Corpus:
+    """Each line is a SMILES string, and perhaps a name after it."""
+    rows = [[*line.split(None, 1), "", ""] for line in lines]
+    skip = int(bool(rows) and "smiles" in rows[0][0].lower())
+    if skip:
+        source.note(f"Skipped {locate([0])}, the header.")
+    if source.options.unit is None:
+        source.note("Each character is a symbol; --token smiles keeps atoms such as Cl and [NH+] whole.")
+    names = [row[1] for row in rows[skip:]]
+    return source.corpus(
+        **as_sequences(source, [row[0] for row in rows[skip:]], lambda at: locate([i + skip for i in at])),
+        ids=names if any(names) else None,
     )
 
 
@@ -37,7 +60,7 @@ def _items(source: Source) -> list[str]:
     lines = text.split("\n")  # not splitlines, which also breaks at form feeds and other symbols
     if not lines[-1]:
         lines.pop()
-    if options.format is None and not options.separator and not options.given:
+    if options.format is None and not options.separator and not options.given and not _is_smi(source):
         refuse_table(source, lines)
     if options.verbatim:
         return lines

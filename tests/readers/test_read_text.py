@@ -234,3 +234,25 @@ def test_inconsistent_frames(tmp_path, change, message):
     np.savez(tmp_path / "a.npz", **{"values": VALUES, "lengths": [2, 3], "labels": [0, 1]} | change)
     with pytest.raises(sp.SeqprobError, match=message):
         sp.read(tmp_path / "a.npz")
+
+
+def test_molecules_by_token_with_their_names(write):
+    path = write("a.smi", "SMILES Name\nCCl\tmethyl chloride\n\n[Na+]X salt\n")
+    with pytest.raises(sp.SeqprobError, match=r"a\.smi, line 4.*'X'"), pytest.warns(sp.SeqprobWarning):
+        sp.read(path, token="smiles")
+    corpus = sp.read(write("b.smi", "CCl\tmethyl chloride\n[Na+]\tsodium\n"), token="smiles")
+    assert (corpus.symbols, corpus.ids) == (("C", "Cl", "[Na+]"), ["methyl chloride", "sodium"])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "options", "place"),
+    [
+        ("a.txt", "ACG\nACGT\n", {}, "line 2"),
+        ("a.fa", ">x\nACG\n>y\nAC\nGT\n", {}, "record y"),
+        ("a.csv", "s\nACG\nACGT\n", {"column": "s"}, "row 3"),
+    ],
+)
+def test_text_that_the_token_misses_is_placed(write, name, text, options, place):
+    with pytest.raises(sp.SeqprobError, match=place):
+        sp.read(write(name, text), token="...", **options)
+    assert sp.read(write(name, text), token="...|T", **options).symbols == ("ACG", "T")

@@ -12,10 +12,10 @@ import numpy as np
 
 from seqprob.base.arrays import Floats, Ints, safe_log
 from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.validation import check_choice, check_flag
-from seqprob.data.symbols import UNITS
+from seqprob.base.validation import check_flag
+from seqprob.data.symbols import check_unit
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.files.writing import PathLike
+from seqprob.files.writing import PathLike, checked_path
 from seqprob.models.counts.arpa_parser import Section, parse_arpa
 from seqprob.models.counts.arpa_words import read_vocabulary
 from seqprob.models.counts.backoff import BackoffDistribution
@@ -35,7 +35,7 @@ def read_arpa(
     Some tools write probabilities that do not sum to one. These are kept, with a warning, so that scores
     agree with other programs'; `normalise=True` rescales every context instead.
     """
-    check_choice("unit", unit, UNITS)
+    check_unit("unit", unit)
     check_flag("normalise", normalise)
     try:
         header, words, sections = _parse_file(path, encoding)
@@ -58,7 +58,7 @@ def read_arpa(
 
 
 def _parse_file(path: PathLike, encoding: str) -> tuple[dict[str, Any] | None, list[str], list[Section]]:
-    with open(path, "rb") as file:
+    with checked_path(path).open("rb") as file:
         stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
         try:
             with io.TextIOWrapper(stream, encoding, newline="\n") as text:
