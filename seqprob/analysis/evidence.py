@@ -18,7 +18,8 @@ from seqprob.base.arrays import Floats, Ints
 from seqprob.base.text import as_text
 from seqprob.data.encoded import Encoded
 from seqprob.data.plan import Plan
-from seqprob.data.symbols import END
+from seqprob.data.symbols import END, join_symbols
+from seqprob.data.tokens import token_of
 from seqprob.metrics import novelty
 
 if TYPE_CHECKING:
@@ -164,7 +165,8 @@ def _disagreements(fits: Fits, plan: Plan) -> Lines:
     for favoured, other, lead in ((first, second, gaps), (second, first, -gaps)):
         for row in _distinct_rows(rows, lead, SHOWN_ROWS // 2):
             if lead[row] > 0:
-                text = as_text([s for s in _written(plan, row) if s is not END], plan.first.vocabulary.unit)
+                symbols, unit = [s for s in _written(plan, row) if s is not END], plan.first.vocabulary.unit
+                text = join_symbols(symbols, unit) if unit and token_of(unit) else as_text(symbols, unit)
                 yield {"sequence": text, "favoured": favoured, "other": other, "lead": lead[row]}
 
 

@@ -15,7 +15,7 @@ from seqprob.data import splitter
 from seqprob.data.design import Design, design_of
 from seqprob.data.encoded import Encoded
 from seqprob.data.observations import Observations, in_blocks
-from seqprob.data.vocabulary import Vocabulary
+from seqprob.data.vocabulary import derived_vocabulary
 from seqprob.metrics.likelihood import nats_per_token
 from seqprob.metrics.paired import Difference, gain
 
@@ -104,7 +104,7 @@ def with_commonest(data: Encoded, count: int) -> Encoded:
         return data
     counts = np.bincount(data.tokens, data.token_weights, len(old))[: len(old.symbols)]
     kept = np.sort(np.argsort(-counts, kind="stable")[:count])
-    new = Vocabulary([old.symbols[number] for number in kept], unit=old.unit, end=old.end)
+    new = derived_vocabulary([old.symbols[number] for number in kept], old.unit, old.end, True)
     ids = new.lookup(old.outcomes)
     return replace(data, tokens=np.where(ids < 0, len(new) - 1, ids)[data.tokens], vocabulary=new)
 

@@ -10,6 +10,7 @@ import numpy as np
 from seqprob.base.arrays import Floats, Ints
 from seqprob.base.text import as_text
 from seqprob.data.encoded import Encoded
+from seqprob.data.symbols import SEPARATORS
 from seqprob.data.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -60,7 +61,8 @@ def are_states(data: Encoded, kind: str) -> bool:
     counts, common = symbol_counts(data), commonest(data, COLOURED)
     if counts[common].sum() < COVERED * counts.sum():
         return False
-    if data.vocabulary.unit != "char" or len(common) <= FEW_LETTERS:
+    unit = data.vocabulary.unit
+    if unit is None or SEPARATORS[unit] or len(common) <= FEW_LETTERS:
         return True
     # Many characters are writing if spaces and punctuation are common, or if they spell short words.
     marks = [symbol for symbol in common if not str(data.vocabulary.outcomes[symbol]).isalnum()]

@@ -10,6 +10,7 @@ from seqprob.base.text import as_text
 from seqprob.data.inputs import input_keys
 from seqprob.data.plan import Fold
 from seqprob.data.symbols import split_text
+from seqprob.data.tokens import token_of
 from seqprob.distribution import SequenceDistribution
 from seqprob.metrics.accuracy import label_accuracy, overlap_scores
 
@@ -58,9 +59,14 @@ def prediction_figures(outputs: list[Any], fold: Fold) -> dict[str, float]:
         return {"accuracy": label_accuracy(guesses, truths, weights)}
     if corpus.given_unit == "label":  # a category has no one right output to be near
         return {}
-    references = [[as_text(corpus[row]) for row in rows] for rows in groups]
+
+    def written(sequence: Any) -> str:
+        """BLEU parts words at spaces, and tokens have none between them."""
+        return as_text(sequence) if token_of(unit) is None else " ".join(map(str, _symbols(sequence, unit)))
+
+    references = [[written(corpus[row]) for row in rows] for rows in groups]
     exact = label_accuracy([[guess] for guess in guesses], [[truth] for truth in truths], weights)
-    return overlap_scores([as_text(output) for output in outputs], references, unit) | {"accuracy": exact}
+    return overlap_scores([written(output) for output in outputs], references, unit) | {"accuracy": exact}
 
 
 def _symbols(sequence: Any, unit: str | None) -> list[Any]:

@@ -12,7 +12,7 @@ from seqprob.data.encoded import Encoded, encode
 from seqprob.data.observations import Observations, in_blocks, sample_of
 from seqprob.data.plan import Fold, Plan
 from seqprob.data.symbols import END, UNKNOWN
-from seqprob.data.vocabulary import Vocabulary
+from seqprob.data.vocabulary import derived_vocabulary
 
 SHUFFLES = 499
 LEVEL = 0.01
@@ -63,7 +63,7 @@ def _tallies(fold: Fold) -> Tallies:
     outcomes: list[Any] = list(vocabulary.outcomes)
     if vocabulary.unknown and vocabulary.unknown_id not in train.tokens:  # so that new symbols can be named
         new = [s for s in fold.test_corpus.symbols if s not in vocabulary]
-        wider = Vocabulary([*vocabulary.symbols, *new], unit=vocabulary.unit, end=vocabulary.end)  # type: ignore[list-item]
+        wider = derived_vocabulary([*vocabulary.symbols, *new], vocabulary.unit, vocabulary.end, True)  # type: ignore[list-item]
         outcomes += new
         test = encode(fold.test_corpus, wider, quiet=True)
     if design_of(test).unit == "block":

@@ -85,7 +85,7 @@ def _unknown_symbols(scorers: Sequence[str], plan: Plan) -> Iterator[str]:
     }
     if parts := [f"{percent(share)} of the {name} symbols" for name, share in shares.items() if share]:
         yield (
-            f"Symbols outside the vocabulary make up {listed(parts)}. {listed(scorers)} had to score them as "
+            f"Symbols outside the vocabulary make up {listed(parts)}. They went to {listed(scorers)} as "
             "written, while the other models only had to predict that an unknown symbol comes, which is "
             "easier. To compare like with like, pass a vocabulary= that holds every symbol."
         )
@@ -97,14 +97,15 @@ def _recommendation(standings: Standings) -> str:
         return f"{chosen.name} is the only model that was fitted, so nothing was compared."
     size = standings.size(chosen)
     unsure = any(standings.size(row) < size for row in standings.tied_with_best)  # and too far behind
+    sized = all(standings.size(row) < math.inf for row in standings.tied_with_best)
     if chosen is not best:
         near = "that comes near the best on the validation data"
         alike = near if unsure else "that the validation data cannot tell from the best there"
-        known = " of known size" * any(standings.size(row) == math.inf for row in standings.tied_with_best)
+        known = "" if sized else " of known size"
         reason = f"it is the smallest{known}, with {counted(int(size), 'parameter')}, {alike}, {best.name}"
     elif unsure or standings.plan.valid.count < 2:
         reason = "it predicts the validation data best, though that is too little to be sure"
-    elif size < math.inf and any(standings.size(row) < size for row in standings.eligible):
+    elif sized and any(standings.size(row) < size for row in standings.eligible):
         reason = "it predicts the validation data best, and every smaller model is clearly worse there"
     else:
         reason = "it predicts the validation data best"

@@ -5,6 +5,7 @@ from typing import Any
 from seqprob.cli.output import as_line, console, excerpt, printable
 from seqprob.report.ranking_section import main_cells
 from seqprob.report.spells import as_spells
+from seqprob.report.tables import Cell, metric_cells
 from seqprob.study import Results
 
 COLUMNS = {
@@ -22,20 +23,12 @@ SHOWN_SAMPLES = 8
 
 
 def show_results(results: Results, separator: str) -> None:
-    from rich import box
-    from rich.table import Table
-
     screen, errors = console(), results.table["error"].dropna()
     if results.explanation is not None:
         screen.print(printable(results.explanation.summary.split("\n\n")[0]))
-    headings, rows = main_cells(results, COLUMNS)
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0))
-    for heading, first in zip(headings, rows[0], strict=True):
-        justify: Any = "left" if first.number is None else "right"
-        table.add_column(heading, justify=justify, no_wrap=heading != headings[0], overflow="fold")
-    for row in rows:
-        table.add_row(*(printable(cell.text) for cell in row))
-    screen.print(table)
+    screen.print(_table(*main_cells(results, COLUMNS, metrics=False)))
+    if (metrics := metric_cells(results))[1]:  # on their own, since the ranking fills the width
+        screen.print(_table(*metrics))
     for name, error in errors.items():
         screen.print(printable(f"{name} was not fitted: {error}"), end="\n\n")
     for paragraph in results.verdict.split("\n\n"):
@@ -54,3 +47,16 @@ def show_results(results: Results, separator: str) -> None:
                 line = as_spells(sequence.split() if is_words else sequence)
             screen.print(f"  {excerpt(line, screen.width - 4)}{' *' * is_copy}")
         screen.print()
+
+
+def _table(headings: list[str], rows: list[list[Cell]]) -> Any:
+    from rich import box
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0))
+    for heading, first in zip(headings, rows[0], strict=True):
+        justify: Any = "left" if first.number is None else "right"
+        table.add_column(heading, justify=justify, no_wrap=heading != headings[0], overflow="fold")
+    for row in rows:
+        table.add_row(*(printable(cell.text) for cell in row))
+    return table

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from seqprob.base.text import as_text, listed, shortened, visible
+from seqprob.data.symbols import SEPARATORS
 from seqprob.report import tables
 from seqprob.report.blocks import Block, Section, Sketch, has_states, rows_high
 from seqprob.report.data_figures import legend_high
@@ -152,9 +153,7 @@ def _surprises(findings: Findings) -> Section:
                 for run in runs
             ]
         shown.append((cell(rows["nats_per_token"].iloc[0], ".2f").text, tokens))
-    yield Block(
-        "surprises", {"rows": shown, "gap": "" if findings.run["vocabulary"]["unit"] == "char" else " "}
-    )
+    yield Block("surprises", {"rows": shown, "gap": _between_symbols(findings)})
 
 
 def _realism(findings: Findings) -> Section:
@@ -184,8 +183,13 @@ def _only_scoring(findings: Findings) -> list[str]:
 
 
 def _has_spells(findings: Findings) -> bool:
-    """States that are single characters are short enough as they are."""
-    return has_states(findings) and findings.run["vocabulary"]["unit"] != "char"
+    """States that are characters or tokens are short enough as they are."""
+    return has_states(findings) and bool(_between_symbols(findings))
+
+
+def _between_symbols(findings: Findings) -> str:
+    unit = findings.run["vocabulary"]["unit"]
+    return " " if unit is None else SEPARATORS[unit]
 
 
 def _written(findings: Findings, sequence: Any) -> str:

@@ -7,10 +7,12 @@ from seqprob.report.blocks import Block, Section, Sketch, has_states, rows_high
 from seqprob.report.findings import Findings
 
 
-def main_cells(findings: Findings, columns: dict[str, tuple[str, str]] = tables.RANKING) -> tables.Cells:
+def main_cells(
+    findings: Findings, columns: dict[str, tuple[str, str]] = tables.RANKING, *, metrics: bool = True
+) -> tables.Cells:
     """The ranking. Novelty is a main column only for writing: real life courses and cases do repeat."""
     shown = {name: look for name, look in columns.items() if name != "novelty" or not has_states(findings)}
-    return tables.ranking_cells(findings, shown)
+    return tables.ranking_cells(findings, shown, metrics=metrics)
 
 
 def ranking_section(findings: Findings) -> Section:

@@ -95,7 +95,9 @@ def table_cells(table: pd.DataFrame, columns: dict[str, tuple[str, str]], first:
     return [first, *(columns[name][0] for name in shown)], rows
 
 
-def ranking_cells(findings: Findings, columns: dict[str, tuple[str, str]] = RANKING) -> Cells:
+def ranking_cells(
+    findings: Findings, columns: dict[str, tuple[str, str]] = RANKING, *, metrics: bool = True
+) -> Cells:
     """A margin is never shown as zero, which is also how ties are judged. The top row has none."""
     table = findings.table
     is_top = table.index == table.index[0]
@@ -110,6 +112,8 @@ def ranking_cells(findings: Findings, columns: dict[str, tuple[str, str]] = RANK
         standing=[STANDINGS[mark] for mark in marks],
     )
     headings, rows = table_cells(shown, columns)
+    if not metrics:
+        return headings, rows
     # Before the costs, which are the least of a wide table.
     costs = {columns[name][0] for name in ("parameters", "fit_seconds") if name in columns}
     at, own = len(headings) - len(costs.intersection(headings)), metric_columns(findings)

@@ -89,7 +89,7 @@ def test_a_scorer_sees_symbols_as_written_in_this_process_and_the_verdict_says_w
 
     results = on_the_split({"mine": Scorer(mine), "chain": sp.Markov()}, min_count=60, n_jobs=2)
     assert sorted(seen) == sorted(NAMES)
-    assert "mine had to score them as written" in results.verdict
+    assert "They went to mine as written" in results.verdict
     every = sp.Vocabulary.from_corpus(NAMES)
     assert "as written" not in on_the_split([Scorer(mine), sp.Markov()], vocabulary=every).verdict
 
