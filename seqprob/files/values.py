@@ -1,7 +1,7 @@
 """Turn distributions, and the values that they hold, into a file's settings and arrays, and back."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from seqprob.files.archive import ARRAY_KINDS, read_archive, write_archive
 from seqprob.files.writing import PathLike
 
 Arrays = dict[str, NDArray[Any]]
+Builds = Sequence[Callable[[int], Any]] | None
 
 DETAILS = {"settings": str, "reading": dict, "history": list, "sweep": list, "interrupted": bool}
 
@@ -23,17 +24,25 @@ def save(value: Any, path: PathLike) -> None:
     write_archive(path, _pack(value, arrays), arrays)
 
 
-def restore(path: PathLike, classes: Mapping[str, Any]) -> Any:
-    """What `save` wrote. A distribution is rebuilt by the class of its name in `classes`."""
+def restore(path: PathLike, classes: Mapping[str, Any], builds: Builds = None) -> Any:
+    """What `save` wrote. A distribution is rebuilt by the class of its name in `classes`.
+
+    One that needs code of the user's must find it among `builds`. With None it loads, and refuses to be used.
+    """
     settings, arrays = read_archive(path)
     try:
-        return _unpack(settings, arrays, classes)
+        return _unpack(settings, arrays, classes, builds)
     except SeqprobError as error:
         raise SeqprobError(f"Cannot load {path}: {error}") from error
     except Exception as error:  # a family's `from_arrays`, given what its `to_arrays` never wrote
         raise SeqprobError(
             f"Cannot load {path}: its content is malformed ({error!r:.200}). Save the model again."
         ) from error
+
+
+def as_builds(build: Any) -> Builds:
+    """A user's `build=`, which is one function, several or none."""
+    return build if build is None or isinstance(build, list | tuple) else [build]
 
 
 def _pack(value: Any, arrays: Arrays) -> Any:
@@ -73,16 +82,16 @@ def _pack(value: Any, arrays: Arrays) -> Any:
     )
 
 
-def _unpack(value: Any, arrays: Arrays, classes: Mapping[str, Any]) -> Any:
+def _unpack(value: Any, arrays: Arrays, classes: Mapping[str, Any], builds: Builds) -> Any:
     match value:
         case list():
-            return [_unpack(item, arrays, classes) for item in value]
+            return [_unpack(item, arrays, classes, builds) for item in value]
         case {"$float": text}:
             return float(text)
         case {"$array": name}:
             return read_only(arrays[name])
         case {"$pairs": pairs}:
-            return dict(_unpack(pairs, arrays, classes))
+            return dict(_unpack(pairs, arrays, classes, builds))
         case {"$vocabulary": settings}:
             return derived_vocabulary(**settings)
         case {"$distribution": {"class": name} as content}:
@@ -91,13 +100,15 @@ def _unpack(value: Any, arrays: Arrays, classes: Mapping[str, Any]) -> Any:
                     f"it holds a {name}, which this seqprob does not ship. "
                     f"If the class is your own, use load(path, classes=[{name}])."
                 )
-            parts = _unpack(content, arrays, classes)
+            parts = _unpack(content, arrays, classes, builds)
             if not isinstance(parts["vocabulary"], Vocabulary):
                 raise TypeError("vocabulary is malformed")
             fitted = classes[name].from_arrays(parts["arrays"], parts["vocabulary"])
+            if builds is not None and hasattr(fitted, "with_build"):
+                fitted = fitted.with_build(builds)
             return fitted.annotated(**_checked_details(parts["details"]))
         case dict():
-            return {key: _unpack(item, arrays, classes) for key, item in value.items()}
+            return {key: _unpack(item, arrays, classes, builds) for key, item in value.items()}
     return value
 
 

@@ -12,6 +12,7 @@ from seqprob.base.arrays import Bools, Floats, Ints, offsets_of, ranges
 from seqprob.data.encoded import Encoded
 
 POOLED_BATCHES = 32  # sorted by length together: enough to spare padding, few enough to vary the company
+ENTERED = 0.1  # the share of a text's windows that begin with the start id
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,21 @@ def padded(examples: Examples, previous: Ints, rows: Ints) -> Batch:
     return Batch(previous[places], places, examples.inputs_of(rows))
 
 
+def window_start(position: int, window: int) -> int:
+    """Where reading begins for this position of a sequence. A full window moves on by half its length."""
+    stride = max(1, window // 2)
+    return 0 if position < window else ((position - window) // stride + 1) * stride
+
+
+def windows(offsets: Ints, window: int) -> tuple[Ints, Ints, Ints]:
+    """Every window of every row: its start, how many steps it shares with the one before, and its length."""
+    lengths, stride = np.diff(offsets), max(1, window // 2)
+    counts = (lengths > 0) + -(-np.maximum(lengths - window, 0) // stride)
+    rows, index = np.repeat(np.arange(len(lengths)), counts), ranges(np.zeros_like(counts), counts)
+    shared = np.where(index > 0, window - stride, 0)
+    return offsets[rows] + index * stride, shared, np.minimum(window, lengths[rows] - index * stride)
+
+
 class Epochs:
     """The endless series of training batches, a pure function of the data and the seed.
 
@@ -92,21 +108,23 @@ class Epochs:
         self.token_weights = np.repeat(shares / repeats, data.lengths).astype(np.float32)
         lengths = data.lengths[self.rows]
         self.tokens = int(lengths.sum())
+        self.steps = self._plan(lengths)
+        self.batch_weight = float(shares @ data.lengths) / self.steps
 
+    def _plan(self, lengths: Ints) -> int:
+        """Choose the layout for rows of these lengths. Returns the steps in an epoch."""
+        batch_size, window = self.batch_size, self.window
         self.lanes = round(min(batch_size * min(lengths.mean(), window), self.tokens) / window)
         ragged = lengths.min() < lengths.max() and self.lanes >= 4
-        self.packed = examples.inputs is None and bool(lengths.max() > window or ragged)
+        self.packed = self.examples.inputs is None and bool(lengths.max() > window or ragged)
         self.lanes = max(self.lanes, 1)
-        self.steps = math.ceil(
-            self.tokens / (self.lanes * window) if self.packed else len(self.rows) / batch_size
-        )
-        self.batch_weight = float(shares @ data.lengths) / self.steps
+        return math.ceil(self.tokens / (self.lanes * window) if self.packed else len(self.rows) / batch_size)
 
     def __iter__(self) -> Iterator[Batch]:
         for epoch in count():
             generator = np.random.default_rng([self.seed, epoch])
             rows = generator.permutation(self.rows)
-            yield from self._in_lanes(rows, generator) if self.packed else self._by_length(rows, generator)
+            yield from self._in_lanes(rows, generator) if self.packed else self._in_rows(rows, generator)
 
     def _in_lanes(self, rows: Ints, generator: np.random.Generator) -> Iterator[Batch]:
         data, lane = self.data, self.tokens // self.lanes
@@ -123,9 +141,33 @@ class Epochs:
             previous[:, 0] = len(data.vocabulary)
         return Batch(previous, places).segments(self.window)
 
-    def _by_length(self, rows: Ints, generator: np.random.Generator) -> Iterator[Batch]:
+    def _in_rows(self, rows: Ints, generator: np.random.Generator) -> Iterator[Batch]:
         pools = np.arange(len(rows)) // (POOLED_BATCHES * self.batch_size)
         rows = rows[np.lexsort((self.examples.input_lengths[rows], self.data.lengths[rows], pools))]
         groups = np.split(rows, range(self.batch_size, len(rows), self.batch_size))
         for group in generator.permutation(self.steps):
             yield padded(self.examples, self.previous, groups[group])
+
+
+class WindowEpochs(Epochs):
+    """For a network that carries no state: each row is one sequence, or one window of a long one."""
+
+    def _plan(self, lengths: Ints) -> int:
+        self.packed = False
+        return math.ceil(np.sum(-(-lengths // self.window)) / self.batch_size)
+
+    def _in_rows(self, rows: Ints, generator: np.random.Generator) -> Iterator[Batch]:
+        data, window = self.data, self.window
+        lengths = data.lengths[rows]
+        # Long sequences are cut at other places in each epoch.
+        shifts = np.where(lengths > window, generator.integers(window, size=len(rows)), 0)
+        counts = -(-(lengths + shifts) // window)
+        owners = np.repeat(np.arange(len(rows)), counts)
+        cuts = ranges(np.zeros_like(counts), counts) * window - shifts[owners]
+        starts, stops = np.maximum(cuts, 0), np.minimum(cuts + window, lengths[owners])
+        for group in np.array_split(generator.permutation(len(owners)), self.steps):
+            places = rectangle(data.offsets[rows[owners[group]]] + starts[group], (stops - starts)[group])
+            previous = self.previous[places]
+            if data.design and data.design.is_text:  # it may be entered anywhere, and prompts will do so
+                previous[generator.random(len(group)) < ENTERED, 0] = len(data.vocabulary)
+            yield Batch(previous, places)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -18,7 +19,7 @@ from seqprob.data.inputs import required
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.models.neural.architecture import Architecture
-from seqprob.models.neural.batches import Examples
+from seqprob.models.neural.batches import Epochs, Examples
 
 if TYPE_CHECKING:
     from torch import nn
@@ -27,8 +28,47 @@ if TYPE_CHECKING:
     from seqprob.models.neural.network import Network
 
 
+class TrainedDistribution(SequenceDistribution):
+    """The weights of a network that the loop trains. At first they are empty, or those to start from."""
+
+    weights: Mapping[str, NDArray[Any]]
+
+    @abstractmethod
+    def build_network(self) -> Any:
+        """An untrained `Trainable` of this shape."""
+
+    @abstractmethod
+    def batches(self, train: Encoded, batch_size: int, seed: int) -> Epochs:
+        """The training data in the form that the network reads."""
+
+    @abstractmethod
+    def score_with(self, network: Any, examples: Examples) -> Floats:
+        """The log-probability of each token under a network of this shape."""
+
+    @property
+    def has_encoder(self) -> bool:
+        return False
+
+    @cached_property
+    def network(self) -> Any:
+        """The torch module, built on first use."""
+        with seeded_torch(0):  # building draws random numbers
+            network = self.build_network()
+        network.load_weights(self.weights)
+        return network.eval().requires_grad_(False)
+
+    def examples(self, data: Encoded) -> Examples:
+        return Examples(data)
+
+    def score_tokens(self, data: Encoded) -> Floats:
+        return self.score_with(self.network, self.examples(data))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "network"}
+
+
 @dataclass(frozen=True, eq=False)
-class NeuralDistribution(SequenceDistribution):
+class NeuralDistribution(TrainedDistribution):
     """What `RNN` and `Transformer` fit. It runs on the CPU, wherever it was trained.
 
     A conditional family overrides `build_encoder` and `prepare`.
@@ -47,18 +87,16 @@ class NeuralDistribution(SequenceDistribution):
         return given
 
     def build_network(self) -> Network:
-        """An untrained network of this shape."""
         from seqprob.models.neural.network import Network
 
         return Network(self.architecture, len(self.vocabulary), self.build_encoder())
 
-    @cached_property
-    def network(self) -> Network:
-        """The torch module, built on first use."""
-        with seeded_torch(0):  # building draws random numbers
-            network = self.build_network()
-        network.load_weights(self.weights)
-        return network.eval().requires_grad_(False)
+    def batches(self, train: Encoded, batch_size: int, seed: int) -> Epochs:
+        return Epochs(self.examples(train), batch_size, self.architecture.window, seed)
+
+    @property
+    def has_encoder(self) -> bool:
+        return self.architecture.conditioned
 
     def examples(self, data: Encoded) -> Examples:
         return Examples(data, self._inputs(data.given))
@@ -81,10 +119,10 @@ class NeuralDistribution(SequenceDistribution):
 
         return inference.advance(self.network, state, rows, outcomes)
 
-    def score_tokens(self, data: Encoded) -> Floats:
+    def score_with(self, network: Network, examples: Examples) -> Floats:
         from seqprob.models.neural import scoring
 
-        return scoring.score(self.network, self.examples(data))
+        return scoring.score(network, examples)
 
     @property
     def conditional(self) -> bool:
@@ -112,8 +150,5 @@ class NeuralDistribution(SequenceDistribution):
         _ = fitted.network  # checks every name and shape
         return fitted
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "network"}
 
-
-Fitted = TypeVar("Fitted", bound=NeuralDistribution)
+Fitted = TypeVar("Fitted", bound=TrainedDistribution)

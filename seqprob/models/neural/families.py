@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import math
+import os
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
+from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_choice, check_int
+from seqprob.data.corpus import Corpus
 from seqprob.data.covariates import names_of
 from seqprob.data.encoded import Encoded
-from seqprob.model import Model
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.distribution import load
+from seqprob.model import Model, spelled
 from seqprob.models.combining.blind import Blind
 from seqprob.models.covariates import CovariateCoding
 from seqprob.models.neural.architecture import GATES, Architecture, Schedule, check_heads
@@ -19,24 +24,76 @@ from seqprob.models.neural.covariates import CovariateRNNDistribution
 from seqprob.models.neural.distribution import NeuralDistribution
 from seqprob.models.neural.model import NeuralModel, either
 from seqprob.models.neural.sizing import Sizing
+from seqprob.models.neural.warm_start import starting_weights, widened
+
+FINE_RATE = 0.3  # the share of the usual learning rate at which a fitted network goes on
 
 
 @dataclass(frozen=True)
 class LanguageModel(NeuralModel):
     """A decoder with no encoder."""
 
+    _: KW_ONLY
+    init: Any = None
+
+    #: Each setting that `init` fixes, with its name in `Architecture`.
+    shape_settings: ClassVar[Mapping[str, str]]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.init, str | os.PathLike):  # at once, so that a study's key follows its content
+            object.__setattr__(self, "init", load(self.init))
+        if self.init is not None:
+            self._check_init()
+
+    def _check_init(self) -> None:
+        init, family = self.init, type(self).__name__
+        is_plain = type(init) is NeuralDistribution
+        if not is_plain or (init.architecture.kind == "transformer") != isinstance(self, Transformer):
+            found = f"{'the unfitted ' * isinstance(init, Model)}{spelled(init):.60}"
+            raise SeqprobError(
+                f"init must be a fitted {family} with no inputs or covariates, or its file, not {found}."
+            )
+        for setting, value in self._settings().items():
+            if setting in self.shape_settings:
+                fixed = getattr(init.architecture, self.shape_settings[setting]) or "one-hot"
+                if value != fixed:
+                    raise SeqprobError(f"init has {setting}={fixed!r}, not {value!r}; leave {setting} unset.")
+
+    def default_vocabulary(self, train: Corpus) -> Vocabulary:
+        own = super().default_vocabulary(train)
+        return own if self.init is None else widened(self.init.vocabulary, own)
+
     @abstractmethod
     def blueprint(self, train: Encoded) -> tuple[Architecture, Schedule]:
         """What to build and how to train it, with every unset size decided."""
 
     def width_and_dropout(self, train: Encoded) -> tuple[int, float]:
-        architecture, _ = self.blueprint(train)
+        architecture, _ = self._continued(*self.blueprint(train))
         return architecture.width, architecture.dropout
 
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> NeuralDistribution:
         train, valid = self.with_validation(train, valid, seed)
-        architecture, schedule = self.blueprint(train)
-        return self.train_network(self.blank(architecture, train), train, valid, schedule, seed)
+        architecture, schedule = self._continued(*self.blueprint(train))
+        blank = self.blank(architecture, train)
+        if self.init is not None:
+            blank = replace(blank, weights=starting_weights(self.init, blank.architecture, train))
+        return self.train_network(blank, train, valid, schedule, seed)
+
+    def _continued(self, architecture: Architecture, schedule: Schedule) -> tuple[Architecture, Schedule]:
+        """With `init`: its shape, a gentler rate, and no weight decay, which would erase what it knows."""
+        if self.init is None:
+            return architecture, schedule
+        old = self.init.architecture
+        architecture = replace(
+            old,
+            window=getattr(self, "window", None) or old.window,
+            dropout=architecture.dropout,
+            input_dropout=architecture.input_dropout if old.input_width else 0,
+            symbol_dropout=architecture.symbol_dropout,
+        )
+        rate = either(self.learning_rate, FINE_RATE * schedule.learning_rate)
+        return architecture, replace(schedule, learning_rate=rate, weight_decay=self.weight_decay or 0.0)
 
     def blank(self, architecture: Architecture, train: Encoded) -> NeuralDistribution:
         """The distribution to train, with no weights yet."""
@@ -50,6 +107,7 @@ class RNN(LanguageModel):
     - `cell`: `"lstm"`, `"gru"` or `"vanilla"`.
     - `embedding`: the size of a symbol's input vector, or `"one-hot"`.
     - `window`: how many steps gradients flow back. The state itself is carried without limit.
+    - `init`: a fitted `RNN`, or its file, to go on training. It fixes the sizes. New symbols are added.
 
     It uses the corpus's covariates, if there are any; `without_input()` is the same network without them.
     """
@@ -62,6 +120,12 @@ class RNN(LanguageModel):
     window: int | None = None
 
     width_setting: ClassVar[str] = "hidden"
+    shape_settings: ClassVar[Mapping[str, str]] = {
+        "cell": "kind",
+        "hidden": "width",
+        "layers": "layers",
+        "embedding": "embedding",
+    }
     remedies: ClassVar[Mapping[str, str]] = {
         "too simple": "raise hidden",
         "overfit": "lower hidden",
@@ -116,6 +180,8 @@ class Transformer(LanguageModel):
     """A causal Transformer with relative positions. Unset sizes follow the data.
 
     In each of `layers` layers, `heads` heads share `width` numbers and attend to the last `window` steps.
+    `init` is a fitted `Transformer`, or its file, to go on training. It fixes the sizes, and new symbols
+    are added.
     """
 
     width: int | None = None
@@ -123,6 +189,8 @@ class Transformer(LanguageModel):
     heads: int | None = None
     _: KW_ONLY
     window: int | None = None
+
+    shape_settings: ClassVar[Mapping[str, str]] = {name: name for name in ("width", "layers", "heads")}
 
     def __post_init__(self) -> None:
         super().__post_init__()

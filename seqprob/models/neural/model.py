@@ -12,7 +12,7 @@ from seqprob.base.validation import require_memory
 from seqprob.data.encoded import Encoded
 from seqprob.model import Model, variants
 from seqprob.models.neural.architecture import Schedule
-from seqprob.models.neural.distribution import Fitted
+from seqprob.models.neural.distribution import Fitted, NeuralDistribution
 from seqprob.models.neural.settings import TrainingSettings
 
 Value = TypeVar("Value")
@@ -21,8 +21,38 @@ BYTES_PER_PARAMETER = 24  # itself, its gradient, two moments, the average, and 
 
 
 @dataclass(frozen=True, kw_only=True)
-class NeuralModel(TrainingSettings):
-    """A family that builds a network, and has the one loop train it."""
+class TrainedModel(TrainingSettings):
+    """A model whose network the one loop trains."""
+
+    def with_validation(
+        self, train: Encoded, valid: Encoded | None, seed: int
+    ) -> tuple[Encoded, Encoded | None]:
+        """The two parts, with one held out of `train` if early stopping has no other."""
+        return train.hold_out(seed) if valid is None and self.early_stopping else (train, valid)
+
+    def schedule(self, defaults: Schedule) -> Schedule:
+        """`defaults`, overruled by what is set here."""
+        return replace(
+            defaults,
+            epochs=either(self.epochs, defaults.epochs) * self.epoch_scale,
+            batch_size=either(self.batch_size, defaults.batch_size),
+            learning_rate=either(self.learning_rate, defaults.learning_rate),
+            weight_decay=either(self.weight_decay, defaults.weight_decay),
+        )
+
+    def train_network(
+        self, blank: Fitted, train: Encoded, valid: Encoded | None, schedule: Schedule, seed: int
+    ) -> Fitted:
+        """`blank`, a distribution with no weights yet or with those to start from, once trained."""
+        from seqprob.models.neural.training import Training
+
+        with seeded_torch(seed):
+            return Training(self, blank, train, valid, schedule, seed).run()
+
+
+@dataclass(frozen=True, kw_only=True)
+class NeuralModel(TrainedModel):
+    """A family that builds its network from an `Architecture`."""
 
     width_setting: ClassVar[str] = "width"
     remedies: ClassVar[Mapping[str, str]] = {
@@ -46,32 +76,13 @@ class NeuralModel(TrainingSettings):
         }
         return variants(replace(self, checkpoint=None, callback=None), changes)
 
-    def with_validation(
-        self, train: Encoded, valid: Encoded | None, seed: int
-    ) -> tuple[Encoded, Encoded | None]:
-        """The two parts, with one held out of `train` if early stopping has no other."""
-        return train.hold_out(seed) if valid is None and self.early_stopping else (train, valid)
-
-    def schedule(self, defaults: Schedule) -> Schedule:
-        """`defaults`, overruled by what is set here."""
-        return replace(
-            defaults,
-            epochs=either(self.epochs, defaults.epochs) * self.epoch_scale,
-            batch_size=either(self.batch_size, defaults.batch_size),
-            learning_rate=either(self.learning_rate, defaults.learning_rate),
-            weight_decay=either(self.weight_decay, defaults.weight_decay),
-        )
-
     def train_network(
         self, blank: Fitted, train: Encoded, valid: Encoded | None, schedule: Schedule, seed: int
     ) -> Fitted:
-        """`blank`, a distribution with no weights yet, once trained."""
+        assert isinstance(blank, NeuralDistribution)
         size = BYTES_PER_PARAMETER * blank.architecture.size(len(blank.vocabulary))
         require_memory(size, f"Training {self}", "Make it narrower or shallower.")
-        from seqprob.models.neural.training import Training
-
-        with seeded_torch(seed):
-            return Training(self, blank, train, valid, schedule, seed).run()
+        return super().train_network(blank, train, valid, schedule, seed)
 
 
 def either(setting: Value | None, default: Value) -> Value:

@@ -1,8 +1,10 @@
-"""A decoder, with the encoder that conditions it if there is one."""
+"""What the loop trains: as a rule a decoder, with the encoder that conditions it if there is one."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -12,11 +14,51 @@ from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import require_memory
 from seqprob.models.neural.architecture import Architecture
 from seqprob.models.neural.layers import Carry, Conditioning
+from seqprob.models.neural.loss import full_loss, sampled_loss
 from seqprob.models.neural.recurrent import RecurrentDecoder
 from seqprob.models.neural.transformer import TransformerDecoder
 
+NARROWEST_MIXED = 96  # in a narrower network, converting to bfloat16 costs more than it saves
 
-class Network(nn.Module):
+
+class Trainable(nn.Module, ABC):
+    """What the training loop asks of a network."""
+
+    @abstractmethod
+    def begin(self, rows: int, inputs: Sequence[Any] | None) -> Carry:
+        """The state before any symbol."""
+
+    @abstractmethod
+    def read(self, previous: Ints, carry: Carry, covariates: Floats | None) -> tuple[Tensor, Carry]:
+        """The features for (rows, steps) ids, and the state after them."""
+
+    @abstractmethod
+    def losses(self, features: Tensor, targets: Tensor, chances: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Each token's loss and nats. With `chances` of being a rival, the loss may be a sampled one."""
+
+    def start_at(self, counts: Floats) -> None:
+        """Begin by predicting outcomes about as often as they were counted, if the network can."""
+
+    def training_precision(self, device: torch.device) -> torch.dtype:
+        """The type for matrix products in training. Weights, and a fitted model's scores, keep theirs."""
+        return torch.float32
+
+    def tensor(self, array: NDArray[Any]) -> Tensor:
+        """A copy of `array` on the network's device."""
+        return torch.tensor(array, device=next(self.parameters()).device)
+
+    def weights(self) -> dict[str, NDArray[Any]]:
+        state = {k: v.float() if v.dtype == torch.bfloat16 else v for k, v in self.state_dict().items()}
+        return {name: read_only(value.cpu().numpy().copy()) for name, value in state.items()}
+
+    def load_weights(self, weights: Mapping[str, NDArray[Any]]) -> None:
+        try:
+            self.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+        except RuntimeError as error:
+            raise SeqprobError(f"The weights do not fit the architecture. {error}") from error
+
+
+class Network(Trainable):
     """An encoder is any module that maps a list of inputs, one a row, to a `Conditioning`."""
 
     def __init__(self, architecture: Architecture, outcomes: int, encoder: nn.Module | None = None) -> None:
@@ -30,19 +72,21 @@ class Network(nn.Module):
         return self.decoder.begin(rows, Conditioning() if self.encoder is None else self.encoder(inputs))
 
     def read(self, previous: Ints, carry: Carry, covariates: Floats | None) -> tuple[Tensor, Carry]:
-        """The decoder's features for (rows, steps) ids, and its state after them."""
         shifts = None if covariates is None else self.tensor(covariates).float()
         return self.decoder(self.tensor(previous), carry, shifts)
 
-    def tensor(self, array: NDArray[Any]) -> Tensor:
-        """A copy of `array` on the network's device."""
-        return torch.tensor(array, device=self.decoder.bias.device)
+    def losses(self, features: Tensor, targets: Tensor, chances: Tensor | None) -> tuple[Tensor, Tensor]:
+        if chances is not None:
+            return sampled_loss(self.decoder, features, targets, chances)
+        nats = full_loss(self.decoder, features, targets)
+        return nats, nats
 
-    def weights(self) -> dict[str, NDArray[Any]]:
-        return {name: read_only(value.cpu().numpy().copy()) for name, value in self.state_dict().items()}
+    def start_at(self, counts: Floats) -> None:
+        self.decoder.bias.data = torch.tensor(np.log(counts / counts.mean()), dtype=torch.float32)
 
-    def load_weights(self, weights: Mapping[str, NDArray[Any]]) -> None:
-        try:
-            self.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-        except RuntimeError as error:
-            raise SeqprobError(f"The weights do not fit the architecture. {error}") from error
+    def training_precision(self, device: torch.device) -> torch.dtype:
+        if device.type == "cuda":
+            return torch.float16  # every GPU has it, and cuDNN's RNNs want it
+        native = torch.cpu.get_capabilities().get("avx512_bf16", False)
+        is_wide = self.decoder.architecture.width >= NARROWEST_MIXED
+        return torch.bfloat16 if native and is_wide else torch.float32

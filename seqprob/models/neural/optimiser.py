@@ -1,24 +1,23 @@
 """One step of learning: the gradient, AdamW, and a running average of the weights."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from seqprob.base.errors import SeqprobError
 from seqprob.models.neural.architecture import Schedule
 from seqprob.models.neural.batches import Batch, Epochs
 from seqprob.models.neural.layers import Carry
-from seqprob.models.neural.loss import full_loss, rival_chances, sampled_loss
-from seqprob.models.neural.network import Network
+from seqprob.models.neural.loss import rival_chances
+from seqprob.models.neural.network import Trainable
 
 WARM_UP = 0.03  # share of the schedule
 HOLD = 0.3  # the rate falls in a straight line from here to zero
 AVERAGED = 0.05  # the average reaches back over about this share of the steps so far
 GRADIENT_LIMIT = 1.0
-NARROWEST_MIXED = 96  # in a narrower network, converting to bfloat16 costs more than it saves
 
 
 def choose_device(name: str) -> torch.device:
@@ -29,14 +28,6 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
-def training_precision(device: torch.device, width: int) -> torch.dtype:
-    """The type for matrix products in training. Weights, and a fitted model's scores, stay in float32."""
-    if device.type == "cuda":
-        return torch.float16  # every GPU has it, and cuDNN's RNNs want it
-    native = torch.cpu.get_capabilities().get("avx512_bf16", False)
-    return torch.bfloat16 if native and width >= NARROWEST_MIXED else torch.float32
-
-
 def rate_at(progress: float, stride: float) -> float:
     """The share of the peak learning rate, for a step from `progress` to `progress + stride` of the way."""
     return min((progress + stride) / WARM_UP, 1.0, (1 - progress) / (1 - HOLD))
@@ -45,12 +36,23 @@ def rate_at(progress: float, stride: float) -> float:
 class Learner:
     """A network in training. `average` is the one to evaluate and keep: it is steadier, and no worse."""
 
-    def __init__(self, network: Network, epochs: Epochs, schedule: Schedule, device: torch.device) -> None:
+    def __init__(
+        self,
+        network: Trainable,
+        weights: Mapping[str, Any],  # to start from; none for a new network
+        epochs: Epochs,
+        schedule: Schedule,
+        device: torch.device,
+    ) -> None:
         self.epochs, self.schedule, self.device = epochs, schedule, device
         counts = np.bincount(epochs.data.tokens, epochs.data.token_weights, len(epochs.data.vocabulary))
         counts = counts * len(epochs.data.tokens) / counts.sum() + 0.5
-        network.decoder.bias.data = torch.tensor(np.log(counts / counts.mean()), dtype=torch.float32)
-        self.chances = rival_chances(torch.tensor(counts, device=device), schedule.rivals or len(counts))
+        if weights:
+            network.load_weights(weights)
+        else:
+            network.start_at(counts)
+        rivals = schedule.rivals
+        self.chances = rival_chances(torch.tensor(counts, device=device), rivals) if rivals else None
         self.average = copy.deepcopy(network).to(device).eval().requires_grad_(False)
         self.network = network.to(device).train()
         self.learned = [parameter for parameter in network.parameters() if parameter.requires_grad]
@@ -58,15 +60,14 @@ class Learner:
             {"params": [p for p in self.learned if p.ndim > 1], "weight_decay": float(schedule.weight_decay)},
             {"params": [p for p in self.learned if p.ndim <= 1], "weight_decay": 0.0},
         ]
-        self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
-        self.precision = training_precision(device, network.decoder.architecture.width)
+        is_real = all(parameter.is_floating_point() for parameter in self.learned)
+        self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=is_real)
+        self.precision = network.training_precision(device)
         self.on_gpu = device.type == "cuda"
         self.scaler = torch.amp.GradScaler("cuda", enabled=self.on_gpu)  # keeps float16 gradients in range
         self.carry: Carry = {}
         self.steps = 0
-        self._pairs = list(
-            zip(self.average.state_dict().values(), network.state_dict().values(), strict=True)
-        )
+        self._pairs = list(zip(self.average.parameters(), network.parameters(), strict=True))
 
     def step(self, batch: Batch, rate: float) -> tuple[float, float]:
         """Learn from one batch. Returns its weighted sum of nats, and its weight."""
@@ -81,7 +82,8 @@ class Learner:
                 batch.previous, carry, self.epochs.examples.covariates_at(batch.places)
             )
             features = features.flatten(0, 1).index_select(0, network.tensor(cells))
-            losses, nats = self._losses(features, network.tensor(self.epochs.data.tokens[places]).long())
+            targets = network.tensor(self.epochs.data.tokens[places]).long()
+            losses, nats = network.losses(features, targets, self.chances)
         self.carry = {name: part.detach() for name, part in carry.items()} if self.epochs.packed else {}
 
         # Dividing by the batch's own weight would make tokens of short sequences count for more.
@@ -96,18 +98,18 @@ class Learner:
         self.scaler.update()
 
         for mean, value in self._pairs:
-            mean.lerp_(value, 1 / (1 + AVERAGED * self.steps))
+            mean.lerp_(value.detach(), 1 / (1 + AVERAGED * self.steps))
         self.steps += 1
         return float(nats.detach() @ network.tensor(weights)), float(weights.sum())
 
+    def copy_buffers(self) -> None:
+        """Buffers are not averaged: they hold counts, masks of -inf, or statistics that are means already."""
+        for name, value in self.network.named_buffers():
+            owner, _, leaf = name.rpartition(".")
+            setattr(self.average.get_submodule(owner), leaf, value.detach().clone())
+
     def mixed_precision(self) -> torch.autocast:
         return torch.autocast(self.device.type, self.precision, enabled=self.precision != torch.float32)
-
-    def _losses(self, features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        if self.schedule.rivals:
-            return sampled_loss(self.network.decoder, features, targets, self.chances)
-        nats = full_loss(self.network.decoder, features, targets)
-        return nats, nats
 
     def state_dict(self) -> dict[str, Any]:
         parts = {

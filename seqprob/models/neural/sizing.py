@@ -6,7 +6,7 @@ import numpy as np
 
 from seqprob.data.encoded import Encoded
 from seqprob.models.neural.architecture import LARGE_VOCABULARY, Schedule
-from seqprob.models.neural.model import NeuralModel
+from seqprob.models.neural.model import TrainedModel
 
 REFERENCE_TOKENS = 200_000
 MEMORISING_EPOCHS = 10  # a shorter run has little time to overfit, and weight decay only holds it back
@@ -50,7 +50,7 @@ class Sizing:
         return int(np.clip(2 ** np.ceil(np.log2(max(self.long_length, 1))), 16, most))
 
     def schedule(
-        self, model: NeuralModel, epochs: float, rate: float, window: int, needs_decay: bool = False
+        self, model: TrainedModel, epochs: float, rate: float, window: int, needs_decay: bool = False
     ) -> Schedule:
         """The model's own settings, and for the rest those that suit `epochs` and `rate` at the reference."""
         epochs = model.epochs or min(self.scaled(epochs, -0.25, 2, 40), self.scaled(epochs, -0.6, 2, np.inf))

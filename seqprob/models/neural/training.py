@@ -13,11 +13,9 @@ from seqprob.base.arrays import ranges
 from seqprob.base.errors import SeqprobError
 from seqprob.data.encoded import Encoded
 from seqprob.models.neural.architecture import Schedule
-from seqprob.models.neural.batches import Epochs
 from seqprob.models.neural.checkpoint import Checkpoint
 from seqprob.models.neural.distribution import Fitted
 from seqprob.models.neural.optimiser import Learner, choose_device, rate_at
-from seqprob.models.neural.scoring import score
 from seqprob.models.neural.settings import TrainingSettings
 
 PATIENCE = 0.25  # the share of the schedule, and at least three evaluations, that may pass with no gain
@@ -48,13 +46,11 @@ class Training(Generic[Fitted]):
     ) -> None:
         self.model, self.blank, self.schedule = model, blank, schedule
         device = choose_device(model.device)
-        self.epochs = Epochs(blank.examples(train), schedule.batch_size, blank.architecture.window, seed)
-        self.valid = (
-            None
-            if valid is None
-            else blank.examples(valid if blank.architecture.conditioned else in_stretches(valid))
-        )
-        self.learner = Learner(blank.build_network(), self.epochs, schedule, device)
+        self.epochs = blank.batches(train, schedule.batch_size, seed)
+        self.valid = None
+        if valid is not None:
+            self.valid = blank.examples(valid if blank.has_encoder else in_stretches(valid))
+        self.learner = Learner(blank.build_network(), blank.weights, self.epochs, schedule, device)
         self.steps = math.ceil(schedule.epochs * self.epochs.steps)
         # Evaluating costs a third of training, token for token; aim to spend a twentieth of the time on it.
         affordable = 0.15 * schedule.epochs * self.epochs.tokens / (1 if valid is None else len(valid.tokens))
@@ -85,6 +81,8 @@ class Training(Generic[Fitted]):
     def _loop(self) -> None:
         model, learner, record = self.model, self.learner, self.record
         batches = islice(self.epochs, learner.steps, None)
+        if self.blank.weights and not record.history:  # more training may only do harm
+            self._evaluate()
         progress = self._progress()
         while not record.finished:
             nats, weight = learner.step(next(batches), rate_at(min(progress, 1), 1 / self.steps))
@@ -111,12 +109,13 @@ class Training(Generic[Fitted]):
 
     def _evaluate(self) -> None:
         record, average = self.record, self.learner.average
+        self.learner.copy_buffers()
         row = {"step": self.learner.steps, "epoch": self.learner.steps / self.epochs.steps}
         row["train_nats"] = self.nats / self.weight if self.weight else math.nan
         if self.valid is not None:
             data = self.valid.data
             with self.learner.mixed_precision():
-                scores = score(average, self.valid)
+                scores = self.blank.score_with(average, self.valid)
             row["valid_nats"] = -float(scores @ data.token_weights) / float(data.token_count)
             self._check(row["valid_nats"])
         if self.weight:
@@ -141,7 +140,8 @@ class Training(Generic[Fitted]):
             )
 
     def _distribution(self) -> Any:
-        fitted = replace(self.blank, weights=self.learner.average.weights())
+        blank: Any = self.blank  # each kind is a dataclass
+        fitted = replace(blank, weights=self.learner.average.weights())
         return fitted.annotated(history=list(self.record.history))
 
 

@@ -1,0 +1,103 @@
+"""A user's torch module behind the interface that the training loop and the scorer use."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from seqprob.base.arrays import Floats, Ints, ranges
+from seqprob.base.errors import SeqprobError
+from seqprob.model import spelled
+from seqprob.models.neural.batches import Examples, previous_ids, rectangle, windows
+from seqprob.models.neural.layers import Carry
+from seqprob.models.neural.network import Trainable
+from seqprob.models.neural.scoring import MOST_LOGITS, MOST_TOKENS, similar_rows
+
+
+class ModuleNetwork(Trainable):
+    """The module keeps no state, so each pass reads a stretch of at most `window` steps from its start."""
+
+    def __init__(self, module: nn.Module, outcomes: int, window: int) -> None:
+        super().__init__()
+        self.module, self.outcomes, self.window = module, outcomes, window
+
+    def read(self, previous: Ints, carry: Carry, covariates: Floats | None) -> tuple[Tensor, Carry]:
+        return self.module(self.tensor(previous)), {}
+
+    def begin(self, rows: int, inputs: Sequence[Any] | None) -> Carry:
+        return {}
+
+    def losses(self, features: Tensor, targets: Tensor, chances: Tensor | None) -> tuple[Tensor, Tensor]:
+        nats = functional.cross_entropy(features.float(), targets, reduction="none")
+        return nats, nats
+
+    @torch.no_grad()
+    def score(self, examples: Examples) -> Floats:
+        data, previous = examples.data, previous_ids(examples.data)
+        starts, known, lengths = windows(data.offsets, self.window)
+        scores = np.empty(len(data.tokens))
+        for group in similar_rows(lengths):
+            for rows in self._chunks(group, int(lengths[group[0]])):
+                places = rectangle(starts[rows], lengths[rows])
+                new = (places >= 0) & (np.arange(places.shape[1]) >= known[rows, None])
+                log_probs = self._log_probs(self.read(previous[places], {}, None)[0][self.tensor(new)])
+                here = ranges(starts[rows] + known[rows], lengths[rows] - known[rows])
+                scores[here] = log_probs[np.arange(len(here)), data.tokens[here]]
+        return scores
+
+    @torch.no_grad()
+    def next_log_probs(self, previous: Ints) -> Floats:
+        """(rows, outcomes), after (rows, steps) ids that begin where `window_start` says."""
+        if not len(previous):
+            return np.empty((0, self.outcomes))
+        distinct, entries = np.unique(previous, axis=0, return_inverse=True)
+        parts = [
+            self.read(ids, {}, None)[0][:, -1].clone() for ids in self._chunks(distinct, len(distinct.T))
+        ]
+        return self._log_probs(torch.cat(parts))[entries.ravel()]
+
+    def _chunks(self, rows: Ints, steps: int) -> Iterator[Ints]:
+        size = max(1, min(MOST_TOKENS, MOST_LOGITS // self.outcomes) // steps)
+        return (rows[first : first + size] for first in range(0, len(rows), size))
+
+    def _log_probs(self, logits: Tensor) -> Floats:
+        log_probs = logits.cpu().double().log_softmax(1).numpy()
+        if np.isnan(log_probs).any():
+            raise SeqprobError("The module gave logits that are NaN, +inf, or -inf for every outcome.")
+        return log_probs
+
+
+def built(build: Callable[[int], Any], outcomes: int) -> nn.Module:
+    """A copy of what `build` gives, which may be one and the same module for every fold of a study."""
+    try:
+        module = build(outcomes)
+    except Exception as error:  # the user's code may raise anything
+        raise SeqprobError(
+            f"{spelled(build)}({outcomes}) failed with {error!r:.300}. "
+            "build is called with the number of outcomes alone, and returns a torch.nn.Module."
+        ) from error
+    if not isinstance(module, nn.Module):
+        raise SeqprobError(f"{spelled(build)}({outcomes}) must return a torch.nn.Module, not {module!r:.60}.")
+    try:
+        return copy.deepcopy(module).cpu()
+    except (RuntimeError, TypeError) as error:
+        raise SeqprobError(
+            f"Training keeps an averaged copy of the module, but copy.deepcopy failed with {error!r:.300}."
+        ) from error
+
+
+def set_dropout(module: nn.Module, rate: float) -> None:
+    found = False
+    for layer in module.modules():
+        if isinstance(layer, nn.Dropout):
+            layer.p, found = rate, True
+        elif isinstance(layer, nn.MultiheadAttention) or (
+            isinstance(layer, nn.RNNBase) and layer.num_layers > 1
+        ):
+            layer.dropout, found = rate, True
+    if rate and not found:
+        raise SeqprobError("dropout sets the rate of the module's dropout layers, but it has none. Add one.")
