@@ -46,10 +46,10 @@ def summary(corpus: Corpus) -> str:
     inputs = (
         "" if corpus.given is None else " with inputs" if other_inputs(corpus.given) else " with covariates"
     )
-    counts = _observed_counts(corpus)
+    counts, noun = _observed_counts(corpus), _NOUNS.get(corpus.unit, "symbol")
     gaps = f" and {counted(corpus.gap_count, 'gap')}" if corpus.gap_count else ""
     return (
-        f"{counted(len(corpus), 'sequence')}{inputs}, {counted(counts.total(), _NOUNS.get(corpus.unit, 'symbol'))} "
+        f"{counted(len(corpus), 'sequence')}{inputs}, {counted(counts.total(), noun)} "
         f"({len(counts):,} distinct){gaps}"
     )
 
