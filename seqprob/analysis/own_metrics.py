@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqprob.analysis.draws import PASSAGE_TOKENS
+from seqprob.analysis.predictions import rows_by_input
 from seqprob.analysis.rows import Role, Row
 from seqprob.analysis.standings import Standings
 from seqprob.base.arrays import Floats, Ints
@@ -72,8 +73,15 @@ def measure(metrics: Metrics, standings: Standings) -> list[Measured]:
     samples: dict[Row | None, Sample] = {None: _held_out(standings.plan)}
     for row in standings.ranked:
         if outputs := row.first.outputs:
-            samples[row] = Sample(outputs, np.ones(len(outputs)))
+            samples[row] = Sample(outputs, _weights_of(outputs, standings.plan))
     return [_measured(name, function, samples) for name, function in metrics.items()]
+
+
+def _weights_of(outputs: Sequence[Any], plan: Plan) -> Floats:
+    """The one output for an input counts as much as that input's references do in the test data."""
+    if not plan.inputs:
+        return np.ones(len(outputs))
+    return np.array([plan.first.test.weights[rows].sum() for rows in rows_by_input(plan.first)])
 
 
 def _measured(name: str, function: Callable[[Any], Any], samples: Mapping[Row | None, Sample]) -> Measured:

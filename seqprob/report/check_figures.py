@@ -61,8 +61,9 @@ def calibration(results: Findings, ax: Axes | None = None) -> Axes:
         ax.plot(predicted, observed, "o", color=BLUE, markersize=4, clip_on=False)
         names = [f"{tick:.0%}" for tick in TICKS]
         ax.set_xticks(ticks, names)
-        for end, side in ((0, "right"), (-1, "left")):  # away from 1% and 99%, which lie close by
-            ax.get_xticklabels()[end].set_horizontalalignment(side)
+        first, *_, last = ax.get_xticklabels()  # move away from 1% and 99%, which lie close by
+        first.set_horizontalalignment("right")
+        last.set_horizontalalignment("left")
         ax.set_yticks(ticks, names)
         ax.set(xlim=ticks[[0, -1]], ylim=ticks[[0, -1]], ylabel="How often a symbol came next")
         ax.set_xlabel(

@@ -119,9 +119,15 @@ def _save(results: Results, path: Path) -> None:
     values.save(content, path)
 
 
-def load_results(out: PathLike, *, classes: Iterable[type[SequenceDistribution]] = ()) -> Results:
-    """Reopen the last study that `compare(out=...)` finished. List distributions of your own in `classes`."""
-    return _reopened(checked_path(out), list(classes), None)
+def load_results(
+    out: PathLike, *, classes: Iterable[type[SequenceDistribution]] = (), build: Any = None
+) -> Results:
+    """Reopen the last study that `compare(out=...)` finished.
+
+    - `classes`: the distributions of your own that it holds.
+    - `build`: the function that a `TorchModel` in it was made with, or a list of them.
+    """
+    return _reopened(checked_path(out), list(classes), None, values.as_builds(build))
 
 
 def load_model(out: Path, name: str | None) -> Any:
@@ -131,7 +137,9 @@ def load_model(out: Path, name: str | None) -> Any:
         return _reopened(out, [], [name]).fitted[name]
 
 
-def _reopened(out: Path, classes: Sequence[type], wanted: Collection[str] | None) -> Results:
+def _reopened(
+    out: Path, classes: Sequence[type], wanted: Collection[str] | None, builds: values.Builds = None
+) -> Results:
     path = out / RESULTS_FILE
     if not path.is_file():
         raise SeqprobError(
@@ -155,7 +163,7 @@ def _reopened(out: Path, classes: Sequence[type], wanted: Collection[str] | None
         raise SeqprobError(f"{path} is not the record of a study: {error}") from error
     store, fitted, lost = Store(out, classes), {}, {}
     for name, key in keys.items():
-        if key and (wanted is None or name in wanted) and (fit := store.get(key)) and fit.fitted:
+        if key and (wanted is None or name in wanted) and (fit := store.get(key, builds)) and fit.fitted:
             fitted[name] = fit.fitted.annotated(
                 reading=fit.fitted.details.reading or findings.run.get("reading", {})
             )

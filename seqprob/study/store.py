@@ -18,12 +18,13 @@ class Store:
         self.folder = out / "fits"
         self.classes = classes
 
-    def get(self, key: str) -> Fit | None:
+    def get(self, key: str, builds: values.Builds = None) -> Fit | None:
+        """`builds` are the functions that a `TorchModel` in the fit may have been made with."""
         if not self._path(key).exists():
             return None
         own = descendants(SequenceDistribution) if self.classes is None else self.classes
         try:
-            return Fit(**values.restore(self._path(key), known_classes(own)))
+            return Fit(**values.restore(self._path(key), known_classes(own), builds))
         except SeqprobError as error:
             warn(f"A stored fit could not be reused. {error}")
             return None

@@ -9,6 +9,7 @@ from itertools import chain, starmap
 from seqprob.analysis.rows import Fit
 from seqprob.base.errors import SeqprobError
 from seqprob.models.external.scoring import is_portable
+from seqprob.models.neural.torch_model import builds_in
 from seqprob.study.job import Job, run_job
 from seqprob.study.store import Store
 
@@ -17,7 +18,11 @@ def run_jobs(
     jobs: Mapping[str, tuple[str, Job]], store: Store | None, n_jobs: int | None, scheduler: str | None
 ) -> dict[str, Fit]:
     """The fit of each (name, job), by key. Each is stored as soon as it is finished."""
-    fits = {key: fit for key in jobs if store and (fit := store.get(key))}
+    fits = {
+        key: fit
+        for key, (_, job) in jobs.items()
+        if store and (fit := store.get(key, list(builds_in([job.model]))))
+    }
     pending = {key: job for key, (_, job) in jobs.items() if key not in fits}
     with _progress(len(jobs)) as show:
         show([jobs[key][0] for key in pending])

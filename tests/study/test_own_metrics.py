@@ -94,3 +94,10 @@ def test_running_text_is_measured_in_passages_of_one_length():
     text = sp.Corpus([" ".join(NAMES) * 3], end=False)
     row = sp.compare(text, models=[sp.Markov()], metrics={"length": len}).table.iloc[0]
     assert row["length"] == row["holdout_length"] == 400
+
+
+def test_with_inputs_each_output_counts_as_often_as_its_input():
+    data = sp.Corpus(["aa"] * 90 + ["bbbb"] * 30, given=["x"] * 90 + ["y"] * 30, given_unit="label")
+    models = {"split": sp.Stratified(sp.NGram(n=5))}
+    row = sp.compare(data, valid=data[::2], test=data, models=models, metrics={"n": len}).table.loc["split"]
+    assert row["n"] == row["holdout_n"] == 2.5

@@ -80,24 +80,11 @@ def test_a_folder_is_a_model_and_the_flag_refits(run, tmp_path):
         results.refit()
 
 
-class Unsaveable(sp.SequenceDistribution):
-    vocabulary = sp.Vocabulary.from_corpus(NAMES)
-
-    def start(self, n, given=None):
-        return n
-
-    def next_log_probs(self, state):
-        return np.full((state, len(self.vocabulary)), -np.log(len(self.vocabulary)))
-
-    def advance(self, state, rows, outcomes):
-        return len(rows)
-
-
 def test_a_model_that_could_not_be_stored_says_so(run):
+    mine = sp.Markov().fit(NAMES)
+    vars(mine)["to_arrays"] = lambda: {"table": object()}
     with pytest.warns(sp.SeqprobWarning, match="not stored"):
-        results = sp.compare(
-            NAMES, models={"mine": Unsaveable()}, vocabulary=Unsaveable.vocabulary, out="~/study"
-        )
+        results = sp.compare(NAMES, models={"mine": mine}, vocabulary=mine.vocabulary, out="~/study")
     with pytest.raises(sp.SeqprobError, match="already fitted"):
         results.refit()
     for kind in (sp.SeqprobError, KeyError):

@@ -52,7 +52,7 @@ class ScorerDistribution(ScoringDistribution):
             raise SeqprobError(
                 "A Scorer's function scores whole sequences, so finished=False cannot be used."
             )
-        return self.function(list(corpus))  # type: ignore[no-any-return]
+        return self.function(list(corpus))
 
     def to_arrays(self) -> dict[str, Any]:
         raise SeqprobError("A Scorer cannot be saved, since a model file holds no code. Keep its function.")
