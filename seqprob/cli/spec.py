@@ -14,6 +14,7 @@ from seqprob.models.combining.blind import Blind
 
 _CONSTANTS = {"true": True, "false": False, "none": None}
 _LONGEST_RANGE = 100
+_PATH = r"[A-Za-z_]\w*([-/.][A-Za-z_]\w*)+"  # such as distilbert/distilgpt2 or names.seqprob
 
 
 def parse_spec(spec: str) -> Model:
@@ -70,13 +71,16 @@ def _value(node: ast.expr, in_setting: bool) -> Any:
             return word if in_setting else _build(word, [], {})
         case ast.BinOp(ast.Name(first), ast.Sub(), ast.Name(second)):
             return f"{first}-{second}"
+        case ast.BinOp() | ast.Attribute() if re.fullmatch(_PATH, path := ast.unparse(node).replace(" ", "")):
+            return path
         case ast.Call(ast.Name("range"), arguments, []):
             return _range([_value(argument, True) for argument in arguments])
         case ast.Call(ast.Name(name), arguments, keywords) if all(keyword.arg for keyword in keywords):
             settings = {str(keyword.arg): _value(keyword.value, True) for keyword in keywords}
             if len(settings) < len(keywords):
                 raise SeqprobError(f"{name} has the same setting twice; keep one.")
-            return _build(name, [_value(argument, False) for argument in arguments], settings)
+            takes_words = name.lower() == "pretrained"
+            return _build(name, [_value(argument, takes_words) for argument in arguments], settings)
     raise SeqprobError(
         f"{ast.unparse(node):.60} is not a number, a word, a quoted string, a list, a range or a model."
     )

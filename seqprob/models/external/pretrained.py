@@ -1,2 +1,126 @@
-class Pretrained:
-    pass
+"""A causal language model from the Hugging Face Hub or a folder, as an entry of a study."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from seqprob.base.arrays import Floats, row_totals
+from seqprob.base.digest import contents
+from seqprob.base.errors import SeqprobError
+from seqprob.base.validation import check_int
+from seqprob.data.corpus import Corpus
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.models.external.scoring import ScoringDistribution, ScoringModel
+from seqprob.models.external.strings import onto_symbols, strings_of
+from seqprob.models.neural.settings import check_device
+
+if TYPE_CHECKING:
+    from seqprob.models.external.language_model import CausalModel
+
+LONGEST_WINDOW = 2048  # unless one is asked for: a longer one's logits take gigabytes
+
+
+@dataclass(frozen=True)
+class Pretrained(ScoringModel):
+    """A language model that was trained elsewhere. It learns nothing here, and needs the extra `pretrained`.
+
+    A string is scored after the model's start token and, if sequences end, with its end-of-text token.
+    Only the tokeniser's own cut of the string is counted, so the score is a lower bound.
+
+    - `name`: a causal model on the Hugging Face Hub, such as `"distilbert/distilgpt2"`, or its folder.
+    - `window`: the most tokens read at once. On longer text it moves on by half its length. Unset, it is
+      the model's own limit, up to 2,048.
+    - `device`: `"auto"`, `"cpu"`, `"cuda"` or like `"cuda:1"`.
+    """
+
+    name: str | os.PathLike[str]
+    _: KW_ONLY
+    window: int | None = None
+    device: str = "auto"
+
+    libraries = ("torch",)
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str | os.PathLike) and os.fspath(self.name)):
+            raise SeqprobError(
+                f"Pretrained takes a name such as 'distilbert/distilgpt2', or a folder, not "
+                f"{self.name!r:.60}. Write your own model and its tokeniser to one with save_pretrained."
+            )
+        object.__setattr__(self, "name", os.fspath(self.name))
+        check_int("window", self.window, optional=True)
+        check_device(self.device)
+
+    def prepare(
+        self, train: Corpus, valid: Corpus | None, vocabulary: Vocabulary, seed: int
+    ) -> PretrainedDistribution:
+        strings_of(train[:1], "Pretrained")
+        name = os.path.abspath(self.name) if os.path.isdir(self.name) else str(self.name)
+        model = _loaded(name, self.device)
+        if self.window and model.limit and self.window > model.limit:
+            raise SeqprobError(f"{self.name} reads at most {model.limit:,} tokens, not window={self.window}.")
+        window = self.window or min(model.limit or LONGEST_WINDOW, LONGEST_WINDOW)
+        return PretrainedDistribution(vocabulary, name, int(window), model.parameters, self.device)
+
+
+@dataclass(frozen=True, eq=False)
+class PretrainedDistribution(ScoringDistribution):
+    """It holds, and saves, the model's name alone. The model is loaded when it first scores."""
+
+    vocabulary: Vocabulary
+    name: str
+    window: int
+    size: int
+    device: str = "auto"
+
+    caveat = (
+        "It was trained elsewhere, and seqprob cannot vouch that it never saw the test data; if it did, its "
+        "scores are too good. They count one tokenisation of each string, and so are a lower bound."
+    )
+
+    def score_sequences(self, corpus: Corpus, finished: bool) -> Floats:
+        model = _loaded(self.name, self.device)
+        scores, offsets = model.score(strings_of(corpus, "Pretrained"), finished, self.window)
+        return row_totals(scores, offsets)
+
+    def score_symbols(self, corpus: Corpus) -> Floats | None:
+        model, strings = _loaded(self.name, self.device), strings_of(corpus, "Pretrained")
+        if (stops := model.stops(strings)) is None:
+            return None
+        scores, offsets = model.score(strings, False, self.window)
+        return onto_symbols(corpus, offsets, stops, scores)
+
+    @property
+    def parameters(self) -> int:
+        return self.size
+
+    def to_arrays(self) -> dict[str, Any]:
+        return {"name": self.name, "window": self.window, "parameters": self.size}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any], vocabulary: Vocabulary) -> Self:
+        check_int("window", arrays["window"])
+        check_int("parameters", arrays["parameters"])
+        return cls(vocabulary, str(Pretrained(arrays["name"]).name), arrays["window"], arrays["parameters"])
+
+
+def _loaded(name: str, device: str) -> CausalModel:
+    from seqprob.models.external.language_model import load_language_model
+
+    return load_language_model(name, device, _stamp(name))
+
+
+def _stamp(name: str | os.PathLike[str]) -> tuple[Any, ...]:
+    """What changes when a folder's model is written again. A name on the Hub has none."""
+    files = sorted(Path(name).resolve().iterdir()) if os.path.isdir(name) else []
+    return tuple(
+        (str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()
+    )
+
+
+@contents.register
+def _contents(model: Pretrained) -> list[Any]:
+    return [type(model), model.name, model.window, model.device, _stamp(model.name)]

@@ -1,7 +1,7 @@
 """A user's torch module behind the interface that the training loop and the scorer use."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqprob.base.arrays import Floats, Ints, ranges
+from seqprob.base.arrays import Floats, Ints
 from seqprob.base.errors import SeqprobError
 from seqprob.model import spelled
-from seqprob.models.neural.batches import Examples, previous_ids, rectangle, windows
+from seqprob.models.neural.batches import Examples, previous_ids
 from seqprob.models.neural.layers import Carry
+from seqprob.models.neural.module_checks import NOT_FINITE
 from seqprob.models.neural.network import Trainable
-from seqprob.models.neural.scoring import MOST_LOGITS, MOST_TOKENS, similar_rows
+from seqprob.models.neural.scoring import MOST_LOGITS, MOST_TOKENS
+from seqprob.models.neural.windowed import chunks, score_in_windows
 
 
 class ModuleNetwork(Trainable):
@@ -26,7 +28,7 @@ class ModuleNetwork(Trainable):
         self.module, self.outcomes, self.window = module, outcomes, window
 
     def read(self, previous: Ints, carry: Carry, covariates: Floats | None) -> tuple[Tensor, Carry]:
-        return self.module(self.tensor(previous)), {}
+        return self._logits(previous), {}
 
     def begin(self, rows: int, inputs: Sequence[Any] | None) -> Carry:
         return {}
@@ -35,19 +37,11 @@ class ModuleNetwork(Trainable):
         nats = functional.cross_entropy(features.float(), targets, reduction="none")
         return nats, nats
 
-    @torch.no_grad()
     def score(self, examples: Examples) -> Floats:
         data, previous = examples.data, previous_ids(examples.data)
-        starts, known, lengths = windows(data.offsets, self.window)
-        scores = np.empty(len(data.tokens))
-        for group in similar_rows(lengths):
-            for rows in self._chunks(group, int(lengths[group[0]])):
-                places = rectangle(starts[rows], lengths[rows])
-                new = (places >= 0) & (np.arange(places.shape[1]) >= known[rows, None])
-                log_probs = self._log_probs(self.read(previous[places], {}, None)[0][self.tensor(new)])
-                here = ranges(starts[rows] + known[rows], lengths[rows] - known[rows])
-                scores[here] = log_probs[np.arange(len(here)), data.tokens[here]]
-        return scores
+        return _no_nan(
+            score_in_windows(self._logits, previous, data.tokens, data.offsets, self.window, self._room)
+        )
 
     @torch.no_grad()
     def next_log_probs(self, previous: Ints) -> Floats:
@@ -55,20 +49,21 @@ class ModuleNetwork(Trainable):
         if not len(previous):
             return np.empty((0, self.outcomes))
         distinct, entries = np.unique(previous, axis=0, return_inverse=True)
-        parts = [
-            self.read(ids, {}, None)[0][:, -1].clone() for ids in self._chunks(distinct, len(distinct.T))
-        ]
-        return self._log_probs(torch.cat(parts))[entries.ravel()]
+        parts = [self._logits(ids)[:, -1].clone() for ids in chunks(distinct, previous.shape[1], self._room)]
+        return _no_nan(torch.cat(parts).double().log_softmax(1).numpy())[entries.ravel()]
 
-    def _chunks(self, rows: Ints, steps: int) -> Iterator[Ints]:
-        size = max(1, min(MOST_TOKENS, MOST_LOGITS // self.outcomes) // steps)
-        return (rows[first : first + size] for first in range(0, len(rows), size))
+    def _logits(self, previous: Ints) -> Tensor:
+        return self.module(self.tensor(previous))
 
-    def _log_probs(self, logits: Tensor) -> Floats:
-        log_probs = logits.cpu().double().log_softmax(1).numpy()
-        if np.isnan(log_probs).any():
-            raise SeqprobError("The module gave logits that are NaN, +inf, or -inf for every outcome.")
-        return log_probs
+    @property
+    def _room(self) -> int:
+        return min(MOST_TOKENS, MOST_LOGITS // self.outcomes)
+
+
+def _no_nan(log_probs: Floats) -> Floats:
+    if np.isnan(log_probs).any():
+        raise SeqprobError(NOT_FINITE)
+    return log_probs
 
 
 def built(build: Callable[[int], Any], outcomes: int) -> nn.Module:

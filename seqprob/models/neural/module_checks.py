@@ -15,6 +15,7 @@ ROWS, STEPS = 3, 4  # of a short trial
 CUTS = 8  # places in a trial after which the ids are changed
 UNTRAINED_TOLERANCE = 1e-4  # in nats; above rounding, and below what a peek changes in an untrained module
 TRAINED_TOLERANCE = 1e-3
+NOT_FINITE = "The module gave logits that are NaN, +inf, or -inf for every outcome."
 
 
 @torch.no_grad()
@@ -94,7 +95,7 @@ def _logits(module: nn.Module, ids: Tensor, outcomes: int) -> Tensor:
             * _has_start(logits, wanted)
         )
     if logits.double().log_softmax(2).isnan().any():
-        raise SeqprobError("The module gave logits that are NaN, +inf, or -inf for every outcome.")
+        raise SeqprobError(NOT_FINITE)
     return logits.double()
 
 

@@ -39,8 +39,7 @@ class TrainingSettings(Model):
         for name in ("batch_size", "evaluate_every"):
             check_int(name, getattr(self, name), optional=True)
         check_flag("early_stopping", self.early_stopping)
-        if not (isinstance(self.device, str) and re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device)):
-            raise SeqprobError(f"device must be 'auto', 'cpu', 'cuda' or like 'cuda:1', not {self.device!r}.")
+        check_device(self.device)
         if not isinstance(self.checkpoint, str | os.PathLike | None):
             raise SeqprobError(f"checkpoint must be the path of a file, not {self.checkpoint!r}.")
         if not (self.callback is None or callable(self.callback)):
@@ -52,3 +51,8 @@ class TrainingSettings(Model):
     def shortened(self, share: float) -> Self:
         seconds = self.max_seconds and self.max_seconds * share
         return replace(self, epoch_scale=self.epoch_scale * share, max_seconds=seconds, checkpoint=None)
+
+
+def check_device(device: object) -> None:
+    if not (isinstance(device, str) and re.fullmatch(r"auto|cpu|cuda(:\d+)?", device)):
+        raise SeqprobError(f"device must be 'auto', 'cpu', 'cuda' or like 'cuda:1', not {device!r}.")
