@@ -15,9 +15,10 @@ from seqprob.models.bayes import BayesianHMM, BayesianMarkov, MarkovMixture, Pyr
 from seqprob.models.combining import Mixture, Search
 from seqprob.models.conditional import Captioner, Classifier, EncoderDecoder, Stratified, Tagger
 from seqprob.models.counts import Empirical, Markov, NGram, read_arpa
+from seqprob.models.external import Pretrained, Scorer, Tokenised
 from seqprob.models.hmm import HMM, Automaton, HMMDistribution
 from seqprob.models.loglinear import LogLinear
-from seqprob.models.neural import RNN, Transformer
+from seqprob.models.neural import RNN, TorchModel, Transformer
 from seqprob.readers import read
 from seqprob.report import figures
 from seqprob.study import Explanation, Results, compare, explain, load_results
@@ -48,14 +49,18 @@ __all__ = [
     "Mixture",
     "Model",
     "NGram",
+    "Pretrained",
     "PyroModel",
     "Results",
+    "Scorer",
     "Search",
     "SeqprobError",
     "SeqprobWarning",
     "SequenceDistribution",
     "Stratified",
     "Tagger",
+    "Tokenised",
+    "TorchModel",
     "Transformer",
     "Vocabulary",
     "compare",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -10,13 +11,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from seqprob.base.errors import SeqprobError
+from seqprob.base.errors import SeqprobError, SeqprobWarning
 from seqprob.base.validation import check_int
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.design import warn_if_not_counts
 from seqprob.data.encoded import Encoded, encode_part
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
+from seqprob.inference.completions import fit_on_completions
+
+TRIAL_SHARE = 0.25  # of a full fit's work, for a fit that only serves another
 
 
 class Model(ABC):
@@ -61,7 +65,11 @@ class Model(ABC):
             )
         if self.fixed_length and train.vocabulary.end:
             raise SeqprobError(f"The input fixes the length for {name}; give its vocabulary end=False.")
-        fitted = self.estimate(train, valid, seed)
+        has_gaps = train.has_gaps or (valid is not None and valid.has_gaps)
+        if has_gaps and not self.takes_gaps(train):
+            fitted = _fit_on_completions(self, train, valid, seed)
+        else:
+            fitted = self.estimate(train, valid, seed)
         return fitted.annotated(settings=fitted.details.settings or str(self))  # a search names its winner
 
     @abstractmethod
@@ -78,6 +86,10 @@ class Model(ABC):
     @property
     def fixed_length(self) -> bool:
         """Whether the input fixes the output's length, so that no end is predicted."""
+        return False
+
+    def takes_gaps(self, train: Encoded) -> bool:
+        """Whether `estimate` sums over this data's gaps itself. If not, it is given data with them drawn."""
         return False
 
     def default_vocabulary(self, train: Corpus) -> Vocabulary:
@@ -123,6 +135,21 @@ class Model(ABC):
 
 
 Contender = Model | SequenceDistribution  # what can enter a study or a mixture
+
+
+def _fit_on_completions(
+    model: Model, train: Encoded, valid: Encoded | None, seed: int
+) -> SequenceDistribution:
+    def trial(train: Encoded, valid: Encoded | None) -> SequenceDistribution:
+        with warnings.catch_warnings(action="ignore", category=SeqprobWarning):  # the last fit gives them
+            fitted = model.shortened(TRIAL_SHARE).estimate(train, valid, seed)
+        if fitted.interrupted:
+            raise KeyboardInterrupt
+        return fitted
+
+    return fit_on_completions(
+        trial, lambda train, valid: model.estimate(train, valid, seed), train, valid, seed
+    )
 
 
 def variants(model: Any, changes: Mapping[str, Any]) -> dict[str, Model]:

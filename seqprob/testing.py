@@ -5,6 +5,7 @@ import tempfile
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,16 @@ from seqprob.data.inputs import as_inputs
 from seqprob.data.symbols import split_text
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution, load
+from seqprob.inference import gaps
 from seqprob.inference.rules import choose
 from seqprob.inference.stepping import State
+from seqprob.models.neural.torch_model import builds_in
 
 __all__ = ["check_distribution"]
 
 ROWS = 12
 DRAWS = 2_000
+FILLINGS = 400  # the most that are listed for one sequence
 FALSE_ALARM = 1e-9  # the most often that a right distribution fails the test of frequencies
 
 
@@ -41,6 +45,7 @@ def check_distribution(
     - Each row of `next_log_probs` is float64, has no NaN and sums to one, even after an impossible prefix.
     - `advance` leaves its argument alone, and rows may repeat, vanish and change places.
     - `score_tokens` and `log_prob` give what the three methods give, there too, and in any order.
+    - A sequence with gaps is as likely as all its fillings together.
     - Samples come as often as their probabilities say.
     - A saved copy scores the same, if the class has `to_arrays`.
 
@@ -62,6 +67,7 @@ def check_distribution(
         _check_batches(fitted, data, steps, tolerance, rng)
         scores = np.array([row[token] for row, token in zip(steps, data.tokens, strict=True)])
         _check_scorers(fitted, data, scores, tolerance, rng)
+        _check_gaps(fitted, data, tolerance, rng)
         _check_samples(fitted, inputs and inputs[-1:], seed, tolerance)
         if type(fitted).to_arrays is not SequenceDistribution.to_arrays:
             _check_saved_copy(fitted, data, steps, tolerance, classes, rng)
@@ -176,6 +182,27 @@ def _check_scorers(
     )
 
 
+def _check_gaps(
+    fitted: SequenceDistribution, data: Encoded, tolerance: float, rng: np.random.Generator
+) -> None:
+    """Blank a symbol or two in a few sequences. Only `score_gaps` and `state_keys` can break this law."""
+    vocabulary, fillers = fitted.vocabulary, gaps.all_symbols(fitted.vocabulary)
+    lengths = data.lengths - vocabulary.end
+    for row in np.flatnonzero(lengths > 0)[[0, -1]] if lengths.any() and len(fillers) <= FILLINGS else ():
+        count = min(lengths[row], 1 + (len(fillers) ** 2 <= FILLINGS))
+        places, one = rng.choice(lengths[row], count, replace=False), data.take(np.array([row]))
+        fillings = np.array(list(product(fillers, repeat=count)))
+        filled = one.take(np.zeros(len(fillings), dtype=np.int64))
+        filled.tokens.reshape(len(fillings), -1)[:, places] = fillings
+        one.tokens[places] = vocabulary.gap_id
+        _require_close(
+            one.totals(gaps.scores(fitted, one, FILLINGS).tokens),
+            log_sum_exp(filled.totals(fitted.score_tokens(filled))[None], axis=1),
+            tolerance * one.lengths[0],
+            "a sequence with gaps must be as likely as all its fillings together",
+        )
+
+
 def _check_samples(
     fitted: SequenceDistribution, given: list[Any] | None, seed: int, tolerance: float
 ) -> None:
@@ -243,7 +270,9 @@ def _check_saved_copy(
 ) -> None:
     with tempfile.TemporaryDirectory() as folder:
         fitted.save(Path(folder, "copy.seqprob"))
-        copy = load(Path(folder, "copy.seqprob"), classes=[type(fitted), *classes])
+        copy = load(
+            Path(folder, "copy.seqprob"), classes=[type(fitted), *classes], build=list(builds_in([fitted]))
+        )
     _require(copy.vocabulary == fitted.vocabulary, "a saved copy must have the same vocabulary")
     if len(data.tokens):
         _require_close(

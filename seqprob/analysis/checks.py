@@ -12,6 +12,7 @@ from seqprob.analysis.shift import shift
 from seqprob.base.text import counted, listed, percent
 from seqprob.data.encoded import Encoded
 from seqprob.data.plan import Plan
+from seqprob.data.symbols import GAP
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,7 +73,7 @@ def question(plan: Plan, reading: Mapping[str, Any]) -> str | None:
 
 def unknown_share(parts: list[Encoded]) -> float:
     unknown = sum(part.token_weights @ (part.tokens == part.vocabulary.unknown_id) for part in parts)
-    symbols = sum(part.weights @ (part.lengths - part.vocabulary.end) for part in parts)
+    symbols = sum(part.weights @ (part.observed_lengths - part.vocabulary.end) for part in parts)
     return float(unknown / symbols) if symbols else 0.0
 
 
@@ -85,7 +86,7 @@ def _unknown_symbols(plan: Plan) -> tuple[bool, str] | None:
     counts: dict[Any, float] = {}
     for fold in plan.folds:
         for symbol, count in zip(fold.test_corpus.symbols, fold.test_corpus.symbol_counts(), strict=True):
-            if count and symbol not in fold.vocabulary:
+            if count and symbol is not GAP and symbol not in fold.vocabulary:
                 counts[symbol] = counts.get(symbol, 0) + count
     examples = listed([f"{symbol!r:.40}" for symbol in sorted(counts, key=lambda s: -counts[s])[:3]])
     such_as = f", such as {examples}," if examples else ""

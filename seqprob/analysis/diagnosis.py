@@ -16,6 +16,7 @@ from seqprob.data.encoded import encode_part
 from seqprob.data.observations import Observations
 from seqprob.data.plan import designed_alike
 from seqprob.distribution import SequenceDistribution
+from seqprob.inference.gaps import held_out_scores, token_scores
 from seqprob.metrics.likelihood import nats_per_token
 from seqprob.metrics.paired import Difference, gain
 from seqprob.model import Model, spelled
@@ -76,8 +77,8 @@ def diagnose(model: Model, corpus: Sequences, *, valid: Sequences | None = None,
     scale, seen = Scale.of(train), Observations.of(held_out)
 
     def measure(fitted: SequenceDistribution) -> tuple[Losses, Floats]:
-        scores = fitted.score_tokens(held_out)
-        losses = Losses(nats_per_token(train, fitted.score_tokens(train)), nats_per_token(held_out, scores))
+        scores = held_out_scores(fitted, held_out).tokens
+        losses = Losses(nats_per_token(train, token_scores(fitted, train)), nats_per_token(held_out, scores))
         return losses, seen.totals([scores])
 
     losses, scores = measure(model.fit_encoded(train, held_out, seed))
@@ -129,6 +130,8 @@ def _reading(scale: Scale, train: float, valid: float, free: float) -> str:
 
     held_out = "infinite" if valid == math.inf else f"{valid:.3f}"
     losses = f"The loss is {train:.3f} nats per token on the training data and {held_out} on held-out data."
+    if math.isnan(scale.bound):
+        return f"{losses} There is no bound for data with gaps."
     if not scale.informative:
         return f"{losses} The bound says nothing of running text, or of data that frequencies alone explain."
     if scale.is_overfit(train, valid):

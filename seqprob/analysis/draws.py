@@ -20,7 +20,7 @@ PASSAGES, PASSAGE_TOKENS = 4, 400  # of a running text
 
 
 def novelty_applies(plan: Plan) -> bool:
-    return plan.kind != "text" and novelty.copies_are_defined(plan.first.train)
+    return plan.kind != "text" and not plan.has_gaps and novelty.copies_are_defined(plan.first.train)
 
 
 def draw(fitted: SequenceDistribution, plan: Plan, seed: int) -> list[Any]:
@@ -86,7 +86,7 @@ def _holdout(plan: Plan, size: int) -> Encoded:
 
 
 def _newness(sample: Encoded, plan: Plan) -> dict[str, float]:
-    if plan.kind == "text":
+    if plan.kind == "text" and not plan.has_gaps:
         return {"copied_run": float(np.mean(novelty.copied_runs(sample, plan.first.train)))}
     if not novelty_applies(plan):
         return {}

@@ -10,7 +10,15 @@ import numpy as np
 from seqprob.analysis.draws import encode_draws
 from seqprob.analysis.learned import learned
 from seqprob.analysis.pictures import describe_input
-from seqprob.analysis.portrait import are_states, coloured_names, portrait, spell_lines, spread, stride_of
+from seqprob.analysis.portrait import (
+    are_states,
+    coloured_names,
+    portrait,
+    shown_symbol,
+    spell_lines,
+    spread,
+    stride_of,
+)
 from seqprob.analysis.predictions import rows_by_input
 from seqprob.analysis.rows import Fit, Role, Twins
 from seqprob.analysis.standings import Standings
@@ -118,7 +126,7 @@ def _differences(fits: Fits, test: Encoded, places: Ints) -> Lines:
     """Each rival's mean log-probability per token minus the leader's, at each place or bin of places."""
     if len(fits) < 2:
         return
-    counted = test.token_weights > 0
+    counted = (test.token_weights > 0) & ~test.gaps
     weights, places = test.token_weights[counted], places[counted]
     # Quantiles keep the few very long sequences from filling the figure with noise.
     edges = np.unique(np.quantile(places, np.linspace(0, 1, 2 * BINS, endpoint=False), method="lower"))
@@ -139,10 +147,11 @@ def _written(plan: Plan, row: int) -> list[Any]:
     test, corpus, rows = plan.first.test, plan.first.test_corpus, plan.test.parts[0]
     tokens = np.arange(rows.offsets[row], rows.offsets[row + 1])[:SHOWN_TOKENS]
     ends_before = (np.searchsorted(test.offsets, tokens, side="right") - 1) * test.vocabulary.end
-    return [
+    symbols = [
         END if test.tokens[token] == test.vocabulary.end_id else corpus.symbols[corpus.codes[token - ends]]
         for token, ends in zip(tokens, ends_before, strict=True)
     ]
+    return [shown_symbol(symbol, test.vocabulary) for symbol in symbols]
 
 
 def _distinct_rows(data: Encoded, badness: Floats, count: int) -> list[int]:
@@ -173,7 +182,7 @@ def _disagreements(fits: Fits, plan: Plan) -> Lines:
 def _surprises(name: str, fit: Fit, plan: Plan) -> Lines:
     """The least likely rows per token, since totals only measure length."""
     rows = plan.test.parts[0]
-    losses = -rows.totals(fit.test_scores) / np.maximum(rows.lengths, 1)
+    losses = -rows.totals(fit.test_scores) / np.maximum(rows.observed_lengths, 1)
     for rank, row in enumerate(_distinct_rows(rows, losses, SHOWN_ROWS)):
         for symbol, score in zip(_written(plan, row), fit.test_scores[rows.offsets[row] :], strict=False):
             text = None if symbol is END else str(symbol)

@@ -92,9 +92,31 @@ def as_rows(data: Encoded) -> Encoded:
     if not design_of(data).is_text:
         return data
     is_grouped = data.given is not None or design_of(data).unit == "sequence"
-    data = replace(data, groups=list(range(len(data))) if is_grouped and len(data) > 1 else None)
+    data = replace(
+        data, groups=(data.groups or list(range(len(data)))) if is_grouped and len(data) > 1 else None
+    )
     blocks = in_blocks(data, np.clip(len(data.tokens) / BLOCKS, *BLOCK_TOKENS))
     return replace(blocks, design=Design.of(replace(blocks, design=None), "rows", may_cut=False))
+
+
+def without_gaps(data: Encoded, seed: int) -> Encoded:
+    """Tokens whose past is known: each sequence up to its first gap, or a text's stretches between gaps."""
+    if not data.has_gaps:
+        return data
+    if design_of(data).is_text:
+        starts = np.flatnonzero(~data.gaps & ((data.positions == 0) | np.roll(data.gaps, 1)))
+        rows = np.searchsorted(data.offsets, starts, side="right") - 1
+        data = replace(data, groups=data.groups or list(range(len(data))))
+        stops = np.minimum(np.append(starts[1:], len(data.tokens)), data.offsets[rows + 1])
+        return data.stretches(rows, starts, stops - starts).before_gaps()
+    # An end is never a gap. So that cutting makes it no likelier, ends are hidden as often as symbols are.
+    positions, is_end = data.positions, data.tokens == data.vocabulary.end_id
+    shares = np.bincount(positions, data.gaps) / np.maximum(np.bincount(positions, ~is_end), 1)
+    hidden = is_end & (np.random.default_rng(seed).random(len(positions)) < shares[positions])
+    cut = data.with_tokens(np.where(hidden, data.vocabulary.gap_id, data.tokens)).before_gaps()
+    if not len(cut.tokens):
+        raise SeqprobError("Every sequence begins with a gap, and only what comes before a gap can be used.")
+    return cut.take(np.flatnonzero(cut.lengths))
 
 
 def with_commonest(data: Encoded, count: int) -> Encoded:

@@ -37,7 +37,7 @@ KINDS = {  # what each kind of statistic is called, and what it is a share of
 
 
 def goodness_of_fit(row: Row, plan: Plan, *, is_shifted: bool) -> Checked | None:
-    if plan.inputs or plan.test.count < 2 or row.only_scores:
+    if plan.inputs or plan.has_gaps or plan.test.count < 2 or row.only_scores:
         return None
     sample = sample_test_data(plan)
     if sample.batch_count < FEWEST_OBSERVATIONS or not all(map(len, sample.parts)):

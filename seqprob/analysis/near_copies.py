@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.base.arrays import Floats
+from seqprob.base.arrays import Floats, offsets_of
 from seqprob.base.text import percent
 from seqprob.data.design import design_of
 from seqprob.data.encoded import Encoded
@@ -96,4 +96,4 @@ def _nearest(fold: Fold, share: float) -> Floats:
 def _beginnings(data: Encoded) -> list[str]:
     lengths = np.minimum(data.lengths - data.vocabulary.end, COMPARED_SYMBOLS)
     cut = data.stretches(np.arange(len(data)), data.offsets[:-1], lengths)
-    return as_strings(cut.tokens, cut.offsets)
+    return as_strings(cut.tokens[~cut.gaps], offsets_of(cut.observed_lengths))  # shared gaps are no likeness

@@ -70,7 +70,11 @@ def check_metrics(metrics: Any, taken: Sequence[str]) -> Metrics:
 def measure(metrics: Metrics, standings: Standings) -> list[Measured]:
     if not metrics:
         return []
-    samples: dict[Row | None, Sample] = {None: _held_out(standings.plan)}
+    samples: dict[Row | None, Sample] = {}
+    if not any(
+        fold.test.has_gaps for fold in standings.plan.folds
+    ):  # whole sequences would be the short ones
+        samples[None] = _held_out(standings.plan)
     for row in standings.ranked:
         if outputs := row.first.outputs:
             samples[row] = Sample(outputs, _weights_of(outputs, standings.plan))

@@ -10,7 +10,7 @@ import numpy as np
 from seqprob.base.arrays import Floats, Ints
 from seqprob.base.text import as_text
 from seqprob.data.encoded import Encoded
-from seqprob.data.symbols import SEPARATORS
+from seqprob.data.symbols import GAP, SEPARATORS, join_symbols
 from seqprob.data.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def are_states(data: Encoded, kind: str) -> bool:
 
 def symbol_counts(data: Encoded) -> Floats:
     """The weighted count of each outcome, with none for `END`."""
-    counts = np.bincount(data.tokens, data.token_weights, len(data.vocabulary))
+    counts = np.bincount(data.tokens, data.token_weights, len(data.vocabulary))[: len(data.vocabulary)]
     return np.where(np.arange(len(counts)) == data.vocabulary.end_id, 0, counts)
 
 
@@ -114,8 +114,9 @@ def spell_lines(data: Encoded, names: dict[int, str], steps: int, stride: int = 
     for number, row in enumerate(sorted(rows, key=lambda row: row.tolist())):
         starts = np.flatnonzero(np.diff(row, prepend=-1))
         for start, length in zip(starts.tolist(), np.diff(starts, append=len(row)).tolist(), strict=True):
-            symbol = names.get(int(row[start]))
-            yield {"row": number, "symbol": symbol, "start": start * stride, "length": length * stride}
+            if row[start] != data.vocabulary.gap_id:  # which stays blank
+                symbol = names.get(int(row[start]))
+                yield {"row": number, "symbol": symbol, "start": start * stride, "length": length * stride}
 
 
 def _symbols(data: Encoded, row: int, most: int) -> Ints:
@@ -128,6 +129,7 @@ def _overview(data: Encoded, kind: str, states: bool) -> Lines:
     yield {
         "sequences": len(lengths),
         "symbols": int(lengths.sum()),
+        "gaps": int(data.gaps.sum()),
         "distinct": int(np.count_nonzero(symbol_counts(data))),
         "shortest": int(lengths.min()),
         "mean": float(np.average(lengths, weights=weights)),
@@ -152,7 +154,7 @@ def _alphabet(data: Encoded, names: dict[int, str]) -> Lines:
 
 def _ranks(vocabulary: Vocabulary, names: dict[int, str]) -> Ints:
     """Each outcome's place in `names`. All others share the next place."""
-    ranks = np.full(len(vocabulary), len(names))
+    ranks = np.full(vocabulary.gap_id + 1, len(names))
     ranks[list(names)] = np.arange(len(names))
     return ranks
 
@@ -163,7 +165,9 @@ def _moves(data: Encoded, names: dict[int, str]) -> Lines:
         data.tokens == data.vocabulary.end_id, edge, _ranks(data.vocabulary, names)[data.tokens]
     )
     sources = np.where(data.positions == 0, edge, np.roll(targets, 1))
-    counts = np.bincount(sources * (edge + 1) + targets, data.token_weights, (edge + 1) ** 2)
+    counts = np.bincount(
+        sources * (edge + 1) + targets, data.token_weights * data.seen_pairs, (edge + 1) ** 2
+    )
     table, texts = counts.reshape(edge + 1, -1), [*names.values(), None, None]
     for source, target in np.argwhere(table).tolist():
         if other not in (source, target):
@@ -175,7 +179,7 @@ def _shares(data: Encoded, names: dict[int, str], bins: Ints, steps: dict[int, t
     """`steps` has the position and the name of each bin to list."""
     size, texts = len(names) + 1, [*names.values(), None]
     cells = bins * size + _ranks(data.vocabulary, names)[data.tokens]
-    weights = data.token_weights * (data.tokens != data.vocabulary.end_id)
+    weights = data.token_weights * (data.tokens != data.vocabulary.end_id) * ~data.gaps
     counts = np.bincount(cells, weights, (int(bins.max()) + 1) * size).reshape(-1, size)
     for number, (position, step) in steps.items():
         for rank in np.flatnonzero(counts[number]).tolist():
@@ -201,4 +205,16 @@ def _by_stretch(data: Encoded, names: dict[int, str]) -> Lines:
 def _excerpts(data: Encoded, kind: str) -> Lines:
     shown = data.take(np.arange(1)) if kind == "text" else spread(data, EXCERPTS)
     for row in range(len(shown)):
-        yield {"text": as_text(data.vocabulary.decode(_symbols(shown, row, EXCERPT_TOKENS).tolist()))}
+        outcomes = (*data.vocabulary.outcomes, GAP)
+        yield {"text": written([outcomes[i] for i in _symbols(shown, row, EXCERPT_TOKENS)], data.vocabulary)}
+
+
+def written(symbols: list[Any], vocabulary: Vocabulary) -> str:
+    """A sequence on one line, with a mark for each gap."""
+    unit, marked = vocabulary.unit, [shown_symbol(symbol, vocabulary) for symbol in symbols]
+    return join_symbols(marked, unit) if unit and vocabulary.spells_strings else as_text(marked)
+
+
+def shown_symbol(symbol: Any, vocabulary: Vocabulary) -> Any:
+    is_short = vocabulary.unit and not SEPARATORS[vocabulary.unit] and "?" not in vocabulary
+    return symbol if symbol is not GAP else "?" if is_short else "(gap)"

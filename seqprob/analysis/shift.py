@@ -11,7 +11,7 @@ from seqprob.data.design import design_of
 from seqprob.data.encoded import Encoded, encode
 from seqprob.data.observations import Observations, in_blocks, sample_of
 from seqprob.data.plan import Fold, Plan
-from seqprob.data.symbols import END, UNKNOWN
+from seqprob.data.symbols import END, GAP, UNKNOWN
 from seqprob.data.vocabulary import derived_vocabulary
 
 SHUFFLES = 499
@@ -62,7 +62,7 @@ def _tallies(fold: Fold) -> Tallies:
     train, test, vocabulary = fold.train, fold.test, fold.vocabulary
     outcomes: list[Any] = list(vocabulary.outcomes)
     if vocabulary.unknown and vocabulary.unknown_id not in train.tokens:  # so that new symbols can be named
-        new = [s for s in fold.test_corpus.symbols if s not in vocabulary]
+        new = [s for s in fold.test_corpus.symbols if s not in vocabulary and s is not GAP]
         wider = derived_vocabulary([*vocabulary.symbols, *new], vocabulary.unit, vocabulary.end, True)  # type: ignore[list-item]
         outcomes += new
         test = encode(fold.test_corpus, wider, quiet=True)
@@ -72,8 +72,9 @@ def _tallies(fold: Fold) -> Tallies:
     samples = [sample_of(part, MOST_ROWS, seed=0) for part in (train, test)]
 
     numbers = {outcome: number for number, outcome in enumerate(outcomes)}
-    tokens = [np.array([numbers[o] for o in part.vocabulary.outcomes])[part.tokens] for part in samples]
-    shares = sum(np.bincount(own, minlength=len(outcomes)) / max(len(own), 1) for own in tokens)
+    tokens = [np.array([*map(numbers.get, part.vocabulary.outcomes), 0])[part.tokens] for part in samples]
+    seen = [own[~part.gaps] for part, own in zip(samples, tokens, strict=True)]
+    shares = sum(np.bincount(own, minlength=len(outcomes)) / max(len(own), 1) for own in seen)
     commonest = np.argsort(-shares, kind="stable")[:MOST_SYMBOLS]
     ranks = np.full(len(outcomes), len(commonest))
     ranks[commonest] = np.arange(len(commonest))
@@ -88,7 +89,9 @@ def _pairs(part: Encoded, tokens: Any, size: int) -> Floats:
     clusters = Observations.of(part).clusters if is_grouped else np.arange(len(part))
     previous = np.where(part.positions == 0, size, np.roll(tokens, 1))
     counts = np.zeros((clusters.max() + 1, size + 1, size))
-    np.add.at(counts, (np.repeat(clusters, part.lengths), previous, tokens), part.token_weights)
+    np.add.at(
+        counts, (np.repeat(clusters, part.lengths), previous, tokens), part.token_weights * part.seen_pairs
+    )
     return counts
 
 

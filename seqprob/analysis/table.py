@@ -29,7 +29,7 @@ FIRST_COLUMNS = [
 LAST_COLUMNS = ["parameters", "fit_seconds", "settings", "error"]
 SOME_COLUMNS = [  # that only some studies have
     *("top1", "top3", "bleu", "chrf", "accuracy", "seed_mean", "seed_sd", "standing", "model"),
-    *("distinct", "distinct_novelty", "edit_distance", "copied_run"),
+    *("distinct", "distinct_novelty", "edit_distance", "copied_run", "estimate_se"),
 ]
 COLUMNS = FIRST_COLUMNS + SOME_COLUMNS + LAST_COLUMNS
 

@@ -11,7 +11,7 @@ from seqprob.analysis.rows import Role, Twins
 from seqprob.analysis.standings import Standings
 from seqprob.base.text import counted, listed, percent
 from seqprob.data.plan import Plan
-from seqprob.metrics.paired import Difference
+from seqprob.metrics.paired import DIGITS, Difference
 from seqprob.models.external.scoring import ScoringDistribution
 
 WEIGHTS = {
@@ -53,6 +53,7 @@ def verdict(
         _worth_of_input(standings, twins, found) if plan.inputs or plan.covariates else "",
         "" if "near_copies" in failed else _novelty(cells[chosen.name], plan),
         WEIGHTS[plan.weights] if plan.weights else "",
+        _gaps(standings, cells),
     ]
     measured = " ".join(filter(None, (in_words(metric, standings) for metric in metrics)))
     return "\n\n".join(filter(None, [" ".join(filter(None, advice)), measured, *doubts]))
@@ -214,6 +215,23 @@ def _worth_of_input(standings: Standings, twins: Twins, found: Sequence[str]) ->
     if not standings.test_gain(aware, rival).is_clear_gain:
         return f"{worth} But it does not clearly beat {rival.name}, which ignores the {noun}."
     return worth
+
+
+def _gaps(standings: Standings, cells: Mapping[str, Mapping[str, Any]]) -> str:
+    count, symbols = standings.plan.gaps
+    if not count:
+        return ""
+    fact = (
+        f"Gaps make up {count:,} of the {symbols:,} symbols ({percent(count / symbols)}). They are summed "
+        "over, and assumed to be missing at random."
+    )
+    # A sampling error matters if it is a fair part of the distance to the top row, and of its margin.
+    rough = [
+        name
+        for name, own in cells.items()
+        if own.get("estimate_se", 0) > max(own["gap_margin"] / 3, own["gap"] / 5, 10**-DIGITS / 2)
+    ]
+    return fact + (f" For {listed(rough)} that sum is a rough estimate; see estimate_se." if rough else "")
 
 
 def _novelty(cells: Mapping[str, Any], plan: Plan) -> str:

@@ -10,7 +10,7 @@ import typer
 
 import seqprob
 from seqprob.base.errors import SeqprobError, SeqprobWarning
-from seqprob.cli import describing, explaining, fitting, generating, scoring
+from seqprob.cli import describing, explaining, filling, fitting, forecasting, generating, scoring, states
 from seqprob.cli.flags import Command, with_reading_flags
 from seqprob.cli.output import printable
 
@@ -29,6 +29,9 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "score": scoring.score,
     "sample": generating.sample,
     "next": generating.continuations,
+    "forecast": forecasting.forecast,
+    "fill": filling.fill,
+    "states": states.states,
     "predict": generating.predict,
     "describe": describing.describe,
 }

@@ -19,6 +19,7 @@ from seqprob.data.corpus import Corpus
 from seqprob.data.design import METHODS
 from seqprob.data.encoded import encode_part
 from seqprob.files.writing import checked_path
+from seqprob.inference.gaps import scores_or_warning
 from seqprob.metrics.likelihood import nats_per_token
 from seqprob.model import Model
 from seqprob.models.counts.backoff import BackoffDistribution
@@ -147,7 +148,7 @@ def fit(
         if isinstance(fitted, ScoringDistribution):
             nats = -weighted_total(fitted.log_prob(valid_part), valid_part.weights) / data.token_count
         else:
-            nats = nats_per_token(data, fitted.score_tokens(data))
+            nats = nats_per_token(data, scores_or_warning(fitted, data))
         print(f"Validation: {nats:.4f} nats per token.")
 
 

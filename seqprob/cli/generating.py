@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument, Option
 
+from seqprob.base.arrays import Floats
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.validation import check_int
 from seqprob.cli.flags import DataFile, Length, MaxLength, ModelFile, Reading
@@ -18,10 +19,14 @@ from seqprob.cli.saved import SavedModel
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode
 from seqprob.distribution import SequenceDistribution
+from seqprob.inference.conditions import NoMatch
+from seqprob.inference.forecasting import next_outcomes
 from seqprob.inference.stepping import walk
 
 Top = Annotated[int, Option(help="How many to list for each.")]
 Width = Annotated[int, Option(help="Width of the beam; 1 is greedy.")]
+Suffix = Annotated[str, Option(help="Only sequences that end in this.")]
+Pattern = Annotated[str | None, Option(help="Only whole matches of this regular expression.")]
 Ranked = list[list[tuple[Any, float]]]  # for each row of a corpus, results and their scores, best first
 
 
@@ -30,8 +35,8 @@ def sample(
     n: Annotated[int, Option("-n", "--n", help="How many sequences.")] = 10,
     seed: Annotated[int | None, Option(help="Makes the draws repeatable.")] = None,
     prefix: Annotated[str, Option(help="Begin each sequence with this.")] = "",
-    suffix: Annotated[str, Option(help="Only sequences that end in this.")] = "",
-    pattern: Annotated[str | None, Option(help="Only whole matches of this regular expression.")] = None,
+    suffix: Suffix = "",
+    pattern: Pattern = None,
     exclude: Annotated[Path | None, Option(metavar="FILE", help="Only sequences not in this file.")] = None,
     unique: Annotated[bool, Option("--unique", help="No sequence twice.")] = False,
     length: Length = None,
@@ -96,6 +101,8 @@ def continuations(
     width: Width = 10,
     length: Length = None,
     max_length: MaxLength = 1_000,
+    suffix: Suffix = "",
+    pattern: Pattern = None,
     *,
     reading: Reading,
 ) -> None:
@@ -104,15 +111,18 @@ def continuations(
     Lists each one's likeliest next symbols, or END, with their probabilities.
     """
     check_int("top", top)
+    if (suffix or pattern is not None) and not complete:
+        raise SeqprobError("--suffix and --pattern are conditions on whole sequences; add --complete.")
     saved = SavedModel(model, reading)
     corpus = saved.read_with_inputs(file)
     with working("Searching"):
         if complete:
-            options = {"width": width, "top": top, "length": length, "max_length": max_length}
+            options: dict[str, Any] = {"width": width, "top": top, "length": length, "max_length": max_length}
+            options |= {"suffix": saved.sequence(suffix), "pattern": pattern}
             ranked = _completions(saved.fitted, corpus, options)
         else:
             ranked = _next_outcomes(saved.fitted, corpus, top)
-    _write_ranked(
+    write_ranked(
         corpus, ranked, saved.separator, "sequence", "completion" if complete else "next", "probability"
     )
 
@@ -142,7 +152,7 @@ def predict(
             width, top=top, length_penalty=length_penalty, given=corpus, length=length, max_length=max_length
         )
     if csv or top > 1 or corpus.columns:
-        _write_ranked(corpus, ranked, saved.separator, "given", "prediction", "log_prob")
+        write_ranked(corpus, ranked, saved.separator, "given", "prediction", "log_prob")
     else:
         write_lines((found[0][0] if found else "" for found in ranked), saved.separator)
 
@@ -155,19 +165,25 @@ def _next_outcomes(fitted: SequenceDistribution, corpus: Corpus, top: int) -> Ra
             "A sequence is as long as its input allows, so nothing follows. Use `seqprob predict`."
         )
     data = encode(corpus, vocabulary)
+    names = outcome_names(vocabulary.outcomes, vocabulary)
+
+    def likeliest(chances: Floats) -> Ranked:
+        chances = chances[:, : vocabulary.unknown_id]
+        best = np.argsort(-chances, axis=1, kind="stable")[:, :top]
+        pairs = zip(best.tolist(), np.take_along_axis(chances, best, axis=1).tolist(), strict=True)
+        return [[(names[i], p) for i, p in zip(ids, shares, strict=True) if p > 0] for ids, shares in pairs]
+
+    if data.has_gaps:
+        return likeliest(next_outcomes(fitted, data))
     if not vocabulary.end:  # each sequence needs a last token, whichever, for the walk to predict
         tokens = np.insert(data.tokens, data.offsets[1:], 0)
         data = replace(data, tokens=tokens, offsets=data.offsets + np.arange(len(data) + 1))
-    names = outcome_names(vocabulary.outcomes, vocabulary)
     ranked: Ranked = [[] for _ in range(len(data))]
     for here, log_probs in walk(fitted, data):
         rows = np.searchsorted(data.offsets, here, side="right") - 1
         last = here + 1 == data.offsets[rows + 1]
-        probabilities = np.exp(log_probs[last, : vocabulary.unknown_id])
-        best = np.argsort(-probabilities, axis=1, kind="stable")[:, :top]
-        chances = np.take_along_axis(probabilities, best, axis=1)
-        for row, outcomes, shares in zip(rows[last], best.tolist(), chances.tolist(), strict=True):
-            ranked[row] = [(names[outcome], p) for outcome, p in zip(outcomes, shares, strict=True) if p]
+        for row, found in zip(rows[last], likeliest(np.exp(log_probs[last])), strict=True):
+            ranked[row] = found
     return ranked
 
 
@@ -182,16 +198,17 @@ def _completions(fitted: SequenceDistribution, corpus: Corpus, options: dict[str
         for row in np.flatnonzero(np.isfinite(beginnings)).tolist():
             given = None if corpus.given is None else [corpus.given[row]]
             prefix = [corpus.symbols[code] for code in corpus.codes[slice(*corpus.offsets[row : row + 2])]]
-            found = fitted.beam_search(prefix=prefix, given=given, **options)
+            try:
+                found = fitted.beam_search(prefix=prefix, given=given, **options)
+            except NoMatch:
+                continue
             ranked[row] = [
                 (whole, math.exp(p - beginnings[row])) for whole, p in (found[0] if given else found)
             ]
     return ranked
 
 
-def _write_ranked(
-    corpus: Corpus, ranked: Ranked, separator: str, about: str, result: str, score: str
-) -> None:
+def write_ranked(corpus: Corpus, ranked: Ranked, separator: str, about: str, result: str, score: str) -> None:
     """A line for each result. A row that has none keeps one line, with empty cells."""
     lines: list[tuple[Any, ...]] = [
         (row, rank if found else "", *pair)

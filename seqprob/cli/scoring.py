@@ -1,15 +1,19 @@
 """The command that scores a file with a saved model."""
 
-from typing import Annotated
+import math
+from pathlib import Path
+from typing import Annotated, Any
 
 from typer import Option
 
+from seqprob.base.errors import SeqprobError
 from seqprob.cli.flags import DataFile, ModelFile, Reading
 from seqprob.cli.output import as_line, outcome_names, working, write_table
-from seqprob.cli.saved import SavedModel
+from seqprob.cli.saved import SavedModel, open_model
 from seqprob.data.corpus import Corpus
-from seqprob.data.encoded import encode
+from seqprob.data.encoded import encode, observed_lengths
 from seqprob.distribution import SequenceDistribution
+from seqprob.models.external.scoring import ScoringDistribution
 
 
 def score(
@@ -17,37 +21,61 @@ def score(
     file: DataFile,
     tokens: Annotated[bool, Option("--tokens", help="A row for each symbol, with its surprise.")] = False,
     unfinished: Annotated[bool, Option("--open", help="The sequences are unfinished: score no end.")] = False,
+    calibrate: Annotated[
+        Path | None,
+        Option(metavar="HELD_OUT", help="Add a p_value: how unusual each is beside these normal sequences."),
+    ] = None,
+    per_token: Annotated[bool, Option(help="The p_value compares losses per token, or whole ones.")] = True,
+    against: Annotated[
+        Path | None, Option(metavar="MODEL", help="Add the log_odds of MODEL over this other one.")
+    ] = None,
     *,
     reading: Reading,
 ) -> None:
     """Write each sequence's log-probability as CSV.
 
     Logs are natural. The end counts as a token. The file is read as the model's own was, unless
-    flags say otherwise.
+    flags say otherwise. Of normal sequences, at most 5% get a p_value of 0.05 or less, provided that the
+    model was not fitted to those in --calibrate.
     """
     saved = SavedModel(model, reading)
     corpus = saved.read_with_inputs(file)
+    fitted, finished = saved.fitted, not unfinished
     if tokens:
-        _score_tokens(saved.fitted, corpus, not unfinished)
-    else:
-        _score_sequences(saved.fitted, corpus, not unfinished, saved.separator)
-
-
-def _score_sequences(fitted: SequenceDistribution, corpus: Corpus, finished: bool, separator: str) -> None:
+        if calibrate or against:
+            raise SeqprobError("--calibrate and --against judge whole sequences; leave out --tokens.")
+        return _score_tokens(fitted, corpus, finished)
+    held_out = None if calibrate is None else saved.read_with_inputs(calibrate)
+    other = None if against is None else open_model(against)
     with working("Scoring"):
-        log_probs = fitted.log_prob(corpus, finished=finished).tolist()
-    data = encode(corpus, fitted.vocabulary, quiet=True)
-    counts = (data.lengths if finished else corpus.lengths).tolist()
-    columns = {
+        columns = _sequence_scores(fitted, corpus, finished, saved.separator)
+        if held_out is not None:
+            columns["p_value"] = fitted.p_values(
+                corpus, held_out, per_token=per_token, finished=finished
+            ).tolist()
+        if other is not None:
+            odds = fitted.log_odds(corpus, other, finished=finished).tolist()
+            columns["log_odds"] = ["" if math.isnan(each) else each for each in odds]
+    return write_table(corpus, range(len(corpus)), columns)
+
+
+def _sequence_scores(
+    fitted: SequenceDistribution, corpus: Corpus, finished: bool, separator: str
+) -> dict[str, Any]:
+    log_probs, unknown = fitted.log_prob(corpus, finished=finished).tolist(), [0] * len(corpus)
+    if not isinstance(fitted, ScoringDistribution):  # which takes sequences as they were written
+        data = encode(corpus, fitted.vocabulary, quiet=True)
+        unknown = data.totals(data.tokens == fitted.vocabulary.unknown_id).astype(int).tolist()
+    counts = (observed_lengths(corpus) + (finished and fitted.vocabulary.end)).tolist()
+    return {
         "sequence": (as_line(sequence, separator) for sequence in corpus),
         "log_prob": log_probs,
         "tokens": counts,
         "nats_per_token": (
             0.0 - p / count if count else "" for p, count in zip(log_probs, counts, strict=True)
         ),
-        "unknown": data.totals(data.tokens == fitted.vocabulary.unknown_id).astype(int).tolist(),
+        "unknown": unknown,
     }
-    write_table(corpus, range(len(corpus)), columns)
 
 
 def _score_tokens(fitted: SequenceDistribution, corpus: Corpus, finished: bool) -> None:

@@ -66,6 +66,11 @@ class Encoded:
         """Which tokens were not observed."""
         return self.tokens == self.vocabulary.gap_id
 
+    @property
+    def seen_pairs(self) -> Bools:
+        """Which tokens were observed, and so was the one before, if there is one."""
+        return ~self.gaps & ((self.positions == 0) | ~np.roll(self.gaps, 1))
+
     @cached_property
     def has_gaps(self) -> bool:
         return bool(self.gaps.any())
@@ -91,6 +96,9 @@ class Encoded:
         """As `row_keys`, but equal only if the inputs are equal too."""
         return list(zip(map(input_key, self.given or [0] * len(self)), self.row_keys(), strict=True))
 
+    def with_tokens(self, tokens: Ints) -> Encoded:
+        return replace(self, tokens=tokens.astype(self.tokens.dtype))
+
     def without_input(self) -> Encoded:
         return replace(self, given=None, given_unit=None)
 
@@ -107,6 +115,13 @@ class Encoded:
             given=None if self.given is None else [self.given[row] for row in rows],
             groups=None if self.groups is None else [self.groups[row] for row in rows],
         )
+
+    def before_gaps(self) -> Encoded:
+        """Each row up to its first gap. One that was cut has no end."""
+        rows = np.arange(len(self))
+        stops = np.append(np.flatnonzero(self.gaps), len(self.tokens))
+        stops = np.minimum(stops[np.searchsorted(stops, self.offsets[:-1])], self.offsets[1:])
+        return self.stretches(rows, self.offsets[:-1], stops - self.offsets[:-1])
 
     def select(self, part: splitter.Selection) -> Encoded:
         cut = self.stretches(part.rows, self.offsets[part.rows] + part.starts, part.lengths)
@@ -183,6 +198,12 @@ def encode_part(corpus: Corpus, vocabulary: Vocabulary, part: str, *, quiet: boo
     if data.has_gaps and not np.any(~data.gaps & (data.tokens != vocabulary.end_id)):
         raise SeqprobError(f"The {part} data holds nothing but gaps, so nothing can be learned from it.")
     return data
+
+
+def observed_lengths(corpus: Corpus) -> Ints:
+    """The number of symbols in each sequence that are no gap."""
+    is_seen = np.array([symbol is not GAP for symbol in corpus.symbols], dtype=bool)[corpus.codes]
+    return row_totals(is_seen, corpus.offsets).astype(np.int64)
 
 
 def _unseen_message(corpus: Corpus, codes: Ints, name: str) -> str:

@@ -44,7 +44,8 @@ class Observations:
 
     @cached_property
     def lengths(self) -> Ints:
-        return np.concatenate([part.lengths for part in self.parts])
+        """The number of tokens that were observed in each row."""
+        return np.concatenate([part.observed_lengths for part in self.parts])
 
     @cached_property
     def are_identical(self) -> bool:

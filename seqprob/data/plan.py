@@ -22,7 +22,6 @@ from seqprob.data.covariates import are_covariates, names_of
 from seqprob.data.design import (
     FEW_SEQUENCES,
     Design,
-    Rows,
     design_of,
     is_panel,
     is_running_text,
@@ -113,6 +112,18 @@ class Plan:
     def test(self) -> Observations:
         return Observations.of(*(fold.test for fold in self.folds))
 
+    @cached_property
+    def gaps(self) -> tuple[int, int]:
+        """How many of the symbols were not observed, and how many there are in all."""
+        fold = self.first
+        parts = fold.train, fold.valid, fold.test
+        symbols = sum(len(part.tokens) - len(part) * fold.vocabulary.end for part in parts)
+        return sum(int(part.gaps.sum()) for part in parts), symbols
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.gaps[0] > 0
+
     @property
     def observation(self) -> str:
         """What error bars count, as a noun."""
@@ -138,6 +149,7 @@ class Plan:
             "covariates": list(self.covariates),
             "observation": self.observation,
             "weights": self.weights,
+            "gaps": self.gaps[0],
             "vocabulary": {
                 "symbols": len(vocabulary.symbols),
                 "unit": vocabulary.unit,
@@ -250,10 +262,14 @@ def check_size(data: Corpus, design: Design, purpose: str) -> None:
         )
 
 
-def kind_of(data: Rows, vocabulary: Vocabulary) -> Kind:
+def kind_of(data: Corpus | Encoded, vocabulary: Vocabulary) -> Kind:
     if design_of(data).is_text:
         return "text"
-    return "panel" if not vocabulary.end and is_panel(data.lengths, data.weights) else "sequences"
+    has_gaps = data.has_gaps if isinstance(data, Encoded) else data.gap_count > 0
+    has_steps = is_panel(data.lengths, data.weights) or (
+        has_gaps and data.step_names
+    )  # late gaps shorten rows
+    return "panel" if has_steps and not vocabulary.end else "sequences"
 
 
 def _kind_of_inputs(data: Corpus) -> str | None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from seqprob.base.arrays import Floats, Ints
-from seqprob.inference.prompt import Prompt
+from seqprob.inference.conditions import Conditions
+from seqprob.inference.patterns import Outlook
 
 Tokens = tuple[int, ...]
 
@@ -34,10 +35,21 @@ class Finished:
 
 
 class Beams:
-    """The searches of a prompt's problems. What a pass has found, a wider one starts from."""
+    """The searches of a prompt's problems. What a pass has found, a wider one starts from.
 
-    def __init__(self, prompt: Prompt, capacity: int, length_penalty: float = 0, max_nodes: float = np.inf):
+    Under a pattern or a suffix, each node of their automaton has a beam of its own (Anderson et al., 2017).
+    Otherwise the likeliest prefixes would crowd out all those that are on their way to a match.
+    """
+
+    def __init__(
+        self, conditions: Conditions, capacity: int, length_penalty: float = 0, max_nodes: float = np.inf
+    ) -> None:
+        prompt, self.conditions = conditions.prompt, conditions
         self.prompt, self.length_penalty, self.max_nodes = prompt, length_penalty, max_nodes
+        self.outlook = Outlook(prompt, conditions.acceptor) if conditions.described else None
+        for problem in range(len(prompt)):
+            if self.outlook:
+                conditions.check_possible(self.outlook, problem)
         self.extra_tokens = len(prompt.prefix) + prompt.source.vocabulary.end
         self.finished = [Finished(capacity, length_penalty, self.extra_tokens) for _ in range(len(prompt))]
         self.floor = np.full(len(prompt), -np.inf)
@@ -58,7 +70,10 @@ class Beams:
         state, scores = prompt.begin(problems)
         self.impossible[problems] = np.isneginf(scores)
         scores[self.impossible[problems]] = 0
-        owners = problems  # the problem of each row
+        owners, places = (
+            problems,
+            np.zeros_like(problems),
+        )  # each row's problem, and its node of the automaton
         paths = np.empty((len(problems), 0), dtype=np.int32)
         if end is None:
             complete = prompt.longest[owners] == 0
@@ -67,17 +82,26 @@ class Beams:
         while np.any(scores > -np.inf):
             np.add.at(self.nodes, owners, 1)
             step = paths.shape[1]
-            if not prompt.exact_length and step == prompt.longest[0]:
+            if not (prompt.exact_length or self.outlook) and step == prompt.longest[0]:
                 cut, best_rows = np.unique(owners, return_index=True)
                 self.cut_short.update(zip(cut.tolist(), map(tuple, paths[best_rows].tolist()), strict=True))
-            rows, outcomes, scores = self._candidates(
-                source.next_log_probs(state), scores, owners, step, width
-            )
-            owners = owners[rows]
+            log_probs = source.next_log_probs(state)
+            if self.outlook is None:
+                rows, outcomes, scores = self._candidates(log_probs, scores, owners, step, width)
+                owners = beams = owners[rows]
+            else:
+                targets, outlooks = self.outlook.after(owners, places, step)
+                log_probs = np.where(outlooks > -np.inf, log_probs, -np.inf)
+                rows, outcomes, scores = self._candidates(log_probs, scores, owners, step, log_probs.shape[1])
+                owners, places = owners[rows], targets[rows, outcomes]
+                beams = owners * (len(self.outlook.acceptor.moves) + 1) + places + 1  # ends have their own
+                order = np.argsort(beams, kind="stable")
+                rows, outcomes, scores = rows[order], outcomes[order], scores[order]
+                owners, places, beams = owners[order], places[order], beams[order]
 
             # An end counts if it is among the best `width` candidates, and takes no place in the next beam.
             ends = outcomes == end if end is not None else np.zeros(len(rows), dtype=bool)
-            place = np.arange(len(rows)) - np.searchsorted(owners, owners)
+            place = np.arange(len(rows)) - np.searchsorted(beams, beams)
             ends_before = np.cumsum(ends) - ends
             place_if_open = place - (ends_before - ends_before[np.arange(len(rows)) - place])
             fits = np.where(ends, place, place_if_open) < width
@@ -99,6 +123,7 @@ class Beams:
             state = source.advance(state, rows[going], outcomes[going])
             paths = np.column_stack([paths[rows[going]], outcomes[going].astype(np.int32)])
             owners, scores = owners[going], scores[going]
+            places = places[going] if self.outlook else places
 
     def _candidates(
         self, log_probs: Floats, scores: Floats, owners: Ints, step: int, width: int
@@ -129,6 +154,12 @@ class Beams:
         return scores / (length + self.extra_tokens) ** self.length_penalty
 
     def _finish(self, owners: Ints, paths: Ints, scores: Floats) -> None:
+        if self.outlook:  # the automaton may have left a pattern out
+            offsets = np.arange(len(paths) + 1) * paths.shape[1]
+            kept = np.array(
+                [*map(self.conditions.matches, self.prompt.symbols(paths.ravel(), offsets))], dtype=bool
+            )
+            owners, paths, scores = owners[kept], paths[kept], scores[kept]
         for problem in np.unique(owners):
             own = slice(*np.searchsorted(owners, [problem, problem + 1]))
             self.finished[problem].add(

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,21 +17,8 @@ from seqprob.base.validation import check_flag, check_int
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode
 from seqprob.data.inputs import as_inputs, required
-from seqprob.data.symbols import SEPARATORS, UNKNOWN, UNKNOWN_SPELLING, AnySequence, Outcome, can_spell
-from seqprob.data.vocabulary import Vocabulary
-from seqprob.inference.stepping import State, Stepper
-
-
-class Source(Stepper, Protocol):
-    """What generation needs of a distribution."""
-
-    vocabulary: Vocabulary
-
-    @property
-    def conditional(self) -> bool: ...
-    @property
-    def covariate_names(self) -> tuple[str, ...]: ...
-    def fixed_lengths(self, given: Sequence[Any]) -> Ints | None: ...
+from seqprob.data.symbols import GAP, SEPARATORS, UNKNOWN, UNKNOWN_SPELLING, AnySequence, Outcome, can_spell
+from seqprob.inference.stepping import Source, State
 
 
 @dataclass(frozen=True)
@@ -151,6 +138,10 @@ def symbols_of(sequence: AnySequence | None, unit: str | None) -> list[Outcome]:
     if sequence is None or (isinstance(sequence, str) and not sequence):
         return []
     corpus = Corpus([sequence], unit=unit)
+    if GAP in corpus.symbols:
+        raise SeqprobError(
+            "A prefix or suffix to generate from cannot hold a gap. Complete it with fill first."
+        )
     return [corpus.symbols[code] for code in corpus.codes.tolist()]
 
 

@@ -1,33 +1,66 @@
-"""Ancestral sampling in batches, in which draws that share a prefix share one row of the model's state."""
+"""Draw until enough sequences meet the conditions, with a guide where that would take too long."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Ints, offsets_of
+from seqprob.base.arrays import Floats, Ints, offsets_of
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.validation import check_int, require_memory
 from seqprob.inference.conditions import Conditions
+from seqprob.inference.drawing import draw
+from seqprob.inference.guided import Guide
+from seqprob.inference.patterns import Outlook
 from seqprob.inference.prompt import Prompt
-from seqprob.inference.rules import StepRules, choose, step_weights
+from seqprob.inference.rules import StepRules
 from seqprob.inference.stepping import MOST_CELLS
 
 BATCH_TOKENS = 2**17  # bounds a state that grows with every token, as a Transformer's does
 BATCH_BYTES = 2**24  # bounds a state that is one array, whose size can be read
 LARGE_BATCH = 2**17
 SMALL_BATCH = 256  # the first batch, when lengths are still unknown, and the least for long sequences
+RARE = 1 / 500  # a share of plain draws that meet the conditions, below which a guide is worth a try
+FEWEST_HITS = 5  # among the tries that can be afforded, for plain draws to be preferred to an approximation
 
 
-@dataclass(frozen=True)
-class Draws:
-    """What follows the prefix in each draw, without the end."""
+class _Guides:
+    """Which problems have given up on plain draws. Only an exact guide takes over without need."""
 
-    tokens: Ints
-    offsets: Ints
-    cut: Bools  # would have gone on past the longest length
-    stuck: Bools  # met a step at which only the banned outcome was possible
-    row_bytes: float  # the most that a row of the state took; 0 if that is not known
+    def __init__(
+        self, conditions: Conditions, rules: StepRules, wanted: int, rng: np.random.Generator
+    ) -> None:
+        self.conditions, self.rules, self.wanted, self.rng = conditions, rules, wanted, rng
+        self.counts: Floats = np.zeros(
+            len(conditions.prompt.source.vocabulary)
+        )  # of the symbols drawn so far
+        self.in_use: dict[int, Guide] = {}
+        self.approximate = 0
+        self._made: dict[int, Guide] = {}
+
+    def take_over(self, problem: int, affordable: int, is_hopeless: bool) -> bool:
+        """Whether a guide draws for this problem from now on."""
+        conditions, prompt = self.conditions, self.conditions.prompt
+        if problem in self.in_use or not conditions.can_guide(problem):
+            return False
+        if problem not in self._made:
+            outlook = Outlook(prompt, conditions.acceptor, self.counts)
+            conditions.check_possible(outlook, problem)
+            self._made[problem] = Guide(outlook, self.rules, problem, self.wanted, self.rng.spawn(1)[0])
+        guide = self._made[problem]
+        if guide.is_empty and guide.exact:
+            raise SeqprobError(
+                f"Every sequence that meets the conditions ({conditions.in_words(problem)}) has probability "
+                f"zero{prompt.where(problem)}. Loosen them, or use a smoothed model."
+            )
+        if guide.is_empty or not (guide.exact or is_hopeless or guide.chance * affordable < FEWEST_HITS):
+            return False
+        self.in_use[problem] = guide
+        self.approximate += not guide.exact
+        return True
+
+    def release(self, problem: int) -> None:
+        self.in_use.pop(problem, None)
+        self._made.pop(problem, None)
 
 
 def sample(
@@ -44,11 +77,18 @@ def sample(
     kept: list[list[Any]] = [[] for _ in range(len(prompt))]
     missing = np.full(len(prompt), n)
     tried, failures = np.zeros((2, len(prompt)), dtype=np.int64)  # failures: since the last success
-    batch, cut_count = SMALL_BATCH, 0
+    batch, cut_count, guides = SMALL_BATCH, 0, _Guides(conditions, rules, n, rng)
     while missing.any():
-        counts = _plan(missing, tried, n, min(batch, max(1, MOST_CELLS // outcomes)))
+        guided = next(iter(guides.in_use), None)
+        wanted = missing if guided is None else missing * (np.arange(len(prompt)) == guided)
+        counts = _plan(wanted, tried, n, min(batch, max(1, MOST_CELLS // outcomes)))
         problems = np.repeat(np.arange(len(prompt)), counts)
-        draws = draw(prompt, rules, problems, rng)
+        draws = (
+            draw(prompt, rules, problems, rng)
+            if guided is None
+            else guides.in_use[guided].draw(len(problems))
+        )
+        guides.counts += np.bincount(draws.tokens, minlength=outcomes) * (guided is None)
         tried += counts
         mean_length = len(prompt.prefix) + len(draws.tokens) / len(problems) + 1
         room = BATCH_BYTES / draws.row_bytes if draws.row_bytes else BATCH_TOKENS / mean_length
@@ -56,10 +96,12 @@ def sample(
 
         good = ~draws.stuck & (np.diff(draws.offsets) >= prompt.shortest[problems])
         good &= ~(draws.cut & prompt.exact_length)
+        sequences, bounds = prompt.sequences(draws.tokens, draws.offsets), offsets_of(counts)
         if conditions.described:
             symbols = prompt.symbols(draws.tokens, draws.offsets)
-            good[good] = [conditions.admit(problems[row], symbols[row]) for row in np.flatnonzero(good)]
-        sequences, bounds = prompt.sequences(draws.tokens, draws.offsets), offsets_of(counts)
+            good[good] = [
+                conditions.admit(problems[r], symbols[r], sequences[r]) for r in np.flatnonzero(good)
+            ]
         for problem in np.flatnonzero(counts).tolist():
             first, stop = bounds[problem : problem + 2]
             rows = first + np.flatnonzero(good[first:stop])[: missing[problem]]
@@ -67,53 +109,28 @@ def sample(
             missing[problem] -= len(rows)
             cut_count += draws.cut[rows].sum()
             failures[problem] = stop - 1 - rows[-1] if len(rows) else failures[problem] + stop - first
-            if missing[problem] and failures[problem] >= (
-                max_tries or _affordable_tries(mean_length, outcomes)
-            ):
-                raise _hopeless(prompt, conditions, problem, failures[problem], len(kept[problem]), n)
+            if not missing[problem]:
+                guides.release(problem)
+                continue
+            affordable, found = max_tries or _affordable_tries(mean_length, outcomes), len(kept[problem])
+            is_hopeless = failures[problem] >= affordable
+            is_rare = found + 1 < RARE * tried[problem]
+            if (is_hopeless or is_rare) and guides.take_over(problem, affordable, is_hopeless):
+                tried[problem], failures[problem] = found, 0
+            elif is_hopeless:
+                raise _hopeless(conditions, problem, failures[problem], found, n)
+    if guides.approximate:
+        among = "" if prompt.inputs is None else f" for {guides.approximate} of {len(prompt)} inputs"
+        warn(
+            f"The conditions are too rare{among} to wait for, and allow too many sequences to list. So the "
+            "draws meet them, but their odds are approximate, and they may resemble each other."
+        )
     if cut_count:
         warn(
             f"{cut_count} of {n * len(prompt)} draws were cut at max_length="
             f"{prompt.longest[0] + len(prompt.prefix)} before their end; raise it to let them finish."
         )
     return prompt.answer(kept)
-
-
-def draw(prompt: Prompt, rules: StepRules, problems: Ints, rng: np.random.Generator) -> Draws:
-    """One draw for each entry of `problems`, under no condition but the longest length."""
-    source, end, width = prompt.source, prompt.source.vocabulary.end_id, len(prompt.source.vocabulary)
-    distinct, rows = np.unique(problems, return_inverse=True)  # rows: each live draw's row of the state
-    state, _ = prompt.begin(distinct)
-    longest = prompt.longest[problems]
-    lengths = np.zeros(len(problems), dtype=np.int64)
-    cut, stuck = np.zeros((2, len(problems)), dtype=bool)
-    live = np.arange(len(problems)) if end is not None else np.flatnonzero(longest)
-    rows = rows[live]
-    steps: list[tuple[Ints, Ints]] = []
-    row_bytes = 0.0
-    while len(live):
-        weights = step_weights(source.next_log_probs(state), rules, prompt.banned)
-        if isinstance(state, np.ndarray) and not state.dtype.hasobject:
-            row_bytes = max(row_bytes, state.nbytes / len(weights))
-        chosen = choose(weights, rows, rng.random(len(live)))
-        stuck[live] = ~(weights[rows, chosen] > 0)
-        grows = ~stuck[live] & (chosen != end if end is not None else True)
-        cut[live] = grows & (longest[live] == len(steps))
-        grows &= ~cut[live]
-        steps.append((live[grows], chosen[grows]))
-        lengths[live[grows]] += 1
-        if end is None:
-            grows &= longest[live] > len(steps)
-        live = live[grows]
-        if len(live):
-            edges, rows = np.unique(rows[grows] * width + chosen[grows], return_inverse=True)
-            state = source.advance(state, edges // width, edges % width)
-
-    offsets = offsets_of(lengths)
-    tokens = np.empty(offsets[-1], dtype=np.int64)
-    for position, (growing, chosen) in enumerate(steps):
-        tokens[offsets[growing] + position] = chosen
-    return Draws(tokens, offsets, cut, stuck, row_bytes)
 
 
 def _plan(missing: Ints, tried: Ints, n: int, batch: int) -> Ints:
@@ -130,13 +147,8 @@ def _affordable_tries(mean_length: float, outcomes: int) -> int:
     return int(max(2_000, round(2e8 / (mean_length * max(outcomes, 200)), -3)))
 
 
-def _hopeless(
-    prompt: Prompt, conditions: Conditions, problem: int, tries: int, found: int, n: int
-) -> SeqprobError:
-    described = list(conditions.described)
-    if prompt.source.vocabulary.end and (prompt.exact_length or prompt.shortest[problem] > 0):
-        name = "length" if prompt.exact_length else "min_length"
-        described.append(f"{name}={prompt.shortest[problem] + len(prompt.prefix)}")
+def _hopeless(conditions: Conditions, problem: int, tries: int, found: int, n: int) -> SeqprobError:
+    prompt, described = conditions.prompt, conditions.in_words(problem)
     if not described:
         return SeqprobError(
             f"{tries:,} draws in a row{prompt.where(problem)} came to a point where only UNKNOWN can follow. "
@@ -144,5 +156,5 @@ def _hopeless(
         )
     return SeqprobError(
         f"Found {found} of {n} sequences{prompt.where(problem)}, then {tries:,} draws in a row failed the "
-        f"conditions ({'; '.join(described)}). Loosen them, or raise max_tries."
+        f"conditions ({described}). Loosen them, or raise max_tries."
     )

@@ -9,6 +9,7 @@ from seqprob.base.arrays import Bools, Ints, offsets_of
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.validation import check_int, check_number, require_memory
 from seqprob.inference.beam import Beams
+from seqprob.inference.conditions import Conditions
 from seqprob.inference.prompt import Prompt
 from seqprob.inference.stepping import MOST_CELLS, MOST_ROWS
 
@@ -16,11 +17,16 @@ WIDENING = 4
 WIDEST_CELLS = 2**25  # of next-outcome probabilities for one problem: a quarter of a gibibyte
 
 
-def greedy(prompt: Prompt) -> Any:
-    beams = Beams(prompt, 1)
+def greedy(conditions: Conditions) -> Any:
+    prompt, beams = conditions.prompt, Beams(conditions, 1)
     _run_in_batches(beams, np.arange(len(prompt)), 1)
     results = _results(beams, 1)
     for problem, found in enumerate(results):
+        if not found and conditions.described:
+            raise SeqprobError(
+                f"The likeliest paths{prompt.where(problem)} lead to no sequence that meets the conditions "
+                f"({conditions.in_words(problem)}). Use beam_search or most_likely, or loosen them."
+            )
         if not found:
             raise SeqprobError(
                 f"The likeliest path{prompt.where(problem)} leads where only UNKNOWN, or an end at the wrong "
@@ -29,18 +35,19 @@ def greedy(prompt: Prompt) -> Any:
     return prompt.answer([found[0][0] for found in results])
 
 
-def beam_search(prompt: Prompt, width: int, top: int, length_penalty: float) -> Any:
+def beam_search(conditions: Conditions, width: int, top: int, length_penalty: float) -> Any:
+    prompt = conditions.prompt
     check_int("width", width)
     check_int("top", top)
     check_number("length_penalty", length_penalty, at_least=0, at_most=10)
     require_memory(32 * width * len(prompt.source.vocabulary), f"A beam of width {width}", "Narrow it.")
     # A penalised prefix can still gain, so give up on it only when a whole beam's worth have finished ahead.
-    beams = Beams(prompt, max(top, width) if length_penalty else top, length_penalty)
+    beams = Beams(conditions, max(top, width) if length_penalty else top, length_penalty)
     _run_in_batches(beams, np.arange(len(prompt)), width)
     return prompt.answer(_results(beams, top))
 
 
-def most_likely(prompt: Prompt, top: int, max_nodes: int) -> Any:
+def most_likely(conditions: Conditions, top: int, max_nodes: int) -> Any:
     """Expand the best prefixes first, and more of them in each pass, until none left out could win.
 
     A prefix is at least as likely as any sequence that begins with it, so that is a proof. Unlike a
@@ -48,7 +55,7 @@ def most_likely(prompt: Prompt, top: int, max_nodes: int) -> Any:
     """
     check_int("top", top)
     check_int("max_nodes", max_nodes)
-    beams = Beams(prompt, top, max_nodes=max_nodes)
+    prompt, beams = conditions.prompt, Beams(conditions, top, max_nodes=max_nodes)
     widest = max(1, WIDEST_CELLS // len(prompt.source.vocabulary))
     unproven, width = np.ones(len(prompt), dtype=bool), max(top, WIDENING)
     while len(problems := np.flatnonzero(unproven & (beams.nodes < max_nodes))):
@@ -69,7 +76,7 @@ def most_likely(prompt: Prompt, top: int, max_nodes: int) -> Any:
 
 def _run_in_batches(beams: Beams, problems: Ints, width: int) -> None:
     rows = min(MOST_ROWS, MOST_CELLS // len(beams.prompt.source.vocabulary))
-    batch = max(1, rows // width)
+    batch = max(1, rows // width // (len(beams.outlook.acceptor.moves) if beams.outlook else 1))
     for first in range(0, len(problems), batch):
         beams.run(problems[first : first + batch], width)
 

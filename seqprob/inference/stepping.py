@@ -7,6 +7,7 @@ import numpy as np
 
 from seqprob.base.arrays import Floats, Ints
 from seqprob.data.encoded import Encoded
+from seqprob.data.vocabulary import Vocabulary
 
 State = Any
 
@@ -18,6 +19,26 @@ class Stepper(Protocol):
     def start(self, n: int, given: Sequence[Any] | None = None) -> State: ...
     def next_log_probs(self, state: State) -> Floats: ...
     def advance(self, state: State, rows: Ints, outcomes: Ints) -> State: ...
+
+
+class Walkable(Stepper, Protocol):
+    """What a walk over many prefixes needs."""
+
+    @property
+    def vocabulary(self) -> Vocabulary: ...
+    def state_keys(self, state: State) -> Ints | None: ...
+
+
+class Source(Walkable, Protocol):
+    """What inference needs of a distribution."""
+
+    @property
+    def conditional(self) -> bool: ...
+    @property
+    def covariate_names(self) -> tuple[str, ...]: ...
+    def fixed_lengths(self, given: Sequence[Any]) -> Ints | None: ...
+    def score_tokens(self, data: Encoded) -> Floats: ...
+    def score_gaps(self, data: Encoded) -> Floats | None: ...
 
 
 def walk(stepper: Stepper, data: Encoded) -> Iterator[tuple[Ints, Floats]]:

@@ -23,7 +23,12 @@ def nats_per_token(data: Encoded, token_scores: Floats) -> float:
 
 
 def bound(data: Encoded) -> float:
-    """The highest log-likelihood that any model can give these sequences, given their inputs."""
+    """The highest log-likelihood that any model can give these sequences, given their inputs.
+
+    With gaps it has no closed form, and is NaN.
+    """
+    if data.has_gaps:
+        return np.nan
     # With its input as a first token, a sequence shares prefixes only with those of the same input.
     inputs = np.zeros(len(data), dtype=np.int64) if data.given is None else input_keys(data.given)
     tokens = np.insert(data.tokens, data.offsets[:-1], inputs)
@@ -35,7 +40,7 @@ def bound(data: Encoded) -> float:
 
 def memoryless_log_likelihood(data: Encoded) -> float:
     """The log-likelihood that symbol frequencies alone reach."""
-    counts = np.bincount(data.tokens, data.token_weights)
+    counts = np.bincount(data.tokens, data.token_weights * ~data.gaps)
     counts = counts[counts > 0]
     return float(np.sum(counts * np.log(counts / counts.sum())))
 
@@ -53,4 +58,5 @@ def largest_total(stepper: Stepper, data: Encoded) -> float:
 def _probed(stepper: Stepper, data: Encoded) -> Iterator[Floats]:
     rows = np.flatnonzero(data.lengths)[:PROBED_ROWS]
     probe = data.stretches(rows, data.offsets[rows], np.minimum(data.lengths[rows], PROBED_STEPS))
+    probe = probe.with_tokens(np.where(probe.gaps, 0, probe.tokens))  # any prefix will do
     return (log_probs for _, log_probs in walk(stepper, probe))

@@ -8,6 +8,7 @@ from seqprob.base.errors import SeqprobError
 from seqprob.data.corpus import Sequences
 from seqprob.data.encoded import Encoded
 from seqprob.distribution import SequenceDistribution
+from seqprob.inference.gaps import scores_or_warning
 
 
 class Parametric(SequenceDistribution):
@@ -30,4 +31,4 @@ class Parametric(SequenceDistribution):
         return math.log(data.token_count) * self.free_parameters + self._deviance(data)
 
     def _deviance(self, data: Encoded) -> float:
-        return -2 * weighted_total(self.score_tokens(data), data.token_weights)
+        return -2 * weighted_total(scores_or_warning(self, data), data.token_weights)

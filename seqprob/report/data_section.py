@@ -70,4 +70,10 @@ def _overview(source: Findings | Reasons) -> str:
     else:
         symbols = "Its symbols are" if facts["distinct"] > 1 else "Its only symbol is"
     weighted = " Counts and shares are weighted." * facts["weighted"]
-    return f"{subject} has {size}. {symbols} {listed(shares)}.{weighted}"
+    gaps = ""
+    if count := facts.get("gaps"):
+        gaps = (
+            f" It has {counted(count, 'gap')} ({percent(count / facts['symbols'])} of the symbols), "
+            "assumed to be missing at random. Gaps are left out of shares, and blank in pictures."
+        )
+    return f"{subject} has {size}. {symbols} {listed(shares)}.{gaps}{weighted}"

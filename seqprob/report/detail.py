@@ -22,8 +22,11 @@ def _bound(findings: Findings) -> Section:
     if np.isfinite(findings.table["train_nats"].astype(float)).any():
         yield Block(
             "text",
-            "Here the bound says nothing: in one long text every prefix occurs once, so memorising it costs "
-            "nothing. Read the gap between training and test loss instead, in nats per token."
+            "There is no bound for data with gaps. Read the difference between training and test loss "
+            "instead, in nats per token."
+            if findings.table["bound_nats"].isna().all()
+            else "Here the bound says nothing: in one long text every prefix occurs once, so memorising it "
+            "costs nothing. Read the gap between training and test loss instead, in nats per token."
             if findings.run["kind"] == "text"
             else "The bound is the training loss of a model that memorises the training data; none can go "
             "lower. A model near it with a much higher test loss is overfit. One far from it is too simple "
@@ -31,10 +34,11 @@ def _bound(findings: Findings) -> Section:
             "losses here are in nats per token.",
         )
         yield Sketch("likelihood", rows_high(len(findings.table)))
-        yield Block(
-            "aside",
-            "Top-1 and top-3 accuracy: how often the next token was among the likeliest one or three.",
-        )
+        if "top1" in findings.table:
+            yield Block(
+                "aside",
+                "Top-1 and top-3 accuracy: how often the next token was among the likeliest one or three.",
+            )
         yield Block("table", tables.table_cells(findings.table.dropna(subset="train_ll"), tables.LIKELIHOODS))
 
 

@@ -66,7 +66,8 @@ def likelihood(results: Findings, ax: Axes | None = None) -> Axes:
         ax.plot(train[near], rows[near], "o", color=VERMILION, mfc="white", markersize=8, gid="training")
         ax.plot(test[possible], rows[possible], "s", color=BLUE, markersize=5, gid="test")
         bounds = table["bound_nats"]
-        ax.axvline(bounds.max(), color=INK, linestyle="--", linewidth=1, gid="bound")
+        if bounds.notna().any():
+            ax.axvline(bounds.max(), color=INK, linestyle="--", linewidth=1, gid="bound")
         if (lower := bounds < bounds.max()).any():
             ax.plot(bounds[lower], rows[lower], "|", color=INK, markersize=10, gid="bound with covariates")
         for row in rows[~possible]:

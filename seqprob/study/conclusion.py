@@ -15,7 +15,7 @@ from seqprob.analysis.table import ranking, score_table
 from seqprob.analysis.verdict import caveats, verdict
 from seqprob.base.errors import SeqprobWarning, warn
 from seqprob.base.runtime import limit_threads
-from seqprob.base.text import percent
+from seqprob.base.text import listed, percent
 from seqprob.model import Model, spelled
 from seqprob.models.combining.mixture import MixtureDistribution
 from seqprob.models.external.scoring import is_portable
@@ -110,6 +110,8 @@ def _record(row: Row) -> dict[str, Any]:
 
 def _notes(standings: Standings) -> Iterator[str]:
     yield from caveats(standings)
+    if standings.plan.has_gaps:
+        yield from _on_gaps(standings)
     for row in standings.ranked:
         yield from (f"{row.name}: {warning}" for warning in row.first.warnings)
     if any(row.fitted.conditional and "novelty" in row.first.figures for row in standings.ranked):
@@ -123,3 +125,23 @@ def _notes(standings: Standings) -> Iterator[str]:
             members = sorted(zip(row.fitted.weights, row.members, strict=True), reverse=True)
             listed = ", ".join(f"{name} {percent(weight)}" for weight, name in members)
             yield f"The blend mixes next-symbol probabilities, with weights set on validation data: {listed}."
+
+
+def _on_gaps(standings: Standings) -> Iterator[str]:
+    yield (
+        "A gap is no token in any loss. Novelty, the check fit and, if the training data has gaps, the bound "
+        "and the table's diagnosis need whole sequences, and do not apply. Test data with gaps gives no "
+        "accuracies, and no mark for your own metrics."
+    )
+    errors = {row.name: row.first.figures.get("estimate_se", 0) for row in standings.ranked}
+    if estimated := [name for name, error in errors.items() if error]:
+        yield (
+            f"For {listed(estimated)}, some test sequences have too many fillings to try them all. Sampling "
+            f"them adds a standard error of at most {max(errors.values()):.1g} nats per token to a test loss."
+        )
+    if standings.plan.first.train.has_gaps:
+        yield (
+            "HMMs, automata and Markov chains of low order are fitted to the gaps exactly. Other models are "
+            "fitted to data whose gaps were drawn, so their counts include draws, and their intervals are a "
+            "little too narrow."
+        )

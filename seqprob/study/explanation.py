@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqprob.analysis import reasons
-from seqprob.analysis.folding import FEWEST_OBSERVATIONS, Folding, joined, sampled, with_commonest
+from seqprob.analysis.folding import (
+    FEWEST_OBSERVATIONS,
+    Folding,
+    joined,
+    sampled,
+    with_commonest,
+    without_gaps,
+)
 from seqprob.analysis.portrait import portrait
 from seqprob.analysis.selection import Step, memory, select
 from seqprob.analysis.standings import Standings
@@ -18,7 +25,7 @@ from seqprob.base.errors import SeqprobError, SeqprobWarning
 from seqprob.base.text import percent
 from seqprob.base.validation import check_int
 from seqprob.data.corpus import Sequences, as_corpus
-from seqprob.data.design import warn_if_not_counts
+from seqprob.data.design import design_of, warn_if_not_counts
 from seqprob.data.encoded import Encoded, encode_part
 from seqprob.data.observations import Observations
 from seqprob.data.plan import check_size, kind_of
@@ -90,7 +97,9 @@ def explain_study(standings: Standings, reading: Mapping[str, Any], effort: str)
     with warnings.catch_warnings(action="ignore", category=SeqprobWarning):  # the rows have given them
         why = _explained(data, plan.kind, reading, plan.seeds[0], work, source)
         found = list(why.table.index[why.table["found"]])
-        if not (found and standings.finished and why.fitted.vocabulary == plan.first.vocabulary):
+        if plan.has_gaps or not (
+            found and standings.finished and why.fitted.vocabulary == plan.first.vocabulary
+        ):
             return why
         closing = _against_the_best(standings, found, why.run["tokens"])
     first, *rest = why.summary.split("\n\n")
@@ -126,8 +135,9 @@ def _against_the_best(standings: Standings, found: Sequence[str], tokens: int) -
 def _explained(
     whole: Encoded, kind: str, reading: Mapping[str, Any], seed: int, work: float, source: str
 ) -> Explanation:
-    data = with_commonest(whole, MOST_SYMBOLS)
-    if kind == "text" and len(data) < FEWEST_OBSERVATIONS:  # their blocks are many, but not their covariates
+    known = without_gaps(whole, seed)
+    data = with_commonest(known, MOST_SYMBOLS)
+    if kind == "text" and len(whole) < FEWEST_OBSERVATIONS:  # their blocks are many, but not their covariates
         data = data.without_input()
     crowding = max(1, (len(TERMS) + len(offered(data.given))) / USUAL_TERMS)
     data = sampled(data, int(work / (len(data.vocabulary) + TOKEN_COST) / crowding), seed)
@@ -144,7 +154,7 @@ def _explained(
         reasons.findings(selection, effects, noun),
         *reasons.differences(found, effects),
         reasons.how_far_back(depths, found, noun),
-        reasons.method(selection, folding, whole, source),
+        reasons.method(selection, folding, known, source + _known_part(whole)) + _on_gaps(whole, known),
     ]
     vocabulary = whole.vocabulary
     run = {
@@ -152,7 +162,7 @@ def _explained(
         "vocabulary": {"symbols": len(vocabulary.symbols), "unit": vocabulary.unit, "end": vocabulary.end},
         "sequences": len(data),
         "tokens": len(data.tokens),
-        "sampled": len(data.tokens) < len(whole.tokens),
+        "sampled": len(data.tokens) < len(known.tokens),
         "seed": seed,
         "covariates_found": [name for name in found if name not in TERMS],
         "reading": dict(reading),
@@ -161,6 +171,21 @@ def _explained(
     summary = "\n\n".join(filter(None, paragraphs))
     evidence = _evidence(found, depths, effects.drop(columns=["previous", "is_stay"])) | portrait(whole, kind)
     return Explanation(_table(selection.steps, "term"), summary, evidence, run, fitted)
+
+
+def _known_part(whole: Encoded) -> str:
+    where = " between gaps" if design_of(whole).is_text else " before each sequence's first gap"
+    return where if whole.has_gaps else ""
+
+
+def _on_gaps(whole: Encoded, known: Encoded) -> str:
+    if not whole.has_gaps:
+        return ""
+    return (
+        f" The terms need a known past, so only {percent(known.token_count / whole.token_count)} of the "
+        "observed tokens could be used, and what shows only late or slowly may be missed. Gaps are assumed "
+        "to be missing at random."
+    )
 
 
 def _evidence(found: list[str], depths: Sequence[Step], effects: pd.DataFrame) -> dict[str, pd.DataFrame]:

@@ -18,6 +18,7 @@ from seqprob.base.runtime import limit_threads
 from seqprob.data.encoded import Encoded
 from seqprob.data.plan import Plan
 from seqprob.distribution import SequenceDistribution
+from seqprob.inference.gaps import held_out_scores, token_scores
 from seqprob.metrics import novelty
 from seqprob.metrics.accuracy import top_k_accuracies
 from seqprob.metrics.likelihood import largest_total, log_likelihood, rules_out_some
@@ -80,10 +81,11 @@ def _measure(job: Job) -> Fit:
     seconds = time.perf_counter() - started
     if fitted.interrupted and is_new:
         raise KeyboardInterrupt  # Ctrl-C stops the study: half a fit must not enter the ranking
-    valid = _fair_scores(fitted, fold.valid) if is_new else fitted.score_tokens(fold.valid)
+    valid = _fair_scores(fitted, fold.valid) if is_new else held_out_scores(fitted, fold.valid).tokens
     if job.is_refit:
         return Fit(valid_scores=valid)
-    train, test = fitted.score_tokens(fold.train), fitted.score_tokens(fold.test)
+    train, tested = token_scores(fitted, fold.train), held_out_scores(fitted, fold.test)
+    test = tested.tokens
     if not all(np.all(scores < 1e-6) for scores in (train, valid, test)):
         raise SeqprobError("Some scores are NaN or above zero; run seqprob.testing.check_distribution on it.")
     if (total := largest_total(fitted, fold.valid)) > 1.01:
@@ -92,15 +94,17 @@ def _measure(job: Job) -> Fit:
             "seqprob.testing.check_distribution on it."
         )
     figures = {"train_ll": log_likelihood(fold.train, train), "fit_seconds": seconds if is_new else np.nan}
+    if fold.test.has_gaps:
+        figures["estimate_se"] = tested.error(fold.test.weights) / fold.test.token_count
     outputs: list[Any] = []
     if job.in_depth:
-        figures |= _next_symbol_figures(fitted, fold.test)
+        figures |= {} if fold.test.has_gaps else _next_symbol_figures(fitted, fold.test)
         if plan.inputs is None:
             outputs = draw(fitted, plan, job.seed)
             figures |= draw_figures(outputs, plan)
         else:
             outputs = predict(fitted, fold)
-            figures |= prediction_figures(outputs, fold)
+            figures |= {} if fold.test.has_gaps else prediction_figures(outputs, fold)
     if novelty_applies(plan) and not fitted.conditional:  # then it is exact, and replaces that of the draws
         figures["novelty"] = novelty.novelty(fold.train, fold.train.totals(train))
     return Fit(fitted, None, figures, valid, test, outputs, risky=rules_out_some(fitted, fold.valid))
@@ -109,8 +113,8 @@ def _measure(job: Job) -> Fit:
 def _fair_scores(fitted: SequenceDistribution, valid: Encoded) -> Floats:
     """A mixture's weights were set on the validation data, where it could never lose to its components."""
     if not isinstance(fitted, MixtureDistribution):
-        return fitted.score_tokens(valid)
-    scores = [component.score_tokens(valid) for component in fitted.components]
+        return held_out_scores(fitted, valid).tokens
+    scores = [held_out_scores(component, valid).tokens for component in fitted.components]
     return cross_fitted_scores(scores, valid, [rules_out_some(each, valid) for each in fitted.components])
 
 

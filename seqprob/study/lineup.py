@@ -124,10 +124,10 @@ def _ngram(plan: Plan, effort: str) -> Model:
 def _counts(plan: Plan, effort: str) -> list[Row]:
     wordy = len(plan.first.vocabulary) > LARGE_VOCABULARY
     pseudocounts = [0.001, 0.01, 0.1] if wordy else [0.01, 0.1, 1]
+    pointless = "one long text never repeats itself whole." if plan.kind == "text" else None
+    pointless = pointless or ("sequences with gaps cannot be memorised." if plan.has_gaps else None)
     rows = [
-        Row("empirical", None, Role.BASELINE, skipped="one long text never repeats itself whole.")
-        if plan.kind == "text"
-        else Row("empirical", Empirical(), Role.BASELINE),
+        Row("empirical", None if pointless else Empirical(), Role.BASELINE, skipped=pointless),
         Row("frequencies", Markov(order=0), Role.BASELINE),
         Row("markov-1", Search(Markov(order=1), pseudocount=pseudocounts)),
         Row("markov", Search(Markov(), order=[2] if wordy else [2, 3, 4], pseudocount=pseudocounts)),

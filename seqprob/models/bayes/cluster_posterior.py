@@ -10,16 +10,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from seqprob.base.arrays import Floats, Ints, log_sum_exp, rows_by_key
-from seqprob.base.errors import SeqprobError
+from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.validation import check_choice, check_int, check_number
 from seqprob.data.corpus import Sequences
 from seqprob.data.encoded import Encoded
+from seqprob.inference import gaps
 from seqprob.models.bayes.cluster_search import log_joint, pair_counts, step_columns
 from seqprob.models.bayes.draws import check_rows, mix_scores, reweighted
 from seqprob.models.bayes.posterior import Posterior, Variable, outcome_labels
 
 if TYPE_CHECKING:
     import pandas as pd
+
+COMPLETIONS = 25
 
 
 class Beliefs(NamedTuple):
@@ -69,7 +72,19 @@ class ClusterPosterior(Posterior):
 
     def membership(self, sequences: Sequences) -> Any:
         """Sequences × clusters: the probability that each belongs to each. One `str` gives one row."""
-        members = self._membership(pair_counts(self._encode(sequences)[1], self._blocks))
+        data = self._encode(sequences)[1]
+        if not data.has_gaps:
+            members = self._membership(pair_counts(data, self._blocks))
+            return members[0] if isinstance(sequences, str) else members
+        warn(
+            f"A sequence with gaps gets the mean membership of {COMPLETIONS} drawn completions, whose "
+            f"standard error is at most {0.5 / COMPLETIONS**0.5:.2f}."
+        )
+        rng, fillers = np.random.default_rng(0), gaps.all_symbols(self.vocabulary)
+        drawn = (
+            gaps.completed(self, data, data.tokens * ~data.gaps, fillers, rng) for _ in range(COMPLETIONS)
+        )
+        members = np.mean([self._membership(pair_counts(whole, self._blocks)) for whole in drawn], axis=0)
         return members[0] if isinstance(sequences, str) else members
 
     def transition_matrix(self, cluster: int, position: int | None = None) -> pd.DataFrame:

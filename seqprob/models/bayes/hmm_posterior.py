@@ -14,6 +14,7 @@ from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.bayes.draws import check_rows, pair_columns, reweighted
 from seqprob.models.bayes.posterior import Posterior, Variable, outcome_labels
+from seqprob.models.hmm import HMMDistribution
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,16 +73,7 @@ class HMMPosterior(Posterior):
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Posterior means, as in `HMMDistribution.tables`. An autoregressive model has none."""
-        from seqprob.models.hmm import HMMDistribution
-
-        if self.autoregressive:
-            return {}
-        initial, transition, emission = (
-            t.mean(axis=0) for t in (self.initial, self.transition, self.emission)
-        )
-        return HMMDistribution(
-            initial=initial, transition=transition, emission=emission, vocabulary=self.vocabulary
-        ).tables()
+        return {} if self.autoregressive else mean_hmm(self).tables()
 
     def start(self, n: int, given: Sequence[Any] | None = None) -> Beliefs:
         states = np.broadcast_to(self.initial, (n, *self.initial.shape))
@@ -122,6 +114,9 @@ class HMMPosterior(Posterior):
             self.emission.reshape(*self.initial.shape, -1),
         )
 
+    def score_gaps(self, data: Encoded) -> Floats | None:
+        return None if self.autoregressive else self.score_tokens(data)
+
     def variable(self, name: str) -> Variable:
         axes: dict[str, Sequence[Any]] = {"state": range(self.states)}
         if name == "transition":
@@ -136,12 +131,21 @@ class HMMPosterior(Posterior):
         return Variable(self.emission[:, :, rows], axes | {"previous": previous, "outcome": outcomes})
 
 
+def mean_hmm(posterior: HMMPosterior) -> HMMDistribution:
+    """The HMM whose tables are the posterior means."""
+    initial, transition, emission = (
+        t.mean(axis=0) for t in (posterior.initial, posterior.transition, posterior.emission)
+    )
+    return HMMDistribution(initial, transition, emission, posterior.vocabulary)
+
+
 def trellis_for(data: Encoded, emission_shape: tuple[int, ...]) -> Trellis:
     """The trellis whose columns are those of one draw's emission table, flattened for each state."""
     from seqprob.models.hmm.trellis import Trellis
 
-    columns = pair_columns(data) if len(emission_shape) == 3 else data.tokens
-    return Trellis(columns, data.offsets, data.weights, emission_shape[0])
+    if len(emission_shape) < 3:
+        return Trellis.of(data, emission_shape[0])
+    return Trellis(pair_columns(data), data.offsets, data.weights, emission_shape[0])
 
 
 def check_hmm_tables(

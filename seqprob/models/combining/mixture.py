@@ -12,6 +12,7 @@ from seqprob.base.seeds import Branch, child_seed
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
+from seqprob.inference.gaps import token_scores
 from seqprob.inference.stepping import State
 from seqprob.metrics.likelihood import rules_out_some
 from seqprob.model import Contender, Model, fit_entry
@@ -45,6 +46,12 @@ class MixtureDistribution(SequenceDistribution):
 
     def score_tokens(self, data: Encoded) -> Floats:
         return self._mix([component.score_tokens(data) for component in self.components])
+
+    def state_keys(self, state: State) -> Ints | None:
+        keys = [c.state_keys(s) for c, s in zip(self.components, state, strict=True)]
+        if any(own is None for own in keys):
+            return None
+        return np.unique(np.array(keys), axis=1, return_inverse=True)[1].ravel()
 
     def _mix(self, log_probs: Sequence[Floats]) -> Floats:
         return log_sum_exp(np.stack(log_probs, axis=-1) + safe_log(self.weights), axis=-1)
@@ -99,7 +106,7 @@ class Mixture(Wrapper):
             fit_entry(model, train, valid, child_seed(seed, Branch.MEMBER, number))
             for number, model in enumerate(self.models)
         )
-        scores = [component.score_tokens(valid) for component in components]
+        scores = [token_scores(component, valid) for component in components]
         risky = [rules_out_some(component, valid) for component in components]
         weights = mixing_weights(scores, valid.token_weights, risky)
         mixed = MixtureDistribution(train.vocabulary, components, read_only(weights))

@@ -11,11 +11,11 @@ from typing import Any
 from seqprob.base.errors import SeqprobError
 from seqprob.data.encoded import Encoded
 from seqprob.distribution import SequenceDistribution
+from seqprob.inference.gaps import token_scores
 from seqprob.metrics.likelihood import nats_per_token
-from seqprob.model import Contender, Model, spelled
+from seqprob.model import TRIAL_SHARE, Contender, Model, spelled
 from seqprob.models.combining.wrapper import Wrapper
 
-TRIAL_SHARE = 0.25  # of a full fit's work
 TRIAL_SLACK = 1.03  # a trial this far behind the leader's validation loss is dropped
 
 
@@ -109,7 +109,7 @@ class _Sweep:
         except SeqprobError as error:
             self.rows.append(cells | {"stage": stage, "valid_nats": math.nan, "error": str(error)})
             return math.inf
-        loss = max(nats_per_token(self.valid, fitted.score_tokens(self.valid)), 0)
+        loss = max(nats_per_token(self.valid, token_scores(fitted, self.valid)), 0)
         self.interrupted = fitted.interrupted
         rank = (stage != "full", loss)
         if self.best is None or rank < self.best[0]:

@@ -48,6 +48,9 @@ class Wrapper(Model):
         joined = {fault: " and ".join(words) for fault, words in advice.items()}
         return joined if self.members else super().remedies
 
+    def takes_gaps(self, train: Encoded) -> bool:
+        return bool(self.members) or super().takes_gaps(train)  # each member deals with them in its own way
+
     def default_vocabulary(self, train: Corpus) -> Vocabulary:
         """That of the first model that brings its own; if all members are fitted already, theirs."""
         fitted = [member for member in self.members if not isinstance(member, Model)]

@@ -156,6 +156,9 @@ class Classifier(Wrapper, ConditionalModel):  # type: ignore[misc, override]  # 
     def with_members(self, members: Sequence[Any]) -> Model:
         return replace(self, generative=members[0])
 
+    def takes_gaps(self, train: Encoded) -> bool:
+        return False  # a generative model is fitted for each label, so it needs one for each input
+
     def default_vocabulary(self, train: Corpus) -> Vocabulary:
         return Model.default_vocabulary(self, train)  # the generative model's is that of the inputs
 

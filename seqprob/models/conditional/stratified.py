@@ -88,6 +88,22 @@ class StratifiedDistribution(SequenceDistribution):
                 scores[places] = self._parts[part].score_tokens(stratum(data, rows))
         return scores
 
+    def score_gaps(self, data: Encoded) -> Floats | None:
+        scores = np.empty(len(data.tokens))
+        for part, rows in rows_by_key(self._parts_of(data.given)):
+            if (exact := self._parts[part].score_gaps(stratum(data, rows))) is None:
+                return None
+            scores[ranges(data.offsets[rows], data.lengths[rows])] = exact
+        return scores
+
+    def state_keys(self, state: Rows) -> Ints | None:
+        keys = np.empty(len(state.parts), dtype=np.int64)
+        for part, rows in rows_by_key(state.parts):
+            if (own := self._parts[part].state_keys(state.states[part])) is None:
+                return None
+            keys[rows] = own
+        return keys
+
     @property
     def conditional(self) -> bool:
         return True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -40,16 +41,28 @@ def read_vocabulary(
     end = END_WORD in words and bool(settings.get("end", True))
     unknown = unknown_word in words and bool(settings.get("unknown", True))
     ordinary = [word for word in words if word not in (START_WORD, END_WORD, unknown_word)]
-    if header is None:
-        ordinary.sort()  # as in a default vocabulary, so that the model can join a study of the same data
+    spelled = _as_text_is_read(ordinary, unit) if header is None else {word: word for word in ordinary}
+    if header is None:  # as in a default vocabulary, so that the model can join a study of the same data
+        ordinary.sort(key=spelled.__getitem__)
     integers = settings.get("integers")
-    symbols = [int(word) if integers and _INTEGER.fullmatch(word) else _unspell(word) for word in ordinary]
+    symbols = [int(w) if integers and _INTEGER.fullmatch(w) else _unspell(spelled[w]) for w in ordinary]
     vocabulary = Vocabulary(symbols, unit=unit or settings.get("unit", "word"), end=end, unknown=unknown)
     ids = {
         word: i
         for i, word in enumerate(ordinary + [END_WORD] * end + [unknown_word] * unknown + [START_WORD])
     }
     return vocabulary, [ids.get(word, -1) for word in words]
+
+
+def _as_text_is_read(words: Sequence[str], unit: Any) -> dict[str, str]:
+    """Each word in NFC, as `read` gives text, unless the file has a word of that form already."""
+    spelled, taken = {}, set(words)
+    for word in words:
+        composed = unicodedata.normalize("NFC", word)
+        is_free = composed not in taken and (unit != "char" or len(composed) == 1)
+        spelled[word] = composed if is_free else word
+        taken.add(spelled[word])
+    return spelled
 
 
 def _spell(symbol: str | int) -> str:

@@ -19,6 +19,7 @@ from seqprob.files.writing import PathLike
 from seqprob.models.counts import chain
 from seqprob.models.counts.arpa_writer import write_arpa
 from seqprob.models.counts.first_order import FirstOrderChain, Outcomes, warn_of_empty_rows
+from seqprob.models.counts.lattice import Lattice, gap_scores
 from seqprob.models.counts.tree import ABSENT, ROOT, NGramTree, require_sound, stored_array
 
 if TYPE_CHECKING:
@@ -73,6 +74,15 @@ class BackoffDistribution(SequenceDistribution):
             return self._score(data)
         cuts = np.unique(np.linspace(0, len(data), count + 1).astype(np.int64))
         return np.concatenate([self._score(_rows(data, *pair)) for pair in pairwise(cuts.tolist())])
+
+    def score_gaps(self, data: Encoded) -> Floats | None:
+        return gap_scores(data, self.tree.depth - 1, self.ngram_scores)
+
+    def ngram_scores(self, lattice: Lattice) -> Floats:
+        return self.score_tokens(lattice.ngrams)[lattice.lasts]
+
+    def state_keys(self, state: Ints) -> Ints:
+        return state
 
     def _score(self, data: Encoded) -> Floats:
         weights, longest = np.zeros(len(data.tokens)), np.zeros(len(data.tokens), dtype=np.int32)

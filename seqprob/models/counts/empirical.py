@@ -57,6 +57,9 @@ class EmpiricalDistribution(SequenceDistribution):
         entries = self.table.find(state[rows], outcomes)
         return np.where(entries == ABSENT, ABSENT, entries + 1)
 
+    def state_keys(self, state: Ints) -> Ints:
+        return state
+
     def score_tokens(self, data: Encoded) -> Floats:
         from seqprob.models.counts.kernels import follow_prefixes
 

@@ -1,8 +1,9 @@
-"""Compiled sorting and look-ups."""
+"""Compiled sorting, look-ups and sums over gaps."""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from seqprob.base.arrays import Bools, Floats, Ints
 from seqprob.base.compiled import kernel
 
 _BLOCK = 1024
@@ -90,3 +91,37 @@ def follow_prefixes(
             if node > len(keys) or keys[node - 1] != key:
                 break
     return nodes
+
+
+@kernel
+def sum_over_fillings(
+    firsts: Ints, sizes: Ints, fans: Ints, contexts: Ints, begins: Bools, log_probs: Floats, weights: Floats
+) -> tuple[Floats, Floats]:
+    """Forward-backward in logs over a `Lattice`: the tokens' scores and, given `weights`, expected counts."""
+    places = np.zeros(len(firsts) + 1, dtype=np.int64)
+    places[1:] = np.cumsum(contexts)
+    filtered = np.full(places[-1], -np.inf)  # each context after each token, given what was seen so far
+    scores, counts = np.empty(len(firsts)), np.zeros(len(log_probs))
+    for t in range(len(firsts)):
+        after, total = filtered[places[t] : places[t + 1]], -np.inf
+        for f in range(sizes[t]):
+            before = 0.0 if begins[t] else filtered[places[t - 1] + f // fans[t]]
+            after[f % contexts[t]] = np.logaddexp(after[f % contexts[t]], before + log_probs[firsts[t] + f])
+        for c in range(contexts[t]):
+            total = np.logaddexp(total, after[c])
+        for c in range(contexts[t]):  # after an impossible token, every context is as likely
+            after[c] = after[c] - total if total > -np.inf else -np.log(contexts[t])
+        scores[t] = min(total, 0.0)
+
+    future, earlier = np.zeros(contexts.max()), np.zeros(contexts.max())
+    for t in range(len(weights) - 1, -1, -1):
+        earlier[: sizes[t] // fans[t]] = -np.inf
+        for f in range(sizes[t]):
+            onward = log_probs[firsts[t] + f] + future[f % contexts[t]] - scores[t]
+            before = 0.0 if begins[t] else filtered[places[t - 1] + f // fans[t]]
+            counts[firsts[t] + f] += weights[t] * np.exp(before + onward)
+            earlier[f // fans[t]] = np.logaddexp(earlier[f // fans[t]], onward)
+        future, earlier = earlier, future
+        if begins[t] and t:
+            future[: contexts[t - 1]] = 0.0
+    return scores, counts

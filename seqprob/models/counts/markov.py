@@ -11,8 +11,11 @@ import numpy as np
 from seqprob.base.arrays import Floats
 from seqprob.base.validation import check_flag, check_int, check_number
 from seqprob.data.encoded import Encoded
+from seqprob.inference.gaps import seen_symbols
 from seqprob.model import Model, variants
 from seqprob.models.counts.counting import count_ngrams
+from seqprob.models.counts.gap_em import fit_by_em
+from seqprob.models.counts.lattice import Lattice, is_small
 from seqprob.models.counts.markov_distribution import MarkovDistribution
 from seqprob.models.counts.positional import PositionalDistribution, fit_positions
 from seqprob.models.counts.smoothing import additive, interpolate
@@ -50,6 +53,9 @@ class Markov(Model):
     def estimate(
         self, train: Encoded, valid: Encoded | None, seed: int
     ) -> MarkovDistribution | PositionalDistribution:
+        if train.has_gaps:
+            lattice = Lattice(train, int(self.order), seen_symbols(train), by_position=self.by_position)
+            return fit_by_em(lattice, int(self.order), float(self.pseudocount), self.by_position)
         tree, counts = count_ngrams(train, int(self.order) + 1)
         counts *= tree.maximal
         pseudocount = float(self.pseudocount)
@@ -62,6 +68,9 @@ class Markov(Model):
         totals = effective_totals(train, context_totals)
         pooled = MarkovDistribution(train.vocabulary, tree, log_probs, backoffs, counts, totals)
         return fit_positions(train, pooled, pseudocount) if self.by_position else pooled
+
+    def takes_gaps(self, train: Encoded) -> bool:
+        return not train.has_gaps or is_small(train, int(self.order), seen_symbols(train), self.by_position)
 
     def unregularised(self) -> Markov:
         return replace(self, pseudocount=0)

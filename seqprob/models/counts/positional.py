@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.counts.backoff import labelled_matrix, stored_tables
 from seqprob.models.counts.grouping import group_keys
+from seqprob.models.counts.lattice import Lattice, gap_scores
 from seqprob.models.counts.markov_distribution import MarkovDistribution
 from seqprob.models.counts.smoothing import presence
 from seqprob.models.counts.table import CountTable
@@ -24,7 +25,7 @@ from seqprob.models.counts.tree import NGramTree, find_sorted, pair_keys, requir
 if TYPE_CHECKING:
     import pandas as pd
 
-_SHRINKAGES = np.logspace(6, -1, 29)  # largest first, so that a tie goes to the pooled chain
+SHRINKAGES = np.logspace(6, -1, 29)  # largest first, so that a tie goes to the pooled chain
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,19 @@ class PositionalDistribution(CountedChain):
         return state[0] + 1, self.pooled.advance(state[1], rows, outcomes)
 
     def score_tokens(self, data: Encoded) -> Floats:
-        cells = self._find_cells(data.positions, _longest_matches(self.pooled.tree, data)[0])
+        return self._score(data, data.positions)
+
+    def score_gaps(self, data: Encoded) -> Floats | None:
+        return gap_scores(data, self.pooled.tree.depth - 1, self.ngram_scores, by_position=True)
+
+    def ngram_scores(self, lattice: Lattice) -> Floats:
+        return self._score(lattice.ngrams, np.repeat(lattice.steps, lattice.ngrams.lengths))[lattice.lasts]
+
+    def state_keys(self, state: tuple[int, Ints]) -> Ints:
+        return state[1]
+
+    def _score(self, data: Encoded, steps: Ints) -> Floats:
+        cells = self._find_cells(steps, _longest_matches(self.pooled.tree, data)[0])
         counts, totals = self.table.count(cells, data.tokens), self.table.total(cells)
         return self._shrink(counts, totals, self.pooled.score_tokens(data))
 
@@ -144,30 +157,67 @@ class PositionalDistribution(CountedChain):
         return safe_log((counts + self.shrinkage * np.exp(pooled_log_probs)) / (totals + self.shrinkage))
 
 
-def fit_positions(train: Encoded, pooled: MarkovDistribution, pseudocount: float) -> PositionalDistribution:
-    """Count by step, and choose the shrinkage with the best leave-one-out likelihood."""
-    tree, size = pooled.tree, len(train.vocabulary)
-    contexts, ngrams = _longest_matches(tree, train)
-    cell_keys = pair_keys(train.positions, contexts, tree.context_count)
-    by_cell = group_keys(cell_keys, int(cell_keys.max()) + 1)
-    entries = group_keys(pair_keys(by_cell.ranks, train.tokens, size), len(by_cell.keys) * size)
-    table = CountTable(size, entries.keys, np.bincount(entries.ranks, train.token_weights).astype(np.float64))
-    examples = entries.examples
+class Tally(NamedTuple):
+    """Occurrences to count: each one's step, nodes in the pooled chain's tree, outcome and weight."""
 
-    # One occurrence of each entry is left out of the step's table, and of the pooled one.
-    left_out = presence(table.counts)
-    context_totals = np.bincount(contexts, train.token_weights)[contexts[examples]]
-    above = np.maximum(pooled.ngram_counts[ngrams[examples]] - left_out, 0) + pseudocount
-    below = np.maximum(context_totals - left_out, 0) + pseudocount * size
-    prior = np.divide(above, below, out=np.full(len(examples), 1 / size), where=below > 0)
-    counts, totals = table.counts - left_out, np.maximum(table.total(entries.keys // size) - left_out, 0)
-    weights = np.where(prior > 0, table.counts, 0)  # no shrinkage can save an outcome of probability zero
-    prior[prior == 0] = 1
-    shrinkage = max(_SHRINKAGES, key=lambda s: np.sum(weights * np.log((counts + s * prior) / (totals + s))))
-    sizes = effective_totals(
-        train, lambda each: np.bincount(by_cell.ranks, np.repeat(each, train.lengths)).astype(np.float64)
-    )
-    return PositionalDistribution(train.vocabulary, pooled, by_cell.keys, table, float(shrinkage), sizes)
+    steps: Ints
+    contexts: Ints
+    ngrams: Ints
+    outcomes: Ints
+    weights: Floats
+
+    @classmethod
+    def of(cls, tree: NGramTree, data: Encoded) -> Tally:
+        contexts, ngrams = _longest_matches(tree, data)
+        return cls(data.positions, contexts, ngrams, data.tokens, data.token_weights)
+
+    def take(self, places: Ints) -> Tally:
+        steps, contexts, ngrams, outcomes, weights = self
+        return Tally(steps[places], contexts[places], ngrams[places], outcomes[places], weights[places])
+
+
+class Steps:
+    """A tally counted by step and context, each pair of which is a cell."""
+
+    def __init__(self, tally: Tally, pooled: MarkovDistribution) -> None:
+        self.tally, self.pooled, size = tally, pooled, len(pooled.vocabulary)
+        cell_keys = pair_keys(tally.steps, tally.contexts, pooled.tree.context_count)
+        self.cells = group_keys(cell_keys, int(cell_keys.max()) + 1)
+        self.entries = group_keys(
+            pair_keys(self.cells.ranks, tally.outcomes, size), len(self.cells.keys) * size
+        )
+        counts = np.bincount(self.entries.ranks, tally.weights).astype(np.float64)
+        self.table = CountTable(size, self.entries.keys, counts)
+
+    def totals(self, weights: Floats) -> Floats:
+        """The sum in each cell of a weight for each occurrence."""
+        return np.bincount(self.cells.ranks, weights).astype(np.float64)
+
+    def best_shrinkage(self, pseudocount: float) -> float:
+        """That with the best likelihood when one occurrence of each entry is left out of both tables."""
+        table, size = self.table, self.table.outcome_count
+        examples, left_out = self.tally.take(self.entries.examples), presence(table.counts)
+        above = np.maximum(self.pooled.ngram_counts[examples.ngrams] - left_out, 0) + pseudocount
+        below = np.maximum(self.pooled.table.total(examples.contexts) - left_out, 0) + pseudocount * size
+        prior = np.divide(above, below, out=np.full(len(above), 1 / size), where=below > 0)
+        counts, totals = table.counts - left_out, np.maximum(table.total(table.keys // size) - left_out, 0)
+        weights = np.where(prior > 0, table.counts, 0)  # no shrinkage can save an outcome of probability zero
+        prior[prior == 0] = 1
+        return float(
+            max(SHRINKAGES, key=lambda s: np.sum(weights * np.log((counts + s * prior) / (totals + s))))
+        )
+
+    def chain(self, shrinkage: float, sample_sizes: Floats | None) -> PositionalDistribution:
+        pooled = self.pooled
+        return PositionalDistribution(
+            pooled.vocabulary, pooled, self.cells.keys, self.table, shrinkage, sample_sizes
+        )
+
+
+def fit_positions(train: Encoded, pooled: MarkovDistribution, pseudocount: float) -> PositionalDistribution:
+    steps = Steps(Tally.of(pooled.tree, train), pooled)
+    sizes = effective_totals(train, lambda each: steps.totals(np.repeat(each, train.lengths)))
+    return steps.chain(steps.best_shrinkage(pseudocount), sizes)
 
 
 def _with_pooled_counts(

@@ -56,6 +56,8 @@ class ScoringDistribution(SequenceDistribution):
         With `finished=False` the end is left out. Inputs that are `given` are ignored.
         """
         corpus = as_corpus([sequences] if isinstance(sequences, str) else sequences, self.vocabulary.unit)
+        if corpus.gap_count:
+            raise SeqprobError(f"{spelled(self)} only scores whole sequences, so it cannot sum over gaps.")
         if not len(corpus):
             return np.empty(0)
         totals = self.checked(self.score_sequences(corpus, finished and self.vocabulary.end), len(corpus))
@@ -127,6 +129,8 @@ class ScoringModel(Model):
         corpus = as_corpus(train, ... if vocabulary is None else vocabulary.unit)
         vocabulary = self.default_vocabulary(corpus) if vocabulary is None else vocabulary
         held_out = None if valid is None else as_corpus(valid, vocabulary.unit)
+        if corpus.gap_count or (held_out is not None and held_out.gap_count):
+            raise SeqprobError(f"{self} only scores whole sequences, so it cannot sum over gaps.")
         fitted = self.prepare(corpus, held_out, vocabulary, int(seed))
         return fitted.annotated(settings=fitted.details.settings or str(self), reading=corpus.reading)
 

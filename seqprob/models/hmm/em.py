@@ -70,14 +70,14 @@ class Run:
     def _move_to(self, point: Point) -> None:
         row = {
             "step": len(self.history) + 1,
-            "train_nats": -point.log_likelihood / self.train.token_count,
+            "train_nats": -point.log_likelihood / self.train.observed_count,
             "log_likelihood": point.log_likelihood,
             "objective": point.objective,
         }
         valid = -math.inf
         if self.valid is not None:
             valid = self.valid.expected_counts(*point.tables).log_likelihood
-            row["valid_nats"] = -valid / self.valid.token_count
+            row["valid_nats"] = -valid / self.valid.observed_count
         self.earlier_update, self.point = self.point.update, point
         self.history.append(row)
         if valid >= self.kept_valid:

@@ -68,6 +68,9 @@ class HiddenStateModel(Model):
     def default_vocabulary(self, train: Corpus) -> Vocabulary:
         return super().default_vocabulary(train) if self.init is None else self.init.vocabulary
 
+    def takes_gaps(self, train: Encoded) -> bool:
+        return True
+
     def unregularised(self) -> Self:
         return replace(self, pseudocount=min(self.pseudocount, 1e-6))
 
@@ -148,7 +151,8 @@ def _check_start(init: HiddenStates, train: Encoded) -> None:
     impossible = train.totals(init.score_tokens(train)) == -np.inf
     if impossible.any():
         row = impossible.argmax()
-        sequence = train.vocabulary.decode(train.tokens[train.offsets[row] : train.offsets[row + 1]])
+        ids = train.tokens[train.offsets[row] : train.offsets[row + 1]]
+        sequence = train.vocabulary.decode(ids[ids != train.vocabulary.gap_id])
         raise SeqprobError(
             f"init gives probability zero to the training sequence {sequence!r:.60}, and EM keeps zeros. "
             "Make the entries that it needs positive, or leave it out."

@@ -15,7 +15,7 @@ from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_choice, require_memory
 from seqprob.data.corpus import Sequences
 from seqprob.data.encoded import Encoded
-from seqprob.data.symbols import AnySequence
+from seqprob.data.symbols import GAP, AnySequence
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.criteria import Parametric
 
@@ -97,6 +97,9 @@ class HiddenStates(Parametric):
     def score_tokens(self, data: Encoded) -> Floats:
         return self._trellis(data).token_log_probs(*self._tables)
 
+    def score_gaps(self, data: Encoded) -> Floats:
+        return self.score_tokens(data)
+
     # Hidden states. Each method gives an array per sequence, with a row per token, `END` included.
 
     def filter(self, sequences: Sequences) -> Any:
@@ -176,7 +179,7 @@ class HiddenStates(Parametric):
         from seqprob.models.hmm import plots
 
         data, trellis = self._explainable([sequence])
-        outcomes = [self.vocabulary.outcomes[token] for token in data.tokens]
+        outcomes = [(*self.vocabulary.outcomes, GAP)[token] for token in data.tokens]
         return plots.posterior(
             trellis.posterior(*self._tables), trellis.best_path(*self._tables), outcomes, ax
         )

@@ -41,8 +41,9 @@ def _windows(data: Encoded, window: int, rng: np.random.Generator) -> tuple[csr_
     """The counts (windows × outcomes), and each window's weight, with a mean of one."""
     begins = data.positions % window == 0
     weights = data.token_weights[begins]
-    cells = np.cumsum(begins) - 1, data.tokens
-    counts = csr_array((np.ones(len(begins)), cells), shape=(len(weights), len(data.vocabulary)))
+    seen = ~data.gaps
+    cells = (np.cumsum(begins) - 1)[seen], data.tokens[seen]
+    counts = csr_array((np.ones(seen.sum()), cells), shape=(len(weights), len(data.vocabulary)))
     rows = rng.permutation(len(weights))[:MOST_WINDOWS]
     return counts[rows], weights[rows] / weights[rows].mean()
 

@@ -26,7 +26,7 @@ def starts(
     Where long sequences show slow regimes, those take every other turn, and the likelier kind goes first.
     """
     by_symbol = prior[1].ndim == 3
-    counts = np.bincount(data.tokens, data.token_weights, len(data.vocabulary)).astype(np.float64)
+    counts = np.bincount(data.tokens, data.token_weights, data.vocabulary.gap_id + 1)[:-1].astype(np.float64)
     regimes = find_regimes(data, states, rng.spawn(1)[0])
     batches = deal_batches(data, states, by_symbol, steps, rng)
     seeded = _seeded_automaton if by_symbol else _seeded_hmm
@@ -36,7 +36,7 @@ def starts(
             prior,
             batches,
             steps,
-            data.token_count,
+            float(data.token_weights.sum()),
         )
         for focus in cycle(FOCUS)
     )

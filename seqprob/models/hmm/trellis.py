@@ -15,6 +15,7 @@ from seqprob.data.encoded import Encoded
 from seqprob.data.prefix_tree import build_prefix_tree
 from seqprob.models.hmm import chain, logspace
 from seqprob.models.hmm.forest import Forest, Tree
+from seqprob.models.hmm.gaps import GapColumn
 from seqprob.models.hmm.layout import KernelTables, Pass
 
 BLOCK_CELLS = 2**24  # tokens (or tree nodes) × states held at once: 128 MiB an array, and two arrays
@@ -46,13 +47,20 @@ class Trellis:
     `emission` (states × columns). Their entries lie in [0, 1], and their rows need not sum to one.
 
     With `by_symbol`, the move out of a token depends on its column, and `transition` is columns × states ×
-    states.
+    states. With `gap`, the column after the tables' last is a gap.
     """
 
     def __init__(
-        self, columns: Ints, offsets: Ints, weights: Floats, states: int, *, by_symbol: bool = False
+        self,
+        columns: Ints,
+        offsets: Ints,
+        weights: Floats,
+        states: int,
+        *,
+        by_symbol: bool = False,
+        gap: GapColumn | None = None,
     ) -> None:
-        lengths = np.diff(offsets)
+        lengths, self.gap = np.diff(offsets), gap
         self.columns = np.array(columns, dtype=np.int32)
         self.offsets, self.weights = offsets_of(lengths[lengths > 0]), weights[lengths > 0]
         self.token_weights = np.repeat(weights, lengths).astype(np.float64)
@@ -64,6 +72,7 @@ class Trellis:
         )  # the matrix out of each token
         self.moves = np.roll(self.exits, 1)  # the matrix into each token
         self.states, self.token_count = states, float(self.token_weights.sum())
+        self.observed_count = self.token_count  # less the gaps
         self.block = max(1, BLOCK_CELLS // states)
         longest = lengths.max(initial=0)
         self.wide = 0 < longest <= min(len(columns) / TREE_WIDTH, self.block)
@@ -74,10 +83,25 @@ class Trellis:
 
     @classmethod
     def of(cls, data: Encoded, states: int, *, by_symbol: bool = False) -> Trellis:
-        return cls(data.tokens, data.offsets, data.weights, states, by_symbol=by_symbol)
+        gap = GapColumn(np.arange(len(data.vocabulary)) != data.vocabulary.end_id) if data.has_gaps else None
+        trellis = cls(data.tokens, data.offsets, data.weights, states, by_symbol=by_symbol, gap=gap)
+        trellis.observed_count = data.token_count
+        return trellis
+
+    def _tables(self, initial: Floats, transition: Floats, emission: Floats) -> KernelTables:
+        return KernelTables.of(
+            initial, *(self.gap.widened(transition, emission) if self.gap else (transition, emission))
+        )
 
     def expected_counts(self, initial: Floats, transition: Floats, emission: Floats) -> Counts:
         """EM's E-step. If a sequence is impossible the log-likelihood is `-inf`, and the counts void."""
+        if self.gap is None:
+            return self._counts(initial, transition, emission)
+        wide = self._counts(initial, *self.gap.widened(transition, emission))
+        shared = self.gap.shared_out(transition, emission, wide.transition, wide.emission)
+        return Counts(wide.log_likelihood, wide.initial, *shared)
+
+    def _counts(self, initial: Floats, transition: Floats, emission: Floats) -> Counts:
         tables = KernelTables.of(initial, transition, emission)
         with np.errstate(all="ignore"):
             passes = [forest.scaled_pass(tables) for forest in self._forests] or [self._scaled_pass(tables)]
@@ -96,7 +120,7 @@ class Trellis:
 
     def token_log_probs(self, initial: Floats, transition: Floats, emission: Floats) -> Floats:
         """Each token's log-probability given those before it."""
-        tables = KernelTables.of(initial, transition, emission)
+        tables = self._tables(initial, transition, emission)
         if not len(self.columns):
             return np.empty(0)
         if transition.min() < SMALL or any(np.any((table > 0) & (table < SMALL)) for table in tables):
@@ -109,24 +133,24 @@ class Trellis:
 
     def log_filtered(self, initial: Floats, transition: Floats, emission: Floats) -> Floats:
         """(tokens, states): the log-probability of each state, given the sequence up to that token."""
-        tables = KernelTables.of(initial, transition, emission)
+        tables = self._tables(initial, transition, emission)
         return self._forward(logspace.forward, tables, slice(None), np.zeros(self.states)).filtered[1:]
 
     def posterior(self, initial: Floats, transition: Floats, emission: Floats) -> Floats:
         """(tokens, states): the probability of each state, given the whole sequence."""
         states = self.log_filtered(initial, transition, emission)
-        transitions = KernelTables.of(initial, transition, emission).transitions
+        transitions = self._tables(initial, transition, emission).transitions
         logspace.smooth(self.exits, self.last, self.token_weights, transitions, states, np.zeros(self.states))
         return states
 
     def best_path(self, initial: Floats, transition: Floats, emission: Floats) -> Ints:
-        logs = map(safe_log, KernelTables.of(initial, transition, emission))
+        logs = map(safe_log, self._tables(initial, transition, emission))
         return logspace.best_path(self.columns, self.moves, self.first, *logs)
 
     def drawn_path(self, initial: Floats, transition: Floats, emission: Floats, uniforms: Floats) -> Ints:
         """A path drawn from the posterior, given a uniform random number for each token."""
         filtered = self.log_filtered(initial, transition, emission)
-        transitions = KernelTables.of(initial, transition, emission).transitions
+        transitions = self._tables(initial, transition, emission).transitions
         return logspace.draw_path(self.exits, self.last, safe_log(transitions), filtered, uniforms)
 
     # Many sequences: trees.

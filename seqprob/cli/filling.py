@@ -1,0 +1,24 @@
+"""The command that completes sequences with gaps."""
+
+from seqprob.base.errors import SeqprobError
+from seqprob.cli.flags import DataFile, ModelFile, Reading
+from seqprob.cli.generating import Top, write_ranked
+from seqprob.cli.output import working
+from seqprob.cli.saved import SavedModel
+from seqprob.data.encoded import encode
+from seqprob.inference import filling
+
+
+def fill(model: ModelFile, file: DataFile, top: Top = 1, *, reading: Reading) -> None:
+    """Write the likeliest completions of sequences with gaps, as CSV.
+
+    Each has its probability given what was seen. --gaps says what marks a gap, unless the model's own
+    file had the same marks.
+    """
+    saved = SavedModel(model, reading)
+    corpus = saved.read_with_inputs(file)
+    if not corpus.gap_count:
+        raise SeqprobError(f"{file} has no gaps to fill. Say what marks one, as in --gaps NA or --gaps '?'.")
+    with working("Filling"):
+        ranked = filling.fill(saved.fitted, corpus, encode(corpus, saved.fitted.vocabulary), top)
+    write_ranked(corpus, ranked, saved.separator, "sequence", "completion", "probability")

@@ -1,0 +1,119 @@
+"""The command that forecasts how running cases will go, or tests such forecasts on finished ones."""
+
+import math
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+from typer import Option
+
+from seqprob.base.errors import SeqprobError
+from seqprob.base.text import counted, percent
+from seqprob.cli.flags import DataFile, ModelFile, Reading, Seed
+from seqprob.cli.output import as_line, outcome_names, printable, working, write_table
+from seqprob.cli.saved import SavedModel
+from seqprob.data.encoded import encode
+from seqprob.inference import forecasting
+
+if TYPE_CHECKING:
+    from seqprob.analysis.backtest import Backtest
+
+
+def forecast(
+    model: ModelFile,
+    file: DataFile,
+    outcomes: Annotated[
+        list[str] | None,
+        Option(
+            "--outcomes", "--outcome", help="A symbol, or END. Repeat it for several. Default: all symbols."
+        ),
+    ] = None,
+    horizon: Annotated[int | None, Option(help="Look this many steps ahead. Default: to the end.")] = None,
+    backtest: Annotated[
+        bool, Option("--backtest", help="The sequences are finished: cut them, and judge the forecasts.")
+    ] = False,
+    cut: Annotated[int | None, Option(help="Cut after this many symbols. Default: anywhere.")] = None,
+    seed: Seed = 0,
+    *,
+    reading: Reading,
+) -> None:
+    """Write the chance that each outcome is still to come in unfinished sequences, as CSV.
+
+    Also writes the mean number of symbols that remain. An se is a standard error, or 0 where exact.
+    """
+    if cut is not None and not backtest:
+        raise SeqprobError("--cut says where a back-test cuts the sequences; add --backtest.")
+    saved = SavedModel(model, reading)
+    vocabulary, corpus = saved.fitted.vocabulary, saved.read_with_inputs(file)
+    names = [str(name) for name in outcome_names(vocabulary.outcomes, vocabulary)]
+    typed = [part for text in outcomes or () for part in _parts(text, names, saved)]
+    by_name = dict(zip(names, vocabulary.outcomes, strict=True))
+    targets = forecasting.outcome_ids(vocabulary, [by_name.get(name, name) for name in typed] or None)
+    data = encode(corpus, vocabulary)
+    if backtest:
+        from seqprob.analysis import backtest as judging
+
+        with working("Forecasting"):
+            results, sequences = judging.backtest(saved.fitted, data, targets, horizon, cut, seed)
+        named = {names[target]: result for target, result in zip(targets, results, strict=True)}
+        print(*_report(named, sequences, horizon, file), sep="\n")
+        return
+    with working("Forecasting"):
+        asked = np.append(targets, [forecasting.REMAINING] * vocabulary.end).astype(np.int64)
+        values, errors = forecasting.forecast(saved.fitted, data, asked, horizon, seed)
+    rows = np.repeat(np.arange(len(corpus)), len(targets))
+    lines = [as_line(sequence, saved.separator) for sequence in corpus]
+    figures = {"probability": values[:, : len(targets)].ravel(), "se": errors[:, : len(targets)].ravel()}
+    if vocabulary.end:
+        figures |= {"remaining": values[rows, -1], "remaining_se": errors[rows, -1]}
+    columns: dict[str, Any] = {
+        "sequence": map(lines.__getitem__, rows),
+        "outcome": [names[target] for target in targets] * len(corpus),
+    }
+    columns |= {
+        name: ["" if math.isnan(x) else float(f"{x:.9g}") for x in own] for name, own in figures.items()
+    }
+    write_table(corpus, rows.tolist(), columns)
+
+
+def _parts(text: str, names: list[str], saved: SavedModel) -> list[str]:
+    """One outcome if the text names one, and else a list with commas."""
+    for whole in (text, saved.normalised(text)):
+        if whole in names:
+            return [whole]
+    return [text] if "," not in text else [_parts(part.strip(), names, saved)[0] for part in text.split(",")]
+
+
+def _report(results: "dict[str, Backtest]", sequences: int, horizon: int | None, file: Path) -> Iterator[str]:
+    reach = "before the end" if horizon is None else f"within {counted(horizon, 'step')}"
+    cuts = next(iter(results.values())).overall.size
+    yield textwrap.fill(
+        f"{counted(cuts, 'forecast')} of what comes {reach}, in {counted(sequences, 'sequence')} of "
+        f"{printable(str(file))}. They are a fair test only if the model was not fitted to these. The Brier "
+        "score is the mean squared error, so lower is better. The base rate forecasts the share that was "
+        "observed here, whatever the prefix. Margins are for 95% intervals.",
+        100,
+    )
+    for name, result in results.items():
+        yield ""
+        yield textwrap.fill(f"{printable(name)}: {_verdict(result)}", 100)
+        yield f"  {'forecasts':<12}{'count':>7}{'mean':>12}{'observed':>12}"
+        for (low, high), own in result.bins.items():
+            span = f"{low:.0%} to {high:.0%}"
+            yield f"  {span:<12}{own.size:>7,}{percent(own.forecast):>12}{percent(own.observed):>12}"
+
+
+def _verdict(result: "Backtest") -> str:
+    overall, gain = result.overall, result.gain
+    rates = f"forecast {percent(overall.forecast)} on average, observed {percent(overall.observed)}"
+    if overall.observed in (0, 1):
+        return f"{rates}. Brier score {result.brier:.3f}. The result never varied."
+    scores = f"Brier score {result.brier:.3f}, against {result.base_brier:.3f} for the base rate"
+    if math.isnan(gain.margin):
+        return f"{rates}. {scores}. One sequence is too few to judge by."
+    if not overall.excess.tied:
+        rates += f", so the forecasts are too {'high' if overall.excess.mean > 0 else 'low'}"
+    words = "no clear difference," if gain.tied else "better by" if gain.mean > 0 else "worse by"
+    return f"{rates}. {scores}: {words} {gain}."

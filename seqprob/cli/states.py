@@ -1,0 +1,98 @@
+"""The command that says which hidden states, or which cluster, lie behind each sequence."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from typer import Option
+
+from seqprob.base.arrays import Ints
+from seqprob.base.errors import SeqprobError, warn
+from seqprob.cli.flags import DataFile, ModelFile, Reading
+from seqprob.cli.output import as_line, outcome_names, printable, working, write_table
+from seqprob.cli.saved import SavedModel
+from seqprob.data.corpus import Corpus
+from seqprob.distribution import SequenceDistribution
+from seqprob.model import spelled
+from seqprob.models.bayes.cluster_posterior import ClusterPosterior
+from seqprob.models.bayes.hmm_posterior import HMMPosterior, mean_hmm
+from seqprob.models.hmm.hidden import HiddenStates
+
+
+def states(
+    model: ModelFile,
+    file: DataFile,
+    segments: Annotated[bool, Option("--segments", help="A row for each run of one state.")] = False,
+    bed: Annotated[bool, Option("--bed", help="Write those runs as BED, for a genome browser.")] = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Write the likeliest hidden state at each step, or each sequence's cluster, as CSV.
+
+    States come from an HMM or an automaton, and clusters from a mixture of chains. Positions count from 0,
+    and a segment stops before its end.
+    """
+    saved = SavedModel(model, reading)
+    if isinstance(saved.fitted, ClusterPosterior):
+        if segments or bed:
+            raise SeqprobError("A whole sequence belongs to one cluster; leave out --segments and --bed.")
+        return _write_clusters(saved.fitted, saved.read(file), saved.separator)
+    fitted, corpus = _with_states(saved.fitted), saved.read(file)
+    is_symbol = np.ones(len(corpus.codes) + len(corpus) * fitted.vocabulary.end, dtype=bool)
+    is_symbol[corpus.offsets[1:] + np.arange(len(corpus)) if fitted.vocabulary.end else []] = False
+    with working("Decoding"):
+        path = np.concatenate(fitted.viterbi(corpus))[is_symbol]
+        chances = np.concatenate(fitted.posterior(corpus))[is_symbol][np.arange(len(path)), path]
+    rows = np.repeat(np.arange(len(corpus)), corpus.lengths)
+    positions = np.arange(len(path)) - corpus.offsets[rows]
+    if not (segments or bed):
+        names = outcome_names(corpus.symbols, set(fitted.vocabulary.symbols))
+        steps: dict[str, Any] = {"sequence": rows.tolist(), "position": positions.tolist()}
+        steps |= {"symbol": map(names.__getitem__, corpus.codes), "state": path.tolist()}
+        return write_table(corpus, rows.tolist(), steps | {"probability": chances.round(6).tolist()})
+    firsts = np.flatnonzero((positions == 0) | (path != np.roll(path, 1)))
+    lengths = np.diff(firsts, append=len(path))
+    runs = {
+        "sequence": rows[firsts],
+        "start": positions[firsts],
+        "end": positions[firsts] + lengths,
+        "state": path[firsts],
+        "probability": (np.add.reduceat(chances, firsts) / lengths).round(6),
+    }
+    if bed:
+        return _write_bed(corpus, runs)
+    return write_table(corpus, rows[firsts].tolist(), {name: own.tolist() for name, own in runs.items()})
+
+
+def _with_states(fitted: SequenceDistribution) -> HiddenStates:
+    if isinstance(fitted, HMMPosterior) and not fitted.autoregressive:
+        warn("The states are those of the HMM whose tables are the posterior means.")
+        return mean_hmm(fitted)
+    if not isinstance(fitted, HiddenStates):
+        raise SeqprobError(
+            f"{spelled(fitted)} has no hidden states or clusters to list. Use a model from hmm(), "
+            "automaton() or markovmixture(); in a study's folder, name one as FOLDER/hmm."
+        )
+    return fitted
+
+
+def _write_clusters(fitted: ClusterPosterior, corpus: Corpus, separator: str) -> None:
+    with working("Assigning"):
+        members = fitted.membership(corpus)
+    columns: dict[str, Any] = {
+        "sequence": (as_line(sequence, separator) for sequence in corpus),
+        "cluster": members.argmax(axis=1).tolist(),
+    }
+    columns |= {f"probability_{number}": own.round(6).tolist() for number, own in enumerate(members.T)}
+    write_table(corpus, range(len(corpus)), columns)
+
+
+def _write_bed(corpus: Corpus, runs: dict[str, Ints]) -> None:
+    """A record's name is the first word of its id. The score is the probability in 1,000."""
+    ids = [""] * len(corpus) if corpus.ids is None else corpus.ids
+    names = [printable([*str(name).split(), f"sequence_{row}"][0]) for row, name in enumerate(ids)]
+    if len(set(names)) < len(names):
+        raise SeqprobError(
+            "BED names a sequence by the first word of its id, and some share it. Use --segments."
+        )
+    for row, start, end, state, chance in zip(*runs.values(), strict=True):
+        print(names[row], start, end, f"state_{state}", round(1000 * chance), sep="\t")

@@ -1,0 +1,80 @@
+"""Stochastic EM for any family: draw what the gaps hold, fit, and draw again from that fit."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import ceil
+from typing import Any, TypeVar
+
+import numpy as np
+
+from seqprob.base.arrays import Floats, Ints
+from seqprob.data.encoded import Encoded
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.inference import gaps
+from seqprob.inference.stepping import Walkable
+
+Fitted = TypeVar("Fitted", bound=Walkable)
+Fit = Callable[[Encoded, Encoded | None], Fitted]
+
+ROUNDS_PER_SHARE, MOST_ROUNDS = 8, 4  # the more of the tokens are gaps, the longer the first draws linger
+FIRST_DRAWS_SYMBOLS = 2000  # with more, a table of pairs is too large, and the first draws ignore context
+
+
+def fit_on_completions(
+    trial: Fit[Fitted], final: Fit[Fitted], train: Encoded, valid: Encoded | None, seed: int
+) -> Fitted:
+    """`trial` is a cheaper form of the `final` fit, which serves only to draw from."""
+    rng, parts = np.random.default_rng(seed), [train] if valid is None else [train, valid]
+    seen = gaps.seen_symbols(train)
+    counts = np.bincount(train.tokens, train.token_weights, len(train.vocabulary) + 1)[seen] + 1e-9
+    tokens = [
+        np.where(part.gaps, rng.choice(seen, len(part.tokens), p=counts / counts.sum()), part.tokens)
+        for part in parts
+    ]
+    whole = [part.with_tokens(own) for part, own in zip(parts, tokens, strict=True)]
+
+    def redrawn(source: Walkable) -> list[Encoded]:
+        return [
+            gaps.completed(source, part, old.tokens, seen, rng)
+            for part, old in zip(parts, whole, strict=True)
+        ]
+
+    if len(train.vocabulary) <= FIRST_DRAWS_SYMBOLS:
+        whole = redrawn(_Pairs.counted_in(train))
+    for _ in range(min(ceil(ROUNDS_PER_SHARE * train.gaps.mean()), MOST_ROUNDS)):
+        whole = redrawn(trial(whole[0], None if valid is None else whole[1]))
+    return final(whole[0], None if valid is None else whole[1])
+
+
+@dataclass(frozen=True, eq=False)
+class _Pairs:
+    """A first-order chain of the neighbours that were both seen, for the first draws."""
+
+    vocabulary: Vocabulary
+    log_probs: Floats  # (outcomes + 1, outcomes): the last row is for the start
+
+    @classmethod
+    def counted_in(cls, data: Encoded) -> "_Pairs":
+        size, is_first = len(data.vocabulary), data.positions == 0
+        previous, seen = np.roll(data.tokens, 1).astype(np.int64), ~data.gaps
+        both = data.seen_pairs
+        cells = np.where(is_first, size, previous) * size + data.tokens
+        weights = data.token_weights / data.weights.mean()
+        overall = np.bincount(data.tokens[seen], weights[seen], size) + 1e-3
+        counts = (
+            np.bincount(cells[both], weights[both], (size + 1) * size).reshape(-1, size)
+            + overall / overall.sum()
+        )
+        return cls(data.vocabulary, np.log(counts / counts.sum(axis=1, keepdims=True)))
+
+    def start(self, n: int, given: Sequence[Any] | None = None) -> Ints:
+        return np.full(n, len(self.vocabulary))
+
+    def next_log_probs(self, state: Ints) -> Floats:
+        return self.log_probs[state]
+
+    def advance(self, state: Ints, rows: Ints, outcomes: Ints) -> Ints:
+        return outcomes
+
+    def state_keys(self, state: Ints) -> Ints:
+        return state

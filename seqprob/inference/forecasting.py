@@ -1,0 +1,184 @@
+"""What is still to come after a prefix: whether an outcome occurs, and how many symbols remain."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seqprob.base.arrays import Bools, Floats, Ints
+from seqprob.base.errors import SeqprobError, warn
+from seqprob.base.text import listed, percent
+from seqprob.base.validation import check_int
+from seqprob.data.encoded import Encoded
+from seqprob.data.symbols import Outcome, Sentinel
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.inference import gaps, particles
+from seqprob.inference.particles import Moves, Particles
+from seqprob.inference.stepping import Source
+
+REMAINING = -1  # as a target: the number of symbols to come, in place of an outcome's chance
+TARGETS_AT_ONCE = 62  # a particle remembers those that it has met as the bits of one number
+REPLICATES = 8
+WIDTHS = (16, 512)
+PARTICLES_IN_ALL = 2**14  # of one replicate, which sets the width within those limits
+MERGED_WIDTH = 256  # for a model whose prefixes merge, and are seen to stay this few
+MOST_STEPS = 10_000
+NEGLIGIBLE = 1e-12  # a share of the futures that is not worth following
+
+
+class Forecast(NamedTuple):
+    values: Floats  # (prefixes, targets); NaN for a prefix that the model finds impossible
+    errors: Floats  # standard errors; 0 where the value is exact
+
+
+class _Run(NamedTuple):
+    values: Floats
+    exact: Bools
+    unfinished: Floats  # the share of each prefix's futures that were still going at the limit
+
+
+def outcome_ids(vocabulary: Vocabulary, outcomes: Iterable[Outcome] | Outcome | None) -> Ints:
+    """One outcome, or several; unset, every symbol."""
+    if outcomes is None:
+        return np.arange(len(vocabulary.symbols))
+    named: list[Any] = [outcomes] if isinstance(outcomes, str | int | Sentinel) else list(outcomes)
+    ids = vocabulary.lookup(named)
+    if np.any(ids < 0):
+        raise SeqprobError(
+            f"{named[int(ids.argmin())]!r:.60} is not an outcome of this model. Its symbols are "
+            f"{listed([repr(symbol) for symbol in vocabulary.symbols[:20]])}"
+            f"{', and more' * (len(vocabulary.symbols) > 20)}."
+        )
+    return ids
+
+
+def forecast(source: Source, data: Encoded, targets: Ints, horizon: int | None, seed: int = 0) -> Forecast:
+    """Each target's chance of occurring in the next `horizon` steps after each row, whose end is ignored."""
+    check_int("horizon", horizon, 0, optional=True)
+    check_int("seed", seed, 0)
+    prefixes = _without_end(data)
+    horizons, rng = _horizons(source, prefixes, horizon), np.random.default_rng(seed)
+    values, errors = np.zeros((2, len(data), len(targets)))
+    if not values.size:
+        return Forecast(values, errors)
+    distinct, columns = np.unique(targets, return_inverse=True)
+    width = int(np.clip(PARTICLES_IN_ALL / len(data), *WIDTHS))
+    first = prefixes.take(np.arange(1))
+    # The first prefix goes alone: it shows soon if a model never ends, or has few enough states to be exact.
+    merges = source.state_keys(source.start(1, first.given)) is not None
+    trial = _run(source, first, distinct[:1], horizons[:1], MERGED_WIDTH if merges else WIDTHS[0], rng)
+    size = TARGETS_AT_ONCE
+    if merges and trial.exact.all() and horizon != 1:
+        size, width = 1, max(width, MERGED_WIDTH)
+    unfinished = np.zeros(len(data))
+    for start in range(0, len(distinct), size):
+        some = slice(start, start + size)
+        run = _run(source, prefixes, distinct[some], horizons, width, rng)
+        values[:, some], unfinished = run.values, np.maximum(unfinished, run.unfinished)
+        if len(rows := np.flatnonzero(~run.exact)):
+            repeated = np.tile(rows, REPLICATES - 1)
+            again = _run(source, prefixes.take(repeated), distinct[some], horizons[repeated], width, rng)
+            runs = np.vstack([run.values[rows], again.values]).reshape(REPLICATES, len(rows), -1)
+            values[rows, some], errors[rows, some] = runs.mean(0), runs.std(0, ddof=1) / REPLICATES**0.5
+    _warn(values, unfinished)
+    return Forecast(
+        np.minimum(values[:, columns], np.where(targets == REMAINING, np.inf, 1)), errors[:, columns]
+    )
+
+
+def next_outcomes(source: Source, data: Encoded) -> Floats:
+    """(rows, outcomes): the probabilities after each row, summed over its gaps. Its end is ignored."""
+    chances, is_exact = gaps.next_chances(source, _without_end(data))
+    if not is_exact:
+        warn("There are too many ways to fill the gaps to try them all, so the probabilities are estimates.")
+    _warn(chances, np.zeros(1))
+    return chances
+
+
+def _without_end(data: Encoded) -> Encoded:
+    return data.stretches(np.arange(len(data)), data.offsets[:-1], data.lengths - data.vocabulary.end)
+
+
+def _horizons(source: Source, prefixes: Encoded, horizon: int | None) -> Floats:
+    limits = np.full(len(prefixes), np.inf if horizon is None else float(horizon))
+    fixed = source.fixed_lengths(prefixes.given) if prefixes.given else None
+    if fixed is not None:
+        return np.clip(fixed - prefixes.lengths, 0, limits)
+    if horizon is None and not source.vocabulary.end:
+        raise SeqprobError(
+            "This model predicts no end, so say how many steps to look ahead: horizon= (--horizon)."
+        )
+    return limits
+
+
+def _run(
+    source: Source, prefixes: Encoded, targets: Ints, horizons: Floats, width: int, rng: np.random.Generator
+) -> _Run:
+    size, width = len(prefixes), particles.affordable(width, source)
+    run = _Run(np.zeros((size, len(targets))), np.ones(size, dtype=bool), np.zeros(size))
+    lengths = (prefixes.lengths + np.minimum(horizons, 32)).astype(np.int64)
+    for batch in particles.batches(np.full(size, float(width)), lengths, source):
+        walk = particles.start(source, prefixes.given, batch, width, rng)
+        run.values[batch], run.unfinished[batch] = _look_ahead(
+            walk, prefixes.take(batch), targets, horizons[batch]
+        )
+        run.exact[batch] = walk.exact
+        if run.unfinished.max() > 0.5:
+            raise SeqprobError(
+                f"The model may never end: after {MOST_STEPS:,} steps, most of the futures of a prefix were "
+                "still going. Say how far to look: horizon= (--horizon)."
+            )
+    return run
+
+
+def _look_ahead(walk: Particles, prefixes: Encoded, targets: Ints, horizons: Floats) -> tuple[Floats, Floats]:
+    """Follow each prefix, and then every future that has yet to meet some target."""
+    vocabulary, lengths = walk.source.vocabulary, prefixes.lengths
+    symbols, bits = gaps.all_symbols(vocabulary), 1 << np.arange(len(targets))
+    bit_of = np.zeros(len(vocabulary), dtype=np.int64)
+    bit_of[targets[targets != REMAINING]] = bits[targets != REMAINING]
+    values, unfinished = np.zeros((walk.count, len(targets))), np.zeros(walk.count)
+    prefix_weights = np.where(lengths == 0, 0, -np.inf)
+    limits = lengths + np.where(np.isinf(horizons), MOST_STEPS, horizons)
+    tokens = np.append(prefixes.tokens, vocabulary.gap_id)  # the future is a run of gaps
+    for step in count():
+        if not len(walk):
+            break
+        log_probs, owners = walk.source.next_log_probs(walk.state), walk.owners
+        is_future = step >= lengths
+        rows = np.flatnonzero((is_future & (step < limits))[owners])
+        chances = np.exp(log_probs[rows] + (walk.weights[rows] - prefix_weights[owners[rows]])[:, None])
+        gains = np.where(targets == REMAINING, chances[:, symbols].sum(1, keepdims=True), chances[:, targets])
+        np.add.at(values, owners[rows], gains * ((walk.nodes[rows, None] & bits) == 0))
+
+        places = np.where(is_future, -1, prefixes.offsets[:-1] + step)
+        moves = gaps.follow(walk, log_probs, np.arange(len(walk)), tokens[places[owners]], symbols)
+        met = moves.nodes | (bit_of[moves.outcomes] * is_future[owners[moves.rows]])
+        moves = Moves(moves.rows, moves.outcomes, met, moves.weights).where(met != bits.sum())
+        totals = walk.totals(moves)
+        prefix_weights = np.where(step + 1 == lengths, totals, prefix_weights)
+        going = np.exp(
+            np.where(is_future & (totals > -np.inf), totals - np.nan_to_num(prefix_weights), -np.inf)
+        )
+        unfinished += going * (np.isinf(horizons) & (step + 1 == limits))
+        goes_on = (step + 1 < limits) & (~is_future | (going > NEGLIGIBLE))
+        settled = np.where(is_future, prefix_weights + np.log1p(-np.minimum(going, 1 - 1e-9)), -np.inf)
+        walk.move(moves.where(goes_on[owners[moves.rows]]), settled=settled)
+    values[prefix_weights == -np.inf] = np.nan
+    return values, unfinished
+
+
+def _warn(values: Floats, unfinished: Floats) -> None:
+    if impossible := int(np.isnan(values).any(axis=1).sum()):
+        warn(
+            f"The model gives probability zero to {impossible:,} of the {len(values):,} prefixes, so they "
+            "have no forecast (NaN). Use a smoothed model."
+        )
+    if unfinished.max() > 1e-6:
+        warn(
+            f"After {MOST_STEPS:,} steps, up to {percent(unfinished.max())} of a prefix's futures had not "
+            "ended. The figures count those steps alone, so they may be too low."
+        )

@@ -1,0 +1,261 @@
+"""Sequences with gaps: their probabilities, and what the gaps may have held."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from seqprob.base.arrays import Bools, Floats, Ints, log_sum_exp, offsets_of, ranges
+from seqprob.base.errors import warn
+from seqprob.base.text import counted
+from seqprob.data.encoded import Encoded
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.inference import particles
+from seqprob.inference.particles import Moves, Particles
+from seqprob.inference.stepping import Source, Walkable
+
+NARROW = 40  # particles for each sequence in a fit or a study, which score the same data many times
+WIDTHS = (64, 4096)
+PARTICLE_STEPS = 2**19  # the work that sets the width within those limits
+PRECISION = 3e-4  # nats per token, under a third of the least margin that a study prints
+REPLICATES = 4  # independent walks, whose spread gives the error
+
+# To draw completions, a long sequence is walked in blocks, each with some tokens on either side.
+BLOCK, BEFORE, AFTER = 512, 32, 8
+
+
+class Scores(NamedTuple):
+    tokens: Floats  # each token's log-probability, given what was seen before it; a gap's is that of no end
+    variances: Floats  # of each sequence's total: 0 if it is exact, and NaN if that was not measured
+
+    def error(self, weights: Floats | float = 1.0) -> float:
+        """The root-mean-square error of the weighted total. An estimate's log is low by half its variance."""
+        return float(np.sqrt(np.sum(weights**2 * self.variances) + np.sum(weights * self.variances / 2) ** 2))
+
+
+class Ends(NamedTuple):
+    """The last moves of a batch's sequences, in the order of their owners."""
+
+    owners: Ints
+    rows: Ints
+    outcomes: Ints
+    weights: Floats
+
+
+def token_scores(source: Source, data: Encoded) -> Floats:
+    """`score_tokens`, for data that may have gaps."""
+    return scores(source, data, NARROW, 1).tokens
+
+
+def scores_or_warning(source: Source, data: Encoded) -> Floats:
+    """Token scores for a user, who is told the error of any that are estimates."""
+    found = scores(source, data)
+    if estimated := int(np.count_nonzero(found.variances)):
+        warn(
+            f"The gaps of {counted(estimated, 'sequence')} have too many fillings to try them all, so the "
+            f"log-probabilities are estimates. The standard error is {found.error():.2g} nats in all, and at "
+            f"most {found.variances.max() ** 0.5:.2g} for one sequence."
+        )
+    return found.tokens
+
+
+def held_out_scores(source: Source, data: Encoded) -> Scores:
+    """For comparing models: with more particles, as long as the error could show in a loss per token."""
+    for width in NARROW * 4 ** np.arange(3):
+        found = scores(source, data, int(width))
+        if found.error(data.weights) <= PRECISION * data.token_count:
+            break
+    return found
+
+
+def scores(source: Source, data: Encoded, width: int | None = None, replicates: int = REPLICATES) -> Scores:
+    """Exact where the family can, or where a sequence has at most `width` fillings; else seeded estimates."""
+    variances = np.zeros(len(data))
+    if not data.has_gaps:
+        return Scores(source.score_tokens(data) if len(data.tokens) else np.empty(0), variances)
+    tokens, has_gap = np.empty(len(data.tokens)), data.observed_lengths < data.lengths
+    in_gapped = np.repeat(has_gap, data.lengths)
+    if not in_gapped.all():
+        tokens[~in_gapped] = source.score_tokens(data.take(np.flatnonzero(~has_gap)))
+    gapped = data.take(np.flatnonzero(has_gap))
+    if (exact := source.score_gaps(gapped)) is not None:
+        tokens[in_gapped] = exact
+    else:
+        tokens[in_gapped], variances[has_gap] = _estimate(source, gapped, width or _width(gapped), replicates)
+    return Scores(tokens, variances)
+
+
+def completed(
+    source: Walkable, data: Encoded, fallback: Ints, fillers: Ints, rng: np.random.Generator
+) -> Encoded:
+    """The data with its gaps drawn from the model, given what was seen, from among `fillers`.
+
+    Where the model finds what was seen impossible, the gaps get the tokens of `fallback`.
+    """
+    if not data.has_gaps:
+        return data
+    places = np.flatnonzero(data.gaps)
+    cores = np.unique(places - data.positions[places] % BLOCK)  # where each block with a gap begins
+    rows = np.searchsorted(data.offsets, cores, side="right") - 1
+    starts = np.maximum(cores - BEFORE, data.offsets[rows])
+    pieces = data.stretches(rows, starts, np.minimum(cores + BLOCK + AFTER, data.offsets[rows + 1]) - starts)
+    drawn = fallback[ranges(starts, pieces.lengths)]
+    for batch, walk in _walks(source, pieces, NARROW, rng, traced=True):
+        ends = _sum(walk, pieces.take(batch), fillers)[1]
+        if len(alive := np.unique(ends.owners)):
+            last = particles.draw_within(ends.owners, ends.weights, alive, rng)
+            lengths = pieces.lengths[batch[alive]]
+            paths, _ = walk.trace(lengths - 1, ends.rows[last], ends.outcomes[last])
+            drawn[ranges(pieces.offsets[batch[alive]], lengths)] = paths
+    piece = np.searchsorted(cores, places, side="right") - 1
+    tokens = data.tokens.copy()
+    tokens[places] = drawn[pieces.offsets[piece] + places - starts[piece]]
+    return data.with_tokens(tokens)
+
+
+def likeliest(source: Source, data: Encoded, top: int) -> tuple[list[list[tuple[Ints, float]]], Bools]:
+    """Each sequence's best completions without `UNKNOWN`, with log-probabilities, and if they are proven."""
+    found: list[list[tuple[Ints, float]]] = [[] if n else [(data.tokens[:0], 0.0)] for n in data.lengths]
+    proven, fillers = np.ones(len(data), dtype=bool), np.arange(len(source.vocabulary.symbols))
+    rng = np.random.default_rng(0)  # each particle has one parent, so nothing is left to chance
+    for batch, walk in _walks(source, data, max(_width(data), top), rng, traced=True):
+        dropped, last = np.full(len(batch), -np.inf), []
+        for _, moves, is_last in _steps(walk, data.take(batch), fillers):
+            last.append(_ends(walk, moves.where(is_last)))
+            dropped = np.maximum(dropped, walk.move_best(moves.where(~is_last), top))
+        ends = _joined(last)
+        best = np.flatnonzero(particles.places(ends.owners, ends.weights) < top)
+        best = best[np.argsort(-ends.weights[best], kind="stable")]
+        rows = batch[ends.owners[best]]
+        tokens, offsets = walk.trace(data.lengths[rows] - 1, ends.rows[best], ends.outcomes[best])
+        for row, path, weight in zip(rows, np.split(tokens, offsets[1:-1]), ends.weights[best], strict=False):
+            found[row].append((path, float(weight)))
+        floors = [found[row][-1][1] if len(found[row]) == top else -np.inf for row in batch]
+        proven[batch] = dropped <= floors  # a prefix is at least as likely as what it leads to
+    return found, proven
+
+
+def next_chances(source: Source, prefixes: Encoded) -> tuple[Floats, bool]:
+    """(rows, outcomes): what follows each prefix, or NaN if that is impossible; and whether all is exact."""
+    size, rng = len(source.vocabulary), np.random.default_rng(0)
+    tokens = np.insert(prefixes.tokens, prefixes.offsets[1:], size)  # one more gap, which may be the end
+    data = replace(prefixes, tokens=tokens, offsets=prefixes.offsets + np.arange(len(prefixes) + 1))
+    chances, is_exact = np.zeros((len(data), size)), True
+    for batch, walk in _walks(source, data, _width(data), rng):
+        for step, moves, is_last in _steps(walk, data.take(batch), all_symbols(source.vocabulary)):
+            if len(rows := np.flatnonzero(data.lengths[batch[walk.owners]] == step + 1)):
+                weights = (
+                    walk.weights - particles.log_totals(walk.owners, walk.weights, walk.count)[walk.owners]
+                )
+                joint = np.exp(source.next_log_probs(walk.state)[rows] + weights[rows, None])
+                np.add.at(chances, batch[walk.owners[rows]], joint)
+            walk.move(moves.where(~is_last))
+        is_exact &= bool(walk.exact.all())
+    return np.where(chances.any(axis=1, keepdims=True), chances, np.nan), is_exact
+
+
+def follow(walk: Particles, log_probs: Floats, rows: Ints, tokens: Ints, fillers: Ints) -> Moves:
+    """The possible moves of these rows: by their token or, where that is a gap, by each of `fillers`."""
+    is_gap = tokens == walk.source.vocabulary.gap_id
+    outcomes = tokens.astype(np.int64)
+    if is_gap.any():
+        fan = np.where(is_gap, len(fillers), 1)
+        rows, outcomes = np.repeat(rows, fan), np.repeat(outcomes, fan)
+        outcomes[np.repeat(is_gap, fan)] = np.tile(fillers, is_gap.sum())
+    moves = Moves(rows, outcomes, walk.nodes[rows], walk.weights[rows] + log_probs[rows, outcomes])
+    return moves.where(moves.weights > -np.inf)
+
+
+def all_symbols(vocabulary: Vocabulary) -> Ints:
+    """What a gap may hold: any outcome but the end."""
+    return np.flatnonzero(np.arange(len(vocabulary)) != vocabulary.end_id)
+
+
+def seen_symbols(data: Encoded) -> Ints:
+    """What a fit lets a gap hold. An outcome that was never seen would act as a hidden state."""
+    symbols = all_symbols(data.vocabulary)
+    seen = symbols[np.isin(symbols, data.tokens)]
+    return seen if len(seen) else symbols
+
+
+def _width(data: Encoded) -> int:
+    return int(np.clip(PARTICLE_STEPS / max(1, len(data.tokens)), *WIDTHS))
+
+
+def _estimate(source: Source, data: Encoded, width: int, replicates: int) -> Scores:
+    rng = np.random.default_rng(0)
+    running, exact = _running_totals(source, data, width, rng)
+    variances = np.where(exact, 0, np.nan)
+    if replicates > 1 and len(rows := np.flatnonzero(~exact)):
+        again, _ = _running_totals(source, data.take(np.tile(rows, replicates - 1)), width, rng)
+        places = ranges(data.offsets[rows], data.lengths[rows])
+        runs = np.vstack([running[places], again.reshape(replicates - 1, -1)])
+        running[places] = log_sum_exp(runs, axis=0) - np.log(replicates)
+        totals = runs[:, offsets_of(data.lengths[rows])[1:] - 1]
+        with np.errstate(invalid="ignore"):  # a walk that lost all its particles leaves the error unbounded
+            variances[rows] = np.nan_to_num(totals.var(axis=0, ddof=1) / replicates, nan=np.inf)
+    before = np.where(data.positions > 0, np.roll(running, 1), 0)
+    return Scores(np.minimum(running - np.where(before > -np.inf, before, 0), 0), variances)
+
+
+def _running_totals(
+    source: Source, data: Encoded, width: int, rng: np.random.Generator
+) -> tuple[Floats, Bools]:
+    """The log-probability of what was seen up to each token, and for which sequences that is exact."""
+    running, exact = np.empty(len(data.tokens)), np.ones(len(data), dtype=bool)
+    for batch, walk in _walks(source, data, width, rng):
+        places = ranges(data.offsets[batch], data.lengths[batch])
+        running[places] = _sum(walk, data.take(batch), all_symbols(source.vocabulary))[0]
+        exact[batch] = walk.exact
+    return running, exact
+
+
+def _sum(walk: Particles, data: Encoded, fillers: Ints) -> tuple[Floats, Ends]:
+    running, last = np.full(len(data.tokens), -np.inf), []
+    for step, moves, is_last in _steps(walk, data, fillers):
+        going = data.lengths > step
+        running[data.offsets[:-1][going] + step] = walk.totals(moves)[going]
+        if is_last.any():
+            last.append(_ends(walk, moves.where(is_last)))
+            moves = moves.where(~is_last)
+        walk.move(moves)
+    return running, _joined(last)
+
+
+def _walks(
+    source: Walkable, data: Encoded, width: int, rng: np.random.Generator, *, traced: bool = False
+) -> Iterator[tuple[Ints, Particles]]:
+    """Batches of the rows that are not empty, each with a walk that has yet to begin."""
+    width, rows = particles.affordable(width, source), np.flatnonzero(data.lengths)
+    gaps = (data.lengths - data.observed_lengths)[rows]
+    sizes = np.exp(np.minimum(gaps * np.log(len(source.vocabulary)), np.log(width)))
+    for batch in particles.batches(sizes, data.lengths[rows], source):
+        yield rows[batch], particles.start(source, data.given, rows[batch], width, rng, traced=traced)
+
+
+def _steps(walk: Particles, data: Encoded, fillers: Ints) -> Iterator[tuple[int, Moves, Bools]]:
+    """The moves at each position, and which of them finish their sequence. The caller makes the others."""
+    for step in count():
+        if not len(walk):
+            return
+        tokens, log_probs = (
+            data.tokens[data.offsets[walk.owners] + step],
+            walk.source.next_log_probs(walk.state),
+        )
+        moves = follow(walk, log_probs, np.arange(len(walk)), tokens, fillers)
+        yield step, moves, data.lengths[walk.owners[moves.rows]] == step + 1
+
+
+def _ends(walk: Particles, moves: Moves) -> Ends:
+    return Ends(walk.owners[moves.rows], moves.rows, moves.outcomes, moves.weights)
+
+
+def _joined(parts: list[Ends]) -> Ends:
+    none = np.empty(0, dtype=np.int64)
+    ends = Ends(*map(np.concatenate, zip(Ends(none, none, none, np.empty(0)), *parts, strict=True)))
+    order = np.argsort(ends.owners, kind="stable")
+    return Ends(ends.owners[order], ends.rows[order], ends.outcomes[order], ends.weights[order])

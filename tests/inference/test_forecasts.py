@@ -1,0 +1,107 @@
+"""Forecasts and anomaly scores, against hand calculations, enumeration and linear algebra."""
+
+import numpy as np
+import pytest
+from toy_distributions import Arbitrary, Chain, Tags, enumerated, independent
+
+import seqprob as sp
+from seqprob.inference import forecasting
+from seqprob.metrics.anomaly import conformal_p_values
+
+VISITS = sp.Markov(pseudocount=0).fit([["ad", "buy"], ["ad", "ad", "quit"]])
+
+
+@pytest.mark.filterwarnings("error")
+def test_visits_by_hand():
+    table = VISITS.forecast([["ad"], [], ["ad", "buy"]], outcomes=["buy", "ad"])
+    assert list(table) == ["sequence", "outcome", "probability", "se"]
+    assert table.sequence.tolist() == [0, 0, 1, 1, 2, 2] and not table.se.any()
+    assert table.probability.tolist() == pytest.approx([1 / 2, 1 / 3, 1 / 2, 1, 0, 0])
+    assert VISITS.expected_remaining([["ad"], [], ["ad", "buy"]]) == pytest.approx([1.5, 2.5, 0])
+    for horizon, chances in ((0, [0, 0]), (1, [1 / 3, 0]), (2, [4 / 9, 2 / 3])):
+        assert VISITS.forecast([["ad"]], ["buy", sp.END], horizon).probability.tolist() == pytest.approx(
+            chances
+        )
+    assert VISITS.forecast([]).empty
+
+
+def test_any_model_against_enumeration():
+    fitted = Arbitrary(sp.Vocabulary("abc", unknown=False), longest=5)
+    for prefix in ("", "ab"):
+        futures = [
+            (text[len(prefix) :], np.exp(p))
+            for text, p in enumerated(fitted, range(6))
+            if text.startswith(prefix)
+        ]
+        total = sum(p for _, p in futures)
+        wanted = [sum(p for text, p in futures if symbol in text) / total for symbol in "abc"]
+        assert fitted.forecast(prefix).probability.tolist() == pytest.approx(wanted)
+        assert fitted.expected_remaining(prefix) == pytest.approx(sum(len(t) * p for t, p in futures) / total)
+
+
+def test_sampled_futures_are_unbiased_and_their_errors_honest():
+    table = np.random.default_rng(0).dirichlet([3, 3, 0.5, 1], 5)
+    fitted = Chain(sp.Vocabulary("abc", unknown=False), table)  # its prefixes do not merge
+    reaches = np.linalg.solve(np.eye(2) - table[:2, :2], table[:2, 2])[0]
+    found = fitted.forecast(["a"] * 600, "c")
+    assert found.probability.mean() == pytest.approx(reaches, abs=4 * found.probability.std() / 600**0.5)
+    assert np.sqrt(np.mean(found.se**2)) == pytest.approx(found.probability.std(), rel=0.15)
+    assert found.equals(fitted.forecast(["a"] * 600, "c"))
+    with pytest.warns(sp.SeqprobWarning, match="standard error"):
+        remaining = fitted.expected_remaining("a")
+    assert remaining == pytest.approx(np.linalg.solve(np.eye(3) - table[:3, :3], np.ones(3))[0] - 1, rel=0.03)
+
+
+def test_an_input_may_fix_the_horizon():
+    fitted = Tags(sp.Vocabulary("ab", end=False))
+    assert fitted.expected_remaining(["a", ""], given=["xyz", "x"]) == pytest.approx([2, 1])
+
+
+def test_a_model_that_never_ends_says_so(monkeypatch):
+    monkeypatch.setattr(forecasting, "MOST_STEPS", 200)
+    endless = sp.Markov(pseudocount=0).fit(sp.Corpus(["abab"], end=False))
+    with pytest.raises(sp.SeqprobError, match=r"predicts no end.*horizon"):
+        endless.expected_remaining(["a"])
+    assert endless.forecast(["a"], "a", horizon=2).probability[0] == pytest.approx(1)
+    with pytest.raises(sp.SeqprobError, match="may never end"):
+        independent(sp.Vocabulary("a", unknown=False), [1, 0]).expected_remaining(["a"] * 1000)
+    trapped = Chain(sp.Vocabulary("a", unknown=False), [[1, 0], [0, 1], [0.25, 0.75]])
+    with pytest.warns(sp.SeqprobWarning, match="25% of a prefix's futures had not ended"):
+        trapped.expected_remaining([""])
+
+
+def test_bad_questions():
+    with pytest.raises(sp.SeqprobError, match=r"'Buy' is not an outcome.*'buy'"):
+        VISITS.forecast([["ad"]], "Buy")
+    with pytest.warns(sp.SeqprobWarning, match="probability zero to 1 of the 2 prefixes"):
+        chances = VISITS.forecast([["buy"], ["ad"]], "buy").probability
+    assert np.isnan(chances[0]) and chances[1] == pytest.approx(0.5)
+
+
+def test_p_values_by_hand():
+    found = conformal_p_values(np.array([19.5, 0, 19, np.inf]), np.arange(1.0, 20), np.ones(19))
+    assert found == pytest.approx([1 / 20, 1, 2 / 20, 1 / 20])
+    coin = independent(sp.Vocabulary("ab", unknown=False), [0.8, 0.1, 0.1])
+    held_out = sp.Corpus(["a", "aaaa"], weights=[4, 15])
+    assert coin.p_values(["a", "b", "a" * 20], held_out) == pytest.approx([5 / 20, 1 / 20, 1])
+    assert coin.p_values("a" * 20, held_out, per_token=False) == pytest.approx(1 / 20)
+    with pytest.warns(sp.SeqprobWarning, match="takes 19"):
+        coin.p_values("a", ["a"])
+
+
+def test_a_threshold_has_its_false_alarm_rate_however_wrong_the_model():
+    source = independent(sp.Vocabulary("abc", unknown=False), [0.5, 0.3, 0.1, 0.1])
+    overfit = sp.NGram(n=6).fit(source.sample(50, seed=0))
+    values = overfit.p_values(
+        source.sample(3000, seed=1, min_length=3), source.sample(3000, seed=2, min_length=3)
+    )
+    assert np.mean(values <= 0.05) == pytest.approx(0.05, abs=0.017)
+
+
+def test_log_odds():
+    vocabulary = sp.Vocabulary("ab", unknown=False)
+    first, second = independent(vocabulary, [0.6, 0.2, 0.2]), independent(vocabulary, [0.2, 0.4, 0.4])
+    assert first.log_odds(["a", "ab"], second) == pytest.approx(np.log([1.5, 0.75]))
+    assert first.log_odds("a", second, finished=False) == pytest.approx(np.log(3))
+    with pytest.raises(sp.SeqprobError, match="predicts an end"):
+        first.log_odds("a", sp.Markov().fit(sp.Corpus(["ab"], end=False)))

@@ -1,0 +1,168 @@
+"""Patterns and suffixes in search and in rare draws, against `re` and enumeration."""
+
+import itertools
+import re
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from toy_distributions import Arbitrary, Listed, enumerated, independent
+
+import seqprob as sp
+from seqprob.inference.conditions import Conditions
+from seqprob.inference.prompt import make_prompt
+
+ATOMS = ["a", "b", "é", ".", "[ab]", "[^a]", r"\w", r"\W", r"\.", "[].]", r"\x61", "A", " ", "{", "&", r"\$"]
+PATTERNS = st.recursive(
+    st.sampled_from(ATOMS),
+    lambda inner: st.one_of(
+        st.tuples(inner, inner).map("".join),
+        st.tuples(inner, inner | st.just("")).map(lambda pair: "(?:{}|{})".format(*pair)),
+        st.tuples(
+            inner,
+            st.sampled_from(["*", "+", "?", "*?", "{2}", "{0}", "{,2}", "{1,}", "{2,}", "{1,2}?", "{0,1}"]),
+        ).map(lambda pair: "({}){}".format(*pair)),
+    ),
+    max_leaves=6,
+)
+RARE = independent(sp.Vocabulary("abz", unknown=False), [0.5, 0.299, 0.001, 0.2])
+
+
+def accepted(vocabulary, sequences, pattern, suffix=None, prefix=None):
+    fitted = independent(vocabulary, np.full(len(vocabulary), 1 / len(vocabulary)))
+    acceptor = Conditions(make_prompt(fitted, None, prefix, None, 0, 9, False), suffix, pattern).acceptor
+    for sequence in sequences:
+        node = 0
+        for symbol in sequence:
+            node = node if node < 0 else acceptor.moves[node, acceptor.kinds[vocabulary.index(symbol)]]
+        yield bool(node >= 0 and acceptor.accepts[node])
+
+
+def all_sequences(symbols, longest):
+    return [each for n in range(longest + 1) for each in itertools.product(symbols, repeat=n)]
+
+
+@settings(max_examples=120, deadline=None, derandomize=True, database=None)
+@given(
+    PATTERNS,
+    st.sampled_from(["{}", "(?i){}", "^{}$", "(?a){}"]),
+    st.sampled_from(["", "a", "aba"]),
+    st.sampled_from(["", "ab"]),
+)
+def test_the_automaton_agrees_with_re(pattern, frame, suffix, prefix):
+    pattern, texts = frame.format(pattern), list(map("".join, all_sequences("abé.", 4)))
+    wanted = [
+        bool(re.fullmatch(pattern, prefix + text)) and (prefix + text).endswith(suffix) for text in texts
+    ]
+    assert list(accepted(sp.Vocabulary("abé."), texts, pattern, suffix, prefix)) == wanted
+
+
+@pytest.mark.parametrize("pattern", [r".*t c\w+", "(a )*cat", r"[^ ]*", "", "a|"])
+def test_a_list_is_matched_with_spaces_between_its_symbols(pattern):
+    symbols = ["a", "cat", "hot dog", 7]
+    lists = all_sequences(symbols, 3)
+    wanted = [bool(re.fullmatch(pattern, " ".join(map(str, each)))) for each in lists]
+    assert list(accepted(sp.Vocabulary(symbols, unit=None), lists, pattern)) == wanted
+
+
+@pytest.mark.parametrize("pattern", ["a.*", ".*bb.*", "(ab)+|c", r"(.).*\1", "(?!a).*c", "a*+b.?", r".\Bb"])
+@pytest.mark.parametrize("end", [True, False])
+def test_searches_find_the_likeliest_matches(pattern, end):
+    fitted = Arbitrary(sp.Vocabulary("abc", end=end), seed=1)
+    options = {"pattern": pattern} | ({} if end else {"length": 2})
+    wanted = [
+        pair for pair in enumerated(fitted, range(5) if end else [2]) if re.fullmatch(pattern, pair[0])
+    ][:3]
+    for found in (fitted.most_likely(3, **options), fitted.beam_search(100, top=3, **options)):
+        assert found == [(text, pytest.approx(score)) for text, score in wanted]
+
+
+def test_a_narrow_search_reaches_an_unlikely_suffix():
+    assert RARE.greedy(suffix="zbz") == "zbz"
+    assert RARE.greedy(pattern="b.*zz|z", length=6, prefix="b") == "baaazz"
+    assert RARE.beam_search(2, top=2, suffix="zz")[1][0] == "azz"
+    assert RARE.greedy(suffix="z", given=["x", "y"]) == ["z", "z"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("temperature", [1, 0.7])
+def test_rare_draws_keep_their_exact_odds(temperature):
+    """Masking each step would give the two branches the odds of `a` and `b`, whatever they cost later."""
+    chances = np.array([0.5, 0.299, 0.001, 0.2]) ** (1 / temperature)
+    a, b, z, _ = chances / chances.sum()
+    odds = {
+        "azzaa": a**3,
+        "azzab": a * a * b,
+        "azzba": a * a * b,
+        "azzbb": a * b * b,
+        "bzz": b,
+        "bzzz": b * z,
+    }
+    draws = Counter(RARE.sample(4000, seed=0, pattern="azz[ab]{2}|bz{2,3}", temperature=temperature))
+    assert set(draws) <= set(odds)
+    for text, share in odds.items():
+        assert draws[text] / 4000 == pytest.approx(share / sum(odds.values()), abs=0.025)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_chain_is_exact_under_an_endless_pattern():
+    fitted = sp.Markov(order=0, pseudocount=0).fit(sp.Corpus(["abab", "z"], weights=[1000, 1]))
+    lengths = np.array([len(text) - 3 for text in fitted.sample(3000, seed=0, suffix="zzz")])
+    goes_on = 1 - fitted.predict_next()[sp.END]  # what comes before the suffix has a geometric length
+    assert lengths.mean() == pytest.approx(goes_on / (1 - goes_on), rel=0.07)
+    assert np.mean(lengths == 0) == pytest.approx(1 - goes_on, abs=0.025)
+
+
+def test_an_approximation_warns_and_is_close():
+    with pytest.warns(sp.SeqprobWarning, match="odds are approximate"):
+        draws = RARE.sample(1000, seed=0, suffix="zzz")
+    assert all(text.endswith("zzz") for text in draws)
+    assert np.mean([len(text) - 3 for text in draws]) == pytest.approx(4, rel=0.2)
+
+
+def test_a_rare_length_is_reached_too():
+    fitted = sp.Markov(pseudocount=0).fit(["a", "aa"])
+    assert fitted.sample(3, seed=0, length=60) == ["a" * 60] * 3
+
+
+def test_other_conditions_still_reject_guided_draws():
+    draws = RARE.sample(
+        4, seed=1, pattern="z[ab]{1,2}zz", unique=True, exclude=["zazz"], where=lambda s: "bb" not in s
+    )
+    assert sorted(draws) == ["zaazz", "zabzz", "zbazz", "zbzz"]
+    with pytest.raises(sp.SeqprobError, match=r"Found 0 of 1.*\(where\)"):
+        RARE.sample(where=lambda _: False, max_tries=10)
+    with pytest.raises(sp.SeqprobError, match="where is a function"):
+        RARE.sample(where="a.*")
+
+
+def test_what_is_not_regular_falls_back_on_rejection():
+    assert set(RARE.sample(20, seed=0, pattern=r"([ab])\1")) == {"aa", "bb"}
+    with pytest.raises(sp.SeqprobError, match="Found 0 of 1"):
+        RARE.sample(seed=0, pattern=r"(z)\1\1\1", max_tries=300)
+
+
+@pytest.mark.parametrize("method", ["sample", "greedy", "beam_search", "most_likely"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"pattern": "q.*"},
+        {"pattern": "a.", "prefix": "b"},
+        {"pattern": "(ab)*", "length": 3},
+        {"pattern": ".*a", "suffix": "b"},
+    ],
+)
+def test_an_impossible_pattern_is_named_at_once(method, options):
+    with pytest.raises(sp.SeqprobError, match=r"No sequence of .* meets the conditions"):
+        getattr(RARE, method)(**options)
+
+
+def test_a_pattern_of_probability_zero():
+    fitted = Listed(ab=0.5, ba=0.5)
+    with pytest.raises(sp.SeqprobError, match="has probability zero"):
+        fitted.sample(pattern="aa.*")
+    assert fitted.most_likely(pattern="aa.*") == []
+    with pytest.raises(sp.SeqprobError, match="lead to no sequence"):
+        fitted.greedy(pattern="aa.*")
