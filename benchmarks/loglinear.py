@@ -1,10 +1,8 @@
 """What does LogLinear reach with its defaults, beside a first-order chain, and how fast?"""
 
 import argparse
-import gzip
 import time
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -32,14 +30,6 @@ SETS = {
 }
 
 
-def read(path: Path, options: dict) -> sp.Corpus:
-    if ".xes" not in path.suffixes:
-        return sp.read(path, **options)
-    with gzip.open(path) as stream:
-        traces = ElementTree.parse(stream).findall("{*}trace")
-    return sp.Corpus([[a.get("value") for a in t.findall("{*}event/*[@key='concept:name']")] for t in traces])
-
-
 def timed(fit, *data, **options):
     started = time.perf_counter()
     return fit(*data, **options), time.perf_counter() - started
@@ -47,7 +37,7 @@ def timed(fit, *data, **options):
 
 def real(folder: Path, models: dict) -> None:
     for name, (file, options) in SETS.items():
-        corpus = read(folder / file, options)
+        corpus = sp.read(folder / file, **options)
         rows = np.arange(len(corpus))
         parts = (rows % 5 != 0) & (rows % 10 != 1), rows % 10 == 1, rows % 5 == 0
         train, valid, test = (corpus.take(rows[part]) for part in parts)

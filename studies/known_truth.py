@@ -1,6 +1,5 @@
 """PAutomaC: how near does each family come to the model that made the data?"""
 
-import gzip
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -26,15 +25,9 @@ Problem = tuple[
 ]  # number, training and test strings, true probabilities
 
 
-def strings(path: Path) -> sp.Corpus:
-    """After a header, each line is a length and that many symbols."""
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as file:
-        return sp.Corpus([line.split()[1:] for line in list(file)[1:] if line.strip()])
-
-
 def competition(folder: Path) -> Iterator[Problem]:
     for number in sorted(int(path.name.split(".")[0]) for path in folder.glob("*.pautomac.test")):
-        train, test = (strings(find(folder, f"{number}.pautomac.{part}")) for part in ("train", "test"))
+        train, test = (sp.read(find(folder, f"{number}.pautomac.{part}")) for part in ("train", "test"))
         yield number, train, test, np.loadtxt(folder / f"{number}.pautomac_solution.txt", skiprows=1)
 
 

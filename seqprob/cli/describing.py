@@ -9,7 +9,7 @@ import numpy as np
 from seqprob.base.errors import SeqprobWarning
 from seqprob.base.text import counted, percent
 from seqprob.cli.flags import DataFile, Reading
-from seqprob.cli.output import as_line, console, excerpt, printable, separator_for
+from seqprob.cli.output import as_line, console, excerpt, printable, separator_for, showing_notes
 from seqprob.data.corpus import Corpus
 from seqprob.data.covariates import Value, are_covariates, column, names_of, other_inputs
 from seqprob.data.encoded import encode
@@ -32,7 +32,8 @@ def describe(file: DataFile, *, reading: Reading) -> None:
     """
     from rich.table import Table
 
-    with warnings.catch_warnings(action="ignore", category=SeqprobWarning):  # they are among the notes
+    # Both kinds of remark are among the notes.
+    with warnings.catch_warnings(action="ignore", category=SeqprobWarning), showing_notes(False):
         corpus = read(file, **reading)
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)

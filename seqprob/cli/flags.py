@@ -12,7 +12,7 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 from seqprob.base.errors import warn
-from seqprob.cli.output import quiet_on_closed_pipe
+from seqprob.cli.output import quiet_on_closed_pipe, showing_notes
 from seqprob.readers.options import LIST_OPTIONS, ReadOptions
 
 Reading = dict[str, Any]  # the reading options that the user typed
@@ -30,6 +30,8 @@ MaxLength = Annotated[int, Option(help="Cut sequences off at this many symbols."
 
 SEVERAL = {
     "given": " For several columns at once, use --covariates a,b.",
+    "where": " List the conditions with commas.",
+    "gaps": " List the marks with commas.",
     **dict.fromkeys(LIST_OPTIONS, " List the columns with commas."),
 }
 
@@ -56,7 +58,7 @@ def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
         options = {flag.name: arguments.pop(flag.name) for flag in flags}
-        with quiet_on_closed_pipe():
+        with quiet_on_closed_pipe(), showing_notes():
             command(
                 **arguments, reading={name: value for name, value in options.items() if value is not None}
             )

@@ -1,6 +1,7 @@
 """What the commands write: lines, CSV and text for the terminal."""
 
 import csv
+import logging
 import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ from seqprob.base.text import as_text_cell, shortened
 from seqprob.data.corpus import Corpus
 from seqprob.data.symbols import GAP, UNKNOWN, UNKNOWN_SPELLING, Sentinel, can_spell
 from seqprob.readers.options import gap_marks
+from seqprob.readers.source import LOG
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -47,6 +49,24 @@ def quiet_on_closed_pipe() -> Iterator[None]:
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(f"Note: {record.getMessage()}"), file=sys.stderr)
+
+
+@contextmanager
+def showing_notes(shown: bool = True) -> Iterator[None]:
+    """Show on standard error what the readers did that changes the data's meaning, such as sorting."""
+    before = LOG.level, LOG.handlers, LOG.propagate
+    LOG.handlers, LOG.propagate = [_Notes() if shown else logging.NullHandler()], False
+    LOG.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        level, LOG.handlers, LOG.propagate = before
+        LOG.setLevel(level)
 
 
 def printable(text: str) -> str:

@@ -1,6 +1,8 @@
 """A folder of files, each named after the label of its sequences."""
 
 import os
+import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -10,40 +12,82 @@ import numpy as np
 
 from seqprob.data.corpus import Corpus
 from seqprob.data.inputs import IMAGE_SUFFIXES
-from seqprob.readers.source import Source, nfc, places
+from seqprob.readers.source import NoSequences, Source, nfc, places
+
+_CLUTTER = ("thumbs.db", "desktop.ini", "_success")
 
 
 def read_folder(source: Source, read_file: Callable[[Source], Corpus]) -> Corpus:
-    """Sequences given their file's name or, with `unit="label"`, the name given each sequence."""
+    """Sequences given their file's name or, with `unit="label"`, the name given each sequence.
+
+    Tables of events without an id are a sequence each, whose id is the file's name.
+    """
     options, paths = source.options, _files(source)
     if named := options.among(("given", "covariates")):
         raise source.error(f"a folder's inputs are its file names, so --{named[0]} does not apply.")
     if source.inputs_only and (images := [path for path in paths if is_image(path)]):
         return read_images(source, images)
     classify = options.unit == "label" or source.inputs_only
-    unit = options.given_unit if classify else options.unit
-    parts, labels = [], []
-    for path in paths:
-        # Survey weights are rescaled once, over all files.
-        file = Source.at(path, replace(options, unit=unit, weight_kind=None))
-        parts.append(read_file(file))
-        labels += [nfc(file.bare_path.stem)] * len(parts[-1])
-        source.notes += [f"{path.name}: {note}" for note in file.notes]
+    is_one_each = bool(options.symbol and not options.id)
+    # Survey weights are rescaled once, over all files.
+    own = replace(options, unit=options.given_unit if classify else options.unit, weight_kind=None)
+    files = [replace(Source.at(path, own), folder=source, id_optional=is_one_each) for path in paths]
+    parts, labels, empty = [], [], []
+    for file in files:
+        name = nfc(file.bare_path.stem)
+        try:
+            parts.append(read_file(file))
+        except NoSequences as error:
+            empty.append((file.path.name, error))
+            if not is_one_each:
+                continue
+            parts.append(source.corpus([()], unit=own.unit, end=False if own.spells else None, ids=[name]))
+        labels += [name] * len(parts[-1])
+    if len(empty) == len(files):
+        raise empty[0][1]
+    _pass_on(source, files)
+    if empty:
+        result = "read as the empty sequence" if is_one_each else "skipped"
+        source.warn(
+            f"There is nothing to read in the {places('file', [name for name, _ in empty])}: {result}."
+        )
     if len({(part.unit, part.end, part.given is None) for part in parts}) > 1 or parts[0].given is not None:
         raise source.error("its files must all hold sequences of one kind, without inputs. Move the others.")
 
     sequences = [sequence for part in parts for sequence in part]
     details = {name: _joined([getattr(part, name) for part in parts]) for name in ("ids", "groups", "times")}
+    if is_one_each:  # each file has a clock of its own, so they cannot be put in order
+        details["times"] = None
     details["weights"] = np.concatenate([part.weights for part in parts])
+    if options.symbol and options.id and (cut := [n for n, c in Counter(details["ids"]).items() if c > 1]):
+        source.warn(f"Several files have the {places('case', cut)}, as a sequence of its own in each.")
     if classify:
         corpus = source.corpus(
             labels, unit="label", given=sequences, given_unit=parts[0].unit or "word", **details
         )
     else:
         details |= {"unit": parts[0].unit, "end": parts[0].end}
-        corpus = source.corpus(sequences, given=labels, given_unit="label", **details)
+        corpus = source.corpus(
+            sequences, **details, **{} if is_one_each else {"given": labels, "given_unit": "label"}
+        )
     kept = {name: _joined([part.columns.get(name) for part in parts]) for name in parts[0].columns}
     return corpus.replaced(columns={name: values for name, values in kept.items() if values is not None})
+
+
+def _pass_on(source: Source, files: list[Source]) -> None:
+    """The files' remarks, each kind of them once."""
+    kinds: dict[str, list[tuple[Source, str]]] = {}
+    for file in files:
+        for note in file.notes:
+            kinds.setdefault(re.sub(r"[\d'\"].*", "", note) + note[-12:], []).append((file, note))
+    for (file, note), *others in kinds.values():
+        remark = f"{file.path.name}: {note}" + f" So it is in {len(others):,} more of the files." * bool(
+            others
+        )
+        if file.tones.get(note) == "warn":
+            source.warn(remark)
+        else:
+            source.note(remark, aloud=note in file.tones)
 
 
 def is_image(path: Path) -> bool:
@@ -69,7 +113,7 @@ def _files(source: Source) -> list[Path]:
 
 def _is_clutter(name: str) -> bool:
     """What operating systems and editors leave in folders."""
-    return name.startswith((".", "~$")) or name.endswith("~") or name.lower() in ("thumbs.db", "desktop.ini")
+    return name.startswith((".", "~$")) or name.endswith("~") or name.lower() in _CLUTTER
 
 
 def _joined(parts: list[Any]) -> Any:

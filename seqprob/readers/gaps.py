@@ -1,34 +1,63 @@
 """Symbols that stand for "not observed"."""
 
+import shlex
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 
 from seqprob.base.arrays import read_only, row_totals
+from seqprob.base.text import listed
 from seqprob.data.corpus import Corpus
 from seqprob.data.symbols import GAP
 from seqprob.readers.options import gap_marks
 from seqprob.readers.source import Source, nfc, places
 
+_WORDS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>")
+CELL_MARKS = (*_WORDS, "%", "*", ".", "?")  # TraMineR writes % and *, and Stata a dot
+_BASES = set("ACGTURYSWKMBDHVN-.*?X")
+_RESIDUE_FORMATS = ("fasta", "fastq")
+
+
+def marks_of(source: Source) -> set[str]:
+    """The marks that `gaps` lists, in the letter case that the file's symbols are put in."""
+    options = source.options
+    is_upper = options.format in _RESIDUE_FORMATS and not options.verbatim
+    marks = gap_marks(options.gaps or [])
+    return {nfc(mark.lower() if options.lowercase else mark.upper() if is_upper else mark) for mark in marks}
+
+
+def warn_of_marks(source: Source, symbols: Iterable[Any]) -> None:
+    """Warn of the usual marks of a gap, if `gaps` is not set."""
+    options, present = source.options, set(symbols) - {source.options.missing}
+    usual: Iterable[str] = _WORDS if options.separator else ()
+    if options.columns or options.symbol:
+        usual = CELL_MARKS
+    elif options.format in _RESIDUE_FORMATS:  # in a protein, N is asparagine
+        usual = "Nn" * ({str(symbol).upper() for symbol in present} <= _BASES) + "Xx-.*?"
+    if not options.gaps and (found := [mark for mark in usual if mark in present]):
+        flag = f"--gaps{'=' if found[0] == '-' else ' '}{shlex.quote(','.join(found))}"
+        verb = "is read as a symbol" if len(found) == 1 else "are read as symbols"
+        remark = f"{listed(list(map(repr, found)))} {verb}. For what was not observed, use {flag}."
+        if remark not in source.notes:
+            source.warn(remark)
+
 
 def with_gaps(source: Source, corpus: Corpus) -> Corpus:
     """The corpus with `GAP` for each mark that `gaps` lists, and for the empty symbol."""
-    options = source.options
-    if not options.gaps or source.inputs_only:
+    if not source.options.gaps or source.inputs_only:
+        warn_of_marks(source, corpus.symbols)
         return corpus
-    marks = {nfc(mark) for mark in gap_marks(options.gaps)}
-    if corpus.unit == "char" and (long := [mark for mark in marks if len(mark) > 1]):
+    marks = marks_of(source)
+    is_mark = np.array([symbol == "" or str(symbol) in marks for symbol in corpus.symbols], dtype=bool)
+    if corpus.unit == "char" and not is_mark.any() and (long := [mark for mark in marks if len(mark) > 1]):
         raise source.error(
             f"a symbol here is one character, so {min(long)!r} cannot mark a gap. "
             "List several marks with commas, as in --gaps N,-"
         )
-    if options.lowercase:
-        marks = {mark.lower() for mark in marks}
-    elif options.format == "fasta" and not options.verbatim:
-        marks = {mark.upper() for mark in marks}
-    is_mark = np.array([symbol == "" or str(symbol) in marks for symbol in corpus.symbols], dtype=bool)
     if not is_mark.any():
-        source.note("No symbol is marked as a gap.")
         return corpus
-    if is_mark.all():
+    if is_mark.all() and not source.folder:
         raise source.error("every symbol is a gap, so nothing was observed. Check --gaps.")
     symbols = [symbol for symbol, marked in zip(corpus.symbols, is_mark, strict=True) if not marked]
     codes = np.where(is_mark, len(symbols), np.cumsum(~is_mark) - 1).astype(np.int32)[corpus.codes]
@@ -40,11 +69,11 @@ def with_gaps(source: Source, corpus: Corpus) -> Corpus:
         result = (
             "read as empty, which tells a model nothing" if corpus.step_names else "only the length is known"
         )
-        source.warn(f"There is nothing but gaps in {places('sequence', list(names))}: {result}.")
+        source.warn(f"There is nothing but gaps in {places('sequence', names)}: {result}.")
     if corpus.step_names:
         last_seen = np.maximum.accumulate(np.where(observed, np.arange(1, len(codes) + 1), 0))
         lengths = np.maximum(np.append(0, last_seen)[corpus.offsets[1:]] - corpus.offsets[:-1], 0)
         if shortened := np.count_nonzero(lengths < corpus.lengths):
-            source.note(f"Gaps at the end of a row only shorten it, as they do {shortened:,} of the rows.")
+            source.note(f"Gaps at the end of a row only shorten it, as in {shortened:,} of the rows.")
         corpus = corpus.cut(corpus.offsets[:-1], lengths)
     return corpus if corpus.gap_count else corpus.replaced(symbols=tuple(symbols))

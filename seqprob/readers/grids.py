@@ -1,195 +1,166 @@
 """CSV, TSV and Excel: rows of cells, among which the header has to be found."""
 
-import csv
-import io
 import re
-import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from itertools import islice
-from operator import itemgetter
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice, repeat, zip_longest
 
-from seqprob.readers.advice import ask_for_columns
+import numpy as np
+
+from seqprob.base.arrays import Ints
+from seqprob.readers.advice import ask_for_columns, doubling_columns
 from seqprob.readers.header import Header
-from seqprob.readers.numbers import is_number
+from seqprob.readers.options import COLUMN_OPTIONS, ReadOptions
 from seqprob.readers.pieces import PADDING
 from seqprob.readers.source import Source, places
-from seqprob.readers.table import Table, plain_cell
+from seqprob.readers.splitting import start_with_ids
+from seqprob.readers.table import Table
 
-DELIMITERS = ",\t;|"
 HEAD_ROWS = 100  # how far down the header may be
+_BATCH = 512  # so few rows are gone again before the garbage collector looks at them
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
-Numbered = Iterator[tuple[int, list[str]]]
-
-
-def read_delimited(source: Source) -> Table:
-    text, options = source.text(), source.options
-    delimiters = options.delimiter or ("\t" + DELIMITERS if options.format == "tsv" else DELIMITERS)
-    with _long_cells_allowed():
-        start = "\n".join(islice((line.rstrip("\n") for line in _lines(text)), 10 * HEAD_ROWS))
-        heads = {each: list(islice(_rows(start, each), HEAD_ROWS)) for each in delimiters}
-        delimiter, top = _find_header(source, heads)
-        quoting = csv.QUOTE_NONE if delimiter == "\t" and not _is_quoted(text) else csv.QUOTE_MINIMAL
-        table = _table(source, _rows(text, delimiter, quoting=quoting, strict=True), top)
-    # Semicolons are the mark of places where 1.234 may be a thousand and more.
-    table.usual_decimal = None if delimiter == ";" else "."
-    return table
-
-
-def read_excel(source: Source) -> Table:
-    import openpyxl
-
-    stream, wanted = io.BytesIO(source.data), source.options.sheet
-    with _excel_errors(source):
-        book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-        sheets = {sheet.title: sheet for sheet in book.worksheets}
-    names = [name for name in sheets if wanted is None or name.strip().lower() == wanted.strip().lower()]
-    if not names:
-        raise source.error(f"there is no sheet {wanted!r}. The sheets are {', '.join(map(repr, sheets))}.")
-    with _excel_errors(source):
-        heads = {name: _sheet_rows(sheets[name], HEAD_ROWS) for name in names}
-    name, top = _find_header(source, heads)
-    if len(names) > 1:
-        source.note(f"Read the sheet {name!r}, one of {len(names)}; --sheet chooses another.")
-    with _excel_errors(source):
-        rows = _sheet_rows(sheets[name], None)
-    return _table(source, rows, top)
-
-
-def refuse_table(source: Source, lines: Sequence[str]) -> None:
-    """A table must not pass for a list of names only because its file name does not tell."""
-    head = [line[:100_000] for line in lines[:HEAD_ROWS] if line.strip()]
-    for delimiter in DELIMITERS if len(head) > 1 else "":
-        with _long_cells_allowed():
-            rows = list(_rows("\n".join(head), delimiter))
-        width = len(rows[-1])
-        top = next(index for index, row in enumerate(rows) if len(row) == width)
-        names, body = rows[top], rows[top + 1 :]
-        is_prose = delimiter != "\t" and f"{delimiter} " in head[top]
-        is_even = width > 1 and top < min(len(body), 5) and all(len(row) == width for row in body)
-        if is_even and not is_prose and (delimiter == "\t" or not all(map(is_number, names))):
-            raise ask_for_columns(source, Header(names), body)
-
-
-def _lines(text: str) -> Iterator[str]:
-    return map(itemgetter(0), re.finditer(r".*\n|.+", text))
-
-
-def _rows(text: str, delimiter: str, **dialect: Any) -> Iterator[list[str]]:
-    return csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=delimiter != "\t", **dialect)
-
-
-def _is_quoted(text: str) -> bool:
-    """Whether the quotes in a TSV file enclose cells, as spreadsheets write them, or are only text."""
-    with suppress(csv.Error):
-        cells = (cell for row in _rows(text, "\t", strict=True) for cell in row)
-        return '"' in text and not any("\n" in cell and "\t" in cell for cell in cells)
-    return False
-
-
-@contextmanager
-def _long_cells_allowed() -> Iterator[None]:
-    limit = csv.field_size_limit(2**31 - 1)
-    try:
-        yield
-    finally:
-        csv.field_size_limit(limit)
-
-
-@contextmanager
-def _excel_errors(source: Source) -> Iterator[None]:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # they are about styles and extensions
-            yield
-    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
-        raise source.error(
-            f"this is not a whole .xlsx workbook ({error}). Save it as .xlsx or CSV."
-        ) from None
-
-
-def _sheet_rows(sheet: Any, limit: int | None) -> list[list[str]]:
-    sheet.reset_dimensions()  # some programs declare a wrong size, which would cut rows off
-    return [
-        [str(cell).upper() if isinstance(cell, bool) else plain_cell(cell) for cell in row]
-        for row in islice(sheet.iter_rows(values_only=True), limit)
-    ]
+Row = list[str]
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class Start:
+    """Where a table begins."""
+
     key: str  # a delimiter, or the name of a sheet
-    top: int
+    above: int  # rows before the data, the header among them
     header: Header
-    filled: int
 
 
-def _find_header(source: Source, heads: dict[str, list[list[str]]]) -> tuple[str, int]:
+def find_start(source: Source, heads: dict[str, list[Row]]) -> Start:
     """Among the first rows under each delimiter or of each sheet, the first that has the named columns."""
-    candidates = []
+    options, starts = source.options, []
     for key, rows in heads.items():
         widths = Counter(len(row) for row in rows if any(row))
-        narrowest = min(2, max(widths, key=widths.__getitem__, default=0))  # a title has one cell
-        candidates += [
-            _Candidate(key, top, Header(row), sum(map(bool, row)))
-            for top, row in enumerate(rows)
-            if any(row) and len(row) >= narrowest
-        ]
-    if not candidates:
-        raise source.error("there are no sequences; it is empty.")
-    if source.names_columns:
-        for candidate in candidates:
-            if not candidate.header.lacking(source):
-                return candidate.key, candidate.top
+        usual = max(widths, key=widths.__getitem__, default=0)
+        if options.header is False and widths:
+            width = max(widths) if options.columns or options.format == "excel" else usual
+            starts.append(Start(key, 0, Header([f"#{number}" for number in range(1, width + 1)])))
+        elif widths:  # a title has one cell
+            tops = [top for top, row in enumerate(rows) if any(row) and len(row) >= min(2, usual)]
+            starts += [Start(key, top + 1, Header(rows[top])) for top in tops]
+    if not starts:
+        raise source.empty()
+
+    fitting = [start for start in starts if not start.header.lacking(source)] if source.names_columns else []
+    if fitting and _is_by_position(options) and options.format != "excel":
+        return _most_even(source, fitting, heads)
+    if fitting:
+        return fitting[0]
 
     # Only the message depends on this guess: most names right, then the fullest early row.
-    guess = max(candidates, key=lambda c: (-len(c.header.lacking(source)), c.filled / (c.top + 20)))
+    def promise(start: Start) -> tuple[int, float]:
+        return -len(start.header.lacking(source)), sum(map(bool, start.header.names)) / (start.above + 19)
+
+    guess = max(starts, key=promise)
     if source.names_columns:
         guess.header.check(source)
-    raise ask_for_columns(source, guess.header, heads[guess.key][guess.top + 1 :])
+    header, rows = guess.header, heads[guess.key]
+    if guess.above > 1 and len(rows[0]) > 1 and start_with_ids([row for row in rows if row]):
+        header, guess = Header(rows[0]), replace(guess, above=1)  # ragged rows, so the longest is no header
+    raise ask_for_columns(source, header, rows[guess.above :], is_grid=True)
 
 
-def _table(source: Source, rows: Iterable[list[str]], top: int) -> Table:
-    """The rows below the header, of which only the named columns are kept."""
-    numbered = _numbered(source, rows)
-    *above, (_, names) = islice(numbered, top + 1)
-    header = Header(names)
-    header.check(source)
-    if titles := [number for number, row in above if any(row)]:
+def _is_by_position(options: ReadOptions) -> bool:
+    values = [getattr(options, option) for option in options.among((*COLUMN_OPTIONS, "given"))]
+    return all(re.match(r"#\d", "".join(value)) for value in values)
+
+
+def _most_even(source: Source, starts: list[Start], heads: dict[str, list[Row]]) -> Start:
+    """Numbers fit under any delimiter, so take the one that gives every row the same several cells."""
+    firsts = {start.key: start for start in reversed(starts)}
+    widths = {
+        key: {len(row) for row in heads[key][start.above :] if any(row)} for key, start in firsts.items()
+    }
+    even = [key for key in heads if key in firsts and widths[key] == {len(firsts[key].header.names)} != {1}]
+    if len(even) > 1 and even[0] != "\t":
+        choices = " or ".join(f"--delimiter {key!r}" for key in even)
+        raise source.error(f"more than one character may part the cells. Name it: {choices}.")
+    return firsts[even[0]] if even else starts[0]
+
+
+def grid_table(source: Source, rows: Iterator[Row], start: Start) -> Table:
+    """The rows of data, of which only the columns that are needed are kept, each as an Arrow array."""
+    import pandas as pd
+    import pyarrow as pa
+
+    header, above = start.header, list(islice(rows, start.above))
+    if titles := [number for number, row in enumerate(above[:-1], 1) if any(row)]:
         source.warn(f"Skipped {places('row', titles)}, above the header.")
-    wanted = {index for _, name in header.named(source.options) for index in header.find(name)}
-    columns: dict[int, list[str]] = {index: [] for index in wanted}
-    numbers: list[int] = []
-    data_rows = _data_rows(source, numbered, names)
-    while batch := list(islice(data_rows, 256)):
-        numbers += map(itemgetter(0), batch)
-        for index, cells in columns.items():
-            cells += [row[index] if index < len(row) else "" for _, row in batch]
-    return Table(source, header, columns.__getitem__, numbers)
-
-
-def _data_rows(source: Source, numbered: Numbered, names: list[str]) -> Numbered:
-    width = len(names)
-    keep_blank = source.options.verbatim and width == 1
-    blank, repeated = [], []
-    last_number, last_row = 0, [""]
-    for number, row in numbered:
-        if not "".join(row).strip(PADDING) and not keep_blank:
-            blank.append(number)
-        elif row == names and width > 1:
-            repeated.append(number)
-        elif len(row) > width and any(row[width:]) and source.options.format != "excel":
-            raise source.error(
-                f"there are {len(row)} cells under a header of {width}. "
-                "Put quotes around cells that hold the delimiter, or name it with --delimiter.",
-                f"row {number}",
+    options, rest = source.options, header.rest(source.options.columns)
+    if above and options.header is None and _is_by_position(options):
+        source.warn(
+            f"Row {start.above} is taken as the header: {header!s:.200}. If it is data, use --no-header; "
+            "if not, --header."
+        )
+    if rest is not None:  # from here on, each row's last cells are a list in one column
+        header, unit = Header(header.names[: rest + 1]), options.given_unit or "label"
+        source.options = replace(
+            options, columns=None, column=f"#{rest + 1}", unit=None, separator=",", given_unit=unit
+        )
+        header.check(source)
+    wanted = header.used(source.options) | (doubling_columns(header.names) if options.symbol else set())
+    chunks: dict[int, list[pa.Array]] = {index: [] for index in wanted - {rest}}
+    tails, numbers = [], [np.empty(0, dtype=np.int64)]
+    for batch, numbered in _batches(
+        source, rows, start, above[-1] if above else None, is_ragged=rest is not None
+    ):
+        numbers.append(numbered)
+        columns = list(islice(zip_longest(*batch, fillvalue=""), len(header.names)))
+        for index, each in chunks.items():
+            each.append(
+                pa.array(columns[index] if index < len(columns) else [""] * len(batch), pa.large_string())
             )
-        else:
-            last_number, last_row = number, row
-            yield number, row
+        tails += [] if rest is None else [_tail(row[rest:], options.verbatim) for row in batch]
+
+    def cells(index: int) -> pd.Series:
+        if index == rest:
+            return pd.Series(tails, dtype=object)
+        return pd.Series(pd.arrays.ArrowExtensionArray(pa.chunked_array(chunks[index], pa.large_string())))
+
+    return Table(source, header, cells, pd.Index(np.concatenate(numbers)))
+
+
+def _tail(cells: Row, verbatim: bool) -> Row:
+    cells = cells if verbatim else [cell.strip(PADDING) for cell in cells]
+    return cells[: max((count for count, cell in enumerate(cells, 1) if cell), default=0)]
+
+
+def _batches(
+    source: Source, rows: Iterator[Row], start: Start, names: Row | None, is_ragged: bool
+) -> Iterator[tuple[list[Row], Ints]]:
+    """Some rows of data at a time, with their numbers."""
+    width, count = len(start.header.names), start.above
+    keep_blank = source.options.verbatim and width == 1
+    blank, repeated, last_number, last_row = [], [], 0, [""]
+    while batch := list(islice(rows, _BATCH)):
+        numbers, count = np.arange(count + 1, count + len(batch) + 1), count + len(batch)
+        filled = list(map(str.strip, map("".join, batch), repeat(PADDING)))
+        if ("" in filled and not keep_blank) or (width > 1 and names in batch):
+            is_blank = np.array([not text and not keep_blank for text in filled])
+            is_header = np.array([width > 1 and row == names for row in batch])
+            blank, repeated = blank + numbers[is_blank].tolist(), repeated + numbers[is_header].tolist()
+            kept = np.flatnonzero(~is_blank & ~is_header)
+            batch, numbers = [batch[index] for index in kept], numbers[kept]
+        if not batch:
+            continue
+        if max(map(len, batch)) > width and source.options.format != "excel" and not is_ragged:
+            for number, row in zip(numbers, batch, strict=True):
+                if any(row[width:]):
+                    raise source.error(
+                        f"there are {len(row)} cells in a table of {width} columns. Put quotes around cells "
+                        "that hold the delimiter, or name it with --delimiter. If the rows differ in length, "
+                        "use --columns '#2:' for all cells from the second on.",
+                        f"row {number}",
+                    )
+        last_number, last_row = numbers[-1], batch[-1]
+        yield batch, numbers
     if blank := [number for number in blank if number < last_number]:
         # In a table of one column, an empty row may be a missing value.
         (source.warn if width == 1 else source.note)(f"Skipped the empty {places('row', blank)}.")
@@ -197,13 +168,3 @@ def _data_rows(source: Source, numbered: Numbered, names: list[str]) -> Numbered
         source.warn(f"Skipped {places('row', repeated)}, where the header is repeated.")
     if width > 1 and any(_TOTAL.fullmatch(cell) for cell in last_row):
         source.warn(f"Row {last_number} is read as data. If it holds totals, delete it.")
-
-
-def _numbered(source: Source, rows: Iterable[list[str]]) -> Numbered:
-    number = 0
-    try:
-        for number, row in enumerate(rows, 1):
-            yield number, row
-    except csv.Error as error:
-        problem = f'the quotes do not pair up ({error}). Inside a quoted cell, write a quote as "".'
-        raise source.error(problem, f"row {number + 1}") from None

@@ -2,84 +2,97 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from seqprob.base.arrays import Ints, offsets_of
+from seqprob.base.arrays import offsets_of
 from seqprob.data.corpus import Corpus
 from seqprob.readers.covariates import read_covariates
+from seqprob.readers.events import event_log
 from seqprob.readers.gaps import with_gaps
-from seqprob.readers.pieces import as_given, as_sequences, folded
-from seqprob.readers.source import Source, places
-from seqprob.readers.table import Column, Table
-
-_OR_MISSING = ". If it was not observed, use --gaps NA; to make it a symbol, name one with --missing"
+from seqprob.readers.options import conditions
+from seqprob.readers.pieces import as_given, as_sequences
+from seqprob.readers.source import Source, nfc, places
+from seqprob.readers.steps import OR_MISSING, coded_corpus, kept_columns, symbol_column
+from seqprob.readers.table import Column, Table, joined
+from seqprob.readers.waves import doubt, uneven, waves
 
 
 def corpus_from_table(table: Table) -> Corpus:
     source, options = table.source, table.source.options
     if not len(table.rows):
-        raise source.error("there are no sequences; the table has a header and no rows.")
-    corpus = _event_log(table, table.column(options.symbol)) if options.symbol else _sequence_a_row(table)
-    corpus = with_gaps(source, corpus)
+        raise source.empty("the table has a header and no rows")
+    if options.where:
+        table = _chosen_rows(table)
+    corpus = with_gaps(source, event_log(table) if options.symbol else _sequence_a_row(table))
     _warn_of_lookalikes(source, corpus)
     return corpus
 
 
+def _chosen_rows(table: Table) -> Table:
+    source, kept = table.source, np.ones(len(table.rows), dtype=bool)
+    for name, values, is_wanted in conditions(source.options.where or {}):
+        column = table.column(name, trimmed=True).single("value").mapped(str)
+        wanted = set(map(nfc, values))
+        kept &= column.holds(wanted.__contains__) == is_wanted
+        if not kept.any():
+            shown = ", ".join(f"{value!r:.30}" for value in column.values[:10])
+            raise source.empty(f"--where leaves no row. The column {column.name!r} holds {shown}")
+        folded = {value.casefold() for value in wanted}
+        if absent := wanted - set(column.values) if is_wanted else None:
+            source.warn(f"No row has {min(absent)!r} in the column {column.name!r} (--where).")
+        if alike := [value for value in column.values if value.casefold() in folded and value not in wanted]:
+            source.warn(f"--where tells {alike[0]!r} from {values[0]!r}. To take both, part them with a |.")
+    source.note(f"Kept {np.sum(kept):,} of the {len(kept):,} {table.row_noun}s (--where).", aloud=True)
+    return table.take(np.flatnonzero(kept))
+
+
 def _warn_of_lookalikes(source: Source, corpus: Corpus) -> None:
-    """Spreadsheets and web pages respell cells: 3 as 3.0, a space as a no-break space."""
+    """Spreadsheets and people respell cells: 3 as 3.0, a space as a no-break space, school as SCHOOL."""
     seen: dict[str, str] = {}
+    is_typed = source.options.columns or source.options.symbol or corpus.unit == "label"
     for symbol in corpus.symbols if corpus.unit in (None, "label") else ():
         if isinstance(symbol, str):
-            twin = seen.setdefault(re.sub(r"(?<=\d)\.0+$", "", " ".join(symbol.split())), symbol)
+            plain = re.sub(r"(?<=\d)\.0+$", "", " ".join(symbol.split()))
+            # Codes of one letter often use both cases, as in bird song.
+            is_folded = is_typed and (len(plain) > 1 or corpus.step_names)
+            twin = seen.setdefault(plain.casefold() if is_folded else plain, symbol)
             if twin != symbol:
-                source.warn(f"{twin!r} and {symbol!r} are two symbols. If they are one, spell them alike.")
+                fix = "use --lowercase" if twin.lower() == symbol.lower() else "spell them alike"
+                source.warn(f"{twin!r} and {symbol!r} are two symbols. If they are one, {fix}.")
                 return
 
 
 def _sequence_a_row(table: Table) -> Corpus:
     source, options = table.source, table.source.options
     details = _row_details(table)
-    steps = [table.column(name) for name in table.header.expand(options.columns or [])]
-    if steps:
-        details |= {"sequences": _panel(table, steps), "unit": options.unit, "end": False}
+    if options.columns:
+        corpus = _panel(table, details)
     elif options.column:
-        details |= _cells(table.column(options.column))
+        corpus = source.corpus(**_cells(table.column(options.column)), **details)
     else:
-        details["sequences"] = [[]] * len(table.rows)
-    kept = {column.name: column.cells for column in _kept(table)}
-    return source.corpus(**details).replaced(columns=kept, step_names=tuple(step.name for step in steps))
-
-
-def _kept(table: Table) -> list[Column]:
-    names = table.header.expand(table.source.options.keep or [])
-    columns = [table.column(name) for name in names]
-    if table.in_memory:  # a DataFrame's values are passed on as they are
-        for name, column in zip(names, columns, strict=True):
-            column.cells = list(table.raw_cells(table.header.find(name)[0]))
-    return columns
+        corpus = source.corpus([[]] * len(table.rows), **details)
+    return corpus.replaced(columns=kept_columns(table, np.arange(len(corpus))))
 
 
 def _row_details(table: Table) -> dict[str, Any]:
     source, options = table.source, table.source.options
     details: dict[str, Any] = {}
-    if options.id and table.header.find(options.id):
-        details["ids"] = table.column(options.id).filled("id")
+    if options.id and all(map(table.header.find, table.header.expand(options.id))):
+        details["ids"] = joined([part.filled("id") for part in table.columns(options.id)], "id").cells
         if repeated := [name for name, count in Counter(details["ids"]).items() if count > 1]:
-            source.note(f"Several rows have the {places('id', repeated)}. For one event a row, use --symbol.")
+            remark = f"Several rows have the {places('id', repeated)}. For one event a row, use --symbol."
+            source.note(remark, aloud=True)
     if options.group:
-        details["groups"] = table.column(options.group).filled("group")
+        details["groups"] = table.column(options.group).filled("group").cells
     if options.time:
-        details["times"], _ = table.column(options.time).times()
+        details["times"] = table.times(options.time).values
     if options.weight:
-        details["weights"] = table.column(options.weight).weights()
+        details["weights"] = table.column(options.weight, trimmed=True).weights()
     if options.given:
         inputs = table.column(options.given)
-        if blanks := inputs.blanks():
+        if len(blanks := inputs.blanks()):
             source.warn(f"The input {inputs.name!r} is empty in {table.locate(blanks)}.")
         unit = "label" if options.columns else None
         details |= as_given(source, inputs.sequences(), table.locate, unit)
@@ -91,114 +104,57 @@ def _row_details(table: Table) -> dict[str, Any]:
 def _cells(column: Column) -> dict[str, Any]:
     table, source = column.table, column.table.source
     is_label = source.options.unit == "label"
-    if blanks := column.blanks():
+    if len(blanks := column.blanks()):
         if is_label:
             raise column.empty_error(blanks, "label")
         source.warn(f"Column {column.name!r} is empty in {table.locate(blanks)}: read as the empty sequence.")
     return as_sequences(source, column.sequences(keep_numbers=is_label), table.locate)
 
 
-def _symbols(column: Column) -> list[Any]:
-    source = column.table.source
-    cells = folded(source, column.single("symbol"))
-    # One object for each symbol: millions of equal strings, once reordered, would each be a cache miss.
-    shared = {"": source.options.missing or ""}
-    return list(map(shared.setdefault, cells, cells))
-
-
-def _panel(table: Table, steps: Sequence[Column]) -> list[list[Any]]:
-    rows = [list(row) for row in zip(*map(_symbols, steps), strict=True)]
-    if table.source.options.gaps:
-        return rows
-    incomplete = [index for index, row in enumerate(rows) if "" in row]
-    for index in incomplete:
-        while rows[index] and rows[index][-1] == "":
-            rows[index].pop()
-    if gapped := [index for index in incomplete if "" in rows[index]]:
-        raise steps[rows[gapped[0]].index("")].empty_error(gapped, "cell", _OR_MISSING)
-    if incomplete:
-        table.source.warn(
-            f"The last cells are empty in {table.locate(incomplete)}: read as shorter sequences. "
+def _panel(table: Table, details: dict[str, Any]) -> Corpus:
+    source = table.source
+    steps, names = _steps(table)
+    symbols = Column.of(table, "", [value for step in steps for value in step.values])
+    starts = offsets_of(np.array([len(step.values) for step in steps]))
+    symbols = symbols.take(
+        np.stack([step.codes + start for step, start in zip(steps, starts[:-1], strict=True)], axis=1)
+    )
+    filled = symbols.holds(lambda symbol: symbol != "" or source.options.gaps is not None)  # (rows, steps)
+    lengths = filled.sum(axis=1)
+    early = ~filled & (np.arange(len(steps)) < lengths[:, None])
+    if len(gapped := np.flatnonzero(early.any(axis=1))):
+        raise steps[early[gapped[0]].argmax()].empty_error(gapped, "cell", OR_MISSING)
+    if len(short := np.flatnonzero(lengths < len(steps))):
+        source.warn(
+            f"The last cells are empty in {table.locate(short)}: read as shorter sequences. "
             "To keep them, name a symbol for them with --missing."
         )
-    return rows
+    return coded_corpus(symbols.take(filled), lengths, end=False, **details).replaced(step_names=names)
 
 
-def _event_log(table: Table, events: Column) -> Corpus:
-    source, options = table.source, table.source.options
-    if not options.id:
-        raise source.error(
-            f"an event log needs --id, the column that names each case: one of {table.header}."
-        )
-    symbols = _symbols(events)
-    numbers: dict[Any, int] = {}  # cases keep the order in which the file first shows them
-    cases = np.array(
-        [numbers.setdefault(case, len(numbers)) for case in table.column(options.id).filled("id")]
-    )
-    if "" in symbols and not options.gaps:
-        raise events.empty_error(events.blanks(), "symbol", _OR_MISSING)
-    offsets = offsets_of(np.bincount(cases))
-    details: dict[str, Any] = {"ids": list(numbers)}
-
-    if options.time:
-        times, keys = table.column(options.time).times()
-        order = np.lexsort((keys, cases))  # stable, so equal times stay in file order
-        began, ended = times[order[offsets[:-1]]], times[order[offsets[1:] - 1]]
-        details["times"] = zip(began.tolist(), ended.tolist(), strict=True)
-        _note_order(table, order, cases, keys)
-    else:
-        order = np.argsort(cases, kind="stable")
-    firsts = order[offsets[:-1]].tolist()
-
-    if options.weight:
-        details["weights"] = _per_case(table.column(options.weight), cases, "weight").weights()
-    if options.group:
-        details["groups"] = _per_case(table.column(options.group), cases, "group").filled("group")
-    if options.given:
-        inputs = _per_case(table.column(options.given), cases, "input")
-        inputs.filled("input")
-        details |= as_given(source, inputs.sequences(), inputs.table.locate, "label")
-    if options.covariates:
-        details["given"] = read_covariates(table, lambda column: _known_at_start(column, cases, firsts))
-    # Tuples, because the garbage collector stops watching them. A million lists would keep it busy.
-    ordered = tuple(symbols[index] for index in order.tolist())
-    sequences = [ordered[start:stop] for start, stop in pairwise(offsets.tolist())]
-    kept = {column.name: [column.cells[index] for index in firsts] for column in _kept(table)}
-    return source.corpus(sequences, unit=options.unit, **details).replaced(columns=kept)
-
-
-def _note_order(table: Table, order: Ints, cases: Ints, keys: Ints) -> None:
-    same_case = np.diff(cases[order]) == 0
-    if tied := np.count_nonzero(same_case & (np.diff(keys[order]) == 0)):
-        table.source.note(
-            f"Tied times: {tied:,} events have the time of the one before, and keep file order."
-        )
-    if moved := len(np.unique(cases[order][1:][same_case & (np.diff(order) < 0)])):
-        table.source.note(f"Sorted the events by time; {moved:,} of the cases had them out of order.")
-
-
-def _known_at_start(column: Column, cases: Ints, firsts: Sequence[int]) -> Column:
-    single = _per_case(column, cases, "value")
-    if late := sum(column.cells[first] != cell for first, cell in zip(firsts, single.cells, strict=True)):
-        column.table.source.warn(
-            f"The covariate {column.name!r} first appears after the first event in {late:,} of the "
-            f"{len(firsts):,} cases. Unless it was known from the start, it gives away what happens later."
-        )
-    return single
-
-
-def _per_case(column: Column, cases: Ints, what: str) -> Column:
-    """A column with a row for each case. Logs give a case's attribute in all its events, or in only one."""
-    cells = column.single(what)
-    chosen = np.unique(cases, return_index=True)[1].tolist()
-    for index, (case, cell) in enumerate(zip(cases.tolist(), cells, strict=True)):
-        known = cells[chosen[case]]
-        if known == "" and cell != "":
-            chosen[case] = index
-        elif cell not in ("", known):
-            raise column.error(
-                [chosen[case], index],
-                f"one case has both {known!r:.40} and {cell!r:.40}. Give each case one {what}.",
+def _steps(table: Table) -> tuple[list[Column], tuple[str, ...]]:
+    """A column of symbols for each step, with its channels joined, and the steps' names."""
+    source, header = table.source, table.header
+    wanted = header.channels(source.options.columns or [])
+    channels = [table.columns(channel) for channel in wanted]
+    names = [[column.name for column in channel] for channel in channels]
+    if len(set(map(len, names))) > 1:
+        sizes = ", ".join(f"{len(own)} in {channel}" for channel, own in zip(wanted, names, strict=True))
+        raise source.error(f"each channel needs a column for every step, but there are {sizes}.")
+    for channel in wanted:
+        is_listed = not isinstance(channel, str) or "," in channel
+        if not is_listed and (found := doubt(header.names, header.places(channel))):
+            source.warn(
+                f"--columns {channel} {found[0]}. Perhaps you mean --columns '{found[1]}'; if not, list the "
+                "columns with commas."
             )
-    table = replace(column.table, rows=[column.table.rows[index] for index in chosen])
-    return Column(table, column.name, [cells[index] for index in chosen])
+    if spaced := uneven(names[0]):
+        source.note(f"The columns are unevenly numbered ({spaced}), but each is one step.", aloud=True)
+    numbers = {tuple(waves(own)) for own in names}
+    if len(numbers - {()}) > 1:
+        source.warn(
+            f"The channels are numbered differently, but are joined in order: {[n[0] for n in names]}."
+        )
+    shared = numbers.pop() if len(numbers) == 1 < len(names) else ()
+    steps = [symbol_column(parts) for parts in zip(*channels, strict=True)]
+    return steps, tuple(map(str, shared or [step.name for step in steps]))

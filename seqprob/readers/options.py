@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
 from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_choice, check_flag
 from seqprob.data.tokens import token_of, token_unit
 
-TABLE_FORMATS = ("csv", "tsv", "excel", "parquet", "jsonl")
-FORMATS = ("lines", "text", "paragraphs", *TABLE_FORMATS, "fasta", "conllu", "npz")
+TABLE_FORMATS = ("csv", "tsv", "excel", "parquet", "jsonl", "xes")
+TEXT_FORMATS = ("lines", "text", "paragraphs")
+FORMATS = (*TEXT_FORMATS, *TABLE_FORMATS, "fasta", "fastq", "pautomac", "abbadingo", "conllu", "npz")
 UNITS = ("char", "word", "label")
 
 LAYOUTS = ("column", "columns", "symbol")
-COLUMN_OPTIONS = (*LAYOUTS, "id", "time", "weight", "group", "keep", "covariates", "categories")
-LIST_OPTIONS = ("columns", "keep", "covariates", "categories")
+LIST_OPTIONS = ("columns", "symbol", "id", "time", "spells", "keep", "covariates", "categories")
+COLUMN_OPTIONS = ("column", *LIST_OPTIONS, "weight", "group", "where")
 _LISTS = (*LIST_OPTIONS, "gaps")
+
+
+class Condition(NamedTuple):
+    column: str
+    values: list[str]
+    is_wanted: bool  # False for !=
 
 
 def _option(help: str, default: Any = None, choices: Sequence[str] = ()) -> Any:
@@ -30,7 +38,9 @@ def _option(help: str, default: Any = None, choices: Sequence[str] = ()) -> Any:
 class ReadOptions:
     """How a file becomes a corpus. `None` leaves the choice to the kind of file."""
 
-    format: str | None = _option("Kind of file. Default: by extension, else lines.", choices=FORMATS)
+    format: str | None = _option(
+        "Kind of file. Default: by extension or content, else lines.", choices=FORMATS
+    )
     encoding: str | None = _option("Text encoding, such as cp1252. Default: UTF-8, or the byte-order mark's.")
     unit: str | None = _option("What one symbol of a line or cell is. Default: char.", choices=UNITS)
     token: str | None = _option("Regular expression for one symbol, or smiles. It must match all the text.")
@@ -41,10 +51,26 @@ class ReadOptions:
     )
     end: bool | None = _option("Whether sequences have an end. Default: not panels, text, labels or tags.")
     column: str | None = _option("Column that holds a whole sequence in each row.")
-    columns: str | Sequence[str] | None = _option("A panel's steps: a range such as a15:a30, or a,b,c.")
-    symbol: str | None = _option("An event log's column of symbols, one event a row.")
-    id: str | None = _option("Column that names each sequence: an event log's case.")
-    time: str | None = _option("Column of times or numbers. It orders each case's events.")
+    columns: str | Sequence[str] | None = _option(
+        "A panel's steps: a,b,c; a range a15:a30 by place or a15..a30 by number; a pattern 'a*'; channels "
+        "joined as 'job*+home*'; or '#2:' for the rest of each row."
+    )
+    symbol: str | Sequence[str] | None = _option(
+        "An event log's column of symbols, one event a row. Several are joined."
+    )
+    id: str | Sequence[str] | None = _option(
+        "Column that names each sequence: an event log's case. Several are joined."
+    )
+    time: str | Sequence[str] | None = _option(
+        "Column of times or numbers, or date,clock. It orders each case's events."
+    )
+    spells: str | Sequence[str] | None = _option(
+        "Columns begin,end: a row's symbol lasts from the one step to the other."
+    )
+    where: str | Mapping[str, Any] | None = _option(
+        "Keep only some rows: a=x, a!=x, 'a=x|y', or several with commas."
+    )
+    header: bool | None = _option("Whether a table's first row has names. Without, columns are '#1', '#2'.")
     weight: str | None = _option("Column of weights.")
     weight_kind: str | None = _option(
         "Weights are counts (frequency, the default) or survey weights.", choices=("frequency", "sampling")
@@ -71,6 +97,7 @@ class ReadOptions:
     date_order: str | None = _option(
         "Order of day, month and year, where 03/04/2020 leaves doubt.", choices=("dmy", "mdy", "ymd")
     )
+    time_format: str | None = _option("The times' form in strptime's codes, such as '%d/%m/%Y %H:%M'.")
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> ReadOptions:
@@ -96,8 +123,10 @@ class ReadOptions:
                 continue
             if option.metadata["choices"]:
                 check_choice(name, value, option.metadata["choices"])
-            elif name in ("lowercase", "verbatim", "end"):
+            elif name in ("lowercase", "verbatim", "end", "header"):
                 check_flag(name, value)
+            elif name == "where":
+                conditions(value)
             elif not isinstance(value, str) and not (name in _LISTS and isinstance(value, list)):
                 raise SeqprobError(f"{name} must be a string, not {value!r:.40}.")
         if len(layouts := self.among(LAYOUTS)) > 1:
@@ -110,6 +139,10 @@ class ReadOptions:
             )
         if self.categories and not self.covariates:
             raise SeqprobError("--categories names some of the covariates; list them in --covariates too.")
+        if self.spells and not self.symbol:
+            raise SeqprobError("--spells needs --symbol, the column of each spell's state.")
+        if self.gaps and self.unit == "label":
+            raise SeqprobError("A label cannot be a gap. Leave out --gaps, and drop such rows with --where.")
         if self.delimiter and (len(self.delimiter) > 1 or self.delimiter in '"\r\n'):
             raise SeqprobError(f"delimiter must be one character, such as ';', not {self.delimiter!r}.")
 
@@ -128,6 +161,19 @@ def gap_marks(gaps: str | Sequence[str]) -> list[str]:
     return [mark.strip() or mark for mark in gaps.split(",") if mark] or [","]
 
 
+def conditions(where: str | Mapping[str, Any]) -> list[Condition]:
+    if isinstance(where, Mapping):
+        return [Condition(name, values, True) for name, values in where.items()]
+    # A value may hold commas, so only a comma before a name and its = parts two conditions.
+    found = [re.fullmatch(r"(.+?)(!?)==?(.*)", part) for part in re.split(r",(?=[^,=]+=)", str(where))]
+    if not all(found):
+        raise SeqprobError(f"--where is COLUMN=VALUE or COLUMN!=VALUE, not {where!r:.60}.")
+    return [
+        Condition(match[1].strip(), [value.strip() for value in match[3].split("|")], not match[2])
+        for match in filter(None, found)
+    ]
+
+
 def flags(names: Sequence[str]) -> str:
     return " and ".join(f"--{name.replace('_', '-')}" for name in names)
 
@@ -136,6 +182,9 @@ def _plain(name: str, value: Any) -> Any:
     """The option as JSON can hold it. A DataFrame's columns may be numbers, listed by an Index."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if name == "where" and isinstance(value, Mapping):
+        listed = {str(key): _plain("gaps", each) for key, each in value.items()}
+        return {key: each if isinstance(each, list) else [str(each)] for key, each in listed.items()} or None
     if name in _LISTS and isinstance(value, Iterable) and not isinstance(value, str):
         return [str(item) for item in value]
     if name in (*COLUMN_OPTIONS, "given", "gaps") and type(value) is int:

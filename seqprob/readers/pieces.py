@@ -1,10 +1,12 @@
 """What a line or a cell stands for: a sequence of symbols, or the input that one is given."""
 
 import os
+import shlex
 from typing import Any
 
 from seqprob.data.inputs import IMAGE_SUFFIXES
 from seqprob.readers.source import Locate, Source, nfc
+from seqprob.readers.splitting import SAMPLE, as_lists, likely_separator, start_with_ids
 
 PADDING = " \t"  # a no-break space is a symbol like any other
 
@@ -12,6 +14,12 @@ PADDING = " \t"  # a no-break space is a symbol like any other
 def as_sequences(source: Source, items: list[Any], locate: Locate) -> dict[str, Any]:
     """`sequences` and their `unit`, from strings and lists of symbols."""
     options = source.options
+    is_running = options.format in ("text", "paragraphs")
+    if options.unit in (None, "word") and not is_running and (lists := as_lists(items)):
+        source.note(f"Read each text such as {next(filter(None, items))!r:.40} as a list of symbols.")
+        return {"sequences": folded(source, lists), "unit": None}
+    if not (options.unit or options.separator or is_running) and (mark := likely_separator(items)):
+        _ask_for_separator(source, items, mark)
     items = folded(source, items)
     if options.separator:
         return {"sequences": _separated(source, items, locate, bool(options.gaps)), "unit": None}
@@ -22,6 +30,22 @@ def as_sequences(source: Source, items: list[Any], locate: Locate) -> dict[str, 
     ):
         return {"sequences": [item or [] for item in items], "unit": None}
     return {"sequences": items, "unit": options.unit or "char", "locate": locate}
+
+
+def _ask_for_separator(source: Source, items: list[Any], mark: str) -> None:
+    example = next(item for item in items if isinstance(item, str) and mark in item)
+    fix = "--unit word" if mark == " " else f"--separator={shlex.quote(mark)}".replace("\t", "\\t")
+    is_lines = source.options.format in (None, "lines")
+    if is_lines and start_with_ids([str(item).split(mark) for item in items[:SAMPLE]]) and len(mark) == 1:
+        fix = ragged_flags(mark)
+    source.warn(
+        f"Each character of {example!r:.40} is read as a symbol. To split at {mark!r}, use `{fix}`; "
+        "for characters, --unit char."
+    )
+
+
+def ragged_flags(delimiter: str) -> str:
+    return f"--no-header --id '#1' --columns '#2:' --delimiter {shlex.quote(delimiter)}".replace("\t", "\\t")
 
 
 def as_given(source: Source, items: list[Any], locate: Locate, unit: str | None = None) -> dict[str, Any]:
@@ -66,7 +90,7 @@ def _separated(source: Source, items: list[Any], locate: Locate, keep_empty: boo
     if gapped and not options.missing:
         source.warn(
             f"Skipped the empty symbols beside a {separator!r} in {locate(gapped)}. "
-            "To keep them, name a symbol for them with --missing."
+            "To keep them, make them gaps with --gaps NA, or name a symbol for them with --missing."
         )
     return rows
 
@@ -78,7 +102,7 @@ def _names_image(item: Any) -> bool:
 def _image_paths(source: Source, items: list[Any], locate: Locate) -> list[Any]:
     """Paths are relative to the file that lists them, wherever the program runs."""
     folder = source.path.parent.absolute()
-    paths = {item: folder / str(item).replace("\\", "/") for item in map(str, items)}
+    paths = {item: folder / os.path.expanduser(item.replace("\\", "/")) for item in map(str, items)}
     absent = {item for item, path in paths.items() if not os.path.isfile(path)}
     if absent:
         indices = [index for index, item in enumerate(items) if str(item) in absent]

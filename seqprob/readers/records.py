@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import io
 import json
+import os
 import re
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqprob.base.errors import SeqprobError
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SAMPLE_ROWS = 100
+_PART = re.compile(r"part[-._]?\d|data_\d|[0-9a-f]{32}-|.+=")
 _BARE = "sequence"  # the column of a JSON Lines file whose lines are strings or lists
 
 
@@ -27,35 +30,51 @@ def read_frame(source: Source, frame: pd.DataFrame, *, in_memory: bool = True) -
         frame = frame.reset_index(allow_duplicates=True)
     blank = frame.isna().all(axis=1).to_numpy()
     if blank.any():
-        source.warn(f"Skipped {places('row', rows[blank].tolist())}, where every value is missing.")
+        source.warn(f"Skipped {places('row', rows[blank])}, where every value is missing.")
         frame, rows = frame[~blank], rows[~blank]
-
-    def cells(index: int) -> list[Any]:
-        column = frame.iloc[:, index]
-        return [None if absent else cell for cell, absent in zip(column, column.isna(), strict=True)]
-
     header = Header([str(name) for name in frame.columns])
-    categorical = [index for index, dtype in enumerate(frame.dtypes) if dtype.name == "category"]
-    return _checked(Table(source, header, cells, rows.tolist(), in_memory=in_memory, categorical=categorical))
+    return _checked(Table(source, header, lambda index: frame.iloc[:, index], rows, in_memory=in_memory))
+
+
+def is_data_set(folder: Path) -> bool:
+    """Whether the folder is one Parquet table in parts, as Spark, Dask, DuckDB and Arrow write it."""
+    if not os.path.isdir(folder) or not all(_PART.match(e.name) for e in folder.glob("[!._]*")):
+        return folder.suffix.lower() == ".parquet" and os.path.isdir(folder)
+    return folder.suffix.lower() == ".parquet" or any(folder.rglob("*.parquet"))
 
 
 def read_parquet(source: Source) -> Table:
     import pyarrow.parquet
 
-    stream = io.BytesIO(source.data)
+    path = source.path
+    if os.path.isdir(path / "_delta_log"):
+        raise source.error("a Delta table keeps its deleted rows too. Export it as plain Parquet.")
+    content = None if os.path.isdir(path) else io.BytesIO(source.data)
     try:
-        content = pyarrow.parquet.ParquetFile(stream).read(use_threads=False)
-        frame = content.to_pandas(integer_object_nulls=True, ignore_metadata=True, use_threads=False)
+        whole = pyarrow.parquet.ParquetFile(content).read(use_threads=False) if content else _parts(path)
+        frame = whole.to_pandas(integer_object_nulls=True, ignore_metadata=True, use_threads=False)
     except Exception as error:  # Arrow's errors have no common base beyond this
-        raise source.error(f"this is not a whole Parquet file ({error}).") from None
+        raise source.error(f"this is not a whole Parquet file ({' '.join(str(error).split())}).") from None
     frame.index += 1
     return read_frame(source, frame, in_memory=False)
 
 
+def _parts(folder: Path) -> Any:
+    """The parts in natural order, with a column for each level of folders named `key=value`."""
+    from pyarrow.dataset import dataset
+
+    files = dataset(folder, format="parquet").files
+    files.sort(key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(20), name))
+    parts = dataset(files, format="parquet", partitioning="hive", partition_base_dir=folder.as_posix())
+    return parts.to_table(use_threads=False)
+
+
 def read_json_lines(source: Source) -> Table:
+    import pandas as pd
+
     lines = {number: line for number, line in enumerate(source.text().split("\n"), 1) if line.strip()}
     if not lines:
-        raise source.error("there are no sequences; it is empty.")
+        raise source.empty()
     records: list[Any] = []
     for number, line in lines.items():
         try:
@@ -69,12 +88,16 @@ def read_json_lines(source: Source) -> Table:
         records = [{_BARE: record} for record in records]
         column, given = (None, _BARE) if source.inputs_only else (_BARE, source.options.given)
         if source.options.symbol:  # a model of an event log, given its cases as lists
-            source.options = replace(source.options, id=None, time=None)
-        source.options = replace(source.options, column=column, columns=None, symbol=None, given=given)
+            source.options = replace(source.options, id=None, time=None, spells=None)
+        source.options = replace(
+            source.options, column=column, columns=None, symbol=None, where=None, given=given
+        )
     keys = list(dict.fromkeys(key for record in records for key in record))
-    return _checked(
-        Table(source, Header(keys), lambda i: [r.get(keys[i]) for r in records], list(lines), "line")
-    )
+
+    def cells(index: int) -> pd.Series:
+        return pd.Series([record.get(keys[index]) for record in records], dtype=object)
+
+    return _checked(Table(source, Header(keys), cells, pd.Index(list(lines)), "line"))
 
 
 def _record(line: str, first: Any) -> Any:
@@ -90,8 +113,9 @@ def _record(line: str, first: Any) -> Any:
 
 def _checked(table: Table) -> Table:
     if not table.source.names_columns:
-        columns = [table.raw_cells(index)[:_SAMPLE_ROWS] for index in range(len(table.header.names))]
-        sample = [list(map(str, row)) for row in zip(*columns, strict=True)]
+        columns = [table.raw_cells(index).iloc[:_SAMPLE_ROWS] for index in range(len(table.header.names))]
+        filled = [column.astype(object).where(column.notna(), "") for column in columns]
+        sample = [list(map(str, row)) for row in zip(*filled, strict=True)]
         raise ask_for_columns(table.source, table.header, sample)
     table.header.check(table.source)
     return table

@@ -5,15 +5,17 @@ from __future__ import annotations
 import codecs
 import gzip
 import io
+import logging
 import os
 import sys
 import unicodedata
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 import webencodings
 
@@ -26,6 +28,7 @@ from seqprob.readers.options import LAYOUTS, ReadOptions
 # Names the place of some items, such as "lines 3, 8", from their indices.
 Locate = Callable[[Sequence[int]], str]
 
+LOG = logging.getLogger("seqprob.readers")
 FRAME = "DataFrame"  # the name of a source that is no file
 
 _FORMAT_SUFFIXES = {
@@ -35,6 +38,8 @@ _FORMAT_SUFFIXES = {
     "parquet": ".parquet .pq",
     "jsonl": ".jsonl .ndjson",
     "fasta": ".fa .fasta .fna .faa .ffn .fas",
+    "fastq": ".fq .fastq",
+    "xes": ".xes",
     "conllu": ".conllu",
     "npz": ".npz",
 }
@@ -46,6 +51,10 @@ class NotThisFormat(SeqprobError):
     """The file does not even begin as its supposed format does."""
 
 
+class NoSequences(SeqprobError):
+    """The file is empty, which in a folder is no reason to stop."""
+
+
 @dataclass
 class Source:
     path: Path
@@ -53,7 +62,9 @@ class Source:
     options: ReadOptions
     notes: list[str] = field(default_factory=list)
     inputs_only: bool = False  # the outputs are to be predicted, so the file need not hold them
-    id_optional: bool = False  # the id column is a saved model's, and this file may do without
+    id_optional: bool = False  # it may lack a saved model's id column; a log without one is one sequence
+    folder: Source | None = None  # of which it is a part
+    tones: dict[str, str] = field(default_factory=dict)  # "aloud" or "warn" for those notes, in a folder
 
     @classmethod
     def at(cls, path: str | os.PathLike[str], options: ReadOptions) -> Source:
@@ -84,16 +95,14 @@ class Source:
         """Whether the options say where in a table to look."""
         return bool(self.options.among(["given", "covariates"] if self.inputs_only else LAYOUTS))
 
-    @cached_property
-    def data(self) -> bytes:
-        """The content, decompressed. It is kept because standard input can be read only once."""
+    @contextmanager
+    def stream(self) -> Iterator[BinaryIO]:
+        """The content, decompressed."""
         try:
-            if str(self.path) == "-":
-                data = sys.stdin.buffer.read()
-            else:
-                self._require_room(self.path.stat().st_size)
-                data = self.path.read_bytes()
-            return self._gunzip(data) if data.startswith(b"\x1f\x8b") else data
+            with io.BytesIO(self._piped) if self._is_piped else self.path.open("rb") as file:
+                is_zipped = file.read(2) == b"\x1f\x8b"
+                file.seek(0)
+                yield cast(BinaryIO, gzip.GzipFile(fileobj=file)) if is_zipped else file
         except SeqprobError:
             raise
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
@@ -101,12 +110,28 @@ class Source:
         except (OSError, ValueError) as error:
             raise SeqprobError(f"Cannot read {self.name}: {getattr(error, 'strerror', error)}.") from None
 
-    def _gunzip(self, data: bytes) -> bytes:
+    @property
+    def _is_piped(self) -> bool:
+        return str(self.path) == "-" or not self.path.is_file()
+
+    @cached_property
+    def _piped(self) -> bytes:
+        """It is kept because a pipe can be read only once."""
+        return sys.stdin.buffer.read() if str(self.path) == "-" else self.path.read_bytes()
+
+    @property
+    def data(self) -> bytes:
         whole = io.BytesIO()
-        with gzip.open(io.BytesIO(data)) as stream:
+        with self.stream() as stream:
+            self._require_room(0 if self._is_piped else self.path.stat().st_size)
             while whole.write(stream.read(_CHUNK)):
                 self._require_room(whole.tell())
         return whole.getvalue()
+
+    def head(self) -> list[str]:
+        """The first lines, to tell the format by. The last may be cut."""
+        with self.stream() as stream:
+            return webencodings.decode(stream.read(2**17), "utf-8")[0].splitlines()[:200]
 
     def _require_room(self, size: int) -> None:
         if size >= _CHUNK:
@@ -138,13 +163,24 @@ class Source:
     def error(self, problem: str, where: str = "", kind: type[SeqprobError] = SeqprobError) -> SeqprobError:
         return kind(f"{self.name}{where and ', ' + where}: {problem}")
 
-    def note(self, remark: str) -> None:
+    def empty(self, cause: str = "it is empty") -> SeqprobError:
+        return self.error(f"there are no sequences; {cause}.", kind=NoSequences)
+
+    def note(self, remark: str, *, aloud: bool = False) -> None:
+        """`aloud` is for what changes the data's meaning. It is logged too, and every command shows it."""
         self.notes.append(remark)
+        if aloud and self.folder:
+            self.tones[remark] = "aloud"
+        elif aloud:
+            LOG.info("%s: %s", self.name, remark)
 
     def warn(self, remark: str) -> None:
         """A note on something left out or doubtful, which must not wait until the user asks."""
         self.note(remark)
-        warn(f"{self.name}: {remark}")
+        if self.folder:  # it says each kind of thing once, for all its files
+            self.tones[remark] = "warn"
+        else:
+            warn(f"{self.name}: {remark}")
 
     def corpus(
         self,
@@ -156,7 +192,7 @@ class Source:
     ) -> Corpus:
         """The corpus of these sequences. `end` is what the format implies; the user's choice comes first."""
         if not sequences:
-            raise self.error("there are no sequences; it is empty.")
+            raise self.empty()
         options = self.options
         end = end if options.end is None else options.end
         try:
@@ -170,7 +206,7 @@ def nfc(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def places(noun: str, numbers: Sequence[Any]) -> str:
+def places(noun: str, numbers: Any) -> str:
     """Such as "row 7" or "rows 7, 9, 12 and 40 more"."""
     more = f" and {len(numbers) - 3:,} more" if len(numbers) > 3 else ""
     return f"{noun}{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:3]))}{more}"

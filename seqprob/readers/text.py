@@ -6,10 +6,11 @@ from typing import Any
 
 from seqprob.base.errors import SeqprobError
 from seqprob.data.corpus import Corpus
+from seqprob.readers.delimited import refuse_table
 from seqprob.readers.frames import read_clips
-from seqprob.readers.grids import refuse_table
-from seqprob.readers.pieces import PADDING, as_given, as_sequences
+from seqprob.readers.pieces import PADDING, as_given, as_sequences, ragged_flags
 from seqprob.readers.source import Locate, Source, places
+from seqprob.readers.splitting import SAMPLE, start_with_ids
 
 
 def read_text(source: Source) -> Corpus:
@@ -23,6 +24,10 @@ def read_text(source: Source) -> Corpus:
     items, locate = _filled_items(source)
     if _is_smi(source):
         return _read_molecules(source, items, locate)
+    if len(mark := options.separator or "") == 1 and start_with_ids(
+        [item.split(mark) for item in items[:SAMPLE]]
+    ):
+        source.warn(f"If each line starts with its id, use `{ragged_flags(mark)}` in place of --separator.")
     return source.corpus(
         **as_sequences(source, items, locate), end=False if options.format == "text" else None
     )

@@ -1,114 +1,263 @@
-"""Event times in the spellings that exports use, as seconds that can be put in order."""
+"""Event times as seconds that can be put in order.
+
+A time is cut into its date, clock and zone, and `strptime` reads the first two by the short tables below.
+What they do not cover needs `time_format`.
+"""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from functools import lru_cache
+from datetime import datetime
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from seqprob.base.arrays import Floats, Ints
+from seqprob.base.errors import SeqprobError
 from seqprob.readers.numbers import BadValue, is_number, parse_numbers
+from seqprob.readers.options import ReadOptions
 
-_NUMERIC_DATE = re.compile(r"(\d{1,4})([-/.]) ?(\d{1,2})\2 ?(\d{1,4})(?!\d)[.,]?(.*)")
-_MONTH_OR_CLOCK = re.compile(r"(?i)^\d\d?:\d\d|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec")
-_MONTH = re.compile(r"\d{4}-\d\d")
+# Dates are matched with a space for whatever parts their fields.
+_PLAIN = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%Y %m", "%m %Y", "%b %Y", "%Y %b", "%G w %V %u")
+_READINGS = {
+    "dmy": (*_PLAIN, "%d %m %Y", "%d %m %y", "%d %b %y", "%b %d %y"),
+    "mdy": (*_PLAIN, "%m %d %Y", "%m %d %y", "%d %b %y", "%b %d %y"),
+    "ymd": (*_PLAIN, "%y %m %d", "%y %b %d"),
+    "months": ("%b %y", "%y %b"),
+    "days": ("%b %d", "%d %b", "%b"),
+    "clock": ("",),
+}
+_QUARTERS = ("jan", "apr", "jul", "oct")
+_CLOCKS = ("%H %M %S", "%H %M", "%I %M %S %p", "%I %M %p", "%I %p", "%H", "")
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
+_FIELD = r"(?:\d++(?:st|nd|rd|th)?|[a-z]{3,}+)"
+# A clock shows by a colon or by AM, wherever it stands. Without those it must follow a whole date.
+_PLACES = (
+    r"(?<![\d.:/+-])(?<![a-z]{3})(?=\d\d?:\d|\d\d? ?[ap]\.?m)",
+    rf"^(?:\d{{8}}|\d{{4}}-W\d\d-\d|(?:{_WEEKDAY}\W+)?+(?:{_FIELD}\W*?){{3}})[.,]?[\s_:T]*",
+)
+_CLOCK = (
+    r"(?P<time>(\d\d?(?:[:.h-]\d\d?(?:[:.-]\d\d?)?|\d\d(?:\d\d)?)?)(?:[.,:](\d+))?\s*([ap]\.?m\b\.?)?"
+    r"\s*((?:[a-z]{1,5}\b(?![- ]\d\d?\b))?\s*(?:[+-]\d\d?:?(?:\d\d)?\b)?)(?:\s*\(.*\))?)"
+)
+_CLOCK_PATTERNS = [re.compile(place + _CLOCK, re.IGNORECASE) for place in _PLACES]
+_FILLER = re.compile(rf"\b(?:{_WEEKDAY}|at|of)\b|(?<=\d)(?:st|nd|rd|th)\b")
 # Hours east of UTC. Names that mean several zones, such as CST, IST and BST, are left out.
 _ZONES = {"UTC": 0, "GMT": 0, "Z": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
 _ZONES |= {"EDT": -4, "EST": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8, "JST": 9}
-_NOT_A_TIME = "is not a date or time. Write it like 2024-01-31 14:05:00, or number all the events."
+_START_OF_2000 = 946_684_800  # a leap year, which stands in where times have none
+_NOT_A_TIME = (
+    "is not a date or time in a known form that fits the whole column. Correct it, or give the form in "
+    "strptime's codes, such as --time-format '%d/%m/%Y %H:%M'."
+)
 
 
-def parse_times(
-    texts: list[str], date_order: str | None, decimal: str | None, usual_decimal: str | None
-) -> tuple[Floats, Ints]:
-    """Each text's value (a number as it is, a date as seconds since 1970 in UTC), and a key to sort it by."""
-    if is_number(texts[0]):
-        # Ranks are exact even for counts of nanoseconds, which a float would round.
-        exact = parse_numbers(texts, decimal, usual_decimal)
-        rank_of = {number: rank for rank, number in enumerate(sorted(set(exact.values())))}
-        ranks = np.array([rank_of[exact[text]] for text in texts], dtype=np.int64)
-        return np.array(list(rank_of), dtype=np.float64)[ranks], ranks
+class Times(NamedTuple):
+    values: Floats  # a number as it is; a date as seconds since 1970 in UTC
+    keys: list[Ints]  # exact, to sort by: the most significant first
+    kind: str  # "numbers", "dates", or "days" and "clock" for times without a year or without a day
 
+
+def parse_times(texts: list[str], options: ReadOptions, usual_decimal: str | None) -> Times:
+    """`texts` are distinct. A time without a zone is taken as UTC, wherever the program runs."""
+    if options.time_format:
+        return _by_format(texts, options.time_format)
+    if not is_number(texts[0]):
+        return _iso(texts) or _by_tables(texts, options.date_order)
+    numbers = _numbers(texts, options.decimal, usual_decimal)
+    packed = r"\d{5,8}(\d{4}|\d{6})?" if options.date_order else r"\d{3,4}(19|20)\d\d(\d{4}|\d{6})?"
+    if options.decimal or not all(map(re.compile(rf"\d\d?\.(19|20)\d\d|{packed}").fullmatch, texts)):
+        return numbers
+    try:  # such as 11.2019 or 28022021, whose leading zero a spreadsheet may have dropped
+        dates = _by_tables([t if "." in t else "0" * (len(t) % 2) + t for t in texts], options.date_order)
+    except BadValue as bad:
+        if bad.problem == _NOT_A_TIME:
+            return numbers
+        raise BadValue(next(t for t in texts if bad.value.endswith(t)), bad.problem) from None
+    return dates if _disagree(dates.values, numbers.keys[0]) else numbers
+
+
+def combined(parts: list[Times]) -> Times:
+    """The times of several columns as one."""
+    first, *others = sorted(parts, key=lambda part: part.kind == "clock")
+    if others and first.kind in ("dates", "days") and others[-1].kind == "clock":
+        seconds, nanoseconds = others.pop().keys
+        first = _dated(first.keys[0] + seconds - _START_OF_2000, nanoseconds, first.kind)
+    keys = [key for part in (first, *others) for key in part.keys]
+    if others and first.kind == "numbers":  # such as year, month and day: only their rank is known
+        ranks = np.unique(np.stack(keys), axis=1, return_inverse=True)[1].ravel()
+        return Times(ranks.astype(np.float64), [ranks], "numbers")
+    return first._replace(keys=keys)
+
+
+def _numbers(texts: list[str], decimal: str | None, usual: str | None) -> Times:
+    if all(map(str.isdecimal, texts)) and max(map(len, texts)) < 19:
+        whole = np.array(list(map(int, texts)), dtype=np.int64)
+        return Times(whole.astype(np.float64), [whole], "numbers")
+    exact = list(parse_numbers(texts, decimal, usual).values())
+    rank = {number: rank for rank, number in enumerate(sorted(set(exact)))}
+    return Times(np.array(exact, dtype=np.float64), [np.array([rank[n] for n in exact])], "numbers")
+
+
+def _dated(seconds: Ints, nanoseconds: Ints, kind: str = "dates") -> Times:
+    return Times(seconds + nanoseconds / 1e9, [seconds, nanoseconds], kind)
+
+
+def _of_array(moments: Any) -> Times:
+    seconds = moments.astype("M8[s]")
+    return _dated(seconds.astype(np.int64), (moments - seconds).astype("m8[ns]").astype(np.int64))
+
+
+def _iso(texts: list[str]) -> Times | None:
+    """Strict ISO 8601, as programs write it, in one call."""
+    import pyarrow as pa
+
+    # A zone must follow the minutes: 10-05 is five past ten, not ten o'clock five hours west.
+    for zone in (None, "UTC") if texts[0][13:14] == ":" else (None,):
+        with suppress(pa.ArrowInvalid, UnicodeError):
+            return _of_array(pa.array(texts, pa.large_string()).cast(pa.timestamp("ns", zone)).to_numpy())
+    return None
+
+
+def _by_format(texts: list[str], format: str) -> Times:
+    import pandas as pd
+
+    # %y is 1969 to 2068. With the century in front of it, it is the years of that century.
+    century = re.search(r"(\d\d)%y", format)
+    plain = format.replace(century[0], "%y") if century else format
+    leap_year = "" if re.search("%[YyG]", format) else " 2000"
     try:
-        moments = list(map(datetime.fromisoformat, texts))
-    except ValueError:
-        distinct = list(dict.fromkeys(texts))
-        order = date_order or _date_order(distinct)
-        moments = list(map({text: _moment(text, order) for text in distinct}.__getitem__, texts))
-    zoned = [moment.tzinfo is not None for moment in moments]
-    if any(zoned) and not all(zoned):
-        other = texts[zoned.index(True)]
+        spelled = [text + leap_year for text in texts]
+        moments = pd.to_datetime(spelled, format=plain + " %Y" * bool(leap_year), errors="coerce", utc=True)
+    except (ValueError, re.error) as error:
+        raise SeqprobError(f"--time-format {format!r} is no format of strptime: {error}.") from None
+    if len(bad := np.flatnonzero(moments.isna() | pd.Index(texts).isin(["now", "today"]))):
+        raise BadValue(texts[bad[0]], f"does not fit --time-format {format!r}. Correct one of them.")
+    moments = moments.tz_localize(None)
+    if century:
+        moments = pd.DatetimeIndex([m.replace(year=int(century[1]) * 100 + m.year % 100) for m in moments])
+    return _of_array(moments.to_numpy())
+
+
+def _by_tables(texts: list[str], order: str | None) -> Times:
+    dates, clocks, fractions, zones = zip(*map(_cut, texts), strict=True)
+    days, kind = _days(dict(zip(dates[::-1], texts[::-1], strict=True)), order)
+    example = dict(zip(clocks[::-1], texts[::-1], strict=True))
+    since_midnight = _seconds({_fields(clock): text for clock, text in example.items()}, _CLOCKS, "1970")[0]
+    clock_seconds = {clock: since_midnight[_fields(clock)] for clock in example}
+    zoned = dict(zip(zones[::-1], texts[::-1], strict=True))
+    east = {zone: _offset(zone, text) for zone, text in zoned.items()}
+    if "" in zoned and len(zoned) > 1:
         raise BadValue(
-            texts[zoned.index(False)], f"has no time zone, but {other!r} has. Give one to all or none."
+            zoned[""], f"has no time zone, but {zoned[max(zoned)]!r} has. Give one to all or none."
         )
-    # A time without a zone is taken as UTC, so that the result does not depend on the machine's zone.
-    epoch, tick = datetime(1970, 1, 1, tzinfo=UTC if zoned[0] else None), timedelta(microseconds=1)
-    ticks = np.array([(moment - epoch) // tick for moment in moments], dtype=np.int64)
-    return ticks / 1e6, ticks
+    seconds = [days[d] + clock_seconds[c] - east[z] for d, c, z in zip(dates, clocks, zones, strict=True)]
+    return _dated(np.array(seconds), np.array([int(f[:9].ljust(9, "0")) for f in fractions]), kind)
 
 
-def _date_order(texts: list[str]) -> str:
-    """The one order of day, month and year that makes a date of every text."""
-    dates = {
-        found.group(1, 3, 4): text
-        for text in reversed(texts)
-        if (found := _NUMERIC_DATE.match(text)) and len(found[1]) != 4
-    }
-    orders = ["dmy", "mdy", "ymd"]
-    for parts, text in reversed(dates.items()):
-        fitting = [order for order in orders if _iso_date(parts, order)]
-        if not fitting:
-            raise BadValue(text, f"is no date in the order ({' or '.join(orders)}) of the column's others.")
-        orders = fitting
-    for parts, text in reversed(dates.items()):
-        if len({_iso_date(parts, order) for order in orders}) > 1:
-            readings = " or ".join(f"{_iso_date(parts, order)} (--date-order {order})" for order in orders)
-            raise BadValue(text, f"is ambiguous, and no other row tells day from month. Is it {readings}?")
-    return orders[0]
+def _cut(text: str) -> tuple[str, str, str, str]:
+    """The date, the clock, the fraction of a second, and the zone."""
+    for pattern in _CLOCK_PATTERNS:
+        if found := pattern.search(text):
+            _, clock, fraction, half, zone = found.groups("")
+            date = f"{text[: found.start('time')].removesuffix('T')} {text[found.end() :]}"
+            return date, clock + half.replace(".", ""), fraction, zone.strip()
+    return text, "", "", ""
 
 
-@lru_cache(maxsize=2**14)
-def _iso_date(parts: tuple[str, ...], order: str) -> str | None:
-    named = dict(zip("ymd" if len(parts[0]) == 4 else order, parts, strict=True))
-    if len(named["y"]) not in (2, 4) or len(named["d"]) > 2:
-        return None
-    year = int(named["y"])
-    if len(named["y"]) == 2:
-        year += 1900 if year >= 69 else 2000  # the POSIX rule
-    try:
-        return datetime(year, int(named["m"]), int(named["d"])).date().isoformat()
-    except ValueError:
-        return None
+def _fields(text: str) -> str:
+    """A date or a clock with a space between its fields, and three letters for a month."""
+    text = _FILLER.sub(" ", text.lower()).strip(" _,:")
+    text = re.sub(r"q([1-4])", lambda quarter: f" {_QUARTERS[int(quarter[1]) - 1]} ", text)
+    text = re.sub(r"w(\d\d)-?(\d?)$", lambda week: f"w {week[1]} {week[2] or 1}", text)
+    packed = r"^(\d\d)(\d\d)((?:19|20)\d\d)$|^(\d{4})(\d\d)(\d\d)$|^(\d\d)(\d\d)(\d\d)?$"
+    if found := re.match(packed, text):
+        return " ".join(filter(None, found.groups()))
+    return " ".join(f if f.isdecimal() else f[:3] for f in re.findall(r"\d+|(?!h\d)[^\W\d_]+", text))
 
 
-def _moment(text: str, order: str) -> datetime:
-    found, spelled = _NUMERIC_DATE.match(text), text
-    if found:
-        date = _iso_date(found.group(1, 3, 4), order)
-        if date is None:
-            raise BadValue(text, f"is not a date in the order {order}. Correct it, or set --date-order.")
-        spelled = date + found[5]
-    with suppress(ValueError):
-        return datetime.fromisoformat(spelled)
-    if not (found or _MONTH_OR_CLOCK.search(text) or _MONTH.fullmatch(text)):
-        raise BadValue(text, _NOT_A_TIME)
+def _seconds(examples: dict[str, str], formats: Sequence[str], year: str) -> tuple[dict[str, int], str]:
+    """Each key's seconds since 1970, and the last one's format. `year` is for formats without one."""
+    seconds, last = {}, formats[0]
+    for fields, text in reversed(examples.items()):
+        for format in (last, *formats):
+            with suppress(ValueError):
+                moment = datetime.strptime(f"{fields}|{year}", f"{format}|{'%Y' * bool(year)}")
+                seconds[fields], last = int((moment - datetime(1970, 1, 1)).total_seconds()), format
+                break
+        else:
+            raise BadValue(text, _NOT_A_TIME)
+    return seconds, last
 
-    from dateutil import parser
 
-    def zone(name: str | None, offset: int | None) -> int | None:
-        if offset is None and name:
-            if name not in _ZONES:
-                raise BadValue(text, f"names the time zone {name}. Write its offset instead, like +01:00.")
-            return _ZONES[name] * 3600
-        return offset
+def _days(examples: dict[str, str], order: str | None) -> tuple[dict[str, int], str]:
+    """The start of each date, under the reading that fits them all. `examples` has a whole time for each."""
+    spaced = {date: _fields(date) for date in examples}
+    by_fields = {spaced[date]: text for date, text in examples.items()}
+    date, text = next(reversed(examples.items()))
+    # Nov-19 is how spreadsheets write a month; Nov 19 is how people write a day.
+    is_month = order == "ymd" or re.fullmatch(r"[^\W\d]+ ?[-/.']\d\d", date)
+    partial = ("days",) if date != text else ("months", "days") if is_month else ("days", "months")
+    fits, misfits = {}, []
+    for name in (*([order] if order else ["dmy", "mdy", "ymd"]), *partial, "clock"):
+        try:
+            seconds, format = _seconds(by_fields, _READINGS[name], "2000" * (name in ("days", "clock")))
+            fits[name] = np.array([seconds[fields] for fields in spaced.values()]), format
+        except BadValue as bad:
+            misfits.append(bad.value)
+    if not fits or ("clock" in fits and date == text):
+        raise BadValue(min(misfits, key=list(examples.values()).index), _NOT_A_TIME)
 
-    spelled = re.sub(r"(?:GMT|UTC)(?=[+-]\d)", "", spelled)  # dateutil would read GMT+2 as two hours west
-    try:
-        moment = parser.parse(spelled, default=datetime(2000, 1, 1), tzinfos=zone)
-        moment.utcoffset()  # raises for an offset of a day or more
-    except BadValue:
-        raise
-    except (ValueError, ArithmeticError):
-        raise BadValue(text, _NOT_A_TIME) from None
-    return moment
+    (name, (days, format)), *rivals = fits.items()
+    for rival, (other, other_format) in rivals:
+        # Digits alone have no usual order. Otherwise the usual reading holds if it is also the more compact.
+        spans = [
+            np.ptp(each) / (30 if key == "months" else 1) for key, each in [(name, days), (rival, other)]
+        ]
+        is_open = "%b" not in format or (_disagree(days, other) and spans[1] < spans[0])
+        if is_open and np.any(days != other):
+            row = np.flatnonzero(days != other)[-1]
+            text = list(examples.values())[row]
+            readings = [
+                f"{str(np.datetime64(int(each[row]), 's'))[5 * (key == 'days') : 10]} ("
+                + (f"--time-format '{_spelled(text, form)}')" if key in partial else f"--date-order {key})")
+                for key, each, form in [(name, days, format), (rival, other, other_format)]
+            ]
+            raise BadValue(text, f"is ambiguous, and no other row tells. Is it {' or '.join(readings)}?")
+    if "%y" in format:
+        _check_century(days, text, format)
+    return dict(zip(examples, days.tolist(), strict=True)), name if name in ("days", "clock") else "dates"
+
+
+def _check_century(days: Ints, text: str, format: str) -> None:
+    """Two-digit years count as 1969 to 2068, unless they would lie closer together in another hundred."""
+    years = np.unique(days.astype("M8[s]").astype("M8[Y]").astype(int)) + 1970
+    if years[0] < 2000 <= years[-1] and np.diff(years).max() > 100 - np.ptp(years):
+        form = _spelled(text, format)
+        raise BadValue(
+            text,
+            f"has a two-digit year, and the order hangs on the century. Is '{years[-1] % 100:02} "
+            f"{years[-1] - 100} (--time-format '{form.replace('%y', '19%y')}', if all are in the 1900s) or "
+            f"{years[-1]} (--time-format '{form}')? Otherwise write four digits.",
+        )
+
+
+def _spelled(text: str, date_format: str) -> str:
+    """The format with this text's own punctuation, and with its clock."""
+    _, clock, fraction, zone = _cut(text)
+    clock_format = _seconds({_fields(clock): text}, _CLOCKS, "1970")[1]
+    codes = iter(f"{date_format} {clock_format}".replace("%S", "%S %f" if fraction else "%S").split())
+    spelled = re.sub(r"\d+|[^\W\d_]{2,}", lambda field: next(codes, field[0]), text.removesuffix(zone))
+    return spelled + ("%z" if zone[-1:].isdigit() else zone)
+
+
+def _disagree(first: Any, second: Any) -> bool:
+    return not np.array_equal(*(np.unique(values, return_inverse=True)[1] for values in (first, second)))
+
+
+def _offset(zone: str, text: str) -> int:
+    if found := re.search(r"([+-])(\d\d?):?(\d\d)?$", zone):
+        return int(found[1] + "60") * (int(found[2]) * 60 + int(found[3] or 0))
+    if zone and zone.upper() not in _ZONES:
+        raise BadValue(text, f"names the time zone {zone}. Write its offset instead, like +01:00.")
+    return _ZONES.get(zone.upper(), 0) * 3600

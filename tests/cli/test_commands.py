@@ -72,9 +72,8 @@ def test_a_saved_model_reads_files_its_own_way_and_keeps_ids_and_columns(run):
     assert scored.column("owner") == ["'=A1", "bo"]
     assert scored.column("log_prob", float) == pytest.approx([math.log(0.5)] * 2)
     renamed = {"new.csv": LOG.replace("activity", "step")}
-    assert (
-        run("score", "m.seqprob", "new.csv", "--symbol", "step", "--keep", "owner", files=renamed) == scored
-    )
+    again = run("score", "m.seqprob", "new.csv", "--symbol", "step", "--keep", "owner", files=renamed)
+    assert again.out == scored.out
     assert run("score", "m.seqprob", "log.csv", "--tokens").column("symbol")[:3] == ["open", "END", "<END>"]
 
 

@@ -23,7 +23,7 @@ LOG = {"id": "c", "symbol": "e"}
         ("a.csv", "s\nx>>?>y\n", {"column": "s", "separator": ">", "gaps": "?"}, [["x", GAP, GAP, "y"]]),
         ("a.fa", ">a\nAnN\nC-\n", {"gaps": "n,-"}, [["A", GAP, GAP, "C", GAP]]),
         ("a.txt", "a NA b\n", {"gaps": "NA", "unit": "word", "lowercase": True}, [["a", GAP, "b"]]),
-        ("a.txt", "a,b\n", {"gaps": ","}, [["a", GAP, "b"]]),
+        ("a.txt", "a,b\n", {"gaps": ",", "unit": "char"}, [["a", GAP, "b"]]),
         ("a.jsonl", "[1, -9, 2]\n", {"gaps": -9}, [[1, GAP, 2]]),
     ],
 )

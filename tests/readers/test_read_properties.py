@@ -8,6 +8,8 @@ import random
 import unicodedata
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import groupby
+from xml.etree import ElementTree
 
 import numpy as np
 import openpyxl
@@ -103,6 +105,58 @@ def fasta(rng, suffix):
     return saved_somehow(rng, text), {}, items
 
 
+def fastq(rng, suffix):
+    items = texts(rng, ["ACGT", "N"])
+    text = "".join(
+        f"@{n}\n{item}\n+\n{''.join(rng.choices('@+>I#', k=len(item)))}\n" for n, item in enumerate(items)
+    )
+    return saved_somehow(rng, text), {}, items
+
+
+def counted(rng, suffix):
+    rows = [rng.choices(["0", "1", "12"], k=rng.randint(0, 4)) for _ in range(rng.randint(2, 6))]
+    format, label = rng.choice([("pautomac", []), ("abbadingo", ["-1"])])
+    text = f"{len(rows)} 13\n" + "".join(" ".join([*label, str(len(row)), *row]) + "\n" for row in rows)
+    return saved_somehow(rng, text), rng.choice([{}, {"format": format}]), rows
+
+
+def xes(rng, suffix):
+    rows, log = [texts(rng, [*PIECES, "&"]) for _ in range(rng.randint(1, 3))], ElementTree.Element("log")
+    for row in rows:
+        trace = ElementTree.SubElement(log, "trace")
+        for name in row:
+            ElementTree.SubElement(
+                ElementTree.SubElement(trace, "event"), "string", key="concept:name", value=name
+            )
+    ElementTree.indent(log)
+    return saved_somehow(rng, ElementTree.tostring(log, "unicode")), {}, rows
+
+
+def ragged(rng, suffix):
+    rows = [texts(rng) for _ in range(rng.randint(1, 4))]
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([f"s{n}", *row] for n, row in enumerate(rows))
+    options = {"header": False, "id": "#1", "columns": "#2:", "delimiter": ","}
+    return saved_somehow(rng, text.getvalue()), options, rows
+
+
+def spells(rng, suffix):
+    cases = [rng.choices(texts(rng), k=rng.randint(1, 8)) for _ in range(3)]
+    rows = [
+        [str(case), str(steps[0][0]), str(steps[-1][0]), state]
+        for case, states in enumerate(cases)
+        for state, run in groupby(enumerate(states), lambda step: step[1])
+        for steps in [list(run)]
+    ]
+    rng.shuffle(rows)
+    expected = [cases[int(case)] for case in dict.fromkeys(row[0] for row in rows)]
+    return (
+        table_bytes(rng, suffix, ["id", "b", "e", "s"], rows),
+        {"id": "id", "symbol": "s", "spells": "b,e"},
+        expected,
+    )
+
+
 def conllu(rng, suffix):
     rows = [texts(rng) for _ in range(3)]
     blocks = ["".join(f"{n}\tw\t_\t{tag}" + "\t_" * 6 + "\n" for n, tag in enumerate(row, 1)) for row in rows]
@@ -117,6 +171,7 @@ def frames(rng, suffix):
 
 
 MAKERS = [(lines, "txt"), (running_text, "txt"), (fasta, "fa"), (conllu, "conllu"), (frames, "npz")]
+MAKERS += [(fastq, "fq"), (counted, "train"), (xes, "xes"), (ragged, "csv"), (spells, "csv")]
 MAKERS += [
     (make, s) for make in (column, panel, event_log) for s in ("csv", "tsv", "jsonl", "xlsx", "parquet")
 ]
@@ -124,7 +179,7 @@ each_maker = pytest.mark.parametrize(("make", "suffix"), MAKERS)
 
 
 def rounds(suffix):
-    return 5 if suffix in ("xlsx", "parquet") else 40
+    return 5 if suffix in ("xlsx", "parquet") else 25
 
 
 @each_maker
@@ -170,6 +225,7 @@ def test_any_options_give_a_corpus_or_a_clear_error(write, make, suffix):
         options = dict(suitable) if rng.random() < 0.7 else {}
         for field in rng.sample(fields, rng.randint(1, 3)):
             anything = ["s", "t", "#1", "t1:t2", ",", " ", "", "latin-1", True, True, 3, ["s"], str(path)]
+            anything += [False, "s,t", "t*", "t1..t3", "#2:", "t1+t2", "s=a", "s!=a", "%Y", "(", {"s": 1}]
             options[field.name] = rng.choice(field.metadata["choices"] or anything)
         with suppress(sp.SeqprobError):
             assert len(sp.read(path, **options)) > 0

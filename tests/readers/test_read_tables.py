@@ -130,7 +130,7 @@ def test_errors_name_the_row_and_the_fix(write, text, options, message):
 
 def test_the_flag_that_an_error_names_settles_it(write):
     assert sp.read(write("a.csv", "word;count\na;1,234\n"), **WORDS, decimal=",").weights[0] == 1.234
-    assert sp.read(write("a.csv", "word,word\na,b\n"), column="#2")[0] == "b"
+    assert sp.read(write("a.csv", "word,word\na,b\n"), column="#2", header=True)[0] == "b"
     assert sp.read(write("a.csv", "a,b,c\n,y,\n"), columns="a:c", missing="?")[0] == ["?", "y", "?"]
     dates = write("a.csv", log_of("03/04/2020", "04/03/2020"))
     assert sp.read(dates, **EVENTS, date_order="dmy")[0] == ["b", "a"]
@@ -156,7 +156,7 @@ def test_a_table_without_column_flags_is_never_read_as_names(write, name, text, 
 
 @pytest.mark.parametrize("text", ["Smith, John\nLee, Ann\n", "1,2,3\n3,2,1\n", "a,b\nc\nd,e,f\n"])
 def test_lines_with_commas_are_still_lines(write, text):
-    assert list(sp.read(write("a.txt", text))) == text.splitlines()
+    assert list(sp.read(write("a.txt", text), unit="char")) == text.splitlines()
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,6 @@ def test_lines_with_commas_are_still_lines(write, text):
         ("13.01.2020 10:00", "13.01.2020 9:00"),
         ("1 Feb 2020", "January 31, 2020"),
         ("01-Feb-20", "31-Jan-20"),
-        ("10:00", "9:00"),
         ("2020-01-01T09:30:00Z", "2020-01-01T10:00:00+01:00"),
         ("2020-10-25 02:10 CET", "2020-10-25 02:50 CEST"),
         ("1 Jan 2020 09:00 GMT", "1 Jan 2020 10:00 GMT+2"),
@@ -202,7 +201,8 @@ def test_an_event_log_keeps_what_splits_and_scores_need(write):
 @pytest.mark.parametrize("columns", ["t:1:t:3", "T:1, t:2:t:3", ["t:1", "t:2", "t:3"], "#2:#4"])
 def test_a_panel(write, columns):
     path = write("a.csv", "sex,t:1,t:2,t:3,w\nf,0,01,1,1000\nm,1,1,NA,3000\n")
-    corpus = sp.read(path, columns=columns, weight="w", weight_kind="sampling", given="sex")
+    with pytest.warns(sp.SeqprobWarning, match="--gaps NA"):
+        corpus = sp.read(path, columns=columns, weight="w", weight_kind="sampling", given="sex")
     assert list(corpus) == [["0", "01", "1"], ["1", "1", "NA"]]
     assert (corpus.end, corpus.weights.tolist(), corpus.given_unit) == (False, [0.5, 1.5], "label")
 

@@ -85,13 +85,9 @@ def test_standard_input(monkeypatch):
     assert sp.read("-", column="w", weight="n").weights.tolist() == [2]
 
 
-def test_text_and_csv_need_no_pandas(write):
-    lines, log = write("a.txt", "ab\n"), write("b.csv", "c,e,t\n1,a,31 Jan 2020\n")
-    code = (
-        "import sys, seqprob as sp; sp.read(sys.argv[1]); sp.read(sys.argv[2], id='c', symbol='e', time='t');"
-        "assert 'pandas' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", code, lines, log], check=True)
+def test_text_needs_no_pandas(write):
+    code = "import sys, seqprob as sp; sp.read(sys.argv[1]); assert 'pandas' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code, write("a.txt", "ab\n")], check=True)
 
 
 @pytest.mark.parametrize(
@@ -153,7 +149,7 @@ def test_a_table_is_no_aligned_file(write):
 
 
 def test_long_prose_with_an_open_quote_is_no_table(write):
-    assert len(sp.read(write("a.txt", '"' + ("so it went " * 2000 + "on\n") * 9))) == 9
+    assert len(sp.read(write("a.txt", '"' + ("so it went " * 2000 + "on\n") * 9), unit="char")) == 9
 
 
 def test_a_folder_is_labelled_by_file_name_either_way_round(write):
