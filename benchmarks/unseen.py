@@ -57,9 +57,7 @@ def phage(folder: Path) -> None:
             model.fit(sp.Corpus([["A", sp.GAP, "C"]], end=False))  # compiles the loops
             fitted, seconds = timed(model.fit, corpus)
             nats, scoring = timed(fitted.log_prob, corpus)
-            print(
-                f"Runs of {run}, {model}: {-nats[0] / len(genome):.4f}; fit {seconds:.2f} s, score {scoring:.3f} s"
-            )
+            print(f"Runs of {run}, {model}: {-nats[0] / len(genome):.4f}; {seconds:.2f} s, {scoring:.3f} s")
 
 
 def patterns(folder: Path) -> None:
@@ -76,13 +74,11 @@ def patterns(folder: Path) -> None:
 def forecasts(folder: Path) -> None:
     train, valid, test = sp.read(folder / "eventlogs/sepsis.csv", **SEPSIS).split((0.6, 0.1, 0.3))
     prefixes = [case[:cut] for cut in range(1, 20) for case in test if cut < len(case)][:1000]
-    for model in (sp.RNN(), sp.Markov()):
+    for model in (sp.RNN(), sp.HMM(), sp.NGram(n=4), sp.Markov()):
         table, seconds = timed(
             model.fit(train, valid=valid).forecast, prefixes, ["Admission IC", "Return ER"]
         )
-        print(
-            f"{model}: {len(prefixes):,} prefixes in {seconds:.1f} s; mean standard error {table.se.mean():.4f}"
-        )
+        print(f"{model}: {len(prefixes):,} prefixes in {seconds:.1f} s; mean error {table.se.mean():.4f}")
 
 
 if __name__ == "__main__":

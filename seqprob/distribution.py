@@ -102,7 +102,7 @@ class SequenceDistribution(ABC):
         return None
 
     def state_keys(self, state: State) -> Ints | None:
-        """A number for each row, if there are few: rows of one input and length that share it are alike."""
+        """If states are few, a number for each row. Prefixes of one input that share it have one future."""
         return None
 
     @property

@@ -222,8 +222,8 @@ def _gaps(standings: Standings, cells: Mapping[str, Mapping[str, Any]]) -> str:
     if not count:
         return ""
     fact = (
-        f"Gaps make up {count:,} of the {symbols:,} symbols ({percent(count / symbols)}). They are summed "
-        "over, and assumed to be missing at random."
+        f"Of the {symbols:,} symbols, {count:,} ({percent(count / symbols)}) were not observed. These gaps "
+        "are summed over, and assumed to be missing at random."
     )
     # A sampling error matters if it is a fair part of the distance to the top row, and of its margin.
     rough = [

@@ -13,6 +13,7 @@ from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.text import listed, percent
 from seqprob.base.validation import check_int
 from seqprob.data.encoded import Encoded
+from seqprob.data.inputs import input_keys
 from seqprob.data.symbols import Outcome, Sentinel
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.inference import gaps, particles
@@ -26,7 +27,7 @@ WIDTHS = (16, 512)
 PARTICLES_IN_ALL = 2**14  # of one replicate, which sets the width within those limits
 MERGED_WIDTH = 256  # for a model whose prefixes merge, and are seen to stay this few
 MOST_STEPS = 10_000
-NEGLIGIBLE = 1e-12  # a share of the futures that is not worth following
+NEGLIGIBLE = 1e-11  # a share of the futures that is not worth following
 
 
 class Forecast(NamedTuple):
@@ -61,32 +62,59 @@ def forecast(source: Source, data: Encoded, targets: Ints, horizon: int | None, 
     check_int("seed", seed, 0)
     prefixes = _without_end(data)
     horizons, rng = _horizons(source, prefixes, horizon), np.random.default_rng(seed)
-    values, errors = np.zeros((2, len(data), len(targets)))
-    if not values.size:
-        return Forecast(values, errors)
+    if not len(data) * len(targets):
+        return Forecast(*np.zeros((2, len(data), len(targets))))
+    merges = source.state_keys(source.start(1, data.given and data.given[:1])) is not None
+    kept, alike = _alike(source, prefixes, horizons) if merges else (np.arange(len(data)),) * 2
     distinct, columns = np.unique(targets, return_inverse=True)
-    width = int(np.clip(PARTICLES_IN_ALL / len(data), *WIDTHS))
+    values, errors, unfinished = _estimate(source, prefixes.take(kept), distinct, horizons[kept], merges, rng)
+    values, errors = values[alike][:, columns], errors[alike][:, columns]
+    _warn(values, unfinished)
+    return Forecast(np.minimum(values, np.where(targets == REMAINING, np.inf, 1)), errors)
+
+
+def _alike(source: Source, prefixes: Encoded, horizons: Floats) -> tuple[Ints, Ints]:
+    """One prefix for each distinct future, and which of those stands for each."""
+    is_plain = prefixes.observed_lengths == prefixes.lengths
+    is_plain &= prefixes.totals(gaps.token_scores(source, prefixes)) > -np.inf
+    rows, keys = np.flatnonzero(is_plain), np.arange(len(prefixes))
+    state = source.start(len(rows), prefixes.take(rows).given)
+    for step in range(prefixes.lengths[rows].max(initial=-1) + 1):
+        keys[rows] = source.state_keys(state)
+        going = np.flatnonzero(prefixes.lengths[rows] > step)
+        if len(rows := rows[going]):
+            state = source.advance(
+                state, going, prefixes.tokens[prefixes.offsets[rows] + step].astype(np.int64)
+            )
+    inputs = input_keys(prefixes.given) if prefixes.given else np.zeros_like(keys)
+    facts = [is_plain, keys, inputs, np.unique(horizons, return_inverse=True)[1]]
+    _, kept, alike = np.unique(np.array(facts), axis=1, return_index=True, return_inverse=True)
+    return kept, alike.ravel()
+
+
+def _estimate(
+    source: Source, prefixes: Encoded, targets: Ints, horizons: Floats, merges: bool, rng: np.random.Generator
+) -> tuple[Floats, Floats, Floats]:
+    """The values, their errors, and the share of each prefix's futures that was cut off."""
+    values, errors = np.zeros((2, len(prefixes), len(targets)))
+    width = int(np.clip(PARTICLES_IN_ALL / len(prefixes), *WIDTHS))
     first = prefixes.take(np.arange(1))
     # The first prefix goes alone: it shows soon if a model never ends, or has few enough states to be exact.
-    merges = source.state_keys(source.start(1, first.given)) is not None
-    trial = _run(source, first, distinct[:1], horizons[:1], MERGED_WIDTH if merges else WIDTHS[0], rng)
+    trial = _run(source, first, targets[:1], horizons[:1], MERGED_WIDTH if merges else WIDTHS[0], rng)
     size = TARGETS_AT_ONCE
-    if merges and trial.exact.all() and horizon != 1:
+    if merges and trial.exact.all() and horizons.max() > 1:
         size, width = 1, max(width, MERGED_WIDTH)
-    unfinished = np.zeros(len(data))
-    for start in range(0, len(distinct), size):
+    unfinished = np.zeros(len(prefixes))
+    for start in range(0, len(targets), size):
         some = slice(start, start + size)
-        run = _run(source, prefixes, distinct[some], horizons, width, rng)
+        run = _run(source, prefixes, targets[some], horizons, width, rng)
         values[:, some], unfinished = run.values, np.maximum(unfinished, run.unfinished)
         if len(rows := np.flatnonzero(~run.exact)):
             repeated = np.tile(rows, REPLICATES - 1)
-            again = _run(source, prefixes.take(repeated), distinct[some], horizons[repeated], width, rng)
+            again = _run(source, prefixes.take(repeated), targets[some], horizons[repeated], width, rng)
             runs = np.vstack([run.values[rows], again.values]).reshape(REPLICATES, len(rows), -1)
             values[rows, some], errors[rows, some] = runs.mean(0), runs.std(0, ddof=1) / REPLICATES**0.5
-    _warn(values, unfinished)
-    return Forecast(
-        np.minimum(values[:, columns], np.where(targets == REMAINING, np.inf, 1)), errors[:, columns]
-    )
+    return values, errors, unfinished
 
 
 def next_outcomes(source: Source, data: Encoded) -> Floats:

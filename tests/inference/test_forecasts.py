@@ -105,3 +105,15 @@ def test_log_odds():
     assert first.log_odds("a", second, finished=False) == pytest.approx(np.log(3))
     with pytest.raises(sp.SeqprobError, match="predicts an end"):
         first.log_odds("a", sp.Markov().fit(sp.Corpus(["ab"], end=False)))
+
+
+@pytest.mark.parametrize(
+    "model", [sp.Markov(order=2), sp.Markov(by_position=True), sp.Stratified(sp.Markov())], ids=str
+)
+def test_prefixes_share_a_forecast_only_if_their_futures_are_alike(model):
+    fitted = model.fit(sp.Corpus(["abab", "aabb", "bbba", "ab"] * 20, given=["u", "v"] * 40))
+    prefixes, given = ["a", "ba", "aba", "a", "", ["a", sp.GAP]], ["u", "u", "u", "v", "u", "u"]
+    alone = [
+        fitted.forecast([p], "b", 2, given=[g]).probability[0] for p, g in zip(prefixes, given, strict=True)
+    ]
+    assert fitted.forecast(prefixes, "b", 2, given=given).probability.tolist() == pytest.approx(alone)

@@ -151,9 +151,7 @@ def test_running_text_is_scored_in_the_same_blocks_as_for_other_models(end):
 
 
 def test_a_scorer_beside_models_of_an_input():
-    data = sp.Corpus(
-        NAMES, given=[str(name[0] in "aeiou") for name in NAMES], given_unit="label"
-    )
+    data = sp.Corpus(NAMES, given=[str(name[0] in "aeiou") for name in NAMES], given_unit="label")
     results = sp.compare(data, models={"mine": per_symbol(3), "split": sp.Stratified(sp.Markov())})
     assert results.table.loc["mine", "nats_per_token"] == pytest.approx(3)
     assert "mine" not in set(results.evidence["examples"]["model"])

@@ -47,12 +47,6 @@ class MixtureDistribution(SequenceDistribution):
     def score_tokens(self, data: Encoded) -> Floats:
         return self._mix([component.score_tokens(data) for component in self.components])
 
-    def state_keys(self, state: State) -> Ints | None:
-        keys = [c.state_keys(s) for c, s in zip(self.components, state, strict=True)]
-        if any(own is None for own in keys):
-            return None
-        return np.unique(np.array(keys), axis=1, return_inverse=True)[1].ravel()
-
     def _mix(self, log_probs: Sequence[Floats]) -> Floats:
         return log_sum_exp(np.stack(log_probs, axis=-1) + safe_log(self.weights), axis=-1)
 

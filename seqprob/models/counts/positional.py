@@ -67,7 +67,7 @@ class PositionalDistribution(CountedChain):
         return self._score(lattice.ngrams, np.repeat(lattice.steps, lattice.ngrams.lengths))[lattice.lasts]
 
     def state_keys(self, state: tuple[int, Ints]) -> Ints:
-        return state[1]
+        return state[1] + np.int64(state[0] * self.pooled.tree.context_count)
 
     def _score(self, data: Encoded, steps: Ints) -> Floats:
         cells = self._find_cells(steps, _longest_matches(self.pooled.tree, data)[0])
