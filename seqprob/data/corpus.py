@@ -294,7 +294,7 @@ def _as_batch(sequences: Any) -> list[Any]:
 
 
 def _warn_if_one_column(sequences: Any, unit: str | None) -> None:
-    shape = sequences.shape if isinstance(sequences, np.ndarray) else ()
+    shape: tuple[int, ...] = sequences.shape if isinstance(sequences, np.ndarray) else ()
     if len(shape) == 2 and shape[0] > 1 and shape[1] == 1 and unit != "label":
         warn(
             f"An array of shape {shape} is read as {shape[0]:,} sequences of one symbol each. If it is one "

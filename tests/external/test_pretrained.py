@@ -8,10 +8,10 @@ import pytest
 import torch
 
 import seqprob as sp
+from seqprob import Pretrained
 from seqprob.base.digest import digest
 from seqprob.base.runtime import seeded_torch
 from seqprob.cli.spec import parse_spec
-from seqprob.models.external import Pretrained
 
 CONTEXT = 12
 STRINGS = ["the cat", "", "é🙂", "a", " the  hat", "at the"]

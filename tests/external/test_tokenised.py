@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import seqprob as sp
+from seqprob import Tokenised
 from seqprob.cli.spec import parse_spec
-from seqprob.models.external import Tokenised
 
 LINES = ["a b", "ab a", "a  b", "b", "a a b", " ba", "a\tb ", "", "a b", "bb"]
 

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 import seqprob as sp
-from seqprob.models.neural import TorchModel
+from seqprob import TorchModel
 
 WORDS = ["ab", "abcab", "c", "", "bbca", "cacb"] * 4
 

@@ -102,7 +102,7 @@ def load_language_model(name: str, device: str, stamp: object) -> CausalModel:
     place = choose_device(device)
     try:
         with seeded_torch(0):  # layers that a checkpoint lacks are drawn from the global generator
-            network, found = AutoModelForCausalLM.from_pretrained(
+            loaded: Any = AutoModelForCausalLM.from_pretrained(
                 name, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
             )
         tokeniser = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
@@ -111,6 +111,7 @@ def load_language_model(name: str, device: str, stamp: object) -> CausalModel:
             f"Cannot load the language model {name!r}. Name a folder, or a causal model on the Hugging Face "
             f"Hub such as 'distilbert/distilgpt2'. The cause: {error!s:.400}"
         ) from error
+    network, found = loaded
     if missing := sorted(found["missing_keys"]):
         raise SeqprobError(f"{name} is no whole language model: it has no weights for {missing[0]}.")
     if len(tokeniser) <= len(tokeniser.all_special_ids):

@@ -29,7 +29,7 @@ class Pretrained(ScoringModel):
     """A language model that was trained elsewhere. It learns nothing here, and needs the extra `pretrained`.
 
     A string is scored after the model's start token and, if sequences end, with its end-of-text token.
-    Only the tokeniser's own cut of the string is counted, so the score is a lower bound.
+    Only the tokeniser's own cut of the string is counted, so its probability is a lower bound.
 
     - `name`: a causal model on the Hugging Face Hub, such as `"distilbert/distilgpt2"`, or its folder.
     - `window`: the most tokens read at once. On longer text it moves on by half its length. Unset, it is
@@ -78,7 +78,8 @@ class PretrainedDistribution(ScoringDistribution):
 
     caveat = (
         "It was trained elsewhere, and seqprob cannot vouch that it never saw the test data; if it did, its "
-        "scores are too good. They count one tokenisation of each string, and so are a lower bound."
+        "scores are too good. One tokenisation of each string is counted, which gives a lower bound on its "
+        "probability."
     )
 
     def score_sequences(self, corpus: Corpus, finished: bool) -> Floats:

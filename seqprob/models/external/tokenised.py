@@ -148,8 +148,8 @@ class TokenisedDistribution(ScoringDistribution):
     def caveat(self) -> str:  # type: ignore[override]
         noun = {"word": "words", "char": "characters"}.get(self.unit, "tokens")
         return (
-            f"It predicts {noun}, and pays for the spelling of those that it does not know. It gives some "
-            "probability to series of them that no string is cut into, so its scores are a lower bound."
+            f"It predicts {noun}, and pays for the spelling of those that it does not know. Each string has "
+            "one tokenisation, so its probabilities sum to at most one."
         ) + " It was fitted beforehand, so it may have seen the test data." * (not self.is_vouched_for)
 
     def score_sequences(self, corpus: Corpus, finished: bool) -> Floats:

@@ -1,6 +1,5 @@
 """The file from which a killed fit goes on."""
 
-from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
 
@@ -8,14 +7,14 @@ import torch
 
 from seqprob.base.digest import digest
 from seqprob.base.errors import SeqprobError
-from seqprob.files.writing import PathLike, replacing
+from seqprob.files.writing import PathLike, checked_path, replacing
 
 
 class Checkpoint:
     """It belongs to one fit, known by a digest of the data and of every setting that shapes the result."""
 
     def __init__(self, path: PathLike, fit: object) -> None:
-        self.path = Path(path)
+        self.path = checked_path(path)
         if not self.path.resolve().parent.is_dir():
             raise SeqprobError(f"The folder of the checkpoint {path} does not exist; make it first.")
         self.fit = digest(fit)

@@ -69,21 +69,22 @@ class LanguageModel(NeuralModel):
         """What to build and how to train it, with every unset size decided."""
 
     def width_and_dropout(self, train: Encoded) -> tuple[int, float]:
-        architecture, _ = self._continued(*self.blueprint(train))
+        architecture, _ = self._plan(train)
         return architecture.width, architecture.dropout
 
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> NeuralDistribution:
         train, valid = self.with_validation(train, valid, seed)
-        architecture, schedule = self._continued(*self.blueprint(train))
+        architecture, schedule = self._plan(train)
         blank = self.blank(architecture, train)
         if self.init is not None:
             blank = replace(blank, weights=starting_weights(self.init, blank.architecture, train))
         return self.train_network(blank, train, valid, schedule, seed)
 
-    def _continued(self, architecture: Architecture, schedule: Schedule) -> tuple[Architecture, Schedule]:
-        """With `init`: its shape, a gentler rate, and no weight decay, which would erase what it knows."""
+    def _plan(self, train: Encoded) -> tuple[Architecture, Schedule]:
+        """The blueprint or, with `init`, its shape and a lower rate, which slows weight decay too."""
         if self.init is None:
-            return architecture, schedule
+            return self.blueprint(train)
+        architecture, schedule = replace(self, learning_rate=None).blueprint(train)
         old = self.init.architecture
         architecture = replace(
             old,
@@ -93,7 +94,7 @@ class LanguageModel(NeuralModel):
             symbol_dropout=architecture.symbol_dropout,
         )
         rate = either(self.learning_rate, FINE_RATE * schedule.learning_rate)
-        return architecture, replace(schedule, learning_rate=rate, weight_decay=self.weight_decay or 0.0)
+        return architecture, replace(schedule, learning_rate=rate)
 
     def blank(self, architecture: Architecture, train: Encoded) -> NeuralDistribution:
         """The distribution to train, with no weights yet."""

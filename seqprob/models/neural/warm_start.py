@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from seqprob.base.arrays import Floats
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.text import percent
 from seqprob.data.encoded import Encoded
@@ -33,7 +34,7 @@ def starting_weights(
     old, weights = init.vocabulary, dict(init.weights)
     _check_unit(old, train.vocabulary)
     sources = old.lookup(train.vocabulary.outcomes)
-    counts = np.bincount(train.tokens, train.token_weights, len(sources))[: len(sources)]
+    counts: Floats = np.bincount(train.tokens, train.token_weights, len(sources))[: len(sources)]
     symbols = len(train.vocabulary.symbols)
     if (share := counts[:symbols] @ (sources[:symbols] < 0) / max(counts[:symbols].sum(), 1e-300)) > 0.5:
         warn(
@@ -50,7 +51,7 @@ def starting_weights(
         weights[name] = moved(weights[name])
     if not architecture.input_width:  # one-hot input has a column for each outcome
         weights[_FIRST_LAYER] = moved(weights[_FIRST_LAYER].T).T
-    counts += 0.5
+    counts = counts + 0.5
     bias = np.where(sources < 0, np.log(counts / counts.mean()), weights["decoder.bias"][sources])
     weights["decoder.bias"] = bias.astype(np.float32)
     if columns := architecture.covariates:  # they start with no effect
