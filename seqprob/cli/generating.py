@@ -68,7 +68,7 @@ def sample(
         raise SeqprobError(f"{model} is conditional: add --given with an input, or with a file of them.")
     inputs = None
     if given is not None:
-        is_file = given == "-" or os.path.exists(given)
+        is_file = given == "-" or os.path.exists(os.path.expanduser(given))
         inputs = saved.read_inputs(Path(given)).given if is_file else [saved.typed_input(given)]
     excluded = None if exclude is None else saved.read(exclude)
     with working("Drawing"):

@@ -12,6 +12,7 @@ from seqprob.base.text import listed
 from seqprob.cli.flags import Reading
 from seqprob.cli.output import separator_for
 from seqprob.data.corpus import Corpus
+from seqprob.data.symbols import GAP
 from seqprob.distribution import SequenceDistribution
 from seqprob.files.writing import checked_path
 from seqprob.readers import read_inputs, read_like
@@ -57,6 +58,13 @@ class SavedModel:
         corpus = read_like(self.remembered, path, **self.typed)
         if corpus.unit or "separator" in corpus.reading:
             corpus = corpus.replaced(symbols=tuple(self._symbols(corpus.symbols)))
+        vocabulary, is_table = self.fitted.vocabulary, {"symbol", "columns"} & corpus.reading.keys()
+        is_unsplit = vocabulary.unit is None and not is_table and corpus.lengths.max(initial=0) == 1
+        if is_unsplit and not any(symbol in vocabulary or symbol is GAP for symbol in corpus.symbols):
+            raise SeqprobError(
+                f"Each sequence in {path} was read as one symbol that {self.path} does not know, such as "
+                f"{corpus.symbols[0]!r:.60}. Say what parts the symbols with --separator or --unit."
+            )
         return corpus
 
     def read_with_inputs(self, path: Path) -> Corpus:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -164,8 +165,11 @@ def encode(corpus: Corpus, vocabulary: Vocabulary, *, name: str = "sequence", qu
             f"{unit_argument(vocabulary.unit)}. Read both with the same unit."
         )
     ids = vocabulary.lookup(corpus.symbols)
-    if np.any(ids < 0) and GAP in corpus.symbols:
-        ids[corpus.symbols.index(GAP)] = vocabulary.gap_id
+    for code in np.flatnonzero(ids < 0).tolist():
+        if (symbol := corpus.symbols[code]) is GAP:
+            ids[code] = vocabulary.gap_id
+        elif isinstance(symbol, str) and not symbol.isascii():  # files are read with é as one letter, not two
+            ids[code] = vocabulary.lookup([unicodedata.normalize("NFC", symbol)])[0]
     tokens, offsets = ids[corpus.codes], corpus.offsets
     if np.any(ids < 0) and len(unseen := np.flatnonzero(tokens < 0)):
         if vocabulary.unknown_id is None:

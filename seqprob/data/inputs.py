@@ -88,8 +88,8 @@ def input_content(value: Any) -> Any:
     kind = input_kind(value)
     if kind == "video" and isinstance(value, list | tuple):
         return [input_content(frame) for frame in value]
-    if kind == "image" and isinstance(value, str | os.PathLike) and Path(value).is_file():
-        return digest(Path(value).read_bytes())
+    if kind == "image" and isinstance(value, str | os.PathLike) and os.path.isfile(os.path.expanduser(value)):
+        return digest(Path(value).expanduser().read_bytes())
     return input_key(value)
 
 
@@ -99,7 +99,7 @@ def open_image(source: Any) -> Image:
 
     try:
         if isinstance(source, str | os.PathLike):
-            with Image.open(os.fspath(source)) as opened:
+            with Image.open(os.path.expanduser(source)) as opened:
                 picture = ImageOps.exif_transpose(opened)
         elif isinstance(source, Image.Image):
             picture = ImageOps.exif_transpose(source)

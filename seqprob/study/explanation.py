@@ -209,6 +209,6 @@ def _table(steps: Mapping[Any, Step], name: str) -> pd.DataFrame:
 
 def _noun(kind: str, reading: Mapping[str, Any], vocabulary: Vocabulary) -> str:
     """What the user calls a symbol. A column's name serves only if it is sure to read as a noun."""
-    if column := reading.get("symbol", "").lower():
+    if column := str(reading.get("symbol", "")).lower():
         return column if column in NOUNS else "event"
     return "state" if kind == "panel" else "word" if vocabulary.unit == "word" else "symbol"
