@@ -88,7 +88,7 @@ def _facts(corpus: Corpus) -> Iterator[tuple[str, str]]:
         yield (
             "Gaps",
             f"{corpus.gap_count:,} ({percent(corpus.gap_count / len(corpus.codes))} of the steps), in "
-            f"{counted(np.count_nonzero(data.totals(data.gaps)), 'sequence')}. They are assumed missing at "
+            f"{counted(int(np.sum(data.totals(data.gaps) > 0)), 'sequence')}. They are assumed missing at "
             "random: whether a step was observed must not depend on what it held.",
         )
     if are_covariates(corpus.given):

@@ -54,7 +54,8 @@ def ask_for_columns(source: Source, header: Header, sample: Rows, *, is_grid: bo
     opening = f"this is a table, with the columns {header}."
     if source.inputs_only:
         return source.error(f"{opening} Name the column of inputs with --given.")
-    names, sample, likely = header.names, [row for row in sample if any(row)], {}
+    names, sample = header.names, [row for row in sample if any(row)]
+    likely: dict[str, Any] = {}
     if is_grid and source.options.header is None and _is_data(names, sample):
         sample, likely = [names, *sample], {"header": False}
         names = [f"#{number}" for number in range(1, max(map(len, sample)) + 1)]

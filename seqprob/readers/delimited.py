@@ -65,7 +65,8 @@ def refuse_table(source: Source, lines: Sequence[str]) -> None:
 
 def _rows(data: bytes, delimiter: str, **dialect: Any) -> Iterator[Row]:
     lines = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="\n")
-    return csv.reader(lines, delimiter=delimiter, **{"skipinitialspace": delimiter != "\t"} | dialect)
+    dialect.setdefault("skipinitialspace", delimiter != "\t")
+    return csv.reader(lines, delimiter=delimiter, **dialect)
 
 
 def _has_row_names(data: bytes, delimiter: str, rows: list[Row]) -> bool:

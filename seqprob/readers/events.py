@@ -33,7 +33,7 @@ def event_log(table: Table) -> Corpus:
     _warn_of_doubles(table)
 
     cases = ids.codes  # numbered in the order in which the file first shows them
-    lengths = np.bincount(cases)
+    lengths: Ints = np.bincount(cases)
     starts = offsets_of(lengths)[:-1]
     spells = [_whole_numbers(column) for column in table.columns(options.spells)]
     if len(spells) not in (0, 2):
@@ -58,7 +58,7 @@ def event_log(table: Table) -> Corpus:
     symbols = symbols.take(order)
     if spells:
         symbols, lengths = _spelled_out(symbols, spells[0][order], spells[1][order], starts, order)
-    corpus = coded_corpus(symbols, lengths, end=False if spells else None, **details)
+    corpus = coded_corpus(symbols, lengths, end=not spells, **details)
     if times is not None:
         spans = [extreme.reduceat(times.values[order], starts) for extreme in (np.minimum, np.maximum)]
         corpus = corpus.replaced(times=read_only(np.stack(spans, axis=1)))

@@ -67,9 +67,8 @@ def read_folder(source: Source, read_file: Callable[[Source], Corpus]) -> Corpus
         )
     else:
         details |= {"unit": parts[0].unit, "end": parts[0].end}
-        corpus = source.corpus(
-            sequences, **details, **{} if is_one_each else {"given": labels, "given_unit": "label"}
-        )
+        details |= {} if is_one_each else {"given": labels, "given_unit": "label"}
+        corpus = source.corpus(sequences, **details)
     kept = {name: _joined([part.columns.get(name) for part in parts]) for name in parts[0].columns}
     return corpus.replaced(columns={name: values for name, values in kept.items() if values is not None})
 

@@ -35,6 +35,7 @@ def warn_of_marks(source: Source, symbols: Iterable[Any]) -> None:
         usual = CELL_MARKS
     elif options.format in _RESIDUE_FORMATS:  # in a protein, N is asparagine
         usual = "Nn" * ({str(symbol).upper() for symbol in present} <= _BASES) + "Xx-.*?"
+    usual = dict.fromkeys(map(str.lower, usual)) if options.lowercase else usual
     if not options.gaps and (found := [mark for mark in usual if mark in present]):
         flag = f"--gaps{'=' if found[0] == '-' else ' '}{shlex.quote(','.join(found))}"
         verb = "is read as a symbol" if len(found) == 1 else "are read as symbols"

@@ -107,7 +107,8 @@ def grid_table(source: Source, rows: Iterator[Row], start: Start) -> Table:
         header.check(source)
     wanted = header.used(source.options) | (doubling_columns(header.names) if options.symbol else set())
     chunks: dict[int, list[pa.Array]] = {index: [] for index in wanted - {rest}}
-    tails, numbers = [], [np.empty(0, dtype=np.int64)]
+    tails: list[Row | str] = []
+    numbers: list[Ints] = [np.empty(0, dtype=np.int64)]
     for batch, numbered in _batches(
         source, rows, start, above[-1] if above else None, is_ragged=rest is not None
     ):
@@ -127,9 +128,10 @@ def grid_table(source: Source, rows: Iterator[Row], start: Start) -> Table:
     return Table(source, header, cells, pd.Index(np.concatenate(numbers)))
 
 
-def _tail(cells: Row, verbatim: bool) -> Row:
+def _tail(cells: Row, verbatim: bool) -> Row | str:
     cells = cells if verbatim else [cell.strip(PADDING) for cell in cells]
-    return cells[: max((count for count, cell in enumerate(cells, 1) if cell), default=0)]
+    # With no symbol at all it is an empty cell, which gets a warning.
+    return cells[: max((count for count, cell in enumerate(cells, 1) if cell), default=0)] or ""
 
 
 def _batches(
@@ -138,14 +140,17 @@ def _batches(
     """Some rows of data at a time, with their numbers."""
     width, count = len(start.header.names), start.above
     keep_blank = source.options.verbatim and width == 1
-    blank, repeated, last_number, last_row = [], [], 0, [""]
+    blank: list[int] = []
+    repeated: list[int] = []
+    last_number, last_row = 0, [""]
     while batch := list(islice(rows, _BATCH)):
         numbers, count = np.arange(count + 1, count + len(batch) + 1), count + len(batch)
         filled = list(map(str.strip, map("".join, batch), repeat(PADDING)))
         if ("" in filled and not keep_blank) or (width > 1 and names in batch):
             is_blank = np.array([not text and not keep_blank for text in filled])
             is_header = np.array([width > 1 and row == names for row in batch])
-            blank, repeated = blank + numbers[is_blank].tolist(), repeated + numbers[is_header].tolist()
+            blank += numbers[is_blank].tolist()
+            repeated += numbers[is_header].tolist()
             kept = np.flatnonzero(~is_blank & ~is_header)
             batch, numbers = [batch[index] for index in kept], numbers[kept]
         if not batch:

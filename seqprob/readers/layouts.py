@@ -1,6 +1,7 @@
 """The three ways in which a table holds sequences: one a cell, one a row of steps, or one event a row."""
 
 import re
+import unicodedata
 from collections import Counter
 from typing import Any
 
@@ -39,25 +40,29 @@ def _chosen_rows(table: Table) -> Table:
         if not kept.any():
             shown = ", ".join(f"{value!r:.30}" for value in column.values[:10])
             raise source.empty(f"--where leaves no row. The column {column.name!r} holds {shown}")
-        folded = {value.casefold() for value in wanted}
+        loose = set(map(_loosely, wanted))
         if absent := wanted - set(column.values) if is_wanted else None:
             source.warn(f"No row has {min(absent)!r} in the column {column.name!r} (--where).")
-        if alike := [value for value in column.values if value.casefold() in folded and value not in wanted]:
+        if alike := [value for value in column.values if _loosely(value) in loose and value not in wanted]:
             source.warn(f"--where tells {alike[0]!r} from {values[0]!r}. To take both, part them with a |.")
     source.note(f"Kept {np.sum(kept):,} of the {len(kept):,} {table.row_noun}s (--where).", aloud=True)
     return table.take(np.flatnonzero(kept))
 
 
+def _loosely(text: str, *, is_typed: bool = True) -> str:
+    """Spreadsheets respell 3 as 3.0 and a space as a no-break space; people type school as SCHOOL."""
+    plain = re.sub(r"(?<=\d)\.0+$", "", " ".join(text.split()))
+    return (unicodedata.normalize("NFKC", plain).casefold().removesuffix(".") or plain) if is_typed else plain
+
+
 def _warn_of_lookalikes(source: Source, corpus: Corpus) -> None:
-    """Spreadsheets and people respell cells: 3 as 3.0, a space as a no-break space, school as SCHOOL."""
     seen: dict[str, str] = {}
-    is_typed = source.options.columns or source.options.symbol or corpus.unit == "label"
+    has_states = bool(source.options.symbol) or corpus.unit == "label"
     for symbol in corpus.symbols if corpus.unit in (None, "label") else ():
         if isinstance(symbol, str):
-            plain = re.sub(r"(?<=\d)\.0+$", "", " ".join(symbol.split()))
             # Codes of one letter often use both cases, as in bird song.
-            is_folded = is_typed and (len(plain) > 1 or corpus.step_names)
-            twin = seen.setdefault(plain.casefold() if is_folded else plain, symbol)
+            is_typed = bool(corpus.step_names) or (has_states and len(symbol) > 1)
+            twin = seen.setdefault(_loosely(symbol, is_typed=is_typed), symbol)
             if twin != symbol:
                 fix = "use --lowercase" if twin.lower() == symbol.lower() else "spell them alike"
                 source.warn(f"{twin!r} and {symbol!r} are two symbols. If they are one, {fix}.")

@@ -4,6 +4,7 @@ import os
 import shlex
 from typing import Any
 
+from seqprob.base.text import shortened
 from seqprob.data.inputs import IMAGE_SUFFIXES
 from seqprob.readers.source import Locate, Source, nfc
 from seqprob.readers.splitting import SAMPLE, as_lists, likely_separator, start_with_ids
@@ -16,7 +17,10 @@ def as_sequences(source: Source, items: list[Any], locate: Locate) -> dict[str, 
     options = source.options
     is_running = options.format in ("text", "paragraphs")
     if options.unit in (None, "word") and not is_running and (lists := as_lists(items)):
-        source.note(f"Read each text such as {next(filter(None, items))!r:.40} as a list of symbols.")
+        source.note(
+            f"Read each text such as {shortened(next(filter(None, items)), 40)!r} as a list of symbols.",
+            aloud=True,
+        )
         return {"sequences": folded(source, lists), "unit": None}
     if not (options.unit or options.separator or is_running) and (mark := likely_separator(items)):
         _ask_for_separator(source, items, mark)
@@ -39,8 +43,8 @@ def _ask_for_separator(source: Source, items: list[Any], mark: str) -> None:
     if is_lines and start_with_ids([str(item).split(mark) for item in items[:SAMPLE]]) and len(mark) == 1:
         fix = ragged_flags(mark)
     source.warn(
-        f"Each character of {example!r:.40} is read as a symbol. To split at {mark!r}, use `{fix}`; "
-        "for characters, --unit char."
+        f"Each character of {shortened(example, 40)!r} is read as a symbol. To split at {mark!r}, "
+        f"use `{fix}`; for characters, --unit char."
     )
 
 

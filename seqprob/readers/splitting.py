@@ -51,10 +51,13 @@ def likely_separator(texts: Sequence[Any]) -> str | None:
         parts = list(chain.from_iterable(rows))
         if 3 * sum(len(row) > 1 for row in rows) < max(len(rows), 1) or 10 * parts.count("") > len(parts):
             continue
-        # Names and prose hold these marks too, but their parts seldom recur.
-        is_common = mark in (" - ", "-", "/", " ") or (mark in ",;" and any(f"{mark} " in t for t in sample))
+        # Names, prose and markup hold these marks too, but their parts seldom recur.
+        is_common = mark in (" - ", "-", "/", " ") or any(
+            (mark in ",;" and f"{mark} " in text) or (mark == ">" and "<" in text) for text in sample
+        )
         is_coded = all(is_number(part) or len(part) < 2 for part in parts) and max(map(len, rows)) > 2
-        if not is_common or is_coded or (5 * len(set(parts)) <= len(parts) and len(parts) >= 2 * len(rows)):
+        recurs = 5 * len(set(parts)) <= len(parts) and len(parts) >= 2 * len(rows)
+        if not is_common or is_coded or recurs:
             return mark.strip(" ") or " "
     return None
 

@@ -28,13 +28,16 @@ def symbol_column(parts: Sequence[Column]) -> Column:
     return joined([part.single("symbol").mapped(symbol) for part in parts], "symbol")
 
 
-def coded_corpus(symbols: Column, lengths: Ints, **details: Any) -> Corpus:
+def coded_corpus(symbols: Column, lengths: Ints, end: bool, **details: Any) -> Corpus:
     """The corpus whose sequences are these symbols, end to end."""
     import pandas as pd
 
-    source = symbols.table.source
+    source, unit = symbols.table.source, symbols.table.source.options.unit
     codes, used = pd.factorize(symbols.codes)
-    return source.corpus([()] * len(lengths), unit=source.options.unit, **details).replaced(
+    # Empty strings are the quickest to check, and the symbols have their codes already.
+    return source.corpus([""] * len(lengths), end=end and unit != "label", **details).replaced(
+        unit=unit,
+        given_unit=details.get("given_unit", unit),
         symbols=tuple(symbols.values[code] for code in used),
         codes=read_only(codes.astype(np.int32)),
         offsets=read_only(offsets_of(lengths)),

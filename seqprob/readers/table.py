@@ -88,7 +88,7 @@ class Table:
             codes, values = np.arange(len(raw)), raw.astype(object).where(raw.notna(), None).tolist()
         else:
             codes, distinct = raw.factorize()
-            values = distinct.tolist() + [None] * raw.hasnans  # whose code is -1
+            values = distinct.to_numpy(object).tolist() + [None] * raw.hasnans  # whose code is -1
         try:
             cleaned = [
                 (cell if cell.isascii() else nfc(cell)).strip(padding)
@@ -143,7 +143,7 @@ class Column:
     def cells(self) -> list[Any]:
         return list(map(self.values.__getitem__, self.codes.tolist()))
 
-    def take(self, indices: Ints) -> Column:
+    def take(self, indices: Ints | Bools) -> Column:
         return replace(self, codes=self.codes[indices])
 
     def mapped(self, change: Callable[[Any], Any]) -> Column:

@@ -4,6 +4,7 @@ A time is cut into its date, clock and zone, and `strptime` reads the first two 
 What they do not cover needs `time_format`.
 """
 
+import calendar
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -27,7 +28,10 @@ _READINGS = {
     "days": ("%b %d", "%d %b", "%b"),
     "clock": ("",),
 }
-_QUARTERS = ("jan", "apr", "jul", "oct")
+_STEP = {"months": 30}  # days, where a reading does not tell each day from the next
+_MONTH = re.compile(
+    r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(r?uary|ch|il|e|y|ust|t|t?ember|ober)\b"
+)
 _CLOCKS = ("%H %M %S", "%H %M", "%I %M %S %p", "%I %M %p", "%I %p", "%H", "")
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
 _FIELD = r"(?:\d++(?:st|nd|rd|th)?|[a-z]{3,}+)"
@@ -47,8 +51,8 @@ _ZONES = {"UTC": 0, "GMT": 0, "Z": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, 
 _ZONES |= {"EDT": -4, "EST": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8, "JST": 9}
 _START_OF_2000 = 946_684_800  # a leap year, which stands in where times have none
 _NOT_A_TIME = (
-    "is not a date or time in a known form that fits the whole column. Correct it, or give the form in "
-    "strptime's codes, such as --time-format '%d/%m/%Y %H:%M'."
+    "is not a date or time in a known form that fits the whole column and any --date-order. Correct it, or "
+    "give the form in strptime's codes, such as --time-format '%d/%m/%Y %H:%M'."
 )
 
 
@@ -168,12 +172,12 @@ def _cut(text: str) -> tuple[str, str, str, str]:
 def _fields(text: str) -> str:
     """A date or a clock with a space between its fields, and three letters for a month."""
     text = _FILLER.sub(" ", text.lower()).strip(" _,:")
-    text = re.sub(r"q([1-4])", lambda quarter: f" {_QUARTERS[int(quarter[1]) - 1]} ", text)
+    text = re.sub(r"q([1-4])", lambda quarter: f" {calendar.month_abbr[3 * int(quarter[1]) - 2]} ", text)
     text = re.sub(r"w(\d\d)-?(\d?)$", lambda week: f"w {week[1]} {week[2] or 1}", text)
     packed = r"^(\d\d)(\d\d)((?:19|20)\d\d)$|^(\d{4})(\d\d)(\d\d)$|^(\d\d)(\d\d)(\d\d)?$"
     if found := re.match(packed, text):
         return " ".join(filter(None, found.groups()))
-    return " ".join(f if f.isdecimal() else f[:3] for f in re.findall(r"\d+|(?!h\d)[^\W\d_]+", text))
+    return _MONTH.sub(r"\1", " ".join(re.findall(r"\d+|(?!h\d)[^\W\d_]+", text)))
 
 
 def _seconds(examples: dict[str, str], formats: Sequence[str], year: str) -> tuple[dict[str, int], str]:
@@ -210,23 +214,28 @@ def _days(examples: dict[str, str], order: str | None) -> tuple[dict[str, int], 
 
     (name, (days, format)), *rivals = fits.items()
     for rival, (other, other_format) in rivals:
-        # Digits alone have no usual order. Otherwise the usual reading holds if it is also the more compact.
-        spans = [
-            np.ptp(each) / (30 if key == "months" else 1) for key, each in [(name, days), (rival, other)]
-        ]
-        is_open = "%b" not in format or (_disagree(days, other) and spans[1] < spans[0])
-        if is_open and np.any(days != other):
-            row = np.flatnonzero(days != other)[-1]
-            text = list(examples.values())[row]
-            readings = [
-                f"{str(np.datetime64(int(each[row]), 's'))[5 * (key == 'days') : 10]} ("
-                + (f"--time-format '{_spelled(text, form)}')" if key in partial else f"--date-order {key})")
-                for key, each, form in [(name, days, format), (rival, other, other_format)]
-            ]
+        if not len(rows := np.flatnonzero(days != other)):
+            continue
+        # Digits alone have no usual order. With a month's name, the usual one holds if it is more compact.
+        date, text = list(examples.items())[rows[-1]]
+        is_tighter = np.ptp(other) / _STEP.get(rival, 1) < np.ptp(days) / _STEP.get(name, 1)
+        if not re.search("[a-z]", spaced[date]) or (is_tighter and _disagree(days, other)):
+            readings = (
+                _offer(text, name, days[rows[-1]], format),
+                _offer(text, rival, other[rows[-1]], other_format),
+            )
             raise BadValue(text, f"is ambiguous, and no other row tells. Is it {' or '.join(readings)}?")
     if "%y" in format:
         _check_century(days, text, format)
     return dict(zip(examples, days.tolist(), strict=True)), name if name in ("days", "clock") else "dates"
+
+
+def _offer(text: str, reading: str, seconds: int, format: str) -> str:
+    """A date as one reading has it, and the flag that chooses that reading."""
+    day = np.datetime64(int(seconds), "s").item()
+    if reading in ("days", "months"):
+        return f"{day:{'%d %B' if reading == 'days' else '%B %Y'}} (--time-format '{_spelled(text, format)}')"
+    return f"{day:%Y-%m-%d} (--date-order {reading})"
 
 
 def _check_century(days: Ints, text: str, format: str) -> None:
@@ -252,7 +261,7 @@ def _spelled(text: str, date_format: str) -> str:
 
 
 def _disagree(first: Any, second: Any) -> bool:
-    return not np.array_equal(*(np.unique(values, return_inverse=True)[1] for values in (first, second)))
+    return bool(np.any(np.unique(first, return_inverse=True)[1] != np.unique(second, return_inverse=True)[1]))
 
 
 def _offset(zone: str, text: str) -> int:

@@ -86,6 +86,7 @@ def test_layouts(write, text, options, expected):
         (LIFECYCLE + "1,c,COMPLETE\n", LOG | {"where": "lifecycle=complete"}, "'COMPLETE'"),
         (LIFECYCLE, LOG | {"where": "lifecycle=start|compete"}, "No row has 'compete'"),
         ("s\nmail > ads > mail\nads\n", {"column": "s"}, "--separator='>'"),
+        ("Title\ns1,a,b\n", {"header": False, "columns": "#2:"}, "empty in row 1"),
         ("s\n5 22 11 9\n", {"column": "s"}, "--unit word"),
     ],
 )

@@ -136,7 +136,8 @@ def test_later_columns_order_what_the_first_leaves_tied():
     ("times", "options", "message"),
     [
         (["2020-01-01", "Jan 5"], {}, "row 1.*--time-format"),
-        (["13 Januar 2020", "1 Mai 2020"], {}, "row 1.*--time-format"),
+        (["03/04/2020", "1 May 2020"], {}, "row 0.*--date-order mdy"),
+        (["13 January 2020", "1 Marraskuu 2020"], {}, "row 1.*--time-format"),
         (["2020-01-01", "now"], {"time_format": "%Y-%m-%d"}, "row 1.*does not fit"),
         (["2020"], {"time_format": "%Q"}, "no format of strptime"),
         (["2020"], {"time_format": "mixed"}, "does not fit"),
