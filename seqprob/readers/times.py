@@ -45,6 +45,7 @@ _CLOCK = (
     r"\s*((?:[a-z]{1,5}\b(?![- ]\d\d?\b))?\s*(?:[+-]\d\d?:?(?:\d\d)?\b)?)(?:\s*\(.*\))?)"
 )
 _CLOCK_PATTERNS = [re.compile(place + _CLOCK, re.IGNORECASE) for place in _PLACES]
+_TIDY_CLOCK = re.compile(r"\d+(:\d+)+")
 _FILLER = re.compile(rf"\b(?:{_WEEKDAY}|at|of)\b|(?<=\d)(?:st|nd|rd|th)\b")
 # Hours east of UTC. Names that mean several zones, such as CST, IST and BST, are left out.
 _ZONES = {"UTC": 0, "GMT": 0, "Z": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
@@ -146,9 +147,7 @@ def _by_format(texts: list[str], format: str) -> Times:
 def _by_tables(texts: list[str], order: str | None) -> Times:
     dates, clocks, fractions, zones = zip(*map(_cut, texts), strict=True)
     days, kind = _days(dict(zip(dates[::-1], texts[::-1], strict=True)), order)
-    example = dict(zip(clocks[::-1], texts[::-1], strict=True))
-    since_midnight = _seconds({_fields(clock): text for clock, text in example.items()}, _CLOCKS, "1970")[0]
-    clock_seconds = {clock: since_midnight[_fields(clock)] for clock in example}
+    clock_seconds = _seconds(dict(zip(clocks[::-1], texts[::-1], strict=True)), _CLOCKS, "1970")[0]
     zoned = dict(zip(zones[::-1], texts[::-1], strict=True))
     east = {zone: _offset(zone, text) for zone, text in zoned.items()}
     if "" in zoned and len(zoned) > 1:
@@ -171,6 +170,8 @@ def _cut(text: str) -> tuple[str, str, str, str]:
 
 def _fields(text: str) -> str:
     """A date or a clock with a space between its fields, and three letters for a month."""
+    if _TIDY_CLOCK.fullmatch(text):  # a long log has 86,400 of these
+        return text.replace(":", " ")
     text = _FILLER.sub(" ", text.lower()).strip(" _,:")
     text = re.sub(r"q([1-4])", lambda quarter: f" {calendar.month_abbr[3 * int(quarter[1]) - 2]} ", text)
     text = re.sub(r"w(\d\d)-?(\d?)$", lambda week: f"w {week[1]} {week[2] or 1}", text)
@@ -181,13 +182,17 @@ def _fields(text: str) -> str:
 
 
 def _seconds(examples: dict[str, str], formats: Sequence[str], year: str) -> tuple[dict[str, int], str]:
-    """Each key's seconds since 1970, and the last one's format. `year` is for formats without one."""
+    """Each date's or clock's seconds since 1970, and the last one's format.
+
+    `examples` has a whole time for each, last row first. `year` is for formats without one.
+    """
     seconds, last = {}, formats[0]
-    for fields, text in reversed(examples.items()):
+    for part, text in reversed(examples.items()):
+        fields = _fields(part)
         for format in (last, *formats):
             with suppress(ValueError):
                 moment = datetime.strptime(f"{fields}|{year}", f"{format}|{'%Y' * bool(year)}")
-                seconds[fields], last = int((moment - datetime(1970, 1, 1)).total_seconds()), format
+                seconds[part], last = int((moment - datetime(1970, 1, 1)).total_seconds()), format
                 break
         else:
             raise BadValue(text, _NOT_A_TIME)
@@ -196,8 +201,6 @@ def _seconds(examples: dict[str, str], formats: Sequence[str], year: str) -> tup
 
 def _days(examples: dict[str, str], order: str | None) -> tuple[dict[str, int], str]:
     """The start of each date, under the reading that fits them all. `examples` has a whole time for each."""
-    spaced = {date: _fields(date) for date in examples}
-    by_fields = {spaced[date]: text for date, text in examples.items()}
     date, text = next(reversed(examples.items()))
     # Nov-19 is how spreadsheets write a month; Nov 19 is how people write a day.
     is_month = order == "ymd" or re.fullmatch(r"[^\W\d]+ ?[-/.']\d\d", date)
@@ -205,8 +208,8 @@ def _days(examples: dict[str, str], order: str | None) -> tuple[dict[str, int], 
     fits, misfits = {}, []
     for name in (*([order] if order else ["dmy", "mdy", "ymd"]), *partial, "clock"):
         try:
-            seconds, format = _seconds(by_fields, _READINGS[name], "2000" * (name in ("days", "clock")))
-            fits[name] = np.array([seconds[fields] for fields in spaced.values()]), format
+            seconds, format = _seconds(examples, _READINGS[name], "2000" * (name in ("days", "clock")))
+            fits[name] = np.array([seconds[date] for date in examples]), format
         except BadValue as bad:
             misfits.append(bad.value)
     if not fits or ("clock" in fits and date == text):
@@ -219,7 +222,7 @@ def _days(examples: dict[str, str], order: str | None) -> tuple[dict[str, int], 
         # Digits alone have no usual order. With a month's name, the usual one holds if it is more compact.
         date, text = list(examples.items())[rows[-1]]
         is_tighter = np.ptp(other) / _STEP.get(rival, 1) < np.ptp(days) / _STEP.get(name, 1)
-        if not re.search("[a-z]", spaced[date]) or (is_tighter and _disagree(days, other)):
+        if not re.search("[a-z]", _fields(date)) or (is_tighter and _disagree(days, other)):
             readings = (
                 _offer(text, name, days[rows[-1]], format),
                 _offer(text, rival, other[rows[-1]], other_format),
@@ -254,7 +257,7 @@ def _check_century(days: Ints, text: str, format: str) -> None:
 def _spelled(text: str, date_format: str) -> str:
     """The format with this text's own punctuation, and with its clock."""
     _, clock, fraction, zone = _cut(text)
-    clock_format = _seconds({_fields(clock): text}, _CLOCKS, "1970")[1]
+    clock_format = _seconds({clock: text}, _CLOCKS, "1970")[1]
     codes = iter(f"{date_format} {clock_format}".replace("%S", "%S %f" if fraction else "%S").split())
     spelled = re.sub(r"\d+|[^\W\d_]{2,}", lambda field: next(codes, field[0]), text.removesuffix(zone))
     return spelled + ("%z" if zone[-1:].isdigit() else zone)

@@ -88,3 +88,10 @@ def test_describe_counts_gaps_apart(run):
     shown = " ".join(run("describe", "a.txt", "--gaps", "N", files={"a.txt": "ANNC\nAC\n"}).out.split())
     assert "4 characters (2 distinct) and 2 gaps" in shown
     assert "'N'" not in shown and "missing at random" in shown and "ANNC" in shown
+
+
+def test_a_file_whose_every_line_is_one_unknown_symbol_is_an_error(run):
+    files = {"a.txt": "go on>stop\nstop\n", "b.txt": "go on,stop\nstop,stop\n"}
+    run("fit", "a.txt", "--separator", ">", "--model", "markov", "--out", "m.seqprob", files=files)
+    assert "--separator" in run("score", "m.seqprob", "b.txt", code=1).err
+    assert run("score", "m.seqprob", "b.txt", "--separator", ",").column("unknown", int) == [0, 0]

@@ -160,5 +160,6 @@ def test_arpa_words_meet_text_in_one_unicode_form(write):
     fitted = sp.read_arpa(write("a.arpa", arpa))
     text = sp.read(write("a.txt", "cafe\u0301\ncaf\u00e9\n"), unit="word")
     assert fitted.log_prob(text) == pytest.approx([math.log(1 / 4)] * 2, abs=1e-4)
+    assert fitted.log_prob(["cafe\u0301"]) == pytest.approx(fitted.log_prob(text)[:1])
     both = arpa.replace("1=3", "1=4").replace("-0.30103\tc", "-0.60206\tcaf\u00e9\n-0.60206\tc")
     assert len(sp.read_arpa(write("b.arpa", both)).vocabulary.symbols) == 2
