@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from seqprob.base.errors import SeqprobWarning
-from seqprob.base.text import counted, percent
+from seqprob.base.text import counted, percent, shortened
 from seqprob.cli.flags import DataFile, Reading
 from seqprob.cli.output import as_line, console, excerpt, printable, separator_for, showing_notes
 from seqprob.data.corpus import Corpus
@@ -78,7 +78,9 @@ def _facts(corpus: Corpus) -> Iterator[tuple[str, str]]:
 
     counts = _observed_counts(corpus)
     more = f" and {len(counts) - SHOWN_SYMBOLS:,} more" if len(counts) > SHOWN_SYMBOLS else ""
-    listed = " ".join(f"{symbol!r:.40}" for symbol, _ in counts.most_common(SHOWN_SYMBOLS))
+    listed = " ".join(
+        repr(shortened(s, 40) if isinstance(s, str) else s) for s, _ in counts.most_common(SHOWN_SYMBOLS)
+    )
     once = list(counts.values()).count(1)
     rare = f"; {once:,} seen only once" if once else ""
     yield "Alphabet", f"{listed}{more} (commonest first{rare})"

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 JOINER = "+"  # between the parts of a symbol or an id that comes from several columns
-_LACKING = {"days": ("year", "New Year", "%b %d %H:%M"), "clock": ("day", "midnight", "%H:%M")}
+_LACKING = {"days": ("year", "New Year"), "clock": ("day", "midnight")}
 
 
 @dataclass
@@ -63,11 +63,11 @@ class Table:
             columns = [joined(columns, "time", " ")]
         times = combined([column.times() for column in columns])
         if times.kind in _LACKING:
-            absent, turn, form = _LACKING[times.kind]
+            absent, turn = _LACKING[times.kind]
             self.source.warn(
                 f"Times such as {columns[0].values[0]!r:.40} have no {absent}, so their order is wrong "
-                f"across {turn}. Name its column too, as in --time {absent},time; or confirm their form, "
-                f"as in --time-format '{form}'."
+                f"across {turn}. Add the column that has it, as in --time {absent},{columns[0].name}; or "
+                f"leave out --time to keep the file's order. --time-format '{times.format}' accepts them."
             )
         return times
 
@@ -210,10 +210,10 @@ class Column:
             self.filled("time").mapped(str) if int in set(map(type, self.values)) else self.filled("time")
         )
         with column._naming_rows(column.values):
-            values, keys, kind = parse_times(
-                column.values, self.table.source.options, self.table.usual_decimal
-            )
-        return Times(values[column.codes], [key[column.codes] for key in keys], kind)
+            times = parse_times(column.values, self.table.source.options, self.table.usual_decimal)
+        return times._replace(
+            values=times.values[column.codes], keys=[key[column.codes] for key in times.keys]
+        )
 
     @contextmanager
     def _naming_rows(self, texts: list[str]) -> Iterator[None]:

@@ -61,6 +61,7 @@ class Times(NamedTuple):
     values: Floats  # a number as it is; a date as seconds since 1970 in UTC
     keys: list[Ints]  # exact, to sort by: the most significant first
     kind: str  # "numbers", "dates", or "days" and "clock" for times without a year or without a day
+    format: str = ""  # of the first row, for those last two kinds
 
 
 def parse_times(texts: list[str], options: ReadOptions, usual_decimal: str | None) -> Times:
@@ -70,24 +71,40 @@ def parse_times(texts: list[str], options: ReadOptions, usual_decimal: str | Non
     if not is_number(texts[0]):
         return _iso(texts) or _by_tables(texts, options.date_order)
     numbers = _numbers(texts, options.decimal, usual_decimal)
-    packed = r"\d{5,8}(\d{4}|\d{6})?" if options.date_order else r"\d{3,4}(19|20)\d\d(\d{4}|\d{6})?"
-    if options.decimal or not all(map(re.compile(rf"\d\d?\.(19|20)\d\d|{packed}").fullmatch, texts)):
+    if options.decimal or not (spelled := _as_dates(texts, options.date_order)):
         return numbers
-    try:  # such as 11.2019 or 28022021, whose leading zero a spreadsheet may have dropped
-        dates = _by_tables([t if "." in t else "0" * (len(t) % 2) + t for t in texts], options.date_order)
+    try:
+        dates = _by_tables(spelled, options.date_order)
     except BadValue as bad:
         if bad.problem == _NOT_A_TIME:
             return numbers
-        raise BadValue(next(t for t in texts if bad.value.endswith(t)), bad.problem) from None
+        raise BadValue(texts[spelled.index(bad.value)], bad.problem) from None
     return dates if _disagree(dates.values, numbers.keys[0]) else numbers
+
+
+def _as_dates(numbers: list[str], order: str | None) -> list[str] | None:
+    """Numbers that all look like dates, such as 11.2019 or 28022021, spelled as `_by_tables` takes them."""
+
+    def match(pattern: str) -> bool:
+        return all(map(re.compile(pattern).fullmatch, numbers))
+
+    if match(r"\d\d?\.(19|20)\d\d|(19|20)\d\d\.\d\d?"):
+        return numbers
+    if match(r"[01]\d(19|20)\d\d") and min(numbers)[0] == "0":  # no count starts with a zero
+        return [f"{number[:2]}.{number[2:]}" for number in numbers]
+    if match((r"\d{5,8}" if order else r"\d{3,4}(19|20)\d\d") + r"(\d{4}|\d{6})?"):
+        return ["0" * (len(number) % 2) + number for number in numbers]  # spreadsheets drop that zero
+    return None
 
 
 def combined(parts: list[Times]) -> Times:
     """The times of several columns as one."""
     first, *others = sorted(parts, key=lambda part: part.kind == "clock")
     if others and first.kind in ("dates", "days") and others[-1].kind == "clock":
-        seconds, nanoseconds = others.pop().keys
-        first = _dated(first.keys[0] + seconds - _START_OF_2000, nanoseconds, first.kind)
+        clock = others.pop()
+        seconds, nanoseconds = clock.keys
+        values, keys, *_ = _dated(first.keys[0] + seconds - _START_OF_2000, nanoseconds)
+        first = Times(values, keys, first.kind, f"{first.format} {clock.format}")
     keys = [key for part in (first, *others) for key in part.keys]
     if others and first.kind == "numbers":  # such as year, month and day: only their rank is known
         ranks = np.unique(np.stack(keys), axis=1, return_inverse=True)[1].ravel()
@@ -104,8 +121,8 @@ def _numbers(texts: list[str], decimal: str | None, usual: str | None) -> Times:
     return Times(np.array(exact, dtype=np.float64), [np.array([rank[n] for n in exact])], "numbers")
 
 
-def _dated(seconds: Ints, nanoseconds: Ints, kind: str = "dates") -> Times:
-    return Times(seconds + nanoseconds / 1e9, [seconds, nanoseconds], kind)
+def _dated(seconds: Ints, nanoseconds: Ints) -> Times:
+    return Times(seconds + nanoseconds / 1e9, [seconds, nanoseconds], "dates")
 
 
 def _of_array(moments: Any) -> Times:
@@ -146,7 +163,7 @@ def _by_format(texts: list[str], format: str) -> Times:
 
 def _by_tables(texts: list[str], order: str | None) -> Times:
     dates, clocks, fractions, zones = zip(*map(_cut, texts), strict=True)
-    days, kind = _days(dict(zip(dates[::-1], texts[::-1], strict=True)), order)
+    days, kind, format = _days(dict(zip(dates[::-1], texts[::-1], strict=True)), order)
     clock_seconds = _seconds(dict(zip(clocks[::-1], texts[::-1], strict=True)), _CLOCKS, "1970")[0]
     zoned = dict(zip(zones[::-1], texts[::-1], strict=True))
     east = {zone: _offset(zone, text) for zone, text in zoned.items()}
@@ -155,7 +172,10 @@ def _by_tables(texts: list[str], order: str | None) -> Times:
             zoned[""], f"has no time zone, but {zoned[max(zoned)]!r} has. Give one to all or none."
         )
     seconds = [days[d] + clock_seconds[c] - east[z] for d, c, z in zip(dates, clocks, zones, strict=True)]
-    return _dated(np.array(seconds), np.array([int(f[:9].ljust(9, "0")) for f in fractions]), kind)
+    times = _dated(np.array(seconds), np.array([int(f[:9].ljust(9, "0")) for f in fractions]))
+    return (
+        times._replace(kind=kind, format=_spelled(texts[0], format)) if kind in ("days", "clock") else times
+    )
 
 
 def _cut(text: str) -> tuple[str, str, str, str]:
@@ -199,8 +219,8 @@ def _seconds(examples: dict[str, str], formats: Sequence[str], year: str) -> tup
     return seconds, last
 
 
-def _days(examples: dict[str, str], order: str | None) -> tuple[dict[str, int], str]:
-    """The start of each date, under the reading that fits them all. `examples` has a whole time for each."""
+def _days(examples: dict[str, str], order: str | None) -> tuple[dict[str, int], str, str]:
+    """The start of each date under the reading that fits them all, that reading's name, and its format."""
     date, text = next(reversed(examples.items()))
     # Nov-19 is how spreadsheets write a month; Nov 19 is how people write a day.
     is_month = order == "ymd" or re.fullmatch(r"[^\W\d]+ ?[-/.']\d\d", date)
@@ -230,7 +250,7 @@ def _days(examples: dict[str, str], order: str | None) -> tuple[dict[str, int], 
             raise BadValue(text, f"is ambiguous, and no other row tells. Is it {' or '.join(readings)}?")
     if "%y" in format:
         _check_century(days, text, format)
-    return dict(zip(examples, days.tolist(), strict=True)), name if name in ("days", "clock") else "dates"
+    return dict(zip(examples, days.tolist(), strict=True)), name, format
 
 
 def _offer(text: str, reading: str, seconds: int, format: str) -> str:

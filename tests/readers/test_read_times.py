@@ -35,6 +35,9 @@ def assert_in_order(times, **options):
         ("Nov '19/Jan '20", {}),
         ("11.2019/12.2019/01.2020", {}),
         ("9.2019/1.2020", {}),
+        ("2019.9/2019.10/2020.1", {}),
+        ("2019.1/2019.25/2019.5", {}),
+        ("112019/122019/012020", {}),
         ("2019Q4/2020Q1", {}),
         ("Q4 2019/Q1 2020", {}),
         ("2019-W52/2020-W01/2020-W11", {}),
@@ -109,8 +112,12 @@ def test_typed_times_that_differ_in_nanoseconds():
     ("times", "absent"), [(["Dec 31 23:58:00", "Jan 1 00:02:00"], "year"), (["9:00"], "day")]
 )
 def test_an_absent_year_or_day_gets_a_warning(times, absent):
-    with pytest.warns(sp.SeqprobWarning, match=f"have no {absent}"):
-        read_times(times)
+    with pytest.warns(sp.SeqprobWarning, match=f"have no {absent}") as caught:
+        first = read_times(times)[0]
+    assert (
+        read_times(times, time_format=re.search("--time-format '(.*)'", str(caught[0].message))[1])[0]
+        == first
+    )
 
 
 @pytest.mark.parametrize(
