@@ -1,9 +1,12 @@
 """Borrow the process's global state (threads, random generators) and give it back as it was."""
 
+import os
 import random
 import sys
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
 
@@ -19,6 +22,20 @@ def limit_threads(threads: int) -> Iterator[None]:
             torch.set_num_threads(threads)
         stack.enter_context(threadpool_limits(threads))
         yield
+
+
+def end_with_parent(pid: int) -> None:
+    """Have this worker process exit once process `pid` is gone: one that is killed cannot tell it to."""
+    import psutil
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(pid)
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from seqprob.analysis.checks import question
@@ -22,11 +22,12 @@ from seqprob.model import Contender, Model, check_same_vocabulary
 from seqprob.models.covariates import CovariateCoding
 from seqprob.report.folder import claim_folder
 from seqprob.study import lineup
+from seqprob.study.cluster import Cluster
 from seqprob.study.conclusion import conclude
 from seqprob.study.explanation import explain_study
 from seqprob.study.refit import Refitter, settled
 from seqprob.study.results import Results, save_study
-from seqprob.study.runner import Runner
+from seqprob.study.runner import Runner, versions
 from seqprob.study.store import Store
 
 
@@ -108,15 +109,6 @@ def compare(
         warn(doubt)  # now, since the fits may take long
 
     folder = None if out is None else claim_folder(checked_path(out))
-    runner = Runner(plan, int(threads), Store(folder) if folder else None, n_jobs, scheduler)
-    rows = runner.fit(own or lineup.default_lineup(plan, effort))
-    twins, lacking = lineup.input_baselines(Standings(rows, plan), effort)
-    if lacking:
-        fitted = dict(zip(lacking, runner.fit(lacking), strict=True))
-        rows, twins = [*rows, *fitted.values()], [(aware, fitted.get(blind, blind)) for aware, blind in twins]
-    if not own:
-        rows += runner.blend(rows)
-
     options = {
         "effort": effort,
         "similarity": None if similarity is None else float(similarity),
@@ -125,14 +117,27 @@ def compare(
         "threads": int(threads),
         "reading": dict(corpus.reading),
     }
-    standings, why = Standings(rows, plan), None
-    if not (own or plan.inputs or doubt):
-        try:
-            with limit_threads(int(threads)):
-                why = explain_study(standings, corpus.reading, effort)
-        except SeqprobError as error:
-            notes.append(f"The sequences could not be explained. {error}")
-    results = conclude(standings, twins, why, doubt, options, [*corpus.notes, *notes], runner, metrics)
+    cluster = None if scheduler is None else Cluster(scheduler, versions)
+    with closing(Runner(plan, int(threads), Store(folder) if folder else None, n_jobs, cluster)) as runner:
+        rows = runner.fit(own or lineup.default_lineup(plan, effort))
+        twins, lacking = lineup.input_baselines(Standings(rows, plan), effort)
+        if lacking:
+            fitted = dict(zip(lacking, runner.fit(lacking), strict=True))
+            rows, twins = (
+                [*rows, *fitted.values()],
+                [(aware, fitted.get(blind, blind)) for aware, blind in twins],
+            )
+        if not own:
+            rows += runner.blend(rows)
+
+        standings, why = Standings(rows, plan), None
+        if not (own or plan.inputs or doubt):
+            try:
+                with limit_threads(int(threads)):
+                    why = explain_study(standings, corpus.reading, effort)
+            except SeqprobError as error:
+                notes.append(f"The sequences could not be explained. {error}")
+        results = conclude(standings, twins, why, doubt, options, [*corpus.notes, *notes], runner, metrics)
     refitter = Refitter(
         {row.name: settled(row, rows) for row in standings.finished},
         [part for part in (corpus, *others) if part is not None],

@@ -17,6 +17,7 @@ from seqprob.model import Contender, Model
 from seqprob.models.combining import Mixture
 from seqprob.models.combining.weights import cross_fitted_scores, mixing_weights
 from seqprob.models.external.scoring import ScoringEntry, is_portable
+from seqprob.study.cluster import Cluster
 from seqprob.study.job import Job
 from seqprob.study.store import Store
 from seqprob.study.workers import run_jobs
@@ -34,7 +35,11 @@ class Runner:
     threads: int
     store: Store | None
     n_jobs: int | None
-    scheduler: str | None
+    cluster: Cluster | None
+
+    def close(self) -> None:
+        if self.cluster:
+            self.cluster.close()
 
     def fit(self, rows: Sequence[Row]) -> list[Row]:
         """The rows with their fits."""
@@ -78,7 +83,7 @@ class Runner:
                 job = Job(model, plan.only(fold), plan.fit_seed(0, fold), self.threads, False, is_refit=True)
                 keys[-1].append(key := _key(identity, job))
                 jobs[key] = f"{name} on less data", job
-        fits = run_jobs(jobs, self.store, self.n_jobs or 1, self.scheduler)  # not worth starting workers for
+        fits = run_jobs(jobs, self.store, self.n_jobs or 1, self.cluster)  # not worth starting workers for
         return [[fits[key] for key in by_fold] for by_fold in keys]
 
     @property
@@ -93,7 +98,7 @@ class Runner:
             job = Job(model, plan.only(fold), plan.fit_seed(repeat, fold), self.threads, repeat == fold == 0)
             keys[row][repeat].append(key := _key(identity, job))
             jobs[key] = row.name, job
-        fits: Mapping[str, Fit] = run_jobs(jobs, self.store, self.n_jobs, self.scheduler)
+        fits: Mapping[str, Fit] = run_jobs(jobs, self.store, self.n_jobs, self.cluster)
         return {
             row: replace(row, keys=own, fits=[[fits[key] for key in by_fold] for by_fold in own])
             for row, own in keys.items()

@@ -1,21 +1,24 @@
 """Run a study's jobs: from the store if they are there, else here, in worker processes or on a cluster."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from itertools import chain, starmap
 
 from seqprob.analysis.rows import Fit
 from seqprob.base.errors import SeqprobError
+from seqprob.base.runtime import end_with_parent
 from seqprob.models.external.scoring import is_portable
 from seqprob.models.neural.torch_model import builds_in
+from seqprob.study.cluster import Cluster
 from seqprob.study.job import Job, run_job
 from seqprob.study.store import Store
 
 
 def run_jobs(
-    jobs: Mapping[str, tuple[str, Job]], store: Store | None, n_jobs: int | None, scheduler: str | None
+    jobs: Mapping[str, tuple[str, Job]], store: Store | None, n_jobs: int | None, cluster: Cluster | None
 ) -> dict[str, Fit]:
     """The fit of each (name, job), by key. Each is stored as soon as it is finished."""
     fits = {
@@ -28,7 +31,7 @@ def run_jobs(
         show([jobs[key][0] for key in pending])
         local = {key: job for key, job in pending.items() if not is_portable(job.model)}
         others = {key: job for key, job in pending.items() if key not in local}
-        for key, fit in chain(starmap(_keyed, local.items()), _finished(others, n_jobs, scheduler)):
+        for key, fit in chain(starmap(_keyed, local.items()), _finished(others, n_jobs, cluster)):
             if store and key not in local:
                 store.put(key, fit)
             fits[key] = fit
@@ -37,57 +40,49 @@ def run_jobs(
 
 
 def _finished(
-    jobs: Mapping[str, Job], n_jobs: int | None, scheduler: str | None
+    jobs: Mapping[str, Job], n_jobs: int | None, cluster: Cluster | None
 ) -> Iterator[tuple[str, Fit]]:
     if not jobs:
         return
+    heavy = [key for key, job in jobs.items() if job.libraries]
+    # Line-ups run from the cheapest to the dearest, and the dearest must start first to finish together.
+    dearest_first = {key: jobs[key] for key in (*reversed(heavy), *jobs)}
+    if cluster:
+        yield from cluster.finished(dearest_first)
+        return
     import joblib
 
-    heavy = [key for key, job in jobs.items() if job.libraries]
     threads = max(job.threads for job in jobs.values())
     # A worker takes seconds to start, which is longer than count models take to fit.
     wanted = joblib.effective_n_jobs(n_jobs or (-1 if len(heavy) > 1 else 1))
-    workers = max(1, min(wanted, joblib.cpu_count() // threads, len(jobs)))
-    if workers == 1 and scheduler is None:
-        yield from (_keyed(key, job) for key, job in jobs.items())
-        return
-    # Line-ups run from the cheapest to the dearest, and the dearest must start first to finish together.
-    order = [*reversed(heavy), *(key for key in jobs if key not in heavy)]
-    with ExitStack() as stack:
-        if scheduler is None:
-            stack.enter_context(joblib.parallel_config("loky", n_jobs=workers, max_nbytes=None))
-        else:
-            stack.enter_context(_cluster(scheduler))
-        parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1, pre_dispatch="all")
-        try:
-            yield from parallel(joblib.delayed(_keyed)(key, jobs[key]) for key in order)
-        except BrokenExecutor as error:
-            raise SeqprobError(
-                "A worker process died, most likely for lack of memory. Try n_jobs=1 (--n-jobs 1); "
-                "with out=, the fits that were finished are kept."
-            ) from error
+    workers = min(wanted, joblib.cpu_count() // threads, len(jobs))
+    yield from _in_processes(dearest_first, workers) if workers > 1 else starmap(_keyed, jobs.items())
+
+
+def _in_processes(jobs: Mapping[str, Job], workers: int) -> Iterator[tuple[str, Fit]]:
+    import joblib
+
+    parallel = joblib.Parallel(
+        workers,
+        backend="loky",
+        return_as="generator_unordered",
+        batch_size=1,
+        pre_dispatch="all",
+        max_nbytes=None,
+        initializer=end_with_parent,
+        initargs=(os.getpid(),),
+    )
+    try:
+        yield from parallel(joblib.delayed(_keyed)(key, job) for key, job in jobs.items())
+    except BrokenExecutor as error:
+        raise SeqprobError(
+            "A worker process died, most likely for lack of memory. Try n_jobs=1 (--n-jobs 1); "
+            "with out=, the fits that were finished are kept."
+        ) from error
 
 
 def _keyed(key: str, job: Job) -> tuple[str, Fit]:
     return key, run_job(job)
-
-
-@contextmanager
-def _cluster(scheduler: str) -> Iterator[None]:
-    import joblib
-
-    try:
-        from distributed import Client
-    except ImportError:
-        raise SeqprobError(
-            "A cluster needs Dask: in seqprob's clone, run pip install '.[cluster]'."
-        ) from None
-    try:
-        client = Client(scheduler, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise SeqprobError(f"No Dask scheduler answers at {scheduler}: {error}") from error
-    with client, joblib.parallel_config("dask", n_jobs=-1, client=client):
-        yield
 
 
 @contextmanager

@@ -7,7 +7,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -170,37 +169,25 @@ def test_the_number_of_jobs_changes_no_result():
     assert_same_table(*(sp.compare(NAMES, models=models, n_jobs=n) for n in (1, 2)))
 
 
-@dataclass(frozen=True)
-class Fatal(sp.Model):
-    """Kills the first process that fits it."""
+ORPHANING_STUDY = """
+import os, time
+import joblib
+import seqprob as sp
 
-    marker: str
-
+class Endless(sp.Model):
     def estimate(self, train, valid, seed):
-        if not os.path.exists(self.marker):
-            Path(self.marker).write_text(str(os.getpid()))
-            os.kill(os.getpid(), signal.SIGKILL)
-        return sp.NGram(n=4).estimate(train, valid, seed)
+        os.write(1, b"%d\\n" % os.getpid())
+        time.sleep(60)
+
+joblib.cpu_count = lambda: 2
+sp.compare(["ab", "abb"] * 20, models=[Endless()], repeats=2, n_jobs=2)
+"""
 
 
-def test_a_cluster_finishes_a_study_after_losing_a_worker(tmp_path):
-    distributed = pytest.importorskip("distributed")
-    marker = tmp_path / "killed"
-    models = {"a": sp.NGram(n=2), "fatal": Fatal(str(marker)), "b": sp.Markov(), "c": sp.NGram(n=3)}
-    local = {"host": "127.0.0.1", "dashboard_address": None}
-    with distributed.LocalCluster(n_workers=0, protocol="tcp", processes=False, **local) as cluster:
-        worker = ["distributed.cli.dask_worker", cluster.scheduler_address, "--host", "127.0.0.1"]
-        command = [sys.executable, "-m", *worker, "--no-nanny", "--no-dashboard", "--nthreads", "2"]
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-        workers = [subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) for _ in range(2)]
-        try:
-            deadline = time.monotonic() + 120
-            while len(cluster.scheduler.workers) < 2 and time.monotonic() < deadline:
-                time.sleep(0.1)
-            remote = sp.compare(NAMES, models=models, scheduler=cluster.scheduler_address)
-            assert [w.pid for w in workers if w.poll() is not None] == [int(marker.read_text())]
-        finally:
-            for process in workers:
-                process.kill()
-                process.wait()
-    assert_same_table(remote, sp.compare(NAMES, models=models))
+def test_local_workers_end_when_their_parent_is_killed():
+    command = [sys.executable, "-c", ORPHANING_STUDY]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as parent:
+        workers = {int(parent.stdout.readline()) for _ in range(2)}
+        assert len(workers - {parent.pid}) == 2
+        parent.kill()
+        parent.communicate(timeout=20)  # the pipe stays open for as long as a worker lives
