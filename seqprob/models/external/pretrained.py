@@ -50,7 +50,7 @@ class Pretrained(ScoringModel):
                 f"Pretrained takes a name such as 'distilbert/distilgpt2', or a folder, not "
                 f"{self.name!r:.60}. Write your own model and its tokeniser to one with save_pretrained."
             )
-        object.__setattr__(self, "name", os.fspath(self.name))
+        object.__setattr__(self, "name", os.path.expanduser(self.name))
         check_int("window", self.window, optional=True)
         check_device(self.device)
 
