@@ -4,7 +4,7 @@ import functools
 import platform
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from itertools import product
 
@@ -19,6 +19,7 @@ from seqprob.models.combining.weights import cross_fitted_scores, mixing_weights
 from seqprob.models.external.scoring import ScoringEntry, is_portable
 from seqprob.study.cluster import Cluster
 from seqprob.study.job import Job
+from seqprob.study.progress import Progress
 from seqprob.study.store import Store
 from seqprob.study.workers import run_jobs
 
@@ -36,6 +37,7 @@ class Runner:
     store: Store | None
     n_jobs: int | None
     cluster: Cluster | None
+    progress: Progress = field(default_factory=Progress)
 
     def close(self) -> None:
         if self.cluster:
@@ -83,7 +85,8 @@ class Runner:
                 job = Job(model, plan.only(fold), plan.fit_seed(0, fold), self.threads, False, is_refit=True)
                 keys[-1].append(key := _key(identity, job))
                 jobs[key] = f"{name} on less data", job
-        fits = run_jobs(jobs, self.store, self.n_jobs or 1, self.cluster)  # not worth starting workers for
+        n_jobs = self.n_jobs or 1  # not worth starting workers for
+        fits = run_jobs(jobs, self.store, n_jobs, self.cluster, self.progress)
         return [[fits[key] for key in by_fold] for by_fold in keys]
 
     @property
@@ -98,7 +101,7 @@ class Runner:
             job = Job(model, plan.only(fold), plan.fit_seed(repeat, fold), self.threads, repeat == fold == 0)
             keys[row][repeat].append(key := _key(identity, job))
             jobs[key] = row.name, job
-        fits: Mapping[str, Fit] = run_jobs(jobs, self.store, self.n_jobs, self.cluster)
+        fits: Mapping[str, Fit] = run_jobs(jobs, self.store, self.n_jobs, self.cluster, self.progress)
         return {
             row: replace(row, keys=own, fits=[[fits[key] for key in by_fold] for by_fold in own])
             for row, own in keys.items()

@@ -1,10 +1,8 @@
 """Run a study's jobs: from the store if they are there, else here, in worker processes or on a cluster."""
 
 import os
-import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager
 from itertools import chain, starmap
 
 from seqprob.analysis.rows import Fit
@@ -14,11 +12,16 @@ from seqprob.models.external.scoring import is_portable
 from seqprob.models.neural.torch_model import builds_in
 from seqprob.study.cluster import Cluster
 from seqprob.study.job import Job, run_job
+from seqprob.study.progress import Progress
 from seqprob.study.store import Store
 
 
 def run_jobs(
-    jobs: Mapping[str, tuple[str, Job]], store: Store | None, n_jobs: int | None, cluster: Cluster | None
+    jobs: Mapping[str, tuple[str, Job]],
+    store: Store | None,
+    n_jobs: int | None,
+    cluster: Cluster | None,
+    progress: Progress,
 ) -> dict[str, Fit]:
     """The fit of each (name, job), by key. Each is stored as soon as it is finished."""
     fits = {
@@ -27,15 +30,14 @@ def run_jobs(
         if store and (fit := store.get(key, list(builds_in([job.model]))))
     }
     pending = {key: job for key, (_, job) in jobs.items() if key not in fits}
-    with _progress(len(jobs)) as show:
-        show([jobs[key][0] for key in pending])
+    with progress.round({key: name for key, (name, _) in jobs.items()}, fits) as show:
         local = {key: job for key, job in pending.items() if not is_portable(job.model)}
         others = {key: job for key, job in pending.items() if key not in local}
         for key, fit in chain(starmap(_keyed, local.items()), _finished(others, n_jobs, cluster)):
             if store and key not in local:
                 store.put(key, fit)
             fits[key] = fit
-            show([jobs[key][0] for key in pending if key not in fits])
+            show(fits)
     return fits
 
 
@@ -83,21 +85,3 @@ def _in_processes(jobs: Mapping[str, Job], workers: int) -> Iterator[tuple[str, 
 
 def _keyed(key: str, job: Job) -> tuple[str, Fit]:
     return key, run_job(job)
-
-
-@contextmanager
-def _progress(total: int) -> Iterator[Callable[[list[str]], None]]:
-    """A bar on standard error, if that is a terminal. Call what it yields with the names still to come."""
-    if not sys.stderr.isatty():
-        yield lambda names: None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-
-    waiting = TextColumn("{task.description}", markup=False)
-    columns = BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn(), waiting
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("", total=total)
-        yield lambda names: bar.update(
-            task, completed=total - len(names), description=f"fitting {', '.join(dict.fromkeys(names)):.38}"
-        )

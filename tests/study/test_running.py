@@ -1,9 +1,12 @@
 """A study gives one table wherever it runs, and however often it is stopped."""
 
 import errno
+import io
 import itertools
 import json
 import os
+import queue
+import re
 import signal
 import subprocess
 import sys
@@ -14,6 +17,8 @@ import pandas as pd
 import pytest
 
 import seqprob as sp
+from seqprob.analysis.rows import Fit
+from seqprob.study import progress
 
 NAMES = list(sp.datasets.names())[::20]
 FITS = []
@@ -167,6 +172,32 @@ def test_a_killed_study_continues_to_the_same_table(tmp_path):
 def test_the_number_of_jobs_changes_no_result():
     models = [sp.NGram(), sp.HMM(states=4, iterations=5, restarts=1), sp.RNN(hidden=32, epochs=2)]
     assert_same_table(*(sp.compare(NAMES, models=models, n_jobs=n) for n in (1, 2)))
+
+
+def test_off_a_terminal_only_a_long_study_prints_a_line_as_each_model_ends(monkeypatch, capsys, tmp_path):
+    def lines(quiet_seconds, **options):
+        monkeypatch.setattr("seqprob.study.progress.QUIET_SECONDS", quiet_seconds)
+        models = {"chain": sp.Markov(), "a\ntagger": sp.Tagger(), "ngram": sp.NGram()}
+        sp.compare(NAMES, models=models, repeats=2, n_jobs=1, **options)
+        return [re.sub(r"^\[0:0\d:\d\d\] ", "", line) for line in capsys.readouterr().err.splitlines()]
+
+    assert lines(0, out=tmp_path)[:3] == [
+        "chain is fitted. Waiting for a↵tagger and ngram.",
+        "a↵tagger failed. Waiting for ngram.",
+        "ngram is fitted.",
+    ]
+    assert lines(0, out=tmp_path) == ["a↵tagger failed."]  # the others were stored
+    assert lines(600, out=tmp_path) == []
+
+
+def test_the_lines_of_quick_models_do_not_wait_for_a_slow_one(monkeypatch):
+    printed = queue.Queue()
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0.2)
+    monkeypatch.setattr(progress, "print", lambda line, **_: printed.put(line), raising=False)
+    monkeypatch.setattr(sys, "stderr", io.StringIO())
+    with progress.Progress().round({"1": "quick", "2": "slow"}, {}) as show:
+        show({"1": Fit()})
+        assert printed.get(timeout=10).endswith("quick is fitted. Waiting for slow.")
 
 
 ORPHANING_STUDY = """
