@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.arrays import Floats
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.text import percent
 from seqprob.data.encoded import Encoded
@@ -34,7 +33,7 @@ def starting_weights(
     old, weights = init.vocabulary, dict(init.weights)
     _check_unit(old, train.vocabulary)
     sources = old.lookup(train.vocabulary.outcomes)
-    counts: Floats = np.bincount(train.tokens, train.token_weights, len(sources))[: len(sources)]
+    counts = np.bincount(train.tokens, train.token_weights, len(sources))[: len(sources)].astype(float)
     symbols = len(train.vocabulary.symbols)
     if (share := counts[:symbols] @ (sources[:symbols] < 0) / max(counts[:symbols].sum(), 1e-300)) > 0.5:
         warn(
