@@ -1,84 +1,129 @@
-"""Draws under a condition that is too rare to wait for: walk only the prefixes that can still meet it."""
+"""Draws under a condition that is too rare to wait for: walk only the prefixes that can still meet it.
+
+A summing walk measures how rare the condition is, and if it is exact, draws come from it. Otherwise as many
+plain draws as it takes are made at once, as a count for each prefix. That is exact too, and costs only the
+distinct prefixes that have not failed yet. If even those are too many, the first walk's sample must do.
+"""
 
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, log_sum_exp, offsets_of, safe_log
+from seqprob.base.arrays import Floats, Ints, offsets_of, safe_log
 from seqprob.inference import particles
 from seqprob.inference.drawing import Draws
 from seqprob.inference.particles import Moves, Particles
-from seqprob.inference.patterns import DEAD, Outlook
+from seqprob.inference.patterns import Outlook
 from seqprob.inference.rules import StepRules, step_weights
 
-ENUMERATED = 2**15  # prefixes of one length that are worth following in order to be exact
-ENUMERATED_STEPS = 32
-WIDTH, WIDTH_PER_DRAW = 1024, 8  # otherwise
+WIDTH, WIDTH_PER_DRAW = 1024, 8  # of the summing walk
 NEGLIGIBLE = np.log(1e-9)  # what is still open, beside what has been accepted
+MOST_PREFIXES, MOST_WORK = 2**15, 2**18  # of one length, and in all, for draws by counts
+MOST_DRAWS = 1e17  # a count must fit in 64 bits
+FEWEST_HITS = 32  # to aim for at a time
+
+
+class Accepted(NamedTuple):
+    """The last move of each accepted path of a walk, and its step."""
+
+    walk: Particles
+    steps: Ints
+    moves: Moves
 
 
 class Guide:
-    """The accepted sequences of one problem, with their odds. Unless `exact`, a weighted sample of them."""
+    """Draws for one problem that its automaton accepts. Unless `exact`, their odds are approximate."""
 
     def __init__(
         self, outlook: Outlook, rules: StepRules, problem: int, wanted: int, rng: np.random.Generator
     ) -> None:
-        prompt = self.prompt = outlook.prompt
-        source, end, longest = prompt.source, prompt.source.vocabulary.end_id, prompt.longest[problem]
-        width = particles.affordable(_width(outlook, problem, wanted), source)
-        walk = Particles(source, prompt.begin(np.array([problem]))[0], 1, width, rng, traced=True)
-        steps, ends, accepted = [], [], np.full(1, -np.inf)
-        for step in count():
-            chances = step_weights(source.next_log_probs(walk.state), rules, prompt.banned)
-            chances /= np.maximum(chances.sum(axis=1, keepdims=True), 1e-300)
-            nodes, promise = outlook.after(np.full(len(walk), problem), walk.nodes, step)
-            if end is not None and step == longest and not prompt.exact_length:  # judged as it stands
-                promise[:] = promise[:, [end]]
-            rows, outcomes = np.nonzero((chances > 0) & (promise > -np.inf))
-            weights = walk.weights[rows] + safe_log(chances[rows, outcomes])
-            moves = Moves(rows, outcomes, nodes[rows, outcomes], weights)
-            is_last = (outcomes == end) | (step >= longest - (end is None))
-            ends.append(moves.where(is_last))
-            steps.append(np.full(is_last.sum(), step))
-            accepted = np.logaddexp(accepted, walk.totals(ends[-1]))
-            moves = moves.where(~is_last)
-            if not len(moves.rows) or walk.totals(moves)[0] < accepted[0] + NEGLIGIBLE:
-                break
-            walk.move(moves, promise=promise[moves.rows, moves.outcomes])
-        self._walk, self._steps = walk, np.concatenate(steps)
-        self._ends = Moves(*map(np.concatenate, zip(*ends, strict=True)))
-        self.exact = bool(walk.exact[0])
-        self.chance = float(np.exp(accepted[0]))  # that a plain draw is accepted
-        self.is_empty = not len(self._steps)
+        self.outlook, self.rules, self.problem, self.rng = outlook, rules, problem, rng
+        self._accepted = self._summed(min(max(WIDTH, WIDTH_PER_DRAW * wanted), particles.MOST_PARTICLES))
+        self.is_empty, self.exact = not len(self._accepted.steps), bool(self._accepted.walk.exact[0])
+        self.chance = float(np.exp(np.logaddexp.reduce(self._accepted.moves.weights)))  # of a plain draw
+        self._draws_at_once, self._unused = 0, np.empty(0, dtype=np.int64)
+        for hits in dict.fromkeys([max(2 * wanted, FEWEST_HITS), FEWEST_HITS]):
+            if not self.exact and hits < MOST_DRAWS * self.chance:
+                self.exact = self._draw_by_counts(int(hits / self.chance), limited=True)
 
     def draw(self, n: int) -> Draws:
-        weights: Floats = self._ends.weights
-        chosen = self._walk.rng.choice(len(weights), n, p=np.exp(weights - log_sum_exp(weights[None], 1)))
-        last, end = self._ends.where(chosen), self.prompt.source.vocabulary.end_id
-        tokens, offsets = self._walk.trace(self._steps[chosen], last.rows, last.outcomes)
-        cut, stuck = np.zeros((2, n), dtype=bool)
-        if end is None:
-            return Draws(tokens, offsets, cut, stuck, 0)
-        return Draws(
-            np.delete(tokens, offsets[1:] - 1),
-            offsets_of(self._steps[chosen]),
-            last.outcomes != end,
-            stuck,
-            0,
-        )
+        """`n` draws, or fewer but at least one."""
+        if self._draws_at_once:
+            while not len(self._unused):
+                self._draw_by_counts(self._draws_at_once, limited=False)
+            chosen, self._unused = self._unused[:n], self._unused[n:]
+        else:
+            weights = self._accepted.moves.weights
+            chosen = particles.draw_within(np.zeros(len(weights), int), weights, np.zeros(n, int), self.rng)
+        steps, last = self._accepted.steps[chosen], self._accepted.moves.where(chosen)
+        tokens, offsets = self._accepted.walk.trace(steps, last.rows, last.outcomes)
+        never = np.zeros(len(chosen), dtype=bool)
+        if (end := self.outlook.prompt.source.vocabulary.end_id) is None:
+            return Draws(tokens, offsets, never, never, 0)
+        return Draws(np.delete(tokens, offsets[1:] - 1), offsets_of(steps), last.outcomes != end, never, 0)
+
+    def _summed(self, width: int) -> Accepted:
+        walk, ends, accepted = self._begin(width), [], np.full(1, -np.inf)
+        for step in count():
+            moves, last, promise = self._moves(
+                walk, walk.weights[:, None] + safe_log(self._chances(walk)), step
+            )
+            ends.append(last)
+            accepted = np.logaddexp(accepted, walk.totals(last))
+            if not len(moves.rows) or walk.totals(moves)[0] < accepted[0] + NEGLIGIBLE:
+                break
+            walk.move(moves, promise=promise)
+        return _gathered(walk, ends)
+
+    def _draw_by_counts(self, draws: int, *, limited: bool) -> bool:
+        """Make this many plain draws, and keep those that pass. False if that is too much work."""
+        walk, ends, counts, work = self._begin(MOST_PREFIXES), [], np.array([draws]), 0
+        room, walk.width, walk.merges = walk.width, draws, False
+        for step in count():
+            chances = self._chances(walk)
+            dealt = self.rng.multinomial(counts * chances.any(axis=1), chances)
+            moves, last, _ = self._moves(walk, safe_log(dealt), step)
+            ends.append(last)
+            if not len(moves.rows):
+                break
+            work += len(moves.rows)
+            if limited and (len(moves.rows) > room or work > MOST_WORK):
+                return False
+            walk.move(moves)
+            counts = dealt[moves.rows, moves.outcomes]
+        accepted = _gathered(walk, ends)
+        hits = np.exp(accepted.moves.weights).round().astype(np.int64)
+        if not hits.any() and limited:  # the chance was overrated
+            return False
+        self._accepted, self._draws_at_once = accepted, draws
+        self._unused = self.rng.permutation(np.repeat(np.arange(len(hits)), hits))
+        return True
+
+    def _begin(self, width: int) -> Particles:
+        prompt = self.outlook.prompt
+        state, width = prompt.begin(np.array([self.problem]))[0], particles.affordable(width, prompt.source)
+        return Particles(prompt.source, state, 1, width, self.rng, traced=True)
+
+    def _chances(self, walk: Particles) -> Floats:
+        chances = step_weights(walk.source.next_log_probs(walk.state), self.rules, self.outlook.prompt.banned)
+        return chances / np.maximum(chances.sum(axis=1, keepdims=True), 1e-300)
+
+    def _moves(self, walk: Particles, weights: Floats, step: int) -> tuple[Moves, Moves, Floats]:
+        """The moves that may yet pass, those that do, and the outlook of the former."""
+        prompt, end = self.outlook.prompt, walk.source.vocabulary.end_id
+        longest = prompt.longest[self.problem]
+        nodes, promise = self.outlook.after(np.full(len(walk), self.problem), walk.nodes, step)
+        if end is not None and step == longest and not prompt.exact_length:  # judged as it stands
+            promise[:] = promise[:, [end]]
+        rows, outcomes = np.nonzero(weights + promise > -np.inf)
+        moves = Moves(rows, outcomes, nodes[rows, outcomes], weights[rows, outcomes])
+        is_last = (outcomes == end) | (step >= longest - (end is None))
+        return moves.where(~is_last), moves.where(is_last), promise[rows, outcomes][~is_last]
 
 
-def _width(outlook: Outlook, problem: int, wanted: int) -> int:
-    """Room for every prefix, if there are few and they are short."""
-    acceptor = outlook.acceptor
-    prefixes = np.eye(1, len(acceptor.moves))[0]
-    alive = acceptor.moves != DEAD
-    for step in range(ENUMERATED_STEPS):
-        if not prefixes.any():
-            return ENUMERATED
-        paths = prefixes[:, None] * np.bincount(acceptor.kinds, minlength=alive.shape[1])
-        prefixes = np.bincount(acceptor.moves[alive], paths[alive], len(prefixes)).astype(np.float64)
-        prefixes *= outlook.at(problem, step + 1)[:DEAD] > -np.inf
-        if prefixes.sum() > ENUMERATED:
-            break
-    return min(max(WIDTH, WIDTH_PER_DRAW * wanted), particles.MOST_PARTICLES)
+def _gathered(walk: Particles, ends: list[Moves]) -> Accepted:
+    """From the accepted moves of each step."""
+    walk.state = None  # only the paths are needed now
+    steps = np.repeat(np.arange(len(ends)), [len(moves.rows) for moves in ends])
+    return Accepted(walk, steps, Moves(*map(np.concatenate, zip(*ends, strict=True))))

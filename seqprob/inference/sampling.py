@@ -83,11 +83,11 @@ def sample(
         wanted = missing if guided is None else missing * (np.arange(len(prompt)) == guided)
         counts = _plan(wanted, tried, n, min(batch, max(1, MOST_CELLS // outcomes)))
         problems = np.repeat(np.arange(len(prompt)), counts)
-        draws = (
-            draw(prompt, rules, problems, rng)
-            if guided is None
-            else guides.in_use[guided].draw(len(problems))
-        )
+        if guided is None:
+            draws = draw(prompt, rules, problems, rng)
+        else:
+            draws = guides.in_use[guided].draw(len(problems))
+            counts[guided], problems = len(draws.cut), problems[: len(draws.cut)]
         guides.counts += np.bincount(draws.tokens, minlength=outcomes) * (guided is None)
         tried += counts
         mean_length = len(prompt.prefix) + len(draws.tokens) / len(problems) + 1

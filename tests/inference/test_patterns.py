@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from toy_distributions import Arbitrary, Listed, enumerated, independent
+from toy_distributions import Arbitrary, Chain, Listed, enumerated, independent
 
 import seqprob as sp
+from seqprob.inference import guided
 from seqprob.inference.conditions import Conditions
 from seqprob.inference.prompt import make_prompt
 
@@ -113,6 +114,19 @@ def test_a_chain_is_exact_under_an_endless_pattern():
     goes_on = 1 - fitted.predict_next()[sp.END]  # what comes before the suffix has a geometric length
     assert lengths.mean() == pytest.approx(goes_on / (1 - goes_on), rel=0.07)
     assert np.mean(lengths == 0) == pytest.approx(1 - goes_on, abs=0.025)
+
+
+@pytest.mark.filterwarnings("error")
+def test_draws_by_counts_are_exact_where_a_sum_would_not_be(monkeypatch):
+    monkeypatch.setattr(guided, "WIDTH", 4)
+    monkeypatch.setattr(guided, "WIDTH_PER_DRAW", 0)
+    table = [[0.7, 0.2 - 1e-4, 1e-4, 0.1], [0.3, 0.6 - 1e-3, 1e-3, 0.1], [0.4, 0.4, 1e-3, 0.2 - 1e-3]]
+    fitted = Chain(RARE.vocabulary, [*table, [0, 0, 0, 1], [0.5, 0.5, 0, 0]])
+    texts = ["".join(each) + "zz" for each in itertools.product("ab", repeat=4)]
+    odds = np.exp(fitted.log_prob(texts))
+    draws = Counter(fitted.sample(5000, seed=0, pattern="[ab]{4}zz"))
+    assert [draws[text] / 5000 for text in texts] == pytest.approx(odds / odds.sum(), abs=0.015)
+    assert sorted(fitted.sample(16, seed=0, pattern="[ab]{4}zz", unique=True)) == texts
 
 
 def test_an_approximation_warns_and_is_close():
