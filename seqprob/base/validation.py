@@ -5,6 +5,7 @@ from collections.abc import Collection
 from numbers import Integral, Real
 
 from seqprob.base.errors import SeqprobError
+from seqprob.base.memory import exceeded_bound, gibibytes
 
 
 def check_int(name: str, value: object, minimum: int = 1, *, optional: bool = False) -> None:
@@ -48,13 +49,6 @@ def check_flag(name: str, value: object) -> None:
 
 
 def require_memory(size: float, what: str, fix: str) -> None:
-    """Refuse at once a request for `size` bytes that this machine could never hold."""
-    import psutil
-
-    total = psutil.virtual_memory().total
-    if size > total:
-        gibibytes = min(size, 1e300) / 2**30  # an exact integer estimate may not fit in a float
-        raise SeqprobError(
-            f"{what} needs about {gibibytes:.3g} GiB of memory, and this machine has "
-            f"{total / 2**30:.3g} GiB. {fix}"
-        )
+    """Refuse at once a request for `size` bytes that this process could never hold."""
+    if bound := exceeded_bound(size):
+        raise SeqprobError(f"{what} needs about {gibibytes(size)} of memory, and {bound}. {fix}")

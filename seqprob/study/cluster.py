@@ -11,6 +11,7 @@ from typing import Any
 
 from seqprob.analysis.rows import Fit
 from seqprob.base.errors import SeqprobError, warn
+from seqprob.base.memory import sharing_memory
 from seqprob.base.text import listed
 from seqprob.data.plan import Fold
 from seqprob.study.job import Job, run_job
@@ -98,10 +99,11 @@ class Cluster:
                     for doomed in [each for each in waiting if jobs[each].model is jobs[key].model]:
                         waiting.remove(doomed)
                         yield doomed, _fatal()
-            for worker in self._free(running) if waiting and len(running) < len(alive) else ():
+            free = self._free(running) if waiting and len(running) < len(alive) else {}
+            for worker, memory_limit in free.items():
                 while waiting and worker not in running:
                     key = waiting.popleft()
-                    if isinstance(sent := self._submit(jobs[key], worker), Fit):
+                    if isinstance(sent := self._submit(jobs[key], worker, memory_limit), Fit):
                         yield key, sent
                     else:
                         running[worker] = key, sent
@@ -126,13 +128,13 @@ class Cluster:
             f"scheduler (--scheduler) to fit on this machine. {KEPT}"
         )
 
-    def _free(self, busy: Mapping[str, object]) -> list[str]:
-        """The workers that can start a job now."""
+    def _free(self, busy: Mapping[str, object]) -> dict[str, int | None]:
+        """The workers that can start a job now, each with its memory limit."""
         known = self._client.scheduler_info(n_workers=-1)["workers"]
         free = [worker for worker in known if worker not in busy and known[worker]["status"] == "running"]
         if new := [worker for worker in free if worker not in self._admitted]:
             self._admit(self._client.run(self.versions, workers=new, on_error="return"))
-        return [worker for worker in free if worker in self._admitted]
+        return {worker: known[worker]["memory_limit"] for worker in free if worker in self._admitted}
 
     def _admit(self, answers: Mapping[str, Any]) -> None:
         """A fit is stored and reported as this seqprob's work, so no other may make it."""
@@ -159,7 +161,7 @@ class Cluster:
                 "start the workers again."
             )
 
-    def _submit(self, job: Job, worker: str) -> Future[bytes] | Fit:
+    def _submit(self, job: Job, worker: str, memory_limit: int | None) -> Future[bytes] | Fit:
         """Things travel as bytes, so that one that cannot be unpickled fails its row and not the worker."""
         import cloudpickle
 
@@ -173,7 +175,7 @@ class Cluster:
                 # A task, which the scheduler can repeat. Scattered data would die with its worker.
                 self._data[fold] = self._client.submit(bytes, cloudpickle.dumps(job.plan), pure=False)
             executor = self._client.get_executor(workers=[worker], pure=False)
-            return executor.submit(_fit, settings, self._data[fold])
+            return executor.submit(_fit, settings, self._data[fold], memory_limit)
 
     def _outcome(self, future: Future[bytes]) -> Fit | None:
         """None if the worker died."""
@@ -196,7 +198,7 @@ def _fatal() -> Fit:
     )
 
 
-def _fit(settings: bytes, plan: bytes) -> bytes:
+def _fit(settings: bytes, plan: bytes, memory_limit: int | None) -> bytes:
     """What a worker runs."""
     import cloudpickle
 
@@ -205,7 +207,8 @@ def _fit(settings: bytes, plan: bytes) -> bytes:
     except Exception as error:
         problem = "A worker could not load it. Install the code that it needs on every machine."
         return pickle.dumps(Fit(error=f"{problem} {type(error).__name__}: {error}"))
-    fit = run_job(job)
+    with sharing_memory(worker_limit=memory_limit):
+        fit = run_job(job)
     try:
         return cloudpickle.dumps(fit)
     except Exception as error:

@@ -11,6 +11,7 @@ from seqprob.analysis.rows import Row
 from seqprob.analysis.standings import Standings
 from seqprob.analysis.table import COLUMNS
 from seqprob.base.errors import SeqprobError, SeqprobWarning, warn
+from seqprob.base.memory import explaining_memory_errors
 from seqprob.base.runtime import limit_threads
 from seqprob.base.validation import check_choice, check_flag, check_int
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
@@ -31,6 +32,7 @@ from seqprob.study.runner import Runner, versions
 from seqprob.study.store import Store
 
 
+@explaining_memory_errors("The study")
 def compare(
     data: Sequences,
     *,

@@ -7,10 +7,11 @@ from itertools import chain, starmap
 
 from seqprob.analysis.rows import Fit
 from seqprob.base.errors import SeqprobError
+from seqprob.base.memory import Crowded, bounds, sharing_memory
 from seqprob.base.runtime import end_with_parent
 from seqprob.models.external.scoring import is_portable
 from seqprob.models.neural.torch_model import builds_in
-from seqprob.study.cluster import Cluster
+from seqprob.study.cluster import KEPT, Cluster
 from seqprob.study.job import Job, run_job
 from seqprob.study.progress import Progress
 from seqprob.study.store import Store
@@ -74,13 +75,28 @@ def _in_processes(jobs: Mapping[str, Job], workers: int) -> Iterator[tuple[str, 
         initializer=end_with_parent,
         initargs=(os.getpid(),),
     )
+    crowded = []
     try:
-        yield from parallel(joblib.delayed(_keyed)(key, job) for key, job in jobs.items())
+        for key, fit in parallel(joblib.delayed(_among)(workers, key, job) for key, job in jobs.items()):
+            if fit is None:
+                crowded.append(key)
+            else:
+                yield key, fit
     except BrokenExecutor as error:
         raise SeqprobError(
-            "A worker process died, most likely for lack of memory. Try n_jobs=1 (--n-jobs 1); "
-            "with out=, the fits that were finished are kept."
+            f"A worker process died, most likely for lack of memory: {workers} fits ran at once, and "
+            f"{min(bounds())}. Try n_jobs=1 (--n-jobs 1). {KEPT}"
         ) from error
+    yield from (_keyed(key, jobs[key]) for key in crowded)
+
+
+def _among(workers: int, key: str, job: Job) -> tuple[str, Fit | None]:
+    """No fit, if it needs more than its share of the memory."""
+    try:
+        with sharing_memory(workers):
+            return _keyed(key, job)
+    except Crowded:
+        return key, None
 
 
 def _keyed(key: str, job: Job) -> tuple[str, Fit]:

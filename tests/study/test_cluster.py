@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 
 import seqprob as sp
+from seqprob.base.validation import require_memory
 from seqprob.study import runner
 
 distributed = pytest.importorskip("distributed")
@@ -35,7 +36,8 @@ def no_figures(monkeypatch):
 @pytest.fixture(scope="module")
 def cluster():
     """One worker with one thread, in a process that its nanny restarts."""
-    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, silence_logs=50, **LOOPBACK) as made:
+    size = {"n_workers": 1, "threads_per_worker": 1, "memory_limit": "2GiB"}
+    with distributed.LocalCluster(**size, silence_logs=50, **LOOPBACK) as made:
         yield made
 
 
@@ -98,6 +100,16 @@ def test_a_model_that_cannot_travel_fails_its_own_row(cluster):
     assert len(errors) == 2
     assert "cannot be sent to a worker" in errors["lock"]
     assert "No module named 'a_module_that_no_worker_has'" in errors["module"]
+
+
+class Large(sp.Model):
+    def estimate(self, train, valid, seed):
+        require_memory(3 * 2**30, "It", "Shrink it.")
+
+
+def test_a_refusal_for_memory_sees_the_workers_limit(cluster):
+    table = sp.compare(NAMES, models={"large": Large()}, scheduler=cluster.scheduler_address).table
+    assert "3 GiB of memory, and this Dask worker's --memory-limit is 2 GiB" in table.loc["large", "error"]
 
 
 def test_the_data_is_sent_once(cluster, monkeypatch):
