@@ -1,4 +1,6 @@
-"""Borrow the process's global state (threads, random generators) and give it back as it was."""
+"""Borrow the process's global state (threads, random generators, a GPU) and give it back as it was."""
+
+from __future__ import annotations
 
 import os
 import random
@@ -7,8 +9,15 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+from seqprob.base.errors import SeqprobError, warn
+from seqprob.base.text import counted
+
+if TYPE_CHECKING:
+    import torch
 
 
 @contextmanager
@@ -38,16 +47,57 @@ def end_with_parent(pid: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def choose_device(name: str) -> torch.device:
+    """The device that a `device` setting means on this machine. "cpu" asks nothing of CUDA."""
+    import torch
+
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    device = torch.device("cuda" if name == "auto" else name)
+    if (problem := _gpu_problem(device)) is None:
+        return device
+    if name != "auto":
+        raise SeqprobError(f"device={name!r} is not available: {problem}. Use device='auto' or 'cpu'.")
+    warn(f"The CPU is used, because {problem}.")
+    return torch.device("cpu")
+
+
+def _gpu_problem(device: torch.device) -> str | None:
+    """A GPU is counted even if its driver is too old, and available even if torch has no code for it."""
+    import torch
+
+    if (device.index or 0) >= (gpus := torch.cuda.device_count()):
+        return f"torch sees {counted(gpus, 'GPU')}"
+    try:
+        torch.ones(1, device=device).item()
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0]
+        return f"the GPU does not work ({cause})"
+    return None
+
+
 @contextmanager
-def seeded_torch(seed: int) -> Iterator[None]:
-    """Seed torch's generators, which dropout and Pyro draw from, for the length of a fit."""
+def forked_torch(device: torch.device | None = None) -> Iterator[None]:
+    """Restore torch's generator for the CPU afterwards, and that of `device`. No other GPU is touched."""
+    import torch
+
+    with torch.random.fork_rng([device] if device and device.type == "cuda" else [], device_type="cuda"):
+        yield
+
+
+@contextmanager
+def seeded_torch(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Seed those generators, which dropout and Pyro draw from, for the length of a fit."""
     import torch
 
     # Pyro's own seeding helpers also reach into the generators of `random` and numpy.
     python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
     try:
-        with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
-            torch.manual_seed(seed)
+        with forked_torch(device):
+            torch.default_generator.manual_seed(int(seed))  # torch.manual_seed would seed every GPU too
+            if device and device.type == "cuda":
+                with torch.cuda.device(device):
+                    torch.cuda.manual_seed(int(seed))
             yield
     finally:
         random.setstate(python_state)

@@ -65,6 +65,9 @@ def compare(
     scheduler: Annotated[
         str | None, Option(metavar="tcp://HOST:PORT", help="Fit on this Dask cluster.")
     ] = None,
+    device: Annotated[
+        str, Option(metavar="auto|cpu|cuda[:N]", help="Where networks train. Default: a GPU if one works.")
+    ] = "auto",
     refit: Annotated[
         Path | None,
         Option(metavar="FILE", help="Fit the recommended model to all the data, and save it here."),
@@ -106,6 +109,7 @@ def compare(
         n_jobs=n_jobs,
         threads=threads,
         scheduler=scheduler,
+        device=device,
     )
     show_results(results, separator_for(corpus.reading, corpus.symbols))
     print(printable(f"Report: {out / 'index.html'}"), flush=True)

@@ -12,7 +12,8 @@ from seqprob.analysis.standings import Standings
 from seqprob.analysis.table import COLUMNS
 from seqprob.base.errors import SeqprobError, SeqprobWarning, warn
 from seqprob.base.memory import explaining_memory_errors
-from seqprob.base.runtime import limit_threads
+from seqprob.base.runtime import choose_device, limit_threads
+from seqprob.base.text import listed
 from seqprob.base.validation import check_choice, check_flag, check_int
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.plan import Plan, make_plan, without_duplicates
@@ -21,10 +22,12 @@ from seqprob.distribution import SequenceDistribution
 from seqprob.files.writing import PathLike, checked_path
 from seqprob.model import Contender, Model, check_same_vocabulary
 from seqprob.models.covariates import CovariateCoding
+from seqprob.models.neural.settings import check_device
 from seqprob.report.folder import claim_folder
 from seqprob.study import lineup
 from seqprob.study.cluster import Cluster
 from seqprob.study.conclusion import conclude
+from seqprob.study.devices import gpus_of
 from seqprob.study.explanation import explain_study
 from seqprob.study.refit import Refitter, settled
 from seqprob.study.results import Results, save_study
@@ -53,6 +56,7 @@ def compare(
     threads: int = 1,
     scheduler: str | None = None,
     metrics: Metrics | None = None,
+    device: str = "auto",
 ) -> Results:
     """Fit models on the same training data, and rank them on the same held-out data.
 
@@ -70,6 +74,8 @@ def compare(
       Each has `threads` threads, so results do not depend on where it ran.
     - `metrics`: functions of one sequence, by name. The table shows each one's mean over each model's draws,
       beside its mean over the test data.
+    - `device`: `"auto"`, `"cpu"`, `"cuda"` or like `"cuda:1"`, for the networks that name none themselves.
+      Fits on a GPU do not repeat exactly, and take turns unless `n_jobs` is set above one.
 
     >>> import seqprob as sp
     >>> results = sp.compare(["abab", "ababab"] * 10, models=[sp.Markov(order=0), sp.Markov(order=1)])
@@ -81,6 +87,9 @@ def compare(
     for name, value, minimum in (("seed", seed, 0), ("repeats", repeats, 1), ("threads", threads, 1)):
         check_int(name, value, minimum)
     check_int("n_jobs", None if n_jobs == -1 else n_jobs, optional=True)
+    check_device(device)
+    if device.startswith("cuda") and scheduler is None:
+        choose_device(device)  # refused now, and not after the other fits
     if not isinstance(vocabulary, Vocabulary | None):
         raise SeqprobError(f"vocabulary must be a seqprob.Vocabulary, not {vocabulary!r:.40}.")
     metrics = {} if metrics is None else check_metrics(metrics, COLUMNS)
@@ -120,7 +129,8 @@ def compare(
         "reading": dict(corpus.reading),
     }
     cluster = None if scheduler is None else Cluster(scheduler, versions)
-    with closing(Runner(plan, int(threads), Store(folder) if folder else None, n_jobs, cluster)) as runner:
+    store = Store(folder) if folder else None
+    with closing(Runner(plan, int(threads), store, n_jobs, cluster, device)) as runner:
         rows = runner.fit(own or lineup.default_lineup(plan, effort))
         twins, lacking = lineup.input_baselines(Standings(rows, plan), effort)
         if lacking:
@@ -131,6 +141,11 @@ def compare(
             )
         if not own:
             rows += runner.blend(rows)
+        options["device"] = runner.device_record(rows)
+        if on_gpu := [row.name for row in rows if row.error is None and gpus_of([row.model])]:
+            notes.append(
+                f"A GPU was used for {listed(on_gpu)}, so the same seed may not give the same figures."
+            )
 
         standings, why = Standings(rows, plan), None
         if not (own or plan.inputs or doubt):

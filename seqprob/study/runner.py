@@ -11,6 +11,7 @@ from itertools import product
 from seqprob.analysis.rows import Fit, Role, Row
 from seqprob.base.code import PACKAGE
 from seqprob.base.digest import digest
+from seqprob.base.runtime import choose_device
 from seqprob.base.version import VERSION
 from seqprob.data.plan import Plan
 from seqprob.model import Contender, Model
@@ -18,6 +19,7 @@ from seqprob.models.combining import Mixture
 from seqprob.models.combining.weights import cross_fitted_scores, mixing_weights
 from seqprob.models.external.scoring import ScoringEntry, is_portable
 from seqprob.study.cluster import Cluster
+from seqprob.study.devices import devices_of, placed
 from seqprob.study.job import Job
 from seqprob.study.progress import Progress
 from seqprob.study.store import Store
@@ -37,6 +39,7 @@ class Runner:
     store: Store | None
     n_jobs: int | None
     cluster: Cluster | None
+    device: str = "auto"
     progress: Progress = field(default_factory=Progress)
 
     def close(self) -> None:
@@ -45,6 +48,7 @@ class Runner:
 
     def fit(self, rows: Sequence[Row]) -> list[Row]:
         """The rows with their fits."""
+        rows = self._placed(rows)
         tasks = {
             row: dict.fromkeys(self._runs, (row.model, _identity(row.model)))
             for row in rows
@@ -88,6 +92,24 @@ class Runner:
         n_jobs = self.n_jobs or 1  # not worth starting workers for
         fits = run_jobs(jobs, self.store, n_jobs, self.cluster, self.progress)
         return [[fits[key] for key in by_fold] for by_fold in keys]
+
+    def _placed(self, rows: Sequence[Row]) -> Sequence[Row]:
+        """A GPU becomes part of a model's settings, and so of its fit's key and of `results.refit`."""
+        device = self.device
+        if device == "auto":
+            if self.cluster or "auto" not in devices_of(row.model for row in rows):
+                return rows  # each of a cluster's workers chooses for itself
+            if (device := str(choose_device(device))) == "cpu":
+                return rows
+        return [replace(row, model=placed(row.model, device)) for row in rows]
+
+    def device_record(self, rows: Sequence[Row]) -> str:
+        """Where the networks of these fitted rows ran."""
+        used = {
+            "cpu" if name == "auto" and not self.cluster else name
+            for name in devices_of(row.model for row in rows)
+        }
+        return ", ".join(sorted(used)) or "cpu"
 
     @property
     def _runs(self) -> list[Run]:

@@ -12,6 +12,7 @@ from seqprob.base.runtime import end_with_parent
 from seqprob.models.external.scoring import is_portable
 from seqprob.models.neural.torch_model import builds_in
 from seqprob.study.cluster import KEPT, Cluster
+from seqprob.study.devices import gpus_of
 from seqprob.study.job import Job, run_job
 from seqprob.study.progress import Progress
 from seqprob.study.store import Store
@@ -55,11 +56,16 @@ def _finished(
         return
     import joblib
 
+    # Unless a number of jobs was asked for, the fits on a GPU take turns, in this process.
+    on_gpu = {key: job for key, job in jobs.items() if n_jobs in (None, -1) and gpus_of([job.model])}
+    others = {key: job for key, job in dearest_first.items() if key not in on_gpu}
     threads = max(job.threads for job in jobs.values())
     # A worker takes seconds to start, which is longer than count models take to fit.
-    wanted = joblib.effective_n_jobs(n_jobs or (-1 if len(heavy) > 1 else 1))
-    workers = min(wanted, joblib.cpu_count() // threads, len(jobs))
-    yield from _in_processes(dearest_first, workers) if workers > 1 else starmap(_keyed, jobs.items())
+    wanted = joblib.effective_n_jobs(n_jobs or (-1 if len(others.keys() & heavy) > 1 else 1))
+    workers = min(wanted, joblib.cpu_count() // threads, len(others))
+    if workers > 1:
+        yield from _in_processes(others, workers)
+    yield from starmap(_keyed, (on_gpu if workers > 1 else jobs).items())
 
 
 def _in_processes(jobs: Mapping[str, Job], workers: int) -> Iterator[tuple[str, Fit]]:

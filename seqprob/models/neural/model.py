@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, TypeVar
 
-from seqprob.base.runtime import seeded_torch
+from seqprob.base.runtime import choose_device, seeded_torch
 from seqprob.base.validation import require_memory
 from seqprob.data.encoded import Encoded
 from seqprob.model import Model, variants
@@ -46,8 +46,9 @@ class TrainedModel(TrainingSettings):
         """`blank`, a distribution with no weights yet or with those to start from, once trained."""
         from seqprob.models.neural.training import Training
 
-        with seeded_torch(seed):
-            return Training(self, blank, train, valid, schedule, seed).run()
+        device = choose_device(self.device)
+        with seeded_torch(seed, device):
+            return Training(self, blank, train, valid, schedule, seed, device).run()
 
 
 @dataclass(frozen=True, kw_only=True)

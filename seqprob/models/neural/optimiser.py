@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from seqprob.base.errors import SeqprobError
+from seqprob.base.runtime import choose_device as choose_device
 from seqprob.models.neural.architecture import Schedule
 from seqprob.models.neural.batches import Batch, Epochs
 from seqprob.models.neural.layers import Carry
@@ -18,14 +18,6 @@ WARM_UP = 0.03  # share of the schedule
 HOLD = 0.3  # the rate falls in a straight line from here to zero
 AVERAGED = 0.05  # the average reaches back over about this share of the steps so far
 GRADIENT_LIMIT = 1.0
-
-
-def choose_device(name: str) -> torch.device:
-    gpus = torch.cuda.device_count()
-    device = torch.device(("cuda" if gpus else "cpu") if name == "auto" else name)
-    if device.type == "cuda" and (device.index or 0) >= gpus:
-        raise SeqprobError(f"device={name!r} is not available: torch sees {gpus} GPUs. Use device='auto'.")
-    return device
 
 
 def rate_at(progress: float, stride: float) -> float:

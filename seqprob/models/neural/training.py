@@ -11,11 +11,12 @@ import torch
 
 from seqprob.base.arrays import ranges
 from seqprob.base.errors import SeqprobError
+from seqprob.base.runtime import forked_torch
 from seqprob.data.encoded import Encoded
 from seqprob.models.neural.architecture import Schedule
 from seqprob.models.neural.checkpoint import Checkpoint
 from seqprob.models.neural.distribution import Fitted
-from seqprob.models.neural.optimiser import Learner, choose_device, rate_at
+from seqprob.models.neural.optimiser import Learner, rate_at
 from seqprob.models.neural.settings import TrainingSettings
 
 PATIENCE = 0.25  # the share of the schedule, and at least three evaluations, that may pass with no gain
@@ -43,9 +44,9 @@ class Training(Generic[Fitted]):
         valid: Encoded | None,
         schedule: Schedule,
         seed: int,
+        device: torch.device,
     ) -> None:
         self.model, self.blank, self.schedule = model, blank, schedule
-        device = choose_device(model.device)
         self.epochs = blank.batches(train, schedule.batch_size, seed)
         self.valid = None
         if valid is not None:
@@ -99,7 +100,7 @@ class Training(Generic[Fitted]):
                 if self.checkpoint:
                     self.checkpoint.write({"learner": learner.state_dict(), "record": vars(record)})
                 if model.callback:
-                    with torch.random.fork_rng(range(torch.cuda.device_count())):  # watching changes nothing
+                    with forked_torch(learner.device):  # watching changes nothing
                         model.callback(learner.steps, self._distribution())
 
     def _progress(self) -> float:
