@@ -83,9 +83,14 @@ def _cuts(data: Encoded, horizon: int | None, cut: int | None, rng: np.random.Ge
     ahead = 1 if data.vocabulary.end or horizon is None else horizon  # with no end, all of it must be seen
     rows, cuts = np.repeat(np.arange(len(data)), data.lengths), data.positions
     usable = (cuts + ahead <= data.lengths[rows]) & (cuts > 0 if cut is None else cuts == cut)
+    if data.has_gaps and not data.vocabulary.end:  # with an end, that would favour short futures
+        running, here = np.append(0, np.cumsum(data.gaps)), np.arange(len(rows))
+        usable &= running[np.minimum(here + ahead, len(rows))] == running[here]
     places = np.flatnonzero(usable & (data.weights[rows] > 0))
     if not len(places):
-        raise SeqprobError("No sequence is long enough to be cut there. Lower --cut or --horizon.")
+        raise SeqprobError(
+            "No sequence has enough observed symbols after such a cut. Lower --cut or --horizon."
+        )
     places = np.sort(rng.permutation(places)[:MOST_CUTS])
     return rows[places], cuts[places]
 

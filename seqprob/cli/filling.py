@@ -5,7 +5,9 @@ from seqprob.cli.flags import DataFile, ModelFile, Reading
 from seqprob.cli.generating import Top, write_ranked
 from seqprob.cli.output import working
 from seqprob.cli.saved import SavedModel
+from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode
+from seqprob.data.symbols import GAP
 from seqprob.inference import filling
 
 
@@ -17,6 +19,10 @@ def fill(model: ModelFile, file: DataFile, top: Top = 1, *, reading: Reading) ->
     """
     saved = SavedModel(model, reading)
     corpus = saved.read_with_inputs(file)
+    if corpus.step_names and not corpus.end and "gaps" in corpus.reading:  # reading dropped the last gaps
+        rows = corpus.replaced(unit=None)
+        padded = Corpus([row + [GAP] * (len(corpus.step_names) - len(row)) for row in rows], unit=None)
+        corpus = corpus.replaced(symbols=padded.symbols, codes=padded.codes, offsets=padded.offsets)
     if not corpus.gap_count:
         raise SeqprobError(f"{file} has no gaps to fill. Say what marks one, as in --gaps NA or --gaps '?'.")
     with working("Filling"):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 from typer import Option
 
-from seqprob.base.errors import SeqprobError
+from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.text import counted, percent
 from seqprob.cli.flags import DataFile, ModelFile, Reading, Seed
 from seqprob.cli.output import as_line, outcome_names, printable, working, write_table
@@ -41,7 +41,8 @@ def forecast(
 ) -> None:
     """Write the chance that each outcome is still to come in unfinished sequences, as CSV.
 
-    Also writes the mean number of symbols that remain. An se is a standard error, or 0 where exact.
+    Also writes the mean number of symbols that remain, within the horizon if there is one. An se is a
+    standard error, or 0 where the figure is exact.
     """
     if cut is not None and not backtest:
         raise SeqprobError("--cut says where a back-test cuts the sequences; add --backtest.")
@@ -62,7 +63,12 @@ def forecast(
         return
     with working("Forecasting"):
         asked = np.append(targets, [forecasting.REMAINING] * vocabulary.end).astype(np.int64)
-        values, errors = forecasting.forecast(saved.fitted, data, asked, horizon, seed)
+        try:
+            values, errors = forecasting.forecast(saved.fitted, data, asked, horizon, seed)
+        except forecasting.StillGoing as error:  # the outcomes may still be settled long before the end
+            values, errors = forecasting.forecast(saved.fitted, data, targets, horizon, seed)
+            values, errors = (np.column_stack([own, np.full(len(own), np.nan)]) for own in (values, errors))
+            warn(f"remaining is left empty. {error}")
     rows = np.repeat(np.arange(len(corpus)), len(targets))
     lines = [as_line(sequence, saved.separator) for sequence in corpus]
     figures = {"probability": values[:, : len(targets)].ravel(), "se": errors[:, : len(targets)].ravel()}

@@ -14,6 +14,8 @@ from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode, observed_lengths
 from seqprob.distribution import SequenceDistribution
 from seqprob.models.external.scoring import ScoringDistribution
+from seqprob.readers import read_like
+from seqprob.readers.options import LAYOUTS
 
 
 def score(
@@ -45,7 +47,7 @@ def score(
         if calibrate or against:
             raise SeqprobError("--calibrate and --against judge whole sequences; leave out --tokens.")
         return _score_tokens(fitted, corpus, finished)
-    held_out = None if calibrate is None else saved.read_with_inputs(calibrate)
+    held_out = None if calibrate is None else _held_out(saved, calibrate)
     other = None if against is None else open_model(against)
     with working("Scoring"):
         columns = _sequence_scores(fitted, corpus, finished, saved.separator)
@@ -57,6 +59,20 @@ def score(
             odds = fitted.log_odds(corpus, other, finished=finished).tolist()
             columns["log_odds"] = ["" if math.isnan(each) else each for each in odds]
     return write_table(corpus, range(len(corpus)), columns)
+
+
+def _held_out(saved: SavedModel, path: Path) -> Corpus:
+    """A table of held-out sequences has weights if the model's own had, since they say what is usual."""
+    corpus = saved.read_with_inputs(path)
+    weighting = {
+        name: saved.remembered[name] for name in ("weight", "weight_kind") if name in saved.remembered
+    }
+    if "weight" in saved.typed or not weighting or not corpus.reading.keys() & {*LAYOUTS}:
+        return corpus
+    try:
+        return corpus.replaced(weights=read_like(saved.remembered, path, **weighting | saved.typed).weights)
+    except SeqprobError as error:
+        raise SeqprobError(f"{error} To calibrate without the model's weights, add --weight ''.") from None
 
 
 def _sequence_scores(

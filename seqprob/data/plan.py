@@ -61,6 +61,8 @@ class Fold:
             train,
             valid,
         )
+        if fold.test.has_gaps and not fold.test.token_count:
+            raise SeqprobError("The test data holds nothing but gaps, so nothing can be scored.")
         if not fold.test.token_count:
             raise SeqprobError("The test data is empty: it needs a token in a sequence of positive weight.")
         return fold

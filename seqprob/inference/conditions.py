@@ -90,6 +90,13 @@ class Conditions:
     def in_words(self, problem: int) -> str:
         return "; ".join([*self.described, *self._length_words(problem)])
 
+    @property
+    def on_luck(self) -> str:
+        """A sentence for when nothing was found, if the pattern could steer nothing."""
+        if self._pattern is None or self.acceptor.has_pattern:
+            return ""
+        return " The pattern is too large or too intricate to steer towards, so matches come only by luck."
+
     def _length_words(self, problem: int) -> list[str]:
         prompt = self.prompt
         if not (prompt.source.vocabulary.end and (prompt.exact_length or prompt.shortest[problem] > 0)):

@@ -10,6 +10,7 @@ from seqprob.base.text import percent
 from seqprob.base.validation import check_int
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded
+from seqprob.data.inputs import check_lengths
 from seqprob.data.symbols import GAP, can_spell, join_symbols
 from seqprob.inference import gaps
 from seqprob.inference.stepping import Source
@@ -18,6 +19,8 @@ from seqprob.inference.stepping import Source
 def fill(source: Source, corpus: Corpus, data: Encoded, top: int) -> list[list[tuple[Any, float]]]:
     """For each sequence, up to `top` completions with their probabilities given what was seen, best first."""
     check_int("top", top)
+    if data.given is not None and (lengths := source.fixed_lengths(data.given)) is not None:
+        check_lengths(data.lengths, lengths, "sequence")
     vocabulary, scores = source.vocabulary, gaps.scores(source, data)
     seen = data.totals(scores.tokens)
     found, proven = gaps.likeliest(source, data, top)

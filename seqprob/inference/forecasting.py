@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats, Ints
+from seqprob.base.arrays import Bools, Floats, Ints, log_sum_exp
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.text import listed, percent
 from seqprob.base.validation import check_int
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import input_keys
-from seqprob.data.symbols import Outcome, Sentinel
+from seqprob.data.symbols import END, Outcome, Sentinel
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.inference import gaps, particles
 from seqprob.inference.particles import Moves, Particles
@@ -25,9 +25,14 @@ TARGETS_AT_ONCE = 62  # a particle remembers those that it has met as the bits o
 REPLICATES = 8
 WIDTHS = (16, 512)
 PARTICLES_IN_ALL = 2**14  # of one replicate, which sets the width within those limits
+MOST_MOVES = 2**17  # of one prefix at a step, which narrows the walk over many outcomes
 MERGED_WIDTH = 256  # for a model whose prefixes merge, and are seen to stay this few
 MOST_STEPS = 10_000
 NEGLIGIBLE = 1e-11  # a share of the futures that is not worth following
+
+
+class StillGoing(SeqprobError):
+    """Most futures had not ended at the limit of steps."""
 
 
 class Forecast(NamedTuple):
@@ -38,6 +43,7 @@ class Forecast(NamedTuple):
 class _Run(NamedTuple):
     values: Floats
     exact: Bools
+    weights: Floats  # the log-probability of each prefix
     unfinished: Floats  # the share of each prefix's futures that were still going at the limit
 
 
@@ -47,6 +53,10 @@ def outcome_ids(vocabulary: Vocabulary, outcomes: Iterable[Outcome] | Outcome | 
         return np.arange(len(vocabulary.symbols))
     named: list[Any] = [outcomes] if isinstance(outcomes, str | int | Sentinel) else list(outcomes)
     ids = vocabulary.lookup(named)
+    if not vocabulary.end and any(
+        name is END or name == "END" for name, i in zip(named, ids, strict=True) if i < 0
+    ):
+        raise SeqprobError("This model predicts no end, so END is not one of its outcomes.")
     if np.any(ids < 0):
         raise SeqprobError(
             f"{named[int(ids.argmin())]!r:.60} is not an outcome of this model. Its symbols are "
@@ -64,12 +74,13 @@ def forecast(source: Source, data: Encoded, targets: Ints, horizon: int | None, 
     horizons, rng = _horizons(source, prefixes, horizon), np.random.default_rng(seed)
     if not len(data) * len(targets):
         return Forecast(*np.zeros((2, len(data), len(targets))))
-    merges = source.state_keys(source.start(1, data.given and data.given[:1])) is not None
-    kept, alike = _alike(source, prefixes, horizons) if merges else (np.arange(len(data)),) * 2
+    merges = source.state_keys(source.start(1, data.take(np.arange(1)).given)) is not None
+    each = np.arange(len(data))
+    kept, alike = _alike(source, prefixes, horizons) if merges else (each, each)
     distinct, columns = np.unique(targets, return_inverse=True)
     values, errors, unfinished = _estimate(source, prefixes.take(kept), distinct, horizons[kept], merges, rng)
     values, errors = values[alike][:, columns], errors[alike][:, columns]
-    _warn(values, unfinished)
+    _warn(values, unfinished, are_exact=not data.has_gaps)
     return Forecast(np.minimum(values, np.where(targets == REMAINING, np.inf, 1)), errors)
 
 
@@ -80,7 +91,7 @@ def _alike(source: Source, prefixes: Encoded, horizons: Floats) -> tuple[Ints, I
     rows, keys = np.flatnonzero(is_plain), np.arange(len(prefixes))
     state = source.start(len(rows), prefixes.take(rows).given)
     for step in range(prefixes.lengths[rows].max(initial=-1) + 1):
-        keys[rows] = source.state_keys(state)
+        keys[rows] = cast(Ints, source.state_keys(state))
         going = np.flatnonzero(prefixes.lengths[rows] > step)
         if len(rows := rows[going]):
             state = source.advance(
@@ -97,7 +108,8 @@ def _estimate(
 ) -> tuple[Floats, Floats, Floats]:
     """The values, their errors, and the share of each prefix's futures that was cut off."""
     values, errors = np.zeros((2, len(prefixes), len(targets)))
-    width = int(np.clip(PARTICLES_IN_ALL / len(prefixes), *WIDTHS))
+    width = int(np.clip(min(PARTICLES_IN_ALL / len(prefixes), MOST_MOVES / len(source.vocabulary)), *WIDTHS))
+    width = max(width, gaps.width_for(prefixes)) if prefixes.has_gaps else width
     first = prefixes.take(np.arange(1))
     # The first prefix goes alone: it shows soon if a model never ends, or has few enough states to be exact.
     trial = _run(source, first, targets[:1], horizons[:1], MERGED_WIDTH if merges else WIDTHS[0], rng)
@@ -113,8 +125,20 @@ def _estimate(
             repeated = np.tile(rows, REPLICATES - 1)
             again = _run(source, prefixes.take(repeated), targets[some], horizons[repeated], width, rng)
             runs = np.vstack([run.values[rows], again.values]).reshape(REPLICATES, len(rows), -1)
-            values[rows, some], errors[rows, some] = runs.mean(0), runs.std(0, ddof=1) / REPLICATES**0.5
+            weights = np.append(run.weights[rows], again.weights).reshape(REPLICATES, -1)
+            values[rows, some], errors[rows, some] = _pooled(runs, weights)
     return values, errors, unfinished
+
+
+def _pooled(runs: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The mean and its error. After gaps, a run counts by how likely it found the prefix, which may be 0."""
+    with np.errstate(invalid="ignore"):
+        shares = np.exp(weights - log_sum_exp(weights, axis=0))[:, :, None]
+    runs = np.nan_to_num(runs)
+    mean = np.sum(shares * runs, axis=0)
+    # The jackknife, which stays large where one run has most of the weight.
+    moved = np.divide(shares * (runs - mean), 1 - shares, out=np.full(runs.shape, 0.5), where=shares < 1)
+    return mean, np.sqrt((REPLICATES - 1) / REPLICATES * np.sum(moved**2, axis=0)) + 0 * mean
 
 
 def next_outcomes(source: Source, data: Encoded) -> Floats:
@@ -122,7 +146,7 @@ def next_outcomes(source: Source, data: Encoded) -> Floats:
     chances, is_exact = gaps.next_chances(source, _without_end(data))
     if not is_exact:
         warn("There are too many ways to fill the gaps to try them all, so the probabilities are estimates.")
-    _warn(chances, np.zeros(1))
+    _warn(chances, np.zeros(1), are_exact=is_exact)
     return chances
 
 
@@ -146,23 +170,25 @@ def _run(
     source: Source, prefixes: Encoded, targets: Ints, horizons: Floats, width: int, rng: np.random.Generator
 ) -> _Run:
     size, width = len(prefixes), particles.affordable(width, source)
-    run = _Run(np.zeros((size, len(targets))), np.ones(size, dtype=bool), np.zeros(size))
+    run = _Run(np.zeros((size, len(targets))), np.ones(size, dtype=bool), np.zeros(size), np.zeros(size))
     lengths = (prefixes.lengths + np.minimum(horizons, 32)).astype(np.int64)
     for batch in particles.batches(np.full(size, float(width)), lengths, source):
         walk = particles.start(source, prefixes.given, batch, width, rng)
-        run.values[batch], run.unfinished[batch] = _look_ahead(
+        run.values[batch], run.weights[batch], run.unfinished[batch] = _look_ahead(
             walk, prefixes.take(batch), targets, horizons[batch]
         )
         run.exact[batch] = walk.exact
         if run.unfinished.max() > 0.5:
-            raise SeqprobError(
-                f"The model may never end: after {MOST_STEPS:,} steps, most of the futures of a prefix were "
-                "still going. Say how far to look: horizon= (--horizon)."
+            raise StillGoing(
+                f"After {MOST_STEPS:,} steps, most futures of a prefix were still going: the model ends very "
+                "late, or never. Say how far to look: horizon= (--horizon)."
             )
     return run
 
 
-def _look_ahead(walk: Particles, prefixes: Encoded, targets: Ints, horizons: Floats) -> tuple[Floats, Floats]:
+def _look_ahead(
+    walk: Particles, prefixes: Encoded, targets: Ints, horizons: Floats
+) -> tuple[Floats, Floats, Floats]:
     """Follow each prefix, and then every future that has yet to meet some target."""
     vocabulary, lengths = walk.source.vocabulary, prefixes.lengths
     symbols, bits = gaps.all_symbols(vocabulary), 1 << np.arange(len(targets))
@@ -196,13 +222,14 @@ def _look_ahead(walk: Particles, prefixes: Encoded, targets: Ints, horizons: Flo
         settled = np.where(is_future, prefix_weights + np.log1p(-np.minimum(going, 1 - 1e-9)), -np.inf)
         walk.move(moves.where(goes_on[owners[moves.rows]]), settled=settled)
     values[prefix_weights == -np.inf] = np.nan
-    return values, unfinished
+    return values, prefix_weights, unfinished
 
 
-def _warn(values: Floats, unfinished: Floats) -> None:
+def _warn(values: Floats, unfinished: Floats, *, are_exact: bool) -> None:
     if impossible := int(np.isnan(values).any(axis=1).sum()):
+        finding = "The model gives probability zero to" if are_exact else "No possible filling was found for"
         warn(
-            f"The model gives probability zero to {impossible:,} of the {len(values):,} prefixes, so they "
+            f"{finding} {impossible:,} of the {len(values):,} prefixes, so they "
             "have no forecast (NaN). Use a smoothed model."
         )
     if unfinished.max() > 1e-6:

@@ -22,6 +22,7 @@ NARROW = 40  # particles for each sequence in a fit or a study, which score the 
 WIDTHS = (64, 4096)
 PARTICLE_STEPS = 2**19  # the work that sets the width within those limits
 PRECISION = 3e-4  # nats per token, under a third of the least margin that a study prints
+ROUGH = 0.1  # nats: a standard error of one sequence past which a few runs miss much of the spread
 REPLICATES = 4  # independent walks, whose spread gives the error
 
 # To draw completions, a long sequence is walked in blocks, each with some tokens on either side.
@@ -54,11 +55,21 @@ def token_scores(source: Source, data: Encoded) -> Floats:
 def scores_or_warning(source: Source, data: Encoded) -> Floats:
     """Token scores for a user, who is told the error of any that are estimates."""
     found = scores(source, data)
-    if estimated := int(np.count_nonzero(found.variances)):
+    is_lost = (data.totals(found.tokens) == -np.inf) & (found.variances > 0)
+    kept = Scores(found.tokens, found.variances[~is_lost])
+    if estimated := int(np.count_nonzero(kept.variances)):
+        largest = kept.variances.max() ** 0.5
         warn(
             f"The gaps of {counted(estimated, 'sequence')} have too many fillings to try them all, so the "
-            f"log-probabilities are estimates. The standard error is {found.error():.2g} nats in all, and at "
-            f"most {found.variances.max() ** 0.5:.2g} for one sequence."
+            f"log-probabilities are estimates. The standard error is about {kept.error():.2g} nats in all, "
+            f"and up to {largest:.2g} for one sequence."
+            + " So large an error is itself rough, and such estimates tend to be too low."
+            * bool(largest > ROUGH)
+        )
+    if is_lost.any():
+        warn(
+            f"For {counted(int(is_lost.sum()), 'sequence')} no possible filling was found, though not all "
+            "could be tried. They score -inf, which may be wrong. Use a smoothed model."
         )
     return found.tokens
 
@@ -85,7 +96,8 @@ def scores(source: Source, data: Encoded, width: int | None = None, replicates: 
     if (exact := source.score_gaps(gapped)) is not None:
         tokens[in_gapped] = exact
     else:
-        tokens[in_gapped], variances[has_gap] = _estimate(source, gapped, width or _width(gapped), replicates)
+        found = _estimate(source, gapped, width, replicates) if width else _refined(source, gapped)
+        tokens[in_gapped], variances[has_gap] = found
     return Scores(tokens, variances)
 
 
@@ -122,7 +134,7 @@ def likeliest(source: Source, data: Encoded, top: int) -> tuple[list[list[tuple[
     found: list[list[tuple[Ints, float]]] = [[] if n else [(data.tokens[:0], 0.0)] for n in data.lengths]
     proven, fillers = np.ones(len(data), dtype=bool), np.arange(len(source.vocabulary.symbols))
     rng = np.random.default_rng(0)  # each particle has one parent, so nothing is left to chance
-    for batch, walk in _walks(source, data, max(_width(data), top), rng, traced=True):
+    for batch, walk in _walks(source, data, max(width_for(data), top), rng, traced=True):
         dropped, last = np.full(len(batch), -np.inf), []
         for _, moves, is_last in _steps(walk, data.take(batch), fillers):
             last.append(_ends(walk, moves.where(is_last)))
@@ -145,7 +157,7 @@ def next_chances(source: Source, prefixes: Encoded) -> tuple[Floats, bool]:
     tokens = np.insert(prefixes.tokens, prefixes.offsets[1:], size)  # one more gap, which may be the end
     data = replace(prefixes, tokens=tokens, offsets=prefixes.offsets + np.arange(len(prefixes) + 1))
     chances, is_exact = np.zeros((len(data), size)), True
-    for batch, walk in _walks(source, data, _width(data), rng):
+    for batch, walk in _walks(source, data, width_for(data), rng):
         for step, moves, is_last in _steps(walk, data.take(batch), all_symbols(source.vocabulary)):
             if len(rows := np.flatnonzero(data.lengths[batch[walk.owners]] == step + 1)):
                 weights = (
@@ -182,8 +194,19 @@ def seen_symbols(data: Encoded) -> Ints:
     return seen if len(seen) else symbols
 
 
-def _width(data: Encoded) -> int:
+def width_for(data: Encoded) -> int:
     return int(np.clip(PARTICLE_STEPS / max(1, len(data.tokens)), *WIDTHS))
+
+
+def _refined(source: Source, data: Encoded) -> Scores:
+    """Estimates from a width that suits the batch, and again from a greater one where they are rough."""
+    width = width_for(data)
+    found = _estimate(source, data, width, REPLICATES)
+    rows = np.flatnonzero(found.variances > ROUGH**2)
+    if len(rows) and (wider := min(WIDTHS[1], 4 * width_for(rough := data.take(rows)))) > width:
+        places = ranges(data.offsets[rows], data.lengths[rows])
+        found.tokens[places], found.variances[rows] = _estimate(source, rough, wider, REPLICATES)
+    return found
 
 
 def _estimate(source: Source, data: Encoded, width: int, replicates: int) -> Scores:
@@ -196,8 +219,11 @@ def _estimate(source: Source, data: Encoded, width: int, replicates: int) -> Sco
         runs = np.vstack([running[places], again.reshape(replicates - 1, -1)])
         running[places] = log_sum_exp(runs, axis=0) - np.log(replicates)
         totals = runs[:, offsets_of(data.lengths[rows])[1:] - 1]
-        with np.errstate(invalid="ignore"):  # a walk that lost all its particles leaves the error unbounded
-            variances[rows] = np.nan_to_num(totals.var(axis=0, ddof=1) / replicates, nan=np.inf)
+        # Where a walk lost all its particles, the spread of the logs is infinite, but not that of the sums.
+        with np.errstate(invalid="ignore"):
+            relative = replicates * np.exp(totals - log_sum_exp(totals, axis=0))
+            spread = np.where(np.isfinite(totals).all(axis=0), totals, relative).var(axis=0, ddof=1)
+        variances[rows] = np.where(np.isnan(spread), np.inf, spread / replicates)
     before = np.where(data.positions > 0, np.roll(running, 1), 0)
     return Scores(np.minimum(running - np.where(before > -np.inf, before, 0), 0), variances)
 

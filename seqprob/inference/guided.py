@@ -18,6 +18,7 @@ from seqprob.inference.patterns import Outlook
 from seqprob.inference.rules import StepRules, step_weights
 
 WIDTH, WIDTH_PER_DRAW = 1024, 8  # of the summing walk
+PATIENCE = 100  # steps with no match, beyond those that the shortest may take
 NEGLIGIBLE = np.log(1e-9)  # what is still open, beside what has been accepted
 MOST_PREFIXES, MOST_WORK = 2**15, 2**18  # of one length, and in all, for draws by counts
 MOST_DRAWS = 1e17  # a count must fit in 64 bits
@@ -65,6 +66,7 @@ class Guide:
 
     def _summed(self, width: int) -> Accepted:
         walk, ends, accepted = self._begin(width), [], np.full(1, -np.inf)
+        patience = self.outlook.prompt.shortest[self.problem] + len(self.outlook.acceptor.moves) + PATIENCE
         for step in count():
             moves, last, promise = self._moves(
                 walk, walk.weights[:, None] + safe_log(self._chances(walk)), step
@@ -72,6 +74,9 @@ class Guide:
             ends.append(last)
             accepted = np.logaddexp(accepted, walk.totals(last))
             if not len(moves.rows) or walk.totals(moves)[0] < accepted[0] + NEGLIGIBLE:
+                break
+            if accepted[0] == -np.inf and step > patience:  # the model may rule out every match, and go on
+                walk.exact[:] = False
                 break
             walk.move(moves, promise=promise)
         return _gathered(walk, ends)

@@ -18,6 +18,7 @@ from seqprob.inference.stepping import MOST_CELLS, State, Walkable
 MOST_PARTICLES = 8192  # in one batch
 MOST_TOKENS = 2**18  # bounds a state that grows with every token, as a Transformer's does
 LONGEST_WINDOW = 256  # of such a state
+MOST_MERGED = 2**20  # moves; merging advances the model by each, before any is thinned out
 
 
 class Moves(NamedTuple):
@@ -68,7 +69,7 @@ class Particles:
         """
         into: Ints = np.arange(len(moves.rows))
         kept = moves
-        if self.merges and len(into):
+        if self.merges and 0 < len(into) <= MOST_MERGED:
             into, firsts = self._alike(moves)
             kept = moves.where(firsts)._replace(weights=log_totals(into, moves.weights, len(firsts)))
             promise = None if promise is None else promise[firsts]
@@ -84,7 +85,7 @@ class Particles:
 
     def move_best(self, moves: Moves, top: int) -> Floats:
         """Make the heaviest moves, in search of `top` sequences. Returns each owner's best weight dropped."""
-        if self.merges and len(moves.rows):  # prefixes with one future need only their best few
+        if self.merges and 0 < len(moves.rows) <= MOST_MERGED:  # prefixes with one future need only the best
             moves = moves.where(places(self._alike(moves)[0], moves.weights) < top)
         fits = places(self.owners[moves.rows], moves.weights) < self.width
         dropped = np.full(self.count, -np.inf)

@@ -24,11 +24,13 @@ _PIECE = re.compile(
     | (?P<repeat>[*+?]|\{(?:\d+|\d*,\d*)\})\??
     | (?P<operator>[|)])
     | (?P<atom>\\(?:x..|u.{4}|U.{8}|N\{[^}]*\}|[^\dbBAZz])|\[\^?+\]?+(?:\\.|[^\]\\])*\]|[^(^$\\])
+    | (?P<start>\^|\\A)
+    | (?P<finish>(?:\$|\\Z)(?=\||\Z))
     | .
     """,
     re.VERBOSE | re.DOTALL,
 )
-_EDGES = re.compile(r"\A(?:\(\?[aimsu]+\))*(?:\^|\\A)?|(?<!\\)(?:\$|\\Z)\Z")  # flags, and idle anchors
+_FLAGS = re.compile(r"\A(?:\(\?[aimsu]+\))*")
 _FIRST_LETTER = 0xF0000  # of a private-use plane
 
 States = frozenset[int]
@@ -42,6 +44,7 @@ class Acceptor(NamedTuple):
     kinds: Ints  # (outcomes,)
     moves: Ints  # (nodes, kinds): the next node, or DEAD
     accepts: Bools  # (nodes,)
+    has_pattern: bool  # False if there is none, or it could not be compiled
 
 
 class _Matcher(NamedTuple):
@@ -74,10 +77,16 @@ def _matcher(pattern: re.Pattern[str]) -> _Matcher | None:
     from automata.fa.nfa import NFA
 
     letters: dict[str, str] = {}
-    structure, size, after_repeat = [], 1, False
-    for piece in _PIECE.finditer(_EDGES.sub("", pattern.pattern)):
+    structure: list[str] = []
+    size, after_repeat = 1, False
+    for piece in _PIECE.finditer(_FLAGS.sub("", pattern.pattern)):
         if piece.lastgroup is None or (piece["repeat"] and after_repeat) or pattern.flags & re.VERBOSE:
-            return None  # a look-around, a back-reference, an inner anchor or a possessive repeat
+            return None  # a look-around, a back-reference or a possessive repeat
+        if piece["start"] or piece["finish"]:  # idle at the edges of the whole pattern's alternatives
+            is_inside = structure.count("(") > structure.count(")")
+            if is_inside or (piece["start"] and structure[-1:] not in ([], ["|"])):
+                return None
+            continue
         after_repeat = bool(piece["repeat"])
         if piece["atom"]:
             structure.append(letters.setdefault(piece["atom"], chr(_FIRST_LETTER + len(letters))))
@@ -154,7 +163,7 @@ def _determinised(prompt: Prompt, matcher: _Matcher, suffix: Sequence[Outcome]) 
     accepts = [
         bool(states & matcher.final) and (not suffix or len(suffix) in begun) for states, begun, _ in nodes
     ]
-    return Acceptor(np.array(kinds), np.array(moves), np.array(accepts))
+    return Acceptor(np.array(kinds), np.array(moves), np.array(accepts), matcher is not _ANYTHING)
 
 
 class Outlook:

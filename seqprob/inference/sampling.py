@@ -48,9 +48,11 @@ class _Guides:
             self._made[problem] = Guide(outlook, self.rules, problem, self.wanted, self.rng.spawn(1)[0])
         guide = self._made[problem]
         if guide.is_empty and guide.exact:
+            is_cut = self.rules.top_k or self.rules.top_p
+            fix = "or leave out top_k and top_p" if is_cut else "or use a smoothed model"
             raise SeqprobError(
                 f"Every sequence that meets the conditions ({conditions.in_words(problem)}) has probability "
-                f"zero{prompt.where(problem)}. Loosen them, or use a smoothed model."
+                f"zero{prompt.where(problem)}. Loosen them, {fix}."
             )
         if guide.is_empty or not (guide.exact or is_hopeless or guide.chance * affordable < FEWEST_HITS):
             return False
@@ -156,5 +158,5 @@ def _hopeless(conditions: Conditions, problem: int, tries: int, found: int, n: i
         )
     return SeqprobError(
         f"Found {found} of {n} sequences{prompt.where(problem)}, then {tries:,} draws in a row failed the "
-        f"conditions ({described}). Loosen them, or raise max_tries."
+        f"conditions ({described}). Loosen them, ask for fewer, or raise max_tries.{conditions.on_luck}"
     )

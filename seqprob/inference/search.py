@@ -26,6 +26,7 @@ def greedy(conditions: Conditions) -> Any:
             raise SeqprobError(
                 f"The likeliest paths{prompt.where(problem)} lead to no sequence that meets the conditions "
                 f"({conditions.in_words(problem)}). Use beam_search or most_likely, or loosen them."
+                f"{conditions.on_luck}"
             )
         if not found:
             raise SeqprobError(
@@ -44,6 +45,8 @@ def beam_search(conditions: Conditions, width: int, top: int, length_penalty: fl
     # A penalised prefix can still gain, so give up on it only when a whole beam's worth have finished ahead.
     beams = Beams(conditions, max(top, width) if length_penalty else top, length_penalty)
     _run_in_batches(beams, np.arange(len(prompt)), width)
+    if conditions.on_luck and (lost := np.array([not own.log_probs for own in beams.finished])).any():
+        warn(f"No match was found{_among(prompt, lost)}.{conditions.on_luck}")
     return prompt.answer(_results(beams, top))
 
 

@@ -21,9 +21,10 @@ def test_gaps_from_a_file_to_their_completions(run):
     assert [(row["id"], row["sequence"], row["completion"]) for row in filled.rows] == [
         ("x", "a NA b", "a b b"),
         ("x", "a NA b", "a a b"),
-        ("y", "a", "a"),
+        ("y", "a NA NA", "a b b"),
+        ("y", "a NA NA", "a a b"),
     ]
-    assert filled.column("probability", float) == pytest.approx([0.7, 0.3, 1])
+    assert filled.column("probability", float) == pytest.approx([0.7, 0.3, 4 / 7, 12 / 49])
     scored = run("score", "m.seqprob", "q.csv")
     assert scored.column("tokens", int) == [2, 1]
     assert scored.column("log_prob", float)[0] == pytest.approx(np.log(40 / 49))
@@ -113,3 +114,20 @@ def test_states_of_clusters_and_of_a_model_with_none(run):
     assert first == third != second
     sp.Markov().fit(data).save("m.seqprob")
     assert "no hidden states" in run("states", "m.seqprob", "x.txt", code=1).err
+
+
+def test_held_out_rows_count_by_the_models_weight_column(run):
+    files = {"n.csv": "name,n\naa,90\nab,8\nbb,1\n", "new.csv": "name\nbb\n"}
+    run("fit", "n.csv", "--column", "name", "--weight", "n", *CHAIN, files=files)
+    assert run("score", "m.seqprob", "new.csv", "--calibrate", "n.csv").column("p_value", float) == [0.02]
+    assert "--weight ''" in run("score", "m.seqprob", "new.csv", "--calibrate", "new.csv", code=1).err
+    assert (
+        run("score", "m.seqprob", "new.csv", "--calibrate", "new.csv", "--weight", "").rows[0]["p_value"]
+        == "1.0"
+    )
+
+
+def test_a_back_test_of_a_panel_leaves_out_futures_with_gaps(run):
+    files = {"p.csv": "t1,t2,t3,t4\na,a,b,b\na,NA,a,b\na,a,a,a\n"}
+    run("fit", "p.csv", "--columns", "t1:t4", "--gaps", "NA", *CHAIN, files=files)
+    assert run("forecast", "m.seqprob", "p.csv", "--backtest", "--horizon", 2).out.startswith("5 forecasts")

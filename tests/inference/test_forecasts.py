@@ -63,7 +63,7 @@ def test_a_model_that_never_ends_says_so(monkeypatch):
     with pytest.raises(sp.SeqprobError, match=r"predicts no end.*horizon"):
         endless.expected_remaining(["a"])
     assert endless.forecast(["a"], "a", horizon=2).probability[0] == pytest.approx(1)
-    with pytest.raises(sp.SeqprobError, match="may never end"):
+    with pytest.raises(sp.SeqprobError, match="very late, or never"):
         independent(sp.Vocabulary("a", unknown=False), [1, 0]).expected_remaining(["a"] * 1000)
     trapped = Chain(sp.Vocabulary("a", unknown=False), [[1, 0], [0, 1], [0.25, 0.75]])
     with pytest.warns(sp.SeqprobWarning, match="25% of a prefix's futures had not ended"):

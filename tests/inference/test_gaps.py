@@ -6,11 +6,11 @@ import warnings
 
 import numpy as np
 import pytest
-from toy_distributions import Arbitrary, Chain
+from toy_distributions import Arbitrary, Chain, Prefixes, Tags
 
 import seqprob as sp
 from seqprob.data.encoded import encode
-from seqprob.inference import gaps
+from seqprob.inference import forecasting, gaps
 from seqprob.models.hmm.trellis import Trellis
 from seqprob.testing import check_distribution
 
@@ -264,3 +264,31 @@ def test_the_checker_catches_a_wrong_sum_or_a_wrong_key():
     for kind in (Skips, Forgets):
         with pytest.raises(AssertionError, match="as likely as all its fillings"), warnings.catch_warnings():
             check_distribution(kind(CLOSED, STICKY.table))
+
+
+def test_particles_that_all_die_do_not_claim_that_a_sequence_is_impossible(monkeypatch):
+    """Only one beginning in 256 can be followed by `c`."""
+
+    class Needle(Prefixes):
+        vocabulary = sp.Vocabulary("abc", end=False, unknown=False)
+
+        def next_probs(self, given, prefix):
+            return [0, 0, 1] if prefix[:8] == (0, 1, 1, 0, 1, 0, 0, 0) else [0.5, 0.5, 0]
+
+    needle, batch = Needle(), [holed("????????c")] * 20
+    monkeypatch.setattr(gaps, "WIDTHS", (32, 32))
+    with pytest.warns(sp.SeqprobWarning) as caught:
+        lost = np.isneginf(needle.log_prob(batch)).sum()
+    assert f"For {lost} sequences no possible filling was found" in str(caught[-1].message)
+    monkeypatch.setattr(forecasting, "WIDTHS", (32, 32))
+    with pytest.warns(sp.SeqprobWarning, match="No possible filling was found"):
+        chances = needle.forecast(batch, "c", horizon=1).probability
+    assert chances.dropna().tolist() == pytest.approx([1] * chances.count()) and chances.count() > 5
+    monkeypatch.setattr(gaps, "WIDTHS", (32, 4096))
+    monkeypatch.setattr(gaps, "PARTICLE_STEPS", 128 * 18)  # at first 128 particles, and then enough
+    assert needle.log_prob(batch[:2]) == pytest.approx([-8 * np.log(2)] * 2, abs=0.2)
+
+
+def test_an_input_fixes_the_length_of_a_completion():
+    with pytest.raises(sp.SeqprobError, match=r"[Ss]equence 0"):
+        Tags(CLOSED).fill(holed("???"), given=["xy"])

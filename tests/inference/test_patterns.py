@@ -48,7 +48,7 @@ def all_sequences(symbols, longest):
 @settings(max_examples=120, deadline=None, derandomize=True, database=None)
 @given(
     PATTERNS,
-    st.sampled_from(["{}", "(?i){}", "^{}$", "(?a){}"]),
+    st.sampled_from(["{}", "(?i){}", "^{}$", "^b$|^{}$", "(?a){}"]),
     st.sampled_from(["", "a", "aba"]),
     st.sampled_from(["", "ab"]),
 )
@@ -180,3 +180,15 @@ def test_a_pattern_of_probability_zero():
     assert fitted.most_likely(pattern="aa.*") == []
     with pytest.raises(sp.SeqprobError, match="lead to no sequence"):
         fitted.greedy(pattern="aa.*")
+
+
+def test_a_search_says_when_it_could_not_steer():
+    with pytest.warns(
+        sp.SeqprobWarning, match="No match was found. The pattern is too large or too intricate"
+    ):
+        assert RARE.beam_search(2, pattern="(?=.*z).{4}", max_length=6) == []
+
+
+def test_a_match_that_the_model_rules_out_at_every_length_is_given_up():
+    with pytest.raises(sp.SeqprobError, match="Found 0 of 1"):
+        sp.Markov(pseudocount=0).fit(["abab", "ab"]).sample(pattern=".*aa.*", max_tries=500)

@@ -171,7 +171,7 @@ def test_hopeless_or_bad_requests_are_explained(options, message):
 
 
 def test_a_hopeless_condition_ends_by_itself_at_the_first_input():
-    with pytest.raises(sp.SeqprobError, match="probability zero given input 0"):
+    with pytest.raises(sp.SeqprobError, match="Found 0 of 1 sequences given input 0"):
         independent(CLOSED, [0.9, 0, 0, 0.1]).sample(suffix="b", given=range(1000))
 
 
