@@ -35,7 +35,8 @@ class Progress:
             nonlocal waiting
             before, waiting = waiting, _waiting(names, fits)
             seconds = time.monotonic() - self.began
-            rest = f" Waiting for {listed([visible(name) for name in waiting])}." if waiting else ""
+            others = listed([*map(visible, waiting)]) if 0 < len(waiting) <= 3 else f"{len(waiting)} more"
+            rest = f" Waiting for {others}." if waiting else ""
             for name in (name for name in before if name not in waiting):
                 has_failed = any(fit.error is not None for key, fit in fits.items() if names[key] == name)
                 outcome = "failed" if has_failed else "is fitted"
