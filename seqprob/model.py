@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from seqprob.base.errors import SeqprobError, SeqprobWarning
+from seqprob.base.memory import explaining_memory_errors
 from seqprob.base.validation import check_int
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.design import warn_if_not_counts
@@ -53,7 +54,8 @@ class Model(ABC):
         held_out = None
         if valid is not None:
             held_out = encode_part(as_corpus(valid, vocabulary.unit), vocabulary, "validation", quiet=True)
-        return self.fit_encoded(encoded, held_out, int(seed)).annotated(reading=corpus.reading)
+        with explaining_memory_errors("The fit"):
+            return self.fit_encoded(encoded, held_out, int(seed)).annotated(reading=corpus.reading)
 
     def fit_encoded(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
         """`fit` for data that is encoded already: how one model fits another."""

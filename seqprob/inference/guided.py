@@ -50,6 +50,7 @@ class Guide:
 
     def draw(self, n: int) -> Draws:
         """`n` draws, or fewer but at least one."""
+        chosen: Ints
         if self._draws_at_once:
             while not len(self._unused):
                 self._draw_by_counts(self._draws_at_once, limited=False)

@@ -14,6 +14,7 @@ from seqprob.analysis.predictions import predict, prediction_figures
 from seqprob.analysis.rows import Fit
 from seqprob.base.arrays import Floats
 from seqprob.base.errors import SeqprobError, SeqprobWarning
+from seqprob.base.memory import explaining_memory_errors
 from seqprob.base.runtime import limit_threads
 from seqprob.data.encoded import Encoded
 from seqprob.data.plan import Plan
@@ -63,7 +64,7 @@ def run_job(job: Job) -> Fit:
         try:
             for library in job.libraries:
                 importlib.import_module(library)
-            with limit_threads(job.threads):
+            with limit_threads(job.threads), explaining_memory_errors("The fit"):
                 fit = _measure(job)
         except Exception as error:
             kind = "" if isinstance(error, SeqprobError) else f"{type(error).__name__}: "

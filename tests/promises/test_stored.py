@@ -69,3 +69,23 @@ def test_a_stored_study_keeps_its_checks_and_its_recommendation(tmp_path):
     assert [results.best_name, results.recommended_name] == expected["chosen"]
     assert results.recommended.log_prob("anna") == pytest.approx(expected["anna"])
     assert "test_size failed" in results.report(tmp_path).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", ["study_explained", "study_with_gaps"])
+def test_a_stored_study_keeps_its_explanation_its_metrics_and_its_evidence(name):
+    results = sp.load_results(STORED / name)
+    expected = json.loads((STORED / "studies_explained.json").read_text(encoding="utf-8"))[name]
+    assert results.table["nats_per_token"].to_dict() == pytest.approx(expected["nats"])
+    assert results.table["distinct_states"].to_dict() == pytest.approx(expected["metric"])
+    assert results.checks["passed"].to_dict() == expected["passed"]
+    assert results.explanation.table["found"].to_dict() == expected["found"]
+    assert (sorted(results.evidence), results.recommended_name) == (
+        expected["evidence"],
+        expected["recommended"],
+    )
+    given = [{"group": "v"}]
+    assert results.recommended.log_prob([["work", sp.GAP, "school"]], given=given) == pytest.approx(
+        [expected["log_prob"]]
+    )
+    explained = results.explanation.fitted.log_prob([["work", "school"]], given=given)
+    assert explained == pytest.approx([expected["explained_log_prob"]])

@@ -91,12 +91,21 @@ def too_much_for_a_gpu():
     raise torch.OutOfMemoryError("CUDA out of memory.")
 
 
+@dataclass(frozen=True)
+class Greedy(sp.Model):
+    allocate: object
+
+    def estimate(self, train, valid, seed):
+        self.allocate()
+
+
 @pytest.mark.parametrize("allocate", [too_much_for_numpy, too_much_for_torch, too_much_for_a_gpu])
-def test_running_out_is_explained(allocate, monkeypatch):
-    monkeypatch.setattr("seqprob.study.lineup.default_lineup", lambda *arguments: allocate())
-    with pytest.raises(sp.SeqprobError, match=r"The study ran out of (the GPU's )?memory") as caught:
-        sp.compare(WORDS)
+def test_running_out_is_explained_in_a_fit_and_fails_one_row_of_a_study(allocate):
+    with pytest.raises(sp.SeqprobError, match=r"ran out of (the GPU's )?memory") as caught:
+        Greedy(allocate).fit(WORDS)
     assert isinstance(caught.value, MemoryError)
+    errors = sp.compare(WORDS, models={"greedy": Greedy(allocate), "a": sp.Markov()}).table["error"].dropna()
+    assert errors.to_dict() == {"greedy": str(caught.value)}
 
 
 def test_other_errors_are_left_as_they_are():

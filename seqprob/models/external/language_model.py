@@ -11,8 +11,7 @@ from torch import Tensor
 
 from seqprob.base.arrays import Floats, Ints, offsets_of
 from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.runtime import seeded_torch
-from seqprob.models.neural.optimiser import choose_device
+from seqprob.base.runtime import choose_device, seeded_torch
 from seqprob.models.neural.windowed import score_in_windows
 
 MOST_LOGITS = 2**25  # in one pass, unless a single window has more

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from seqprob.base.runtime import choose_device as choose_device
 from seqprob.models.neural.architecture import Schedule
 from seqprob.models.neural.batches import Batch, Epochs
 from seqprob.models.neural.layers import Carry
