@@ -43,6 +43,8 @@ class _Guides:
         if problem in self.in_use or not conditions.can_guide(problem):
             return False
         if problem not in self._made:
+            if not is_hopeless and any(guide.is_empty for guide in self._made.values()):
+                return False  # an earlier problem is about to fail, and the whole call with it
             outlook = Outlook(prompt, conditions.acceptor, self.counts)
             conditions.check_possible(outlook, problem)
             self._made[problem] = Guide(outlook, self.rules, problem, self.wanted, self.rng.spawn(1)[0])

@@ -192,6 +192,6 @@ def stratum(data: Encoded, rows: Ints) -> Encoded:
 def by_category(data: Encoded) -> dict[Symbol, Encoded]:
     """The rows of each category that has a token to learn from, in sorted order."""
     values = categories(required(data.given))
-    known = Vocabulary(sorted(set(values), key=sort_key))
+    known = Vocabulary(sorted(set(values), key=sort_key), unit=None)
     parts = {known.symbols[number]: stratum(data, rows) for number, rows in rows_by_key(known.lookup(values))}
     return {category: part for category, part in parts.items() if len(part.tokens)}

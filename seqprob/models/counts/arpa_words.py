@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, unquote
 
-from seqprob.data.vocabulary import Vocabulary
+from seqprob.data.vocabulary import Vocabulary, derived_vocabulary
 
 START_WORD, END_WORD, UNKNOWN_WORD = "<s>", "</s>", "<unk>"
 HEADER = "# seqprob "
@@ -46,7 +46,7 @@ def read_vocabulary(
         ordinary.sort(key=spelled.__getitem__)
     integers = settings.get("integers")
     symbols = [int(w) if integers and _INTEGER.fullmatch(w) else _unspell(spelled[w]) for w in ordinary]
-    vocabulary = Vocabulary(symbols, unit=unit or settings.get("unit", "word"), end=end, unknown=unknown)
+    vocabulary = derived_vocabulary(symbols, unit or settings.get("unit", "word"), end, unknown)
     ids = {
         word: i
         for i, word in enumerate(ordinary + [END_WORD] * end + [unknown_word] * unknown + [START_WORD])
