@@ -3,16 +3,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test
+.PHONY: demo test lint pytest
 
 demo: $(VENV)/.product
 	$(BIN)/seqprob compare
 
-test: $(VENV)/.tools
+test: lint pytest
+
+lint: $(VENV)/.tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy seqprob
 	$(BIN)/lint-imports --no-cache
+
+pytest: $(VENV)/.tools
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # torch goes first, alone, so that nothing else chooses its build.
