@@ -1,6 +1,7 @@
 """Run a study's jobs: from the store if they are there, else here, in worker processes or on a cluster."""
 
 import os
+import warnings
 from collections.abc import Iterator, Mapping
 from concurrent.futures import BrokenExecutor
 from itertools import chain, starmap
@@ -83,11 +84,14 @@ def _in_processes(jobs: Mapping[str, Job], workers: int) -> Iterator[tuple[str, 
     )
     crowded = []
     try:
-        for key, fit in parallel(joblib.delayed(_among)(workers, key, job) for key, job in jobs.items()):
-            if fit is None:
-                crowded.append(key)
-            else:
-                yield key, fit
+        with warnings.catch_warnings():
+            # loky replaces a worker whose memory grew after its first fit, and no work is lost.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+            for key, fit in parallel(joblib.delayed(_among)(workers, key, job) for key, job in jobs.items()):
+                if fit is None:
+                    crowded.append(key)
+                else:
+                    yield key, fit
     except BrokenExecutor as error:
         raise SeqprobError(
             f"A worker process died, most likely for lack of memory: {workers} fits ran at once, and "
