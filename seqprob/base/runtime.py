@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import random
 import sys
@@ -18,6 +19,14 @@ from seqprob.base.text import counted
 
 if TYPE_CHECKING:
     import torch
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For many small products and solves. numpy and scipy each have a pool, and the two slow each other."""
+    importlib.import_module("scipy.linalg")
+    with limit_threads(1):
+        yield
 
 
 @contextmanager

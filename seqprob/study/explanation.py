@@ -22,6 +22,7 @@ from seqprob.analysis.selection import Step, memory, select
 from seqprob.analysis.standings import Standings
 from seqprob.base.arrays import Floats
 from seqprob.base.errors import SeqprobError, SeqprobWarning
+from seqprob.base.runtime import one_thread
 from seqprob.base.text import percent
 from seqprob.base.validation import check_int
 from seqprob.data.corpus import Sequences, as_corpus
@@ -132,6 +133,7 @@ def _against_the_best(standings: Standings, found: Sequence[str], tokens: int) -
     )
 
 
+@one_thread()
 def _explained(
     whole: Encoded, kind: str, reading: Mapping[str, Any], seed: int, work: float, source: str
 ) -> Explanation:

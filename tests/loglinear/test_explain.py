@@ -167,3 +167,19 @@ def test_a_numbers_odds_ratio_is_for_a_step_of_its_own_size(scale, step):
     assert f"Raising n by {step} multiplies" in why.summary
     row = why.evidence["differences"].query("outcome == \"'x'\"").iloc[0]
     assert row["low"] < np.exp(float(step) / scale) < row["high"]
+
+
+def test_it_works_on_one_thread_and_gives_the_others_back(monkeypatch):
+    from threadpoolctl import threadpool_info, threadpool_limits
+
+    from seqprob.study import explanation
+
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    seen, select = [], explanation.select
+    monkeypatch.setattr(explanation, "select", lambda *given: seen.append(threads()) or select(*given))
+    with threadpool_limits(2):
+        before = threads()
+        sp.explain(["abab", "aab", "bba", "ab"] * 5)
+        assert seen == [{1}] and threads() >= before

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqprob.base.arrays import Floats, Ints
+from seqprob.base.runtime import one_thread
 from seqprob.data.encoded import Encoded
 from seqprob.models.loglinear.contrasts import THE_REST, Contrast, contrasts_of, log_odds_ratios
 from seqprob.models.loglinear.design import Design
@@ -37,6 +38,7 @@ class Effect(NamedTuple):
     p_value: float
 
 
+@one_thread()
 def summarise(
     terms: Terms, keys: Sequence[Ints], coefficients: Floats, penalties: Floats, data: Encoded
 ) -> dict[str, Any]:
