@@ -85,7 +85,9 @@ def other_fits(train: sp.Corpus, valid: sp.Corpus, quick: bool) -> Iterator[tupl
     models = {
         "Markov": sp.Search(sp.Markov(), order=[1, 2, 3, 4], pseudocount=[0.01, 0.1]),
         "n-gram": sp.Search(sp.NGram(discount="tuned"), n=[2, 3, 4, 6, 8]),
-        "LSTM": sp.RNN(hidden=96, layers=1, dropout=0.05, epochs=10 if len(train) < 50_000 else 3),
+        "LSTM": sp.RNN(
+            hidden=96, layers=1, terms=False, dropout=0.05, epochs=10 if len(train) < 50_000 else 3
+        ),
     }
     for family, model in models.items():
         began = time.process_time()

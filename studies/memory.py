@@ -19,7 +19,7 @@ def families(quick: bool) -> dict[str, tuple[str, dict[int, sp.Model]]]:
     # Nothing stops early here: the point is to watch a fit run past its best.
     def rnn(hidden: int, dropout: float) -> sp.Model:
         settings = {"epochs": 1 if quick else 40, "weight_decay": 0, "early_stopping": False}
-        return sp.RNN(hidden=hidden, layers=1, dropout=dropout, **settings)
+        return sp.RNN(hidden=hidden, layers=1, terms=False, dropout=dropout, **settings)
 
     return {
         "Markov chain": ("n", {n: sp.Markov(order=n - 1, pseudocount=0.001) for n in orders}),

@@ -77,6 +77,15 @@ class Prefixes(NamedTuple):
         _remember_each(memories, tokens)
         return Prefixes(memories, np.hstack([self.recent[rows, 1 - WINDOW :], tokens[:, None]]))
 
+    def read(self, previous: Ints) -> tuple[Facts, Prefixes]:
+        """The facts after each of (rows, steps) ids, row by row. The start's id begins a new sequence."""
+        outcomes, memories = (self.memories.shape[1] - HEAD) // 3, self.memories.copy()
+        facts = Facts.blank(np.repeat(np.arange(len(previous)), previous.shape[1]), outcomes)
+        text = np.hstack([self.recent, previous.astype(np.int32)])
+        _describe_lanes(_empty_memory(outcomes), memories, text, self.recent.shape[1], *facts[1:])
+        kept = min(int(memories[:, POSITION].max()), WINDOW)
+        return facts, Prefixes(memories, text[:, text.shape[1] - kept :])
+
     def facts(self) -> Facts:
         facts = Facts.blank(np.arange(len(self.memories)), (self.memories.shape[1] - HEAD) // 3)
         _describe_each(self.memories, np.ascontiguousarray(self.recent), *facts[1:])
@@ -151,6 +160,23 @@ def _describe_corpus(empty: Ints, tokens: Ints, offsets: Ints, head: Ints, count
         for t in range(offsets[row], offsets[row + 1]):
             _describe(memory, tokens[max(offsets[row], t - WINDOW) : t], head[t], counts[t], own[t])
             _remember(memory, tokens[t])
+
+
+@kernel
+def _describe_lanes(
+    empty: Ints, memories: Ints, text: Ints, first: int, head: Ints, counts: Ints, own: Ints
+) -> None:
+    t = 0
+    for row in range(len(memories)):
+        memory = memories[row]
+        for stop in range(first + 1, text.shape[1] + 1):
+            if text[row, stop - 1] == empty[PREVIOUS]:
+                memory[:] = empty
+            else:
+                _remember(memory, text[row, stop - 1])
+            recent = text[row, stop - min(memory[POSITION], WINDOW) : stop]
+            _describe(memory, recent, head[t], counts[t], own[t])
+            t += 1
 
 
 @kernel

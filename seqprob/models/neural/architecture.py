@@ -31,16 +31,19 @@ class Architecture:
     memory: int = 0
     aligned: int = 0
     covariates: int = 0  # the columns that they are coded in
+    terms: bool = False  # whether it is told what `LogLinear`'s terms know of each prefix
+    steps: int = 0  # of a panel, whose positions are then among those terms
 
     def __post_init__(self) -> None:
         check_choice("kind", self.kind, (*GATES, "transformer"))
         for name in ("width", "layers", "heads", "window"):
             check_int(name, getattr(self, name))
-        for name in ("embedding", "covariates", *CONDITIONS):
+        for name in ("embedding", "covariates", "steps", *CONDITIONS):
             check_int(name, getattr(self, name), 0)
         for name in ("dropout", "input_dropout", "symbol_dropout"):
             check_number(name, getattr(self, name), at_least=0, below=1)
         check_flag("tied", self.tied)
+        check_flag("terms", self.terms)
         if self.kind == "transformer":
             check_heads(self.width, self.heads)
         elif self.tied and not self.embedding:
@@ -73,6 +76,7 @@ class Schedule:
     learning_rate: float
     weight_decay: float = 0.0
     rivals: int = 0  # if set, the loss weighs each target against this many outcomes only
+    muon: bool = False  # whether the network's hidden matrices step by Muon, and not by AdamW
 
 
 def check_heads(width: int, heads: int) -> None:

@@ -10,22 +10,24 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
 from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import check_choice, check_int
+from seqprob.base.validation import check_choice, check_flag, check_int
 from seqprob.data.corpus import Corpus
 from seqprob.data.covariates import names_of
+from seqprob.data.design import design_of
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import load
 from seqprob.model import Model, spelled
 from seqprob.models.combining.blind import Blind
 from seqprob.models.covariates import CovariateCoding
-from seqprob.models.neural.architecture import GATES, Architecture, Schedule, check_heads
+from seqprob.models.neural.architecture import GATES, LARGE_VOCABULARY, Architecture, Schedule, check_heads
 from seqprob.models.neural.covariates import CovariateRNNDistribution
 from seqprob.models.neural.distribution import NeuralDistribution
 from seqprob.models.neural.model import NeuralModel, either
 from seqprob.models.neural.sizing import Sizing
 from seqprob.models.neural.warm_start import starting_weights, widened
 
+TERMS_TOKENS, TERMS_OUTCOMES = 60_000, 150  # with more of either, the terms cost more time than they repay
 FINE_RATE = 0.3  # the share of the usual learning rate at which a fitted network goes on
 
 
@@ -56,7 +58,8 @@ class LanguageModel(NeuralModel):
             )
         for setting, value in self._settings().items():
             if setting in self.shape_settings:
-                fixed = getattr(init.architecture, self.shape_settings[setting]) or "one-hot"
+                fixed = getattr(init.architecture, self.shape_settings[setting])
+                fixed = "one-hot" if setting == "embedding" and not fixed else fixed
                 if value != fixed:
                     raise SeqprobError(f"init has {setting}={fixed!r}, not {value!r}; leave {setting} unset.")
 
@@ -108,6 +111,8 @@ class RNN(LanguageModel):
     - `cell`: `"lstm"`, `"gru"` or `"vanilla"`.
     - `embedding`: the size of a symbol's input vector, or `"one-hot"`.
     - `window`: how many steps gradients flow back. The state itself is carried without limit.
+    - `terms`: whether it is told what `LogLinear`'s terms know: the symbols seen so far, how recently, what
+      followed an earlier repeat and, in a panel, the position and the duration. Unset, it is for small data.
     - `init`: a fitted `RNN`, or its file, to go on training. It fixes the sizes. New symbols are added.
 
     It uses the corpus's covariates, if there are any; `without_input()` is the same network without them.
@@ -119,6 +124,7 @@ class RNN(LanguageModel):
     _: KW_ONLY
     embedding: int | str | None = None
     window: int | None = None
+    terms: bool | None = None
 
     width_setting: ClassVar[str] = "hidden"
     shape_settings: ClassVar[Mapping[str, str]] = {
@@ -126,6 +132,7 @@ class RNN(LanguageModel):
         "hidden": "width",
         "layers": "layers",
         "embedding": "embedding",
+        "terms": "terms",
     }
     remedies: ClassVar[Mapping[str, str]] = {
         "too simple": "raise hidden",
@@ -141,9 +148,19 @@ class RNN(LanguageModel):
             check_int(name, getattr(self, name), optional=True)
         if self.embedding != "one-hot":
             check_int("embedding, unless it is 'one-hot',", self.embedding, optional=True)
+        if self.terms is not None:
+            check_flag("terms", self.terms)
 
     def blueprint(self, train: Encoded) -> tuple[Architecture, Schedule]:
         size = Sizing.of(train)
+        is_small = size.tokens <= TERMS_TOKENS and size.outcomes <= TERMS_OUTCOMES
+        terms = either(self.terms, is_small and not design_of(train).is_text)
+        if terms and size.wordy:
+            raise SeqprobError(
+                f"terms=True takes fewer than {LARGE_VOCABULARY} outcomes, and there are {size.outcomes:,}. "
+                "Leave it unset, or use a smaller vocabulary (min_count)."
+            )
+        steps = size.steps if terms else 0  # a network that need not count them can be shallow and quick
         hidden = self.hidden or size.width(192, 64, 384)
         embedding = self.embedding or (hidden if size.wordy else min(max(hidden // 3, 16), 64))
         window = self.window or (32 if size.wordy else max(32, size.window(64)))
@@ -152,17 +169,21 @@ class RNN(LanguageModel):
         architecture = Architecture(
             self.cell,
             hidden,
-            self.layers or (1 if size.wordy or size.tokens < 10_000 else 2),
+            self.layers or (1 if size.wordy or steps or size.tokens < 10_000 else 2),
             0 if isinstance(embedding, str) else embedding,
             window=window,
             tied=size.wordy and embedding != "one-hot",
             dropout=dropout,
             input_dropout=0 if embedding == "one-hot" else dropout * (0.7 if size.wordy else 0.4),
             symbol_dropout=dropout / 6 if size.wordy else 0,
+            terms=terms,
+            steps=steps,
         )
         rate = (0.003 if self.cell == "vanilla" else 0.005 if size.wordy else 0.01) * min(1, 256 / hidden)
         # At this rate a GRU's training loss starts to rise again unless its weights are held small.
-        return architecture, size.schedule(self, 14, rate, window, needs_decay=self.cell == "gru")
+        return architecture, size.schedule(
+            self, 6 if steps else 14, rate, window, needs_decay=self.cell == "gru"
+        )
 
     def blank(self, architecture: Architecture, train: Encoded) -> NeuralDistribution:
         if not (names := names_of(train.given)):
@@ -217,4 +238,4 @@ class Transformer(LanguageModel):
             input_dropout=dropout if size.wordy else 0,
         )
         rate = 0.008 * min(1, 96 / width)
-        return architecture, size.schedule(self, 13, rate, window)
+        return architecture, replace(size.schedule(self, 13, rate, window), muon=True)

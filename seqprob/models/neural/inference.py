@@ -28,7 +28,7 @@ def start(
     network: Network, n: int, inputs: Sequence[Any] | None, covariates: Floats | None = None
 ) -> Prefixes:
     if not n:
-        return Prefixes(np.empty(0, np.int64), network.decoder.output_weights[:0], {})
+        return Prefixes(np.empty(0, np.int64), torch.empty(0, network.decoder.features), {})
     if covariates is not None:
         distinct, entries = np.unique(covariates, axis=0, return_inverse=True)
         covariates, entries = distinct[:, None], entries.ravel()

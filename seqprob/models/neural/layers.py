@@ -70,6 +70,12 @@ class Decoder(nn.Module, ABC):
         if not a.tied:
             self.output = nn.Parameter(torch.randn(outcomes, features) * 0.5 * features**-0.5)
         self.bias = nn.Parameter(torch.zeros(outcomes))
+        self.features = features + outcomes * a.terms  # the terms' share of the logits travels with them
+        self.terms = None
+        if a.terms:
+            from seqprob.models.neural.terms import Terms  # it imports numba
+
+            self.terms = Terms(outcomes, self.input_width, a.steps)
         if a.covariates:  # they start with no effect, so training begins just as it would without them
             self.input_shift = nn.Parameter(torch.zeros(a.covariates, self.input_width))
             self.output_shift = nn.Parameter(torch.zeros(a.covariates, features))
@@ -80,6 +86,7 @@ class Decoder(nn.Module, ABC):
         if conditioning.first_input is not None:
             parts["first_input"] = self.first_input(conditioning.first_input)
         carry = {name: part for name, part in parts.items() if part is not None}
+        carry |= self.terms.begin(rows) if self.terms else {}
         return carry | self.begin_layers(rows, conditioning)
 
     def forward(
@@ -93,6 +100,9 @@ class Decoder(nn.Module, ABC):
         x = self.embed(previous)
         if covariates is not None:
             x = x + covariates @ self.input_shift
+        if self.terms:
+            shifts, after = self.terms(previous, carry)
+            x, carry = x + shifts.inputs, carry | after
         if "first_input" in carry:
             x = torch.cat([carry.pop("first_input")[:, None].to(x.dtype), x[:, 1:]], 1)
         sides = []
@@ -104,7 +114,9 @@ class Decoder(nn.Module, ABC):
             carry["aligned"] = aligned[:, steps:]
         x, changed = self.run_layers(joined(self.input_dropout(x), *sides), previous == self.start_id, carry)
         x = self.readout(joined(x, *sides))
-        return x if covariates is None else x + covariates @ self.output_shift, carry | changed
+        if covariates is not None:
+            x = x + covariates @ self.output_shift
+        return joined(x, shifts.logits.to(x.dtype)) if self.terms else x, carry | changed
 
     def embed(self, ids: Tensor) -> Tensor:
         if self.architecture.input_width:
@@ -118,7 +130,12 @@ class Decoder(nn.Module, ABC):
         return self.embedding[:-1] if self.architecture.tied else self.output
 
     def logits(self, features: Tensor) -> Tensor:
-        return functional.linear(features, self.output_weights, self.bias)
+        width = self.output_weights.shape[1]
+        logits = functional.linear(features[..., :width], self.output_weights, self.bias)
+        return logits + features[..., width:] if self.terms else logits
+
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        return []
 
     @abstractmethod
     def begin_layers(self, rows: int, conditioning: Conditioning) -> Carry: ...

@@ -39,6 +39,10 @@ class Trainable(nn.Module, ABC):
     def start_at(self, counts: Floats) -> None:
         """Begin by predicting outcomes about as often as they were counted, if the network can."""
 
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        """The weights that Muon may train: not embeddings, nor the output layer."""
+        return []
+
     def training_precision(self, device: torch.device) -> torch.dtype:
         """The type for matrix products in training. Weights, and a fitted model's scores, keep theirs."""
         return torch.float32
@@ -83,6 +87,9 @@ class Network(Trainable):
 
     def start_at(self, counts: Floats) -> None:
         self.decoder.bias.data = torch.tensor(np.log(counts / counts.mean()), dtype=torch.float32)
+
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        return self.decoder.hidden_matrices()
 
     def training_precision(self, device: torch.device) -> torch.dtype:
         if device.type == "cuda":

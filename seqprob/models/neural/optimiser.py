@@ -1,4 +1,4 @@
-"""One step of learning: the gradient, AdamW, and a running average of the weights."""
+"""One step of learning: the gradient, AdamW or Muon, and a running average of the weights."""
 
 import copy
 from collections.abc import Mapping
@@ -11,6 +11,7 @@ from seqprob.models.neural.architecture import Schedule
 from seqprob.models.neural.batches import Batch, Epochs
 from seqprob.models.neural.layers import Carry
 from seqprob.models.neural.loss import rival_chances
+from seqprob.models.neural.muon import Muon
 from seqprob.models.neural.network import Trainable
 
 WARM_UP = 0.03  # share of the schedule
@@ -47,12 +48,17 @@ class Learner:
         self.average = copy.deepcopy(network).to(device).eval().requires_grad_(False)
         self.network = network.to(device).train()
         self.learned = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        hidden, decay = network.hidden_matrices() if schedule.muon else [], float(schedule.weight_decay)
+        others = [p for p in self.learned if not any(p is matrix for matrix in hidden)]
         groups = [
-            {"params": [p for p in self.learned if p.ndim > 1], "weight_decay": float(schedule.weight_decay)},
-            {"params": [p for p in self.learned if p.ndim <= 1], "weight_decay": 0.0},
+            {"params": [p for p in others if p.ndim > 1], "weight_decay": decay},
+            {"params": [p for p in others if p.ndim <= 1], "weight_decay": 0.0},
         ]
         is_real = all(parameter.is_floating_point() for parameter in self.learned)
-        self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=is_real)
+        self.optimisers: dict[str, torch.optim.Optimizer] = {
+            "optimiser": torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=is_real),
+            **({"muon": Muon(hidden, decay)} if hidden else {}),
+        }
         self.precision = network.training_precision(device)
         self.on_gpu = device.type == "cuda"
         self.scaler = torch.amp.GradScaler("cuda", enabled=self.on_gpu)  # keeps float16 gradients in range
@@ -79,13 +85,15 @@ class Learner:
 
         # Dividing by the batch's own weight would make tokens of short sequences count for more.
         loss = losses @ network.tensor(weights) / self.epochs.batch_weight
-        self.optimiser.zero_grad()
+        network.zero_grad()
         self.scaler.scale(loss).backward()
-        self.scaler.unscale_(self.optimiser)
+        for optimiser in self.optimisers.values():
+            self.scaler.unscale_(optimiser)
         torch.nn.utils.clip_grad_norm_(self.learned, GRADIENT_LIMIT, foreach=True)
-        for group in self.optimiser.param_groups:
-            group["lr"] = float(rate * self.schedule.learning_rate)  # a checkpoint holds no numpy numbers
-        self.scaler.step(self.optimiser)
+        for optimiser in self.optimisers.values():
+            for group in optimiser.param_groups:
+                group["lr"] = float(rate * self.schedule.learning_rate)  # a checkpoint holds no numpy numbers
+            self.scaler.step(optimiser)
         self.scaler.update()
 
         for mean, value in self._pairs:
@@ -102,10 +110,12 @@ class Learner:
     def mixed_precision(self) -> torch.autocast:
         return torch.autocast(self.device.type, self.precision, enabled=self.precision != torch.float32)
 
+    @property
+    def _parts(self) -> dict[str, Any]:
+        return {"network": self.network, "average": self.average, "scaler": self.scaler, **self.optimisers}
+
     def state_dict(self) -> dict[str, Any]:
-        parts = {
-            name: getattr(self, name).state_dict() for name in ("network", "average", "optimiser", "scaler")
-        }
+        parts = {name: part.state_dict() for name, part in self._parts.items()}
         generators = [
             torch.get_rng_state(),
             *([torch.cuda.get_rng_state(self.device)] if self.on_gpu else []),
@@ -114,7 +124,7 @@ class Learner:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, part in state["parts"].items():
-            getattr(self, name).load_state_dict(part)
+            self._parts[name].load_state_dict(part)
         self.carry = {name: part.to(self.device) for name, part in state["carry"].items()}
         self.steps = state["steps"]
         torch.set_rng_state(state["generators"][0])

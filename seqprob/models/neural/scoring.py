@@ -23,7 +23,7 @@ def score(network: Network, examples: Examples) -> Floats:
     """The log-probability of each token."""
     data, architecture = examples.data, network.decoder.architecture
     scorer = Scorer(network, examples)
-    in_lanes = architecture.kind != "transformer" and not architecture.conditioned
+    in_lanes = architecture.kind != "transformer" and not (architecture.conditioned or architecture.terms)
     for rows in similar_rows(data.lengths):
         if in_lanes and len(rows) < LANES // 2 and data.lengths[rows[-1]] >= 4 * SHORTEST_LANE:
             for row in rows:

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from seqprob.data.design import design_of, is_panel
 from seqprob.data.encoded import Encoded
+from seqprob.models.loglinear.model import LONGEST_PANEL
 from seqprob.models.neural.architecture import LARGE_VOCABULARY, Schedule
 from seqprob.models.neural.model import TrainedModel
 
@@ -21,6 +23,7 @@ class Sizing:
     outcomes: int
     mean_length: float
     long_length: float  # that of all but the longest hundredth of the sequences
+    steps: int  # of every sequence, if they are a panel; otherwise 0
     variety: float  # the share of tokens in distinct sequences: data that repeats itself may be memorised
 
     @classmethod
@@ -28,7 +31,11 @@ class Sizing:
         tokens, lengths = len(train.tokens), train.lengths
         distinct = sum(dict(zip(train.row_keys(), lengths.tolist(), strict=True)).values())
         long_length = float(np.quantile(lengths, 0.99))
-        return cls(tokens, len(train.vocabulary), float(lengths.mean()), long_length, distinct / tokens)
+        is_regular = is_panel(lengths, train.weights) and not design_of(train).is_text
+        steps = int(lengths.max()) if is_regular and lengths.max() <= LONGEST_PANEL else 0
+        return cls(
+            tokens, len(train.vocabulary), float(lengths.mean()), long_length, steps, distinct / tokens
+        )
 
     @property
     def wordy(self) -> bool:

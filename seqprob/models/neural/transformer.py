@@ -93,6 +93,9 @@ class TransformerDecoder(Decoder):
         self.blocks = nn.ModuleList(Block(a.width, a.heads, a.dropout, a.memory) for _ in range(a.layers))
         self.norm = nn.LayerNorm(a.width)
 
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        return [parameter for parameter in self.blocks.parameters() if parameter.ndim == 2]
+
     def begin_layers(self, rows: int, conditioning: Conditioning) -> Carry:
         zeros = torch.zeros(rows, dtype=torch.int64, device=self.bias.device)
         carry = {"position": zeros, "cached": zeros}  # steps taken, and how many of them can still be seen

@@ -46,10 +46,14 @@ def starting_weights(
         rows = np.where(sources[:, None] < 0, table[: len(old)].mean(0), table[sources])
         return np.concatenate([rows, table[len(old) :]])
 
-    for name in weights.keys() & {"decoder.embedding", "decoder.output"}:
+    for name in weights.keys() & {"decoder.embedding", "decoder.output", "decoder.terms.seen"}:
         weights[name] = moved(weights[name])
     if not architecture.input_width:  # one-hot input has a column for each outcome
         weights[_FIRST_LAYER] = moved(weights[_FIRST_LAYER].T).T
+        for name, table in weights.items():
+            if name.startswith(("decoder.terms.seen", "decoder.terms.levels")):
+                weights[name] = moved(table.T).T
+                weights[name][:, np.flatnonzero(sources < 0)] = 0
     counts = counts + 0.5
     bias = np.where(sources < 0, np.log(counts / counts.mean()), weights["decoder.bias"][sources])
     weights["decoder.bias"] = bias.astype(np.float32)
