@@ -44,6 +44,7 @@ class Details:
     history: Sequence[Mapping[str, Any]] = ()
     sweep: Sequence[Mapping[str, Any]] = ()
     interrupted: bool = False
+    ran_out_of_time: bool = False  # whether max_seconds ended its training; not saved
 
 
 def _unless_a_field(method: Method) -> Method:

@@ -59,14 +59,7 @@ class Model(ABC):
 
     def fit_encoded(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
         """`fit` for data that is encoded already: how one model fits another."""
-        name = type(self).__name__
-        if self.conditional and (train.given is None or (valid is not None and valid.given is None)):
-            raise SeqprobError(
-                f"{name} needs an input for each training and validation sequence: "
-                "use Corpus(outputs, given=inputs), or read the file with given= (--given)."
-            )
-        if self.fixed_length and train.vocabulary.end:
-            raise SeqprobError(f"The input fixes the length for {name}; give its vocabulary end=False.")
+        check_inputs(self, train, valid)
         has_gaps = train.has_gaps or (valid is not None and valid.has_gaps)
         if has_gaps and not self.takes_gaps(train):
             fitted = _fit_on_completions(self, train, valid, seed)
@@ -137,6 +130,17 @@ class Model(ABC):
 
 
 Contender = Model | SequenceDistribution  # what can enter a study or a mixture
+
+
+def check_inputs(model: Model, train: Encoded, valid: Encoded | None) -> None:
+    name = type(model).__name__
+    if model.conditional and (train.given is None or (valid is not None and valid.given is None)):
+        raise SeqprobError(
+            f"{name} needs an input for each training and validation sequence: "
+            "use Corpus(outputs, given=inputs), or read the file with given= (--given)."
+        )
+    if model.fixed_length and train.vocabulary.end:
+        raise SeqprobError(f"The input fixes the length for {name}; give its vocabulary end=False.")
 
 
 def _fit_on_completions(

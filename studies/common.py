@@ -1,8 +1,10 @@
 """What every study script shares: its flags, and the writing of its folder."""
 
 import argparse
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import loky
 import matplotlib.pyplot as plt
 import pandas as pd
 import seaborn as sns
@@ -46,6 +48,14 @@ def arguments(flags: argparse.ArgumentParser) -> argparse.Namespace:
     args.out.mkdir(parents=True, exist_ok=True)
     sns.set_theme(style="whitegrid", palette="colorblind", rc={"text.parse_math": False})
     return args
+
+
+def in_parallel(function: Callable, cases: Sequence[tuple], n_jobs: int | None) -> list:
+    """The function's result for each tuple of arguments, from a process a core with one thread each."""
+    if n_jobs == 1:
+        return [function(*case) for case in cases]
+    executor = loky.get_reusable_executor(None if n_jobs == -1 else n_jobs, env={"OMP_NUM_THREADS": "1"})
+    return list(executor.map(function, *zip(*cases, strict=True)))
 
 
 def name_parts(args: argparse.Namespace) -> list[sp.Corpus]:

@@ -2,11 +2,10 @@
 
 import time
 
-import joblib
 import numpy as np
 import pandas as pd
 from causes import CAUSES, draw
-from common import arguments, find, markdown, parser, write_report
+from common import arguments, find, in_parallel, markdown, parser, write_report
 
 import seqprob as sp
 
@@ -45,8 +44,8 @@ def main() -> None:
         if args.quick
         else {"none": NULL_RUNS, **dict.fromkeys(CAUSES, PLANTED_RUNS)}
     )
-    work = (joblib.delayed(trial)(cause, seed) for cause, count in runs.items() for seed in range(count))
-    trials = pd.DataFrame(joblib.Parallel(args.n_jobs or -1)(work)).groupby("cause", sort=False)
+    work = [(cause, seed) for cause, count in runs.items() for seed in range(count)]
+    trials = pd.DataFrame(in_parallel(trial, work, args.n_jobs)).groupby("cause", sort=False)
     table = pd.concat([trials.size().rename("runs"), trials.sum()], axis=1)
     blocks = [
         "## Generated sources",

@@ -3,11 +3,10 @@
 import warnings
 from collections.abc import Callable
 
-import joblib
 import numpy as np
 import pandas as pd
 import sources
-from common import arguments, markdown, parser, write_report
+from common import arguments, in_parallel, markdown, parser, write_report
 from sources import LETTERS, SEQUENCES, SYMBOLS, one_chain, random_chain, walks
 
 import seqprob as sp
@@ -115,8 +114,8 @@ def main() -> None:
     runs = dict.fromkeys(TRUE, RUNS_IF_TRUE) | dict.fromkeys(WRONG, RUNS_IF_WRONG)
     if args.quick:
         runs = {"panel": 1, "steady runs": 1}
-    work = (joblib.delayed(fails)(source, seed) for source, count in runs.items() for seed in range(count))
-    outcomes = pd.DataFrame(joblib.Parallel(args.n_jobs or -1)(work), columns=["source", "failed"])
+    work = [(source, seed) for source, count in runs.items() for seed in range(count)]
+    outcomes = pd.DataFrame(in_parallel(fails, work, args.n_jobs), columns=["source", "failed"])
     table = outcomes.groupby("source", sort=False)["failed"].agg(studies="size", failed="sum", share="mean")
     true = table[table.index.isin(TRUE)]
     blocks = [

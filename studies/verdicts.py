@@ -4,10 +4,9 @@ import re
 import warnings
 from collections.abc import Iterator
 
-import joblib
 import numpy as np
 import pandas as pd
-from common import arguments, markdown, parser, write_report
+from common import arguments, in_parallel, markdown, parser, write_report
 from sources import SEQUENCES, SOURCES, Case
 
 import seqprob as sp
@@ -121,8 +120,8 @@ def judge(source: str, seed: int) -> list[tuple[str, str, bool]]:
 def main() -> None:
     args = arguments(parser("verdicts", __doc__))
     runs, sources = (1, list(SOURCES)[:2]) if args.quick else (RUNS, list(SOURCES))
-    work = (joblib.delayed(judge)(source, seed) for source in sources for seed in range(runs))
-    lines = [line for study in joblib.Parallel(args.n_jobs or -1)(work) for line in study]
+    work = [(source, seed) for source in sources for seed in range(runs)]
+    lines = [line for study in in_parallel(judge, work, args.n_jobs) for line in study]
     judged = pd.DataFrame(lines, columns=["source", "sentence", "false"])
     table = judged.groupby(["source", "sentence"], sort=False)["false"].agg(printed="size", false="sum")
     table["share"] = table["false"] / table["printed"]

@@ -90,7 +90,7 @@ def samples(standings: Standings) -> dict[str, pd.DataFrame]:
 
 def _twins(standings: Standings, twins: Twins) -> Lines:
     for aware, blind in twins:
-        if blind.error is None:
+        if blind.error is None and not (aware.is_limited or blind.is_limited):
             gain = standings.test_gain(aware, blind)
             yield {
                 "model": aware.name,

@@ -83,6 +83,8 @@ def _cheap_form(row: Row, plan: Plan) -> Model | None:
     model = row.model
     if not isinstance(model, Model) or row.only_scores or row.first.risky or "torch" in model.libraries:
         return None
+    if row.is_limited:
+        return None
     if not all(isinstance(part, Model) and part.__module__.startswith("seqprob.") for part in model.parts()):
         return None
     if model.shortened(0.5) == model:

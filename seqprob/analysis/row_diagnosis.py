@@ -14,13 +14,17 @@ def diagnose_row(row: Row, standings: Standings, *, trusted: bool) -> str | None
     if row.only_scores:
         return None
     scale, best = standings.scale(row), standings.best
-    if not scale.informative or row.was_fitted_before:
+    if not scale.informative or row.was_fitted_before or row.is_limited:
         return "undetermined"
     train, valid = standings.train_nats(row), standings.valid_nats(row)
     singles = (
         r for r in standings.finished if r.role != Role.BLEND and not (r.was_fitted_before or r.only_scores)
     )
-    rivals = [other for other in singles if other is not row and standings.valid_nats(other) < math.inf]
+    rivals = [
+        other
+        for other in singles
+        if other is not row and not other.is_limited and standings.valid_nats(other) < math.inf
+    ]
     closer = [other for other in rivals if standings.train_nats(other) < train]
     looser = [other for other in rivals if standings.train_nats(other) > train]
     smaller = [other for other in looser if standings.size(other) < standings.size(row)]

@@ -14,6 +14,8 @@ from seqprob.distribution import SequenceDistribution
 from seqprob.model import Contender, Model
 from seqprob.models.external.scoring import ScoringDistribution, ScoringEntry
 
+OUT_OF_TIME = "skipped: max_seconds ran out."
+
 
 class Role(StrEnum):
     MODEL = "model"
@@ -33,6 +35,9 @@ class Fit:
     outputs: list[Any] = field(default_factory=list)  # draws, or a prediction for each distinct input
     warnings: list[str] = field(default_factory=list)
     risky: bool = False  # whether it finds some sequences impossible
+    share: float = 1.0  # of the training data, which is all that there was time for
+    is_cut_short: bool = False  # whether its training was
+    train_scores: Floats = field(default_factory=lambda: np.empty(0))  # for the blend, and not stored
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +65,11 @@ class Row:
     def fitted(self) -> SequenceDistribution:
         assert self.first.fitted is not None, "only a row with no error has a distribution"
         return self.first.fitted
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether it had less data or training than the other rows could have, for lack of time."""
+        return any(fit.share < 1 or fit.is_cut_short for by_fold in self.fits for fit in by_fold)
 
     @property
     def only_scores(self) -> bool:

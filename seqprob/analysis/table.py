@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seqprob.analysis.draws import holdout_figures, novelty_applies
+from seqprob.analysis.limits import limit_of
 from seqprob.analysis.own_metrics import Measured
 from seqprob.analysis.row_diagnosis import diagnose_row
 from seqprob.analysis.rows import Row
@@ -29,7 +30,7 @@ FIRST_COLUMNS = [
 LAST_COLUMNS = ["parameters", "fit_seconds", "settings", "error"]
 SOME_COLUMNS = [  # that only some studies have
     *("top1", "top3", "bleu", "chrf", "accuracy", "seed_mean", "seed_sd", "standing", "model"),
-    *("distinct", "distinct_novelty", "edit_distance", "copied_run", "estimate_se"),
+    *("distinct", "distinct_novelty", "edit_distance", "copied_run", "estimate_se", "limited"),
 ]
 COLUMNS = FIRST_COLUMNS + SOME_COLUMNS + LAST_COLUMNS
 
@@ -88,6 +89,8 @@ def _own_cells(row: Row, standings: Standings) -> dict[str, Any]:
         cells["bits_per_token"] = nats[0] / np.log(2)
         if len(row.fits) > 1:
             cells |= {"seed_mean": nats.mean(), "seed_sd": nats.std(ddof=1)}
+    if limit := limit_of(row, plan):
+        cells["limited"] = limit
     return cells | {
         "valid_ll": weighted_total(standings.valid[row], plan.valid.weights) / len(fits),
         "valid_nats": standings.valid_nats(row),

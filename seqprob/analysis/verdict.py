@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from seqprob.analysis.checks import Check, is_fair, unknown_share
+from seqprob.analysis.limits import time_caveats
 from seqprob.analysis.own_metrics import Measured, in_words
 from seqprob.analysis.portrait import are_states
 from seqprob.analysis.rows import Role, Twins
@@ -63,6 +64,7 @@ def caveats(standings: Standings) -> list[str]:
     """What the study cannot know of its rows, and where it does not treat them alike."""
     scorers = {r.name: r.fitted for r in standings.finished if isinstance(r.fitted, ScoringDistribution)}
     return [
+        *time_caveats(standings),
         *(
             f"{row.name} was fitted beforehand, wholly or in part, so it may have seen the test data. If it "
             "did, its scores are too good. To be sure, enter the model unfitted."
@@ -184,6 +186,8 @@ def _worth_of_input(standings: Standings, twins: Twins, found: Sequence[str]) ->
     if not twins or not all(row.error is None and standings.test_nats(row) < math.inf for row in twins[0]):
         return f"What the {noun} {adds} was not measured: that takes one model, both with and without {it}."
     aware, blind = twins[0]
+    if aware.is_limited or blind.is_limited:
+        return f"What the {noun} {adds} was not measured: there was no time to fit a model fully both ways."
     gap = standings.test_gain(aware, blind)
     if math.isnan(gap.margin):
         return f"There is too little test data to tell what the {noun} {adds}."

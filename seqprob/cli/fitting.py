@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import seqprob as sp
 from seqprob.base.arrays import weighted_total
+from seqprob.base.deadline import timed
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.cli.describing import summary
 from seqprob.cli.flags import DataFile, MinCount, Reading, Seed, Valid, ValidGiven
@@ -27,6 +28,7 @@ from seqprob.models.external.scoring import ScoringDistribution
 from seqprob.report.folder import FILES
 
 
+@timed
 def compare(
     file: Annotated[
         Path | None, Argument(metavar="[FILE]", help="The sequences. Default: the shipped first names.")
@@ -40,6 +42,9 @@ def compare(
     effort: Annotated[
         str, Option(metavar="quick|standard|thorough", help="How much work the default models get.")
     ] = "standard",
+    max_seconds: Annotated[
+        float | None, Option(help="End within about this time, with samples or less training if need be.")
+    ] = None,
     out: Annotated[
         Path, Option(metavar="DIR", help="Folder for the report. A stopped study continues from it.")
     ] = Path("seqprob-report"),
@@ -110,6 +115,7 @@ def compare(
         threads=threads,
         scheduler=scheduler,
         device=device,
+        max_seconds=max_seconds,
     )
     show_results(results, separator_for(corpus.reading, corpus.symbols))
     print(printable(f"Report: {out / 'index.html'}"), flush=True)

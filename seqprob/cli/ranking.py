@@ -29,6 +29,11 @@ def show_results(results: Results, separator: str) -> None:
     screen.print(_table(*main_cells(results, COLUMNS, metrics=False)))
     if (metrics := metric_cells(results))[1]:  # on their own, since the ranking fills the width
         screen.print(_table(*metrics))
+    if "limited" in results.table:
+        limits = results.table["limited"].dropna()
+        for limit, names in limits.groupby(limits, sort=False).groups.items():
+            screen.print(printable(f"Limited by time ({limit}): {', '.join(names)}"))
+        screen.print()
     for name, error in errors.items():
         screen.print(printable(f"{name} was not fitted: {error}"), end="\n\n")
     for paragraph in results.verdict.split("\n\n"):

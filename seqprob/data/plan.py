@@ -100,6 +100,7 @@ class Plan:
     given: tuple[str, ...]  # which of "valid" and "test" the user supplied
     weights: str | None  # "counts", "rows", "sampling" or "fractions"; None if every weight is one
     seeds: tuple[int, ...]  # of each repeat
+    shares: tuple[float, ...] = (1.0, 1.0, 1.0)  # of the first fold's three parts, that there was time for
 
     @property
     def first(self) -> Fold:
@@ -152,6 +153,7 @@ class Plan:
             "observation": self.observation,
             "weights": self.weights,
             "gaps": self.gaps[0],
+            "shares_used": list(self.shares),
             "vocabulary": {
                 "symbols": len(vocabulary.symbols),
                 "unit": vocabulary.unit,
@@ -173,8 +175,12 @@ def make_plan(
     folds: int | None = None,
     seed: int = 0,
     repeats: int = 1,
+    most_tokens: tuple[int, int] | None = None,
 ) -> Plan:
-    """The parts that are not given are split off `data`. `vocabulary_of` gets each fold's training part."""
+    """The parts that are not given are split off `data`. `vocabulary_of` gets each fold's training part.
+
+    With `most_tokens`, the training part is sampled down to the first, and each other part to the second.
+    """
     given = {name: part for name, part in (("valid", valid), ("test", test)) if part is not None}
     for name, part in given.items():
         if (own := set(names_of(part.given))) != set(names_of(data.given)):
@@ -203,6 +209,13 @@ def make_plan(
         data, design = data.designed(by, similarity)
         splits = _splits(data, design, valid, test, folds, seed)
 
+    sizes = [_size(part) for part in splits[0]]
+    if most_tokens:
+        most, few = most_tokens
+        splits = [
+            (_thinned(a, most, seed, latest=True), _thinned(b, few, seed), _thinned(c, few, seed))
+            for a, b, c in splits
+        ]
     made = tuple(Fold.of(split, vocabulary_of(split[0])) for split in splits)
     if len(given) == 2 and made[0].summary["valid"] == made[0].summary["test"]:
         warn("The validation and the test data are the same, so the scores of tuned models are too good.")
@@ -215,7 +228,26 @@ def make_plan(
         given=tuple(given),
         weights=_use_of_weights([data, *given.values()]),
         seeds=tuple(root_seeds(seed, repeats)),
+        shares=tuple(
+            _size(part) / size if size else 1.0 for part, size in zip(splits[0], sizes, strict=True)
+        ),
     )
+
+
+def _size(part: Corpus) -> float:
+    return float(part.weights @ (part.lengths + part.end))
+
+
+def _thinned(part: Corpus, tokens: int, seed: int, *, latest: bool = False) -> Corpus:
+    """Random rows, or a stretch of each running text: its first, or its `latest`."""
+    if (share := tokens / max(len(part.codes), 1)) >= 1:
+        return part
+    if design_of(part).is_text:
+        lengths = np.ceil(share * part.lengths).astype(np.int64)
+        return part.cut(part.offsets[:-1] + latest * (part.lengths - lengths), lengths)
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(part.weights))
+    count = max(int(np.searchsorted(np.cumsum(part.lengths[order]), tokens)), FEW_SEQUENCES)
+    return part.take(np.sort(order[:count]))
 
 
 def _splits(

@@ -31,6 +31,8 @@ COLUMNS = {
     "chrF": "The overlap of an output's characters with the references', from 0 to 100.",
     "Diagnosis": "Overfit: it learned noise. Too simple: a closer fit does better. Balanced: it keeps up "
     "with the best, and shows neither fault. Undetermined: the evidence does not say.",
+    "Limited by time": "To end within max_seconds, the model was fitted to this share of the training data, "
+    "or its training was cut short. It may do better with more time.",
     "Novelty": "The probability that a sequence drawn from the model is not in the training data.",
     "Parameters": "How many numbers were fitted.",
 }

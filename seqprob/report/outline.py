@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Iterable, Iterator, Mapping
 
+from seqprob.base.deadline import Stage, seconds_left
 from seqprob.report import detail, figures, glossary
 from seqprob.report.blocks import Block, Outline, Picture, Sketch
 from seqprob.report.data_section import data_section
@@ -76,6 +77,10 @@ def _filled(
 
 
 def _figure(source: Findings | Reasons, sketch: Sketch) -> list[Block]:
+    if seconds_left(Stage.FIGURES) <= 0:
+        return [
+            Block("aside", "There was no time for a figure here. load_results(...).report(...) draws it.")
+        ]
     from matplotlib.figure import Figure
 
     draw, options = getattr(figures, sketch.name), {} if sketch.table is None else {"table": sketch.table}

@@ -37,6 +37,7 @@ RANKING = {
     "chrf": ("chrF", ".1f"),
     "accuracy": ("Accuracy", ".1%"),
     "diagnosis": ("Diagnosis", ""),
+    "limited": ("Limited by time", ""),
     "novelty": ("Novelty", ".1%"),
     "parameters": ("Parameters", ",.0f"),
     "fit_seconds": ("Fit seconds", ",.1f"),

@@ -3,8 +3,8 @@
 import pickle
 import time
 import warnings
-from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import suppress
 from typing import Any
@@ -14,7 +14,8 @@ from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.memory import sharing_memory
 from seqprob.base.text import listed
 from seqprob.data.plan import Fold
-from seqprob.study.job import Job, run_job
+from seqprob.study.agenda import Agenda
+from seqprob.study.job import Job, Stranded, packed, packed_plan, run_packed
 
 CONNECT_SECONDS = 10
 PATIENCE_SECONDS = 30  # for a worker to join or to be restarted, and for a busy scheduler to answer
@@ -35,12 +36,15 @@ class Cluster:
         self._client: Any = None
         self._data: dict[Fold, Any] = {}  # the future of each fold that was sent
         self._admitted: set[str] = set()
+        self.running: dict[str, tuple[Job, Future[bytes]]] = {}  # by the worker's address
+        self._losses = Counter[str]()  # of workers, by the key of the fit
+        self._idle_since: float | None = None
 
-    def finished(self, jobs: Mapping[str, Job]) -> Iterator[tuple[str, Fit]]:
-        """Each job's key and fit, as they end. The jobs start in their order."""
+    def step(self, agenda: Agenda) -> None:
+        """Collect what has ended, start what can start, and wait a moment."""
         self._client = self._client or self._connect()
         try:
-            yield from self._dispatch(jobs)
+            self._dispatch(agenda)
         except (OSError, CancelledError) as error:
             raise self._lost() from error
         except SeqprobError:
@@ -52,6 +56,12 @@ class Cluster:
                 f"The Dask cluster at {self.address} could not run a fit. See that the scheduler and the "
                 f"workers have this seqprob and this Dask. {type(error).__name__}: {error}"
             ) from error
+
+    def stop(self) -> None:
+        """Dask cannot halt a job that has begun, but drops its result."""
+        for _, future in self.running.values():
+            future.cancel()
+        self.running = {}
 
     def close(self) -> None:
         """The scheduler then drops the study's data, and the jobs that have not ended."""
@@ -80,40 +90,39 @@ class Cluster:
             f"study, or leave out scheduler (--scheduler) to fit on this machine. {KEPT}"
         )
 
-    def _dispatch(self, jobs: Mapping[str, Job]) -> Iterator[tuple[str, Fit]]:
-        waiting, losses = deque(jobs), Counter[str]()
-        running: dict[str, tuple[str, Future[bytes]]] = {}  # by the worker's address
-        last_busy = time.monotonic()
-        while waiting or running:
-            alive = self._client.nthreads(callback_timeout=PATIENCE_SECONDS)
-            for worker, (key, future) in list(running.items()):
-                if worker in alive and not future.done():
-                    continue
-                del running[worker]
-                if (fit := self._outcome(future)) is not None:
-                    yield key, fit
-                    continue
-                losses[key] += 1
-                waiting.append(key)  # last, so that the others are done if it leaves no worker alive
-                if losses[key] == MOST_LOSSES:  # its row has failed, so its other folds need kill no more
-                    for doomed in [each for each in waiting if jobs[each].model is jobs[key].model]:
-                        waiting.remove(doomed)
-                        yield doomed, _fatal()
-            free = self._free(running) if waiting and len(running) < len(alive) else {}
-            for worker, memory_limit in free.items():
-                while waiting and worker not in running:
-                    key = waiting.popleft()
-                    if isinstance(sent := self._submit(jobs[key], worker, memory_limit), Fit):
-                        yield key, sent
-                    else:
-                        running[worker] = key, sent
-            if running:
-                wait([future for _, future in running.values()], POLL_SECONDS, FIRST_COMPLETED)
-                last_busy = time.monotonic()
-            elif waiting and time.monotonic() - last_busy > PATIENCE_SECONDS:
-                raise self._no_workers(bool(alive), bool(losses))
-            elif waiting:
-                time.sleep(POLL_SECONDS)
+    def _dispatch(self, agenda: Agenda) -> None:
+        if self.running:
+            wait([future for _, future in self.running.values()], POLL_SECONDS, FIRST_COMPLETED)
+        alive = self._client.nthreads(callback_timeout=PATIENCE_SECONDS)
+        for worker, (job, future) in list(self.running.items()):
+            if worker not in alive or future.done():
+                del self.running[worker]
+                self._settle(job, self._outcome(future), agenda)
+        free = self._free(self.running) if agenda.sendable and len(self.running) < len(alive) else {}
+        for worker, memory_limit in free.items():
+            while worker not in self.running and (jobs := agenda.sendable):
+                job = agenda.take(jobs, len(alive))
+                try:
+                    self.running[worker] = job, self._submit(job, worker, memory_limit)
+                except Stranded as error:
+                    agenda.done(job, Fit(error=str(error)))
+        if self.running or not agenda.sendable:
+            self._idle_since = None
+            return
+        self._idle_since = self._idle_since or time.monotonic()
+        if time.monotonic() - self._idle_since > PATIENCE_SECONDS:
+            raise self._no_workers(bool(alive), bool(self._losses))
+        time.sleep(POLL_SECONDS)
+
+    def _settle(self, job: Job, fit: Fit | None, agenda: Agenda) -> None:
+        if fit is not None:
+            agenda.done(job, fit)
+            return
+        agenda.put_back(job)
+        self._losses[key := agenda.key_of(job)] += 1
+        if self._losses[key] >= MOST_LOSSES:  # its row has failed, so its other jobs need kill no more
+            for doomed in [j for j in agenda.waiting if j.model is job.model or agenda.key_of(j) == key]:
+                agenda.done(agenda.take([doomed], 1), _fatal())
 
     def _no_workers(self, are_paused: bool, have_died: bool) -> SeqprobError:
         opening = f"The Dask scheduler at {self.address} has had no worker to use for {PATIENCE_SECONDS} s."
@@ -161,19 +170,13 @@ class Cluster:
                 "start the workers again."
             )
 
-    def _submit(self, job: Job, worker: str, memory_limit: int | None) -> Future[bytes] | Fit:
-        """Things travel as bytes, so that one that cannot be unpickled fails its row and not the worker."""
-        import cloudpickle
-
-        try:
-            settings = cloudpickle.dumps({name: v for name, v in vars(job).items() if name != "plan"})
-        except Exception as error:  # a user's objects may raise anything
-            return Fit(error=f"It cannot be sent to a worker. {type(error).__name__}: {error}")
+    def _submit(self, job: Job, worker: str, memory_limit: int | None) -> Future[bytes]:
+        settings = packed(job)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             if (fold := job.plan.first) not in self._data:
                 # A task, which the scheduler can repeat. Scattered data would die with its worker.
-                self._data[fold] = self._client.submit(bytes, cloudpickle.dumps(job.plan), pure=False)
+                self._data[fold] = self._client.submit(bytes, packed_plan(job.plan), pure=False)
             executor = self._client.get_executor(workers=[worker], pure=False)
             return executor.submit(_fit, settings, self._data[fold], memory_limit)
 
@@ -186,6 +189,8 @@ class Cluster:
             return None
         try:
             return pickle.loads(future.result())
+        except Stranded as error:
+            return Fit(error=str(error))
         except KilledWorker:  # Dask gave up first, on the job or on its data
             self._data = {fold: data for fold, data in self._data.items() if data.status != "error"}
             return None
@@ -200,16 +205,5 @@ def _fatal() -> Fit:
 
 def _fit(settings: bytes, plan: bytes, memory_limit: int | None) -> bytes:
     """What a worker runs."""
-    import cloudpickle
-
-    try:
-        job = Job(plan=pickle.loads(plan), **pickle.loads(settings))
-    except Exception as error:
-        problem = "A worker could not load it. Install the code that it needs on every machine."
-        return pickle.dumps(Fit(error=f"{problem} {type(error).__name__}: {error}"))
     with sharing_memory(worker_limit=memory_limit):
-        fit = run_job(job)
-    try:
-        return cloudpickle.dumps(fit)
-    except Exception as error:
-        return pickle.dumps(Fit(error=f"Its fit cannot be sent back. {type(error).__name__}: {error}"))
+        return run_packed(settings, plan)

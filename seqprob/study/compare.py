@@ -1,18 +1,20 @@
 """`compare`: make the plan, fit every row, and gather the results."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 
 from seqprob.analysis.checks import question
 from seqprob.analysis.own_metrics import Metrics, check_metrics
 from seqprob.analysis.rows import Row
 from seqprob.analysis.standings import Standings
 from seqprob.analysis.table import COLUMNS
+from seqprob.base.deadline import timed
 from seqprob.base.errors import SeqprobError, SeqprobWarning, warn
 from seqprob.base.memory import explaining_memory_errors
-from seqprob.base.runtime import choose_device, limit_threads
+from seqprob.base.runtime import choose_device
 from seqprob.base.text import listed
 from seqprob.base.validation import check_choice, check_flag, check_int
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
@@ -24,18 +26,22 @@ from seqprob.model import Contender, Model, check_same_vocabulary
 from seqprob.models.covariates import CovariateCoding
 from seqprob.models.neural.settings import check_device
 from seqprob.report.folder import claim_folder
-from seqprob.study import lineup
+from seqprob.study import explanation, lineup
 from seqprob.study.cluster import Cluster
 from seqprob.study.conclusion import conclude
 from seqprob.study.devices import gpus_of
-from seqprob.study.explanation import explain_study
 from seqprob.study.refit import Refitter, settled
 from seqprob.study.results import Results, save_study
-from seqprob.study.runner import Runner, versions
+from seqprob.study.runner import Runner
 from seqprob.study.store import Store
+from seqprob.study.versions import versions
+
+TOKENS_A_SECOND = 15_000, 500  # of max_seconds: the most to train on, and to validate or test on
+FEWEST_TOKENS = 20_000
 
 
 @explaining_memory_errors("The study")
+@timed
 def compare(
     data: Sequences,
     *,
@@ -57,6 +63,7 @@ def compare(
     scheduler: str | None = None,
     metrics: Metrics | None = None,
     device: str = "auto",
+    max_seconds: float | None = None,
 ) -> Results:
     """Fit models on the same training data, and rank them on the same held-out data.
 
@@ -76,6 +83,8 @@ def compare(
       beside its mean over the test data.
     - `device`: `"auto"`, `"cpu"`, `"cuda"` or like `"cuda:1"`, for the networks that name none themselves.
       Fits on a GPU do not repeat exactly, and take turns unless `n_jobs` is set above one.
+    - `max_seconds` bounds the whole study, with its report. Cheap models come first, and the rest share what
+      is left. The column `limited` says which rows had less data or training. Such fits do not repeat.
 
     >>> import seqprob as sp
     >>> results = sp.compare(["abab", "ababab"] * 10, models=[sp.Markov(order=0), sp.Markov(order=1)])
@@ -112,6 +121,7 @@ def compare(
             folds=folds,
             seed=int(seed),
             repeats=repeats,
+            most_tokens=None if max_seconds is None else _affordable(max_seconds),
         )
     _check_fitted(own, plan)
     if not own:
@@ -126,11 +136,13 @@ def compare(
         "distinct": distinct,
         "min_count": float(min_count),
         "threads": int(threads),
+        "max_seconds": None if max_seconds is None else float(max_seconds),
         "reading": dict(corpus.reading),
     }
     cluster = None if scheduler is None else Cluster(scheduler, versions)
     store = Store(folder) if folder else None
     with closing(Runner(plan, int(threads), store, n_jobs, cluster, device)) as runner:
+        explaining = None if own or plan.inputs or doubt else _explaining(runner, corpus, effort)
         rows = runner.fit(own or lineup.default_lineup(plan, effort))
         twins, lacking = lineup.input_baselines(Standings(rows, plan), effort)
         if lacking:
@@ -147,14 +159,9 @@ def compare(
                 f"A GPU was used for {listed(on_gpu)}, so the same seed may not give the same figures."
             )
 
-        standings, why = Standings(rows, plan), None
-        if not (own or plan.inputs or doubt):
-            try:
-                with limit_threads(int(threads)):
-                    why = explain_study(standings, corpus.reading, effort)
-            except SeqprobError as error:
-                notes.append(f"The sequences could not be explained. {error}")
-        results = conclude(standings, twins, why, doubt, options, [*corpus.notes, *notes], runner, metrics)
+        standings = Standings(rows, plan)
+        notes = [*corpus.notes, *notes]
+        results = conclude(standings, twins, explaining, doubt, options, notes, runner, metrics)
     refitter = Refitter(
         {row.name: settled(row, rows) for row in standings.finished},
         [part for part in (corpus, *others) if part is not None],
@@ -168,6 +175,18 @@ def compare(
     if folder:
         save_study(results, folder)
     return results
+
+
+def _affordable(seconds: float) -> tuple[int, int]:
+    train, held_out = (max(int(rate * seconds), FEWEST_TOKENS) for rate in TOKENS_A_SECOND)
+    return train, held_out
+
+
+def _explaining(runner: Runner, corpus: Corpus, effort: str) -> Callable[[], explanation.Explained]:
+    work = partial(explanation.explain_study, reading=corpus.reading, effort=effort)
+    tokens = len(runner.plan.first.train.tokens)
+    seconds = min(explanation.SECONDS * explanation.EFFORTS[effort], 1 + tokens / 1000)
+    return runner.begin("explanation", work, seconds)
 
 
 def _vocabulary(train: Corpus, rows: Sequence[Row], min_count: float) -> Vocabulary:

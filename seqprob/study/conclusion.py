@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from seqprob.analysis.checks import Check, Checked, is_fair, run_checks
@@ -13,23 +14,26 @@ from seqprob.analysis.rows import Row, Twins
 from seqprob.analysis.standings import Standings
 from seqprob.analysis.table import ranking, score_table
 from seqprob.analysis.verdict import caveats, verdict
-from seqprob.base.errors import SeqprobWarning, warn
+from seqprob.base.errors import SeqprobError, SeqprobWarning, warn
 from seqprob.base.runtime import limit_threads
 from seqprob.base.text import listed, percent
 from seqprob.model import Model, spelled
 from seqprob.models.combining.mixture import MixtureDistribution
 from seqprob.models.external.scoring import is_portable
-from seqprob.report.findings import Reasons, check_table
+from seqprob.report.findings import check_table
+from seqprob.study.explanation import Explained, beside_the_best
 from seqprob.study.fits import Fits
+from seqprob.study.job import Job
 from seqprob.study.lineup import default_lineup
 from seqprob.study.results import Results
-from seqprob.study.runner import Runner, versions
+from seqprob.study.runner import Runner
+from seqprob.study.versions import versions
 
 
 def conclude(
     standings: Standings,
     twins: Twins,
-    explanation: Reasons | None,
+    explaining: Callable[[], Explained] | None,
     question: str | None,
     options: Mapping[str, Any],
     notes: Sequence[str],
@@ -48,6 +52,11 @@ def conclude(
     table = ranking(standings, measured, trusted=is_fair(checks))
     if question:
         table["diagnosis"] = table["diagnosis"].where(table["diagnosis"].isna(), "undetermined")
+    explanation = None
+    try:
+        explanation = beside_the_best(explaining(), standings) if explaining else None
+    except SeqprobError as error:
+        mishaps.append(f"The sequences could not be explained. {error}")
     found = [] if explanation is None else explanation.run["covariates_found"]
     run = {
         **standings.plan.record(),
@@ -84,9 +93,10 @@ def _model_checks(
         return {}, []
     plan, is_shifted = standings.plan, "shift" in checks and not checks["shift"].passed
     stand_in = next((row for row in default_lineup(plan, "quick") if row.name == "ngram"), None)
+    fit_check = partial(_fit_check, row=standings.recommended, is_shifted=is_shifted)
     makers: dict[str, Callable[[], Checked | None]] = {
-        "fit": lambda: goodness_of_fit(standings.recommended, plan, is_shifted=is_shifted),
         "more_data": lambda: more_data(standings, stand_in, runner.refit),
+        "fit": runner.begin("fit", fit_check, 0, standings.recommended.model),
     }
     checked, mishaps = {}, []
     with limit_threads(runner.threads), warnings.catch_warnings(action="ignore", category=SeqprobWarning):
@@ -95,8 +105,13 @@ def _model_checks(
                 if outcome := make():
                     checked[name] = outcome
             except Exception as error:  # the fits are done, and a user's model may raise anything
-                mishaps.append(f"The check {name} could not be made. {type(error).__name__}: {error}")
-    return checked, mishaps
+                kind = "" if isinstance(error, SeqprobError) else f"{type(error).__name__}: "
+                mishaps.append(f"The check {name} could not be made. {kind}{error}")
+    return dict(sorted(checked.items())), mishaps
+
+
+def _fit_check(job: Job, row: Row, is_shifted: bool) -> Checked | None:
+    return goodness_of_fit(row, job.plan, is_shifted=is_shifted)
 
 
 def _record(row: Row) -> dict[str, Any]:

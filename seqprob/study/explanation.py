@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from seqprob.analysis import reasons
 from seqprob.analysis.folding import (
@@ -38,7 +39,8 @@ from seqprob.models.loglinear.model import LogLinear, terms_for
 from seqprob.models.loglinear.names import TERMS
 from seqprob.report import folder
 from seqprob.report.findings import Reasons
-from seqprob.study.runner import versions
+from seqprob.study.job import Job
+from seqprob.study.versions import versions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,6 +50,7 @@ MOST_SYMBOLS = 50
 # A token costs about as much as eight more outcomes. Past twenty terms, each shrinks the sample.
 WORK, TOKEN_COST, USUAL_TERMS = 9e5, 8, 20
 EFFORTS = {"quick": 0.3, "standard": 1, "thorough": 3}  # times that work
+SECONDS = 20  # that it takes, roughly
 SHOWN_EFFECTS = 5  # of each term
 NOUNS = ("action", "activity", "call", "chord", "note", "page", "state", "syllable", "task")
 
@@ -91,41 +94,53 @@ def explain(data: Sequences, *, seed: int = 0) -> Explanation:
     return _explained(whole, kind_of(whole, whole.vocabulary), corpus.reading, int(seed), WORK, "the data")
 
 
-def explain_study(standings: Standings, reading: Mapping[str, Any], effort: str) -> Explanation:
+class Explained(NamedTuple):
+    """A study's explanation, before it is set beside the best model."""
+
+    why: Explanation
+    totals: Mapping[tuple[str, ...], Floats]  # of each validation observation, under these terms
+    is_sampled: bool = False
+
+
+def explain_study(job: Job, reading: Mapping[str, Any], effort: str) -> Explained:
     """From the first fold's training and validation data. The test data is left alone."""
-    plan, work = standings.plan, WORK * EFFORTS[effort]
-    data, source = joined([plan.first.train, plan.first.valid]), "the training and validation data"
+    plan, fold, share = job.plan, job.plan.first, min(EFFORTS[effort], (job.seconds or math.inf) / SECONDS)
+    data, source = joined([fold.train, fold.valid]), "the training and validation data"
     with warnings.catch_warnings(action="ignore", category=SeqprobWarning):  # the rows have given them
-        why = _explained(data, plan.kind, reading, plan.seeds[0], work, source)
-        found = list(why.table.index[why.table["found"]])
-        if plan.has_gaps or not (
-            found and standings.finished and why.fitted.vocabulary == plan.first.vocabulary
-        ):
-            return why
-        closing = _against_the_best(standings, found, why.run["tokens"])
+        why = _explained(data, plan.kind, reading, job.seed, WORK * share, source)
+        found = tuple(why.table.index[why.table["found"]])
+        if plan.has_gaps or not (found and why.fitted.vocabulary == fold.vocabulary):
+            return Explained(why, {})
+        train, seen = sampled(fold.train, why.run["tokens"], job.seed), Observations.of(fold.valid)
+        totals = {
+            terms: seen.totals([LogLinear(terms).fit_encoded(train, None, job.seed).score_tokens(fold.valid)])
+            for terms in dict.fromkeys([found, (), ("previous",)])
+        }
+    return Explained(why, totals, train is not fold.train)
+
+
+def beside_the_best(explained: Explained, standings: Standings) -> Explanation:
+    why = explained.why
+    if not (explained.totals and standings.finished):
+        return why
     first, *rest = why.summary.split("\n\n")
-    return replace(why, summary="\n\n".join([f"{first} {closing}".strip(), *rest]))
+    return replace(why, summary="\n\n".join([f"{first} {_against_the_best(explained, standings)}", *rest]))
 
 
-def _against_the_best(standings: Standings, found: Sequence[str], tokens: int) -> str:
-    fold, seed, best = standings.plan.first, standings.plan.seeds[0], standings.best
-    train, seen = sampled(fold.train, tokens, seed), Observations.of(fold.valid)
-
-    def scores(terms: Sequence[str], data: Encoded) -> Floats:
-        return seen.totals([LogLinear(terms).fit_encoded(data, None, seed).score_tokens(fold.valid)])
-
-    own, top = scores(found, train), seen.totals([best.first.valid_scores])
+def _against_the_best(explained: Explained, standings: Standings) -> str:
+    best, seen = standings.best, Observations.of(standings.plan.first.valid)
+    (found, own), top = next(iter(explained.totals.items())), seen.totals([best.first.valid_scores])
     lead = gain(top, own, seen)
     if not lead.is_clear_gain:
         return "No model in the study clearly beats these terms on the validation data."
     shares = []
-    for name, terms in (("symbol frequencies", []), ("a first-order chain", ["previous"])):
-        possible = gain(top, scores(terms, train), seen)
+    for name, terms in (("symbol frequencies", ()), ("a first-order chain", ("previous",))):
+        possible = gain(top, explained.totals[terms], seen)
         if possible.is_clear_gain and possible.mean > lead.mean and terms != found:
             shares.append((percent(1 - lead.mean / possible.mean), name))
     if not shares:
         return f"On the validation data, {best.name} does clearly better than these terms."
-    sample = ", fitted on a sample," * (train is not fold.train)
+    sample = ", fitted on a sample," * explained.is_sampled
     beyond = ", and {} of its gain over {}".format(*shares[1]) if shares[1:] else ""
     return (
         f"On the validation data, these terms{sample} give {shares[0][0]} of what the best model, "

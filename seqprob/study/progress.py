@@ -3,14 +3,15 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import timedelta
 
-from seqprob.analysis.rows import Fit
+from seqprob.analysis.rows import OUT_OF_TIME, Fit
 from seqprob.base.text import listed, visible
 
 QUIET_SECONDS = 20  # a study that is over by then prints no lines
+LONG_SECONDS = 90
 
 Show = Callable[[Mapping[str, Fit]], None]  # takes the fits so far, by key
 
@@ -22,6 +23,15 @@ class Progress:
         self.began = time.monotonic()
         self._held: list[str] = []
         self._lock = threading.Lock()
+
+    def foresee(self, costs: Sequence[float], workers: Callable[[], int]) -> None:
+        """Say how long fits of these many seconds will take, if that is long."""
+        if sum(costs) > LONG_SECONDS and (seconds := max(*costs, sum(costs) / workers())) > LONG_SECONDS:
+            self._held.append(
+                f"These fits may take about {_roughly(seconds)}; that is a rough guess. To shorten them, set "
+                "max_seconds (--max-seconds), lower effort (--effort), or name fewer models."
+            )
+            self._print_held()
 
     def round(self, names: Mapping[str, str], stored: Mapping[str, Fit]) -> AbstractContextManager[Show]:
         """`names` has each job's model, by key. Call what this yields whenever a job ends."""
@@ -38,8 +48,8 @@ class Progress:
             others = listed([*map(visible, waiting)]) if 0 < len(waiting) <= 3 else f"{len(waiting)} more"
             rest = f" Waiting for {others}." if waiting else ""
             for name in (name for name in before if name not in waiting):
-                has_failed = any(fit.error is not None for key, fit in fits.items() if names[key] == name)
-                outcome = "failed" if has_failed else "is fitted"
+                errors = {fit.error for key, fit in fits.items() if names[key] == name} - {None}
+                outcome = "ran out of time" if OUT_OF_TIME in errors else "failed" if errors else "is fitted"
                 with self._lock:
                     self._held.append(f"[{timedelta(seconds=int(seconds))}] {visible(name)} {outcome}.{rest}")
             if seconds >= QUIET_SECONDS:
@@ -58,6 +68,11 @@ class Progress:
         with self._lock, suppress(OSError):  # a log that is full or closed must not cost the study
             while self._held:
                 print(self._held.pop(0), file=sys.stderr, flush=True)
+
+
+def _roughly(seconds: float) -> str:
+    size, unit = (seconds / 60, "minutes") if seconds < 90 * 60 else (seconds / 3600, "hours")
+    return f"{max(float(f'{size:.1g}'), 2):,.0f} {unit}"
 
 
 def _waiting(names: Mapping[str, str], fits: Mapping[str, Fit]) -> list[str]:

@@ -1,60 +1,85 @@
 """Fit a study's rows on every fold and seed of its plan."""
 
-import functools
-import platform
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from importlib import metadata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import product
+from typing import Any, NamedTuple
 
-from seqprob.analysis.rows import Fit, Role, Row
-from seqprob.base.code import PACKAGE
+from seqprob.analysis.rows import OUT_OF_TIME, Fit, Role, Row
+from seqprob.base.deadline import Stage, allowed_seconds
 from seqprob.base.digest import digest
+from seqprob.base.errors import SeqprobError
 from seqprob.base.runtime import choose_device
-from seqprob.base.version import VERSION
 from seqprob.data.plan import Plan
 from seqprob.model import Contender, Model
 from seqprob.models.combining import Mixture
 from seqprob.models.combining.weights import cross_fitted_scores, mixing_weights
 from seqprob.models.external.scoring import ScoringEntry, is_portable
+from seqprob.models.neural.torch_model import builds_in
 from seqprob.study.cluster import Cluster
-from seqprob.study.devices import devices_of, placed
+from seqprob.study.costs import cost
+from seqprob.study.devices import devices_of, gpus_of, placed
 from seqprob.study.job import Job
+from seqprob.study.measuring import fit_and_measure, measure_blend
 from seqprob.study.progress import Progress
 from seqprob.study.store import Store
-from seqprob.study.workers import run_jobs
+from seqprob.study.versions import versions
+from seqprob.study.workers import Workers
 
-LIBRARIES = ("numpy", "scipy", "numba", "torch", "pyro-ppl", "sacrebleu")
 LEAST_BLEND_WEIGHT = 0.01  # a lighter member slows the blend and adds nothing
 
 Run = tuple[int, int]  # (repeat, fold)
-Task = tuple[Contender, str]  # a model, and the digest that stands for it in the key of its fit
 
 
-@dataclass(frozen=True)
+class Task(NamedTuple):
+    model: Contender
+    identity: str  # the digest that stands for it in the key of its fit
+    work: Callable[[Job], Fit] = fit_and_measure
+
+
 class Runner:
-    plan: Plan
-    threads: int
-    store: Store | None
-    n_jobs: int | None
-    cluster: Cluster | None
-    device: str = "auto"
-    progress: Progress = field(default_factory=Progress)
+    def __init__(
+        self,
+        plan: Plan,
+        threads: int,
+        store: Store | None,
+        n_jobs: int | None,
+        cluster: Cluster | None,
+        device: str = "auto",
+    ) -> None:
+        self.plan, self.threads, self.store, self.n_jobs = plan, threads, store, n_jobs
+        self.cluster, self.device = cluster, device
+        self._workers, self._progress = Workers(n_jobs, threads, cluster), Progress()
 
     def close(self) -> None:
-        if self.cluster:
-            self.cluster.close()
+        self._workers.close()
+
+    def begin(
+        self, name: str, work: Callable[[Job], Any], seconds: float, model: Contender | None = None
+    ) -> Callable[[], Any]:
+        """Have an idle worker do some work other than a fit. Call what this returns for the result."""
+        job = Job(partial(_as_output, work), model, self.plan, self.plan.seeds[0], self.threads, cost=seconds)
+        stays_here = bool(self.cluster or gpus_of([model])) or not is_portable(model)
+        self._workers.add(name, replace(job, stays_here=stays_here), is_errand=True)
+
+        def result() -> Any:
+            fit = dict(self._workers.finished([name], Stage.CHECKS))[name]
+            if fit.error is not None:
+                raise SeqprobError(_reason(fit.error))
+            return fit.outputs[0]
+
+        return result
 
     def fit(self, rows: Sequence[Row]) -> list[Row]:
         """The rows with their fits."""
         rows = self._placed(rows)
         tasks = {
-            row: dict.fromkeys(self._runs, (row.model, _identity(row.model)))
+            row: dict.fromkeys(self._runs, Task(row.model, _identity(row.model)))
             for row in rows
             if row.model is not None
         }
-        done = self._run(tasks)
+        done = self._run(tasks, Stage.FITS)
         return [done.get(row, row) for row in rows]
 
     def blend(self, rows: Sequence[Row]) -> list[Row]:
@@ -68,12 +93,14 @@ class Runner:
             scores, risky = [fit.valid_scores for fit in fits], [fit.risky for fit in fits]
             kept = _worth_mixing(mixing_weights(scores, valid.token_weights, risky).tolist(), risky)
             blend = Mixture([fitted for i in kept if (fitted := fits[i].fitted)])
-            tasks[repeat, fold] = blend, digest([rows[i].keys[repeat][fold] for i in kept])
+            identity = digest([rows[i].keys[repeat][fold] for i in kept])
+            work = partial(measure_blend, members=[replace(fits[i], outputs=[]) for i in kept])
+            tasks[repeat, fold] = Task(blend, identity, work)
             members[repeat, fold] = [rows[i].name for i in kept]
             # Over all the rows, since the validation data also chose which of them to keep.
             fair_scores[repeat, fold] = cross_fitted_scores(scores, valid, risky)
-        row = Row("blend", tasks[0, 0][0], Role.BLEND, members=members[0, 0])
-        row = self._run({row: tasks})[row]
+        row = Row("blend", tasks[0, 0].model, Role.BLEND, members=members[0, 0])
+        row = self._run({row: tasks}, Stage.CHECKS)[row]
         judged = [
             [replace(fit, valid_scores=fair_scores[repeat, fold]) for fold, fit in enumerate(by_fold)]
             for repeat, by_fold in enumerate(row.fits)
@@ -86,11 +113,12 @@ class Runner:
         for plan in plans:
             keys.append([])
             for fold in range(len(plan.folds)):
-                job = Job(model, plan.only(fold), plan.fit_seed(0, fold), self.threads, False, is_refit=True)
+                job = replace(self._job(Task(model, identity), plan, 0, fold), in_depth=False, is_refit=True)
                 keys[-1].append(key := _key(identity, job))
                 jobs[key] = f"{name} on less data", job
-        n_jobs = self.n_jobs or 1  # not worth starting workers for
-        fits = run_jobs(jobs, self.store, n_jobs, self.cluster, self.progress)
+        fits = self._fits(jobs, Stage.CHECKS)
+        if any(fit.error == OUT_OF_TIME for fit in fits.values()):
+            raise SeqprobError(_reason(OUT_OF_TIME))
         return [[fits[key] for key in by_fold] for by_fold in keys]
 
     def _placed(self, rows: Sequence[Row]) -> Sequence[Row]:
@@ -115,19 +143,58 @@ class Runner:
     def _runs(self) -> list[Run]:
         return list(product(range(len(self.plan.seeds)), range(len(self.plan.folds))))
 
-    def _run(self, tasks: Mapping[Row, Mapping[Run, Task]]) -> dict[Row, Row]:
+    def _run(self, tasks: Mapping[Row, Mapping[Run, Task]], stage: Stage) -> dict[Row, Row]:
         plan, jobs = self.plan, {}
         keys: dict[Row, list[list[str]]] = {row: [[] for _ in plan.seeds] for row in tasks}
         for row, (repeat, fold) in product(tasks, self._runs):
-            model, identity = tasks[row][repeat, fold]
-            job = Job(model, plan.only(fold), plan.fit_seed(repeat, fold), self.threads, repeat == fold == 0)
-            keys[row][repeat].append(key := _key(identity, job))
+            job = self._job(task := tasks[row][repeat, fold], plan, repeat, fold)
+            keys[row][repeat].append(key := _key(task.identity, job))
             jobs[key] = row.name, job
-        fits: Mapping[str, Fit] = run_jobs(jobs, self.store, self.n_jobs, self.cluster, self.progress)
+        fits = self._fits(jobs, stage)
         return {
             row: replace(row, keys=own, fits=[[fits[key] for key in by_fold] for by_fold in own])
             for row, own in keys.items()
         }
+
+    def _job(self, task: Task, plan: Plan, repeat: int, fold: int) -> Job:
+        # Unless a number of jobs was asked for, the fits on a GPU take turns, in this process.
+        takes_turns = not self.cluster and self.n_jobs in (None, -1) and bool(gpus_of([task.model]))
+        return Job(
+            *(task.work, task.model, plan.only(fold), plan.fit_seed(repeat, fold), self.threads),
+            in_depth=repeat == fold == 0,
+            cost=cost(task.model, plan.folds[fold].train),
+            stays_here=takes_turns or not is_portable(task.model),
+        )
+
+    def _fits(self, jobs: Mapping[str, tuple[str, Job]], stage: Stage) -> dict[str, Fit]:
+        """The fit of each (name, job), by key: from the store, or stored as soon as it is finished."""
+        store, workers = self.store, self._workers
+        fits = {
+            key: fit
+            for key, (_, job) in jobs.items()
+            if store and (fit := store.get(key, list(builds_in([job.model]))))
+        }
+        pending = {key: job for key, (_, job) in jobs.items() if key not in fits}
+        workers.has_a_fit |= bool(fits)
+        for key, job in pending.items():
+            workers.add(key, job)
+        if pending and not (self.cluster or allowed_seconds() or gpus_of(j.model for j in pending.values())):
+            self._progress.foresee([job.cost for job in pending.values()], self._workers.count)
+        with self._progress.round({key: name for key, (name, _) in jobs.items()}, fits) as show:
+            for key, fit in workers.finished(pending, stage):
+                if store and is_portable(pending[key].model):
+                    store.put(key, fit)
+                fits[key] = fit
+                show(fits)
+        return fits
+
+
+def _as_output(work: Callable[[Job], Any], job: Job) -> Fit:
+    return Fit(outputs=[work(job)])
+
+
+def _reason(error: str) -> str:
+    return "There was no time for it within max_seconds." if error == OUT_OF_TIME else error
 
 
 def _identity(model: Contender) -> str:
@@ -136,7 +203,7 @@ def _identity(model: Contender) -> str:
 
 
 def _key(identity: str, job: Job) -> str:
-    work: list[object] = [job.seed, job.threads, job.in_depth, job.is_refit]
+    work: list[object] = [job.seed, job.threads, job.in_depth, job.is_refit, allowed_seconds()]
     if isinstance(job.model, ScoringEntry):  # it sees the symbols that are UNKNOWN to the others
         parts = job.plan.first.train_corpus, job.plan.first.valid_corpus
         work += [(ascii(part.symbols), part.codes) for part in parts]
@@ -148,14 +215,3 @@ def _worth_mixing(weights: Sequence[float], risky: Sequence[bool]) -> list[int]:
     safe = [i for i in range(len(weights)) if not risky[i]]
     heaviest = max(safe, key=weights.__getitem__, default=None)
     return [i for i, weight in enumerate(weights) if weight >= LEAST_BLEND_WEIGHT or i == heaviest]
-
-
-@functools.cache
-def versions() -> dict[str, str]:
-    """Of all that shapes a fit. seqprob's source may change while its version number does not."""
-    source = digest([path.read_bytes() for path in sorted(PACKAGE.rglob("*.py"))])
-    found = {"seqprob": VERSION, "seqprob_source": source, "python": platform.python_version()}
-    for library in LIBRARIES:
-        with suppress(metadata.PackageNotFoundError):
-            found[library] = metadata.version(library)
-    return found

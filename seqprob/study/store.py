@@ -48,6 +48,7 @@ class Store:
         if fit.error is not None:
             return
         content = {field.name: getattr(fit, field.name) for field in dataclasses.fields(fit)}
+        del content["train_scores"]
         try:
             self.folder.mkdir(exist_ok=True)
             values.save(content, self._path(key))

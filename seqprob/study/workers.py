@@ -1,113 +1,82 @@
-"""Run a study's jobs: from the store if they are there, else here, in worker processes or on a cluster."""
+"""Where a study's jobs run: here, in worker processes or on a cluster."""
 
-import os
-import warnings
-from collections.abc import Iterator, Mapping
-from concurrent.futures import BrokenExecutor
-from itertools import chain, starmap
+from collections.abc import Collection, Iterator
 
-from seqprob.analysis.rows import Fit
-from seqprob.base.errors import SeqprobError
-from seqprob.base.memory import Crowded, bounds, sharing_memory
-from seqprob.base.runtime import end_with_parent
-from seqprob.models.external.scoring import is_portable
-from seqprob.models.neural.torch_model import builds_in
-from seqprob.study.cluster import KEPT, Cluster
-from seqprob.study.devices import gpus_of
+from seqprob.analysis.rows import OUT_OF_TIME, Fit
+from seqprob.base.deadline import Stage, allowed_seconds, seconds_left
+from seqprob.study.agenda import Agenda
+from seqprob.study.cluster import Cluster
 from seqprob.study.job import Job, run_job
-from seqprob.study.progress import Progress
-from seqprob.study.store import Store
+from seqprob.study.processes import Processes, most_workers
+from seqprob.study.spreading import can_spread, spread, whole
+
+START_SECONDS = 4  # what workers must save, to be worth starting
 
 
-def run_jobs(
-    jobs: Mapping[str, tuple[str, Job]],
-    store: Store | None,
-    n_jobs: int | None,
-    cluster: Cluster | None,
-    progress: Progress,
-) -> dict[str, Fit]:
-    """The fit of each (name, job), by key. Each is stored as soon as it is finished."""
-    fits = {
-        key: fit
-        for key, (_, job) in jobs.items()
-        if store and (fit := store.get(key, list(builds_in([job.model]))))
-    }
-    pending = {key: job for key, (_, job) in jobs.items() if key not in fits}
-    with progress.round({key: name for key, (name, _) in jobs.items()}, fits) as show:
-        local = {key: job for key, job in pending.items() if not is_portable(job.model)}
-        others = {key: job for key, job in pending.items() if key not in local}
-        for key, fit in chain(starmap(_keyed, local.items()), _finished(others, n_jobs, cluster)):
-            if store and key not in local:
-                store.put(key, fit)
-            fits[key] = fit
-            show(fits)
-    return fits
+class Workers:
+    def __init__(self, n_jobs: int | None, threads: int, cluster: Cluster | None) -> None:
+        self.n_jobs, self.threads, self.cluster = n_jobs, threads, cluster
+        self._agenda = Agenda()
+        self._processes: Processes | None = None
+        self.has_a_fit = False
 
+    def count(self) -> int:
+        """How many jobs can run at once on this machine."""
+        return max(most_workers(self.n_jobs, self.threads), 1)
 
-def _finished(
-    jobs: Mapping[str, Job], n_jobs: int | None, cluster: Cluster | None
-) -> Iterator[tuple[str, Fit]]:
-    if not jobs:
-        return
-    heavy = [key for key, job in jobs.items() if job.libraries]
-    # Line-ups run from the cheapest to the dearest, and the dearest must start first to finish together.
-    dearest_first = {key: jobs[key] for key in (*reversed(heavy), *jobs)}
-    if cluster:
-        yield from cluster.finished(dearest_first)
-        return
-    import joblib
+    def add(self, key: str, job: Job, *, is_errand: bool = False) -> None:
+        """A count model's fit takes longer to send than to make, so only a cluster spreads its search."""
+        is_whole = is_errand or allowed_seconds() is not None or not (job.libraries or self.cluster)
+        steps = whole(job) if is_whole or not can_spread(job) else spread(job)
+        self._agenda.add(key, steps, job.cost, is_errand=is_errand)
 
-    # Unless a number of jobs was asked for, the fits on a GPU take turns, in this process.
-    on_gpu = {key: job for key, job in jobs.items() if n_jobs in (None, -1) and gpus_of([job.model])}
-    others = {key: job for key, job in dearest_first.items() if key not in on_gpu}
-    threads = max(job.threads for job in jobs.values())
-    # A worker takes seconds to start, which is longer than count models take to fit.
-    wanted = joblib.effective_n_jobs(n_jobs or (-1 if len(others.keys() & heavy) > 1 else 1))
-    workers = min(wanted, joblib.cpu_count() // threads, len(others))
-    if workers > 1:
-        yield from _in_processes(others, workers)
-    yield from starmap(_keyed, (on_gpu if workers > 1 else jobs).items())
+    def finished(self, keys: Collection[str], stage: Stage) -> Iterator[tuple[str, Fit]]:
+        """These jobs' fits, as they end. When the stage's time is up all jobs end, once any has a fit."""
+        agenda, left = self._agenda, dict.fromkeys(keys)
+        self._processes = self._processes or self._worth_starting()
+        while True:
+            for key in [key for key in left if key in agenda.fits]:
+                del left[key]
+                self.has_a_fit |= agenda.fits[key].error is None
+                yield key, agenda.fits.pop(key)
+            if not left:
+                return
+            if self.has_a_fit and seconds_left(stage) <= 0:
+                self._stop()
+                agenda.abandon(Fit(error=OUT_OF_TIME))
+            else:
+                self._step([job for job in agenda.waiting if agenda.key_of(job) in left])
 
+    def close(self) -> None:
+        self._stop()
+        if self.cluster:
+            self.cluster.close()
 
-def _in_processes(jobs: Mapping[str, Job], workers: int) -> Iterator[tuple[str, Fit]]:
-    import joblib
+    def _worth_starting(self) -> Processes | None:
+        """Only a worker can be stopped, so under a deadline there is always one."""
+        costs = [job.cost for job in self._agenda.sendable]
+        if self.cluster or not costs:
+            return None
+        is_timed, is_asked = allowed_seconds() is not None, self.n_jobs not in (None, 1)
+        if not (is_timed or is_asked or (self.n_jobs is None and sum(costs) - max(costs) > START_SECONDS)):
+            return None
+        count = min(most_workers(self.n_jobs, self.threads), len(costs))
+        return Processes(count, self.threads) if count >= (1 if is_timed else 2) else None
 
-    parallel = joblib.Parallel(
-        workers,
-        backend="loky",
-        return_as="generator_unordered",
-        batch_size=1,
-        pre_dispatch="all",
-        max_nbytes=None,
-        initializer=end_with_parent,
-        initargs=(os.getpid(),),
-    )
-    crowded = []
-    try:
-        with warnings.catch_warnings():
-            # loky replaces a worker whose memory grew after its first fit, and no work is lost.
-            warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-            for key, fit in parallel(joblib.delayed(_among)(workers, key, job) for key, job in jobs.items()):
-                if fit is None:
-                    crowded.append(key)
-                else:
-                    yield key, fit
-    except BrokenExecutor as error:
-        raise SeqprobError(
-            f"A worker process died, most likely for lack of memory: {workers} fits ran at once, and "
-            f"{min(bounds())}. Try n_jobs=1 (--n-jobs 1). {KEPT}"
-        ) from error
-    yield from (_keyed(key, jobs[key]) for key in crowded)
+    def _step(self, wanted: list[Job]) -> None:
+        agenda, pool = self._agenda, self.cluster or self._processes
+        here = [job for job in wanted if job.stays_here or pool is None]
+        is_busy = pool and (pool.running or len(here) < len(wanted))
+        if here and not (is_busy and allowed_seconds() is None):
+            self._run_here(agenda.take(here, 1))
+        elif self._processes and self._processes.alone and not is_busy:
+            self._run_here(self._processes.alone.pop(0))
+        elif pool:
+            pool.step(agenda)
 
+    def _run_here(self, job: Job) -> None:
+        self._agenda.done(job, run_job(job))
 
-def _among(workers: int, key: str, job: Job) -> tuple[str, Fit | None]:
-    """No fit, if it needs more than its share of the memory."""
-    try:
-        with sharing_memory(workers):
-            return _keyed(key, job)
-    except Crowded:
-        return key, None
-
-
-def _keyed(key: str, job: Job) -> tuple[str, Fit]:
-    return key, run_job(job)
+    def _stop(self) -> None:
+        if pool := self.cluster or self._processes:
+            pool.stop()

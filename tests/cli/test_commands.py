@@ -34,7 +34,7 @@ def test_help_imports_nothing_slow():
     assert all(command in out.decode() for command in COMMANDS)
     imported = {line.split("|")[-1].strip() for line in err.decode().splitlines()}
     assert "typer" in imported
-    assert not imported & {"torch", "pyro", "numba", "pandas", "scipy", "matplotlib", "rich", "joblib"}
+    assert not imported & {"torch", "pyro", "numba", "pandas", "scipy", "matplotlib", "rich", "loky"}
 
 
 @pytest.mark.parametrize("command", COMMANDS)

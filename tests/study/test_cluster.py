@@ -15,7 +15,7 @@ import pytest
 
 import seqprob as sp
 from seqprob.base.validation import require_memory
-from seqprob.study import runner
+from seqprob.study.versions import versions
 
 distributed = pytest.importorskip("distributed")
 
@@ -131,8 +131,8 @@ def test_the_data_is_sent_once(cluster, monkeypatch):
 def claiming(cluster, **changes):
     """Have the worker report other versions than it has."""
 
-    def claim(versions):
-        runner.versions().update(versions)
+    def claim(others):
+        versions().update(others)
 
     with distributed.Client(cluster, set_as_default=False) as client:
         client.wait_for_workers(1)
@@ -140,7 +140,7 @@ def claiming(cluster, **changes):
         try:
             yield
         finally:
-            client.run(claim, runner.versions())
+            client.run(claim, versions())
 
 
 @pytest.mark.parametrize(

@@ -105,8 +105,7 @@ class Located(TrainingSettings):
 
 @pytest.mark.parametrize(("device", "used"), [("auto", "cuda"), ("cuda:1", "cuda:1")])
 def test_fits_on_a_gpu_take_turns_and_are_recorded(cuda, monkeypatch, tmp_path, device, used):
-    monkeypatch.setattr("joblib.cpu_count", lambda: 8)
-    monkeypatch.setattr("joblib.effective_n_jobs", lambda n_jobs: 8 if n_jobs == -1 else n_jobs)
+    monkeypatch.setattr("loky.cpu_count", lambda: 8)
     study = {"models": [Located(), Located(epochs=1)], "out": tmp_path}
     results = sp.compare(WORDS, **study, device=device)
     assert list(results.fitted) == ["Located()", "Located(epochs=1)"]

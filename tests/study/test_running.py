@@ -81,7 +81,7 @@ def test_a_study_reopens_whole(tmp_path):
 
 def test_the_checks_tables_reopen_and_a_resumed_study_refits_nothing(tmp_path, monkeypatch):
     first = sp.compare(NAMES, models=[sp.Markov()], out=tmp_path)
-    monkeypatch.setattr("seqprob.study.workers.run_job", None)
+    monkeypatch.setattr("seqprob.study.measuring.made_in_time", None)
     for again in (sp.load_results(tmp_path), sp.compare(NAMES, models=[sp.Markov()], out=tmp_path)):
         for name in ("fit", "calibration", "more_data"):
             pd.testing.assert_frame_equal(first.evidence[name], again.evidence[name])
@@ -202,7 +202,7 @@ def test_the_lines_of_quick_models_do_not_wait_for_a_slow_one(monkeypatch):
 
 ORPHANING_STUDY = """
 import os, time
-import joblib
+import loky
 import seqprob as sp
 
 class Endless(sp.Model):
@@ -210,7 +210,7 @@ class Endless(sp.Model):
         os.write(1, b"%d\\n" % os.getpid())
         time.sleep(60)
 
-joblib.cpu_count = lambda: 2
+loky.cpu_count = lambda: 2
 sp.compare(["ab", "abb"] * 20, models=[Endless()], repeats=2, n_jobs=2)
 """
 

@@ -6,18 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, log_sum_exp, read_only, safe_log
+from seqprob.base.arrays import Floats, Ints, read_only
 from seqprob.base.errors import SeqprobError
 from seqprob.base.seeds import Branch, child_seed
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
-from seqprob.inference.gaps import token_scores
 from seqprob.inference.stepping import State
 from seqprob.metrics.likelihood import rules_out_some
-from seqprob.model import Contender, Model, fit_entry
-from seqprob.models.combining.weights import mixing_weights
-from seqprob.models.combining.wrapper import Wrapper
+from seqprob.model import Contender, Model
+from seqprob.models.combining.rounds import Attempt, InRounds, Rounds
+from seqprob.models.combining.weights import mixed, mixing_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,16 +38,13 @@ class MixtureDistribution(SequenceDistribution):
         return [component.start(n, given) for component in self.components]
 
     def next_log_probs(self, state: State) -> Floats:
-        return self._mix([c.next_log_probs(s) for c, s in zip(self.components, state, strict=True)])
+        return mixed([c.next_log_probs(s) for c, s in zip(self.components, state, strict=True)], self.weights)
 
     def advance(self, state: State, rows: Ints, outcomes: Ints) -> State:
         return [c.advance(s, rows, outcomes) for c, s in zip(self.components, state, strict=True)]
 
     def score_tokens(self, data: Encoded) -> Floats:
-        return self._mix([component.score_tokens(data) for component in self.components])
-
-    def _mix(self, log_probs: Sequence[Floats]) -> Floats:
-        return log_sum_exp(np.stack(log_probs, axis=-1) + safe_log(self.weights), axis=-1)
+        return mixed([component.score_tokens(data) for component in self.components], self.weights)
 
     @property
     def parameters(self) -> int | None:
@@ -76,7 +72,7 @@ class MixtureDistribution(SequenceDistribution):
 
 
 @dataclass(frozen=True)
-class Mixture(Wrapper):
+class Mixture(InRounds):
     """Interpolate the next-outcome probabilities of models, or of distributions that are fitted already.
 
     The weights maximise the validation likelihood; given no validation data, a tenth of the training
@@ -93,18 +89,21 @@ class Mixture(Wrapper):
             )
         object.__setattr__(self, "models", models)
 
-    def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
-        if valid is None:
-            train, valid = train.hold_out(seed)
-        components = tuple(  # a seed each, so that a model listed twice makes an ensemble
-            fit_entry(model, train, valid, child_seed(seed, Branch.MEMBER, number))
+    def _rounds(self, valid: Encoded, seed: int) -> Rounds:
+        outcomes = yield [  # a seed each, so that a model listed twice makes an ensemble
+            Attempt(model, child_seed(seed, Branch.MEMBER, number))
             for number, model in enumerate(self.models)
-        )
-        scores = [token_scores(component, valid) for component in components]
+        ]
+        components, scores = [], []
+        for outcome in outcomes:
+            if isinstance(outcome, SeqprobError):
+                raise outcome
+            components.append(outcome.fitted)
+            scores.append(outcome.valid_scores)
         risky = [rules_out_some(component, valid) for component in components]
         weights = mixing_weights(scores, valid.token_weights, risky)
-        mixed = MixtureDistribution(train.vocabulary, components, read_only(weights))
-        return mixed.annotated(interrupted=any(component.interrupted for component in components))
+        fitted = MixtureDistribution(valid.vocabulary, tuple(components), read_only(weights))
+        return fitted.annotated(interrupted=any(component.interrupted for component in components))
 
     @property
     def members(self) -> Sequence[Contender]:

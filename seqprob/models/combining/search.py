@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,16 +12,15 @@ from typing import Any
 from seqprob.base.errors import SeqprobError
 from seqprob.data.encoded import Encoded
 from seqprob.distribution import SequenceDistribution
-from seqprob.inference.gaps import token_scores
 from seqprob.metrics.likelihood import nats_per_token
 from seqprob.model import TRIAL_SHARE, Contender, Model, spelled
-from seqprob.models.combining.wrapper import Wrapper
+from seqprob.models.combining.rounds import Attempt, InRounds, Outcome, Rounds
 
 TRIAL_SLACK = 1.03  # a trial this far behind the leader's validation loss is dropped
 
 
 @dataclass(frozen=True, init=False)
-class Search(Wrapper):
+class Search(InRounds):
     """Fit `model` with every combination of the listed settings, and keep the best on validation data.
 
     A model that trains by steps first gets a short trial of each setting, and only the promising ones
@@ -72,15 +72,18 @@ class Search(Wrapper):
         vars(changed)["model"] = change(self.model)
         return changed
 
-    def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
-        sweep = _Sweep(*(train.hold_out(seed) if valid is None else (train, valid)), seed)
-        candidates = list(zip(self._combinations(), self.candidates, strict=True))
-        if len(candidates) > 2 and any(model.shortened(TRIAL_SHARE) != model for _, model in candidates):
-            losses = [sweep.attempt(s, model.shortened(TRIAL_SHARE), "trial") for s, model in candidates]
-            leaders = sorted(range(len(losses)), key=losses.__getitem__)[: max(2, len(losses) // 3)]
-            candidates = [candidates[i] for i in sorted(leaders) if losses[i] <= min(losses) * TRIAL_SLACK]
-        for setting, model in candidates:
-            sweep.attempt(setting, model, "full")
+    def _rounds(self, valid: Encoded, seed: int) -> Rounds:
+        sweep, settings, models = _Sweep(valid), self._combinations(), self.candidates
+        kept = list(range(len(models)))
+        if len(models) > 2 and any(model.shortened(TRIAL_SHARE) != model for model in models):
+            outcomes = yield [Attempt(model.shortened(TRIAL_SHARE), seed) for model in models]
+            losses = sweep.record("trial", settings, outcomes)
+            if sweep.interrupted:
+                return sweep.winner()
+            leaders = sorted(kept, key=losses.__getitem__)[: max(2, len(losses) // 3)]
+            kept = [i for i in sorted(leaders) if losses[i] <= min(losses) * TRIAL_SLACK]
+        outcomes = yield [Attempt(models[i], seed) for i in kept]
+        sweep.record("full", [settings[i] for i in kept], outcomes)
         return sweep.winner()
 
     def __str__(self) -> str:
@@ -91,29 +94,35 @@ class Search(Wrapper):
 class _Sweep:
     """The attempts of one search. Only the best fit so far is held in memory."""
 
-    def __init__(self, train: Encoded, valid: Encoded, seed: int) -> None:
-        self.train, self.valid, self.seed = train, valid, seed
+    def __init__(self, valid: Encoded) -> None:
+        self.valid = valid
         self.rows: list[dict[str, Any]] = []
         self.best: tuple[tuple[bool, float], int, SequenceDistribution] | None = None
         self.interrupted = False
 
-    def attempt(self, setting: Mapping[str, Any], model: Model, stage: str) -> float:
-        """Fit one candidate, and return its validation loss."""
-        if self.interrupted:
-            return math.inf
+    def record(
+        self, stage: str, settings: Sequence[Mapping[str, Any]], outcomes: Iterable[Outcome]
+    ) -> list[float]:
+        """The validation losses, up to a fit that was interrupted."""
+        losses = []
+        for loss in map(functools.partial(self._record, stage), settings, outcomes):
+            losses.append(loss)
+            if self.interrupted:
+                break
+        return losses
+
+    def _record(self, stage: str, setting: Mapping[str, Any], outcome: Outcome) -> float:
         cells = {
             name: v if isinstance(v, int | float | str | None) else spelled(v) for name, v in setting.items()
         }
-        try:
-            fitted = model.fit_encoded(self.train, self.valid, self.seed)
-        except SeqprobError as error:
-            self.rows.append(cells | {"stage": stage, "valid_nats": math.nan, "error": str(error)})
+        if isinstance(outcome, SeqprobError):
+            self.rows.append(cells | {"stage": stage, "valid_nats": math.nan, "error": str(outcome)})
             return math.inf
-        loss = max(nats_per_token(self.valid, token_scores(fitted, self.valid)), 0)
-        self.interrupted = fitted.interrupted
+        loss = max(nats_per_token(self.valid, outcome.valid_scores), 0)
+        self.interrupted = outcome.fitted.interrupted
         rank = (stage != "full", loss)
         if self.best is None or rank < self.best[0]:
-            self.best = rank, len(self.rows), fitted
+            self.best = rank, len(self.rows), outcome.fitted
         self.rows.append(cells | {"stage": stage, "valid_nats": loss, "error": None})
         return loss
 

@@ -12,6 +12,10 @@ CROSS_FOLDS = 5
 CROSS_TOLERANCE = 1e-4  # nats per token, well under the smallest gap that a study reports
 
 
+def mixed(log_probs: Sequence[Floats], weights: Floats) -> Floats:
+    return log_sum_exp(np.stack(log_probs, axis=-1) + safe_log(weights), axis=-1)
+
+
 def mixing_weights(
     token_scores: Sequence[Floats], token_weights: Floats, risky: Sequence[bool] = (), tolerance: float = 1e-6
 ) -> Floats:

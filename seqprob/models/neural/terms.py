@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqprob.base.arrays import Ints
+from seqprob.base.arrays import Bools, Ints
 from seqprob.models.loglinear import facts
 from seqprob.models.loglinear.facts import OWN_SHAPE, Prefixes
 from seqprob.models.loglinear.terms import DURATIONS
@@ -39,7 +39,7 @@ class Terms(nn.Module):
     def forward(self, previous: Tensor, carry: dict[str, Tensor]) -> tuple[Shifts, dict[str, Tensor]]:
         """For (rows, steps) ids, with the parts of the state that changed."""
 
-        def shaped(array: Ints) -> Tensor:
+        def shaped(array: Ints | Bools) -> Tensor:
             return torch.from_numpy(array).to(previous.device).unflatten(0, previous.shape)
 
         before = Prefixes(*(carry[name].cpu().numpy() for name in Prefixes._fields))

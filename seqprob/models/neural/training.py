@@ -77,7 +77,8 @@ class Training(Generic[Fitted]):
             if self.weight or not self.record.history:
                 self._evaluate()
         self.learner.average.load_state_dict(self.record.best_weights)
-        return self._distribution().annotated(interrupted=interrupted)
+        is_late = self.learner.steps < self.steps and self._progress() >= 1
+        return self._distribution().annotated(interrupted=interrupted, ran_out_of_time=is_late)
 
     def _loop(self) -> None:
         model, learner, record = self.model, self.learner, self.record

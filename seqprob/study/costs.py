@@ -1,0 +1,58 @@
+"""Roughly how many seconds of one core a fit takes. Good to a factor of two or three.
+
+It orders the work, shares out a deadline and warns of a long study. Only under a deadline can it change a
+result.
+"""
+
+from contextlib import suppress
+
+from seqprob.base.errors import SeqprobError
+from seqprob.data.encoded import Encoded
+from seqprob.model import TRIAL_SHARE, Contender, Model
+from seqprob.models.bayes import BayesianHMM, BayesianMarkov
+from seqprob.models.combining import Search
+from seqprob.models.combining.wrapper import Wrapper
+from seqprob.models.counts import Empirical, Markov, NGram
+from seqprob.models.hmm.fitting import DEFAULT_STATES, HiddenStateModel
+from seqprob.models.loglinear import LogLinear
+from seqprob.models.neural.families import LanguageModel
+from seqprob.models.neural.settings import TrainingSettings
+
+UNKNOWN_COST = 10.0  # of any other model that needs a numerical library
+
+
+def cost(model: Contender | None, train: Encoded) -> float:
+    tokens, outcomes = len(train.tokens), len(train.vocabulary)
+    if not isinstance(model, Model):
+        return 0.0
+    if isinstance(model, Wrapper) and model.members:
+        costs = [cost(member, train) for member in model.members]
+        has_trials = isinstance(model, Search) and len(costs) > 2 and model.libraries
+        return TRIAL_SHARE * sum(costs) + max(costs) if has_trials else sum(costs)
+    match model:
+        case Empirical():
+            return 1e-6 * tokens
+        case Markov():
+            return 1.5e-7 * tokens * (model.order + 1)
+        case NGram():
+            return 2e-7 * tokens * min(model.n, 20)
+        case LogLinear():
+            return 2 + 5e-6 * tokens * outcomes
+        case HiddenStateModel():
+            states = model.states or DEFAULT_STATES
+            return model.iterations * (0.004 + 3e-11 * tokens * (states + 32) ** 2)
+        case BayesianMarkov() | BayesianHMM() if model.method == "svi":
+            return 2 + 6e-5 * tokens
+        case LanguageModel():
+            with suppress(SeqprobError):  # the fit will say why
+                seconds = 2 + epoch_cost(model, train) * model.blueprint(train)[1].epochs
+                return min(seconds, model.max_seconds or seconds)
+        case TrainingSettings():
+            return model.max_seconds or UNKNOWN_COST + 2e-3 * tokens * model.epoch_scale
+    return UNKNOWN_COST if model.libraries else 0.0
+
+
+def epoch_cost(model: LanguageModel, train: Encoded) -> float:
+    architecture, schedule = model.blueprint(train)
+    outcomes = min(len(train.vocabulary), schedule.rivals or len(train.vocabulary))
+    return len(train.tokens) * (2.5e-5 + 1e-10 * architecture.size(outcomes))

@@ -1,0 +1,143 @@
+"""One model on one fold: fit it, and measure all that the study will say about it."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seqprob.analysis.draws import draw, draw_figures, novelty_applies
+from seqprob.analysis.folding import sampled
+from seqprob.analysis.predictions import predict, prediction_figures
+from seqprob.analysis.rows import Fit
+from seqprob.base.arrays import Floats, read_only
+from seqprob.base.errors import SeqprobError, warn
+from seqprob.base.text import counted
+from seqprob.data.encoded import Encoded
+from seqprob.distribution import SequenceDistribution
+from seqprob.inference.gaps import held_out_scores, token_scores
+from seqprob.metrics import novelty
+from seqprob.metrics.accuracy import top_k_accuracies
+from seqprob.metrics.likelihood import largest_total, log_likelihood, rules_out_some
+from seqprob.model import Model
+from seqprob.models.combining.mixture import MixtureDistribution
+from seqprob.models.combining.weights import cross_fitted_scores, mixed, mixing_weights
+from seqprob.models.external.scoring import ScoringEntry
+from seqprob.study.hurry import Made, made_in_time
+from seqprob.study.job import Job
+from seqprob.study.scoring_job import measure_scorer
+
+# Ranking outcomes needs a whole row of probabilities for each token, so a large test part is sampled.
+ACCURACY_TOKENS = 50_000
+ACCURACY_CELLS = 10**8
+ACCURACY_STEPS = 2000
+MOST_TRAINING_TOKENS, SAMPLED_TOKENS = 300_000, 100_000  # past the first, a slow model scores the second
+
+
+class Known(NamedTuple):
+    """Token scores that need not be worked out again."""
+
+    train: Floats | None = None
+    valid: Floats | None = None
+    test: Floats | None = None
+
+
+def fit_and_measure(job: Job) -> Fit:
+    if isinstance(job.model, ScoringEntry):
+        return measure_scorer(job.model, job.plan.first, job.seed)
+    return measure(job, made_in_time(job), Known())
+
+
+def measure_blend(job: Job, members: Sequence[Fit]) -> Fit:
+    """From its members' scores. With gaps, a mixture's scores are no mixture of theirs."""
+    fold, started = job.plan.first, time.perf_counter()
+    if job.plan.has_gaps:
+        return measure(job, made_in_time(replace(job, seconds=None)), Known())
+    valid, risky = [fit.valid_scores for fit in members], [fit.risky for fit in members]
+    components = tuple(fit.fitted for fit in members if fit.fitted)
+    weights = read_only(mixing_weights(valid, fold.valid.token_weights, risky))
+    blend = MixtureDistribution(fold.vocabulary, components, weights)
+    made = Made(blend.annotated(settings=str(job.model)), time.perf_counter() - started)
+    scored = _scored_part(job, fold.train)
+    train = [
+        fit.train_scores if len(fit.train_scores) == len(scored.tokens) else token_scores(own, scored)
+        for fit, own in zip(members, components, strict=True)
+    ]
+    test = [fit.test_scores for fit in members]
+    return measure(job, made, Known(*(mixed(scores, weights) for scores in (train, valid, test))))
+
+
+def measure(job: Job, made: Made, known: Known) -> Fit:
+    plan, fold, fitted, is_new = job.plan, job.plan.first, made.fitted, isinstance(job.model, Model)
+    if fitted.interrupted and is_new:
+        raise KeyboardInterrupt  # Ctrl-C stops the study: half a fit must not enter the ranking
+    if (valid := known.valid) is None:
+        valid = _fair_scores(fitted, fold.valid) if is_new else held_out_scores(fitted, fold.valid).tokens
+    if job.is_refit:
+        return Fit(valid_scores=valid)
+    figures = {"fit_seconds": made.seconds if is_new else np.nan}
+    trained = fold.train if made.sample is None else made.sample
+    scored = _scored_part(job, trained)
+    train = token_scores(fitted, scored) if known.train is None else known.train
+    if (test := known.test) is None:
+        test = (tested := held_out_scores(fitted, fold.test)).tokens
+        if fold.test.has_gaps:
+            figures["estimate_se"] = tested.error(fold.test.weights) / fold.test.token_count
+    _check_scores(fitted, fold.valid, (train, valid, test))
+    figures["train_ll"] = log_likelihood(scored, train) * (fold.train.token_count / scored.token_count)
+    if scored is not trained:
+        warn(f"Its training loss is an estimate, from a sample of {counted(len(scored.tokens), 'token')}.")
+    outputs: list[Any] = []
+    if job.in_depth:
+        figures |= {} if fold.test.has_gaps else _next_symbol_figures(fitted, fold.test)
+        if plan.inputs is None:
+            outputs = draw(fitted, plan, job.seed)
+            figures |= draw_figures(outputs, plan)
+        else:
+            outputs = predict(fitted, fold)
+            figures |= {} if fold.test.has_gaps else prediction_figures(outputs, fold)
+    if scored is fold.train and novelty_applies(plan) and not fitted.conditional:
+        figures["novelty"] = novelty.novelty(fold.train, fold.train.totals(train))  # exact, unlike the draws'
+    is_reusable = trained is fold.train and len(train) <= MOST_TRAINING_TOKENS
+    return Fit(
+        *(fitted, None, figures, valid, test, outputs),
+        risky=rules_out_some(fitted, fold.valid),
+        share=trained.token_count / fold.train.token_count,
+        is_cut_short=made.is_cut_short,
+        train_scores=train if is_reusable else np.empty(0),
+    )
+
+
+def _scored_part(job: Job, train: Encoded) -> Encoded:
+    """Count models, which need no library, score anything at once."""
+    parts = job.model.parts() if isinstance(job.model, Model) else [job.model]
+    is_slow = job.libraries or any(isinstance(part, SequenceDistribution) for part in parts)
+    is_large = len(train.tokens) > MOST_TRAINING_TOKENS
+    return sampled(train, SAMPLED_TOKENS, seed=0) if is_slow and is_large else train
+
+
+def _check_scores(fitted: SequenceDistribution, valid: Encoded, parts: Sequence[Floats]) -> None:
+    if not all(np.all(scores < 1e-6) for scores in parts):
+        raise SeqprobError("Some scores are NaN or above zero; run seqprob.testing.check_distribution on it.")
+    if (total := largest_total(fitted, valid)) > 1.01:
+        raise SeqprobError(
+            f"Its next-symbol probabilities sum to {total:.3g}, which would flatter it; run "
+            "seqprob.testing.check_distribution on it."
+        )
+
+
+def _fair_scores(fitted: SequenceDistribution, valid: Encoded) -> Floats:
+    """A mixture's weights were set on the validation data, where it could never lose to its components."""
+    if not isinstance(fitted, MixtureDistribution):
+        return held_out_scores(fitted, valid).tokens
+    scores = [held_out_scores(component, valid).tokens for component in fitted.components]
+    return cross_fitted_scores(scores, valid, [rules_out_some(each, valid) for each in fitted.components])
+
+
+def _next_symbol_figures(fitted: SequenceDistribution, test: Encoded) -> dict[str, float]:
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(test.weights * test.lengths))
+    lengths = np.minimum(test.lengths[rows], ACCURACY_STEPS)
+    wanted = np.cumsum(lengths) - lengths < min(ACCURACY_TOKENS, ACCURACY_CELLS // len(test.vocabulary))
+    sample = test.stretches(rows[wanted], test.offsets[rows[wanted]], lengths[wanted])
+    return dict(zip(("top1", "top3"), top_k_accuracies(fitted, sample, (1, 3)), strict=True))

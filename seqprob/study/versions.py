@@ -1,0 +1,23 @@
+"""The versions of all that shapes a fit."""
+
+import functools
+import platform
+from contextlib import suppress
+from importlib import metadata
+
+from seqprob.base.code import PACKAGE
+from seqprob.base.digest import digest
+from seqprob.base.version import VERSION
+
+LIBRARIES = ("numpy", "scipy", "numba", "torch", "pyro-ppl", "sacrebleu")
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    """seqprob's source may change while its version number does not."""
+    source = digest([path.read_bytes() for path in sorted(PACKAGE.rglob("*.py"))])
+    found = {"seqprob": VERSION, "seqprob_source": source, "python": platform.python_version()}
+    for library in LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            found[library] = metadata.version(library)
+    return found
