@@ -16,6 +16,7 @@ import numpy as np
 
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.text import counted
+from seqprob.base.threads import limit_own_threads
 
 if TYPE_CHECKING:
     import torch
@@ -31,7 +32,7 @@ def one_thread() -> Iterator[None]:
 
 @contextmanager
 def limit_threads(threads: int) -> Iterator[None]:
-    """Limit the numerical libraries that are already imported."""
+    """Limit the count models, and the numerical libraries that are already imported."""
     from threadpoolctl import threadpool_limits
 
     with ExitStack() as stack:
@@ -39,6 +40,7 @@ def limit_threads(threads: int) -> Iterator[None]:
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(threads)
         stack.enter_context(threadpool_limits(threads))
+        stack.enter_context(limit_own_threads(threads))
         yield
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import seqprob as sp
+from seqprob.base.runtime import limit_threads
 from seqprob.data.encoded import encode
 from seqprob.models.counts import grouping, tree
 from seqprob.models.counts.counting import count_ngrams
@@ -72,7 +73,7 @@ def test_compiled_lookups_give_the_same_scores(end, monkeypatch):
     train, test = sp.datasets.names().replaced(end=end).split([0.5, 0.5], seed=0)
     fitted = sp.NGram(n=6).fit(train)
     expected = fitted.log_prob(test)
-    monkeypatch.setattr(tree, "_LOOKUPS_WORTH_COMPILING", 0)
+    monkeypatch.setattr(tree, "LOOKUPS_WORTH_COMPILING", 0)
     np.testing.assert_array_equal(fitted.log_prob(test), expected)
 
 
@@ -91,7 +92,7 @@ def test_an_order_out_of_reach_is_refused_with_its_estimate(model):
     "model", [sp.Empirical(), sp.Markov(), sp.Markov(by_position=True), sp.NGram()], ids=str
 )
 def test_damaged_arrays_are_refused_or_harmless(model, monkeypatch):
-    monkeypatch.setattr(tree, "_LOOKUPS_WORTH_COMPILING", 0)
+    monkeypatch.setattr(tree, "LOOKUPS_WORTH_COMPILING", 0)
     fitted, rng, refused = model.fit(WORDS), np.random.default_rng(0), 0
     for _ in range(300):
         arrays = {name: np.copy(a) if np.ndim(a) else a for name, a in fitted.to_arrays().items()}
@@ -115,6 +116,7 @@ def test_scoring_in_parts_changes_no_score(monkeypatch):
     fitted = sp.NGram(n=4).fit(names)
     whole = fitted.log_prob(names)
     monkeypatch.setattr("seqprob.models.counts.backoff._TOKENS_AT_ONCE", 20)
+    monkeypatch.setattr("seqprob.models.counts.backoff.LOOKUPS_WORTH_COMPILING", 0)
     assert fitted.log_prob(names).tolist() == whole.tolist()
 
 
@@ -126,3 +128,21 @@ def test_the_radix_sort_equals_numpys_stable_sort(monkeypatch, bits):
     order = grouping._sort(ordered, 2**bits)
     assert np.array_equal(order, np.argsort(keys, kind="stable"))
     assert np.array_equal(ordered, np.sort(keys))
+
+
+@pytest.mark.parametrize("model", [sp.NGram(n=1), sp.NGram(n=5), sp.Markov(order=3, pseudocount=0)])
+def test_threads_and_pieces_change_no_bit(monkeypatch, model):
+    rng = np.random.default_rng(0)
+    data = [rng.integers(6, size=size).tolist() for size in (0, 900, 0, 0, *rng.integers(9, size=200), 0)]
+    corpus = sp.Corpus(data, end=False)
+    plain = model.fit(corpus)
+    expected = plain.token_log_probs(corpus)["log_prob"]
+    monkeypatch.setattr(grouping, "_CHUNK", 13)
+    monkeypatch.setattr(grouping, "_KEYS_WORTH_COMPILING", 0)
+    monkeypatch.setattr("seqprob.models.counts.backoff.LOOKUPS_WORTH_COMPILING", 0)
+    monkeypatch.setattr("seqprob.models.counts.backoff._TOKENS_AT_ONCE", 7)
+    for threads in (1, 3):
+        with limit_threads(threads):
+            fitted = model.fit(corpus)
+            assert np.array_equal(fitted.log_probs, plain.log_probs)
+            assert fitted.token_log_probs(corpus)["log_prob"].equals(expected)

@@ -207,3 +207,17 @@ def test_a_lost_scheduler_gives_a_clear_error_and_keeps_the_finished_fits(monkey
         finally:
             scheduler.kill()
     assert len(list((tmp_path / "fits").iterdir())) == 1
+
+
+def test_a_searchs_settings_go_to_different_workers(monkeypatch):
+    sent, submit = set(), distributed.Client.submit
+
+    def noting(self, function, *arguments, **options):
+        sent.update(options.get("workers") or ())
+        return submit(self, function, *arguments, **options)
+
+    monkeypatch.setattr(distributed.Client, "submit", noting)
+    monkeypatch.setattr("seqprob.study.conclusion.more_data", lambda *arguments: None)
+    with in_this_process(2) as two:
+        sp.compare(NAMES, models=[sp.Search(sp.Markov(), order=[0, 1])], scheduler=two.scheduler_address)
+    assert len(sent) == 2

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from seqprob.base.arrays import Bools, Floats, Ints, read_only
 from seqprob.base.errors import SeqprobError
+from seqprob.base.threads import in_threads, spans
 from seqprob.base.validation import check_flag, require_memory
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
@@ -20,12 +20,19 @@ from seqprob.models.counts import chain
 from seqprob.models.counts.arpa_writer import write_arpa
 from seqprob.models.counts.first_order import FirstOrderChain, Outcomes, warn_of_empty_rows
 from seqprob.models.counts.lattice import Lattice, gap_scores
-from seqprob.models.counts.tree import ABSENT, ROOT, NGramTree, require_sound, stored_array
+from seqprob.models.counts.tree import (
+    ABSENT,
+    LOOKUPS_WORTH_COMPILING,
+    ROOT,
+    NGramTree,
+    require_sound,
+    stored_array,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_TOKENS_AT_ONCE = 2**19  # so that the working arrays stay in the processor's cache
+_TOKENS_AT_ONCE = 2**17  # so that the working arrays stay in the processor's cache
 _NEEDING_COUNTS = ("transition_table", "free_parameters", "aic", "bic")
 
 
@@ -69,11 +76,16 @@ class BackoffDistribution(SequenceDistribution):
         return self.tree.advance(state[rows], np.asarray(outcomes))
 
     def score_tokens(self, data: Encoded) -> Floats:
-        count = min(len(data), len(data.tokens) // _TOKENS_AT_ONCE)
-        if count < 2:
-            return self._score(data)
-        cuts = np.unique(np.linspace(0, len(data), count + 1).astype(np.int64))
-        return np.concatenate([self._score(_rows(data, *pair)) for pair in pairwise(cuts.tolist())])
+        if len(data.tokens) < LOOKUPS_WORTH_COMPILING:
+            return self._score(data, compiled=False)
+
+        def score(span: slice) -> Floats:
+            context = min(span.start, self.tree.depth - 1)
+            return self._score(_tokens(data, span.start - context, span.stop), compiled=True)[context:]
+
+        return np.concatenate(
+            in_threads(score, spans(len(data.tokens), len(data.tokens) // _TOKENS_AT_ONCE + 1))
+        )
 
     def score_gaps(self, data: Encoded) -> Floats | None:
         return gap_scores(data, self.tree.depth - 1, self.ngram_scores)
@@ -84,9 +96,9 @@ class BackoffDistribution(SequenceDistribution):
     def state_keys(self, state: Ints) -> Ints:
         return state
 
-    def _score(self, data: Encoded) -> Floats:
+    def _score(self, data: Encoded, *, compiled: bool) -> Floats:
         weights, longest = np.zeros(len(data.tokens)), np.zeros(len(data.tokens), dtype=np.int32)
-        for contexts, ngrams in self.tree.matches(data):
+        for contexts, ngrams in self.tree.matches(data, compiled=compiled):
             missed = ngrams == ABSENT
             weights += self.backoffs.take(contexts * missed, mode="clip")  # the root's weight is 0
             weights.view(np.int64)[:] *= missed  # a match starts afresh; as integers, even -inf times 0 is 0
@@ -245,7 +257,8 @@ def labelled_matrix(log_probs: Floats, histories: pd.Index, vocabulary: Vocabula
     return pd.DataFrame(np.exp(log_probs), histories, pd.Index(vocabulary.outcomes, dtype=object, name="to"))
 
 
-def _rows(data: Encoded, start: int, stop: int) -> Encoded:
-    offsets = data.offsets[start : stop + 1]
-    tokens = data.tokens[offsets[0] : offsets[-1]]
-    return Encoded(tokens, offsets - offsets[0], data.weights[start:stop], data.vocabulary)
+def _tokens(data: Encoded, start: int, stop: int) -> Encoded:
+    """A stretch of tokens, whose first row may begin in the middle of a sequence."""
+    first, last = np.searchsorted(data.offsets, [start, stop - 1], side="right")
+    offsets = np.concatenate([[start], data.offsets[first:last], [stop]]) - start
+    return Encoded(data.tokens[start:stop], offsets, data.weights[first - 1 : last], data.vocabulary)

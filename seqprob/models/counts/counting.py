@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
 
-from seqprob.base.arrays import Floats
+from seqprob.base.arrays import Floats, Ints
 from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import require_memory
 from seqprob.data.encoded import Encoded
-from seqprob.models.counts.grouping import chunks, group_keys
+from seqprob.models.counts.grouping import Groups, for_chunks, group_keys
 from seqprob.models.counts.tree import NGramTree, pair_keys
 
 _BYTES_PER_NGRAM = 64  # the tree, the counts, the probabilities and the work of smoothing
@@ -41,17 +44,23 @@ def count_ngrams(train: Encoded, n: int) -> tuple[NGramTree, Floats]:
             weights = None if weights is None else weights[deep]
         groups = group_keys(pair_keys(contexts, tokens, size), (latest.stop - latest.start) * size)
         level = slice(latest.stop, latest.stop + len(groups.keys))
-        for chunk in chunks(len(groups.keys)):
-            context_ranks = groups.keys[chunk] // size
-            parents[level][chunk] = context_ranks + latest.start
-            outcomes[level][chunk] = groups.keys[chunk] - context_ranks * size
-            suffixes[level][chunk] = ranks.take(groups.examples[chunk]) + latest.start
+        columns = parents[level], outcomes[level], suffixes[level]
+        for_chunks(partial(_link, columns, groups, ranks, latest.start, size), len(groups.keys))
         counts[level] = groups.sizes if weights is None else np.bincount(groups.ranks, weights)
         ranks, latest = groups.ranks, level
         del groups, contexts
 
     nodes = slice(latest.stop)
     return NGramTree(size, parents[nodes], outcomes[nodes], suffixes[nodes]), counts[nodes]
+
+
+def _link(columns: Sequence[Ints], groups: Groups, ranks: Ints, first: int, size: int, chunk: slice) -> None:
+    """Write the nodes of a level. `ranks` number the level before, which begins at node `first`."""
+    parents, outcomes, suffixes = columns
+    context_ranks = groups.keys[chunk] // size
+    parents[chunk] = context_ranks + first
+    outcomes[chunk] = groups.keys[chunk] - context_ranks * size
+    suffixes[chunk] = ranks.take(groups.examples[chunk]) + first
 
 
 def _room_needed(train: Encoded, depth: int) -> int:

@@ -1,15 +1,17 @@
 """Finds the distinct values among millions of integer keys: `np.unique`, several times faster."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.arrays import Ints
+from seqprob.base.arrays import Ints, offsets_of
+from seqprob.base.threads import in_threads, spans
 
 _WORD_BITS = 64
-_CHUNK = 1 << 15
+_CHUNK = 1 << 16
+_CHUNKS_AT_ONCE = 4  # for a thread
 _KEYS_WORTH_COMPILING = 500_000
 
 
@@ -31,19 +33,30 @@ def group_keys(keys: NDArray[np.int64], bound: int) -> Groups:
         )
 
     order = _sort(keys, bound)
-    ranks, starts = np.empty(len(keys), dtype=np.int32), np.empty(len(keys) + 1, dtype=order.dtype)
-    found, last = 0, -1
-    for chunk in chunks(len(keys)):
-        ordered, indices = keys[chunk], order[chunk]
-        is_new = np.append(ordered[0] != last, ordered[1:] != ordered[:-1])
-        ranks[indices.astype(np.intp)] = is_new.astype(np.int32).cumsum(dtype=np.int32) + (found - 1)
-        firsts, last = np.flatnonzero(is_new), ordered[-1]
-        # The groups never overtake the keys, so they can share their arrays.
-        new = slice(found, found + len(firsts))
-        keys[new], order[new], starts[new] = ordered.take(firsts), indices.take(firsts), firsts + chunk.start
-        found = new.stop
+    is_new = np.ones(len(keys), dtype=np.bool_)
+    np.not_equal(keys[1:], keys[:-1], out=is_new[1:])
+    news = [np.count_nonzero(is_new[chunk]) for chunk in chunks(len(keys))]
+    before, found = offsets_of(np.array(news)), int(sum(news))
+    ranks, starts = np.empty(len(keys), dtype=np.int32), np.empty(found + 1, dtype=order.dtype)
+    distinct, examples = np.empty(found, dtype=np.int64), np.empty(found, dtype=order.dtype)
+
+    def number(chunk: slice) -> None:
+        new, indices = slice(*before[chunk.start // _CHUNK :][:2]), order[chunk]
+        ranks[indices.astype(np.intp)] = is_new[chunk].cumsum(dtype=np.int32) + np.int32(new.start - 1)
+        firsts = np.flatnonzero(is_new[chunk])
+        distinct[new], examples[new] = keys[chunk].take(firsts), indices.take(firsts)
+        starts[new] = firsts + chunk.start
+
+    for_chunks(number, len(keys))
     starts[found] = len(keys)
-    return Groups(keys[:found], order[:found], np.diff(starts[: found + 1]), ranks)
+    return Groups(distinct, examples, np.diff(starts), ranks)
+
+
+def for_chunks(work: Callable[[slice], None], stop: int, start: int = 0) -> None:
+    """On every core, if there are many."""
+    pieces = list(chunks(stop, start))
+    runs = spans(len(pieces), len(pieces) // _CHUNKS_AT_ONCE or 1)
+    in_threads(lambda run: list(map(work, pieces[run])), runs)
 
 
 def chunks(stop: int, start: int = 0) -> Iterator[slice]:
@@ -61,16 +74,21 @@ def _sort(keys: NDArray[np.int64], bound: int) -> Ints:
         keys[:] = keys[order]
         return order
     packed, order = keys.view(np.uint64), np.empty(len(keys), dtype=np.int32 if index_bits < 32 else np.int64)
-    for chunk in chunks(len(keys)):
+
+    def pack(chunk: slice) -> None:
         packed[chunk] <<= index_bits
         keys[chunk] |= np.arange(chunk.start, chunk.stop)
+
+    def unpack(chunk: slice) -> None:
+        order[chunk] = keys[chunk] & ((1 << index_bits) - 1)
+        packed[chunk] >>= index_bits
+
+    for_chunks(pack, len(keys))
     if len(keys) < _KEYS_WORTH_COMPILING:
         packed.sort()
     else:
         from seqprob.models.counts.kernels import radix_sort
 
-        radix_sort(packed, np.empty_like(packed), index_bits, index_bits + int(bound - 1).bit_length())
-    for chunk in chunks(len(keys)):
-        order[chunk] = keys[chunk] & ((1 << index_bits) - 1)
-        packed[chunk] >>= index_bits
+        radix_sort(packed, index_bits, index_bits + int(bound - 1).bit_length())
+    for_chunks(unpack, len(keys))
     return order

@@ -1,35 +1,58 @@
 """Compiled sorting, look-ups and sums over gaps."""
 
+import operator
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
 from seqprob.base.arrays import Bools, Floats, Ints
 from seqprob.base.compiled import kernel
+from seqprob.base.threads import in_threads, spans, thread_count
 
 _BLOCK = 1024
 _DIGIT_BITS = 11
 
 
-@kernel
-def radix_sort(values: NDArray[np.uint64], spare: NDArray[np.uint64], low: int, high: int) -> None:
+def radix_sort(values: NDArray[np.uint64], low: int, high: int) -> None:
     """A stable sort, in place, by the bits from `low` up to `high`.
 
-    It takes linear time, and on AMD's Zen 4 a third of that of numpy's AVX-512 sort. `spare` is as long as
-    `values`, and comes from numpy, which unlike numba asks for huge pages.
+    It takes linear time, and on AMD's Zen 4 a third of that of numpy's AVX-512 sort. Each thread counts the
+    digits of its own span, which tells it where to put them.
     """
     passes = 2 * max(1, -(-(high - low) // (2 * _DIGIT_BITS)))  # even, so that the last one fills `values`
-    width = -(-(high - low) // passes)
-    source, target, mask = values, spare, np.uint64((1 << width) - 1)
+    width, parts = -(-(high - low) // passes), spans(len(values), thread_count())
+    source, target = values, np.empty_like(values)  # numpy, unlike numba, asks for huge pages
     for digit in range(passes):
-        shift = np.uint64(min(low + digit * width, 63))
-        sizes = np.zeros(1 << width, dtype=np.uint64)
-        for value in source:
-            sizes[value >> shift & mask] += np.uint64(1)
-        places = np.cumsum(sizes) - sizes
-        for value in source:
-            target[places[value >> shift & mask]] = value
-            places[value >> shift & mask] += np.uint64(1)
+        bits = np.uint64(min(low + digit * width, 63)), np.uint64((1 << width) - 1)
+        sizes = np.array(in_threads(partial(_digit_counts, *bits), [source[part] for part in parts]))
+        places = np.ascontiguousarray(np.cumsum(sizes.T).reshape(-1, len(parts)).T - sizes)
+        moves = [
+            partial(_deal, *bits, source[part], own, target) for part, own in zip(parts, places, strict=True)
+        ]
+        in_threads(operator.call, moves)
         source, target = target, source
+
+
+@kernel
+def _digit_counts(shift: np.uint64, mask: np.uint64, values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    sizes = np.zeros(mask + np.uint64(1), dtype=np.uint64)
+    for value in values:
+        sizes[value >> shift & mask] += np.uint64(1)
+    return sizes
+
+
+@kernel
+def _deal(
+    shift: np.uint64,
+    mask: np.uint64,
+    values: NDArray[np.uint64],
+    places: NDArray[np.uint64],
+    target: NDArray[np.uint64],
+) -> None:
+    for value in values:
+        target[places[value >> shift & mask]] = value
+        places[value >> shift & mask] += np.uint64(1)
 
 
 @kernel

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seqprob.base.arrays import Floats
-from seqprob.models.counts.grouping import chunks
+from seqprob.models.counts.grouping import chunks, for_chunks
 from seqprob.models.counts.tree import ROOT, NGramTree
 
 # For one length: the mass that each n-gram keeps, and the mass that each context reserves for its suffix.
@@ -27,6 +28,12 @@ def interpolate(tree: NGramTree, shares: Shares) -> tuple[Floats, Floats]:
     """
     probs, backoffs = np.empty(len(tree)), np.ones(tree.context_count)
     probs[ROOT] = 1 / tree.outcome_count
+
+    def blend(totals: Floats, first: int, chunk: slice) -> None:
+        parents = tree.parents[chunk].astype(np.intp)
+        probs[chunk] /= totals.take(parents - first)
+        probs[chunk] += backoffs.take(parents) * probs.take(tree.suffixes[chunk])
+
     for length in range(1, tree.depth + 1):
         ngrams, contexts = tree.level(length), tree.level(length - 1)
         probs[ngrams], reserved = shares(length)
@@ -34,14 +41,17 @@ def interpolate(tree: NGramTree, shares: Shares) -> tuple[Floats, Floats]:
         totals += reserved
         np.divide(reserved, totals, out=backoffs[contexts], where=totals > 0)
         totals[totals == 0] = 1
-        for chunk in chunks(ngrams.stop, ngrams.start):
-            parents = tree.parents[chunk].astype(np.intp)
-            probs[chunk] /= totals.take(parents - contexts.start)
-            probs[chunk] += backoffs.take(parents) * probs.take(tree.suffixes[chunk])
+        for_chunks(partial(blend, totals, contexts.start), ngrams.stop, ngrams.start)
     probs[[ROOT, tree.start]] = 0
     backoffs[ROOT] = 1  # the unigrams are complete, so the root never backs off
+    for values, most in ((probs, 1), (backoffs, np.inf)):
+        for_chunks(partial(_to_logs, values, most), len(values))
+    return probs, backoffs
+
+
+def _to_logs(values: Floats, most: float, chunk: slice) -> None:
     with np.errstate(divide="ignore"):
-        return np.log(np.minimum(probs, 1, out=probs), out=probs), np.log(backoffs, out=backoffs)
+        np.log(np.minimum(values[chunk], most), out=values[chunk])
 
 
 def context_sums(tree: NGramTree, length: int, values: Floats) -> Floats:
@@ -83,14 +93,15 @@ def kneser_ney(tree: NGramTree, adjusted: Floats, discounts: Floats) -> Shares:
 
     def shares(length: int) -> tuple[Floats, Floats]:
         counts = adjusted[tree.level(length)]
-        taken = np.empty(len(counts))
-        for chunk in chunks(len(counts)):
-            taken[chunk] = discounts[length - 1].take(discount_classes(counts[chunk])) * presence(
-                counts[chunk]
-            )
-        reserved = context_sums(tree, length, taken)
-        kept = np.subtract(counts, taken, out=taken)
-        return np.maximum(kept, 0, out=kept), reserved
+        taken, kept = np.empty(len(counts)), np.empty(len(counts))
+
+        def discount(chunk: slice) -> None:
+            own = counts[chunk]
+            taken[chunk] = discounts[length - 1].take(discount_classes(own)) * presence(own)
+            np.maximum(own - taken[chunk], 0, out=kept[chunk])
+
+        for_chunks(discount, len(counts))
+        return kept, context_sums(tree, length, taken)
 
     return shares
 

@@ -17,7 +17,7 @@ from seqprob.data.encoded import Encoded
 ROOT = 0
 ABSENT = -1
 # Fewer look-ups than this finish in numpy before numba has been imported.
-_LOOKUPS_WORTH_COMPILING = 300_000
+LOOKUPS_WORTH_COMPILING = 300_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,9 +81,9 @@ class NGramTree:
         """Without the indexes, which are nearly as large as the tree."""
         return {"outcome_count": self.outcome_count} | self.to_arrays()
 
-    def child(self, nodes: Ints, outcomes: Ints) -> NDArray[np.int32]:
+    def child(self, nodes: Ints, outcomes: Ints, *, compiled: bool = False) -> NDArray[np.int32]:
         """Each node extended by its outcome, or ABSENT. The nodes may be ABSENT themselves."""
-        if len(nodes) >= _LOOKUPS_WORTH_COMPILING:
+        if compiled or len(nodes) >= LOOKUPS_WORTH_COMPILING:
             from seqprob.models.counts.kernels import find_children
 
             contexts, symbols = (np.require(values, np.int32, ["C", "W"]) for values in (nodes, outcomes))
@@ -122,7 +122,7 @@ class NGramTree:
         found = self.longest_match(contexts, outcomes)
         return np.where(found < self.context_count, found, self.suffixes[found])
 
-    def matches(self, encoded: Encoded) -> Iterator[tuple[Ints, Ints]]:
+    def matches(self, encoded: Encoded, *, compiled: bool = False) -> Iterator[tuple[Ints, Ints]]:
         """For each length from 1: every token's context and the n-gram that the token ends, or ABSENT."""
         firsts = encoded.offsets[:-1][encoded.lengths > 0]
         ngrams = encoded.tokens + 1
@@ -130,7 +130,7 @@ class NGramTree:
         for length in range(2, self.depth + 1):
             contexts = np.roll(ngrams, 1)
             contexts[firsts] = self.start if length == 2 else ABSENT
-            ngrams = self.child(contexts, encoded.tokens)
+            ngrams = self.child(contexts, encoded.tokens, compiled=compiled)
             yield contexts, ngrams
 
     def to_arrays(self) -> dict[str, Any]:

@@ -1,0 +1,83 @@
+"""Work that a study spreads, reuses or samples gives what the plain way would."""
+
+import os
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import seqprob as sp
+from seqprob.analysis.rows import Row
+from seqprob.data.plan import make_plan
+from seqprob.study.runner import Runner
+
+NAMES = sp.datasets.names()[::10]
+PARTS = NAMES.split(seed=0)
+SMALL = sp.HMM(iterations=8, restarts=1)
+
+
+@dataclass(frozen=True)
+class Picky(sp.Model):
+    order: int = 0
+    held: object = None
+
+    libraries = ("json",)
+
+    def estimate(self, train, valid, seed):
+        if self.order > 2:
+            raise sp.SeqprobError("Too deep.") if self.order == 3 else ValueError("A fault.")
+        return sp.Markov(self.order).estimate(train, valid, seed).annotated(settings=str(os.getpid()))
+
+
+def study(models, **options):
+    return sp.compare(PARTS[0], valid=PARTS[1], test=PARTS[2], models=models, **options)
+
+
+@pytest.mark.parametrize(
+    "model", [sp.Search(SMALL, states=[1, 2, 4, 6]), sp.Mixture([SMALL, SMALL, sp.NGram()])]
+)
+def test_a_spread_fit_is_the_models_own(model):
+    spread, plain = study({"it": model}).fitted["it"], model.fit(PARTS[0], valid=PARTS[1])
+    assert spread.log_prob(PARTS[2]) == pytest.approx(plain.log_prob(PARTS[2]), rel=1e-9)
+    assert spread.details.settings == plain.details.settings
+    if isinstance(model, sp.Search):
+        pd.testing.assert_frame_equal(spread.sweep, plain.sweep)
+
+
+def test_a_refused_setting_is_passed_over_and_a_fault_fails_the_row():
+    models = {name: sp.Search(Picky(), order=[1, n]) for name, n in (("refused", 3), ("faulty", 4))}
+    results = study(models | {"mixed": sp.Mixture([Picky(), Picky(3)])})
+    assert results.fitted["refused"].sweep["error"].dropna().tolist() == ["Too deep."]
+    assert results.table["error"].dropna().to_dict() == {
+        "faulty": "ValueError: A fault.",
+        "mixed": "Too deep.",
+    }
+
+
+def test_one_search_uses_workers_and_what_cannot_travel_is_fitted_here(monkeypatch):
+    monkeypatch.setattr("loky.cpu_count", lambda: 2)
+    fitted = study({"search": sp.Search(Picky(), order=[0, 1])}).fitted
+    assert fitted["search"].details.settings != str(os.getpid())
+    fitted = study({"locked": Picky(held=threading.Lock()), "free": Picky()}, n_jobs=2).fitted
+    assert fitted["locked"].details.settings == str(os.getpid()) != fitted["free"].details.settings
+
+
+def test_the_blends_scores_from_its_members_are_those_of_the_mixture():
+    runner = Runner(plan := make_plan(NAMES), 1, None, 1, None)
+    (blend,) = runner.blend(runner.fit([Row("a", sp.NGram(n=2)), Row("b", sp.Markov(order=2))]))
+    assert len(blend.fitted.components) == 2
+    assert blend.first.test_scores == pytest.approx(blend.fitted.score_tokens(plan.first.test))
+    assert blend.first.figures["train_ll"] == pytest.approx(blend.fitted.score_tokens(plan.first.train).sum())
+
+
+def test_a_slow_model_scores_a_sample_of_large_training_data(monkeypatch):
+    monkeypatch.setattr("seqprob.study.measuring.MOST_TRAINING_TOKENS", 1000)
+    monkeypatch.setattr("seqprob.study.measuring.SAMPLED_TOKENS", 1000)
+    results = study({"slow": Picky(), "exact": sp.Markov(order=0)})
+    losses = results.table["train_nats"]
+    assert 0 < abs(losses["slow"] - losses["exact"]) < 3 / np.sqrt(1000)
+    assert [note[:38] for note in results.notes if "sample of" in note] == [
+        "slow: Its training loss is an estimate"
+    ]
