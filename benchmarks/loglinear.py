@@ -35,8 +35,9 @@ def timed(fit, *data, **options):
     return fit(*data, **options), time.perf_counter() - started
 
 
-def real(folder: Path, models: dict) -> None:
-    for name, (file, options) in SETS.items():
+def real(folder: Path, models: dict, names=SETS) -> None:
+    for name in names:
+        file, options = SETS[name]
         corpus = sp.read(folder / file, **options)
         rows = np.arange(len(corpus))
         parts = (rows % 5 != 0) & (rows % 10 != 1), rows % 10 == 1, rows % 5 == 0

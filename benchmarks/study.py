@@ -1,11 +1,14 @@
 """Does the default study find the right family, and what does each effort reach on names?"""
 
 import argparse
+import contextlib
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 import seqprob as sp
 
@@ -70,6 +73,29 @@ def names(folder: Path, effort: str) -> None:
     print(f"{effort}: {time.perf_counter() - started:.0f} s with the report. {results.notes[-1]}")
 
 
+def large(case: str) -> None:
+    """Generated words, whose frequencies follow Zipf's law and half of which depend on the word before."""
+    rng, kinds = np.random.default_rng(0), 50_000
+    letters = rng.choice(list("abcdefghijklmnopqrstuvwxyz"), (kinds, 8))
+    words = np.array(["".join(row[: 5 + n % 4]) for n, row in enumerate(letters)], dtype=object)
+    ids = rng.zipf(1.2, 100_000 if case == "words" else 14_000_000) % kinds
+    ids[1::2] = np.where(rng.random(len(ids) // 2) < 0.5, (7 * ids[::2]) % kinds, ids[1::2])
+    if case == "words":
+        ids[rng.permutation(len(ids))[:kinds]] = np.arange(kinds)
+    flags = "--unit word --effort quick" if case == "words" else "--format text --max-seconds 300"
+    with tempfile.TemporaryDirectory() as folder:
+        lines = (" ".join(line) + "\n" for line in words[ids].reshape(-1, 20))
+        (path := Path(folder, "data.txt")).write_text("".join(lines))
+        command = [sys.executable, "-m", "seqprob", "compare", str(path), *flags.split()]
+        started, peak, study = time.perf_counter(), 0, psutil.Popen(command, cwd=folder)
+        while study.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                peak = max(peak, sum(p.memory_info().rss for p in (study, *study.children(recursive=True))))
+            time.sleep(0.2)
+        seconds, size = time.perf_counter() - started, path.stat().st_size
+    print(f"{size / 1e6:.1f} MB with {flags}: {seconds:.0f} s, and {peak / 1e9:.1f} GB in all its processes")
+
+
 def proteins() -> None:
     """Split 20,000 proteins of 300 residues, in 4,000 families of five, by similarity."""
     rng, residues = np.random.default_rng(0), list("ACDEFGHIKLMNPQRSTVWY")
@@ -84,7 +110,8 @@ def proteins() -> None:
 if __name__ == "__main__":
     flags = argparse.ArgumentParser(description=__doc__)
     flags.add_argument(
-        "case", choices=["chain", "hmm", "brackets", "quick", "standard", "thorough", "proteins"]
+        "case",
+        choices=["chain", "hmm", "brackets", "quick", "standard", "thorough", "words", "text", "proteins"],
     )
     flags.add_argument(
         "--data", type=Path, help="for an effort: the names' train.txt, valid.txt and test.txt"
@@ -92,6 +119,8 @@ if __name__ == "__main__":
     args = flags.parse_args()
     if args.case in ("chain", "hmm", "brackets"):
         known_source(args.case)
+    elif args.case in ("words", "text"):
+        large(args.case)
     elif args.case == "proteins":
         proteins()
     elif args.data is None:

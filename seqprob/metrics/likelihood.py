@@ -11,6 +11,7 @@ from seqprob.data.prefix_tree import build_prefix_tree
 from seqprob.inference.stepping import Stepper, walk
 
 PROBED_ROWS, PROBED_STEPS = 32, 32
+PROBED_CELLS = 5 * 10**6  # with many outcomes, there are fewer rows
 
 
 def log_likelihood(data: Encoded, token_scores: Floats) -> float:
@@ -56,7 +57,9 @@ def largest_total(stepper: Stepper, data: Encoded) -> float:
 
 
 def _probed(stepper: Stepper, data: Encoded) -> Iterator[Floats]:
-    rows = np.flatnonzero(data.lengths)[:PROBED_ROWS]
+    rows = np.flatnonzero(data.lengths)[
+        : np.clip(PROBED_CELLS // (PROBED_STEPS * len(data.vocabulary)), 2, PROBED_ROWS)
+    ]
     probe = data.stretches(rows, data.offsets[rows], np.minimum(data.lengths[rows], PROBED_STEPS))
     probe = probe.with_tokens(np.where(probe.gaps, 0, probe.tokens))  # any prefix will do
     return (log_probs for _, log_probs in walk(stepper, probe))

@@ -5,10 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from seqprob.analysis.rows import Fit
 from seqprob.base.deadline import Stage, allowed_seconds, seconds_left
-from seqprob.study.job import Job
+from seqprob.study.job import LEAST_SECONDS, Job
 from seqprob.study.spreading import Steps
-
-LEAST_SECONDS = 1.0
 
 
 @dataclass(eq=False)

@@ -36,7 +36,7 @@ from seqprob.study.runner import Runner
 from seqprob.study.store import Store
 from seqprob.study.versions import versions
 
-TOKENS_A_SECOND = 15_000, 500  # of max_seconds: the most to train on, and to validate or test on
+TOKENS_A_SECOND = 15_000, 300  # of max_seconds: the most to train on, and to validate or test on
 FEWEST_TOKENS = 20_000
 
 

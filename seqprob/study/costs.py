@@ -42,7 +42,7 @@ def cost(model: Contender | None, train: Encoded) -> float:
             states = model.states or DEFAULT_STATES
             return model.iterations * (0.004 + 3e-11 * tokens * (states + 32) ** 2)
         case BayesianMarkov() | BayesianHMM() if model.method == "svi":
-            return 2 + 6e-5 * tokens
+            return 2 + 2e-5 * tokens
         case LanguageModel():
             with suppress(SeqprobError):  # the fit will say why
                 seconds = 2 + epoch_cost(model, train) * model.blueprint(train)[1].epochs

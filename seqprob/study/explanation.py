@@ -50,7 +50,7 @@ MOST_SYMBOLS = 50
 # A token costs about as much as eight more outcomes. Past twenty terms, each shrinks the sample.
 WORK, TOKEN_COST, USUAL_TERMS = 9e5, 8, 20
 EFFORTS = {"quick": 0.3, "standard": 1, "thorough": 3}  # times that work
-SECONDS = 20  # that it takes, roughly
+SECONDS = 30  # that it takes, roughly
 SHOWN_EFFECTS = 5  # of each term
 NOUNS = ("action", "activity", "call", "chord", "note", "page", "state", "syllable", "task")
 

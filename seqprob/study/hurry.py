@@ -22,7 +22,8 @@ FITTING = 0.7  # of a job's seconds; measuring the fit takes the rest
 FEWEST_TOKENS = 2000
 GROWTH = 1.5, 8  # the least and the most by which a sample is larger than the one before
 FEWEST_EPOCHS = 2  # a network sized to less data does better than a large one that has hardly begun
-VALID_SHARE = 1 / 8  # of a sample's size
+MOST_VALID_TOKENS = 20_000  # to tune a fit to a sample on
+SCORING = 0.4  # the cost of scoring a token, against that of training on it
 
 
 class Made(NamedTuple):
@@ -50,7 +51,8 @@ def _made(job: Job, model: Contender, train: Encoded) -> Made:
     fold, started = job.plan.first, time.perf_counter()
     valid = fold.valid
     if train is not fold.train:
-        valid = sampled(valid, max(int(VALID_SHARE * len(train.tokens)), FEWEST_TOKENS), job.seed)
+        tokens = min(max(len(train.tokens) // 8, FEWEST_TOKENS), MOST_VALID_TOKENS)
+        valid = sampled(valid, tokens, job.seed)
     fitted = fit_entry(model, train, valid, job.seed)
     seconds = time.perf_counter() - started
     if job.in_depth and isinstance(fitted, LogLinearDistribution) and not fitted.interrupted:
@@ -59,9 +61,13 @@ def _made(job: Job, model: Contender, train: Encoded) -> Made:
 
 
 def _against_the_clock(job: Job, network: TrainingSettings, seconds: float) -> Made:
-    train = whole = job.plan.first.train
-    while isinstance(network, LanguageModel) and FEWEST_EPOCHS * epoch_cost(network, train) > seconds:
-        if (tokens := int(len(train.tokens) / GROWTH[0])) < FEWEST_TOKENS:
+    fold, budget = job.plan.first, seconds
+    train = whole = fold.train
+    while isinstance(network, LanguageModel):
+        epoch, tokens = epoch_cost(network, train), int(len(train.tokens) / GROWTH[0])
+        scoring = SCORING * epoch * (len(fold.valid.tokens) + len(fold.test.tokens)) / len(train.tokens)
+        seconds = max(budget - scoring, budget / 4)
+        if FEWEST_EPOCHS * epoch <= seconds or tokens < FEWEST_TOKENS:
             break
         train = sampled(whole, tokens, job.seed)
     if (

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import pickle
 import threading
+import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,6 +16,8 @@ from seqprob.base.memory import explaining_memory_errors
 from seqprob.base.runtime import limit_threads
 from seqprob.data.plan import Plan
 from seqprob.model import Contender, Model
+
+LEAST_SECONDS = 1.0  # that a job is given under a deadline
 
 # Thread limits and torch's generator belong to the process, and a cluster's worker may have many threads.
 _ONE_FIT_AT_A_TIME = threading.RLock()
@@ -54,8 +57,11 @@ def run_job(job: Job) -> Fit:
     with _ONE_FIT_AT_A_TIME, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", SeqprobWarning)
         try:
+            started = time.monotonic()
             for library in job.libraries:
                 importlib.import_module(library)
+            if job.seconds is not None:
+                job = replace(job, seconds=max(job.seconds - (time.monotonic() - started), LEAST_SECONDS))
             with limit_threads(job.threads), explaining_memory_errors("The fit"):
                 fit = job.work(job)
         except Exception as error:

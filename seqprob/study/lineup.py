@@ -31,6 +31,12 @@ BLIND = "input-blind"
 HMM_STATES = {"quick": [4, 32], "standard": [4, 8, 16, 48, 128], "thorough": [2, 4, 8, 16, 32, 64, 128, 256]}
 AUTOMATON_STATES = {"quick": [4, 16], "standard": [4, 12, 32], "thorough": [2, 4, 8, 16, 32, 64]}
 HMM_WORK = {"quick": 3e8, "standard": 4e9, "thorough": 2e10}  # tokens × states² of one pass
+EM_SETTINGS: dict[str, dict[str, Any]] = {
+    "quick": {"restarts": 1, "iterations": 50},
+    "standard": {"restarts": 2, "iterations": 120, "tolerance": 2e-5},  # the table shows thousandths
+    "thorough": {},
+}
+VAST_VOCABULARY = 10_000  # a network then spends most of its time on the weights of rare symbols
 LOGLINEAR_OUTCOMES = 150
 LOGLINEAR_WORK = {"quick": 6e6, "standard": 2e7, "thorough": 1e8}  # tokens × outcomes
 BAYESIAN_TOKENS = {"standard": 500_000, "thorough": 2_000_000}
@@ -41,7 +47,7 @@ def default_lineup(plan: Plan, effort: str) -> list[Row]:
     if plan.inputs:
         rows = [_loglinear(plan, effort)] * (plan.inputs == "category") + _rows(_conditional(plan, effort))
         return [Row(BLIND, _blind(plan, effort), Role.BASELINE), *rows]
-    readable, neural = _loglinear(plan, effort), _rows(_neural(effort))
+    readable, neural = _loglinear(plan, effort), _rows(_neural(plan, effort))
     rows = [*_counts(plan, effort), readable, *_hidden(plan, effort), _automaton(plan, effort), *neural]
     if not plan.covariates:
         return rows
@@ -142,7 +148,7 @@ def _hidden(plan: Plan, effort: str) -> list[Row]:
     tokens, outcomes, sizes = len(plan.first.train.tokens), len(plan.first.vocabulary), HMM_STATES[effort]
     states = [k for k in sizes if k * k <= min(HMM_WORK[effort] / tokens, 4 * tokens)] or sizes[:1]
     if effort == "quick":
-        return [Row("hmm", Search(HMM(restarts=1, iterations=50), states=states))]
+        return [Row("hmm", Search(HMM(**EM_SETTINGS[effort]), states=states))]
     wordy = outcomes > LARGE_VOCABULARY
     chain = Row("bayesian-markov", BayesianMarkov(order=2 if wordy else 4, draws=50, steps=50))
     hidden = Row("bayesian-hmm", BayesianHMM(states=min(states[-1], 32), chains=2, draws=40))
@@ -153,7 +159,7 @@ def _hidden(plan: Plan, effort: str) -> list[Row]:
     if tokens > BAYESIAN_TOKENS[effort]:
         reason = f"with {tokens:,} tokens, posterior draws cost much and add little."
         chain, hidden = (Row(row.name, None, skipped=reason) for row in (chain, hidden))
-    return [chain, hidden, Row("hmm", Search(HMM(), states=states))]
+    return [chain, hidden, Row("hmm", Search(HMM(**EM_SETTINGS[effort]), states=states))]
 
 
 def _loglinear(plan: Plan, effort: str) -> Row:
@@ -180,15 +186,16 @@ def _automaton(plan: Plan, effort: str) -> Row:
             "automaton", None, skipped=f"it would need a table of moves for each of {outcomes:,} outcomes."
         )
     states = [k for k in sizes if k * k <= min(HMM_WORK[effort] / tokens, 4 * tokens / outcomes)] or sizes[:1]
-    model = Automaton(restarts=1, iterations=50) if effort == "quick" else Automaton(restarts=2)
-    return Row("automaton", Search(model, states=states))
+    model = Automaton(**EM_SETTINGS[effort])
+    return Row("automaton", Search(replace(model, restarts=model.restarts or 2), states=states))
 
 
-def _neural(effort: str) -> dict[str, Model]:
+def _neural(plan: Plan, effort: str) -> dict[str, Model]:
     if effort == "quick":
-        return {"lstm": RNN(hidden=128, layers=1).shortened(0.25)}
+        is_vast = len(plan.first.vocabulary) > VAST_VOCABULARY
+        return {"lstm": RNN(hidden=48 if is_vast else 128, layers=1).shortened(0.15 if is_vast else 0.25)}
     if effort == "standard":
-        return {"lstm": RNN(), "transformer": Transformer()}
+        return {"lstm": RNN(), "transformer": Transformer().shortened(0.5)}
     return {
         "lstm": RNN(),
         "gru": RNN(cell="gru"),

@@ -30,9 +30,10 @@ from seqprob.study.scoring_job import measure_scorer
 
 # Ranking outcomes needs a whole row of probabilities for each token, so a large test part is sampled.
 ACCURACY_TOKENS = 50_000
-ACCURACY_CELLS = 10**8
+ACCURACY_CELLS = 5 * 10**7
 ACCURACY_STEPS = 2000
-MOST_TRAINING_TOKENS, SAMPLED_TOKENS = 300_000, 100_000  # past the first, a slow model scores the second
+# A slow model scores a sample of the training data, if that is over three times as large as either of these.
+SAMPLED_TOKENS, SAMPLED_CELLS = 100_000, 5 * 10**8
 
 
 class Known(NamedTuple):
@@ -99,7 +100,7 @@ def measure(job: Job, made: Made, known: Known) -> Fit:
             figures |= {} if fold.test.has_gaps else prediction_figures(outputs, fold)
     if scored is fold.train and novelty_applies(plan) and not fitted.conditional:
         figures["novelty"] = novelty.novelty(fold.train, fold.train.totals(train))  # exact, unlike the draws'
-    is_reusable = trained is fold.train and len(train) <= MOST_TRAINING_TOKENS
+    is_reusable = trained is fold.train and len(train) <= 3 * SAMPLED_TOKENS
     return Fit(
         *(fitted, None, figures, valid, test, outputs),
         risky=rules_out_some(fitted, fold.valid),
@@ -113,8 +114,8 @@ def _scored_part(job: Job, train: Encoded) -> Encoded:
     """Count models, which need no library, score anything at once."""
     parts = job.model.parts() if isinstance(job.model, Model) else [job.model]
     is_slow = job.libraries or any(isinstance(part, SequenceDistribution) for part in parts)
-    is_large = len(train.tokens) > MOST_TRAINING_TOKENS
-    return sampled(train, SAMPLED_TOKENS, seed=0) if is_slow and is_large else train
+    tokens = min(SAMPLED_TOKENS, SAMPLED_CELLS // len(train.vocabulary))
+    return sampled(train, tokens, seed=0) if is_slow and len(train.tokens) > 3 * tokens else train
 
 
 def _check_scores(fitted: SequenceDistribution, valid: Encoded, parts: Sequence[Floats]) -> None:

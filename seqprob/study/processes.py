@@ -39,7 +39,7 @@ class Processes:
         """Start what can start, and wait a moment for something to end."""
         try:
             with warnings.catch_warnings():
-                # loky replaces a worker whose memory grew after its first fit, and no work is lost.
+                # loky replaces a worker that left for being idle, and no work is lost.
                 warnings.filterwarnings("ignore", "A worker stopped while some jobs")
                 self._fill(agenda)
                 for future in wait(self.running, POLL_SECONDS, FIRST_COMPLETED).done:
@@ -79,7 +79,8 @@ class Processes:
             timeout=IDLE_SECONDS,
             initializer=end_with_parent,
             initargs=(os.getpid(),),
-            env=dict.fromkeys(THREAD_VARIABLES, str(self.threads)),
+            # loky would take the libraries that a worker loads for a leak, and restart it.
+            env=dict.fromkeys(THREAD_VARIABLES, str(self.threads)) | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"},
         )
         return self._executor
 

@@ -1,6 +1,7 @@
 """The weights of a mixture, and how well weights do on data that did not set them."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -13,7 +14,17 @@ CROSS_TOLERANCE = 1e-4  # nats per token, well under the smallest gap that a stu
 
 
 def mixed(log_probs: Sequence[Floats], weights: Floats) -> Floats:
-    return log_sum_exp(np.stack(log_probs, axis=-1) + safe_log(weights), axis=-1)
+    """A component at a time: with many outcomes, stacking them costs several times as much."""
+    used = [(own, weight) for own, weight in zip(log_probs, weights, strict=True) if weight > 0]
+    peak = np.maximum(
+        reduce(np.maximum, (own for own, _ in used)), np.finfo(np.float64).min, dtype=np.float64
+    )
+    total, term = np.zeros_like(peak), np.empty_like(peak)
+    for own, weight in used:
+        np.exp(np.subtract(own, peak, out=term), out=term)
+        term *= weight
+        total += term
+    return safe_log(total) + peak
 
 
 def mixing_weights(

@@ -79,14 +79,6 @@ class Quadratic:
         diagonal = self.ridge + 1e-13 * self.information.diagonal().max(initial=0)
         return linalg.lu_factor(self.information + np.diag(diagonal), check_finite=False)
 
-    @cached_property
-    def spread(self) -> Floats:
-        """A small matrix with the same SᵀS as `scores`."""
-        scores = self.scores[self.scores.any(axis=1)]
-        if len(scores) <= scores.shape[1]:
-            return scores
-        return linalg.qr(scores, mode="r", check_finite=False)[0][: scores.shape[1]]
-
     def solve(self, right: Floats) -> Floats:
         return linalg.lu_solve(self.factor, right, check_finite=False)
 
@@ -112,6 +104,7 @@ class Quadratic:
         along = dots(freed, solved)
         shift = (self.gradient - self.ridge * self.weights) @ solved + along * (self.weights @ freed) / prior
 
-        variance = np.sum((self.spread @ solved) ** 2, axis=0) + self.ridge @ solved**2 - along**2 / prior
+        scores = self.scores[self.scores.any(axis=1)]
+        variance = np.sum((scores @ solved) ** 2, axis=0) + self.ridge @ solved**2 - along**2 / prior
         variance = np.maximum(variance, dots(contrasts, solved) if cautious else 0)
         return Estimates(np.where(is_known, shift, 0), np.where(is_known, np.abs(variance) ** 0.5, np.inf))

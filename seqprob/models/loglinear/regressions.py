@@ -87,7 +87,8 @@ class Regressions:
             here = np.concatenate([np.flatnonzero(outcomes == outcome), np.arange(count, size)])
             shared = own_ties[design.cells[span, outcome]].toarray()
             part = np.vstack([features[:, columns[outcomes == outcome]].T, shared.T])
-            scores[here] += part * self.observed[span, outcome]
+            came = np.flatnonzero(self.observed[span, outcome])
+            scores[np.ix_(here, came)] = part[:, came]
             likely = part * probabilities[:, outcome]
             means[here] += likely
             information[np.ix_(here, here)] += (likely * weights) @ part.T
