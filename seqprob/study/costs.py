@@ -7,6 +7,7 @@ result.
 from contextlib import suppress
 
 from seqprob.base.errors import SeqprobError
+from seqprob.base.memory import bounds
 from seqprob.data.encoded import Encoded
 from seqprob.model import TRIAL_SHARE, Contender, Model
 from seqprob.models.bayes import BayesianHMM, BayesianMarkov
@@ -16,6 +17,7 @@ from seqprob.models.counts import Empirical, Markov, NGram
 from seqprob.models.hmm.fitting import DEFAULT_STATES, HiddenStateModel
 from seqprob.models.loglinear import LogLinear
 from seqprob.models.neural.families import LanguageModel
+from seqprob.models.neural.model import BYTES_PER_PARAMETER
 from seqprob.models.neural.settings import TrainingSettings
 
 UNKNOWN_COST = 10.0  # of any other model that needs a numerical library
@@ -29,6 +31,8 @@ def cost(model: Contender | None, train: Encoded) -> float:
         costs = [cost(member, train) for member in model.members]
         has_trials = isinstance(model, Search) and len(costs) > 2 and model.libraries
         return TRIAL_SHARE * sum(costs) + max(costs) if has_trials else sum(costs)
+    if _is_too_large(model, train):
+        return 0.0
     match model:
         case Empirical():
             return 1e-6 * tokens
@@ -50,6 +54,15 @@ def cost(model: Contender | None, train: Encoded) -> float:
         case TrainingSettings():
             return model.max_seconds or UNKNOWN_COST + 2e-3 * tokens * model.epoch_scale
     return UNKNOWN_COST if model.libraries else 0.0
+
+
+def _is_too_large(model: Model, train: Encoded) -> bool:
+    """Then it is refused at once."""
+    parameters = (model.states or 0) ** 2 if isinstance(model, HiddenStateModel) else 0
+    if isinstance(model, LanguageModel):
+        with suppress(SeqprobError):
+            parameters = model.blueprint(train)[0].size(len(train.vocabulary))
+    return parameters > 0 and BYTES_PER_PARAMETER * parameters > min(bounds()).size
 
 
 def epoch_cost(model: LanguageModel, train: Encoded) -> float:
