@@ -1,4 +1,4 @@
-"""War and Peace by character: a vanilla RNN, a GRU, an LSTM, a Transformer and an n-gram."""
+"""War and Peace by character: an n-gram against four small networks, and one that is trained for longer."""
 
 import textwrap
 
@@ -8,6 +8,7 @@ import seqprob as sp
 
 DATA = "a folder with input.txt: the novel in English, as at cs.stanford.edu/people/karpathy/char-rnn"
 PROMPT = "The old prince looked at "
+LONG = "larger LSTM"
 
 
 def quoted(text: str) -> str:
@@ -31,10 +32,10 @@ def main() -> None:
     args = arguments(parser("war_and_peace", __doc__, DATA))
     if args.quick:
         book, prompt = sp.Corpus([" ".join(sp.datasets.names()[::6])], end=False), "ann"
-        hidden, epochs, stages = 16, 1, [2, 4]
+        hidden, epochs, longer, stages = 16, 1, 2, [2, 4]
     else:
         book, prompt = sp.read(find(args.data, "input.txt"), format="text"), PROMPT
-        hidden, epochs, stages = 256, 2, [100, 500, 1200, 2000]
+        hidden, epochs, longer, stages = 256, 2, 8, [100, 500, 1200, 2000]
     train, valid, test = book.split([0.8, 0.1, 0.1])
     models = {
         "n-gram": sp.Search(sp.NGram(), n=[5, 7, 9, 12, 20]),
@@ -42,6 +43,7 @@ def main() -> None:
         "LSTM": sp.RNN("lstm", hidden, layers=1, epochs=epochs),
         "GRU": sp.RNN("gru", hidden, layers=1, epochs=epochs),
         "Transformer": sp.Transformer(hidden // 2, layers=2, epochs=epochs),
+        LONG: sp.RNN("lstm", hidden * 11 // 8, layers=2, epochs=longer),
     }
     results = sp.compare(train, valid=valid, test=test, models=models, n_jobs=args.n_jobs)
     table = results.table[
@@ -49,10 +51,11 @@ def main() -> None:
     ]
     completion = {"prefix": prompt, "length": len(prompt) + 200}
     blocks = [
-        f"The text has {book.lengths.sum():,} characters, cut 80/10/10 in order. Each network trains for "
-        f"{epochs} epochs on one thread. Karpathy, Johnson and Fei-Fei (2015) are quoted, second-hand, at "
-        "1.077 nats for a GRU and 1.195 for a 20-gram; their text ends each line with two characters, "
-        "where this one has one.",
+        f"The text has {book.lengths.sum():,} characters, cut 80/10/10 in order. Four small networks "
+        f"train for {epochs} epochs each, which shows how soon each kind learns, and not how far it can go. "
+        f"The {LONG} has two layers and trains for {longer} epochs. Every fit has one thread.",
+        "Karpathy, Johnson and Fei-Fei (2015) are quoted, second-hand, at 1.077 nats for a GRU and 1.195 for "
+        "a 20-gram; their text ends each line with two characters, where this one has one.",
         results.verdict,
         markdown(table),
         "`copied_run` is the mean length of the stretches that a model's samples share with the training "
