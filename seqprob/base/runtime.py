@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
 import random
@@ -16,10 +17,12 @@ import numpy as np
 
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.text import counted
-from seqprob.base.threads import limit_own_threads
+from seqprob.base.threads import limit_own_threads, thread_count
 
 if TYPE_CHECKING:
     import torch
+
+GLANCE_SECONDS = 0.1
 
 
 @contextmanager
@@ -58,8 +61,28 @@ def end_with_parent(pid: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+@functools.cache
+def before_torch() -> None:
+    """On a busy machine, have torch's threads sleep while they wait. Results stay the same.
+
+    They spin by default, which is a third quicker on idle cores, and three times slower if one is taken.
+    OpenMP reads the setting once, as torch is loaded.
+    """
+    if "torch" not in sys.modules and thread_count() > 1 and _others_are_busy():
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
+def _others_are_busy() -> bool:
+    import psutil
+
+    own = time.process_time()
+    cores = psutil.cpu_percent(GLANCE_SECONDS) / 100 * (os.cpu_count() or 1)
+    return bool(cores - (time.process_time() - own) / GLANCE_SECONDS > 0.5)
+
+
 def choose_device(name: str) -> torch.device:
     """The device that a `device` setting means on this machine. "cpu" asks nothing of CUDA."""
+    before_torch()
     import torch
 
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):

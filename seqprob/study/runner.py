@@ -1,5 +1,6 @@
 """Fit a study's rows on every fold and seed of its plan."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -127,6 +128,8 @@ class Runner:
         if device == "auto":
             if self.cluster or "auto" not in devices_of(row.model for row in rows):
                 return rows  # each of a cluster's workers chooses for itself
+            if "torch" not in sys.modules and versions().get("torch", "").endswith("+cpu"):
+                return rows  # loading it only to ask would keep the workers waiting
             if (device := str(choose_device(device))) == "cpu":
                 return rows
         return [replace(row, model=placed(row.model, device)) for row in rows]

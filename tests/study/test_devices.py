@@ -4,12 +4,14 @@ import json
 import os
 from contextlib import nullcontext
 from dataclasses import dataclass
+from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
 import torch
 
 import seqprob as sp
+from seqprob.base import runtime
 from seqprob.base.runtime import choose_device, seeded_torch
 from seqprob.cli.app import main
 from seqprob.models.neural.settings import TrainingSettings
@@ -127,3 +129,15 @@ def test_a_bad_device_is_refused_before_any_fit(cuda, tmp_path, capsys, device, 
         main(["compare", str(data), "--device", device, "--out", str(tmp_path / "out")])
     assert message in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("percent", "before", "after"), [(0, None, None), (100, None, "PASSIVE"), (100, "ACTIVE", "ACTIVE")]
+)
+def test_torch_waits_passively_only_on_a_busy_machine(monkeypatch, percent, before, after):
+    environment = {"OMP_NUM_THREADS": "2"} | ({"OMP_WAIT_POLICY": before} if before else {})
+    monkeypatch.setattr(os, "environ", environment)
+    monkeypatch.setattr(runtime, "sys", SimpleNamespace(modules={}))
+    monkeypatch.setattr("psutil.cpu_percent", lambda interval: percent)
+    runtime.before_torch.__wrapped__()
+    assert environment.get("OMP_WAIT_POLICY") == after

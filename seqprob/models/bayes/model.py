@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
+from seqprob.base.runtime import before_torch
 from seqprob.base.validation import check_choice, check_int, check_number, require_memory
 from seqprob.data.encoded import Encoded
 from seqprob.model import Model
@@ -56,6 +57,7 @@ class BayesianModel(Model):
         """The prior, the likelihood of `train`, and how their draws become a distribution."""
 
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> Posterior:
+        before_torch()
         from seqprob.models.bayes import nuts, svi
         from seqprob.models.bayes.problem import isolated
 

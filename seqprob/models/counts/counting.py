@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seqprob.base.arrays import Floats, Ints
 from seqprob.base.errors import SeqprobError
+from seqprob.base.threads import in_threads
 from seqprob.base.validation import require_memory
 from seqprob.data.encoded import Encoded
 from seqprob.models.counts.grouping import Groups, for_chunks, group_keys
 from seqprob.models.counts.tree import NGramTree, pair_keys
 
+_TOKENS_WORTH_THREADS = 500_000
 _BYTES_PER_NGRAM = 64  # the tree, the counts, the probabilities and the work of smoothing
 
 
@@ -39,10 +43,12 @@ def count_ngrams(train: Encoded, n: int) -> tuple[NGramTree, Floats]:
             contexts[positions == 0] = size
         else:
             deep = positions >= length - 2  # never the very first token
-            contexts = ranks[:-1][deep[1:]]
-            ranks, tokens, positions = ranks[deep], tokens[deep], positions[deep]
+            kept = [(ranks[:-1], deep[1:]), (ranks, deep), (tokens, deep), (positions, deep)]
+            each: Any = in_threads if len(deep) > _TOKENS_WORTH_THREADS else map
+            contexts, ranks, tokens, positions = each(lambda pair: pair[0][pair[1]], kept)
+            del kept
             weights = None if weights is None else weights[deep]
-        groups = group_keys(pair_keys(contexts, tokens, size), (latest.stop - latest.start) * size)
+        groups = group_keys(_keys(contexts, tokens, size), (latest.stop - latest.start) * size)
         level = slice(latest.stop, latest.stop + len(groups.keys))
         columns = parents[level], outcomes[level], suffixes[level]
         for_chunks(partial(_link, columns, groups, ranks, latest.start, size), len(groups.keys))
@@ -52,6 +58,16 @@ def count_ngrams(train: Encoded, n: int) -> tuple[NGramTree, Floats]:
 
     nodes = slice(latest.stop)
     return NGramTree(size, parents[nodes], outcomes[nodes], suffixes[nodes]), counts[nodes]
+
+
+def _keys(contexts: Ints, tokens: Ints, size: int) -> NDArray[np.int64]:
+    keys = np.empty(len(tokens), dtype=np.int64)
+
+    def fill(chunk: slice) -> None:
+        keys[chunk] = pair_keys(contexts[chunk], tokens[chunk], size)
+
+    for_chunks(fill, len(keys))
+    return keys
 
 
 def _link(columns: Sequence[Ints], groups: Groups, ranks: Ints, first: int, size: int, chunk: slice) -> None:

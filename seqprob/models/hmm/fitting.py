@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -14,6 +15,7 @@ import numpy as np
 
 from seqprob.base.arrays import Floats
 from seqprob.base.errors import SeqprobError
+from seqprob.base.runtime import one_thread
 from seqprob.base.validation import check_int, check_number, require_memory
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded
@@ -22,6 +24,7 @@ from seqprob.model import Model, variants
 from seqprob.models.hmm.hidden import HiddenStates
 
 DEFAULT_STATES = 16
+THREADED_STATES = 256  # with fewer, threads gain nothing, and lose much on a busy machine
 BATCHES_PER_ITERATION = 4  # a start's stepwise warm-up grows with the work that was asked for
 
 
@@ -131,8 +134,9 @@ class HiddenStateModel(Model):
         runs: list[Run] = []
         interrupted = False
         try:
-            runs.extend(Run(start, prior, *trellises) for start in first_tables)
-            successive_halving(runs, self.iterations, tolerance)
+            with one_thread() if states < THREADED_STATES else nullcontext():
+                runs.extend(Run(start, prior, *trellises) for start in first_tables)
+                successive_halving(runs, self.iterations, tolerance)
         except KeyboardInterrupt:
             if not (interrupted := bool(runs)):
                 raise

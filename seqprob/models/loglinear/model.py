@@ -12,6 +12,7 @@ import numpy as np
 
 from seqprob.base.arrays import Floats, Ints, read_only
 from seqprob.base.errors import SeqprobError, warn
+from seqprob.base.runtime import one_thread
 from seqprob.base.text import listed
 from seqprob.base.validation import check_number, require_memory
 from seqprob.data.design import FEW_SEQUENCES, design_of, is_panel
@@ -98,6 +99,7 @@ class LogLinear(Model):
         more = {} if self.terms is None else {"too simple": {"terms": [*used, *TERMS]}}
         return variants(self, learned | fewer | more)
 
+    @one_thread()
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> LogLinearDistribution:
         from seqprob.models.loglinear.design import Design
         from seqprob.models.loglinear.facts import Facts

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from seqprob.base.arrays import Floats, Ints
 from seqprob.base.errors import SeqprobError
-from seqprob.base.runtime import seeded_torch
+from seqprob.base.runtime import before_torch, seeded_torch
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import required
 from seqprob.data.vocabulary import Vocabulary
@@ -142,6 +142,7 @@ class NeuralDistribution(TrainedDistribution):
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any], vocabulary: Vocabulary) -> Self:
+        before_torch()
         fitted = cls(vocabulary, **cls.saved_fields(arrays))
         if not all(np.isfinite(array).all() for array in fitted.weights.values()):
             raise SeqprobError("Some of the network's weights are not finite.")
