@@ -67,5 +67,5 @@ if __name__ == "__main__":
             study(source.resolve(), parts, args.n_jobs)
             for source in (args.release, Path(__file__).parents[1])
         )
-        print(new.join(old, how="left", rsuffix=" before").round(4).to_string())
+        print(new.join(old.add_suffix(" before")).round(4).to_string())
         print(f"{name}: {now:.0f} s against {before:.0f} s, {now / before:.2f} of it\n", flush=True)

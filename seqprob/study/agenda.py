@@ -31,9 +31,9 @@ class Agenda:
         self._doubted: set[Job] = set()
         self._count = 0
 
-    def add(self, key: str, steps: Steps, cost: float, *, is_errand: bool = False) -> None:
+    def add(self, key: str, steps: Steps, cost: float) -> None:
         self._count += 1
-        self._advance(Task(key, steps, cost, self._count, is_errand))
+        self._advance(Task(key, steps, cost, self._count))
 
     @property
     def sendable(self) -> list[Job]:
@@ -89,4 +89,4 @@ class Agenda:
         if allowed_seconds() is not None:
             return job.cost or LEAST_SECONDS, task.number
         order = (-task.cost, -job.cost) if workers > 1 else ()
-        return job in self._doubted, task.is_errand, *order, task.number, place
+        return job in self._doubted, *order, task.number, place

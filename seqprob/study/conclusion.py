@@ -96,7 +96,7 @@ def _model_checks(
     fit_check = partial(_fit_check, row=standings.recommended, is_shifted=is_shifted)
     makers: dict[str, Callable[[], Checked | None]] = {
         "more_data": lambda: more_data(standings, stand_in, runner.refit),
-        "fit": runner.begin("fit", fit_check, 0, standings.recommended.model),
+        "fit": runner.begin("fit", fit_check, 3, standings.recommended.model),
     }
     checked, mishaps = {}, []
     with limit_threads(runner.threads), warnings.catch_warnings(action="ignore", category=SeqprobWarning):

@@ -59,7 +59,7 @@ class Runner:
     def begin(
         self, name: str, work: Callable[[Job], Any], seconds: float, model: Contender | None = None
     ) -> Callable[[], Any]:
-        """Have an idle worker do some work other than a fit. Call what this returns for the result."""
+        """Have a worker do some work other than a fit. Call what this returns for the result."""
         job = Job(partial(_as_output, work), model, self.plan, self.plan.seeds[0], self.threads, cost=seconds)
         stays_here = bool(self.cluster or gpus_of([model])) or not is_portable(model)
         self._workers.add(name, replace(job, stays_here=stays_here), is_errand=True)

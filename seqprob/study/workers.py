@@ -28,7 +28,7 @@ class Workers:
         """A count model's fit takes longer to send than to make, so only a cluster spreads its search."""
         is_whole = is_errand or allowed_seconds() is not None or not (job.libraries or self.cluster)
         steps = whole(job) if is_whole or not can_spread(job) else spread(job)
-        self._agenda.add(key, steps, job.cost, is_errand=is_errand)
+        self._agenda.add(key, steps, job.cost)
 
     def finished(self, keys: Collection[str], stage: Stage) -> Iterator[tuple[str, Fit]]:
         """These jobs' fits, as they end. When the stage's time is up all jobs end, once any has a fit."""

@@ -44,9 +44,9 @@ class TrainedModel(TrainingSettings):
         self, blank: Fitted, train: Encoded, valid: Encoded | None, schedule: Schedule, seed: int
     ) -> Fitted:
         """`blank`, a distribution with no weights yet or with those to start from, once trained."""
+        device = choose_device(self.device)  # first, since it decides how torch is loaded
         from seqprob.models.neural.training import Training
 
-        device = choose_device(self.device)
         with seeded_torch(seed, device):
             return Training(self, blank, train, valid, schedule, seed, device).run()
 

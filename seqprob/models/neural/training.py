@@ -55,7 +55,8 @@ class Training(Generic[Fitted]):
         self.steps = math.ceil(schedule.epochs * self.epochs.steps)
         # Evaluating costs a third of training, token for token; aim to spend a twentieth of the time on it.
         affordable = 0.15 * schedule.epochs * self.epochs.tokens / (1 if valid is None else len(valid.tokens))
-        self.evaluations = round(np.clip(affordable, 5, 30))
+        is_dear = schedule.rivals and schedule.epochs < 3  # an evaluation looks at every outcome
+        self.evaluations = 2 if is_dear else round(np.clip(affordable, 5, 30))
         self.record = Record()
         self.nats = self.weight = 0.0  # of the training batches since the last evaluation
 
