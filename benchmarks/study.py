@@ -92,6 +92,8 @@ def large(case: str) -> None:
             with contextlib.suppress(psutil.Error):
                 peak = max(peak, sum(p.memory_info().rss for p in (study, *study.children(recursive=True))))
             time.sleep(0.2)
+        if study.returncode:
+            sys.exit("The study failed.")
         seconds, size = time.perf_counter() - started, path.stat().st_size
     print(f"{size / 1e6:.1f} MB with {flags}: {seconds:.0f} s, and {peak / 1e9:.1f} GB in all its processes")
 

@@ -17,9 +17,6 @@ class Task:
     steps: Steps
     cost: float
     number: int  # in the order of entry
-    is_errand: (
-        bool  # it is no fit, and nothing waits for it yet, so it only fills a worker that would be idle
-    )
     fits: list[Fit | None] = field(default_factory=list)  # of its present round
 
 
