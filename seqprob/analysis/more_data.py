@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from seqprob.analysis.checks import Check, Checked
-from seqprob.analysis.rows import Fit, Role, Row
+from seqprob.analysis.rows import Fit, Role, Row, is_foreign
 from seqprob.analysis.standings import Standings
 from seqprob.base.arrays import weighted_total
 from seqprob.base.text import percent
@@ -83,9 +83,7 @@ def _cheap_form(row: Row, plan: Plan) -> Model | None:
     model = row.model
     if not isinstance(model, Model) or row.only_scores or row.first.risky or "torch" in model.libraries:
         return None
-    if row.is_limited:
-        return None
-    if not all(isinstance(part, Model) and part.__module__.startswith("seqprob.") for part in model.parts()):
+    if row.is_limited or is_foreign(model) or not all(isinstance(part, Model) for part in model.parts()):
         return None
     if model.shortened(0.5) == model:
         return model

@@ -91,4 +91,9 @@ class Row:
         return not self.members and any(isinstance(part, SequenceDistribution) for part in parts)
 
 
+def is_foreign(model: Model) -> bool:
+    """Whether the model, or a part of it, is defined outside seqprob, so that its cost is unknown."""
+    return not all(part.__module__.startswith("seqprob.") for part in model.parts())
+
+
 Twins = Sequence[tuple[Row, Row]]  # models that use the input, the best first, each with itself without it
