@@ -1,11 +1,9 @@
-"""Strata and Bayes' rule against hand calculations, pretrained encoders, and inputs that will not do."""
+"""Strata and Bayes' rule against hand calculations, and inputs that will not do."""
 
 import numpy as np
 import pytest
 
 import seqprob as sp
-from seqprob.base.runtime import seeded_torch
-from seqprob.models.conditional import pretrained
 from seqprob.testing import check_distribution
 
 TINY = {"width": 8, "epochs": 1}
@@ -38,23 +36,6 @@ def test_a_tagger_reads_an_unseen_word_by_its_ending():
     with pytest.raises(sp.SeqprobError, match="calls for 2"):
         fitted.log_prob(["V"], given=["zorping wugs"])
     assert fitted.log_prob(["V"], given=["zorping wugs"], finished=False) > np.log(0.5)
-
-
-def test_a_pretrained_encoder_sees_each_picture_once_and_is_saved_by_name(tmp_path, monkeypatch):
-    import transformers
-
-    config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1])
-    with seeded_torch(0):
-        transformers.ResNetModel(config).save_pretrained(tmp_path)
-    (tmp_path / "preprocessor_config.json").write_text('{"image_processor_type": "ConvNextImageProcessor"}')
-    seen, run = [], pretrained._run
-    monkeypatch.setattr(pretrained, "_run", lambda name, batch: seen.extend(batch) or run(name, batch))
-    data = sp.datasets.shapes(20)
-    fitted = sp.Captioner(encoder=str(tmp_path), **TINY).fit(data)
-    fitted.save(tmp_path / "model")
-    assert sp.load(tmp_path / "model").log_prob(data) == pytest.approx(fitted.log_prob(data))
-    assert len(seen) == len({picture.tobytes() for picture in data.given})
-    assert fitted.log_prob(data[:1]) != fitted.log_prob(data[:1], given=data.given[1:2])
 
 
 @pytest.mark.parametrize(

@@ -19,12 +19,12 @@ from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.validation import check_int, require_memory
 from seqprob.data.symbols import Symbol, check_unit
 from seqprob.models.conditional.pictures import distinct_pictures, some_pictures, square, typical_side
-from seqprob.models.conditional.pretrained import pretrained_features
+from seqprob.models.conditional.pretrained import accepted_size, pretrained_features
 from seqprob.models.conditional.steps import number_steps, picture_steps, symbol_steps
 
 Steps = NDArray[Any]
 
-WHOLE_TRAITS = 2  # how many of a symbol's traits name it, rather than describe its spelling
+WHOLE_TRAITS = 2  # a symbol's first traits identify it; the others describe its spelling
 FEW_SYMBOLS = 1000  # with no more than these, even a symbol seen once is worth a vector
 SHARED_BY = 3  # symbols that must have an affix in common for it to be kept
 LARGEST_CNN_SIZE = 64
@@ -34,7 +34,7 @@ LARGEST_PRETRAINED_SIZE = 224
 class Coding(ABC):
     @abstractmethod
     def steps(self, value: Any, row: int) -> Sequence[Any] | Steps:
-        """One input's steps as they came: enough to count them."""
+        """One input's steps before encoding. `row` is its number, for error messages."""
 
     @abstractmethod
     def encode(self, given: Sequence[Any]) -> list[Steps]:
@@ -52,7 +52,7 @@ class Coding(ABC):
 
 @dataclass(frozen=True, eq=False)
 class SymbolCoding(Coding):
-    """A symbol is a row of ids of its traits, so that its spelling speaks for a word never seen before.
+    """A symbol as the ids of its traits (case, shape and affixes), so that an unseen word has features too.
 
     Ids count from 1; 0 is a trait that the symbol lacks or that training did not keep.
     """
@@ -67,13 +67,13 @@ class SymbolCoding(Coding):
     def learn(cls, given: Sequence[Any], unit: str | None) -> SymbolCoding:
         symbols = Counter(chain.from_iterable(symbol_steps(v, unit, row) for row, v in enumerate(given)))
         occurrences: Counter[str] = Counter()
-        sharers: Counter[str] = Counter()
+        symbols_with: Counter[str] = Counter()
         for symbol, count in symbols.items():
             traits = symbol_traits(symbol)
             occurrences.update(dict.fromkeys(traits[:WHOLE_TRAITS], count))
-            sharers.update(traits[WHOLE_TRAITS:])
+            symbols_with.update(traits[WHOLE_TRAITS:])
         kept = {trait for trait, count in occurrences.items() if count > 1 or len(symbols) <= FEW_SYMBOLS}
-        kept |= {trait for trait, count in sharers.items() if count >= SHARED_BY}
+        kept |= {trait for trait, count in symbols_with.items() if count >= SHARED_BY}
         return cls(unit, tuple(sorted(kept - {""})))
 
     @cached_property
@@ -148,7 +148,7 @@ def _of_width(steps: Floats, width: int, row: int) -> Floats:
 
 
 def moments(steps: Steps) -> tuple[Floats, Floats]:
-    """Each feature's mean and spread; a constant feature gets a spread of 1."""
+    """Each feature's mean and standard deviation, which is set to 1 for a constant feature."""
     if not steps.size:
         raise SeqprobError("The training inputs hold no numbers; give each at least one step.")
     spread = np.where(np.ptp(steps, axis=0) > 0, steps.std(axis=0, dtype=np.float64), 1)
@@ -167,8 +167,7 @@ def check_standardisation(mean: Floats, scale: Floats) -> None:
 
 @dataclass(frozen=True, eq=False)
 class PixelCoding(Coding):
-    """Pictures squeezed to a square, for a network that learns to see. They are held as bytes, so it is
-    the network that standardises each colour."""
+    """Pictures resized to a square for the CNN. They are held as bytes, which the CNN standardises."""
 
     size: int
     mean: Floats
@@ -214,8 +213,10 @@ class PretrainedCoding(Coding):
     @classmethod
     def learn(cls, given: Sequence[Any], encoder: str, size: int | None) -> PretrainedCoding:
         sample = some_pictures(given, 500)
-        # Doubling a small picture brings its objects near the scale that the encoder knows; more only costs.
-        size = size or int(np.clip(32 * round(typical_side(sample[::5]) / 16), 64, LARGEST_PRETRAINED_SIZE))
+        if size is None:
+            # Doubling a small picture brings its objects near the scale that the encoder was trained on.
+            doubled = 32 * round(typical_side(sample[::5]) / 16)
+            size = accepted_size(encoder, int(np.clip(doubled, 64, LARGEST_PRETRAINED_SIZE)))
         squares = (square(picture, size) for picture in sample)
         return cls(encoder, size, *moments(np.array(pretrained_features(encoder, squares))))
 

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cache, lru_cache
 from itertools import islice
 from typing import Any
 
@@ -17,10 +18,53 @@ Pixels = NDArray[np.uint8]
 Features = NDArray[np.float32]
 
 BATCH = 8  # larger batches fall out of a CPU's cache
-MOST_REMEMBERED = 100_000  # pictures: 800 MB of ResNet-50's features
+MOST_CACHED = 100_000  # pictures: 800 MB of ResNet-50's features
+USUAL_SIZE = 224  # assumed for an encoder whose configuration gives none
+ROUNDING = 1e-3  # the most that two runs on one picture may differ, relative to the largest feature
 
 # Fitting, scoring and generating all meet the same pictures, and the encoder costs more than the rest.
-_remembered: dict[tuple[str, bytes], Features] = {}
+_features_by_picture: dict[tuple[str, bytes], Features] = {}
+
+
+class SizeError(SeqprobError):
+    """The encoder fails on pictures of some size."""
+
+
+@dataclass(frozen=True)
+class FrozenEncoder:
+    processor: Any
+    network: Any
+
+    @property
+    def trained_size(self) -> int:
+        return int(np.max(getattr(self.network.config, "image_size", None) or USUAL_SIZE))
+
+    def features(self, pictures: Sequence[Pixels], seed: int = 0) -> Features:
+        """(pictures, features), from (size, size, 3) pictures."""
+        import torch
+
+        pixels = self.processor(
+            pictures,
+            do_resize=False,
+            do_center_crop=False,
+            input_data_format="channels_last",
+            return_tensors="pt",
+        )["pixel_values"].contiguous(memory_format=torch.channels_last)
+        # ViT-MAE shuffles its patches even when it masks none, which changes the rounding of their mean.
+        with seeded_torch(seed), torch.inference_mode():
+            last = self.network(pixel_values=pixels, interpolate_pos_encoding=True).last_hidden_state
+        # The mean over places: a convolutional network ends in a grid, a Transformer in a row of patches.
+        return read_only(last.mean(dim=(2, 3) if last.ndim == 4 else 1).float().numpy())
+
+
+@cache
+def accepted_size(encoder: str, preferred: int) -> int:
+    """`preferred`, or the size that the encoder was trained on if it fails on that."""
+    try:
+        _checked(encoder, preferred)
+    except SizeError:
+        return _load(encoder).trained_size
+    return preferred
 
 
 def pretrained_features(encoder: str, pictures: Iterable[Pixels]) -> list[Features]:
@@ -29,35 +73,48 @@ def pretrained_features(encoder: str, pictures: Iterable[Pixels]) -> list[Featur
     pictures = iter(pictures)
     while batch := list(islice(pictures, BATCH)):
         keys = [(encoder, hashlib.sha256(picture.tobytes()).digest()) for picture in batch]
-        if len(_remembered) > MOST_REMEMBERED:
-            _remembered.clear()
-        if new := {key: picture for key, picture in zip(keys, batch, strict=True) if key not in _remembered}:
-            _remembered.update(zip(new, _run(encoder, list(new.values())), strict=True))
-        features += [_remembered[key] for key in keys]
+        if len(_features_by_picture) > MOST_CACHED:
+            _features_by_picture.clear()
+        if new := {
+            key: picture for key, picture in zip(keys, batch, strict=True) if key not in _features_by_picture
+        }:
+            _features_by_picture.update(zip(new, _run(encoder, list(new.values())), strict=True))
+        features += [_features_by_picture[key] for key in keys]
     return features
 
 
 def _run(encoder: str, pictures: Sequence[Pixels]) -> Features:
-    import torch
-
-    processor, network = _load(encoder)
-    pixels = processor(
-        pictures,
-        do_resize=False,
-        do_center_crop=False,
-        input_data_format="channels_last",
-        return_tensors="pt",
-    )["pixel_values"]
-    with torch.inference_mode():
-        last = network(
-            pixel_values=pixels.contiguous(memory_format=torch.channels_last), interpolate_pos_encoding=True
-        ).last_hidden_state
-    # The mean over places: a convolutional network ends in a grid, a vision Transformer in a row of patches.
-    return read_only(last.mean(dim=(2, 3) if last.ndim == 4 else 1).float().numpy())
+    return _checked(encoder, len(pictures[0])).features(pictures)
 
 
 @lru_cache(maxsize=1)
-def _load(encoder: str) -> tuple[Any, Any]:
+def _checked(encoder: str, size: int) -> FrozenEncoder:
+    """The encoder, once it has given the same features twice for a picture of this size.
+
+    It is loaded afresh for each size, since Swin shrinks its windows for good when it meets a small picture.
+    """
+    loaded = _load(encoder)
+    picture = np.random.default_rng(0).integers(256, size=(size, size, 3), dtype=np.uint8)
+    try:
+        first, second = (loaded.features([picture], seed) for seed in (0, 1))
+    except Exception as error:  # each architecture fails in its own way
+        if size == loaded.trained_size:
+            fix = "Use an encoder such as 'microsoft/resnet-50'."
+        else:
+            fix = f"Leave image_size unset, or set it to {loaded.trained_size}."
+        raise SizeError(
+            f"The image encoder {encoder!r} fails on pictures of {size} x {size} pixels. {fix} "
+            f"The cause: {error!r:.300}"
+        ) from error
+    if np.abs(first - second).max() > ROUNDING * np.abs(first).max():
+        raise SeqprobError(
+            f"The image encoder {encoder!r} is random even in evaluation, so its scores would not repeat. "
+            "Use an encoder such as 'microsoft/resnet-50'."
+        )
+    return loaded
+
+
+def _load(encoder: str) -> FrozenEncoder:
     import torch
 
     try:
@@ -79,4 +136,6 @@ def _load(encoder: str) -> tuple[Any, Any]:
         raise SeqprobError(
             f"{encoder!r} reads more than pictures. Use an encoder such as 'microsoft/resnet-50'."
         )
-    return processor, network.eval().to(memory_format=torch.channels_last)
+    if hasattr(network.config, "mask_ratio"):  # a masked autoencoder hides patches even in evaluation
+        network.config.mask_ratio = 0.0
+    return FrozenEncoder(processor, network.eval().to(memory_format=torch.channels_last))
