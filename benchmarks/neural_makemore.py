@@ -1,4 +1,4 @@
-"""How soon an RNN reaches the best likelihood that makemore's Transformer finds on the same names."""
+"""makemore's Transformer with its defaults, against the default RNN and one tuned for speed, on the names."""
 
 import argparse
 import copy
@@ -13,7 +13,7 @@ from neural import measure, name_parts, nats
 
 import seqprob as sp
 
-OURS = sp.RNN(hidden=128, layers=1, epochs=2, dropout=0, learning_rate=0.03, batch_size=256)
+TUNED = sp.RNN(hidden=128, layers=1, epochs=2, dropout=0, learning_rate=0.03, batch_size=256)
 
 
 def makemore(script: Path, parts: list[sp.Corpus], limit: float) -> tuple[float, float]:
@@ -54,7 +54,10 @@ if __name__ == "__main__":
     flags.add_argument("--seconds", type=float, default=220, help="how long makemore may train")
     args = flags.parse_args()
     names = name_parts(args.data)
-    fitted, ours = measure(OURS, *names)
+    fits = {"default": measure(sp.RNN(), *names), "tuned": measure(TUNED, *names)}
     best, theirs = makemore(args.makemore / "makemore.py", names, args.seconds)
     print(f"makemore: {best:.4f} test nats per token after {theirs:.1f} s")
-    print(f"seqprob: {nats(fitted, names[2]):.4f} after {ours:.1f} s, {theirs / ours:.1f} times sooner")
+    for name, (fitted, ours) in fits.items():
+        print(
+            f"{name} RNN: {nats(fitted, names[2]):.4f} after {ours:.1f} s, {theirs / ours:.1f} times sooner"
+        )

@@ -46,9 +46,9 @@ class Conditioned(NeuralDistribution):
 def test_the_input_decides_the_output(kind, part):
     corpus = sp.Corpus(list(PAIRS.values()), given=list(PAIRS))
     data = encode(corpus, sp.Vocabulary.from_corpus(corpus))
-    blank = Conditioned(
+    untrained = Conditioned(
         data.vocabulary, Architecture(kind, 16, embedding=8, heads=2, tied=True, **{part: 8}), {}
     )
-    fitted = sp.RNN().train_network(blank, data, data, Schedule(50, 3, 0.02), 0)
+    fitted = sp.RNN().train_network(untrained, data, data, Schedule(50, 3, 0.02), 0)
     assert np.exp(fitted.log_prob(corpus)).min() > 0.7
     check_distribution(fitted, given=list(PAIRS), length=6, tolerance=1e-5, classes=[Conditioned])

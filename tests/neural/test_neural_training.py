@@ -15,7 +15,7 @@ from seqprob.data.encoded import encode
 from seqprob.models.neural.architecture import Architecture
 from seqprob.models.neural.batches import Epochs, Examples
 from seqprob.models.neural.layers import Dropout
-from seqprob.models.neural.loss import full_loss, rival_chances, sampled_loss
+from seqprob.models.neural.loss import full_loss, inclusion_probabilities, sampled_loss
 from seqprob.models.neural.network import Network
 
 SMALL = [sp.RNN(hidden=24, layers=1), sp.Transformer(width=24, layers=1, heads=2)]
@@ -190,6 +190,15 @@ def test_divergence_is_an_error(model, rate):
         replace(model, learning_rate=rate, epochs=10).fit(noise(100))
 
 
+@pytest.mark.parametrize(("symbols", "epochs", "evaluations"), [(3000, 2, 2), (3000, 3, 5), (2000, 2, 5)])
+def test_a_short_fit_with_a_sampled_softmax_is_evaluated_only_twice(symbols, epochs, evaluations):
+    """With END and UNKNOWN, 3,000 symbols are more than the 3,000 outcomes that get the full softmax."""
+    rows, vocabulary = np.arange(60).reshape(10, 6).tolist(), sp.Vocabulary(range(symbols), unit=None)
+    model = sp.RNN(hidden=4, epochs=epochs, batch_size=2)
+    history = model.fit(rows, valid=rows, vocabulary=vocabulary).history
+    assert len(history) == evaluations and history.epoch.iloc[-1] == epochs
+
+
 def test_max_seconds_ends_an_endless_schedule():
     began = time.monotonic()
     fitted = sp.RNN(hidden=8, epochs=1e7, max_seconds=0.3).fit(noise(50))
@@ -235,15 +244,15 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
     assert float(dropped.mean()) == pytest.approx(1, abs=0.01)
 
 
-def test_a_sample_of_rivals_estimates_the_cross_entropy():
+def test_the_sampled_softmax_estimates_the_cross_entropy():
     with torch.random.fork_rng(), torch.no_grad():
         torch.manual_seed(0)
         decoder = Network(Architecture("lstm", 8, embedding=8, tied=True), 600).decoder
         features, targets = torch.randn(50, 8), torch.randint(600, (50,))
         expected = torch.nn.functional.cross_entropy(decoder.logits(features), targets)
-        chances = rival_chances(1 / torch.arange(1, 601), 100)
-        estimates = [sampled_loss(decoder, features, targets, chances)[1].mean() for _ in range(100)]
-    assert float(chances.sum()) == pytest.approx(100, abs=1)
+        inclusion = inclusion_probabilities(1 / torch.arange(1, 601), 100)
+        estimates = [sampled_loss(decoder, features, targets, inclusion).nats.mean() for _ in range(100)]
+    assert float(inclusion.sum()) == pytest.approx(100, abs=1)
     assert np.mean(estimates) == pytest.approx(float(expected), abs=0.04)
 
 
@@ -257,7 +266,7 @@ def test_the_gradients_are_those_of_cross_entropy():
             for nats in [
                 torch.nn.functional.cross_entropy(decoder.logits(features), targets, reduction="none"),
                 full_loss(decoder, features, targets),
-                sampled_loss(decoder, features, targets, torch.ones(600))[0],
+                sampled_loss(decoder, features, targets, torch.ones(600)).objective,
             ]
         )
     for found in others:

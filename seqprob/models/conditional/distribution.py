@@ -22,7 +22,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class EncoderDecoderDistribution(NeuralDistribution):
-    """What `EncoderDecoder` and `Captioner` fit: the output ends when the decoder says so."""
+    """What `EncoderDecoder` and `Captioner` fit: an output of any length for each input.
+
+    Attributes:
+        architecture: The sizes and dropout rates of the decoder.
+        encoder: The sizes and dropout rate of the encoder.
+        weights: The trained parameters as read-only arrays, by their names in torch's `state_dict`.
+    """
 
     coding: Coding = field(repr=False)
     encoder: EncoderShape
@@ -33,9 +39,9 @@ class EncoderDecoderDistribution(NeuralDistribution):
         return Encoder(self.coding, self.encoder, self.architecture)
 
     def build_network(self) -> Network:
-        from seqprob.models.conditional.encoder import lengthen_memory
+        from seqprob.models.conditional.encoder import chrono_init
 
-        return super().build_network().apply(lengthen_memory)
+        return super().build_network().apply(chrono_init)
 
     def prepare(self, given: Sequence[Any]) -> list[Steps]:
         inputs = self.coding.encode(given)
@@ -57,14 +63,26 @@ class EncoderDecoderDistribution(NeuralDistribution):
 
 
 class ClassifierDistribution(EncoderDecoderDistribution):
-    """What `Classifier` fits: one label."""
+    """What `Classifier` fits: one label for each input.
+
+    Attributes:
+        architecture: The sizes and dropout rates of the decoder.
+        encoder: The sizes and dropout rate of the encoder.
+        weights: The trained parameters as read-only arrays, by their names in torch's `state_dict`.
+    """
 
     def fixed_lengths(self, given: Sequence[Any]) -> Ints:
         return np.ones(len(given), dtype=np.int64)
 
 
 class TaggerDistribution(EncoderDecoderDistribution):
-    """What `Tagger` fits: a tag for each step of the input."""
+    """What `Tagger` fits: a tag for each step of the input.
+
+    Attributes:
+        architecture: The sizes and dropout rates of the decoder.
+        encoder: The sizes and dropout rate of the encoder.
+        weights: The trained parameters as read-only arrays, by their names in torch's `state_dict`.
+    """
 
     def fixed_lengths(self, given: Sequence[Any]) -> Ints:
         return step_counts(self.coding, given)

@@ -13,15 +13,18 @@ from seqprob.models.neural.layers import Conditioning, Dropout
 from seqprob.models.neural.recurrent import CELLS
 from seqprob.models.neural.transformer import TransformerEncoder
 
-LONGEST_MEMORY = 16  # steps, before training
+LONGEST_TIMESCALE = 16  # in steps, of a gated unit before training
 
 
-def lengthen_memory(module: nn.Module) -> None:
-    """Start each gated unit with a memory of its own length. With torch's own start a state halves at every
-    step, and what the input put there is gone before the decoder learns to keep it."""
+def chrono_init(module: nn.Module) -> None:
+    """Set forget-gate biases (a GRU's update gate) to log U(1, T), after Tallec and Ollivier (2018).
+
+    With torch's own initialisation the state halves at each step, so the encoded input is gone before the
+    decoder learns to keep it.
+    """
     if isinstance(module, nn.LSTM | nn.GRU):
-        keeping = module.get_parameter("bias_ih_l0").data[module.hidden_size : 2 * module.hidden_size]
-        keeping.uniform_(1, LONGEST_MEMORY).log_()
+        forget_bias = module.get_parameter("bias_ih_l0").data[module.hidden_size : 2 * module.hidden_size]
+        forget_bias.uniform_(1, LONGEST_TIMESCALE).log_()
 
 
 class Encoder(nn.Module):
@@ -40,7 +43,7 @@ class Encoder(nn.Module):
         self.read = (
             TransformerEncoder(shape.width, shape.layers, shape.heads, shape.dropout)
             if shape.kind == "transformer"
-            else BothWays(shape.kind, shape.embedding, shape.width, shape.layers, shape.dropout)
+            else BidirectionalRNN(shape.kind, shape.embedding, shape.width, shape.layers, shape.dropout)
         )
 
     def forward(self, inputs: Sequence[Steps]) -> Conditioning:
@@ -60,7 +63,7 @@ class Encoder(nn.Module):
         return Conditioning(**parts, memory_mask=mask)
 
     def summary(self, states: Tensor, mask: Tensor) -> Tensor:
-        """One vector for each row."""
+        """(rows, places, width) to a vector a row: the mean and maximum, or each direction's last state."""
         lengths = mask.sum(1)
         if self.shape.pooled:
             peaks = states.masked_fill(~mask[..., None], -torch.inf).amax(1)
@@ -69,9 +72,12 @@ class Encoder(nn.Module):
         return torch.cat([forwards[torch.arange(len(states)), lengths - 1], backwards[:, 0]], 1)
 
 
-class BothWays(nn.Module):
-    """A bidirectional RNN. Turning each row round within its length keeps padding out of the backward
-    pass, at the speed of torch's padded kernels, which its packed sequences forgo."""
+class BidirectionalRNN(nn.Module):
+    """A bidirectional RNN over padded rows.
+
+    Reversing each row within its own length keeps padding out of the backward direction. torch's packed
+    sequences do that too, but cannot use its fast CPU kernels.
+    """
 
     def __init__(self, cell: str, embedding: int, width: int, layers: int, dropout: float) -> None:
         super().__init__()
@@ -82,15 +88,16 @@ class BothWays(nn.Module):
         self.norm = nn.LayerNorm(width)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        """(rows, places, embedding) to (rows, places, width); `mask` is False for padding."""
         rows, places = mask.shape
         steps = torch.arange(places, device=x.device)
         mirrored = torch.where(mask, mask.sum(1, keepdim=True) - 1 - steps, steps)
         index = (mirrored + places * torch.arange(rows, device=x.device)[:, None]).flatten()
 
-        def turned(values: Tensor) -> Tensor:
+        def reversed_rows(values: Tensor) -> Tensor:
             return values.flatten(0, 1).index_select(0, index).view(rows, places, -1)
 
         for depth, (forwards, backwards) in enumerate(zip(self.forwards, self.backwards, strict=True)):
             x = self.dropout(x) if depth else x
-            x = torch.cat([forwards(x)[0], turned(backwards(turned(x))[0])], -1)
+            x = torch.cat([forwards(x)[0], reversed_rows(backwards(reversed_rows(x))[0])], -1)
         return self.dropout(self.norm(x))

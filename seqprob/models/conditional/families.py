@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from seqprob.base.docstrings import inherit_arguments
 from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_choice, check_int
 from seqprob.data.corpus import Corpus
@@ -33,13 +35,24 @@ from seqprob.models.neural.architecture import LARGE_VOCABULARY, Architecture, c
 from seqprob.models.neural.model import either
 
 
+@inherit_arguments()
 @dataclass(frozen=True)
 class EncoderDecoder(ConditionalModel):
     """A sequence given a sequence of any length: of symbols, of frames, or of a video's pictures.
 
-    With `architecture="context"` the encoder's last state is given to the decoder's recurrence and output
-    at every step. With `"attention"` the decoder looks back at all of the encoder's states. With
-    `"transformer"` both are Transformers, of `heads` heads.
+    Args:
+        architecture: How the input reaches the decoder. With `"context"`, the encoder's last state joins the
+            decoder's input and output at every step. With `"attention"`, the decoder attends to all of the
+            encoder's states. With `"transformer"`, both are Transformers and `cell` cannot be set.
+        heads: The number of attention heads, for `"transformer"` only. None chooses 4, or 1 if `width` is
+            not a multiple of 8.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> data = sp.Corpus(["un", "deux"] * 8, given=["one", "two"] * 8)
+        >>> fitted = sp.EncoderDecoder(width=16, epochs=40, learning_rate=0.03).fit(data)
+        >>> fitted.greedy(given=["two", "one"])
+        ['deux', 'un']
     """
 
     architecture: str = "attention"
@@ -50,8 +63,10 @@ class EncoderDecoder(ConditionalModel):
         super().__post_init__()
         check_choice("architecture", self.architecture, ("context", "attention", "transformer"))
         check_int("heads", self.heads, optional=True)
-        if self.cell != "lstm" if self.architecture == "transformer" else self.heads:
-            raise SeqprobError("heads is for architecture='transformer', and cell for the others: unset it.")
+        if self.architecture == "transformer" and self.cell != "lstm":
+            raise SeqprobError("architecture='transformer' has no recurrent cell; leave cell unset.")
+        if self.architecture != "transformer" and self.heads:
+            raise SeqprobError("heads is only for architecture='transformer'; leave it unset.")
         if self.width and self.heads:
             check_heads(self.width, self.heads)
 
@@ -60,7 +75,8 @@ class EncoderDecoder(ConditionalModel):
         tied = len(train.vocabulary) >= LARGE_VOCABULARY
         if self.architecture == "transformer":
             heads = self.heads or (1 if (self.width or 8) % 8 else 4)
-            width, layers = self.width or 2 * heads * -(-(64 if large else 32) // heads), self.layers or 2
+            width = self.width or 2 * heads * math.ceil((64 if large else 32) / heads)
+            layers = self.layers or 2
             encoder = EncoderShape("transformer", width, width, layers, heads, dropout)
             decoder = Architecture("transformer", width, layers, heads=heads, memory=width)
         else:
@@ -76,12 +92,25 @@ class EncoderDecoder(ConditionalModel):
         return Blueprint(encoder, decoder, self.sized_schedule(train, 13, 5e-3, 0.25))
 
 
+@inherit_arguments()
 @dataclass(frozen=True)
 class Captioner(ConditionalModel):
-    """A sequence given one picture (a file, a PIL image or an array) or one ready feature vector.
+    """A sequence given one picture (a file, a PIL image or an array) or one feature vector.
 
-    The picture's features are the decoder's first input, before any word (`inject="input"`), or its
-    initial state (`inject="state"`).
+    Args:
+        inject: Where the picture's features enter the decoder: as its first `"input"`, before any symbol, or
+            as its initial `"state"`.
+        width: The number of units in each layer of the decoder. None chooses 96, or 256 for more than
+            100,000 training tokens.
+        layers: The number of layers in the decoder. None means 1.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> features = [[1.0, 0.0], [0.0, 1.0]]
+        >>> data = sp.Corpus(["a cat", "two dogs"] * 8, unit="word", given=features * 8)
+        >>> fitted = sp.Captioner(width=16, epochs=40, learning_rate=0.03).fit(data)
+        >>> fitted.greedy(given=features)
+        ['a cat', 'two dogs']
     """
 
     inject: str = "input"
@@ -111,12 +140,27 @@ class Captioner(ConditionalModel):
         return Blueprint(encoder, decoder, self.sized_schedule(train, 6, 4e-3, 0.1))
 
 
+@inherit_arguments()
 @dataclass(frozen=True)
 class Classifier(Wrapper, ConditionalModel):  # type: ignore[misc, override]  # a wrapper only if generative
     """One label given a sequence of symbols, of frames, or of a video's pictures.
 
-    A recurrent network reads the input both ways. With `generative=model` there is no such network:
-    the model is fitted to each label's inputs, and Bayes' rule turns it round.
+    A bidirectional RNN reads the input, and the label is predicted from the mean and maximum of its states.
+
+    Args:
+        generative: A model of symbols, such as `NGram()`, to use instead of the network. It is fitted to
+            each label's inputs, and Bayes' rule gives the label's probability. No other setting can be used
+            with it. None uses the network.
+        width: The number of units in each layer of the RNN, counting both directions. None chooses 128, or
+            192 for more than 5,000 training sequences.
+        layers: The number of layers in the RNN. None means 1.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> towns = ["roma", "pisa", "ulm", "kulm"]
+        >>> data = sp.Corpus(["it", "it", "de", "de"], unit="label", given=towns, given_unit="char")
+        >>> sp.Classifier(generative=sp.NGram(n=2)).fit(data).greedy(given=["parma"])
+        ['it']
     """
 
     generative: Model | None = None
@@ -127,8 +171,10 @@ class Classifier(Wrapper, ConditionalModel):  # type: ignore[misc, override]  # 
         super().__post_init__()
         if self.generative is not None:
             check_unconditional("generative", self.generative)
-            for name in self._settings().keys() - {"generative"}:
-                raise SeqprobError(f"{name} has no effect beside generative=; give settings to that model.")
+            if others := [name for name in self._settings() if name != "generative"]:
+                raise SeqprobError(
+                    f"{others[0]} has no effect beside generative=; give settings to that model."
+                )
 
     @property
     def fixed_length(self) -> bool:
@@ -160,17 +206,30 @@ class Classifier(Wrapper, ConditionalModel):  # type: ignore[misc, override]  # 
         return False  # a generative model is fitted for each label, so it needs one for each input
 
     def default_vocabulary(self, train: Corpus) -> Vocabulary:
-        return Model.default_vocabulary(self, train)  # the generative model's is that of the inputs
+        return Model.default_vocabulary(self, train)  # of the labels; the generative model's is of the inputs
 
     def without_input(self) -> Model:
         return Markov(order=0)
 
 
+@inherit_arguments()
 @dataclass(frozen=True)
 class Tagger(ConditionalModel):
     """A tag for each step of a sequence of symbols, of frames, or of a video's pictures.
 
-    Each tag sees the whole input and the tags before it. Words are read by their spelling too.
+    A bidirectional RNN reads the input, so each tag depends on the whole input as well as on the tags before
+    it. A word's case, shape and affixes are features too, which helps with words that training never saw.
+
+    Args:
+        width: The number of units in each layer of the RNN, counting both directions. None means 128.
+        layers: The number of layers in the RNN. None means 1.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> data = sp.Corpus(["N V", "V N"] * 8, unit="word", given=["dogs bark", "feed cats"] * 8)
+        >>> fitted = sp.Tagger(width=16, epochs=30, learning_rate=0.03).fit(data)
+        >>> fitted.greedy(given=["feed cats"])
+        ['V N']
     """
 
     distribution = TaggerDistribution

@@ -43,7 +43,7 @@ class GenerativeDistribution(SequenceDistribution):
             raise SeqprobError("A classifier's strata must be labels of its vocabulary, which has no end.")
 
     def start(self, n: int, given: Sequence[Any] | None = None) -> Floats:
-        """The state is the answer: each row's log-probability of each label."""
+        """The state is (rows, labels) log-probabilities, since there is only one step."""
         inputs = encode(
             input_corpus(required(given), self.given_unit), self.likelihood.vocabulary, name="input"
         )
@@ -86,7 +86,7 @@ class GenerativeDistribution(SequenceDistribution):
 
 
 def fit_generative(model: Model, train: Encoded, valid: Encoded | None, seed: int) -> GenerativeDistribution:
-    """Each row of the data is one label."""
+    """Fit `model` to each label's inputs. Each row of the data is one label."""
     if commonest_kind(required(train.given)) != "symbols":
         raise SeqprobError(
             f"generative={model} is a model of symbols, and these inputs are numbers or pictures. "
@@ -95,12 +95,14 @@ def fit_generative(model: Model, train: Encoded, valid: Encoded | None, seed: in
     unit = train.given_unit
     vocabulary = Vocabulary.from_corpus(input_corpus(required(train.given), unit))
 
-    def turned_round(data: Encoded) -> Encoded:
+    def inputs_given_labels(data: Encoded) -> Encoded:
         inputs = encode(input_corpus(required(data.given), unit), vocabulary, quiet=True)
         labels = data.tokens.tolist()
         return replace(inputs, weights=data.weights, groups=data.groups, design=data.design, given=labels)
 
-    likelihood = Stratified(model).estimate(turned_round(train), valid and turned_round(valid), seed)
+    likelihood = Stratified(model).estimate(
+        inputs_given_labels(train), valid and inputs_given_labels(valid), seed
+    )
     fitted = GenerativeDistribution(train.vocabulary, likelihood, unit)
     return fitted.annotated(interrupted=likelihood.interrupted)
 

@@ -40,13 +40,26 @@ class Blueprint(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class ConditionalModel(NeuralModel):
-    """An encoder and a decoder, trained together. Sizes left as `None` follow the data."""
+    """An encoder and a decoder, trained together.
 
-    width: int | None = None  #: of the encoder and of the decoder
+    Args:
+        width: The number of units in each layer of the encoder and the decoder. None chooses it from the
+            size of the training data.
+        layers: The number of layers in the encoder and in the decoder. None means 1, or 2 for a Transformer.
+        cell: The recurrent cell: `"lstm"`, `"gru"` or `"vanilla"` (tanh).
+        encoder: What turns a picture into a vector. `"cnn"` is a small convolutional network that is trained
+            with the model. Anything else is a frozen pretrained encoder, by its folder or its name on the
+            Hugging Face Hub, such as `"microsoft/resnet-50"`, and needs the extra `images`.
+        image_size: The side, in pixels, of the square that pictures are resized to. For `"cnn"`, None
+            chooses the pictures' own size, up to 64. For a pretrained encoder it chooses about twice their
+            size, from 64 to 224, or the size that the encoder was trained on if it fails on that.
+    """
+
+    width: int | None = None
     layers: int | None = None
     cell: str = "lstm"
-    encoder: str = "cnn"  #: for pictures: a small CNN, or the Hub name or folder of a frozen pretrained one
-    image_size: int | None = None  #: the side of the square that pictures are resized to
+    encoder: str = "cnn"
+    image_size: int | None = None
 
     distribution: ClassVar[type[EncoderDecoderDistribution]] = EncoderDecoderDistribution
 
@@ -81,8 +94,8 @@ class ConditionalModel(NeuralModel):
         self.check_outputs(coding, train, valid)
         train, valid = self.with_validation(train, valid, seed)
         encoder, decoder, schedule = self.blueprint(train)
-        blank = self.distribution(train.vocabulary, decoder, {}, coding, encoder)
-        return self.train_network(blank, train, valid, schedule, seed)
+        untrained = self.distribution(train.vocabulary, decoder, {}, coding, encoder)
+        return self.train_network(untrained, train, valid, schedule, seed)
 
     def check_outputs(self, coding: Coding, train: Encoded, valid: Encoded | None) -> None:
         """Refuse outputs that do not suit their inputs."""
@@ -110,11 +123,13 @@ class ConditionalModel(NeuralModel):
                 f"encoder and image_size are for pictures, and the inputs are {kind}: unset them."
             )
 
-    def sized_schedule(self, train: Encoded, effort: float, learning_rate: float, decay: float) -> Schedule:
-        """More data gets larger batches and fewer epochs: `effort` epochs for 10,000 sequences."""
+    def sized_schedule(
+        self, train: Encoded, reference_epochs: float, learning_rate: float, decay: float
+    ) -> Schedule:
+        """More data gets larger batches and fewer epochs. `reference_epochs` is for 10,000 sequences."""
         batch_size = either(self.batch_size, int(np.clip(0.6 * len(train) ** 0.5, 16, 128)))
         steps = -(-len(train) // batch_size)
-        epochs = max(effort * (10_000 / len(train)) ** 0.25, FEWEST_STEPS / steps)
+        epochs = max(reference_epochs * (10_000 / len(train)) ** 0.25, FEWEST_STEPS / steps)
         return self.schedule(Schedule(epochs, batch_size, learning_rate, decay))
 
 
@@ -130,8 +145,8 @@ class _DecoderAlone(Model):
         train, valid = self.model.with_validation(train, valid, seed)
         _, decoder, schedule = self.model.blueprint(train)
         unused: dict[str, Any] = dict.fromkeys(CONDITIONS, 0)
-        blank = NeuralDistribution(train.vocabulary, replace(decoder, **unused), {})
-        return self.model.train_network(blank, train, valid, schedule, seed)
+        untrained = NeuralDistribution(train.vocabulary, replace(decoder, **unused), {})
+        return self.model.train_network(untrained, train, valid, schedule, seed)
 
     def __str__(self) -> str:
         return f"{self.model}.without_input()"

@@ -24,7 +24,7 @@ def distinct_pictures(given: Sequence[Any]) -> tuple[list[Any], list[slice]]:
 
 
 def _checked(value: Any, row: int) -> Sequence[Any]:
-    """An input's pictures. A broken file will be known by its name; anything else only by its row."""
+    """An input's pictures. Those in memory are checked now, while their row can be named in an error."""
     pictures = picture_steps(value)
     for picture in pictures:
         if not isinstance(picture, str | os.PathLike):
@@ -47,5 +47,5 @@ def typical_side(pictures: Sequence[Any]) -> int:
 
 
 def square(picture: Any, size: int) -> NDArray[np.uint8]:
-    """Squeezed rather than cropped, so that nothing at the edges is lost."""
+    """(size, size, 3) bytes. The picture is resized without cropping, so nothing at the edges is lost."""
     return np.asarray(open_image(picture).resize((size, size)))

@@ -8,15 +8,25 @@ from seqprob.models.neural.architecture import GATES
 
 @dataclass(frozen=True)
 class EncoderShape:
-    """The sizes of an encoder. It is saved with the weights."""
+    """The sizes of an encoder. It is saved with the weights.
 
-    kind: str | None  # a recurrent cell, "transformer", or None for an input of a single step
-    width: int  # of its output at each step: both directions of an RNN together
+    Attributes:
+        kind: A recurrent cell, `"transformer"`, or None for an input of a single step.
+        width: The size of its output at each step, counting both directions of an RNN.
+        embedding: The size of each input step's vector.
+        layers: The number of layers.
+        heads: The number of attention heads in a Transformer.
+        dropout: The dropout rate.
+        pooled: Whether an input is summarised by the mean and maximum of its states, instead of the last.
+    """
+
+    kind: str | None
+    width: int
     embedding: int
     layers: int = 1
     heads: int = 1
     dropout: float = 0.0
-    pooled: bool = False  # sum the input up by the mean and maximum over its steps, not by the last state
+    pooled: bool = False
 
     def __post_init__(self) -> None:
         check_choice("The encoder's kind", self.kind, (*GATES, "transformer", None))

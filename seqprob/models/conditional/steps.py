@@ -1,4 +1,4 @@
-"""Take inputs apart into steps (symbols, rows of numbers or pictures), naming any input that will not go."""
+"""Split inputs into steps (symbols, rows of numbers or pictures). An error names the input's row."""
 
 from collections.abc import Sequence
 from numbers import Real

@@ -39,6 +39,10 @@ class StratifiedDistribution(SequenceDistribution):
 
     A category that training never saw gets the mixture of all strata, weighted by their `shares` of the
     training data.
+
+    Attributes:
+        strata: The fitted distribution of each category.
+        shares: Each category's share of the training sequences by weight, in the order of `strata`.
     """
 
     vocabulary: Vocabulary
@@ -133,14 +137,22 @@ class StratifiedDistribution(SequenceDistribution):
 
 @dataclass(frozen=True)
 class Stratified(Wrapper):
-    """Fit `model` once for each value of a categorical input, over one vocabulary.
+    """One fit of a model for each value of a categorical input, all over one vocabulary.
 
-    An input is a whole string or an int. The result has `strata`, the fit for each of them.
+    An input is a whole string or an int. The fitted model's `strata` has the fit for each of them. A
+    category that training never saw gets the mixture of all strata, with a warning.
 
-    >>> import seqprob as sp
-    >>> data = sp.Corpus(["aa", "a", "bb"], given=["north", "north", "south"])
-    >>> sp.Stratified(sp.Markov()).fit(data).greedy(given=["north"])
-    ['a']
+    Args:
+        model: The model to fit to each category's sequences. It must need no input itself.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> data = sp.Corpus(["aa", "a", "bb"], given=["north", "north", "south"])
+        >>> fitted = sp.Stratified(sp.Markov()).fit(data)
+        >>> fitted.greedy(given=["north"])
+        ['a']
+        >>> list(fitted.strata)
+        ['north', 'south']
     """
 
     model: Model

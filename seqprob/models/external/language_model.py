@@ -43,8 +43,8 @@ class CausalModel:
         previous = np.fromiter(chain.from_iterable([start, *row][:-1] for row in targets), np.int64)
         offsets = offsets_of(np.array([len(row) for row in targets]))
         flat = np.fromiter(chain.from_iterable(targets), np.int64)
-        room = min(MOST_TOKENS, MOST_LOGITS // len(self.tokeniser))
-        return score_in_windows(self.logits, previous, flat, offsets, window, room), offsets
+        pass_tokens = min(MOST_TOKENS, MOST_LOGITS // len(self.tokeniser))
+        return score_in_windows(self.logits, previous, flat, offsets, window, pass_tokens), offsets
 
     def stops(self, strings: list[str]) -> Ints | None:
         """Where each token ends in its string, if the tokeniser can tell."""
@@ -58,7 +58,7 @@ class CausalModel:
         return self.network(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False).logits
 
     def _tokenised(self, strings: list[str], **options: Any) -> Any:
-        # Text that looks like a special token stays text. Long text is no fault, since the window slides.
+        # Text that looks like a special token stays text. Long text needs no warning: the window slides.
         return self.tokeniser(
             strings, add_special_tokens=False, split_special_tokens=True, verbose=False, **options
         )
@@ -83,7 +83,7 @@ class CausalModel:
                 at = max(0, next(differing, len(string)) - 15)
                 warn(
                     f"The tokeniser of {self.name} loses some of the text: {string[at : at + 40]!r} comes "
-                    f"back as {back[at : at + 40]!r}. What it loses is not paid for, so the model's "
+                    f"back as {back[at : at + 40]!r}. What it loses is not scored, so the model's "
                     "probabilities may sum to more than one, and its scores be too good."
                 )
                 return
@@ -112,16 +112,17 @@ def load_language_model(name: str, device: str, stamp: object) -> CausalModel:
         ) from error
     network, found = loaded
     if missing := sorted(found["missing_keys"]):
-        raise SeqprobError(f"{name} is no whole language model: it has no weights for {missing[0]}.")
+        raise SeqprobError(f"{name} is not a complete language model: it has no weights for {missing[0]}.")
     if len(tokeniser) <= len(tokeniser.all_special_ids):
         raise SeqprobError(f"{name} has no tokeniser. Write it there with its save_pretrained.")
     if len(tokeniser) > network.get_input_embeddings().num_embeddings:
         raise SeqprobError(f"The tokeniser of {name} has more tokens than its model; save the two together.")
     model = CausalModel(name, tokeniser, network.to(place).eval().requires_grad_(False))
+    # In a causal model, the first step's logits do not depend on the later tokens.
     first, second = (model.logits(np.array([[1, last, last]]))[0, 0] for last in (0, 2))
     if (first - second).std() > 1e-4 * first.std():
         raise SeqprobError(
             f"{name} is not causal: it looks at later tokens, as masked models such as BERT do, so its "
-            "scores are no probabilities. Use a model such as 'distilbert/distilgpt2'."
+            "scores are not probabilities. Use a model such as 'distilbert/distilgpt2'."
         )
     return model

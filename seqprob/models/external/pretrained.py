@@ -26,15 +26,29 @@ LONGEST_WINDOW = 2048  # unless one is asked for: a longer one's logits take gig
 
 @dataclass(frozen=True)
 class Pretrained(ScoringModel):
-    """A language model that was trained elsewhere. It learns nothing here, and needs the extra `pretrained`.
+    """A causal language model that was trained elsewhere, as an entry that only scores.
 
-    A string is scored after the model's start token and, if sequences end, with its end-of-text token.
-    Only the tokeniser's own cut of the string is counted, so its probability is a lower bound.
+    It learns nothing from your data, and needs the extra `pretrained`. A string is scored after the model's
+    start token and, if sequences end, with its end-of-text token. Only the tokeniser's own tokenisation of
+    the string is counted, so the result is a lower bound on its probability.
 
-    - `name`: a causal model on the Hugging Face Hub, such as `"distilbert/distilgpt2"`, or its folder.
-    - `window`: the most tokens read at once. On longer text it moves on by half its length. Unset, it is
-      the model's own limit, up to 2,048.
-    - `device`: `"auto"`, `"cpu"`, `"cuda"` or like `"cuda:1"`.
+    Args:
+        name: The model's name on the Hugging Face Hub, or a folder to which `save_pretrained` wrote the
+            model and its tokeniser. No code from either is run.
+        window: The most tokens that are read at once. On longer text the window moves on by half its
+            length. None uses the model's own limit, up to 2,048.
+        device: Where to score: `"cpu"`, `"cuda"`, one GPU such as `"cuda:1"`, or `"auto"` for a GPU if one
+            works.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> model = sp.Pretrained("distilbert/distilgpt2", window=256)
+        >>> print(model)
+        Pretrained(name='distilbert/distilgpt2', window=256)
+
+        The model is downloaded when it is first fitted:
+
+        >>> score = model.fit(["a sentence"]).log_prob("the cat sat")  # doctest: +SKIP
     """
 
     name: str | os.PathLike[str]
@@ -68,7 +82,7 @@ class Pretrained(ScoringModel):
 
 @dataclass(frozen=True, eq=False)
 class PretrainedDistribution(ScoringDistribution):
-    """It holds, and saves, the model's name alone. The model is loaded when it first scores."""
+    """What `Pretrained` fits. It holds and saves the model's name, and loads the weights when it scores."""
 
     vocabulary: Vocabulary
     name: str

@@ -13,15 +13,23 @@ from seqprob.models.external.scoring import ScoringDistribution, ScoringModel
 
 @dataclass(frozen=True)
 class Scorer(ScoringModel):
-    """Any model at all, by its scores alone. A study ranks it, but cannot sample or diagnose it.
+    """Any model at all, entered by a function that scores sequences.
 
-    - `function` takes a list of sequences, each a string or a list as in the data, and returns the natural
-      log of each one's probability. That includes its end, unless the data has none.
+    A study ranks it, but cannot sample from it or diagnose it.
 
-    >>> import seqprob as sp
-    >>> coin = Scorer(lambda sequences: [-0.5 * (len(s) + 1) for s in sequences])
-    >>> sp.compare(["ab", "ba"] * 10, models={"mine": coin}).table.loc["mine", "nats_per_token"].item()
-    0.5
+    Args:
+        function: A function from a list of sequences, each a string or a list as in the data, to the natural
+            log of each one's probability. That includes the probability of ending, unless the data has no
+            end.
+
+    Examples:
+        >>> import math
+        >>> import seqprob as sp
+        >>> def uniform(sequences):  # over a, b and the end
+        ...     return [(len(each) + 1) * math.log(1 / 3) for each in sequences]
+        >>> results = sp.compare(["ab", "ba"] * 10, models={"mine": sp.Scorer(uniform)}, n_jobs=1)
+        >>> print(f"{results.table.loc['mine', 'nats_per_token']:.3f}")
+        1.099
     """
 
     function: Callable[[list[Any]], Any]

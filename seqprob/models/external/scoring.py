@@ -18,7 +18,7 @@ from seqprob.distribution import SequenceDistribution
 from seqprob.inference.stepping import State
 from seqprob.model import Model, spelled
 
-ROUNDING = 1e-6  # by which a log-probability may be above zero
+ROUNDING = 1e-6  # a log-probability may exceed zero by this much
 
 
 class ScoringDistribution(SequenceDistribution):
@@ -34,7 +34,7 @@ class ScoringDistribution(SequenceDistribution):
     )
     #: Whether it is known to sum to at most one, and to have seen nothing but its training data.
     is_vouched_for = False
-    is_portable: ClassVar[bool] = True  # as for `ScoringModel`
+    is_portable: ClassVar[bool] = True  # see `ScoringModel`
 
     @abstractmethod
     def score_sequences(self, corpus: Corpus, finished: bool) -> Floats:
@@ -51,9 +51,15 @@ class ScoringDistribution(SequenceDistribution):
     def log_prob(
         self, sequences: Sequences, *, given: Iterable[Any] | None = None, finished: bool = True
     ) -> Any:
-        """The natural log of each sequence's probability, unweighted; one `str` gives a float.
+        """The natural log of each sequence's probability, unweighted.
 
-        With `finished=False` the end is left out. Inputs that are `given` are ignored.
+        Args:
+            sequences: A corpus, a list of sequences, or one string.
+            given: Ignored, since an entry that only scores takes no inputs.
+            finished: Whether to include the probability of ending. False scores each sequence as a prefix.
+
+        Returns:
+            An array with a number for each sequence, or a float for one string.
         """
         corpus = as_corpus([sequences] if isinstance(sequences, str) else sequences, self.vocabulary.unit)
         if corpus.gap_count:
@@ -119,9 +125,14 @@ class ScoringModel(Model):
         vocabulary: Vocabulary | None = None,
         seed: int = 0,
     ) -> Any:
-        """A distribution with `log_prob`, for sequences of the kind of `train`.
+        """A distribution with `log_prob`, for sequences of the same kind as `train`.
 
-        `valid` serves early stopping and tuning. Of `vocabulary`, only the unit and the end matter.
+        Args:
+            train: The training sequences, which must have no gaps.
+            valid: Sequences for early stopping and tuning, if the entry learns anything. None leaves it to
+                hold some out itself.
+            vocabulary: Only its unit and whether it has an end matter. None takes both from `train`.
+            seed: The seed of any randomness in the fit.
         """
         check_int("seed", seed, 0)
         if not isinstance(vocabulary, Vocabulary | None):

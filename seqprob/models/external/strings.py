@@ -9,7 +9,7 @@ from seqprob.data.symbols import SEPARATORS
 
 
 def strings_of(corpus: Corpus, reader: str) -> list[str]:
-    """`reader` is the entry that needs them, for the error."""
+    """The sequences as strings. `reader` names the entry that needs them, for error messages."""
     if corpus.gap_count:
         raise SeqprobError(f"{reader} reads whole strings, so it cannot score sequences with gaps.")
     strings = list(corpus)

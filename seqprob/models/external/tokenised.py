@@ -27,26 +27,33 @@ from seqprob.models.counts import NGram
 from seqprob.models.external.scoring import ScoringDistribution, ScoringModel
 from seqprob.models.external.strings import onto_symbols, strings_of
 
-# Words, and all white space but a single space between two words, which goes without saying.
+# Words and white space are tokens, except that a single space between two words is implied.
 WORDS = re.compile(r"\S+|\s{2,}|[^\S ]|\A | \Z")
 SPELLER = NGram(n=6)
-NEW_CHARACTER = -math.log(sys.maxunicode + 1)  # which one it is, if the training data never had it
+NEW_CHARACTER = -math.log(sys.maxunicode + 1)  # a character unseen in training is uniform over Unicode
 
 
 @dataclass(frozen=True)
 class Tokenised(ScoringModel):
-    """A model of words or other tokens, to be set beside models of the same strings' characters.
+    """A model of words or other tokens, scored so that it can be compared with models of characters.
 
-    A token outside its vocabulary also pays for its spelling, and any white space but one space between two
-    words is a token. So no two strings share a probability, and the sum over strings is at most one.
+    A token outside the vocabulary also pays for its spelling, under a character 6-gram. Any white space but
+    one space between two words is a token. So no two strings share a probability, and the sum over all
+    strings is at most one.
 
-    - `model`: what predicts the tokens, such as `NGram(n=3)`. A fitted one keeps its own vocabulary.
-    - `unit`: `"word"` or `"char"`. `token`, in its place, is a regular expression for one, or `"smiles"`.
-    - `min_count`: tokens seen less often in training are spelled out.
+    Args:
+        model: The model that predicts the tokens, such as `NGram(n=3)`. It must need no inputs. One that is
+            fitted already keeps its own vocabulary.
+        unit: What a token is: `"word"` or `"char"`.
+        token: A regular expression for one token, or `"smiles"`, to use instead of `unit`. None uses `unit`.
+        min_count: Tokens that occur less often than this in training are unknown, and are spelled out. At 1,
+            the model never learns how often a new token comes.
 
-    >>> words = Tokenised(NGram(n=2)).fit(["the cat sat", "the dog sat"])
-    >>> words.log_prob("the cow sat") > words.log_prob("the aardvark sat")
-    True
+    Examples:
+        >>> import seqprob as sp
+        >>> words = sp.Tokenised(sp.NGram(n=2)).fit(["the cat sat", "the dog sat"])
+        >>> words.log_prob("the cow sat") > words.log_prob("the aardvark sat")
+        True
     """
 
     model: Contender
@@ -147,10 +154,13 @@ class TokenisedDistribution(ScoringDistribution):
     @property
     def caveat(self) -> str:  # type: ignore[override]
         noun = {"word": "words", "char": "characters"}.get(self.unit, "tokens")
-        return (
+        caveat = (
             f"It predicts {noun}, and pays for the spelling of those that it does not know. Each string has "
             "one tokenisation, so its probabilities sum to at most one."
-        ) + " It was fitted beforehand, so it may have seen the test data." * (not self.is_vouched_for)
+        )
+        if not self.is_vouched_for:
+            caveat += " It was fitted beforehand, so it may have seen the test data."
+        return caveat
 
     def score_sequences(self, corpus: Corpus, finished: bool) -> Floats:
         tokens = cut(corpus, self.unit).tokens
@@ -162,13 +172,13 @@ class TokenisedDistribution(ScoringDistribution):
         return onto_symbols(corpus, tokens.offsets, stops, self._scores(tokens)[0])
 
     def _scores(self, tokens: Corpus) -> tuple[Floats, Floats]:
-        """Of each token with its spelling, and of each row's end if the model has one."""
+        """The log-probability of each token with its spelling, and of each row's end if there is one."""
         known = self.inner.vocabulary
         data = encode(tokens, known, quiet=True)
         scores = self.inner.score_tokens(data) if len(data.tokens) else np.empty(0)
         is_end = data.tokens == known.end_id
         spellings, new = np.zeros(len(tokens.symbols)), np.flatnonzero(known.lookup(tokens.symbols) < 0)
-        spellings[new] = self._spellings([tokens.symbols[code] for code in new]) - self._log_room
+        spellings[new] = self._spellings([tokens.symbols[code] for code in new]) - self._log_unknown_mass
         return scores[~is_end] + spellings[tokens.codes], scores[is_end]
 
     def _spellings(self, tokens: Sequence[Any]) -> Floats:
@@ -179,12 +189,11 @@ class TokenisedDistribution(ScoringDistribution):
         return data.totals(self.speller.score_tokens(data) + NEW_CHARACTER * is_new)
 
     @cached_property
-    def _log_room(self) -> float:
-        """What the speller leaves for new tokens: the known ones and the empty one are never spelled."""
+    def _log_unknown_mass(self) -> float:
+        """The speller's total for unknown tokens. Known ones and the empty string are never spelled."""
         known = {"", *(symbol for symbol in self.inner.vocabulary.symbols if isinstance(symbol, str))}
-        return math.log(
-            max(1 - np.exp(self._spellings(sorted(known))).sum(), 0) + 1e-6
-        )  # allows for rounding
+        mass = max(1 - np.exp(self._spellings(sorted(known))).sum(), 0)
+        return math.log(mass + 1e-6)  # allows for rounding
 
     @property
     def parameters(self) -> int | None:

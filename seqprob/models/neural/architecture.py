@@ -5,34 +5,52 @@ from dataclasses import dataclass
 from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_choice, check_flag, check_int, check_number
 
-GATES = {"lstm": 4, "gru": 3, "vanilla": 1}
+GATES = {"lstm": 4, "gru": 3, "vanilla": 1}  # blocks of weights in each kind of recurrent cell
 CONDITIONS = ("context", "initial", "first_input", "memory", "aligned")
-LARGE_VOCABULARY = 500  # from here on the output layer is most of a decoder, and is tied to the embedding
+LARGE_VOCABULARY = 500  # with this many outcomes the output layer is most of a decoder, so it is tied
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """The shape of a decoder. It is saved with the weights."""
+    """The shape of a decoder. It is saved with the weights.
 
-    kind: str  # a recurrent cell, or "transformer"
+    `context`, `initial`, `first_input`, `memory` and `aligned` are the widths of the parts of `Conditioning`
+    that an encoder supplies, and 0 where it supplies none.
+
+    Attributes:
+        kind: A recurrent cell, or `"transformer"`.
+        width: The number of units in each layer.
+        layers: The number of layers.
+        embedding: The size of an RNN's input vectors, or 0 for one-hot input. A Transformer uses its width.
+        heads: The number of attention heads in a Transformer.
+        window: How many steps gradients flow back in an RNN, or each layer of a Transformer attends to.
+        tied: Whether the output layer shares its weights with the embedding.
+        dropout: The dropout rate of each layer's output.
+        input_dropout: The dropout rate of single numbers in the embedded input.
+        symbol_dropout: The dropout rate of whole input symbols.
+        covariates: The number of columns that the covariates are coded in.
+        terms: Whether the features of `LogLinear`'s terms are further inputs.
+        steps: The length of a panel, whose positions are then among those features; otherwise 0.
+    """
+
+    kind: str
     width: int
     layers: int = 1
-    embedding: int = 0  # an RNN's input size, 0 for one-hot; a Transformer's is its width
+    embedding: int = 0
     heads: int = 1
-    window: int = 256  # how far back gradients flow in an RNN, and each layer of a Transformer looks
-    tied: bool = False  # the embedding is the output layer too
-    dropout: float = 0.0  # of each layer's output
-    input_dropout: float = 0.0  # of single numbers in the embedded input
-    symbol_dropout: float = 0.0  # of whole input symbols
-    # The widths of the parts of `Conditioning` that an encoder supplies; 0 where it supplies none.
+    window: int = 256
+    tied: bool = False
+    dropout: float = 0.0
+    input_dropout: float = 0.0
+    symbol_dropout: float = 0.0
     context: int = 0
     initial: int = 0
     first_input: int = 0
     memory: int = 0
     aligned: int = 0
-    covariates: int = 0  # the columns that they are coded in
-    terms: bool = False  # whether it is told what `LogLinear`'s terms know of each prefix
-    steps: int = 0  # of a panel, whose positions are then among those terms
+    covariates: int = 0
+    terms: bool = False
+    steps: int = 0
 
     def __post_init__(self) -> None:
         check_choice("kind", self.kind, (*GATES, "transformer"))
@@ -61,10 +79,12 @@ class Architecture:
     def size(self, outcomes: int) -> int:
         """Roughly how many parameters the decoder has, without building it."""
         width, layers, embedding = int(self.width), int(self.layers), int(self.input_width)
-        ends = outcomes * (embedding + (0 if self.tied else width))
+        input_and_output = outcomes * (embedding + (0 if self.tied else width))
         if self.kind == "transformer":
-            return ends + 12 * layers * width**2
-        return ends + GATES[self.kind] * width * ((embedding or outcomes) + (2 * layers - 1) * width)
+            return input_and_output + 12 * layers * width**2
+        return input_and_output + GATES[self.kind] * width * (
+            (embedding or outcomes) + (2 * layers - 1) * width
+        )
 
 
 @dataclass(frozen=True)
@@ -75,8 +95,8 @@ class Schedule:
     batch_size: int
     learning_rate: float
     weight_decay: float = 0.0
-    rivals: int = 0  # if set, the loss weighs each target against this many outcomes only
-    muon: bool = False  # whether the network's hidden matrices step by Muon, and not by AdamW
+    rivals: int = 0  # the number of negative samples in a sampled softmax; 0 for the full softmax
+    muon: bool = False  # whether the network's hidden matrices are trained by Muon instead of AdamW
 
 
 def check_heads(width: int, heads: int) -> None:

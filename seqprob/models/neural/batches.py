@@ -1,18 +1,18 @@
-"""Turn ragged sequences into rectangles: padded rows of similar length, or lanes packed end to end."""
+"""Batch ragged sequences: as padded rows of similar length, or packed end to end in parallel lanes."""
 
 import math
 from collections.abc import Iterator, Sequence, Sized
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from seqprob.base.arrays import Bools, Floats, Ints, offsets_of, ranges
 from seqprob.data.encoded import Encoded
 
-POOLED_BATCHES = 32  # sorted by length together: enough to spare padding, few enough to vary the company
-ENTERED = 0.1  # the share of a text's windows that begin with the start id
+POOLED_BATCHES = 32  # sorted by length together: enough to save padding, few enough to keep batches random
+RESTART_SHARE = 0.1  # of a text's windows begin with the start id, as a prompt does
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Examples:
     covariates: Floats | None = None  # (sequences, columns)
 
     def covariates_at(self, places: Ints) -> Floats | None:
-        """Those of each token's sequence."""
+        """The covariates of the sequence that each of these tokens belongs to."""
         if self.covariates is None:
             return None
         return self.covariates[np.searchsorted(self.data.offsets, places, side="right") - 1]
@@ -47,9 +47,11 @@ class Batch:
 
     @property
     def real(self) -> Bools:
+        """(rows, steps): False for padding."""
         return self.places >= 0
 
     def segments(self, steps: int) -> Iterator["Batch"]:
+        """The batch cut into consecutive pieces of at most `steps` steps."""
         for first in range(0, self.places.shape[1], steps):
             span = slice(first, first + steps)
             yield Batch(self.previous[:, span], self.places[:, span], self.inputs, continues=first > 0)
@@ -62,14 +64,14 @@ def previous_ids(data: Encoded) -> Ints:
     return previous
 
 
-def rectangle(starts: Ints, lengths: Ints) -> Ints:
+def padded_ranges(starts: Ints, lengths: Ints) -> Ints:
     """A row of consecutive numbers for each start, padded with -1."""
     steps = np.arange(lengths.max())
     return np.where(steps < lengths[:, None], starts[:, None] + steps, -1)
 
 
-def padded(examples: Examples, previous: Ints, rows: Ints) -> Batch:
-    places = rectangle(examples.data.offsets[rows], examples.data.lengths[rows])
+def padded_batch(examples: Examples, previous: Ints, rows: Ints) -> Batch:
+    places = padded_ranges(examples.data.offsets[rows], examples.data.lengths[rows])
     return Batch(previous[places], places, examples.inputs_of(rows))
 
 
@@ -79,21 +81,30 @@ def window_start(position: int, window: int) -> int:
     return 0 if position < window else ((position - window) // stride + 1) * stride
 
 
-def windows(offsets: Ints, window: int) -> tuple[Ints, Ints, Ints]:
-    """Every window of every row: its start, how many steps it shares with the one before, and its length."""
+class Windows(NamedTuple):
+    starts: Ints  # (windows,): places in the flat tokens
+    overlaps: Ints  # (windows,): steps shared with the window before
+    lengths: Ints  # (windows,)
+
+
+def sliding_windows(offsets: Ints, window: int) -> Windows:
+    """Every window of every row, placed as by `window_start`."""
     lengths, stride = np.diff(offsets), max(1, window // 2)
     counts = (lengths > 0) + -(-np.maximum(lengths - window, 0) // stride)
     rows, index = np.repeat(np.arange(len(lengths)), counts), ranges(np.zeros_like(counts), counts)
-    shared = np.where(index > 0, window - stride, 0)
-    return offsets[rows] + index * stride, shared, np.minimum(window, lengths[rows] - index * stride)
+    overlaps = np.where(index > 0, window - stride, 0)
+    return Windows(
+        offsets[rows] + index * stride, overlaps, np.minimum(window, lengths[rows] - index * stride)
+    )
 
 
 class Epochs:
     """The endless series of training batches, a pure function of the data and the seed.
 
-    Batches of one length teach "end now" and "never end" by turns, and mixed lengths are half padding.
-    So sequences with no input are shuffled and laid end to end in lanes, which are read `window` steps at
-    a time with the state carried over. Running text is the case of one sequence.
+    Sorting by length biases each batch (all its rows end at the same step), and mixing lengths makes half of
+    it padding. So sequences with no input are shuffled and packed end to end in lanes, one for each row of a
+    batch. Lanes are read `window` steps at a time with the state carried over, which is truncated
+    backpropagation through time. Running text is the case of one sequence.
     """
 
     def __init__(self, examples: Examples, batch_size: int, window: int, seed: int) -> None:
@@ -101,18 +112,18 @@ class Epochs:
         data = self.data = examples.data
         self.previous = previous_ids(data)
 
-        # A heavy row is shown several times, so that no batch is ruled by one weight.
+        # A row with a large weight is repeated instead, so that it cannot dominate one batch.
         shares = data.weights / data.weights.mean()
         repeats = np.maximum(np.rint(shares), 1).astype(np.int64)
         self.rows = np.repeat(np.arange(len(data)), np.where(data.lengths > 0, repeats, 0))
         self.token_weights = np.repeat(shares / repeats, data.lengths).astype(np.float32)
         lengths = data.lengths[self.rows]
         self.tokens = int(lengths.sum())
-        self.steps = self._plan(lengths)
+        self.steps = self._choose_layout(lengths)
         self.batch_weight = float(shares @ data.lengths) / self.steps
 
-    def _plan(self, lengths: Ints) -> int:
-        """Choose the layout for rows of these lengths. Returns the steps in an epoch."""
+    def _choose_layout(self, lengths: Ints) -> int:
+        """Set `packed` and `lanes` for rows of these lengths. Returns the steps in an epoch."""
         batch_size, window = self.batch_size, self.window
         self.lanes = round(min(batch_size * min(lengths.mean(), window), self.tokens) / window)
         ragged = lengths.min() < lengths.max() and self.lanes >= 4
@@ -127,17 +138,17 @@ class Epochs:
             yield from self._in_lanes(rows, generator) if self.packed else self._in_rows(rows, generator)
 
     def _in_lanes(self, rows: Ints, generator: np.random.Generator) -> Iterator[Batch]:
-        data, lane = self.data, self.tokens // self.lanes
+        data, lane_length = self.data, self.tokens // self.lanes
         stream, borders = ranges(data.offsets[rows], data.lengths[rows]), offsets_of(data.lengths[rows])
         cuts = np.arange(self.lanes + 1) * self.tokens // self.lanes
         # A lane begins with a whole sequence if one is near, and otherwise somewhere new in each epoch.
         following = borders[np.searchsorted(borders, cuts)]
-        near = following - cuts <= max(self.window, lane // 32)
+        near = following - cuts <= max(self.window, lane_length // 32)
         cuts = np.where(near, following, cuts + generator.integers(self.window))
         cuts = np.maximum.accumulate(cuts)
-        places = np.append(stream, -1)[rectangle(cuts[:-1], np.diff(cuts))]
+        places = np.append(stream, -1)[padded_ranges(cuts[:-1], np.diff(cuts))]
         previous = self.previous[places]
-        if not data.vocabulary.end:  # running text may be entered anywhere, and prompts will do so
+        if not data.vocabulary.end:  # a prompt can start anywhere in running text, so train for that
             previous[:, 0] = len(data.vocabulary)
         return Batch(previous, places).segments(self.window)
 
@@ -146,13 +157,13 @@ class Epochs:
         rows = rows[np.lexsort((self.examples.input_lengths[rows], self.data.lengths[rows], pools))]
         groups = np.split(rows, range(self.batch_size, len(rows), self.batch_size))
         for group in generator.permutation(self.steps):
-            yield padded(self.examples, self.previous, groups[group])
+            yield padded_batch(self.examples, self.previous, groups[group])
 
 
 class WindowEpochs(Epochs):
     """For a network that carries no state: each row is one sequence, or one window of a long one."""
 
-    def _plan(self, lengths: Ints) -> int:
+    def _choose_layout(self, lengths: Ints) -> int:
         self.packed = False
         return math.ceil(np.sum(-(-lengths // self.window)) / self.batch_size)
 
@@ -166,8 +177,8 @@ class WindowEpochs(Epochs):
         cuts = ranges(np.zeros_like(counts), counts) * window - shifts[owners]
         starts, stops = np.maximum(cuts, 0), np.minimum(cuts + window, lengths[owners])
         for group in np.array_split(generator.permutation(len(owners)), self.steps):
-            places = rectangle(data.offsets[rows[owners[group]]] + starts[group], (stops - starts)[group])
+            places = padded_ranges(data.offsets[rows[owners[group]]] + starts[group], (stops - starts)[group])
             previous = self.previous[places]
-            if data.design and data.design.is_text:  # it may be entered anywhere, and prompts will do so
-                previous[generator.random(len(group)) < ENTERED, 0] = len(data.vocabulary)
+            if data.design and data.design.is_text:
+                previous[generator.random(len(group)) < RESTART_SHARE, 0] = len(data.vocabulary)
             yield Batch(previous, places)

@@ -1,4 +1,4 @@
-"""The file from which a killed fit goes on."""
+"""The file from which an interrupted fit resumes."""
 
 from pickle import UnpicklingError
 from typing import Any
@@ -11,7 +11,7 @@ from seqprob.files.writing import PathLike, checked_path, replacing
 
 
 class Checkpoint:
-    """It belongs to one fit, known by a digest of the data and of every setting that shapes the result."""
+    """The saved state of one fit, identified by a digest of its data, settings and seed."""
 
     def __init__(self, path: PathLike, fit: object) -> None:
         self.path = checked_path(path)
@@ -28,7 +28,8 @@ class Checkpoint:
             return None
         fix = "Delete it to start again, or choose another path."
         try:
-            saved = torch.load(self.path, map_location="cpu", weights_only=True)  # runs no code
+            # Runs no code from the file. Before torch 2.10 a crafted one could (CVE-2026-24747).
+            saved = torch.load(self.path, map_location="cpu", weights_only=True)
             fit, state = saved["fit"], saved["state"]
         except (
             OSError,

@@ -1,21 +1,29 @@
-"""A network that is told each sequence's covariates at every step."""
+"""An RNN with each sequence's covariates as further inputs at every step."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from seqprob.base.arrays import Floats, Ints
 from seqprob.data.encoded import Encoded
-from seqprob.models.covariates import CovariateCoding
+from seqprob.models.covariates import CovariateCoding, Pool
 from seqprob.models.neural.batches import Examples
 from seqprob.models.neural.distribution import NeuralDistribution
+
+if TYPE_CHECKING:
+    from seqprob.models.neural.inference import Prefixes
+
+
+class PooledState(NamedTuple):
+    pool: Pool  # which of the network's rows each sequence is a mixture of
+    prefixes: Prefixes
 
 
 @dataclass(frozen=True, eq=False)
 class CovariateRNNDistribution(NeuralDistribution):
-    """What `RNN` fits to a corpus with covariates. A state is a `Pool` and the network's own state."""
+    """What `RNN` fits to a corpus with covariates."""
 
     coding: CovariateCoding
 
@@ -26,15 +34,14 @@ class CovariateRNNDistribution(NeuralDistribution):
         from seqprob.models.neural import inference
 
         matrix, pool = self.coding.pooled(given, n)
-        return pool, inference.start(self.network, len(matrix), None, matrix)
+        return PooledState(pool, inference.start(self.network, len(matrix), None, matrix))
 
     def next_log_probs(self, state: Any) -> Floats:
-        pool, prefixes = state
-        return pool.mix(super().next_log_probs(prefixes))
+        return state.pool.mix(super().next_log_probs(state.prefixes))
 
     def advance(self, state: Any, rows: Ints, outcomes: Ints) -> Any:
-        pool, rows, outcomes = state[0].advance(rows, outcomes)
-        return pool, super().advance(state[1], rows, outcomes)
+        pool, rows, outcomes = state.pool.advance(rows, outcomes)
+        return PooledState(pool, super().advance(state.prefixes, rows, outcomes))
 
     def score_tokens(self, data: Encoded) -> Floats:
         from seqprob.models.neural import scoring

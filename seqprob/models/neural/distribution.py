@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class TrainedDistribution(SequenceDistribution):
-    """The weights of a network that the loop trains. At first they are empty, or those to start from."""
+    """A network held as its weights. Before training they are empty, or those of a warm start."""
 
     weights: Mapping[str, NDArray[Any]]
 
@@ -72,6 +72,11 @@ class NeuralDistribution(TrainedDistribution):
     """What `RNN` and `Transformer` fit. It runs on the CPU, wherever it was trained.
 
     A conditional family overrides `build_encoder` and `prepare`.
+
+    Attributes:
+        architecture: The sizes and dropout rates of the network, including those that were chosen from the
+            data.
+        weights: The trained parameters as read-only arrays, by their names in torch's `state_dict`.
     """
 
     vocabulary: Vocabulary
@@ -137,7 +142,7 @@ class NeuralDistribution(TrainedDistribution):
 
     @classmethod
     def saved_fields(cls, arrays: Mapping[str, Any]) -> dict[str, Any]:
-        """The constructor's keywords, but for the vocabulary, from what `to_arrays` returned."""
+        """The constructor's keywords other than the vocabulary, from what `to_arrays` returned."""
         return {"architecture": Architecture(**arrays["architecture"]), "weights": arrays["weights"]}
 
     @classmethod

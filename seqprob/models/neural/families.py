@@ -7,8 +7,9 @@ import os
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
+from seqprob.base.docstrings import inherit_arguments
 from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_choice, check_flag, check_int
 from seqprob.data.corpus import Corpus
@@ -27,23 +28,34 @@ from seqprob.models.neural.model import NeuralModel, either
 from seqprob.models.neural.sizing import Sizing
 from seqprob.models.neural.warm_start import starting_weights, widened
 
-TERMS_TOKENS, TERMS_OUTCOMES = 60_000, 150  # with more of either, the terms cost more time than they repay
-FINE_RATE = 0.3  # the share of the usual learning rate at which a fitted network goes on
+TERMS_TOKENS, TERMS_OUTCOMES = 60_000, 150  # with more of either, `terms` is off by default: it is too slow
+FINE_TUNING_RATE = 0.3  # times the usual learning rate, with `init`
+
+
+class Blueprint(NamedTuple):
+    architecture: Architecture
+    schedule: Schedule
 
 
 @dataclass(frozen=True)
 class LanguageModel(NeuralModel):
-    """A decoder with no encoder."""
+    """A decoder with no encoder.
+
+    Args:
+        init: A fitted network of the same family, or the path of its file, whose weights training starts
+            from. It fixes the sizes, and must have no covariates. New symbols are added to its vocabulary,
+            and the default learning rate is 0.3 of the usual one. None starts from random weights.
+    """
 
     _: KW_ONLY
     init: Any = None
 
-    #: Each setting that `init` fixes, with its name in `Architecture`.
+    # Each setting that `init` fixes, with its name in `Architecture`.
     shape_settings: ClassVar[Mapping[str, str]]
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if isinstance(self.init, str | os.PathLike):  # at once, so that a study's key follows its content
+        if isinstance(self.init, str | os.PathLike):  # load now, so that a study's key depends on the content
             object.__setattr__(self, "init", load(self.init))
         if self.init is not None:
             self._check_init()
@@ -52,7 +64,7 @@ class LanguageModel(NeuralModel):
         init, family = self.init, type(self).__name__
         is_plain = type(init) is NeuralDistribution
         if not is_plain or (init.architecture.kind == "transformer") != isinstance(self, Transformer):
-            found = f"{'the unfitted ' * isinstance(init, Model)}{spelled(init):.60}"
+            found = f"the unfitted {spelled(init):.60}" if isinstance(init, Model) else f"{spelled(init):.60}"
             raise SeqprobError(
                 f"init must be a fitted {family} with no inputs or covariates, or its file, not {found}."
             )
@@ -68,23 +80,23 @@ class LanguageModel(NeuralModel):
         return own if self.init is None else widened(self.init.vocabulary, own)
 
     @abstractmethod
-    def blueprint(self, train: Encoded) -> tuple[Architecture, Schedule]:
+    def blueprint(self, train: Encoded) -> Blueprint:
         """What to build and how to train it, with every unset size decided."""
 
     def width_and_dropout(self, train: Encoded) -> tuple[int, float]:
-        architecture, _ = self._plan(train)
+        architecture, _ = self._blueprint_with_init(train)
         return architecture.width, architecture.dropout
 
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> NeuralDistribution:
         train, valid = self.with_validation(train, valid, seed)
-        architecture, schedule = self._plan(train)
-        blank = self.blank(architecture, train)
+        architecture, schedule = self._blueprint_with_init(train)
+        untrained = self.untrained(architecture, train)
         if self.init is not None:
-            blank = replace(blank, weights=starting_weights(self.init, blank.architecture, train))
-        return self.train_network(blank, train, valid, schedule, seed)
+            untrained = replace(untrained, weights=starting_weights(self.init, untrained.architecture, train))
+        return self.train_network(untrained, train, valid, schedule, seed)
 
-    def _plan(self, train: Encoded) -> tuple[Architecture, Schedule]:
-        """The blueprint or, with `init`, its shape and a lower rate, which slows weight decay too."""
+    def _blueprint_with_init(self, train: Encoded) -> Blueprint:
+        """`blueprint`, but with the sizes of `init` and a lower learning rate if there is an `init`."""
         if self.init is None:
             return self.blueprint(train)
         architecture, schedule = replace(self, learning_rate=None).blueprint(train)
@@ -96,26 +108,42 @@ class LanguageModel(NeuralModel):
             input_dropout=architecture.input_dropout if old.input_width else 0,
             symbol_dropout=architecture.symbol_dropout,
         )
-        rate = either(self.learning_rate, FINE_RATE * schedule.learning_rate)
-        return architecture, replace(schedule, learning_rate=rate)
+        rate = either(self.learning_rate, FINE_TUNING_RATE * schedule.learning_rate)
+        return Blueprint(architecture, replace(schedule, learning_rate=rate))
 
-    def blank(self, architecture: Architecture, train: Encoded) -> NeuralDistribution:
+    def untrained(self, architecture: Architecture, train: Encoded) -> NeuralDistribution:
         """The distribution to train, with no weights yet."""
         return NeuralDistribution(train.vocabulary, architecture, {})
 
 
+@inherit_arguments()
 @dataclass(frozen=True)
 class RNN(LanguageModel):
-    """A recurrent network of `layers` layers, each of `hidden` units. Unset sizes follow the data.
+    """A recurrent neural network: an LSTM, a GRU or a plain tanh network.
 
-    - `cell`: `"lstm"`, `"gru"` or `"vanilla"`.
-    - `embedding`: the size of a symbol's input vector, or `"one-hot"`.
-    - `window`: how many steps gradients flow back. The state itself is carried without limit.
-    - `terms`: whether it is told what `LogLinear`'s terms know: the symbols seen so far, how recently, what
-      followed an earlier repeat and, in a panel, the position and the duration. Unset, it is for small data.
-    - `init`: a fitted `RNN`, or its file, to go on training. It fixes the sizes. New symbols are added.
+    Settings left as None are chosen from the size of the training data, and the fitted model's
+    `architecture` shows what was built. The network uses the corpus's covariates, if there are any;
+    `without_input()` is the same network without them.
 
-    It uses the corpus's covariates, if there are any; `without_input()` is the same network without them.
+    Args:
+        cell: `"lstm"`, `"gru"` or `"vanilla"` (tanh). The LSTM is the fastest on a CPU.
+        hidden: The number of units in each layer. None chooses 64 to 384.
+        layers: The number of recurrent layers. None chooses 1 or 2.
+        embedding: The size of each symbol's input vector, or `"one-hot"`. None chooses it from `hidden`.
+        window: How many steps gradients flow back in training. The state itself is carried without limit.
+            None chooses 32 or 64.
+        terms: Whether to add the features of `LogLinear`'s terms as inputs: which symbols have occurred and
+            how recently, what followed an earlier repeat and, in a panel, the position and the duration.
+            They need fewer than 500 outcomes. None uses them for up to 60,000 training tokens and 150
+            outcomes, except in running text.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> fitted = sp.RNN(hidden=16, epochs=30).fit(["abc"] * 20)
+        >>> fitted.greedy()
+        'abc'
+        >>> list(fitted.history.columns)
+        ['step', 'epoch', 'train_nats', 'valid_nats']
     """
 
     cell: str = "lstm"
@@ -151,43 +179,52 @@ class RNN(LanguageModel):
         if self.terms is not None:
             check_flag("terms", self.terms)
 
-    def blueprint(self, train: Encoded) -> tuple[Architecture, Schedule]:
+    def blueprint(self, train: Encoded) -> Blueprint:
         size = Sizing.of(train)
-        is_small = size.tokens <= TERMS_TOKENS and size.outcomes <= TERMS_OUTCOMES
-        terms = either(self.terms, is_small and not design_of(train).is_text)
-        if terms and size.wordy:
+        terms = self._uses_terms(size, train)
+        panel_length = size.panel_length if terms else 0
+        hidden = self.hidden or size.width(192, 64, 384)
+        if size.has_large_vocabulary:
+            embedding, layers, window = hidden, 1, 32
+            dropout = either(self.dropout, size.dropout(0.45, 0.5, hidden / 128))
+            input_dropout, symbol_dropout, rate = 0.7 * dropout, dropout / 6, 0.005
+        else:
+            embedding, window = min(max(hidden // 3, 16), 64), max(32, size.window(64))
+            layers = 1 if panel_length or size.tokens < 10_000 else 2
+            dropout = either(self.dropout, size.dropout(0.22, 0.3, hidden / 128))
+            input_dropout, symbol_dropout, rate = 0.4 * dropout, 0, 0.01
+        embedding = 0 if isinstance(self.embedding, str) else self.embedding or embedding  # 0 for one-hot
+        architecture = Architecture(
+            self.cell,
+            hidden,
+            self.layers or layers,
+            embedding,
+            window=self.window or window,
+            tied=size.has_large_vocabulary and self.embedding != "one-hot",
+            dropout=dropout,
+            input_dropout=input_dropout if embedding else 0,
+            symbol_dropout=symbol_dropout,
+            terms=terms,
+            steps=panel_length,
+        )
+        rate = (0.003 if self.cell == "vanilla" else rate) * min(1, 256 / hidden)
+        epochs = 6 if panel_length else 14  # a network that is given the position need not learn to count
+        # At this rate a GRU's training loss starts to rise again unless weight decay is at full strength.
+        schedule = size.schedule(self, epochs, rate, architecture.window, needs_decay=self.cell == "gru")
+        return Blueprint(architecture, schedule)
+
+    def _uses_terms(self, size: Sizing, train: Encoded) -> bool:
+        if self.terms and size.has_large_vocabulary:
             raise SeqprobError(
                 f"terms=True takes fewer than {LARGE_VOCABULARY} outcomes, and there are {size.outcomes:,}. "
                 "Leave it unset, or use a smaller vocabulary (min_count)."
             )
-        steps = size.steps if terms else 0  # a network that need not count them can be shallow and quick
-        hidden = self.hidden or size.width(192, 64, 384)
-        embedding = self.embedding or (hidden if size.wordy else min(max(hidden // 3, 16), 64))
-        window = self.window or (32 if size.wordy else max(32, size.window(64)))
-        usual = size.dropout(0.45, 0.5, hidden / 128) if size.wordy else size.dropout(0.22, 0.3, hidden / 128)
-        dropout = either(self.dropout, usual)
-        architecture = Architecture(
-            self.cell,
-            hidden,
-            self.layers or (1 if size.wordy or steps or size.tokens < 10_000 else 2),
-            0 if isinstance(embedding, str) else embedding,
-            window=window,
-            tied=size.wordy and embedding != "one-hot",
-            dropout=dropout,
-            input_dropout=0 if embedding == "one-hot" else dropout * (0.7 if size.wordy else 0.4),
-            symbol_dropout=dropout / 6 if size.wordy else 0,
-            terms=terms,
-            steps=steps,
-        )
-        rate = (0.003 if self.cell == "vanilla" else 0.005 if size.wordy else 0.01) * min(1, 256 / hidden)
-        # At this rate a GRU's training loss starts to rise again unless its weights are held small.
-        return architecture, size.schedule(
-            self, 6 if steps else 14, rate, window, needs_decay=self.cell == "gru"
-        )
+        is_small = size.tokens <= TERMS_TOKENS and size.outcomes <= TERMS_OUTCOMES
+        return either(self.terms, is_small and not design_of(train).is_text)
 
-    def blank(self, architecture: Architecture, train: Encoded) -> NeuralDistribution:
+    def untrained(self, architecture: Architecture, train: Encoded) -> NeuralDistribution:
         if not (names := names_of(train.given)):
-            return super().blank(architecture, train)
+            return super().untrained(architecture, train)
         coding = CovariateCoding.learn(train, names)
         return CovariateRNNDistribution(
             train.vocabulary, replace(architecture, covariates=coding.width), {}, coding
@@ -197,13 +234,27 @@ class RNN(LanguageModel):
         return Blind(replace(self, checkpoint=None, callback=None))
 
 
+@inherit_arguments()
 @dataclass(frozen=True)
 class Transformer(LanguageModel):
-    """A causal Transformer with relative positions. Unset sizes follow the data.
+    """A causal Transformer with rotary position embeddings.
 
-    In each of `layers` layers, `heads` heads share `width` numbers and attend to the last `window` steps.
-    `init` is a fitted `Transformer`, or its file, to go on training. It fixes the sizes, and new symbols
-    are added.
+    Settings left as None are chosen from the size of the training data, and the fitted model's
+    `architecture` shows what was built.
+
+    Args:
+        width: The size of each step's vector, which the heads share equally. None chooses about 32 to 192.
+        layers: The number of Transformer blocks. None chooses 2 to 4.
+        heads: The number of attention heads. `width` must be a multiple of it, and at least twice as large.
+            None chooses 4 if the width is a multiple of 8, and otherwise 1.
+        window: How many of the latest steps each layer attends to. None chooses 16, 32 or 64, by the length
+            of the sequences.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> fitted = sp.Transformer(width=16, layers=1, epochs=30).fit(["abc"] * 20)
+        >>> fitted.greedy(prefix="a")
+        'abc'
     """
 
     width: int | None = None
@@ -222,20 +273,21 @@ class Transformer(LanguageModel):
         if self.width and self.heads:
             check_heads(self.width, self.heads)
 
-    def blueprint(self, train: Encoded) -> tuple[Architecture, Schedule]:
+    def blueprint(self, train: Encoded) -> Blueprint:
         size = Sizing.of(train)
         width = self.width or size.width(96, 32, 192, math.lcm(32, 2 * (self.heads or 1)))
         window = self.window or size.window(64)
-        dropout = either(self.dropout, size.dropout(0.2 if size.wordy else 0.07, 0.3, width / 32))
+        is_large = size.has_large_vocabulary
+        dropout = either(self.dropout, size.dropout(0.2 if is_large else 0.07, 0.3, width / 32))
         architecture = Architecture(
             "transformer",
             width,
             self.layers or round(size.scaled(3, 0.12, 2, 4)),
             heads=self.heads or (1 if width % 8 else 4),
             window=window,
-            tied=size.wordy,
+            tied=is_large,
             dropout=dropout,
-            input_dropout=dropout if size.wordy else 0,
+            input_dropout=dropout if is_large else 0,
         )
         rate = 0.008 * min(1, 96 / width)
-        return architecture, replace(size.schedule(self, 13, rate, window), muon=True)
+        return Blueprint(architecture, replace(size.schedule(self, 13, rate, window), muon=True))

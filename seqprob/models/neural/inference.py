@@ -15,10 +15,10 @@ from seqprob.models.neural.network import Network
 
 @dataclass(frozen=True)
 class Prefixes:
-    """The state of some rows. Rows that have read the same symbols share one entry, and the work."""
+    """The state of some rows. Rows with the same input and prefix share one entry, computed once."""
 
-    entries: Ints  # for each row, its index in the others
-    features: Tensor
+    entries: Ints  # (rows,): each row's index in the other fields
+    features: Tensor  # (entries, features)
     carry: Carry
     covariates: Floats | None = None  # (entries, 1, columns)
 
@@ -47,9 +47,9 @@ def start(
 def advance(network: Network, state: Prefixes, rows: Ints, outcomes: Ints) -> Prefixes:
     if not len(rows):
         return start(network, 0, None)
-    width = network.decoder.start_id
-    distinct, entries = np.unique(state.entries[rows] * width + outcomes, return_inverse=True)
-    parents, previous = np.divmod(distinct, width)
+    outcome_count = network.decoder.start_id
+    distinct, entries = np.unique(state.entries[rows] * outcome_count + outcomes, return_inverse=True)
+    parents, previous = np.divmod(distinct, outcome_count)
     covariates = None if state.covariates is None else state.covariates[parents]
     features, carry = network.read(
         previous[:, None], rows_of(state.carry, torch.from_numpy(parents)), covariates

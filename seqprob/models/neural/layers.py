@@ -1,4 +1,4 @@
-"""What the two decoders have in common: their conditioning, their state, and their way in and out."""
+"""What the two decoders share: their conditioning, their state, and their input and output layers."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from seqprob.models.neural.architecture import Architecture
 
-#: All that a decoder remembers. Every tensor has a row for each sequence, and none is changed in place.
+# A decoder's state. Every tensor has a row for each sequence, and none is changed in place.
 Carry = dict[str, Tensor]
 
 
@@ -28,7 +28,7 @@ class Conditioning:
 
 
 class Dropout(nn.Module):
-    """As torch's, at a fifth of its cost on a CPU: one random 64-bit number decides four units."""
+    """Dropout in which one random 64-bit number decides four units: faster than torch's on a CPU."""
 
     def __init__(self, rate: float) -> None:
         super().__init__()
@@ -43,10 +43,10 @@ class Dropout(nn.Module):
 
 
 class Decoder(nn.Module, ABC):
-    """Previous outcomes in, features of the next one out: for whole sequences, or for a step at a time.
+    """Maps previous outcomes to features that predict the next, for whole sequences or a step at a time.
 
     The input id `outcomes`, one past the last outcome, marks the start of a sequence. A decoder with no
-    conditioning forgets everything there, so training can lay sequences end to end with no padding.
+    conditioning resets its state there, so training can pack sequences end to end with no padding.
     """
 
     def __init__(self, architecture: Architecture, outcomes: int, attended: int = 0) -> None:
@@ -55,7 +55,7 @@ class Decoder(nn.Module, ABC):
         self.start_id = outcomes
         self.input_width = a.input_width or outcomes + 1
         self.side_width = a.context + a.aligned
-        # A tied table must give modest logits, and still inputs of about unit size.
+        # Tied weights must be small to give modest logits, so inputs are scaled back up.
         self.input_scale = a.input_width**0.5 if a.tied else 1.0
         if a.input_width:
             self.embedding = nn.Parameter(torch.randn(outcomes + 1, a.input_width) * 0.5 / self.input_scale)
@@ -70,7 +70,7 @@ class Decoder(nn.Module, ABC):
         if not a.tied:
             self.output = nn.Parameter(torch.randn(outcomes, features) * 0.5 * features**-0.5)
         self.bias = nn.Parameter(torch.zeros(outcomes))
-        self.features = features + outcomes * a.terms  # the terms' share of the logits travels with them
+        self.features = features + (outcomes if a.terms else 0)  # the terms' logits are appended
         self.terms = None
         if a.terms:
             from seqprob.models.neural.terms import Terms  # it imports numba
@@ -116,7 +116,9 @@ class Decoder(nn.Module, ABC):
         x = self.readout(joined(x, *sides))
         if covariates is not None:
             x = x + covariates @ self.output_shift
-        return joined(x, shifts.logits.to(x.dtype)) if self.terms else x, carry | changed
+        if self.terms:
+            x = joined(x, shifts.logits.to(x.dtype))
+        return x, carry | changed
 
     def embed(self, ids: Tensor) -> Tensor:
         if self.architecture.input_width:
@@ -130,6 +132,7 @@ class Decoder(nn.Module, ABC):
         return self.embedding[:-1] if self.architecture.tied else self.output
 
     def logits(self, features: Tensor) -> Tensor:
+        """(..., features) to (..., outcomes)."""
         width = self.output_weights.shape[1]
         logits = functional.linear(features[..., :width], self.output_weights, self.bias)
         return logits + features[..., width:] if self.terms else logits
@@ -142,7 +145,10 @@ class Decoder(nn.Module, ABC):
 
     @abstractmethod
     def run_layers(self, x: Tensor, starts: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
-        """The top layer's output, and the parts of the state that changed."""
+        """(rows, steps, inputs) to the top layer's output, with the parts of the state that changed.
+
+        `starts` is (rows, steps), and True where a sequence begins.
+        """
 
 
 def rows_of(carry: Carry, rows: Tensor) -> Carry:
@@ -154,7 +160,7 @@ def joined(*parts: Tensor) -> Tensor:
 
 
 def memory_state(conditioning: Conditioning) -> tuple[Tensor, Tensor]:
-    """The memory, and its mask with a place kept open in every row so that an empty input gives no NaN."""
+    """The memory and its mask. An empty row is all zeros and left unmasked, so that softmax gives no NaN."""
     memory, mask = conditioning.memory, conditioning.memory_mask
     assert memory is not None
     if mask is None:

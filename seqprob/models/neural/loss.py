@@ -1,6 +1,6 @@
 """The training loss: cross-entropy over all outcomes, or over a sample of a large vocabulary."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,20 +10,29 @@ from seqprob.models.neural.architecture import LARGE_VOCABULARY
 from seqprob.models.neural.layers import Decoder
 
 
+class Losses(NamedTuple):
+    objective: Tensor  # (tokens,): what training minimises
+    nats: Tensor  # (tokens,): the cross-entropy over all outcomes, or an estimate of it
+
+
 class CrossEntropy(torch.autograd.Function):
-    """Each row's nats. Torch's own passes over the logits three times as often, and widens them first."""
+    """-log softmax(logits)[target] for (tokens, outcomes) logits.
+
+    The gradient, softmax(logits) - one_hot(target), is made in place from the forward pass. torch's own
+    function passes over the logits more often, and first converts half precision to float32.
+    """
 
     @staticmethod
     def forward(context: Any, logits: Tensor, targets: Tensor) -> Tensor:
-        errors = context.errors = logits.softmax(1)
-        cells = _cells(targets)
-        nats = -errors[cells].float().clamp(min=1e-37).log()
-        errors[cells] -= 1
+        probs, cells = logits.softmax(1), _cells(targets)
+        nats = -probs[cells].float().clamp(min=1e-37).log()
+        probs[cells] -= 1
+        context.gradient = probs
         return nats
 
     @staticmethod
     def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None]:
-        return context.errors.mul_(upstream[:, None].to(context.errors.dtype)), None
+        return context.gradient.mul_(upstream[:, None].to(context.gradient.dtype)), None
 
 
 def _cells(columns: Tensor) -> tuple[Tensor, Tensor]:
@@ -32,40 +41,45 @@ def _cells(columns: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def full_loss(decoder: Decoder, features: Tensor, targets: Tensor) -> Tensor:
+    """The nats of (tokens,) targets, given (tokens, features)."""
     logits = decoder.logits(features)
     if logits.shape[1] < LARGE_VOCABULARY:
         return functional.cross_entropy(logits.float(), targets, reduction="none")
     return CrossEntropy.apply(logits, targets)
 
 
-def sampled_loss(
-    decoder: Decoder, features: Tensor, targets: Tensor, chances: Tensor
-) -> tuple[Tensor, Tensor]:
-    """For each token, the loss of telling it from some rivals, and an estimate of its nats.
+def sampled_loss(decoder: Decoder, features: Tensor, targets: Tensor, inclusion: Tensor) -> Losses:
+    """The sampled softmax: each target against one sample of negatives, which the whole batch shares.
 
-    Each outcome is a rival with its own chance. Dividing by those chances makes the loss least at the same
-    distribution as the full one (Bengio and Senécal's sampled softmax).
+    Outcome k is in the sample with probability q[k] = `inclusion[k]`. With logits z and target y,
+
+        loss = -log(exp(z[y]) / q[y] / sum(exp(z[k]) / q[k] for k in sample | {y})).
+
+    Dividing by q gives it the same minimiser as the full loss. It is a form of the importance sampling of
+    Bengio and Senécal (2003).
     """
-    drawn = torch.rand_like(chances) < chances
-    rivals = torch.nonzero(drawn)[:, 0]
-    # Spare columns round the width to one that torch has compiled for. The last holds undrawn targets.
-    spare = 64 - len(rivals) % 64
-    ids, sizes = torch.cat([rivals, rivals.new_zeros(spare), targets]), [len(rivals) + spare, len(targets)]
-    rival_weights, own_weights = decoder.output_weights.index_select(0, ids).split(sizes)
-    rival_bias, own_bias = (decoder.bias - chances.log()).index_select(0, ids).split(sizes)
-    closed = functional.pad(rival_bias[: len(rivals)], (0, spare), value=-torch.inf)
-    logits = functional.linear(features, rival_weights, closed)
-    own = (features * own_weights).sum(1) + own_bias
+    drawn = torch.rand_like(inclusion) < inclusion
+    negatives = torch.nonzero(drawn)[:, 0]
+    # torch compiles bfloat16 products for each new shape, so columns are padded to a multiple of 64.
+    # The last padding column holds the targets that are not in the sample.
+    padding = 64 - len(negatives) % 64
+    ids = torch.cat([negatives, negatives.new_zeros(padding), targets])
+    sizes = [len(negatives) + padding, len(targets)]
+    negative_weights, target_weights = decoder.output_weights.index_select(0, ids).split(sizes)
+    negative_bias, target_bias = (decoder.bias - inclusion.log()).index_select(0, ids).split(sizes)
+    padded_bias = functional.pad(negative_bias[: len(negatives)], (0, padding), value=-torch.inf)
+    logits = functional.linear(features, negative_weights, padded_bias)
+    target_logits = (features * target_weights).sum(1) + target_bias
     columns = torch.where(drawn, drawn.cumsum(0) - 1, sizes[0] - 1)[targets]
-    logits[_cells(columns)] = own.to(logits.dtype)
+    logits[_cells(columns)] = target_logits.to(logits.dtype)
     losses = CrossEntropy.apply(logits, columns)
-    return losses, (losses.detach().expm1() / chances[targets]).log1p()
+    return Losses(losses, (losses.detach().expm1() / inclusion[targets]).log1p())
 
 
-def rival_chances(counts: Tensor, rivals: int) -> Tensor:
-    """Chances that favour common outcomes, and add up to about `rivals`."""
+def inclusion_probabilities(counts: Tensor, sample_size: int) -> Tensor:
+    """(outcomes,) probabilities in proportion to counts ** 0.75, capped at 1, that sum to about the size."""
     shares = counts.float() ** 0.75
-    chances = shares * rivals / shares.sum()
-    for _ in range(10):  # hand on what the outcomes that are certain to be drawn cannot use
-        chances = chances * rivals / chances.clamp(max=1).sum()
-    return chances.clamp(max=1)
+    inclusion = shares * sample_size / shares.sum()
+    for _ in range(10):  # redistribute what the cap takes from the commonest outcomes
+        inclusion = inclusion * sample_size / inclusion.clamp(max=1).sum()
+    return inclusion.clamp(max=1)

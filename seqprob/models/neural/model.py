@@ -1,4 +1,4 @@
-"""The way from a neural model's settings to the training loop."""
+"""Base classes that connect a neural model's settings to the training loop."""
 
 from __future__ import annotations
 
@@ -17,21 +17,21 @@ from seqprob.models.neural.settings import TrainingSettings
 
 Value = TypeVar("Value")
 
-BYTES_PER_PARAMETER = 24  # itself, its gradient, two moments, the average, and the best so far
+BYTES_PER_PARAMETER = 24  # float32 for its value, gradient, two moments, running average and best value
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainedModel(TrainingSettings):
-    """A model whose network the one loop trains."""
+    """A model whose network is trained by the shared loop."""
 
     def with_validation(
         self, train: Encoded, valid: Encoded | None, seed: int
     ) -> tuple[Encoded, Encoded | None]:
-        """The two parts, with one held out of `train` if early stopping has no other."""
+        """Training and validation data. If early stopping needs `valid` and has none, it is held out."""
         return train.hold_out(seed) if valid is None and self.early_stopping else (train, valid)
 
     def schedule(self, defaults: Schedule) -> Schedule:
-        """`defaults`, overruled by what is set here."""
+        """`defaults`, overridden by the settings that are not None."""
         return replace(
             defaults,
             epochs=either(self.epochs, defaults.epochs) * self.epoch_scale,
@@ -41,14 +41,14 @@ class TrainedModel(TrainingSettings):
         )
 
     def train_network(
-        self, blank: Fitted, train: Encoded, valid: Encoded | None, schedule: Schedule, seed: int
+        self, untrained: Fitted, train: Encoded, valid: Encoded | None, schedule: Schedule, seed: int
     ) -> Fitted:
-        """`blank`, a distribution with no weights yet or with those to start from, once trained."""
+        """A trained copy of `untrained`, whose weights are empty or those of a warm start."""
         device = choose_device(self.device)  # first, since it decides how torch is loaded
         from seqprob.models.neural.training import Training
 
         with seeded_torch(seed, device):
-            return Training(self, blank, train, valid, schedule, seed, device).run()
+            return Training(self, untrained, train, valid, schedule, seed, device).run()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +65,7 @@ class NeuralModel(TrainedModel):
 
     @abstractmethod
     def width_and_dropout(self, train: Encoded) -> tuple[int, float]:
-        """As they are set, or as they follow from the data."""
+        """The width and dropout rate that a fit to `train` would use."""
 
     def remedied(self, train: Encoded) -> dict[str, Model]:
         width, dropout = self.width_and_dropout(train)
@@ -78,12 +78,12 @@ class NeuralModel(TrainedModel):
         return variants(replace(self, checkpoint=None, callback=None), changes)
 
     def train_network(
-        self, blank: Fitted, train: Encoded, valid: Encoded | None, schedule: Schedule, seed: int
+        self, untrained: Fitted, train: Encoded, valid: Encoded | None, schedule: Schedule, seed: int
     ) -> Fitted:
-        assert isinstance(blank, NeuralDistribution)
-        size = BYTES_PER_PARAMETER * blank.architecture.size(len(blank.vocabulary))
+        assert isinstance(untrained, NeuralDistribution)
+        size = BYTES_PER_PARAMETER * untrained.architecture.size(len(untrained.vocabulary))
         require_memory(size, f"Training {self}", "Make it narrower or shallower.")
-        return super().train_network(blank, train, valid, schedule, seed)
+        return super().train_network(untrained, train, valid, schedule, seed)
 
 
 def either(setting: Value | None, default: Value) -> Value:

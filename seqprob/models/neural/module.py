@@ -14,6 +14,7 @@ from seqprob.base.errors import SeqprobError
 from seqprob.model import spelled
 from seqprob.models.neural.batches import Examples, previous_ids
 from seqprob.models.neural.layers import Carry
+from seqprob.models.neural.loss import Losses
 from seqprob.models.neural.module_checks import NOT_FINITE
 from seqprob.models.neural.network import Trainable
 from seqprob.models.neural.scoring import MOST_LOGITS, MOST_TOKENS
@@ -33,14 +34,16 @@ class ModuleNetwork(Trainable):
     def begin(self, rows: int, inputs: Sequence[Any] | None) -> Carry:
         return {}
 
-    def losses(self, features: Tensor, targets: Tensor, chances: Tensor | None) -> tuple[Tensor, Tensor]:
+    def losses(self, features: Tensor, targets: Tensor, inclusion: Tensor | None) -> Losses:
         nats = functional.cross_entropy(features.float(), targets, reduction="none")
-        return nats, nats
+        return Losses(nats, nats)
 
     def score(self, examples: Examples) -> Floats:
         data, previous = examples.data, previous_ids(examples.data)
         return _no_nan(
-            score_in_windows(self._logits, previous, data.tokens, data.offsets, self.window, self._room)
+            score_in_windows(
+                self._logits, previous, data.tokens, data.offsets, self.window, self._pass_tokens
+            )
         )
 
     @torch.no_grad()
@@ -49,14 +52,16 @@ class ModuleNetwork(Trainable):
         if not len(previous):
             return np.empty((0, self.outcomes))
         distinct, entries = np.unique(previous, axis=0, return_inverse=True)
-        parts = [self._logits(ids)[:, -1].clone() for ids in chunks(distinct, previous.shape[1], self._room)]
+        parts = [
+            self._logits(ids)[:, -1].clone() for ids in chunks(distinct, previous.shape[1], self._pass_tokens)
+        ]
         return _no_nan(torch.cat(parts).double().log_softmax(1).numpy())[entries.ravel()]
 
     def _logits(self, previous: Ints) -> Tensor:
         return self.module(self.tensor(previous))
 
     @property
-    def _room(self) -> int:
+    def _pass_tokens(self) -> int:
         return min(MOST_TOKENS, MOST_LOGITS // self.outcomes)
 
 
@@ -66,8 +71,8 @@ def _no_nan(log_probs: Floats) -> Floats:
     return log_probs
 
 
-def built(build: Callable[[int], Any], outcomes: int) -> nn.Module:
-    """A copy of what `build` gives, which may be one and the same module for every fold of a study."""
+def build_module(build: Callable[[int], Any], outcomes: int) -> nn.Module:
+    """A copy of what `build` returns, since it may return the same module for every fold of a study."""
     try:
         module = build(outcomes)
     except Exception as error:  # the user's code may raise anything

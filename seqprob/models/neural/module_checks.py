@@ -23,15 +23,15 @@ def check_untrained(module: nn.Module, outcomes: int, window: int, may_shorten: 
     """Returns the window: `window`, or with `may_shorten` the most steps up to it that the module takes."""
     short = _ids(outcomes, min(STEPS, window))
     logits = _logits(module.eval(), short, outcomes)  # which also gives lazy layers their shapes
-    _logits(module, short[:2, :3], outcomes)  # axes of equal length could have changed places unseen
+    _logits(module, short[:2, :3], outcomes)  # another shape, since swapped axes of equal length would pass
     if not any(parameter.requires_grad for parameter in module.parameters()):
         raise SeqprobError("The module has no parameters to train. Make its layers attributes in __init__.")
-    if strays := [name for name, value in module.state_dict().items() if not isinstance(value, Tensor)]:
-        raise SeqprobError(f"The module's state_dict may hold only tensors, and {strays[0]!r} is none.")
+    if others := [name for name, value in module.state_dict().items() if not isinstance(value, Tensor)]:
+        raise SeqprobError(f"The module's state_dict may hold only tensors, and {others[0]!r} is not one.")
     if outcomes > 1 and (logits >= 0).all() and torch.allclose(logits.sum(2), torch.ones(()).double()):
         warn("The module seems to return probabilities, which are taken for logits. Leave out its softmax.")
 
-    # A layer that starts at zero would hide what flows through it once it has been trained.
+    # A layer that is initialised to zero could hide a leak from later steps until it has been trained.
     trial = copy.deepcopy(module)
     for parameter in trial.parameters():
         if parameter.requires_grad and not parameter.any():
@@ -57,14 +57,14 @@ def check_untrained(module: nn.Module, outcomes: int, window: int, may_shorten: 
 
 @torch.no_grad()
 def check_trained(module: nn.Module, outcomes: int, window: int) -> None:
-    """A peek that was too faint to see at first is one that training has made the most of."""
+    """Check causality again, since training amplifies a leak that was too small to detect at first."""
     for steps in {min(STEPS, window), window}:
         _check_causal(module, _ids(outcomes, steps), outcomes, TRAINED_TOLERANCE)
 
 
 @torch.no_grad()
 def fingerprint(module: nn.Module, outcomes: int, window: int) -> NDArray[np.float64]:
-    """A few log-probabilities, by which to tell another module that takes the same weights."""
+    """A few log-probabilities, to detect a different module that accepts the same weights."""
     return _logits(module, _ids(outcomes, min(STEPS, window)), outcomes).log_softmax(2)[..., :16].numpy()
 
 
@@ -88,19 +88,15 @@ def _logits(module: nn.Module, ids: Tensor, outcomes: int) -> Tensor:
         found = f"tensor of {logits.dtype}" if isinstance(logits, Tensor) else type(logits).__name__
         raise SeqprobError(f"The module must return its logits alone, as a tensor of floats, not a {found}.")
     if logits.shape != wanted:
+        includes_start = logits.shape == (*ids.shape, outcomes + 1)
+        hint = " The start is an input, not an outcome." if includes_start else ""
         raise SeqprobError(
             f"The module must return logits of shape (rows, steps, outcomes), here {wanted}, but their shape "
-            f"is {tuple(logits.shape)}."
-            + " The start is an input, and no outcome."
-            * _has_start(logits, wanted)
+            f"is {tuple(logits.shape)}.{hint}"
         )
     if logits.double().log_softmax(2).isnan().any():
         raise SeqprobError(NOT_FINITE)
     return logits.double()
-
-
-def _has_start(logits: Tensor, wanted: tuple[int, ...]) -> bool:
-    return logits.shape == (*wanted[:2], wanted[2] + 1)
 
 
 def _differ(first: Tensor, second: Tensor, tolerance: float) -> bool:

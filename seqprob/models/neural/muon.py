@@ -1,6 +1,6 @@
 """Muon (Jordan et al., 2024): momentum whose singular values are all set near one before each step.
 
-Torch's own iterates in bfloat16, which most CPUs emulate, and on one matrix at a time.
+`torch.optim.Muon` is slower on most CPUs: it iterates in bfloat16, and on one matrix at a time.
 """
 
 from collections import defaultdict
@@ -12,7 +12,7 @@ from torch import Tensor
 
 MOMENTUM = 0.95
 NEWTON_SCHULZ, ITERATIONS = (3.4445, -4.7750, 2.0315), 5
-ADAM_SIZE = 0.2  # the root mean square of AdamW's steps, so that one learning rate serves both
+ADAM_RMS = 0.2  # the root mean square of AdamW's steps, so that one learning rate serves both
 
 
 class Muon(torch.optim.Optimizer):
@@ -29,10 +29,10 @@ class Muon(torch.optim.Optimizer):
             gradients, state = torch.stack([matrix.grad for matrix in matrices]), self.state[matrices[0]]
             momentum = state.setdefault("momentum", torch.zeros_like(gradients))
             momentum.lerp_(gradients, 1 - MOMENTUM)
-            steps = orthogonalised(gradients.lerp_(momentum, MOMENTUM))  # Nesterov's look ahead
+            steps = orthogonalised(gradients.lerp_(momentum, MOMENTUM))  # Nesterov momentum
             for matrix, step in zip(matrices, steps, strict=True):
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                matrix.sub_(step, alpha=group["lr"] * ADAM_SIZE * max(shape) ** 0.5)
+                matrix.sub_(step, alpha=group["lr"] * ADAM_RMS * max(shape) ** 0.5)
 
 
 def orthogonalised(x: Tensor) -> Tensor:

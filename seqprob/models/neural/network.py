@@ -1,4 +1,4 @@
-"""What the loop trains: as a rule a decoder, with the encoder that conditions it if there is one."""
+"""The interface that the training loop uses, and the built-in network: a decoder and an optional encoder."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -14,11 +14,11 @@ from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import require_memory
 from seqprob.models.neural.architecture import Architecture
 from seqprob.models.neural.layers import Carry, Conditioning
-from seqprob.models.neural.loss import full_loss, sampled_loss
+from seqprob.models.neural.loss import Losses, full_loss, sampled_loss
 from seqprob.models.neural.recurrent import RecurrentDecoder
 from seqprob.models.neural.transformer import TransformerDecoder
 
-NARROWEST_MIXED = 96  # in a narrower network, converting to bfloat16 costs more than it saves
+MIXED_PRECISION_WIDTH = 96  # in a narrower network, converting to bfloat16 costs more than it saves
 
 
 class Trainable(nn.Module, ABC):
@@ -33,11 +33,11 @@ class Trainable(nn.Module, ABC):
         """The features for (rows, steps) ids, and the state after them."""
 
     @abstractmethod
-    def losses(self, features: Tensor, targets: Tensor, chances: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Each token's loss and nats. With `chances` of being a rival, the loss may be a sampled one."""
+    def losses(self, features: Tensor, targets: Tensor, inclusion: Tensor | None) -> Losses:
+        """Each token's loss. Given each outcome's `inclusion` probability, it may be a sampled softmax."""
 
-    def start_at(self, counts: Floats) -> None:
-        """Begin by predicting outcomes about as often as they were counted, if the network can."""
+    def init_output_bias(self, counts: Floats) -> None:
+        """Start from the outcomes' frequencies, if the network has a bias to hold them."""
 
     def hidden_matrices(self) -> list[nn.Parameter]:
         """The weights that Muon may train: not embeddings, nor the output layer."""
@@ -79,13 +79,13 @@ class Network(Trainable):
         shifts = None if covariates is None else self.tensor(covariates).float()
         return self.decoder(self.tensor(previous), carry, shifts)
 
-    def losses(self, features: Tensor, targets: Tensor, chances: Tensor | None) -> tuple[Tensor, Tensor]:
-        if chances is not None:
-            return sampled_loss(self.decoder, features, targets, chances)
+    def losses(self, features: Tensor, targets: Tensor, inclusion: Tensor | None) -> Losses:
+        if inclusion is not None:
+            return sampled_loss(self.decoder, features, targets, inclusion)
         nats = full_loss(self.decoder, features, targets)
-        return nats, nats
+        return Losses(nats, nats)
 
-    def start_at(self, counts: Floats) -> None:
+    def init_output_bias(self, counts: Floats) -> None:
         self.decoder.bias.data = torch.tensor(np.log(counts / counts.mean()), dtype=torch.float32)
 
     def hidden_matrices(self) -> list[nn.Parameter]:
@@ -94,6 +94,11 @@ class Network(Trainable):
     def training_precision(self, device: torch.device) -> torch.dtype:
         if device.type == "cuda":
             return torch.float16  # every GPU has it, and cuDNN's RNNs want it
-        native = torch.cpu.get_capabilities().get("avx512_bf16", False)
-        is_wide = self.decoder.architecture.width >= NARROWEST_MIXED
-        return torch.bfloat16 if native and is_wide else torch.float32
+        is_wide = self.decoder.architecture.width >= MIXED_PRECISION_WIDTH
+        return torch.bfloat16 if is_wide and _cpu_has_bfloat16() else torch.float32
+
+
+def _cpu_has_bfloat16() -> bool:
+    if hasattr(torch.cpu, "get_capabilities"):
+        return torch.cpu.get_capabilities().get("avx512_bf16", False)
+    return torch.cpu._is_avx512_bf16_supported()  # older releases have only this private call

@@ -1,4 +1,4 @@
-"""One step of learning: the gradient, AdamW or Muon, and a running average of the weights."""
+"""One training step: the gradient, AdamW or Muon, and a running average of the weights."""
 
 import copy
 from collections.abc import Mapping
@@ -10,23 +10,23 @@ import torch
 from seqprob.models.neural.architecture import Schedule
 from seqprob.models.neural.batches import Batch, Epochs
 from seqprob.models.neural.layers import Carry
-from seqprob.models.neural.loss import rival_chances
+from seqprob.models.neural.loss import inclusion_probabilities
 from seqprob.models.neural.muon import Muon
 from seqprob.models.neural.network import Trainable
 
 WARM_UP = 0.03  # share of the schedule
-HOLD = 0.3  # the rate falls in a straight line from here to zero
-AVERAGED = 0.05  # the average reaches back over about this share of the steps so far
-GRADIENT_LIMIT = 1.0
+DECAY_START = 0.3  # from this share of the schedule on, the learning rate falls linearly to zero
+AVERAGED_SHARE = 0.05  # the running average spans about this share of the steps so far
+MAX_GRADIENT_NORM = 1.0
 
 
 def rate_at(progress: float, stride: float) -> float:
     """The share of the peak learning rate, for a step from `progress` to `progress + stride` of the way."""
-    return min((progress + stride) / WARM_UP, 1.0, (1 - progress) / (1 - HOLD))
+    return min((progress + stride) / WARM_UP, 1.0, (1 - progress) / (1 - DECAY_START))
 
 
 class Learner:
-    """A network in training. `average` is the one to evaluate and keep: it is steadier, and no worse."""
+    """A network with its optimisers. `average`, the running average of its weights, is evaluated and kept."""
 
     def __init__(
         self,
@@ -42,13 +42,16 @@ class Learner:
         if weights:
             network.load_weights(weights)
         else:
-            network.start_at(counts)
-        rivals = schedule.rivals
-        self.chances = rival_chances(torch.tensor(counts, device=device), rivals) if rivals else None
+            network.init_output_bias(counts)
+        negatives = schedule.rivals
+        self.inclusion = (
+            inclusion_probabilities(torch.tensor(counts, device=device), negatives) if negatives else None
+        )
         self.average = copy.deepcopy(network).to(device).eval().requires_grad_(False)
         self.network = network.to(device).train()
         self.learned = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        hidden, decay = network.hidden_matrices() if schedule.muon else [], float(schedule.weight_decay)
+        hidden = network.hidden_matrices() if schedule.muon else []
+        decay = float(schedule.weight_decay)
         others = [p for p in self.learned if not any(p is matrix for matrix in hidden)]
         groups = [
             {"params": [p for p in others if p.ndim > 1], "weight_decay": decay},
@@ -57,8 +60,9 @@ class Learner:
         is_real = all(parameter.is_floating_point() for parameter in self.learned)
         self.optimisers: dict[str, torch.optim.Optimizer] = {
             "optimiser": torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=is_real),
-            **({"muon": Muon(hidden, decay)} if hidden else {}),
         }
+        if hidden:
+            self.optimisers["muon"] = Muon(hidden, decay)
         self.precision = network.training_precision(device)
         self.on_gpu = device.type == "cuda"
         self.scaler = torch.amp.GradScaler("cuda", enabled=self.on_gpu)  # keeps float16 gradients in range
@@ -67,9 +71,9 @@ class Learner:
         self._pairs = list(zip(self.average.parameters(), network.parameters(), strict=True))
 
     def step(self, batch: Batch, rate: float) -> tuple[float, float]:
-        """Learn from one batch. Returns its weighted sum of nats, and its weight."""
+        """Train on a batch at `rate` times the peak learning rate. Returns its total nats and weight."""
         network, real = self.network, np.flatnonzero(batch.real)
-        # Torch compiles bfloat16 products for each new shape, so the number of tokens is rounded up.
+        # Torch compiles bfloat16 products for each new shape, so tokens are padded to a multiple of 64.
         cells = np.resize(real, len(real) + -len(real) % 64)
         places = batch.places.ravel()[cells]
         weights = self.epochs.token_weights[places] * (np.arange(len(cells)) < len(real))
@@ -80,7 +84,7 @@ class Learner:
             )
             features = features.flatten(0, 1).index_select(0, network.tensor(cells))
             targets = network.tensor(self.epochs.data.tokens[places]).long()
-            losses, nats = network.losses(features, targets, self.chances)
+            losses, nats = network.losses(features, targets, self.inclusion)
         self.carry = {name: part.detach() for name, part in carry.items()} if self.epochs.packed else {}
 
         # Dividing by the batch's own weight would make tokens of short sequences count for more.
@@ -89,7 +93,7 @@ class Learner:
         self.scaler.scale(loss).backward()
         for optimiser in self.optimisers.values():
             self.scaler.unscale_(optimiser)
-        torch.nn.utils.clip_grad_norm_(self.learned, GRADIENT_LIMIT, foreach=True)
+        torch.nn.utils.clip_grad_norm_(self.learned, MAX_GRADIENT_NORM, foreach=True)
         for optimiser in self.optimisers.values():
             for group in optimiser.param_groups:
                 group["lr"] = float(rate * self.schedule.learning_rate)  # a checkpoint holds no numpy numbers
@@ -97,7 +101,7 @@ class Learner:
         self.scaler.update()
 
         for mean, value in self._pairs:
-            mean.lerp_(value.detach(), 1 / (1 + AVERAGED * self.steps))
+            mean.lerp_(value.detach(), 1 / (1 + AVERAGED_SHARE * self.steps))
         self.steps += 1
         return float(nats.detach() @ network.tensor(weights)), float(weights.sum())
 
@@ -116,10 +120,9 @@ class Learner:
 
     def state_dict(self) -> dict[str, Any]:
         parts = {name: part.state_dict() for name, part in self._parts.items()}
-        generators = [
-            torch.get_rng_state(),
-            *([torch.cuda.get_rng_state(self.device)] if self.on_gpu else []),
-        ]
+        generators = [torch.get_rng_state()]
+        if self.on_gpu:
+            generators.append(torch.cuda.get_rng_state(self.device))
         return {"parts": parts, "carry": self.carry, "steps": self.steps, "generators": generators}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

@@ -6,15 +6,17 @@ import numpy as np
 import torch
 
 from seqprob.base.arrays import Floats, Ints
-from seqprob.models.neural.batches import Batch, Examples, padded, previous_ids
+from seqprob.models.neural.batches import Batch, Examples, padded_batch, previous_ids
 from seqprob.models.neural.layers import Carry, rows_of
 from seqprob.models.neural.network import Network
 
+# Limits on one pass through the network.
 MOST_ROWS = 256
 MOST_STEPS = 128
-MOST_TOKENS = 4096  # in one pass through the layers
+MOST_TOKENS = 4096
 MOST_LOGITS = 2**21
-LANES = 32
+
+LANES = 32  # stretches of one long sequence that an RNN reads in parallel
 SHORTEST_LANE, LONGEST_LANE = 1024, 16384
 
 
@@ -22,14 +24,14 @@ SHORTEST_LANE, LONGEST_LANE = 1024, 16384
 def score(network: Network, examples: Examples) -> Floats:
     """The log-probability of each token."""
     data, architecture = examples.data, network.decoder.architecture
-    scorer = Scorer(network, examples)
+    scorer = TokenScorer(network, examples)
     in_lanes = architecture.kind != "transformer" and not (architecture.conditioned or architecture.terms)
     for rows in similar_rows(data.lengths):
         if in_lanes and len(rows) < LANES // 2 and data.lengths[rows[-1]] >= 4 * SHORTEST_LANE:
             for row in rows:
                 scorer.read_long(np.arange(data.offsets[row], data.offsets[row + 1]))
         else:
-            batch = padded(examples, scorer.previous, rows)
+            batch = padded_batch(examples, scorer.previous, rows)
             scorer.read(batch, network.begin(len(rows), batch.inputs))
     return scorer.scores
 
@@ -43,7 +45,7 @@ def similar_rows(lengths: Ints) -> Iterator[Ints]:
         rows = rows[size:]
 
 
-class Scorer:
+class TokenScorer:
     """Fills in `scores` for the tokens that it reads."""
 
     def __init__(self, network: Network, examples: Examples) -> None:
@@ -67,7 +69,7 @@ class Scorer:
         return carry
 
     def read_long(self, places: Ints) -> None:
-        """One long sequence through an RNN, which is several times faster on many rows than on one."""
+        """Read one long sequence in parallel lanes, since an RNN is faster on many rows than on one."""
         carry = self.network.begin(1, None)
         while (lanes := min(LANES, len(places) // SHORTEST_LANE)) > 1:
             size = lanes * min(LONGEST_LANE, len(places) // lanes)
@@ -75,9 +77,9 @@ class Scorer:
         self.read(self._batch(places[None]), carry)
 
     def _read_lanes(self, places: Ints, carry: Carry) -> Carry:
-        """Read consecutive stretches side by side, each from a guessed state, and then mend their heads.
+        """Read (lanes, steps) consecutive stretches in parallel from guessed states, and then correct them.
 
-        A stretch is read again from its true first state, only until that reading meets the guessed one to
+        Each stretch is read again from its true first state, but only until the two readings agree to
         rounding error. A network that never forgets is thus read again in full, and is still scored exactly.
         """
         spans = np.array_split(places, range(MOST_STEPS, places.shape[1], MOST_STEPS), axis=1)
@@ -87,7 +89,7 @@ class Scorer:
         for lane in range(len(places)):
             row = torch.tensor([lane])
             for span, guess in zip(spans, guesses, strict=False):
-                if agree(carry, rows_of(guess, row)):
+                if _states_agree(carry, rows_of(guess, row)):
                     carry = rows_of(guesses[-1], row)
                     break
                 carry = self.read(self._batch(span[lane : lane + 1]), carry)
@@ -97,5 +99,5 @@ class Scorer:
         return Batch(self.previous[places], places)
 
 
-def agree(first: Carry, second: Carry) -> bool:
+def _states_agree(first: Carry, second: Carry) -> bool:
     return all(torch.allclose(part, second[name], rtol=4e-6, atol=2e-6) for name, part in first.items())

@@ -13,20 +13,48 @@ from seqprob.model import Model
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSettings(Model):
-    """Settings left as `None` follow the data."""
+    """The settings of the training loop.
+
+    Args:
+        dropout: The probability that a unit is dropped in training. None lets the model choose.
+        weight_decay: AdamW's decoupled weight decay, which spares biases and norms. None lets the model
+            choose.
+        epochs: The number of passes over the training data, which may be a fraction. None chooses fewer
+            for more data.
+        epoch_scale: A factor on the number of epochs, whether that is set or chosen.
+        batch_size: The number of sequences in a step or, where they are longer than the model's window,
+            of windows. None chooses more for more data.
+        learning_rate: The peak learning rate. The rate rises to it over the first 3% of training, and falls
+            linearly to zero over the last 70%. None lets the model choose.
+        early_stopping: Whether to keep the weights that did best on validation data, and to stop once a
+            quarter of the schedule and three evaluations have passed with no gain. If `fit` gets no
+            `valid`, a tenth of the training data is held out. False keeps the last weights.
+        max_seconds: A limit on the time of training, in seconds. The learning-rate schedule is compressed
+            to end by then, so the result depends on the machine's speed and does not repeat. None sets no
+            limit.
+        device: Where to train: `"cpu"`, `"cuda"`, one GPU such as `"cuda:1"`, or `"auto"` for a GPU if one
+            works. The fitted model always runs on the CPU.
+        checkpoint: A file to write at each evaluation. If it exists, the fit resumes from it and reaches
+            the same result. It is refused if it was written with other data, another seed, or other
+            settings apart from `callback`. None writes no file.
+        evaluate_every: The number of steps between evaluations, each of which adds a row to the fitted
+            model's `history`. None spreads 2 to 30 evaluations over the schedule, according to their cost.
+        callback: A function that is called as `callback(step, distribution)` after each evaluation, with
+            the model as it is at that step. None calls nothing.
+    """
 
     dropout: float | None = None
     weight_decay: float | None = None
     epochs: float | None = None
-    epoch_scale: float = 1.0  #: multiplies the epochs, whether they are set or not
-    batch_size: int | None = None  #: sequences in a step; windows, for those longer than one
+    epoch_scale: float = 1.0
+    batch_size: int | None = None
     learning_rate: float | None = None
-    early_stopping: bool = True  #: keep the weights that did best on validation data, not the last
-    max_seconds: float | None = None  #: compresses the schedule to fit, so results no longer repeat
+    early_stopping: bool = True
+    max_seconds: float | None = None
     device: str = "auto"
-    checkpoint: str | os.PathLike[str] | None = None  #: written at each evaluation; resumed if it exists
-    evaluate_every: int | None = None  #: in steps
-    callback: Callable[[int, Any], object] | None = None  #: gets each evaluation's step and distribution
+    checkpoint: str | os.PathLike[str] | None = None
+    evaluate_every: int | None = None
+    callback: Callable[[int, Any], object] | None = None
 
     libraries: ClassVar[tuple[str, ...]] = ("torch",)
 

@@ -1,4 +1,4 @@
-"""What `LogLinear`'s terms know of a prefix, as further inputs of a network.
+"""The features of `LogLinear`'s terms, as further inputs of a network.
 
 From little data a network learns neither to count steps nor to copy. Saved weights depend on these constants.
 """
@@ -24,7 +24,7 @@ class Shifts(NamedTuple):
 
 
 class Terms(nn.Module):
-    """All weights start at zero. Position and duration are used for a panel, which has `steps`."""
+    """All weights start at zero. Position and duration are used only in a panel, whose length is `steps`."""
 
     def __init__(self, outcomes: int, inputs: int, steps: int) -> None:
         super().__init__()
@@ -37,7 +37,7 @@ class Terms(nn.Module):
         return _as_carry(Prefixes.start(rows, len(self.seen)))
 
     def forward(self, previous: Tensor, carry: dict[str, Tensor]) -> tuple[Shifts, dict[str, Tensor]]:
-        """For (rows, steps) ids, with the parts of the state that changed."""
+        """The shifts after each of (rows, steps) ids, with the parts of the state that changed."""
 
         def shaped(array: Ints | Bools) -> Tensor:
             return torch.from_numpy(array).to(previous.device).unflatten(0, previous.shape)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqprob.base.arrays import Floats, Ints
+from seqprob.base.docstrings import inherit_arguments
 from seqprob.base.errors import SeqprobError
 from seqprob.base.runtime import seeded_torch
 from seqprob.base.validation import check_int
@@ -31,20 +32,38 @@ Build = Callable[[int], Any]
 
 WINDOW, TEXT_WINDOW = 256, 64
 SMALL_MODULE = 100_000  # parameters
-SAME_MODULE = 1e-3  # nats, between one machine's fingerprint and another's
+FINGERPRINT_TOLERANCE = 1e-3  # in nats; it allows for rounding on another machine
 
 
+@inherit_arguments()
 @dataclass(frozen=True)
 class TorchModel(TrainedModel):
-    """Your own torch module, trained by the same loop as `RNN`, with the same settings.
+    """Your own torch module, trained by the same loop as `RNN`.
 
-    - `build(outcomes)` returns an `nn.Module` that maps (rows, steps) ids to (rows, steps, outcomes) logits
-      for the outcome after each. The input id `outcomes` is the start. A step must not see later ones.
-    - `window`: the most steps that the module is given. Further into a sequence, it sees between half of
-      that and all of it. Unset, it is 256, or 64 for running text, or less if the module takes no more.
-    - `dropout`, if set, replaces the rate of the module's dropout layers.
+    The fitted model is a full distribution, and its `module` is yours with the trained weights. The file
+    that `save` writes holds the weights and no code, so open it with `load(path, build=build)`.
 
-    The file that `save` writes holds the weights and no code, so open it with `load(path, build=build)`.
+    Args:
+        build: A class or function that takes the number of outcomes and returns an `nn.Module`. The module
+            maps ids of shape (rows, steps) to logits of shape (rows, steps, outcomes) for the outcome after
+            each id. The id `outcomes` marks the start, so an embedding needs `outcomes + 1` rows. No step
+            may depend on later steps, or on other rows.
+        window: The most steps that the module is given. Further into a sequence, it sees between half of
+            that and all of it. None chooses 256, or 64 for running text, or less if the module fails on so
+            many.
+        dropout: A rate that replaces those of the module's dropout layers. None leaves them as they are.
+        learning_rate: The peak learning rate. The rate rises to it over the first 3% of training, and falls
+            linearly to zero over the last 70%. None chooses 0.01, or less for a small `batch_size` or a
+            module of more than 100,000 parameters.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> from torch import nn
+        >>> def bigram(outcomes):
+        ...     return nn.Embedding(outcomes + 1, outcomes)  # a row of logits for each previous id
+        >>> fitted = sp.TorchModel(bigram, epochs=30, learning_rate=0.3).fit(["abc"] * 20)
+        >>> fitted.greedy()
+        'abc'
     """
 
     build: Build
@@ -59,14 +78,16 @@ class TorchModel(TrainedModel):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_int("window", self.window, optional=True)
-        is_module = hasattr(self.build, "state_dict") and not isinstance(self.build, type)
-        if is_module or not callable(self.build):
-            example = type(self.build).__name__ if is_module else "MyModule"
-            raise SeqprobError(
-                "TorchModel takes a function that builds a module for a number of outcomes, not "
-                f"{'a module' if is_module else repr(self.build)[:60]}. "
-                f"In Python, write TorchModel(lambda outcomes: {example}(outcomes))."
-            )
+        if hasattr(self.build, "state_dict") and not isinstance(self.build, type):
+            found, example = "a module", type(self.build).__name__
+        elif not callable(self.build):
+            found, example = f"{self.build!r:.60}", "MyModule"
+        else:
+            return
+        raise SeqprobError(
+            f"TorchModel takes a function that builds a module for a number of outcomes, not {found}. "
+            f"In Python, write TorchModel(lambda outcomes: {example}(outcomes))."
+        )
 
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> TorchDistribution:
         from seqprob.models.neural import module, module_checks
@@ -75,14 +96,14 @@ class TorchModel(TrainedModel):
         outcomes = len(train.vocabulary)
         is_text = not train.vocabulary.end and train.lengths.max() > WINDOW
         with seeded_torch(seed):
-            first = module.built(self.build, outcomes)
+            first = module.build_module(self.build, outcomes)
             window = self.window or (TEXT_WINDOW if is_text else WINDOW)
             window = module_checks.check_untrained(first, outcomes, window, may_shorten=not self.window)
-        blank = TorchDistribution(train.vocabulary, window, {}, self.build, self.dropout)
+        untrained = TorchDistribution(train.vocabulary, window, {}, self.build, self.dropout)
         size = sum(parameter.numel() for parameter in first.parameters())
-        rate = 0.01 * min(1, SMALL_MODULE / size) ** 0.5  # as for RNN, it falls in step with the width
+        rate = 0.01 * min(1, SMALL_MODULE / size) ** 0.5  # inversely to the width, as for RNN
         schedule = replace(Sizing.of(train).schedule(self, 14, rate, window), rivals=0)
-        fitted = self.train_network(blank, train, valid, schedule, seed)
+        fitted = self.train_network(untrained, train, valid, schedule, seed)
         with seeded_torch(seed):
             module_checks.check_trained(fitted.module, outcomes, window)
         return fitted
@@ -102,7 +123,7 @@ class TorchDistribution(TrainedDistribution):
     weights: Mapping[str, NDArray[Any]] = field(repr=False)
     build: Build | None = None
     dropout: float | None = None
-    saved: Mapping[str, Any] = field(default_factory=dict, repr=False)  # what a file says of the module
+    saved: Mapping[str, Any] = field(default_factory=dict, repr=False)  # the module's description in a file
 
     @property
     def module(self) -> nn.Module:
@@ -114,7 +135,7 @@ class TorchDistribution(TrainedDistribution):
 
         if self.build is None:
             raise self._needs_build()
-        own = module.built(self.build, len(self.vocabulary))
+        own = module.build_module(self.build, len(self.vocabulary))
         if self.dropout is not None:
             module.set_dropout(own, self.dropout)
         network = module.ModuleNetwork(own, len(self.vocabulary), self.window).eval()
@@ -167,7 +188,9 @@ class TorchDistribution(TrainedDistribution):
         for build in builds:
             fitted, wanted = replace(self, build=build), self.saved["fingerprint"]
             try:
-                if np.allclose(fitted._fingerprint(), wanted, rtol=SAME_MODULE, atol=SAME_MODULE):
+                if np.allclose(
+                    fitted._fingerprint(), wanted, rtol=FINGERPRINT_TOLERANCE, atol=FINGERPRINT_TOLERANCE
+                ):
                     return fitted
                 cause = "The weights fit, but the module computes other logits from them."
             except SeqprobError as failure:
@@ -194,7 +217,8 @@ def builds_in(parts: Iterable[object]) -> Iterator[Build]:
     """The `build` of each of these models and distributions that has one, at any depth."""
     for part in parts:
         if isinstance(part, TorchModel | TorchDistribution):
-            yield from [part.build] if part.build else []
+            if part.build:
+                yield part.build
         elif isinstance(part, list | tuple | Mapping):
             inner = part.values() if isinstance(part, Mapping) else part
             yield from builds_in(each for each in inner if not isinstance(each, str | int | float))

@@ -1,4 +1,4 @@
-"""The one training loop: when to step, evaluate, save and stop."""
+"""The training loop of every network: when to step, evaluate, save and stop."""
 
 import math
 import time
@@ -21,12 +21,12 @@ from seqprob.models.neural.settings import TrainingSettings
 
 PATIENCE = 0.25  # the share of the schedule, and at least three evaluations, that may pass with no gain
 STRETCH = 2048  # long validation sequences are scored in parts of this length, side by side
-DIVERGED = 5  # times the nats of a blind guess
+DIVERGED = 5  # a training loss above this many times 1 + log(outcomes) is an error
 
 
 @dataclass
 class Record:
-    """What the fit has found so far."""
+    """The progress of a fit. Checkpoints hold these fields by name."""
 
     history: list[dict[str, float]] = field(default_factory=list)
     best_row: int = 0
@@ -39,24 +39,23 @@ class Training(Generic[Fitted]):
     def __init__(
         self,
         model: TrainingSettings,
-        blank: Fitted,
+        untrained: Fitted,
         train: Encoded,
         valid: Encoded | None,
         schedule: Schedule,
         seed: int,
         device: torch.device,
     ) -> None:
-        self.model, self.blank, self.schedule = model, blank, schedule
-        self.epochs = blank.batches(train, schedule.batch_size, seed)
+        self.model, self.untrained, self.schedule = model, untrained, schedule
+        self.epochs = untrained.batches(train, schedule.batch_size, seed)
         self.valid = None
         if valid is not None:
-            self.valid = blank.examples(valid if blank.has_encoder else in_stretches(valid))
-        self.learner = Learner(blank.build_network(), blank.weights, self.epochs, schedule, device)
+            self.valid = untrained.examples(valid if untrained.has_encoder else in_stretches(valid))
+        self.learner = Learner(untrained.build_network(), untrained.weights, self.epochs, schedule, device)
         self.steps = math.ceil(schedule.epochs * self.epochs.steps)
-        # Evaluating costs a third of training, token for token; aim to spend a twentieth of the time on it.
-        affordable = 0.15 * schedule.epochs * self.epochs.tokens / (1 if valid is None else len(valid.tokens))
-        is_dear = schedule.rivals and schedule.epochs < 3  # an evaluation looks at every outcome
-        self.evaluations = 2 if is_dear else round(np.clip(affordable, 5, 30))
+        self.evaluations = evaluation_count(
+            schedule, self.epochs.tokens, 1 if valid is None else len(valid.tokens)
+        )
         self.record = Record()
         self.nats = self.weight = 0.0  # of the training batches since the last evaluation
 
@@ -84,13 +83,13 @@ class Training(Generic[Fitted]):
     def _loop(self) -> None:
         model, learner, record = self.model, self.learner, self.record
         batches = islice(self.epochs, learner.steps, None)
-        if self.blank.weights and not record.history:  # more training may only do harm
+        if self.untrained.weights and not record.history:  # a warm start may be the best that is found
             self._evaluate()
         progress = self._progress()
         while not record.finished:
             nats, weight = learner.step(next(batches), rate_at(min(progress, 1), 1 / self.steps))
             self.nats, self.weight = self.nats + nats, self.weight + weight
-            self._check(nats)
+            self._check_divergence(nats)
             before, progress = progress, self._progress()
             if model.evaluate_every:
                 due = learner.steps % model.evaluate_every == 0
@@ -98,15 +97,15 @@ class Training(Generic[Fitted]):
                 due = int(progress * self.evaluations) > int(before * self.evaluations)
             if due or progress >= 1:
                 self._evaluate()
-                record.finished = progress >= 1 or self._stalled()
+                record.finished = progress >= 1 or self._has_stalled()
                 if self.checkpoint:
                     self.checkpoint.write({"learner": learner.state_dict(), "record": vars(record)})
                 if model.callback:
-                    with forked_torch(learner.device):  # watching changes nothing
+                    with forked_torch(learner.device):  # its random draws must not change the fit
                         model.callback(learner.steps, self._distribution())
 
     def _progress(self) -> float:
-        """How much of the schedule is behind us: by steps, or by the clock if that is further on."""
+        """The share of the schedule that is done: by steps, or by `max_seconds` if that is more."""
         seconds = time.monotonic() - self.began
         return max(self.learner.steps / self.steps, seconds / (self.model.max_seconds or math.inf))
 
@@ -118,24 +117,26 @@ class Training(Generic[Fitted]):
         if self.valid is not None:
             data = self.valid.data
             with self.learner.mixed_precision():
-                scores = self.blank.score_with(average, self.valid)
+                scores = self.untrained.score_with(average, self.valid)
             row["valid_nats"] = -float(scores @ data.token_weights) / float(data.token_count)
-            self._check(row["valid_nats"])
+            self._check_divergence(row["valid_nats"])
         if self.weight:
-            self._check(row["train_nats"], limit=DIVERGED * (1 + math.log(len(self.blank.vocabulary))))
-        choosing = self.model.early_stopping and record.history
-        if not choosing or row["valid_nats"] < record.history[record.best_row]["valid_nats"]:
+            self._check_divergence(
+                row["train_nats"], limit=DIVERGED * (1 + math.log(len(self.untrained.vocabulary)))
+            )
+        keeps_latest = not self.model.early_stopping or not record.history
+        if keeps_latest or row["valid_nats"] < record.history[record.best_row]["valid_nats"]:
             weights = {name: value.to("cpu", copy=True) for name, value in average.state_dict().items()}
             record.best_row, record.best_weights = len(record.history), weights
         record.history.append(row)
         record.seconds = time.monotonic() - self.began
         self.nats = self.weight = 0.0
 
-    def _stalled(self) -> bool:
+    def _has_stalled(self) -> bool:
         since = self.record.history[self.record.best_row :]
         return len(since) > 3 and since[-1]["step"] - since[0]["step"] >= PATIENCE * self.steps
 
-    def _check(self, nats: float, limit: float = math.inf) -> None:
+    def _check_divergence(self, nats: float, limit: float = math.inf) -> None:
         if not nats < limit:
             raise SeqprobError(
                 f"Training {self.model} diverged: by step {self.learner.steps} the loss was {nats:.3g}. "
@@ -143,13 +144,21 @@ class Training(Generic[Fitted]):
             )
 
     def _distribution(self) -> Any:
-        blank: Any = self.blank  # each kind is a dataclass
-        fitted = replace(blank, weights=self.learner.average.weights())
+        untrained: Any = self.untrained  # each kind is a dataclass
+        fitted = replace(untrained, weights=self.learner.average.weights())
         return fitted.annotated(history=list(self.record.history))
 
 
+def evaluation_count(schedule: Schedule, train_tokens: int, valid_tokens: int) -> int:
+    """How many evaluations to spread over the schedule, so that they take about a twentieth of its time."""
+    if schedule.rivals and schedule.epochs < 3:
+        return 2  # an evaluation uses the full softmax, which costs far more than the sampled one
+    # Token for token, evaluating costs a third of training.
+    return round(np.clip(0.15 * schedule.epochs * train_tokens / valid_tokens, 5, 30))
+
+
 def in_stretches(data: Encoded) -> Encoded:
-    """Long sequences cut into equal parts. Each part starts cold, which costs about 0.002 nats a token."""
+    """Long sequences cut into equal parts. Each loses its context, which adds about 0.002 nats a token."""
     parts = -(-data.lengths // STRETCH)
     rows = np.repeat(np.arange(len(data)), parts)
     index = ranges(np.zeros_like(parts), parts)

@@ -1,5 +1,7 @@
 """The Transformer: one block, stacked as a decoder or as an encoder."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -7,28 +9,44 @@ from torch.nn import functional
 from seqprob.models.neural.architecture import Architecture
 from seqprob.models.neural.layers import Carry, Conditioning, Decoder, Dropout, memory_state
 
-LONGEST_WAVE = 1000.0  # of the rotary positions, in steps a radian
-MOST_UNFUSED = 64  # keys; with so few, a CPU trains sooner without torch's fused attention
+ROTARY_BASE = 1000.0  # the slowest pair turns by about a radian in this many steps
+MOST_UNFUSED = 64  # keys; with so few, torch's fused attention trains more slowly on a CPU
+
+
+class KeysValues(NamedTuple):
+    keys: Tensor  # (rows, heads, places, width / heads)
+    values: Tensor  # the same shape
+
+
+class Memory(NamedTuple):
+    """An encoder's output, projected for one block's cross-attention."""
+
+    keys: Tensor  # (rows, heads, places, width / heads)
+    values: Tensor  # the same shape
+    mask: Tensor  # (rows, 1, 1, places): False for padding
 
 
 def rotations(first: int, steps: int, head_width: int, device: torch.device) -> Tensor:
-    """(steps, pairs) unit complex numbers. Double precision keeps them exact a billion tokens in."""
+    """(steps, pairs) rotary position embeddings (Su et al., 2021): exp(i t ROTARY_BASE ** (-j / pairs)).
+
+    t is the position and j the pair. The angles are in float64, which is still accurate at t = 10⁹.
+    """
     pairs = head_width // 2
-    speeds = LONGEST_WAVE ** (-torch.arange(pairs, dtype=torch.float64) / pairs)
-    angles = torch.outer(torch.arange(first, first + steps, dtype=torch.float64), speeds)
+    frequencies = ROTARY_BASE ** (-torch.arange(pairs, dtype=torch.float64) / pairs)
+    angles = torch.outer(torch.arange(first, first + steps, dtype=torch.float64), frequencies)
     return torch.polar(torch.ones_like(angles), angles).to(device, torch.complex64)
 
 
-def rotated(x: Tensor, turns: Tensor) -> Tensor:
-    """Turn pairs of numbers by their position, so that a query and a key meet by their distance alone."""
+def rotated(x: Tensor, rotation: Tensor) -> Tensor:
+    """Rotate pairs in (..., steps, head width), so that a query-key product depends on relative position."""
     if x.shape[-1] % 2:
-        return torch.cat([rotated(x[..., :-1].contiguous(), turns), x[..., -1:]], -1)
+        return torch.cat([rotated(x[..., :-1].contiguous(), rotation), x[..., -1:]], -1)
     pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
-    return torch.view_as_real(pairs * turns).flatten(-2).to(x.dtype)
+    return torch.view_as_real(pairs * rotation).flatten(-2).to(x.dtype)
 
 
 class Block(nn.Module):
-    """Self-attention, attention to a memory if there is one, and a feed-forward layer; each normed first."""
+    """A pre-norm block: self-attention, cross-attention if there is a memory, and a SwiGLU layer."""
 
     def __init__(self, width: int, heads: int, dropout: float, memory: int = 0) -> None:
         super().__init__()
@@ -46,21 +64,21 @@ class Block(nn.Module):
     def forward(
         self,
         x: Tensor,  # (rows, steps, width)
-        turns: Tensor,
-        mask: Tensor,  # (rows, 1, steps or 1, past + steps): who may look at whom
-        past: tuple[Tensor, Tensor] | None = None,  # keys and values, (rows, heads, past, width / heads)
-        memory: tuple[Tensor, Tensor, Tensor] | None = None,  # keys, values and mask
-    ) -> tuple[Tensor, Tensor, Tensor]:
+        rotation: Tensor,  # (steps, pairs)
+        mask: Tensor,  # (rows, 1, steps or 1, past + steps): True where a query may attend to a key
+        past: KeysValues | None = None,
+        memory: Memory | None = None,
+    ) -> tuple[Tensor, KeysValues]:
         """The output, with the keys and values of the past and of these steps."""
         queries, keys, values = self.split(self.attention_in(x), 3)
-        queries, keys = rotated(queries, turns), rotated(keys, turns)
+        queries, keys = rotated(queries, rotation), rotated(keys, rotation)
         if past is not None:
-            keys, values = torch.cat([past[0], keys], 2), torch.cat([past[1], values], 2)
+            keys, values = torch.cat([past.keys, keys], 2), torch.cat([past.values, values], 2)
         x = x + self.dropout(self.attention_out(attend(queries, keys, values, mask)))
         if memory is not None:
             x = x + self.dropout(self.memory_out(attend(self.split(self.query(x), 1)[0], *memory)))
         gates, signals = self.expand(x).chunk(2, -1)
-        return x + self.dropout(self.contract(functional.silu(gates) * signals)), keys, values
+        return x + self.dropout(self.contract(functional.silu(gates) * signals)), KeysValues(keys, values)
 
     def split(self, x: Tensor, parts: int) -> tuple[Tensor, ...]:
         """(rows, steps, parts * width) as that many of (rows, heads, steps, width / heads)."""
@@ -68,9 +86,10 @@ class Block(nn.Module):
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+    """softmax(Q Kᵀ / √d) V for (rows, heads, steps, d) queries, as (rows, steps, heads * d)."""
     if not queries.is_cpu:
         return _joined_heads(functional.scaled_dot_product_attention(queries, keys, values, mask))
-    # These small products come in too many shapes for bfloat16, which is compiled for each.
+    # torch compiles bfloat16 products for each new shape, and these small ones have too many shapes.
     with torch.autocast("cpu", enabled=False):
         queries, keys, values = queries.float(), keys.float(), values.float()
         if queries.requires_grad and keys.shape[2] <= MOST_UNFUSED:
@@ -114,22 +133,26 @@ class TransformerDecoder(Decoder):
         past = carry["keys0"].shape[2] if "keys0" in carry else 0
         places = torch.arange(-past, steps, device=x.device)
         now = places[past:]
-        origins = torch.where(starts, now, -carry["cached"][:, None]).cummax(1).values  # (rows, steps)
+        # (rows, steps): where each step's own sequence begins, or the cache if that is later.
+        origins = torch.where(starts, now, -carry["cached"][:, None]).cummax(1).values
         earliest = torch.maximum(origins, now - a.window + 1)
         mask = ((places >= earliest[..., None]) & (places <= now[:, None]))[:, None]
-        turns = rotations(int(carry["position"][0]), steps, a.width // a.heads, x.device)
+        rotation = rotations(int(carry["position"][0]), steps, a.width // a.heads, x.device)
         changed = {
             "position": carry["position"] + steps,
             "cached": (steps - origins[:, -1]).clamp(max=a.window - 1),
         }
-        forgotten = past + steps - int(changed["cached"].max())
+        evicted = past + steps - int(changed["cached"].max())
 
         x = self.merge(x)
         for depth, block in enumerate(self.blocks):
             k, v = f"keys{depth}", f"values{depth}"
-            memory = (carry[f"memory_{k}"], carry[f"memory_{v}"], carry["memory_mask"]) if a.memory else None
-            x, keys, values = block(x, turns, mask, (carry[k], carry[v]) if past else None, memory)
-            changed[k], changed[v] = keys[:, :, forgotten:], values[:, :, forgotten:]
+            cache = KeysValues(carry[k], carry[v]) if past else None
+            memory = None
+            if a.memory:
+                memory = Memory(carry[f"memory_{k}"], carry[f"memory_{v}"], carry["memory_mask"])
+            x, cache = block(x, rotation, mask, cache, memory)
+            changed[k], changed[v] = cache.keys[:, :, evicted:], cache.values[:, :, evicted:]
         return self.norm(x), changed
 
 
@@ -144,8 +167,8 @@ class TransformerEncoder(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         """(rows, steps, width) to the same; `mask` is (rows, steps), and False for padding."""
-        turns = rotations(0, x.shape[1], self.head_width, x.device)
+        rotation = rotations(0, x.shape[1], self.head_width, x.device)
         visible = (mask | ~mask.any(1, keepdim=True))[:, None, None]
         for block in self.blocks:
-            x = block(x, turns, visible)[0]
+            x = block(x, rotation, visible)[0]
         return self.norm(x)

@@ -32,12 +32,13 @@ def starting_weights(
     """
     old, weights = init.vocabulary, dict(init.weights)
     _check_unit(old, train.vocabulary)
-    sources = old.lookup(train.vocabulary.outcomes)
+    sources = old.lookup(train.vocabulary.outcomes)  # each outcome's old id, or -1 if it is new
     counts = np.bincount(train.tokens, train.token_weights, len(sources))[: len(sources)].astype(float)
     symbols = len(train.vocabulary.symbols)
-    if (share := counts[:symbols] @ (sources[:symbols] < 0) / max(counts[:symbols].sum(), 1e-300)) > 0.5:
+    new_share = counts[:symbols] @ (sources[:symbols] < 0) / max(counts[:symbols].sum(), 1e-300)
+    if new_share > 0.5:
         warn(
-            f"{percent(share)} of the symbols in the training data are new to init, which has {old}. "
+            f"{percent(new_share)} of the symbols in the training data are new to init, which has {old}. "
             "Check that both were read in the same way, such as in lower case."
         )
 

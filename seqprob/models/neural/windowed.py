@@ -7,24 +7,30 @@ import torch
 from torch import Tensor
 
 from seqprob.base.arrays import Floats, Ints
-from seqprob.models.neural.batches import rectangle, windows
+from seqprob.models.neural.batches import padded_ranges, sliding_windows
 from seqprob.models.neural.scoring import similar_rows
 
 
 @torch.no_grad()
 def score_in_windows(
-    logits_of: Callable[[Ints], Tensor], previous: Ints, targets: Ints, offsets: Ints, window: int, room: int
+    logits_of: Callable[[Ints], Tensor],
+    previous: Ints,
+    targets: Ints,
+    offsets: Ints,
+    window: int,
+    pass_tokens: int,
 ) -> Floats:
-    """Each target's log-probability, from the first window that holds it. A pass reads about `room` tokens.
+    """Each target's log-probability, from the first window that holds it.
 
-    Rows are padded on the right, which a causal network does not see.
+    `logits_of` maps (rows, steps) ids to (rows, steps, outcomes), about `pass_tokens` tokens at a time.
+    `previous` and `targets` are flat. Rows are padded on the right, which a causal network ignores.
     """
-    starts, shared, lengths = windows(offsets, window)
+    starts, overlaps, lengths = sliding_windows(offsets, window)
     scores = np.empty(len(targets))
     for group in similar_rows(lengths):
-        for rows in chunks(group, int(lengths[group[0]]), room):
-            places = rectangle(starts[rows], lengths[rows])
-            is_new = (places >= 0) & (np.arange(places.shape[1]) >= shared[rows, None])
+        for rows in chunks(group, int(lengths[group[0]]), pass_tokens):
+            places = padded_ranges(starts[rows], lengths[rows])
+            is_new = (places >= 0) & (np.arange(places.shape[1]) >= overlaps[rows, None])
             logits = logits_of(previous[places])
             log_probs = logits[torch.from_numpy(is_new)].float().log_softmax(1)
             here = places[is_new]
@@ -34,6 +40,6 @@ def score_in_windows(
     return scores
 
 
-def chunks(rows: Ints, steps: int, room: int) -> Iterator[Ints]:
-    size = max(1, room // steps)
+def chunks(rows: Ints, steps: int, pass_tokens: int) -> Iterator[Ints]:
+    size = max(1, pass_tokens // steps)
     return (rows[first : first + size] for first in range(0, len(rows), size))
