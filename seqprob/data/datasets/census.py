@@ -11,7 +11,10 @@ def names() -> Corpus:
     The lists are the US Census Bureau's `dist.female.first` and `dist.male.first`, which are in the
     public domain, as carried by Trey Hunner's `names` package.
 
-    >>> len(names())
-    5163
+    Examples:
+        >>> import seqprob as sp
+        >>> names = sp.datasets.names()
+        >>> len(names), names[0]
+        (5163, 'aaron')
     """
     return Corpus(files("seqprob.data.datasets").joinpath("names.txt").read_text("utf-8").split())

@@ -37,9 +37,15 @@ STRIDE = 2  # pixels that a shape moves between frames
 def dates(n: int = 2000, *, seed: int = 0) -> Corpus:
     """Dates in ISO form, each given the same date in one of five everyday styles: for `EncoderDecoder`.
 
-    >>> corpus = dates(3)
-    >>> corpus.given[0], corpus[0]
-    ('January 24, 2035', '2035-01-24')
+    Args:
+        n: The number of dates, which lie between 1950 and 2049.
+        seed: Fixes the data.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> corpus = sp.datasets.dates(3)
+        >>> corpus.given[0], corpus[0]
+        ('January 24, 2035', '2035-01-24')
     """
     rng = _generator(n, seed)
     days = [datetime.date(1950, 1, 1) + datetime.timedelta(int(d)) for d in rng.integers(36_525, size=n)]
@@ -51,7 +57,18 @@ def dates(n: int = 2000, *, seed: int = 0) -> Corpus:
 
 
 def shapes(n: int = 600, *, seed: int = 0) -> Corpus:
-    """Captions such as "a small red circle at the top left", each given its picture: for `Captioner`."""
+    """Captions such as "a small red circle at the top left", each given its picture: for `Captioner`.
+
+    Args:
+        n: The number of pictures, each of 32 by 32 pixels.
+        seed: Fixes the data.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> corpus = sp.datasets.shapes(3)
+        >>> corpus.given[0].size, corpus[0]
+        ((32, 32), 'a large blue square at the top left')
+    """
     rng = _generator(n, seed)
     captions, pictures = [], []
     for _ in range(n):
@@ -67,9 +84,18 @@ def shapes(n: int = 600, *, seed: int = 0) -> Corpus:
 def clips(n: int = 400, *, labels: str = "clip", seed: int = 0) -> Corpus:
     """Clips of a moving shape, as (frames, 16, 16, 3) arrays, with labels that depend on the frames' order.
 
-    With `labels="clip"`, for `Classifier`, the shape keeps one direction, which is the label: "left",
-    "right", "up" or "down". With `labels="frame"`, for `Tagger`, it wanders, and each frame is labelled
-    with the move that led to it; the first is "start".
+    Args:
+        n: The number of clips, each of three to six frames.
+        labels: With `"clip"`, for `Classifier`, the shape keeps one direction, which is the label: "left",
+            "right", "up" or "down". With `"frame"`, for `Tagger`, it wanders, and each frame is labelled
+            with the move that led to it; the first is "start".
+        seed: Fixes the data.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> corpus = sp.datasets.clips(3, labels="frame")
+        >>> corpus.given[0].shape, corpus[0]
+        ((6, 16, 16, 3), ['start', 'up', 'up', 'right', 'right', 'left'])
     """
     check_choice("labels", labels, ("clip", "frame"))
     rng = _generator(n, seed)
