@@ -5,7 +5,17 @@ import zipfile
 from pathlib import Path
 
 import pandas as pd
-from common import arguments, bleu, find, lead_over, markdown, parser, save_figure, write_report
+from common import (
+    arguments,
+    bleu,
+    bleu_signatures,
+    find,
+    lead_over,
+    markdown,
+    parser,
+    save_figure,
+    write_report,
+)
 from PIL import Image
 
 import seqprob as sp
@@ -53,7 +63,8 @@ def main() -> None:
     for name in table.index.drop(BLIND):
         greedy = results.fitted[name].greedy(given=pictures, max_length=40)
         gain, error = lead_over(results, name, BLIND, test.groups)
-        table.loc[name, ["greedy_bleu", "gain", "gain_se"]] = bleu(greedy, references, "word"), gain, error
+        table.loc[name, "greedy_bleu"] = bleu(greedy, references, test.unit)
+        table.loc[name, ["gain", "gain_se"]] = gain, error
         findings.append(
             f"- **{name}**: the picture is worth {gain:.2f} nats a caption, {gain / error:.0f} standard "
             f"errors. BLEU-4 is {table['bleu'][name]:.1f} with a beam of 5, and "
@@ -66,6 +77,7 @@ def main() -> None:
         "by picture.",
         "\n".join(findings),
         markdown(table),
+        bleu_signatures(results),
         save_figure(sp.figures.learning_curves(results), args.out, "learning", "Loss during training"),
     ]
     write_report(args.out, "Captions", blocks, table)

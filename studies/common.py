@@ -10,9 +10,9 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from sacrebleu.metrics import BLEU
 
 import seqprob as sp
+from seqprob.metrics.accuracy import overlap_scores
 
 REPORTS = Path(__file__).parent.parent / "reports"
 NAMES = (
@@ -78,9 +78,15 @@ def lead_over(results: sp.Results, name: str, other: str, groups: list | None = 
 
 
 def bleu(outputs: list[str], references: list[list[str]], unit: str) -> float:
-    """On the data's own tokens. Each output has a list of references."""
-    scorer = BLEU(tokenize="char" if unit == "char" else "none", force=True)
-    return scorer.corpus_score(outputs, list(zip(*references, strict=True))).score
+    """BLEU as a study computes it. Each output has a list of references."""
+    return overlap_scores(outputs, references, unit)["bleu"]
+
+
+def bleu_signatures(results: sp.Results) -> str:
+    """A sentence that says how BLEU and chrF were computed."""
+    return "sacrebleu's signatures are `{bleu}` for BLEU and `{chrf}` for chrF.".format(
+        **results.run["signatures"]
+    )
 
 
 def save_figure(drawn: Axes | Figure, out: Path, name: str, caption: str) -> str:

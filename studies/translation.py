@@ -3,7 +3,7 @@
 import warnings
 
 import pandas as pd
-from common import arguments, bleu, find, markdown, parser, save_figure, write_report
+from common import arguments, bleu, bleu_signatures, find, markdown, parser, save_figure, write_report
 
 import seqprob as sp
 
@@ -61,6 +61,7 @@ def main() -> None:
         "ranked per token.",
         results.verdict,
         markdown(table),
+        bleu_signatures(results),
         save_figure(sp.figures.learning_curves(results), args.out, "learning", "Loss during training"),
         "## Greedy against beam search",
         f"With the {best} model, which is the best on validation data, greedy search misses a more probable "

@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 
 from seqprob.base.errors import SeqprobWarning
-from seqprob.base.text import as_text
 from seqprob.data.inputs import input_keys
-from seqprob.data.plan import Fold
+from seqprob.data.plan import Fold, Plan
 from seqprob.data.symbols import split_text
-from seqprob.data.tokens import token_of
 from seqprob.distribution import SequenceDistribution
-from seqprob.metrics.accuracy import label_accuracy, overlap_scores
+from seqprob.metrics.accuracy import label_accuracy, overlap_scores, overlap_signatures
 
 BEAM_WIDTH = 5
 
@@ -40,9 +38,11 @@ def predict(fitted: SequenceDistribution, fold: Fold) -> list[Any]:
     outputs: list[Any] = [None] * len(inputs)
     for limit in {str(limit): limit for limit in limits}.values():
         rows = [row for row, own in enumerate(limits) if own == limit]
-        given = [inputs[row] for row in (rows if fitted.conditional else rows[:1])]  # one answer serves all
+        given = [
+            inputs[row] for row in (rows if fitted.conditional else rows[:1])
+        ]  # else the input is ignored
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", SeqprobWarning)  # an output that was cut pays for it in its score
+            warnings.simplefilter("ignore", SeqprobWarning)  # an output that was cut just scores lower
             beams = fitted.beam_search(given=given, width=BEAM_WIDTH, top=1, **limit)
         for row, beam in zip(rows, beams * (len(rows) // len(given)), strict=True):
             outputs[row] = beam[0][0] if beam else fold.vocabulary.decode([])
@@ -50,6 +50,7 @@ def predict(fitted: SequenceDistribution, fold: Fold) -> list[Any]:
 
 
 def prediction_figures(outputs: list[Any], fold: Fold) -> dict[str, float]:
+    """The table's `accuracy`, `bleu` and `chrf`, as far as they apply, from the outputs of `predict`."""
     corpus, groups, unit = fold.test_corpus, rows_by_input(fold), fold.vocabulary.unit
     pairs = [(output, row) for output, rows in zip(outputs, groups, strict=True) for row in rows]
     weights = corpus.weights[[row for _, row in pairs]]
@@ -57,16 +58,24 @@ def prediction_figures(outputs: list[Any], fold: Fold) -> dict[str, float]:
     truths = [_symbols(corpus[row], unit) for _, row in pairs]
     if not fold.vocabulary.end:
         return {"accuracy": label_accuracy(guesses, truths, weights)}
-    if corpus.given_unit == "label":  # a category has no one right output to be near
+    if not _has_overlap_scores(fold):
         return {}
-
-    def written(sequence: Any) -> str:
-        """BLEU parts words at spaces, and tokens have none between them."""
-        return as_text(sequence) if token_of(unit) is None else " ".join(map(str, _symbols(sequence, unit)))
-
-    references = [[written(corpus[row]) for row in rows] for rows in groups]
+    references = [[corpus[row] for row in rows] for rows in groups]
     exact = label_accuracy([[guess] for guess in guesses], [[truth] for truth in truths], weights)
-    return overlap_scores([written(output) for output in outputs], references, unit) | {"accuracy": exact}
+    return overlap_scores(outputs, references, unit) | {"accuracy": exact}
+
+
+def signatures(plan: Plan) -> dict[str, str]:
+    """sacrebleu's signatures of the columns `bleu` and `chrf`, if the study has them."""
+    fold = plan.first
+    if plan.inputs is None or not _has_overlap_scores(fold):
+        return {}
+    return overlap_signatures([len(rows) for rows in rows_by_input(fold)], fold.vocabulary.unit)
+
+
+def _has_overlap_scores(fold: Fold) -> bool:
+    """Not for labels or tags, nor for an input that is a category, which has no one right output."""
+    return fold.vocabulary.end and not fold.test.has_gaps and fold.test_corpus.given_unit != "label"
 
 
 def _symbols(sequence: Any, unit: str | None) -> list[Any]:

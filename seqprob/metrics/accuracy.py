@@ -8,6 +8,7 @@ import numpy as np
 
 from seqprob.base.arrays import Floats
 from seqprob.data.encoded import Encoded
+from seqprob.data.symbols import AnySequence, join_symbols, split_text
 from seqprob.inference.stepping import Stepper, walk
 
 
@@ -30,14 +31,41 @@ def label_accuracy(
 
 
 def overlap_scores(
-    outputs: Sequence[str], references: Sequence[Sequence[str]], unit: str | None
+    outputs: Sequence[AnySequence], references: Sequence[Sequence[AnySequence]], unit: str | None
 ) -> dict[str, float]:
-    """Corpus BLEU and chrF, from 0 to 100, on the data's own tokens. Each output has a list of references."""
+    """sacrebleu's corpus BLEU and chrF, from 0 to 100. Each output has a list of references.
+
+    BLEU counts n-grams of whole symbols, and chrF n-grams of the characters that spell them.
+    """
+    numbers: dict[Any, int] = {}
+
+    def spelled(sequence: AnySequence) -> str:
+        return sequence if isinstance(sequence, str) else join_symbols(sequence, "word")
+
+    def numbered(sequence: AnySequence) -> str:
+        """sacrebleu splits at white space, which a symbol may hold."""
+        symbols = split_text(sequence, unit) if isinstance(sequence, str) else sequence
+        return " ".join(str(numbers.setdefault(symbol, len(numbers))) for symbol in symbols)
+
+    scores = {}
+    for name, write in (("bleu", spelled if unit == "char" else numbered), ("chrf", spelled)):
+        metric = _overlap_metric(name, [list(map(write, own)) for own in references], unit)
+        scores[name] = metric.corpus_score(list(map(write, outputs)), None).score
+    return scores
+
+
+def overlap_signatures(reference_counts: Sequence[int], unit: str | None) -> dict[str, str]:
+    """sacrebleu's signature of each of `overlap_scores`, for outputs with these numbers of references."""
+    references = [["x"] * count for count in set(reference_counts)]  # their text is no part of a signature
+    return {name: str(_overlap_metric(name, references, unit).get_signature()) for name in ("bleu", "chrf")}
+
+
+def _overlap_metric(name: str, references: Sequence[Sequence[str]], unit: str | None) -> Any:
     from sacrebleu import BLEU, CHRF
 
-    streams: Any = list(zip_longest(*references))  # sacrebleu passes over the None that pads a short list
-    bleu = BLEU(tokenize="char" if unit == "char" else "none", force=True)
-    return {
-        "bleu": bleu.corpus_score(outputs, streams).score,
-        "chrf": CHRF().corpus_score(outputs, streams).score,
-    }
+    streams: Any = list(zip_longest(*references))  # sacrebleu skips the None that pads a short list
+    if name == "chrf":
+        return CHRF(references=streams)
+    # Without effective_order, BLEU is 0 whenever no output is long enough to hold a 4-gram.
+    tokenize = "char" if unit == "char" else "none"
+    return BLEU(tokenize=tokenize, force=True, effective_order=True, references=streams)

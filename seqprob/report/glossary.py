@@ -27,8 +27,8 @@ COLUMNS = {
     "per character, with each sequence's end counted as one.",
     "Perplexity": "The loss as a number of equally likely choices at each step.",
     "Spread over seeds": "The standard deviation of the loss, over fits with other random numbers.",
-    "BLEU": "The overlap of an output's phrases with the references', from 0 to 100.",
-    "chrF": "The overlap of an output's characters with the references', from 0 to 100.",
+    "BLEU": "How many runs of one to four symbols the outputs share with the references, from 0 to 100.",
+    "chrF": "How many runs of one to six characters the outputs share with the references, from 0 to 100.",
     "Diagnosis": "Overfit: it learned noise. Too simple: a closer fit does better. Balanced: it keeps up "
     "with the best, and shows neither fault. Undetermined: the evidence does not say.",
     "Limited by time": "To end within max_seconds, the model was fitted to this share of the training data, "

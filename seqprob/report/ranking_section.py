@@ -24,14 +24,20 @@ def ranking_section(findings: Findings) -> Section:
     )
     yield Sketch("ranking", rows_high(len(findings.table)))
     yield Block("table", cells)
-    if meanings := {
-        heading: glossary.COLUMNS[heading] for heading in cells[0] if heading in glossary.COLUMNS
-    }:
+    if meanings := _meanings(findings, cells[0]):
         yield Block("meanings", meanings)
     if families := _families(findings):
         yield Block("folded", ("What these models are", Block("meanings", families)))
     if failed := [f"{name}: {error}" for name, error in findings.table["error"].dropna().items()]:
         yield Block("list", failed)
+
+
+def _meanings(findings: Findings, headings: list[str]) -> dict[str, str]:
+    meanings = {heading: glossary.COLUMNS[heading] for heading in headings if heading in glossary.COLUMNS}
+    for column, signature in findings.run.get("signatures", {}).items():
+        if (heading := tables.RANKING[column][0]) in meanings:
+            meanings[heading] += f" Its sacrebleu signature is {signature}."
+    return meanings
 
 
 def _families(findings: Findings) -> dict[str, str]:

@@ -10,6 +10,7 @@ from seqprob.analysis.evidence import evidence, samples
 from seqprob.analysis.goodness_of_fit import goodness_of_fit
 from seqprob.analysis.more_data import more_data
 from seqprob.analysis.own_metrics import Metrics, measure
+from seqprob.analysis.predictions import signatures
 from seqprob.analysis.rows import Row, Twins
 from seqprob.analysis.standings import Standings
 from seqprob.analysis.table import ranking, score_table
@@ -65,6 +66,7 @@ def conclude(
         "question": question,
         "metrics": list(metrics),
         "models": {row.name: _record(row) for row in standings.rows},
+        "signatures": signatures(standings.plan),
         "versions": dict(versions()),
     }
     fitted = {
