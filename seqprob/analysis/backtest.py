@@ -23,18 +23,18 @@ class Agreement(NamedTuple):
     """A set of forecasts beside what happened."""
 
     size: int
-    forecast: float  # the mean
-    observed: float
+    forecast: float  # the mean forecast
+    observed: float  # how often the outcome occurred
     excess: Difference  # of the forecasts over what happened
 
 
 class Backtest(NamedTuple):
-    """Of one outcome. The Brier score is the mean squared error of a forecast, so lower is better."""
+    """The result for one outcome. The Brier score is the mean squared error of the forecasts."""
 
     overall: Agreement
     brier: float
     base_brier: float  # of always forecasting the observed rate
-    gain: Difference  # over that
+    gain: Difference  # `base_brier` minus `brier`
     bins: dict[tuple[float, float], Agreement]
 
 
@@ -69,21 +69,21 @@ def backtest(
     for column, target in enumerate(targets):
         happened = np.logical_or.reduceat(futures == target, offsets_of(spans)[:-1]).astype(np.float64)
         results.append(
-            _judge(np.nan_to_num(values[:, column]), errors[:, column], happened, weights, clusters)
+            _evaluate(np.nan_to_num(values[:, column]), errors[:, column], happened, weights, clusters)
         )
     return results, len(np.unique(rows))
 
 
 def _cuts(data: Encoded, horizon: int | None, cut: int | None, rng: np.random.Generator) -> tuple[Ints, Ints]:
-    """Rows, and how many of their symbols are known.
+    """The row of each cut, and how many symbols come before it.
 
-    Every place has the same chance. One cut for each sequence would give its length away, and so make even
-    the true model look wrong.
+    Every position in the data is equally likely to be cut. One uniform cut in each sequence would favour
+    short futures, and so make even the true model look miscalibrated.
     """
-    ahead = 1 if data.vocabulary.end or horizon is None else horizon  # with no end, all of it must be seen
+    ahead = 1 if data.vocabulary.end or horizon is None else horizon  # steps that must be observed
     rows, cuts = np.repeat(np.arange(len(data)), data.lengths), data.positions
     usable = (cuts + ahead <= data.lengths[rows]) & (cuts > 0 if cut is None else cuts == cut)
-    if data.has_gaps and not data.vocabulary.end:  # with an end, that would favour short futures
+    if data.has_gaps and not data.vocabulary.end:  # with an end, this would favour short futures
         running, here = np.append(0, np.cumsum(data.gaps)), np.arange(len(rows))
         usable &= running[np.minimum(here + ahead, len(rows))] == running[here]
     places = np.flatnonzero(usable & (data.weights[rows] > 0))
@@ -95,7 +95,7 @@ def _cuts(data: Encoded, horizon: int | None, cut: int | None, rng: np.random.Ge
     return rows[places], cuts[places]
 
 
-def _judge(chances: Floats, errors: Floats, happened: Floats, weights: Floats, clusters: Ints) -> Backtest:
+def _evaluate(chances: Floats, errors: Floats, happened: Floats, weights: Floats, clusters: Ints) -> Backtest:
     def agreement(shares: Floats) -> Agreement:
         forecast, observed = (float(np.average(each, weights=shares)) for each in (chances, happened))
         return Agreement(
@@ -106,7 +106,7 @@ def _judge(chances: Floats, errors: Floats, happened: Floats, weights: Floats, c
         )
 
     overall, edges, places = agreement(weights), (0, *BIN_EDGES, 1), np.digitize(chances, BIN_EDGES)
-    own = (chances - happened) ** 2 - errors**2  # the noise of sampled futures is no fault of the model
+    own = (chances - happened) ** 2 - errors**2  # less the Monte Carlo variance of each forecast
     base = (overall.observed - happened) ** 2
     return Backtest(
         overall,

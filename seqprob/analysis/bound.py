@@ -8,7 +8,7 @@ from seqprob.data.design import design_of
 from seqprob.data.encoded import Encoded
 from seqprob.metrics.likelihood import bound, memoryless_log_likelihood
 
-# Each is a share of the span from symbol frequencies alone to the bound.
+# Each is a share of the span: the training loss of symbol frequencies alone, minus the bound.
 NEAR_THE_BOUND = 0.75
 MEMORISED = 0.95
 WIDE_GAP = 0.25  # between training and validation loss
@@ -23,7 +23,7 @@ class Scale:
 
     memoryless: float
     bound: float
-    informative: bool
+    informative: bool  # false for running text, for data with gaps, and if the two ends coincide
 
     @classmethod
     def of(cls, *parts: Encoded) -> Scale:
@@ -36,6 +36,7 @@ class Scale:
         )
 
     def share(self, nats: float) -> float:
+        """A difference in loss, as a share of the span between the two ends."""
         return nats / (self.memoryless - self.bound)
 
     def reach(self, train_nats: float) -> float:

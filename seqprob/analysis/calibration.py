@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -19,16 +19,26 @@ EDGES = np.array([0.001, 0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9
 FEWEST_PREDICTIONS = 10  # in a bin that is shown
 
 
+class Tallies(NamedTuple):
+    """Sums over the predictions, one for each outcome at each step. Each is (batches, bins)."""
+
+    counts: Floats
+    weights: Floats
+    expected: Floats  # weight × predicted probability
+    hits: Floats  # weight, where the outcome did come next
+
+
 def calibration(fits: Sequence[SequenceDistribution], sample: Sample) -> pd.DataFrame:
-    """A row for each bin of probability, over all outcomes at all steps. Each 95% interval is on its own."""
+    """A row for each bin of probability, over all outcomes at all steps, with pointwise 95% intervals."""
     import pandas as pd
     from scipy.special import stdtrit
 
     tallies = _tallies(fits, sample)
-    counts, weights, expected, hits = tallies[..., tallies[0].sum(axis=0) >= FEWEST_PREDICTIONS]
+    shown = tallies.counts.sum(axis=0) >= FEWEST_PREDICTIONS
+    counts, weights, expected, hits = np.array(tallies)[..., shown]
     total = weights.sum(axis=0)
     predicted, observed = expected.sum(axis=0) / total, np.minimum(hits.sum(axis=0) / total, 1)
-    # Wilson's interval, on as many independent predictions as would give the variance between batches.
+    # Wilson's (1927) interval, with the effective sample size that the variance between batches implies.
     errors = hits - expected - weights * (observed - predicted)
     variance = np.sum(errors**2, axis=0) / total**2
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -49,10 +59,10 @@ def calibration(fits: Sequence[SequenceDistribution], sample: Sample) -> pd.Data
     )
 
 
-def _tallies(fits: Sequence[SequenceDistribution], sample: Sample) -> Floats:
-    """(4, batches, bins): the predictions, their weight, and the expected and real weight of those met."""
+def _tallies(fits: Sequence[SequenceDistribution], sample: Sample) -> Tallies:
     bins = len(EDGES) + 1
-    tallies = np.zeros((4, sample.batch_count * bins))
+    size = sample.batch_count * bins
+    sums = Tallies(*np.zeros((4, size)))
     for fitted, part, batches in zip(fits, sample.parts, sample.batches, strict=True):
         firsts, weights = np.repeat(batches * bins, part.lengths), part.token_weights
         is_compared = part.positions >= sample.context
@@ -61,7 +71,8 @@ def _tallies(fits: Sequence[SequenceDistribution], sample: Sample) -> Floats:
                 continue
             chances, own = np.exp(log_probs), weights[here, None]
             cells = firsts[here, None] + np.searchsorted(EDGES, chances)
-            for tally, each in zip(tallies, (None, own.repeat(cells.shape[1]), own * chances), strict=False):
-                tally += np.bincount(cells.ravel(), None if each is None else each.ravel(), len(tally))
-            np.add.at(tallies[3], cells[np.arange(len(here)), part.tokens[here]], weights[here])
-    return tallies.reshape(4, -1, bins)
+            sums.counts[:] += np.bincount(cells.ravel(), minlength=size)
+            sums.weights[:] += np.bincount(cells.ravel(), own.repeat(cells.shape[1]), size)
+            sums.expected[:] += np.bincount(cells.ravel(), (own * chances).ravel(), size)
+            np.add.at(sums.hits, cells[np.arange(len(here)), part.tokens[here]], weights[here])
+    return Tallies(*(each.reshape(-1, bins) for each in sums))

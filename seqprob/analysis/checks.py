@@ -36,7 +36,7 @@ class Checked(NamedTuple):
 
 
 def run_checks(plan: Plan) -> dict[str, Check]:
-    """Those that apply to the data, the gravest first."""
+    """The checks that apply to this data, the most serious first."""
     found = {
         "near_copies": near_copies(plan),
         "shift": shift(plan),
@@ -52,7 +52,7 @@ def is_fair(checks: Mapping[str, Check]) -> bool:
 
 
 def question(plan: Plan, reading: Mapping[str, Any]) -> str | None:
-    """What to ask instead of concluding, if the data looks as it does when a wrong column was read."""
+    """A question to replace the verdict, if it looks as if the wrong column or unit was read."""
     train = plan.first.train
     single = np.mean(train.lengths <= 2) if train.vocabulary.end else 0
     may_be_labels = plan.inputs and not reading.get("symbol")
@@ -72,6 +72,7 @@ def question(plan: Plan, reading: Mapping[str, Any]) -> str | None:
 
 
 def unknown_share(parts: list[Encoded]) -> float:
+    """The weighted share of the observed symbols that are outside the vocabulary."""
     unknown = sum(part.token_weights @ (part.tokens == part.vocabulary.unknown_id) for part in parts)
     symbols = sum(part.weights @ (part.observed_lengths - part.vocabulary.end) for part in parts)
     return float(unknown / symbols) if symbols else 0.0
@@ -120,7 +121,8 @@ def _test_size(plan: Plan) -> tuple[bool, str]:
     if enough:
         return True, f"The error bars rest on {size} of test data."
     if len(plan.folds) > 1:
-        advice = f"Only more{' unrelated' * (plan.design.method == 'similarity')} data can mend that."
+        data = "unrelated data" if plan.design.method == "similarity" else "data"
+        advice = f"Only more {data} can mend that."
     elif plan.given or plan.design.method == "chronological":
         advice = "Test on more data, or pool the data and use folds=5 (--folds 5) with a random split."
     else:

@@ -1,4 +1,4 @@
-"""`diagnose`: read one model against the bound, and settle its size on held-out data."""
+"""`diagnose`: compare one model's loss with the bound, and try other sizes on held-out data."""
 
 import math
 from collections.abc import Mapping
@@ -21,18 +21,36 @@ from seqprob.metrics.likelihood import nats_per_token
 from seqprob.metrics.paired import Difference, gain
 from seqprob.model import Model, spelled
 
-SLIGHT = 0.01  # as a share: a smaller gain is no reason to doubt a model's size
+SLIGHT = 0.01  # a gain under this share, of the span or of the loss, is no reason to change a model's size
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """What `diagnose` found. Losses are in nats per token; `str` gives the explanation."""
+    """What `diagnose` found. Printing it gives the verdict and the explanation.
 
-    verdict: str  # "overfit", "too simple", "oversmoothed", "balanced" or "undetermined"
+    Args:
+        verdict: One of "overfit", "too simple", "oversmoothed", "balanced" and "undetermined".
+        explanation: The evidence and the advice, in sentences.
+        train_nats: The loss on the training data, in nats per token.
+        valid_nats: The loss on the held-out data, in nats per token.
+        unregularised_nats: The training loss with smoothing, dropout and early stopping turned off. It is NaN
+            where the bound says nothing, as for running text.
+        bound_nats: The lowest training loss that any model can reach. It is NaN for data with gaps.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> found = sp.diagnose(sp.Markov(order=5), sp.datasets.names()[::20])
+        >>> found.verdict
+        'overfit'
+        >>> found.bound_nats <= found.unregularised_nats < found.train_nats < found.valid_nats
+        True
+    """
+
+    verdict: str
     explanation: str
     train_nats: float
     valid_nats: float
-    unregularised_nats: float  # on the training data; NaN where the bound says nothing
+    unregularised_nats: float
     bound_nats: float
 
     def __str__(self) -> str:
@@ -42,7 +60,7 @@ class Diagnosis:
 class Losses(NamedTuple):
     train: float
     valid: float
-    free: float = math.nan  # on the training data, with regularisation off
+    unregularised: float = math.nan  # on the training data
 
 
 class Trial(NamedTuple):
@@ -58,7 +76,24 @@ def diagnose(model: Model, corpus: Sequences, *, valid: Sequences | None = None,
     """Say whether a model is overfit, too simple, oversmoothed or balanced, and what to change.
 
     The model is fitted as it is, with regularisation off, and one size smaller and larger. A change is
-    advised only if it clearly lowers the loss on `valid`, which by default is a fifth of the corpus.
+    advised only if it lowers the held-out loss by more than the 95% margin of that gain.
+
+    Args:
+        model: An unfitted model, such as `Markov(order=2)`. It is fitted up to five times.
+        corpus: The sequences to fit it to.
+        valid: Held-out sequences, on which the fits are compared. None holds out a fifth of `corpus`.
+        seed: The seed of that split and of every fit.
+
+    Returns:
+        A `Diagnosis`, with the verdict, its evidence in words, and the losses.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> found = sp.diagnose(sp.Markov(order=0), sp.datasets.names()[::20])
+        >>> found.verdict
+        'too simple'
+        >>> "order=1 lowers the held-out loss" in found.explanation
+        True
     """
     if not isinstance(model, Model):
         raise SeqprobError(
@@ -85,7 +120,9 @@ def diagnose(model: Model, corpus: Sequences, *, valid: Sequences | None = None,
     if scale.informative:
         # Validating on the training data itself turns early stopping and tuning towards the closest fit.
         free = model.unregularised().fit_encoded(train, train, seed)
-        losses = losses._replace(free=min(losses.train, nats_per_token(train, free.score_tokens(train))))
+        losses = losses._replace(
+            unregularised=min(losses.train, nats_per_token(train, free.score_tokens(train)))
+        )
 
     trials, suspected = [], _suspected(scale, losses)
     for fault, changed in model.remedied(train).items():
@@ -93,12 +130,14 @@ def diagnose(model: Model, corpus: Sequences, *, valid: Sequences | None = None,
             with suppress(SeqprobError):  # such as a larger model that memory cannot hold
                 own_losses, own = measure(fitted := changed.fit_encoded(train, held_out, seed))
                 trials.append(
-                    Trial(fault, _named(model, changed, fitted), own_losses, gain(own, scores, seen))
+                    Trial(
+                        fault, _changed_settings(model, changed, fitted), own_losses, gain(own, scores, seen)
+                    )
                 )
     trials.sort(key=lambda trial: trial.losses.valid)
 
-    verdict, advice = _settle(trials, model.remedies, scale, losses)
-    return Diagnosis(verdict, f"{_reading(scale, *losses)} {advice}", *losses, scale.bound)
+    verdict, advice = _verdict(trials, model.remedies, scale, losses)
+    return Diagnosis(verdict, f"{_describe_losses(scale, *losses)} {advice}", *losses, scale.bound)
 
 
 def _looks_overfit(scale: Scale, losses: Losses) -> bool:
@@ -109,11 +148,13 @@ def _suspected(scale: Scale, losses: Losses) -> list[str]:
     """The faults whose remedies are worth a fit."""
     if _looks_overfit(scale, losses):
         return ["overfit", "undersmoothed"]
-    held_back = scale.informative and scale.share(losses.train - losses.free) >= NARROW_GAP
-    return ["overfit", "too simple", *["oversmoothed"] * (held_back or losses.train > scale.memoryless)]
+    held_back = scale.informative and scale.share(losses.train - losses.unregularised) >= NARROW_GAP
+    if held_back or losses.train > scale.memoryless:
+        return ["overfit", "too simple", "oversmoothed"]
+    return ["overfit", "too simple"]
 
 
-def _named(model: Model, changed: Model, fitted: SequenceDistribution) -> str:
+def _changed_settings(model: Model, changed: Model, fitted: SequenceDistribution) -> str:
     """The settings that changed, as in "order=1"; for a search or a mixture, the model that was fitted."""
     if type(changed) is not type(model) or len(list(changed.parts())) > 1:
         return spelled(fitted)
@@ -121,7 +162,9 @@ def _named(model: Model, changed: Model, fitted: SequenceDistribution) -> str:
     return ", ".join(f"{name}={spelled(new)}" for name, new in pairs) or spelled(fitted)
 
 
-def _reading(scale: Scale, train: float, valid: float, free: float) -> str:
+def _describe_losses(scale: Scale, train: float, valid: float, free: float) -> str:
+    """The losses in words, and where they lie between symbol frequencies and the bound."""
+
     def progress(nats: float) -> str:
         return (
             f"{scale.reach(nats):z.0%} of the way from symbol frequencies alone ({scale.memoryless:.3f}) "
@@ -139,26 +182,27 @@ def _reading(scale: Scale, train: float, valid: float, free: float) -> str:
     return f"{losses} With regularisation off, the training loss is {free:.3f}, {progress(free)}."
 
 
-def _settle(
+def _verdict(
     trials: list[Trial], remedies: Mapping[str, str], scale: Scale, losses: Losses
 ) -> tuple[str, str]:
     """The verdict, and the sentences that give its evidence. `trials` come best first."""
 
     def shows(trial: Trial) -> str:
+        """The fault that a successful trial points to."""
         if trial.fault not in ("overfit", "undersmoothed"):
             return trial.fault
-        # A smaller model that fits even the training data better has only escaped some smoothing.
-        follows = scale.informative and scale.share(losses.valid - losses.train) < WIDE_GAP
-        escaped = trial.losses.train < losses.train and (follows or losses.train > scale.memoryless)
-        return "oversmoothed" if escaped else "overfit"
+        # If a smaller model fits even the training data better, the larger one was smoothed too much.
+        has_small_gap = scale.informative and scale.share(losses.valid - losses.train) < WIDE_GAP
+        fits_closer = trial.losses.train < losses.train and (has_small_gap or losses.train > scale.memoryless)
+        return "oversmoothed" if fits_closer else "overfit"
 
-    reach = scale.reach(losses.free) if scale.informative else 0
+    reach = scale.reach(losses.unregularised) if scale.informative else 0
     if helpful := [trial for trial in trials if trial.gain.is_clear_gain]:
         first, verdict = helpful[0], shows(helpful[0])
         if verdict == "too simple" and reach >= MEMORISED and scale.share(first.gain.mean) < SLIGHT:
             return "balanced", f"The model is large enough: {first.settings} gains only {first.gain}."
-        mends = [_mend(trial, remedies) for trial in helpful if shows(trial) == verdict]
-        return verdict, f"To mend it, {'; or '.join(mends)}."
+        advice = [_advice(trial, remedies) for trial in helpful if shows(trial) == verdict]
+        return verdict, f"To mend it, {'; or '.join(advice)}."
 
     listed = " and ".join(f"{trial.losses.valid:.3f} for {trial.settings}" for trial in trials)
     tried = f"No change that was tried is clearly better: the held-out loss is {listed}."
@@ -174,7 +218,7 @@ def _settle(
     return "balanced", f"{tried} Bigger steps and other families were not tried; compare does that."
 
 
-def _mend(trial: Trial, remedies: Mapping[str, str]) -> str:
+def _advice(trial: Trial, remedies: Mapping[str, str]) -> str:
     amount = f", by {trial.gain} (95% interval)" if math.isfinite(trial.gain.mean) else ""
     advice = remedies.get(trial.fault, "change its size").rstrip(".")
     return f"{advice}: {trial.settings} lowers the held-out loss to {trial.losses.valid:.3f}{amount}"

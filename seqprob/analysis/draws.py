@@ -1,4 +1,4 @@
-"""What a model writes when left to itself, and how new that is."""
+"""Samples from a study's models, and how novel they are."""
 
 import warnings
 from typing import Any
@@ -24,6 +24,7 @@ def novelty_applies(plan: Plan) -> bool:
 
 
 def draw(fitted: SequenceDistribution, plan: Plan, seed: int) -> list[Any]:
+    """The study's samples from one model. One with covariates gets those of random training sequences."""
     count, longest = _size(plan)
     limit: dict[str, Any] = {"max_length" if plan.first.vocabulary.end else "length": longest}
     try:
@@ -61,11 +62,12 @@ def encode_draws(draws: list[Any], plan: Plan) -> Encoded:
 
 
 def draw_figures(draws: list[Any], plan: Plan) -> dict[str, float]:
+    """The table's novelty columns."""
     if not draws:
         return {}
     sample = encode_draws(draws, plan)
     share = {"novelty": novelty.novel_share(sample, plan.first.train)} if novelty_applies(plan) else {}
-    return _newness(sample, plan) | share
+    return _novelty_figures(sample, plan) | share
 
 
 def holdout_figures(plan: Plan) -> dict[str, float]:
@@ -75,9 +77,9 @@ def holdout_figures(plan: Plan) -> dict[str, float]:
         return {}
     if plan.kind == "text":
         lengths = np.minimum(test.lengths, PASSAGES * PASSAGE_TOKENS)
-        figures = _newness(test.stretches(np.arange(len(test)), test.offsets[:-1], lengths), plan)
+        figures = _novelty_figures(test.stretches(np.arange(len(test)), test.offsets[:-1], lengths), plan)
     else:
-        figures = _newness(_holdout(plan, _size(plan)[0]), plan)
+        figures = _novelty_figures(_holdout(plan, _size(plan)[0]), plan)
     return {f"holdout_{name}": value for name, value in figures.items()}
 
 
@@ -85,7 +87,7 @@ def _holdout(plan: Plan, size: int) -> Encoded:
     return sample_of(plan.first.test, size, seed=0)
 
 
-def _newness(sample: Encoded, plan: Plan) -> dict[str, float]:
+def _novelty_figures(sample: Encoded, plan: Plan) -> dict[str, float]:
     if plan.kind == "text" and not plan.has_gaps:
         return {"copied_run": float(np.mean(novelty.copied_runs(sample, plan.first.train)))}
     if not novelty_applies(plan):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from seqprob.analysis.draws import encode_draws
 from seqprob.analysis.learned import learned
 from seqprob.analysis.pictures import describe_input
 from seqprob.analysis.portrait import (
+    Lines,
     are_states,
     coloured_names,
     portrait,
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Fits = Mapping[str, Fit]  # of the models that finished, best holdout first
-Lines = Iterator[dict[str, Any]]
 
 SHOWN_ROWS = 8
 SHOWN_TOKENS = 300
@@ -51,21 +51,21 @@ def evidence(standings: Standings, twins: Twins) -> dict[str, pd.DataFrame]:
     if not rows:
         return pictured
     fits = {row.name: row.first for row in rows}
-    contested = {r.name: r.first for r in rows if r.role != Role.BLEND and standings.test_nats(r) < np.inf}
+    compared = {r.name: r.first for r in rows if r.role != Role.BLEND and standings.test_nats(r) < np.inf}
     stepped = {row.name: row.first for row in rows if not row.only_scores}
     test, whole_sequences = plan.first.test, plan.kind != "text"
-    by_token = {name: fit for name, fit in contested.items() if name in stepped and whole_sequences}
+    by_token = {name: fit for name, fit in compared.items() if name in stepped and whole_sequences}
     tables = {
         "twins": _twins(standings, twins),
         "curves": _curves(fits),
         "sweeps": _sweeps(fits),
         "by_position": _differences(by_token, test, test.positions),
         "by_length": _differences(by_token, test, _token_lengths(test)),
-        "disagreements": _disagreements(contested, plan),
+        "disagreements": _disagreements(compared, plan),
         "surprises": _surprises(*next(iter(stepped.items())), plan) if stepped else [],
     }
     if plan.inputs is None and stepped:
-        sources = _sources(contested, plan)
+        sources = _sources(compared, plan)
         tables["symbols"] = _symbol_shares(sources, plan)
         tables["lengths"] = _length_shares(sources) if plan.first.vocabulary.end and whole_sequences else []
         tables["strips"] = _strips(standings) if are_states(plan.first.train, plan.kind) else []
@@ -123,7 +123,7 @@ def _token_lengths(data: Encoded) -> Ints:
 
 
 def _differences(fits: Fits, test: Encoded, places: Ints) -> Lines:
-    """Each rival's mean log-probability per token minus the leader's, at each place or bin of places."""
+    """Each model's mean log-probability per token minus the first one's, by bins of each token's `places`."""
     if len(fits) < 2:
         return
     counted = (test.token_weights > 0) & ~test.gaps
@@ -154,11 +154,11 @@ def _written(plan: Plan, row: int) -> list[Any]:
     return [shown_symbol(symbol, test.vocabulary) for symbol in symbols]
 
 
-def _distinct_rows(data: Encoded, badness: Floats, count: int) -> list[int]:
-    """The worst rows, with a repeated sequence shown once."""
+def _distinct_rows(data: Encoded, values: Floats, count: int) -> list[int]:
+    """The rows with the highest values, with a repeated sequence shown once."""
     keys = data.row_keys()
     chosen: dict[bytes, int] = {}
-    for row in np.argsort(-badness, kind="stable"):
+    for row in np.argsort(-values, kind="stable"):
         if data.weights[row] and data.lengths[row] and len(chosen) < count:
             chosen.setdefault(keys[row], int(row))
     return list(chosen.values())
@@ -180,7 +180,7 @@ def _disagreements(fits: Fits, plan: Plan) -> Lines:
 
 
 def _surprises(name: str, fit: Fit, plan: Plan) -> Lines:
-    """The least likely rows per token, since totals only measure length."""
+    """The rows with the highest loss per token. By total loss, they would just be the longest."""
     rows = plan.test.parts[0]
     losses = -rows.totals(fit.test_scores) / np.maximum(rows.observed_lengths, 1)
     for rank, row in enumerate(_distinct_rows(rows, losses, SHOWN_ROWS)):

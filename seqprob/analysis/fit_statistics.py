@@ -11,7 +11,7 @@ import numpy as np
 
 from seqprob.base.arrays import Floats, Ints
 from seqprob.data.encoded import Encoded
-from seqprob.data.symbols import END, UNKNOWN
+from seqprob.data.symbols import END, UNKNOWN, join_symbols
 
 LENGTH_BINS, POSITION_BINS = 8, 12
 MOST_SYMBOLS = 10  # whose runs and positions are compared
@@ -29,7 +29,7 @@ class Shares(NamedTuple):
 
 
 class Pool(NamedTuple):
-    """Real and drawn rows together. A token of -1 is a symbol about which nothing is said."""
+    """Real and drawn rows together. A token of -1 is left out of every statistic's count."""
 
     data: Encoded
     cells: Ints  # the cell in which each row is tallied
@@ -37,7 +37,7 @@ class Pool(NamedTuple):
 
     @property
     def rows(self) -> Ints:
-        """Of each token."""
+        """The row of each token."""
         return np.repeat(np.arange(len(self.data)), self.data.lengths)
 
     def tally(self, rows: Ints, columns: Ints, width: int) -> Floats:
@@ -142,7 +142,7 @@ def _spelled(pattern: Sequence[Any], unit: str | None) -> str:
     if pattern[-1] is END:
         return f"{_spelled(pattern[:-1], unit)} at the end"
     if unit in ("char", "word") and UNKNOWN not in pattern:
-        return f"{(' ' * (unit == 'word')).join(map(str, pattern))!r:.60}"
+        return f"{join_symbols(pattern, unit)!r:.60}"
     if len(pattern) > 1 and len(set(pattern)) == 1:
         return f"{pattern[0]!r:.40} {len(pattern)} times in a row"
     return " › ".join(f"{symbol!r:.40}" for symbol in pattern)

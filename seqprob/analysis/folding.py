@@ -19,13 +19,16 @@ from seqprob.data.vocabulary import derived_vocabulary
 from seqprob.metrics.likelihood import nats_per_token
 from seqprob.metrics.paired import Difference, gain
 
-BLOCKS, BLOCK_TOKENS = 50, (100, 2000)  # that running text is cut into; their least and greatest length
+BLOCKS = 50  # that running text is cut into
+BLOCK_TOKENS = 100, 2000  # the least and the greatest length of a block
 FEWEST_SAMPLED = 20  # sequences; long ones are cut short so that there are this many
 FEWEST_OBSERVATIONS = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Folding:
+    """The folds of a cross-validation. Arrays over tokens follow the order of `data`."""
+
     parts: Sequence[Encoded]
 
     @classmethod
@@ -49,7 +52,7 @@ class Folding:
 
     @cached_property
     def folds(self) -> Ints:
-        """Of each token."""
+        """The fold of each token."""
         return np.repeat(np.arange(len(self.parts)), [len(part.tokens) for part in self.parts])
 
     @cached_property
@@ -60,6 +63,7 @@ class Folding:
         return joined([part for number, part in enumerate(self.parts) if number != fold])
 
     def at_tokens(self, log_probs: Floats) -> Floats:
+        """From (tokens, outcomes), the entry of the outcome that came."""
         return log_probs[np.arange(len(log_probs)), self.data.tokens]
 
     def nats(self, log_probs: Floats) -> float:
@@ -88,7 +92,7 @@ def joined(parts: Sequence[Encoded]) -> Encoded:
 
 
 def as_rows(data: Encoded) -> Encoded:
-    """Running text in blocks, which are dealt whole. Those of one sequence share its covariates' luck."""
+    """Cut running text into blocks. With covariates or many sequences, a sequence's blocks form a group."""
     if not design_of(data).is_text:
         return data
     is_grouped = data.given is not None or design_of(data).unit == "sequence"
@@ -109,7 +113,7 @@ def without_gaps(data: Encoded, seed: int) -> Encoded:
         data = replace(data, groups=data.groups or list(range(len(data))))
         stops = np.minimum(np.append(starts[1:], len(data.tokens)), data.offsets[rows + 1])
         return data.stretches(rows, starts, stops - starts).before_gaps()
-    # An end is never a gap. So that cutting makes it no likelier, ends are hidden as often as symbols are.
+    # An end is never a gap, so cutting at gaps would make ends too frequent. Hide them at the same rate.
     positions, is_end = data.positions, data.tokens == data.vocabulary.end_id
     shares = np.bincount(positions, data.gaps) / np.maximum(np.bincount(positions, ~is_end), 1)
     hidden = is_end & (np.random.default_rng(seed).random(len(positions)) < shares[positions])

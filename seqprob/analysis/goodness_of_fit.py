@@ -1,7 +1,7 @@
 """Whether a model's draws can be told from the test data: a max-statistic permutation test.
 
 Each batch of test rows has several replicates drawn from the model. If the model is true, any of them could
-have been the real one, so dealing that role at random gives the null distribution of the largest
+have been the real one, so choosing one at random as real gives the null distribution of the largest
 standardised difference (Westfall and Young 1993), and so a band that holds for all statistics at once.
 """
 
@@ -18,8 +18,9 @@ from seqprob.analysis.checks import Check, Checked
 from seqprob.analysis.fit_statistics import Pool, Shares, statistics
 from seqprob.analysis.replicates import Sample, sample_test_data, with_replicates
 from seqprob.analysis.rows import Row
+from seqprob.analysis.wording import precise_percent
 from seqprob.base.arrays import Floats, offsets_of
-from seqprob.base.text import counted, listed, percent
+from seqprob.base.text import counted, listed
 from seqprob.data.plan import Plan
 from seqprob.distribution import SequenceDistribution
 
@@ -37,6 +38,7 @@ KINDS = {  # what each kind of statistic is called, and what it is a share of
 
 
 def goodness_of_fit(row: Row, plan: Plan, *, is_shifted: bool) -> Checked | None:
+    """The check `fit`, or None if it does not apply. `is_shifted` says that the check `shift` failed."""
     if plan.inputs or plan.has_gaps or plan.test.count < 2 or row.only_scores:
         return None
     sample = sample_test_data(plan)
@@ -59,7 +61,7 @@ def _pool(fits: Sequence[SequenceDistribution], sample: Sample, plan: Plan) -> P
         vocabulary, ids = fold.vocabulary, plan.first.vocabulary.lookup(fold.vocabulary.outcomes)
         banned = [vocabulary.end_id] if plan.kind == "text" and vocabulary.end_id is not None else []
         if vocabulary.unknown_id is not None and vocabulary.unknown_id not in fold.train.tokens:
-            banned.append(vocabulary.unknown_id)  # its rate is a guess, which `unknown_symbols` speaks of
+            banned.append(vocabulary.unknown_id)  # its rate is a guess, and has a check of its own
         ids[banned] = -1
         part = with_replicates(fitted, sample.parts[number], sample, banned, plan.fit_seed(0, number))
         parts.append(replace(part, tokens=ids[part.tokens]))
@@ -74,7 +76,7 @@ def _pool(fits: Sequence[SequenceDistribution], sample: Sample, plan: Plan) -> P
 
 
 def _estimation_error(sample: Sample, plan: Plan) -> float:
-    """The variance that fitting adds to a share, over the test data's own: at most their ratio of sizes.
+    """The variance that fitting adds to a share, relative to that of the test data: their ratio of sizes.
 
     Folds train on each other's test data, so there the errors cancel instead.
     """
@@ -110,14 +112,16 @@ def _envelope(shares: Sequence[Shares], batches: int, extra: float, seed: int) -
 
 
 def _standardised(residuals: Floats, seed: int) -> Floats:
-    """(1 + shuffles, statistics) sums over batches, in standard errors. The first is of the real data."""
+    """From (batches, versions, statistics) to (1 + shuffles, statistics), with the real data first.
+
+    z = Σ_b r[b, v_b] / √max(Σ_b r[b, v_b]², Σ_b mean_v r[b, v]²), for the version v_b chosen in batch b.
+    """
     batches, versions, _ = residuals.shape
     chosen = np.random.default_rng(seed).integers(versions, size=(1 + SHUFFLES, batches))
     chosen[0] = 0
     picks = np.eye(versions)[chosen].reshape(len(chosen), -1)
     flat = residuals.reshape(batches * versions, -1)
-    # Real rows may vary more than draws do, as when weights go with content. The larger variance counts:
-    # that of the chosen versions, or that of all.
+    # Real rows may vary more than draws do, as when weights depend on content, so take the larger variance.
     variances = np.maximum(picks @ flat**2, np.sum(flat**2, axis=0) / versions)
     return picks @ flat / np.sqrt(variances)
 
@@ -162,16 +166,11 @@ def _check(name: str, table: pd.DataFrame, compared: str, is_shifted: bool) -> C
 
 
 def _clearest(table: pd.DataFrame) -> list[Any]:
-    """The pattern that is furthest off, and the statistic of another kind that is."""
+    """The pattern with the largest difference, and the statistic of any other kind with the largest."""
     ordered = table.sort_values("z", key=abs, ascending=False, kind="stable")
     return list(ordered[~(ordered["kind"] == "pattern").duplicated()].itertuples())
 
 
-def _precise_percent(share: float) -> str:
-    """With digits enough to tell two near shares apart, however small they are."""
-    return percent(share) if share > 0.99 else f"{100 * share:.{3 if share >= 0.1 else 2}g}%"
-
-
 def _described(line: Any) -> str:
-    drawn, real = _precise_percent(line.drawn), _precise_percent(line.observed)
+    drawn, real = precise_percent(line.drawn), precise_percent(line.observed)
     return f"{line.statistic} ({drawn} of {KINDS[line.kind][1]}, against {real} in the test data)"

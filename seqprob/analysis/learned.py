@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 MOST_TABLES, MOST_ROWS, MOST_COLUMNS, MOST_EFFECTS = 4, 32, 28, 12
 EFFECT_COLUMNS = ["term", "context", "outcome", "odds_ratio", "low", "high"]
-VISITED_STEPS = 100  # over which the use of hidden states is reckoned
+VISITED_STEPS = 100  # over which the expected visits to each hidden state are summed
 
 
 def learned(standings: Standings) -> dict[str, pd.DataFrame]:
@@ -37,7 +37,7 @@ def learned(standings: Standings) -> dict[str, pd.DataFrame]:
     ):
         try:
             shown = [_shown(name, table) for name, table in _offered(row.fitted).items()]
-        except Exception as error:  # the hook may be anyone's code, and a picture is not worth a study
+        except Exception as error:  # a fault in a user's tables() must not lose the finished study
             failures.append({"model": row.name, "error": f"{type(error).__name__}: {error}"[:300]})
             continue
         if shown:
@@ -48,7 +48,7 @@ def learned(standings: Standings) -> dict[str, pd.DataFrame]:
 
 
 def _offered(fitted: SequenceDistribution) -> dict[str, pd.DataFrame]:
-    """Nothing, where a class written before the hook has a `tables` of another meaning."""
+    """The data frames from `tables()`. A user's class may have a `tables` that means something else."""
     import pandas as pd
 
     with warnings.catch_warnings():
@@ -85,7 +85,7 @@ def _hidden(initial: pd.DataFrame, moves: pd.DataFrame, emission: pd.DataFrame) 
 
 
 def _most_used_first(table: pd.DataFrame, use: Floats) -> pd.DataFrame:
-    """The rows that will be shown keep their order."""
+    """Move the most used rows to the top, where they are shown, and keep their order among themselves."""
     order = np.argsort(-use, kind="stable")
     return table.iloc[np.r_[np.sort(order[: MOST_ROWS - 1]), order[MOST_ROWS - 1 :]]]
 
@@ -125,16 +125,16 @@ def _likeliest(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _strongest(effects: pd.DataFrame) -> pd.DataFrame:
-    """Each term in turn gives the effect whose interval stays furthest from 1, of those that exclude it."""
+    """The effects whose intervals lie furthest from 1, taken from each term in turn."""
     import pandas as pd
 
     with np.errstate(divide="ignore"):
-        sureness = np.maximum(
+        distance = np.maximum(
             np.log(effects["low"].to_numpy(float)), -np.log(effects["high"].to_numpy(float))
         )
-    sure = effects.iloc[np.argsort(-sureness, kind="stable")[: np.count_nonzero(sureness > 0)]]
-    turns = sure.groupby("term", sort=False).cumcount().to_numpy()
-    chosen = sure.iloc[np.sort(np.argsort(turns, kind="stable")[:MOST_EFFECTS])]
+    significant = effects.iloc[np.argsort(-distance, kind="stable")[: np.count_nonzero(distance > 0)]]
+    turns = significant.groupby("term", sort=False).cumcount().to_numpy()
+    chosen = significant.iloc[np.sort(np.argsort(turns, kind="stable")[:MOST_EFFECTS])]
     chosen = chosen.iloc[
         np.argsort(pd.Index(effects["term"].unique()).get_indexer(chosen["term"]), kind="stable")
     ]
@@ -158,7 +158,7 @@ def _plain(table: pd.DataFrame) -> pd.DataFrame:
         " › ".join(map(str, label)) if isinstance(label, tuple) else str(label) for label in table.index
     ]
     if _has_blocks(table):
-        noun = "cluster " * (table.index.names[0] == "cluster")
+        noun = "cluster " if table.index.names[0] == "cluster" else ""
         labels = [f"{noun}{block}: {as_text(rest)}" for block, *rest in table.index]
     return pd.DataFrame(columns, pd.Index(labels, name=_axis_name(table.index)))
 

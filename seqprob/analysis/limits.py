@@ -1,4 +1,4 @@
-"""What a study did without, to end within `max_seconds`."""
+"""What a study left out or shortened to end within `max_seconds`, in words."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,8 @@ import numpy as np
 
 from seqprob.analysis.rows import OUT_OF_TIME, Row
 from seqprob.analysis.standings import Standings
-from seqprob.base.text import listed, percent
+from seqprob.analysis.wording import precise_percent
+from seqprob.base.text import listed
 from seqprob.data.plan import Plan
 
 PARTS = ("training", "validation", "test")
@@ -16,16 +17,18 @@ def limit_of(row: Row, plan: Plan) -> str | None:
     """The row's cell in the column `limited`."""
     fits = [fit for by_fold in row.fits for fit in by_fold]
     share = plan.shares[0] * float(np.mean([fit.share for fit in fits]))
-    limits = [f"{_share(share)} of the data"] * (share < 1) + ["cut short"] * any(
-        f.is_cut_short for f in fits
-    )
+    limits = []
+    if share < 1:
+        limits.append(f"{precise_percent(share)} of the data")
+    if any(fit.is_cut_short for fit in fits):
+        limits.append("cut short")
     return ", ".join(limits) or None
 
 
 def time_caveats(standings: Standings) -> Iterator[str]:
     plan, sentences = standings.plan, []
-    parts = [f"{_share(s)} of the {name} data" for name, s in zip(PARTS, plan.shares, strict=True) if s < 1]
-    if parts:
+    shares = zip(PARTS, plan.shares, strict=True)
+    if parts := [f"{precise_percent(share)} of the {name} data" for name, share in shares if share < 1]:
         sentences.append(
             f"To end in time, the study used only {listed(parts)}, and its figures are of those."
         )
@@ -38,7 +41,3 @@ def time_caveats(standings: Standings) -> Iterator[str]:
         sentences.append(f"There was no time for {listed(skipped)}.")
     if sentences:
         yield " ".join([*sentences, "A higher max_seconds (--max-seconds) may give another answer."])
-
-
-def _share(share: float) -> str:
-    return percent(share) if share >= 0.01 else f"{100 * share:.1g}%"

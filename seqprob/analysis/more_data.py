@@ -30,7 +30,7 @@ Refit = Callable[[str, Model, Sequence[Plan]], list[list[Fit]]]  # the fits by p
 
 
 def more_data(standings: Standings, stand_in: Row | None, refit: Refit) -> Checked | None:
-    """`stand_in` is a row that is not fitted yet, for a study with no row that is cheap to refit."""
+    """The check `more_data`. `stand_in` is an unfitted row to use if no fitted one is cheap to refit."""
     import pandas as pd
 
     plan, chosen = standings.plan, standings.recommended
@@ -110,7 +110,7 @@ def _halved(plan: Plan) -> list[Plan]:
 
 
 def _half(train: Encoded, seed: int) -> Encoded | None:
-    """Whole observations at random. Of running text, the later half, so that what is added is no nearer."""
+    """Half of the observations at random. Of running text, the later half, next to the validation data."""
     design = splitter.inner_design(train)
     if train.design and design.is_text and not train.design.is_text:
         return None
@@ -123,7 +123,7 @@ def _tokens(plan: Plan) -> float:
 
 
 def _check(row: Row, chosen: Row, last: Difference, nats: float, share: float) -> Check:
-    """It fails only for a model that is starved of data, since nearly any model gains a little from more."""
+    """It fails only if the last doubling gained a lot, since nearly any model gains a little."""
     name = row.name if row.fits else "an n-gram model"
     size, margin = last.shown
     change = "changed" if not size else "lowered" if last.mean > 0 else "raised"
@@ -131,9 +131,10 @@ def _check(row: Row, chosen: Row, last: Difference, nats: float, share: float) -
         f"Going from {percent(share)} of the training data to all of it {change} the validation loss of "
         f"{name} by {last} nats per token (95% interval), to {nats:.3f}."
     )
-    least, most = math.copysign(size, last.mean) - margin, math.copysign(size, last.mean) + margin
-    is_starved = least > max(MUCH * nats, MUCH_NATS)
-    if is_starved:
+    printed = math.copysign(size, last.mean)
+    least, most = printed - margin, printed + margin
+    needs_data = least > max(MUCH * nats, MUCH_NATS)
+    if needs_data:
         reading = (
             "It is short of data, so with more the losses would probably fall far, and another model may "
             "win. Collect more data if you can, and compare the models again."
@@ -144,5 +145,6 @@ def _check(row: Row, chosen: Row, last: Difference, nats: float, share: float) -
         reading = "More data would probably help it, though each doubling tends to gain less than the last."
     else:
         reading = "The validation data is too little to tell whether more training data would help it."
-    standing_in = f" It stands in for {chosen.name}, which was not refitted and may gain more or less."
-    return Check(not is_starved, f"{fact} {reading}{standing_in * (row is not chosen)}")
+    if row is not chosen:
+        reading += f" It stands in for {chosen.name}, which was not refitted and may gain more or less."
+    return Check(not needs_data, f"{fact} {reading}")

@@ -19,7 +19,7 @@ MOST_SHARE = 0.1
 FEWEST_QUERIES, MOST_QUERIES = 30, 300
 COMPARED_SYMBOLS = 1000  # from the beginning of each sequence
 WORK = 2e11  # pairs of symbols compared: a second or two
-CHAIN_ROWS = 20_000  # training sequences that say how predictable the data is
+CHAIN_ROWS = 20_000  # training sequences for the chain that sets the thresholds
 
 
 def near_copies(plan: Plan) -> tuple[bool, str] | None:
@@ -60,12 +60,12 @@ def _shared_groups(fold: Fold) -> str | None:
 
 
 def _copied_rows(plan: Plan) -> str | None:
-    """Even short sequences have leaked if they repeat the training data far more than it repeats itself."""
+    """A message if far more test sequences are in the training data than its own repeats would predict."""
     train, test = plan.first.train, plan.first.test
     counts: Counter[Any] = Counter()
     for pair, weight in zip(train.pair_keys(), train.weights, strict=True):
         counts[pair] += weight if design_of(train).counted else 1
-    expected = 1 - sum(count == 1 for count in counts.values()) / counts.total()  # Good and Turing's estimate
+    expected = 1 - sum(count == 1 for count in counts.values()) / counts.total()  # Good-Turing coverage
     found = float(np.average([pair in counts for pair in test.pair_keys()], weights=test.weights))
     if found - expected < MOST_SHARE + 1 / math.sqrt(min(plan.test.count, counts.total())):
         return None
@@ -96,4 +96,4 @@ def _nearest(fold: Fold, share: float) -> Floats:
 def _beginnings(data: Encoded) -> list[str]:
     lengths = np.minimum(data.lengths - data.vocabulary.end, COMPARED_SYMBOLS)
     cut = data.stretches(np.arange(len(data)), data.offsets[:-1], lengths)
-    return as_strings(cut.tokens[~cut.gaps], offsets_of(cut.observed_lengths))  # shared gaps are no likeness
+    return as_strings(cut.tokens[~cut.gaps], offsets_of(cut.observed_lengths))  # two gaps are no match

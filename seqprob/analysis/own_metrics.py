@@ -38,6 +38,8 @@ class Sample(NamedTuple):
 
 @dataclass
 class Measured:
+    """One metric's mean over the test data, and over each row's draws."""
+
     name: str
     held_out: Mean = MISSING
     drawn: dict[Row, Mean] = field(default_factory=dict)
@@ -71,9 +73,8 @@ def measure(metrics: Metrics, standings: Standings) -> list[Measured]:
     if not metrics:
         return []
     samples: dict[Row | None, Sample] = {}
-    if not any(
-        fold.test.has_gaps for fold in standings.plan.folds
-    ):  # whole sequences would be the short ones
+    # Leaving out the sequences with gaps would bias the test data's mean towards short ones.
+    if not any(fold.test.has_gaps for fold in standings.plan.folds):
         samples[None] = _held_out(standings.plan)
     for row in standings.ranked:
         if outputs := row.first.outputs:
@@ -96,17 +97,17 @@ def _measured(name: str, function: Callable[[Any], Any], samples: Mapping[Row | 
             means[row] = mean_of(values, weights, clusters, counted=is_counted)
         except SeqprobError as error:
             failures["the test data" if row is None else row.name] = error
-    notes = [
-        f"The metric {name} is left empty for {', '.join(failures)}. {error}"
-        for error in list(failures.values())[:1]
-    ]
+    notes = []
+    if failures:
+        first = next(iter(failures.values()))
+        notes.append(f"The metric {name} is left empty for {', '.join(failures)}. {first}")
     return Measured(name, means.pop(None, MISSING), {row: m for row, m in means.items() if row}, notes)
 
 
 def _value(function: Callable[[Any], Any], sequence: Any) -> float:
     try:
         value = function(sequence[:])  # a copy, in case it changes a list
-    except Exception as error:  # anyone's code, and the fits are done
+    except Exception as error:  # a fault in the user's function must not lose the finished study
         raise SeqprobError(f"On {sequence!r:.60} it raised {type(error).__name__}: {error!s:.200}") from error
     if not (isinstance(value, Real | np.bool_) and math.isfinite(value)):
         raise SeqprobError(f"On {sequence!r:.60} it returned {value!r:.40}, not a finite number or a bool.")
@@ -137,7 +138,7 @@ def _at_most(rows: Ints) -> Ints:
 
 
 def in_words(measured: Measured, standings: Standings) -> str:
-    """Nothing says whether high or low is good, so a model is better if it is nearer to the test data."""
+    """The verdict's sentence. A metric has no good direction, so nearer to the test data is better."""
     chosen, real = standings.recommended, measured.held_out
     if (own := measured.drawn.get(chosen)) is None or math.isnan(real.mean):
         return ""
@@ -148,14 +149,14 @@ def in_words(measured: Measured, standings: Standings) -> str:
         f"{counted(len(chosen.first.outputs), noun)} of {chosen.name}, against {real.written(digits)} "
         "over the test data."
     )
-    rivals = [row for row in standings.eligible if row in measured.drawn and row.role != Role.BASELINE]
-    rival = min(rivals, key=lambda row: abs(measured.drawn[row].mean - real.mean), default=chosen)
-    other = measured.drawn[rival]
+    candidates = [row for row in standings.eligible if row in measured.drawn and row.role != Role.BASELINE]
+    nearest = min(candidates, key=lambda row: abs(measured.drawn[row].mean - real.mean), default=chosen)
+    other = measured.drawn[nearest]
     # The test data's own error cancels, unless it may lie between the two.
-    doubt = 0 if _same_side(own, other, real) else 2 * real.margin
+    shared_margin = 0 if _same_side(own, other, real) else 2 * real.margin
     lead = abs(own.mean - real.mean) - abs(other.mean - real.mean)
-    if lead > math.hypot(own.margin, other.margin, doubt) + 10**-digits:
-        return f"{fact} {rival.name} comes clearly nearer to that, with {other.written(digits)}."
+    if lead > math.hypot(own.margin, other.margin, shared_margin) + 10**-digits:
+        return f"{fact} {nearest.name} comes clearly nearer to that, with {other.written(digits)}."
     return fact
 
 

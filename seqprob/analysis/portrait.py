@@ -16,7 +16,7 @@ from seqprob.data.vocabulary import Vocabulary
 if TYPE_CHECKING:
     import pandas as pd
 
-Lines = Iterator[dict[str, Any]]
+Lines = Iterator[dict[str, Any]]  # the rows of a table
 
 COLOURED = 20  # the commonest symbols, which pictures tell apart; the rest are pooled
 COVERED = 0.9  # the share of the data that those must make up to be states
@@ -94,12 +94,12 @@ def distinct_texts(labels: list[Any]) -> list[str]:
 
 
 def stride_of(data: Encoded) -> int:
-    """A long panel is shown at every so many steps."""
+    """The distance between the steps that are shown, which is over 1 only for a long panel."""
     return -(-int(data.lengths.max()) // MOST_STEPS)
 
 
 def spread(data: Encoded, count: int) -> Encoded:
-    """Up to `count` rows that stand for all, each as likely as its weight makes it."""
+    """A sample of up to `count` rows. If weights differ, it is a systematic sample in proportion to them."""
     rows = np.random.default_rng(0).permutation(np.flatnonzero(data.weights))
     ends = np.cumsum(data.weights[rows])
     if np.ptp(data.weights[rows]) == 0:
@@ -109,7 +109,7 @@ def spread(data: Encoded, count: int) -> Encoded:
 
 
 def spell_lines(data: Encoded, names: dict[int, str], steps: int, stride: int = 1) -> Lines:
-    """The runs of one symbol in each row's first `steps`, with rows sorted so that like lies beside like."""
+    """The runs of one symbol in each row's first `steps`, with the rows sorted by their symbols."""
     rows = [_symbols(data, row, steps)[::stride] for row in range(len(data))]
     for number, row in enumerate(sorted(rows, key=lambda row: row.tolist())):
         starts = np.flatnonzero(np.diff(row, prepend=-1))
@@ -143,7 +143,8 @@ def _overview(data: Encoded, kind: str, states: bool) -> Lines:
 
 def _alphabet(data: Encoded, names: dict[int, str]) -> Lines:
     """`arrival` is the mean position at which the symbol first occurs, in the sequences that have it."""
-    counts, total = symbol_counts(data), symbol_counts(data).sum()
+    counts = symbol_counts(data)
+    total = counts.sum()
     for symbol, name in names.items():
         places = np.flatnonzero(data.tokens == symbol)
         rows, firsts = np.unique(np.searchsorted(data.offsets, places, "right") - 1, return_index=True)

@@ -1,4 +1,4 @@
-"""An explanation in plain sentences, and the effects that are sure enough to stand in them."""
+"""An explanation in plain sentences, and the significant effects that serve as their examples."""
 
 from __future__ import annotations
 
@@ -32,11 +32,11 @@ PHRASES = {
     "repeat": "what followed the same pattern earlier in the sequence",
 }
 FEWEST_CASES = 10  # on each side of a comparison
-EXAMPLES, DIFFERENCES = 2, 3  # terms that get an example; transitions that are told of each covariate
+EXAMPLES, DIFFERENCES = 2, 3  # terms that get an example; transitions that are described for a covariate
 
 
 def sure_effects(fitted: LogLinearDistribution) -> pd.DataFrame:
-    """The effects that are not noise, the weightiest first, with `outcome` in words.
+    """The significant effects, the best supported first, with `outcome` in words.
 
     Bonferroni's rule is applied within each term. The plain counts must point the same way as the odds
     ratio, so that a reader who checks one against the other is not misled.
@@ -48,7 +48,7 @@ def sure_effects(fitted: LogLinearDistribution) -> pd.DataFrame:
     disagrees = (table["count"] / table["total"] - other_share) * (table["odds_ratio"] - 1) < 0
     with np.errstate(divide="ignore"):
         least = np.maximum(np.log(table["low"]), -np.log(table["high"]))
-    # What it rests on: the rarer of the outcome and its absence, as observed or as expected without it.
+    # Its support is the count of the outcome or of its absence, whichever is rarer; observed or expected.
     sizes = [np.minimum(n, table["total"] - n) for n in (table["count"], table["total"] * other_share)]
     weight = least * np.sqrt(np.fmax(*sizes))
     table = table.assign(is_stay=table["outcome"].notna() & (table["outcome"] == table["previous"]))
@@ -76,25 +76,29 @@ def findings(selection: Selection, effects: pd.DataFrame, noun: str) -> str:
 
     def example(term: str) -> str:
         own = effects[effects["term"] == term].sort_values("is_stay", kind="stable")
-        return f" For example, {_told(own.iloc[0])}." if term in shown and term in TERMS and len(own) else ""
+        return (
+            f" For example, {_described(own.iloc[0])}."
+            if term in shown and term in TERMS and len(own)
+            else ""
+        )
 
     first, later = found[0], found[1:]
     is_largest = all(steps[first].gain.mean >= steps[term].gain.mean for term in later)
     opening = "What matters most is" if is_largest else "First comes"
-    said = [
+    sentences = [
         f"{opening} {phrase(first)}: knowing that lowers the loss by {amount(steps[first].gain)} nats per "
         f"token.{example(first)}"
     ]
-    while later and (len(said) == 1 or later[0] in shown):
+    while later and (len(sentences) == 1 or later[0] in shown):
         term, *later = later
-        link = "Next comes" if len(said) == 1 else "Then comes"
-        said.append(f"{link} {phrase(term)} ({amount(steps[term].gain)}).{example(term)}")
+        link = "Next comes" if len(sentences) == 1 else "Then comes"
+        sentences.append(f"{link} {phrase(term)} ({amount(steps[term].gain)}).{example(term)}")
     if later:
         more = listed([f"{phrase(term)} ({amount(steps[term].gain)})" for term in later])
-        said.append(f"There is more to gain from {more}.")
+        sentences.append(f"There is more to gain from {more}.")
     if rest:
-        said.append(f"Beyond that, no gain can be detected from {rest}.")
-    return " ".join(said)
+        sentences.append(f"Beyond that, no gain can be detected from {rest}.")
+    return " ".join(sentences)
 
 
 def how_far_back(memory: Sequence[Step], found: Sequence[str], noun: str) -> str:
@@ -125,10 +129,10 @@ def differences(found: Sequence[str], effects: pd.DataFrame) -> Iterator[str]:
             continue
         # Staying is only the mirror image of leaving.
         moves = own[~own["is_stay"] | ~own["previous"].duplicated(keep=False)]
-        told = [_told(effect) for _, effect in moves.head(DIFFERENCES).iterrows()]
-        count = f"{counted(len(own), 'transition')} differ{'s' * (len(own) == 1)}"
-        head = f"With {_named(term)}, {count} beyond noise."
-        yield " ".join([head, *(f"{text[0].upper()}{text[1:]}." for text in told)])
+        examples = [_described(effect) for _, effect in moves.head(DIFFERENCES).iterrows()]
+        verb = "differs" if len(own) == 1 else "differ"
+        head = f"With {_named(term)}, {counted(len(own), 'transition')} {verb} beyond noise."
+        yield " ".join([head, *(f"{text[0].upper()}{text[1:]}." for text in examples)])
 
 
 def method(selection: Selection, folding: Folding, whole: Encoded, source: str) -> str:
@@ -164,7 +168,8 @@ def _named(term: str) -> str:
     return "the input" if term == GIVEN else term
 
 
-def _told(effect: Any) -> str:
+def _described(effect: Any) -> str:
+    """One row of `sure_effects` as a clause."""
     term, context, against, outcome = effect[["term", "context", "against", "outcome"]]
     ratio, low, high = (_ratio(effect[name]) for name in ("odds_ratio", "low", "high"))
     interval = f"95% interval {low} to {high}"
@@ -191,7 +196,7 @@ def _told(effect: Any) -> str:
 
 
 def _ratio(value: float) -> str:
-    """With two digits that tell it from zero and from one."""
+    """An odds ratio, with two significant figures of its distance from 0 or 1, whichever is nearer."""
     if not 0 < value < math.inf:
         return "0" if value == 0 else "infinity"
     distance = min(value, abs(value - 1)) or 1
@@ -199,6 +204,6 @@ def _ratio(value: float) -> str:
 
 
 def amount(gain: Difference) -> str:
-    """With the digits that it takes to show a small gain, which many tokens can make sure."""
+    """A gain and its margin, with up to two more decimals than usual if the margin is small."""
     digits = DIGITS + int(0 < gain.margin < 10**-DIGITS) + int(0 < gain.margin < 10 ** -(DIGITS + 1))
     return f"{gain.mean:z.{digits}f} ± {max(gain.margin, 10**-digits):.{digits}f}".replace("-", "−")

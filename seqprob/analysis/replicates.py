@@ -26,10 +26,10 @@ MOST_BATCHES = 100
 class Sample(NamedTuple):
     """The rows of the test data that the check uses."""
 
-    parts: list[Encoded]  # of each fold
+    parts: list[Encoded]  # one for each fold
     context: int  # tokens at the start of each row that are given, and not compared
     batches: list[Ints]  # for each part, a number for each row; no observation lies in two batches
-    replicates: int  # of each row
+    replicates: int  # draws for each row
     steps: int  # the most tokens of a row that are compared
 
     @property
@@ -66,7 +66,7 @@ def sample_test_data(plan: Plan) -> Sample:
 
 
 def _independent(test: Encoded) -> Encoded:
-    """One row of each group, chosen by weight, with the weight of them all. Draws have no groups."""
+    """One row of each group, chosen by weight, with the group's weight: draws are independent."""
     seen = Observations.of(test)
     if seen.unit != "group":
         return test

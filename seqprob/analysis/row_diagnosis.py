@@ -1,4 +1,4 @@
-"""The table's diagnosis of each row: from the bound and from its rivals, with no further fit."""
+"""The table's diagnosis of each row: from the bound and from the other rows, with no further fit."""
 
 import math
 
@@ -20,13 +20,13 @@ def diagnose_row(row: Row, standings: Standings, *, trusted: bool) -> str | None
     singles = (
         r for r in standings.finished if r.role != Role.BLEND and not (r.was_fitted_before or r.only_scores)
     )
-    rivals = [
+    others = [
         other
         for other in singles
         if other is not row and not other.is_limited and standings.valid_nats(other) < math.inf
     ]
-    closer = [other for other in rivals if standings.train_nats(other) < train]
-    looser = [other for other in rivals if standings.train_nats(other) > train]
+    closer = [other for other in others if standings.train_nats(other) < train]
+    looser = [other for other in others if standings.train_nats(other) > train]
     smaller = [other for other in looser if standings.size(other) < standings.size(row)]
     if any(standings.valid_gain(other, row).is_clear_gain for other in smaller):
         return "overfit"
@@ -36,7 +36,7 @@ def diagnose_row(row: Row, standings: Standings, *, trusted: bool) -> str | None
         pays_off = keeps_up and any(standings.valid_gain(row, other).is_clear_gain for other in looser)
         return "undetermined" if pays_off else "overfit"
 
-    # Its loss on its own training data must be too high already, or better smoothing might be all it needs.
+    # Another model must beat even its training loss. Otherwise better smoothing might be all that it needs.
     better = [other for other in closer if standings.valid_gain(other, row).is_clear_gain]
     if scale.share(valid - train) < NARROW_GAP and any(standings.valid_nats(o) < train for o in better):
         return "too simple"

@@ -20,7 +20,7 @@ OUT_OF_TIME = "skipped: max_seconds ran out."
 class Role(StrEnum):
     MODEL = "model"
     BLEND = "blend"  # it only mixes other rows
-    BASELINE = "baseline"  # a mark to measure the others by
+    BASELINE = "baseline"  # added only to measure the others against
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +35,8 @@ class Fit:
     outputs: list[Any] = field(default_factory=list)  # draws, or a prediction for each distinct input
     warnings: list[str] = field(default_factory=list)
     risky: bool = False  # whether it finds some sequences impossible
-    share: float = 1.0  # of the training data, which is all that there was time for
-    is_cut_short: bool = False  # whether its training was
+    share: float = 1.0  # of the training data that there was time to use
+    is_cut_short: bool = False  # whether its training was shortened for lack of time
     train_scores: Floats = field(default_factory=lambda: np.empty(0))  # for the blend, and not stored
 
 
@@ -46,7 +46,7 @@ class Row:
     model: Contender | None
     role: Role = Role.MODEL
     skipped: str | None = None  # why there is no model
-    members: Sequence[str] = ()  # the rows whose very fits it mixes
+    members: Sequence[str] = ()  # for the blend, the rows whose fits it mixes
     fits: Sequence[Sequence[Fit]] = ()  # by repeat, then by fold
     keys: Sequence[Sequence[str]] = ()  # under which those are stored
 
@@ -73,12 +73,12 @@ class Row:
 
     @property
     def only_scores(self) -> bool:
-        """Then its token scores mean something only as totals of sequences or blocks, and it has no draws."""
+        """Whether it only scores whole sequences: it has no draws, and no scores of single tokens."""
         return isinstance(self.model, ScoringEntry)
 
     @property
     def is_in_doubt(self) -> bool:
-        """Whether its scores may be too good, for all that the study knows."""
+        """Whether its scores may be too good: it may have seen the test data, or not be normalised."""
         fitted = self.fitted
         return self.was_fitted_before or (
             isinstance(fitted, ScoringDistribution) and not fitted.is_vouched_for
@@ -96,4 +96,5 @@ def is_foreign(model: Model) -> bool:
     return not all(part.__module__.startswith("seqprob.") for part in model.parts())
 
 
-Twins = Sequence[tuple[Row, Row]]  # models that use the input, the best first, each with itself without it
+# Pairs of a model that uses the input and the same model without it, the best pair first.
+Twins = Sequence[tuple[Row, Row]]

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from seqprob.models.loglinear.terms import Terms
 
 ALPHA = 1 - CONFIDENCE
-LEAST_GAIN, LEAST_TOTAL = 5e-5, 1.0  # nats per token, and in all; less is the fits' own imprecision
+LEAST_GAIN, LEAST_TOTAL = 5e-5, 1.0  # nats per token, and in all; less may be the optimiser's error
 # Two folds that gain from a chance pattern gain together, since each is in the other's training data.
 # At worst that doubles the variance.
 SHARED_TRAINING = 2**0.5
@@ -46,23 +46,23 @@ class Selection(NamedTuple):
         return [name for name, step in self.steps.items() if step.found]
 
 
-def judged(folding: Folding, new: Floats, old: Floats, rivals: int) -> Step:
+def _score_test(folding: Folding, new: Floats, old: Floats, tests: int) -> Step:
     """Whether one model beats another, from their held-out log-probabilities, (tokens, outcomes).
 
-    The test is a score test: do the tokens lie where the new model moves probability to, more than the old
-    one expects? That has about twice the signal of the gain, which also pays for each move.
+    With r(k) = log new(k) − log old(k), the score of a token x is r(x) − Σ_k old(k) r(k), which has mean zero
+    if the old model is true. If the new one is, its mean is about twice the gain, so it has more power.
     """
     scores, reference = folding.at_tokens(new), folding.at_tokens(old)
     expected = np.sum(np.exp(old) * (new - old), axis=1)
-    return _tested(
-        folding, folding.gain(scores, reference), folding.gain(scores - expected, reference), rivals
+    return _t_test(
+        folding, folding.gain(scores, reference), folding.gain(scores - expected, reference), tests
     )
 
 
-def _tested(folding: Folding, gain: Difference, signal: Difference, rivals: int) -> Step:
-    """The p-value of `signal` is one-sided, and times the number of `rivals`, as Bonferroni's rule has it.
+def _t_test(folding: Folding, gain: Difference, signal: Difference, tests: int) -> Step:
+    """The one-sided t-test of `signal`, with Bonferroni's correction for this many `tests`.
 
-    It is never below the gain's own two-sided one, so that what is found has an interval above zero.
+    The p-value is never below the gain's own two-sided one, so that what is found has an interval above zero.
     """
     from scipy.special import stdtr
 
@@ -72,7 +72,7 @@ def _tested(folding: Folding, gain: Difference, signal: Difference, rivals: int)
 
     if not gain.mean > max(LEAST_GAIN, LEAST_TOTAL / folding.data.token_count):
         return Step(gain, 1.0)
-    return Step(gain, min(max(rivals * tail(signal, SHARED_TRAINING), 2 * tail(gain, 1)), 1.0))
+    return Step(gain, min(max(tests * tail(signal, SHARED_TRAINING), 2 * tail(gain, 1)), 1.0))
 
 
 def select(terms: Terms, folding: Folding, seed: int) -> Selection:
@@ -95,7 +95,7 @@ def select(terms: Terms, folding: Folding, seed: int) -> Selection:
         return known[frozenset(names)] if frozenset(names) in known else models.fitted(names).held_out
 
     def step(name: str, above: Sequence[str]) -> Step:
-        return judged(folding, held_out(*above, name), held_out(*above), count)
+        return _score_test(folding, held_out(*above, name), held_out(*above), count)
 
     # `previous` comes first, unless it only stands in for a stronger cause.
     order, first = list(stages[-1].names[1:]), step("previous", [])
@@ -117,23 +117,23 @@ def select(terms: Terms, folding: Folding, seed: int) -> Selection:
 
 
 def _best_addition(
-    models: Stepwise, folding: Folding, base: Stage, names: Sequence[str], steps: dict[str, Step], rivals: int
+    models: Stepwise, folding: Folding, base: Stage, names: Sequence[str], steps: dict[str, Step], tests: int
 ) -> Stage | None:
-    """Of the terms with a sure gain, that with the largest. `steps` is kept up to date for each one tried.
+    """Add the significant term with the largest gain, if any. `steps` is updated for each term tried.
 
-    A term's gain seldom grows as others enter, so one that was behind the leader already is not tried again.
+    A term's gain seldom grows as others enter, so one whose last gain was below the leader's is skipped.
     """
     leader, lead = None, 0.0
     for name in sorted(names, key=lambda name: -steps[name].gain.mean):
         if leader is None or steps[name].gain.mean > lead:
             trial = models.trial(base, name)
-            steps[name] = step = judged(folding, trial.held_out, base.held_out, rivals)
+            steps[name] = step = _score_test(folding, trial.held_out, base.held_out, tests)
             if step.found and step.gain.mean > lead:
                 leader, lead = trial, step.gain.mean
     if leader is None:
         return None
     stage = models.refitted(leader)
-    if (step := judged(folding, stage.held_out, base.held_out, rivals)).found:
+    if (step := _score_test(folding, stage.held_out, base.held_out, tests)).found:
         steps[stage.names[-1]] = step
         return stage
     return leader
@@ -157,6 +157,6 @@ def memory(folding: Folding, seed: int) -> list[Step]:
     while len(steps) < deepest and (len(steps) < 3 or steps[-1].found or steps[-2].found):
         own = scores(len(steps) + 1)
         gain = folding.gain(own, best)
-        steps.append(_tested(folding, gain, gain, DEEPEST))
+        steps.append(_t_test(folding, gain, gain, DEEPEST))
         best = own if steps[-1].found else best
     return steps

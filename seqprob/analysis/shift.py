@@ -24,7 +24,7 @@ NAMED, CLEAR = 3, 3.0  # how many changes to name, each of so many standard devi
 
 class Tallies(NamedTuple):
     counts: Floats  # (observations, previous outcome, next outcome); the last previous is the start
-    is_test: Floats
+    is_test: Floats  # (observations,): 1 or 0
     outcomes: list[Any]  # with UNKNOWN for the rare ones
 
 
@@ -50,7 +50,7 @@ def shift(plan: Plan) -> tuple[bool, str] | None:
         test[0], train[0], extra, tallies.outcomes
     )
     most = f" What changed most: {listed(changes)}." if changes else ""
-    recent = ", such as the most recent" * (plan.design.method == "chronological")
+    recent = ", such as the most recent" if plan.design.method == "chronological" else ""
     return False, (
         f"The test data differs from the training data, which costs a first-order chain {excess:.3f} nats "
         f"per token.{most} Models are partly ranked on how well they bear that change. If that is not the "
@@ -96,7 +96,10 @@ def _pairs(part: Encoded, tokens: Any, size: int) -> Floats:
 
 
 def _extra_loss(test: Floats, train: Floats) -> Floats:
-    """Each transition's part in what the training chain loses on the test data, beside the test's own."""
+    """The terms of KL(test chain ‖ training chain), in nats per test token.
+
+    The counts and the result are (splits, previous outcome, next outcome).
+    """
     from scipy.special import kl_div
 
     chain = (train + 0.1) / (train + 0.1).sum(axis=-1, keepdims=True)
@@ -105,7 +108,7 @@ def _extra_loss(test: Floats, train: Floats) -> Floats:
 
 
 def _changed_symbols(test: Floats, train: Floats, outcomes: Sequence[Any], excess: float) -> list[str]:
-    """Those whose share changed, unless the shares account for little of the shift."""
+    """The symbols whose share changed most, unless they account for little of the shift."""
     from scipy.special import kl_div
 
     own = [i for i, outcome in enumerate(outcomes) if outcome is not END]

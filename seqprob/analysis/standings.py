@@ -16,7 +16,7 @@ FAR_BEHIND = 1.1  # times the best validation loss
 
 
 class Standings:
-    """Folds are pooled, and the first seed speaks. Losses are in nats per token."""
+    """Losses and gains in nats per token, pooled over the folds, from the fits with the first seed."""
 
     def __init__(self, rows: Sequence[Row], plan: Plan) -> None:
         self.rows, self.plan = rows, plan
@@ -56,10 +56,10 @@ class Standings:
 
     @cached_property
     def eligible(self) -> list[Row]:
-        """The rows to choose among.
+        """The rows that may be best or recommended.
 
-        One that has memorised its training data and allows little else can win on validation data that
-        happens to hold nothing new, and then fail on the first new sequence.
+        An unsmoothed model that has memorised its training data is left out. It can win on validation data
+        that happens to hold nothing new, and then give the first new sequence probability zero.
         """
         finite = [row for row in self.finished if self.valid_nats(row) < math.inf]
         return [row for row in finite if not self._only_repeats(row)] or finite or self.finished
@@ -77,7 +77,7 @@ class Standings:
         """The row with the fewest parameters that the validation data cannot tell from the best."""
         if self.plan.valid.count < 2:  # then nothing can be told apart, and the smallest would always win
             return self.best
-        # Validation data that cannot tell even a far worse model apart is no reason to choose that one.
+        # On very little validation data, even a far worse model is tied.
         limit = FAR_BEHIND * self.valid_nats(self.best) + 0.01
         tied = [row for row in self.tied_with_best if self.valid_nats(row) <= limit]
         return min(tied, key=lambda row: (self.size(row), self.valid_nats(row)), default=self.best)

@@ -75,7 +75,7 @@ def _beside_its_holdout(column: str) -> tuple[str, bool]:
 
 
 def _own_cells(row: Row, standings: Standings) -> dict[str, Any]:
-    """Test figures pool the folds, and the others average them. Further seeds only give the spread."""
+    """Losses pool the folds, and other figures average them. Further seeds only give the spread."""
     plan, fits = standings.plan, row.fits[0]
     scores = (plan.test.totals([fit.test_scores for fit in by_fold]) for by_fold in row.fits)
     totals = np.array([weighted_total(own, plan.test.weights) for own in scores])
@@ -110,7 +110,7 @@ def _gap_cells(row: Row, standings: Standings) -> dict[str, Any]:
 
 
 def _fixed_cells(row: Row, standings: Standings) -> dict[str, Any]:
-    """Those that even a row with no fit has."""
+    """The cells that even a row with no fit has."""
     lowest, tokens = standings.scale(row).bound, np.mean([f.train.token_count for f in standings.plan.folds])
     return {"bound": 0.0 - lowest * tokens, "bound_nats": lowest, "role": row.role.value, "error": row.error}
 

@@ -99,7 +99,7 @@ def _recommendation(standings: Standings) -> str:
     if len(standings.finished) == 1:
         return f"{chosen.name} is the only model that was fitted, so nothing was compared."
     size = standings.size(chosen)
-    unsure = any(standings.size(row) < size for row in standings.tied_with_best)  # and too far behind
+    unsure = any(standings.size(row) < size for row in standings.tied_with_best)  # tied, but too far behind
     sized = all(standings.size(row) < math.inf for row in standings.tied_with_best)
     if chosen is not best:
         near = "that comes near the best on the validation data"
@@ -151,10 +151,10 @@ def _on_test_data(standings: Standings) -> str:
             return f"{loss} {top.name} tops the table there, but the two are tied: the gap is {_amount(gap)}."
         return f"{loss} {top.name} tops the table there, and is clearly ahead of it, by {_amount(gap)}."
     singles = [row for row in standings.ranked[1:] if row.role != Role.BLEND]
-    rival = next(iter(singles if chosen.role == Role.BLEND else standings.ranked[1:]), None)
-    if rival is None or math.isnan((gap := standings.test_gain(chosen, rival)).margin):
+    other = next(iter(singles if chosen.role == Role.BLEND else standings.ranked[1:]), None)
+    if other is None or math.isnan((gap := standings.test_gain(chosen, other)).margin):
         return loss
-    subject = f"The {'best single model' if chosen.role == Role.BLEND else 'runner-up'} there, {rival.name},"
+    subject = f"The {'best single model' if chosen.role == Role.BLEND else 'runner-up'} there, {other.name},"
     if gap.tied:
         return f"{loss} {subject} is tied with it: the gap is {_amount(gap)}."
     return f"{loss} {subject} is clearly behind, by {_amount(gap)}."
@@ -203,21 +203,20 @@ def _worth_of_input(standings: Standings, twins: Twins, found: Sequence[str]) ->
         )
         finding = f"No gain from the {noun} can be detected. {aware.name} {outcome} {_amount(gap)}."
         if plan.covariates and gap.tied:
-            folds = ", and folds=5 (--folds 5) tests on all the data" * (
-                len(plan.folds) == 1 and not plan.given
-            )
+            can_fold = len(plan.folds) == 1 and not plan.given
+            folds = ", and folds=5 (--folds 5) tests on all the data" if can_fold else ""
             finding += (
                 f" An effect on a few transitions can hide in that: LogLinear's effects() lists each{folds}."
             )
         return finding
     worth = f"The {noun} {is_} worth {_amount(gap)}: {aware.name} gains that over itself without {it}."
-    rival = min(
+    other = min(
         (row for row in standings.eligible if not row.fitted.conditional),
         key=standings.valid_nats,
         default=blind,
     )
-    if not standings.test_gain(aware, rival).is_clear_gain:
-        return f"{worth} But it does not clearly beat {rival.name}, which ignores the {noun}."
+    if not standings.test_gain(aware, other).is_clear_gain:
+        return f"{worth} But it does not clearly beat {other.name}, which ignores the {noun}."
     return worth
 
 
@@ -229,7 +228,7 @@ def _gaps(standings: Standings, cells: Mapping[str, Mapping[str, Any]]) -> str:
         f"Of the {symbols:,} symbols, {count:,} ({percent(count / symbols)}) were not observed. These gaps "
         "are summed over, and assumed to be missing at random."
     )
-    # A sampling error matters if it is a fair part of the distance to the top row, and of its margin.
+    # The Monte Carlo error matters only if it is large beside both the gap to the top row and its margin.
     rough = [
         name
         for name, own in cells.items()

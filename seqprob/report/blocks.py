@@ -7,7 +7,7 @@ from seqprob.report.findings import Findings, Reasons
 
 
 class Block(NamedTuple):
-    kind: str  # names the macro that sets it, in each template
+    kind: str  # the name of the template macro that renders it
     content: Any
 
 
@@ -29,21 +29,21 @@ class Sketch(NamedTuple):
 
     name: str
     height: float = 3.4  # inches
-    caption: str = ""  # unset, the first line of its docstring
-    file: str = ""  # unset, its name
+    caption: str = ""  # if empty, the first line of the figure's docstring
+    file: str = ""  # if empty, the figure's name
     table: str | None = None
 
 
 Section = Iterator[Block | Sketch]
 
 
-def rows_high(count: int) -> float:
+def height_for_rows(count: int) -> float:
     """The height in inches of a figure with this many rows."""
     return 0.8 + 0.27 * count
 
 
 def has_states(source: Findings | Reasons) -> bool:
-    """Whether the symbols are states or events, and not writing. Older studies tell only of panels."""
+    """Whether the symbols are states or events, and not writing. Older studies record only panels."""
     if "overview" in source.evidence:
         return bool(source.evidence["overview"]["states"].iloc[0])
     return bool(source.run["kind"] == "panel")

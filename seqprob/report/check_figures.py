@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from seqprob.analysis.wording import precise_percent
+from seqprob.base.docstrings import inherit_arguments
 from seqprob.report.drawing import drawing_on, evidence_of
 from seqprob.report.findings import Findings
 from seqprob.report.style import BLUE, GREY, INK, VERMILION, label
@@ -18,8 +20,21 @@ SHOWN_STATISTICS = 10
 TICKS = (0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 1)
 
 
+@inherit_arguments(drawing_on)
 def goodness_of_fit(results: Findings, ax: Axes | None = None) -> Axes:
-    """Where draws differ most from the test data. A true model stays wholly in the band 95% of the time."""
+    """Where draws differ most from the test data. A true model stays wholly in the band 95% of the time.
+
+    It shows ten of the statistics of the check `fit`: the most extreme of each kind, in standard errors.
+
+    Args:
+        results: A study that has the check `fit`.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> models = [sp.Markov()]
+        >>> results = sp.compare(sp.datasets.names()[::20], models=models, n_jobs=1)
+        >>> ax = sp.figures.goodness_of_fit(results)
+    """
     table = evidence_of(results, "fit")
     table = table.iloc[np.argsort(-table["z"].abs().to_numpy(), kind="stable")]
     turns = table.groupby("kind").cumcount().to_numpy()  # so that each kind of statistic is shown
@@ -34,7 +49,7 @@ def goodness_of_fit(results: Findings, ax: Axes | None = None) -> Axes:
         beside = ax.get_yaxis_transform()
         ax.text(1.02, -0.9, "draws / test", transform=beside, va="center", fontsize=8, color=GREY)
         for row, shares in enumerate(zip(shown["drawn"], shown["observed"], strict=True)):
-            text = " / ".join(f"{100 * share:.{3 if share >= 0.1 else 2}g}%" for share in shares)
+            text = " / ".join(map(precise_percent, shares))
             ax.text(1.02, row, text, transform=beside, va="center", fontsize=8)
         names = [textwrap.fill(label(name, 70), 40) for name in shown["statistic"]]
         ax.set_yticks(rows, names, parse_math=False, fontsize=8)
@@ -47,8 +62,22 @@ def goodness_of_fit(results: Findings, ax: Axes | None = None) -> Axes:
         return ax
 
 
+@inherit_arguments(drawing_on)
 def calibration(results: Findings, ax: Axes | None = None) -> Axes:
-    """How often a symbol came next in the test data, against its predicted chance, with 95% intervals."""
+    """How often a symbol came next in the test data, against its predicted chance, with 95% intervals.
+
+    The predictions are the recommended model's, for every outcome at every step, in bins. Each interval holds
+    for its own bin, and not for all at once.
+
+    Args:
+        results: A study that has the check `fit`.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> models = [sp.Markov()]
+        >>> results = sp.compare(sp.datasets.names()[::20], models=models, n_jobs=1)
+        >>> ax = sp.figures.calibration(results)
+    """
     table = evidence_of(results, "calibration")
     # The arcsine scale opens up both ends, where most predictions lie.
     predicted, observed, low, high, ticks = (
@@ -72,8 +101,21 @@ def calibration(results: Findings, ax: Axes | None = None) -> Axes:
         return ax
 
 
+@inherit_arguments(drawing_on)
 def more_data(results: Findings, ax: Axes | None = None) -> Axes:
-    """The validation loss after training on part of the data, with 95% intervals for the gap to all of it."""
+    """The validation loss after training on part of the data, with 95% intervals for the gap to all of it.
+
+    If the loss is still falling at the right, more data would probably help.
+
+    Args:
+        results: A study that has the check `more_data`.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> models = [sp.Markov()]
+        >>> results = sp.compare(sp.datasets.names()[::20], models=models, n_jobs=1)
+        >>> ax = sp.figures.more_data(results)
+    """
     table = evidence_of(results, "more_data")
     doublings, nats, margins = np.log2(table["share"]), table["nats"], table["gap_margin"].fillna(0)
     with drawing_on(ax) as ax:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from seqprob.base.docstrings import inherit_arguments
 from seqprob.report.drawing import drawing_on, evidence_of
 from seqprob.report.findings import Findings, Reasons
 from seqprob.report.style import INK, OTHER, label, symbol_colours
@@ -18,8 +19,23 @@ if TYPE_CHECKING:
 MOST_TICKS, LEGEND_CHARACTERS = 7, 72
 
 
+@inherit_arguments(drawing_on)
 def state_distribution(results: Findings | Reasons, ax: Axes | None = None) -> Axes:
-    """The share of each symbol at each step."""
+    """The share of each symbol at each step.
+
+    For running text, such as a genome, it shows the shares in each stretch. A panel of more than 240 steps is
+    drawn at evenly spaced steps.
+
+    Args:
+        results: What `compare` or `explain` returned, for a panel or for running text whose symbols are
+            states.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> lives = [["school"] * n + ["work"] * (8 - n) for n in (2, 3, 4, 5)] * 10
+        >>> results = sp.compare(sp.Corpus(lives, end=False), models=[sp.Markov()], n_jobs=1)
+        >>> ax = sp.figures.state_distribution(results)
+    """
     shares, is_text = evidence_of(results, "occupancy"), results.run["kind"] == "text"
     colours, places = colours_of(results), np.unique(shares["position"])
     edges = np.append(places, places[-1] + (places[1] - places[0] if len(places) > 1 else 1))
@@ -45,8 +61,21 @@ def state_distribution(results: Findings | Reasons, ax: Axes | None = None) -> A
         return ax
 
 
+@inherit_arguments(drawing_on)
 def index_plot(results: Findings | Reasons, ax: Axes | None = None) -> Axes:
-    """A thin line for each sequence, coloured by its symbol at each step. Like sequences lie together."""
+    """A thin line for each sequence, coloured by its symbol at each step. Similar sequences are adjacent.
+
+    It shows up to 200 sequences, sampled by weight. Gaps are blank.
+
+    Args:
+        results: What `compare` or `explain` returned, for a panel: sequences of one length, with no end.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> lives = [["school"] * n + ["work"] * (8 - n) for n in (2, 3, 4, 5)] * 10
+        >>> results = sp.compare(sp.Corpus(lives, end=False), models=[sp.Markov()], n_jobs=1)
+        >>> ax = sp.figures.index_plot(results)
+    """
     spells, colours = evidence_of(results, "index"), colours_of(results)
     count, facts = spells["row"].max() + 1, evidence_of(results, "overview").iloc[0]
     is_sample = count != facts["sequences"] or facts["weighted"]
@@ -58,8 +87,21 @@ def index_plot(results: Findings | Reasons, ax: Axes | None = None) -> Axes:
         return ax
 
 
+@inherit_arguments(drawing_on)
 def strips(results: Findings, ax: Axes | None = None) -> Axes:
-    """Real and sampled sequences, a line for each, coloured by symbol."""
+    """Real and sampled sequences, a line for each, coloured by symbol.
+
+    Test sequences stand above draws from the recommended model, and from the best and the worst single model.
+
+    Args:
+        results: A study with no inputs, of sequences whose symbols are states.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> lives = [["school"] * n + ["work"] * (8 - n) for n in (2, 3, 4, 5)] * 10
+        >>> results = sp.compare(sp.Corpus(lives, end=False), models=[sp.Markov()], n_jobs=1)
+        >>> ax = sp.figures.strips(results)
+    """
     spells = evidence_of(results, "strips")
     with drawing_on(ax) as ax:
         top = 0
@@ -82,14 +124,14 @@ def strips(results: Findings, ax: Axes | None = None) -> Axes:
 
 
 def colours_of(results: Findings | Reasons) -> dict[str, str]:
-    """In the vocabulary's order, which is the natural one for numbered states."""
+    """Each symbol's colour, in the vocabulary's order, which is the natural one for numbered states."""
     alphabet = evidence_of(results, "alphabet")
     colours = symbol_colours(alphabet["symbol"])
     return {symbol: colours[symbol] for symbol in alphabet.sort_values("id")["symbol"]}
 
 
-def legend_high(results: Findings | Reasons) -> float:
-    """At most, in inches."""
+def legend_height(results: Findings | Reasons) -> float:
+    """The most that the legend of symbols can take, in inches."""
     texts = [label(symbol, 30) for symbol in colours_of(results)]
     return 0.17 * (len(texts) // _legend_columns(texts) + 1)
 
@@ -100,7 +142,7 @@ def _legend_columns(texts: list[str]) -> int:
 
 
 def _paint(ax: Axes, results: Findings | Reasons, spells: pd.DataFrame, top: int) -> int:
-    """As one image, since a shape for each spell would make the page huge. Gives the number of lines."""
+    """Draw spells as one image, since a shape for each would make the page huge. Return its height."""
     from matplotlib.colors import to_rgba
 
     stride = int(evidence_of(results, "overview")["stride"].iloc[0])
@@ -131,7 +173,8 @@ def _finish(ax: Axes, colours: dict[str, str], shown: pd.DataFrame) -> None:
 
     present = set(shown["symbol"])
     entries = [(label(symbol, 30), colour) for symbol, colour in colours.items() if symbol in present]
-    entries += [("(any other)", OTHER)] * bool(shown["symbol"].isna().any())
+    if shown["symbol"].isna().any():
+        entries.append(("(any other)", OTHER))
     ax.grid(False)
     legend = ax.legend(
         [Patch(facecolor=colour, linewidth=0) for _, colour in entries],

@@ -2,7 +2,7 @@
 
 from seqprob.base.text import counted, listed, percent, shortened
 from seqprob.report.blocks import Block, Section, Sketch
-from seqprob.report.data_figures import legend_high
+from seqprob.report.data_figures import legend_height
 from seqprob.report.findings import Findings, Reasons
 from seqprob.report.graph import graph_of
 from seqprob.report.style import label
@@ -45,8 +45,8 @@ def data_section(source: Findings | Reasons) -> Section:
         heading = "It begins" if kind == "text" else "For example"
         yield Block("samples", {heading: [(text, False) for text in texts[:count]]})
     caption = "The share of each symbol in each stretch of the text." if kind == "text" else ""
-    yield Sketch("state_distribution", 2.9 + legend_high(source), caption)
-    yield Sketch("index_plot", 3.7 + legend_high(source))
+    yield Sketch("state_distribution", 2.9 + legend_height(source), caption)
+    yield Sketch("index_plot", 3.7 + legend_height(source))
     if kind != "panel" and "moves" in source.evidence:
         yield Sketch("transition_graph", 1.2 + 0.36 * len(graph_of(source)[0]))
 
@@ -69,7 +69,7 @@ def _overview(source: Findings | Reasons) -> str:
         symbols = f"Of its {facts['distinct']:,} distinct symbols, the commonest are"
     else:
         symbols = "Its symbols are" if facts["distinct"] > 1 else "Its only symbol is"
-    weighted = " Counts and shares are weighted." * facts["weighted"]
+    weighted = " Counts and shares are weighted." if facts["weighted"] else ""
     gaps = ""
     if count := facts.get("gaps"):
         gaps = (

@@ -8,8 +8,8 @@ import numpy as np
 from seqprob.base.text import as_text, listed, shortened, visible
 from seqprob.data.symbols import SEPARATORS
 from seqprob.report import tables
-from seqprob.report.blocks import Block, Section, Sketch, has_states, rows_high
-from seqprob.report.data_figures import legend_high
+from seqprob.report.blocks import Block, Section, Sketch, has_states, height_for_rows
+from seqprob.report.data_figures import legend_height
 from seqprob.report.findings import Findings
 from seqprob.report.spells import SEPARATOR, as_spells, spell
 from seqprob.report.tables import Cell, cell
@@ -20,26 +20,33 @@ FULL_SHADE = 10  # nats of surprise
 
 def _bound(findings: Findings) -> Section:
     if np.isfinite(findings.table["train_nats"].astype(float)).any():
-        yield Block(
-            "text",
-            "There is no bound for data with gaps. Read the difference between training and test loss "
-            "instead, in nats per token."
-            if findings.table["bound_nats"].isna().all()
-            else "Here the bound says nothing: in one long text every prefix occurs once, so memorising it "
-            "costs nothing. Read the gap between training and test loss instead, in nats per token."
-            if findings.run["kind"] == "text"
-            else "The bound is the training loss of a model that memorises the training data; none can go "
-            "lower. A model near it with a much higher test loss is overfit. One far from it is too simple "
-            "only if a closer fit does better on held-out data, since the source may be that random. All "
-            "losses here are in nats per token.",
-        )
-        yield Sketch("likelihood", rows_high(len(findings.table)))
+        yield Block("text", _about_the_bound(findings))
+        yield Sketch("likelihood", height_for_rows(len(findings.table)))
         if "top1" in findings.table:
             yield Block(
                 "aside",
                 "Top-1 and top-3 accuracy: how often the next token was among the likeliest one or three.",
             )
         yield Block("table", tables.table_cells(findings.table.dropna(subset="train_ll"), tables.LIKELIHOODS))
+
+
+def _about_the_bound(findings: Findings) -> str:
+    if findings.table["bound_nats"].isna().all():
+        return (
+            "There is no bound for data with gaps. Read the difference between training and test loss "
+            "instead, in nats per token."
+        )
+    if findings.run["kind"] == "text":
+        return (
+            "Here the bound says nothing: in one long text every prefix occurs once, so memorising it "
+            "costs nothing. Read the gap between training and test loss instead, in nats per token."
+        )
+    return (
+        "The bound is the training loss of a model that memorises the training data; none can go "
+        "lower. A model near it with a much higher test loss is overfit. One far from it is too simple "
+        "only if a closer fit does better on held-out data, since the source may be that random. All "
+        "losses here are in nats per token."
+    )
 
 
 def _has_novelty(findings: Findings) -> bool:
@@ -49,14 +56,14 @@ def _has_novelty(findings: Findings) -> bool:
 
 def _novelty(findings: Findings) -> Section:
     if _has_novelty(findings):
-        yield Block(
-            "text",
+        text = (
             "A perfect model would be exactly as new as the held-out data. One that is less so repeats its "
             "training data; one that is more so writes things that the real source would not."
-            + " (In a list without repeats, all held-out data is new, and the mark is out of reach.)"
-            * (findings.run["kind"] != "text"),
         )
-        yield Sketch("novelty", max(3.2, rows_high(len(findings.table)) - 0.5))
+        if findings.run["kind"] != "text":
+            text += " (In a list without repeats, all held-out data is new, which no model can match.)"
+        yield Block("text", text)
+        yield Sketch("novelty", max(3.2, height_for_rows(len(findings.table)) - 0.5))
         yield Block(
             "aside",
             "A copied run is the longest stretch, from some point on, that also occurs in the training text."
@@ -82,10 +89,9 @@ def _samples(findings: Findings) -> Section:
         shown[name] = list(zip(texts[:count], table["copy"], strict=False))
     if not shown:
         return
-    has_copies = any(copy for draws in shown.values() for _, copy in draws)
-    words = (
-        "The first draws from each model." + " Copies of a training sequence are marked with =." * has_copies
-    )
+    words = "The first draws from each model."
+    if any(copy for draws in shown.values() for _, copy in draws):
+        words += " Copies of a training sequence are marked with =."
     yield Block(
         "text", "A sample, or draw, is a sequence that a model made up. From a good model, it looks real."
     )
@@ -94,7 +100,7 @@ def _samples(findings: Findings) -> Section:
         yield Block("samples", shown)
         return
     sources = findings.evidence["strips"]["model"].nunique(dropna=False)
-    yield Sketch("strips", 0.7 + 1.3 * sources + legend_high(findings))
+    yield Sketch("strips", 0.7 + 1.3 * sources + legend_height(findings))
     yield Block("folded", (words, Block("samples", shown)))
 
 
@@ -147,16 +153,14 @@ def _surprises(findings: Findings) -> Section:
     shown = []
     for _, rows in findings.evidence["surprises"].groupby("rank"):
         tokens = [
-            ("∎" if not isinstance(symbol, str) else visible(symbol), surprise, min(surprise / FULL_SHADE, 1))
+            (visible(symbol) if isinstance(symbol, str) else "∎", surprise)
             for symbol, surprise in zip(rows["symbol"], rows["surprise"], strict=True)
         ]
         if _has_spells(findings):
             runs = [list(run) for _, run in groupby(tokens, key=lambda token: token[0])]
-            tokens = [
-                (spell(run[0][0], len(run)), total := sum(t[1] for t in run), min(total / FULL_SHADE, 1))
-                for run in runs
-            ]
-        shown.append((cell(rows["nats_per_token"].iloc[0], ".2f").text, tokens))
+            tokens = [(spell(run[0][0], len(run)), sum(surprise for _, surprise in run)) for run in runs]
+        shaded = [(text, surprise, min(surprise / FULL_SHADE, 1)) for text, surprise in tokens]
+        shown.append((cell(rows["nats_per_token"].iloc[0], ".2f").text, shaded))
     yield Block("surprises", {"rows": shown, "gap": _between_symbols(findings)})
 
 
@@ -187,7 +191,7 @@ def _only_scoring(findings: Findings) -> list[str]:
 
 
 def _has_spells(findings: Findings) -> bool:
-    """States that are characters or tokens are short enough as they are."""
+    """Whether runs are written once, as in `school ×24`. Characters and tokens are short enough already."""
     return has_states(findings) and bool(_between_symbols(findings))
 
 

@@ -21,6 +21,11 @@ class NothingToDraw(SeqprobError):
 
 @contextmanager
 def drawing_on(ax: Axes | None) -> Iterator[Axes]:
+    """Draw in the report's style.
+
+    Args:
+        ax: The matplotlib axes to draw on, which are also returned. None makes a new figure.
+    """
     with house_style():
         if ax is None:
             import matplotlib.pyplot as plt
@@ -41,7 +46,7 @@ def _write_numbers_out(ax: Axes) -> None:
 
 
 def keep_within(ax: Axes, axis: str, least: float, most: float = float("inf")) -> None:
-    """Take the margins off an axis where they reach values that cannot be."""
+    """Clip an axis to the values that are possible, which its margins may exceed."""
     low, high = getattr(ax, f"get_{axis}lim")()
     getattr(ax, f"set_{axis}lim")(max(low, least), min(high, most))
     for line in ax.get_lines():  # a marker on the edge stays whole

@@ -1,6 +1,7 @@
 """A report's figures. Each takes the results and, if you like, an `ax` to draw on, and returns the axes.
 
-Those of the data, and `terms`, `memory` and `effects`, also take what `explain` returns.
+A figure that does not apply to the study raises `SeqprobError`. The numbers behind most figures are in
+`results.evidence`.
 """
 
 from seqprob.report.check_figures import calibration, goodness_of_fit, more_data

@@ -19,22 +19,47 @@ def check_table(checks: Mapping[str, tuple[bool, str]]) -> pd.DataFrame:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reasons:
-    """What drives the sequences: all that an explanation's page is made from."""
+    """What drives the sequences: all that an explanation's page is made from.
 
-    table: pd.DataFrame  # a row for each term, in the order of entry: gain, gain_se, p_value, found
-    summary: str  # paragraphs, with an empty line between them
-    evidence: Mapping[str, pd.DataFrame]  # the tables behind the sentences and figures
-    run: Mapping[str, Any]  # what was read and sampled, and how it was split
+    Args:
+        table: A row for each term: those found, in the order in which they entered, and then the others. Its
+            columns are `gain`, `gain_se`, `gain_margin`, `p_value` and `found`.
+        summary: The findings in words, with an empty line between paragraphs.
+        evidence: The tables behind the sentences and figures, by name, such as "memory" and "effects".
+        run: What was read and sampled, the seed, and the versions of the libraries.
+    """
+
+    table: pd.DataFrame
+    summary: str
+    evidence: Mapping[str, pd.DataFrame]
+    run: Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Findings:
-    table: pd.DataFrame  # a row for each model, best holdout first
-    scores: pd.DataFrame  # the log-probability of each test sequence under each model
-    verdict: str  # paragraphs, with an empty line between them
+    """All that a study's report is made from.
+
+    Args:
+        table: A row for each model, the lowest test loss first.
+        scores: The log-probability of each test sequence under each model, indexed by id or by row of the
+            data. For running text, a row is a block.
+        verdict: The conclusion in words, and then a paragraph for each reason to doubt it.
+        notes: What was dropped, unseen or doubtful.
+        samples: Each model's draws, with the columns `sequence` and `copy`, which says whether the draw is
+            in the training data.
+        evidence: The tables behind the figures, by name. Only those that apply to the study are there.
+        run: The record of the study that `run.json` holds: the split, the seeds, each model's settings and
+            the versions of the libraries.
+        checks: A row for each check that applies, with the columns `passed` and `message`.
+        explanation: What drives the sequences, as `explain` returns it, or None if the study has none.
+    """
+
+    table: pd.DataFrame
+    scores: pd.DataFrame
+    verdict: str
     notes: Sequence[str]
-    samples: Mapping[str, pd.DataFrame]  # each model's draws: `sequence`, and whether it is a `copy`
-    evidence: Mapping[str, pd.DataFrame]  # the tables behind the figures; those that apply to the data
-    run: Mapping[str, Any]  # what `run.json` holds
+    samples: Mapping[str, pd.DataFrame]
+    evidence: Mapping[str, pd.DataFrame]
+    run: Mapping[str, Any]
     checks: pd.DataFrame = field(default_factory=lambda: check_table({}), kw_only=True)
     explanation: Reasons | None = field(default=None, kw_only=True)

@@ -17,7 +17,7 @@ from seqprob.report.tables import csv_table, latex_table, markdown_table, rankin
 
 RUN_FILE, RESULTS_FILE = "run.json", "results.study"
 MARK = {"written_by": "seqprob"}
-PICTURES = (
+PICTURES = (  # every name that a release may have given a picture, so that stale ones are removed
     *figures.__all__,
     *(f"learned_{number}" for number in range(1, 4)),
     *(f"example_{number}" for number in range(8)),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from seqprob.base.docstrings import inherit_arguments
 from seqprob.base.text import percent
 from seqprob.report.data_figures import colours_of
 from seqprob.report.drawing import drawing_on, evidence_of
@@ -24,8 +25,21 @@ class Arrow(NamedTuple):
     steps: float
 
 
+@inherit_arguments(drawing_on)
 def transition_graph(results: Findings | Reasons, ax: Axes | None = None) -> Axes:
-    """How often one symbol directly followed another. Arrows go down on the right and up on the left."""
+    """How often one symbol directly followed another. Arrows go down on the right and up on the left.
+
+    It shows the commonest transitions among up to 16 symbols, with their counts.
+
+    Args:
+        results: What `compare` or `explain` returned, for sequences whose symbols are states.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> lives = [["school"] * n + ["work"] * (8 - n) for n in (2, 3, 4, 5)] * 10
+        >>> results = sp.compare(sp.Corpus(lives, end=False), models=[sp.Markov()], n_jobs=1)
+        >>> ax = sp.figures.transition_graph(results)
+    """
     from matplotlib.patches import Rectangle
 
     nodes, arrows = graph_of(results)
@@ -49,7 +63,7 @@ def transition_graph(results: Findings | Reasons, ax: Axes | None = None) -> Axe
             colour = colours[nodes[arrow.source]] if arrow.source >= 0 else GREY
             _draw(ax, arrow, between, half, colour)
         share = sum(arrow.steps for arrow in arrows) / evidence_of(results, "overview")["tokens"].iloc[0]
-        repeats = "↻ counts a symbol that follows itself. " * bool(loops)
+        repeats = "↻ counts a symbol that follows itself. " if loops else ""
         ax.set_xlabel(f"{repeats}Shown: {percent(min(share, 1))} of all steps.")
         ax.set(xlim=(-1, 1), ylim=(max(texts) + 0.5, min(texts) - 0.5), xticks=[], yticks=[])
         ax.spines[:].set_visible(False)
@@ -71,8 +85,9 @@ def graph_of(results: Findings | Reasons) -> tuple[list[str], list[Arrow]]:
     arrows.sort(key=lambda arrow: -arrow.steps)
     between = [arrow for arrow in arrows if arrow.source != arrow.target]
     # No node is left without its main way in and its main way out.
-    main = [{arrow[end]: arrow for arrow in reversed(between)}.values() for end in (0, 1)]
-    kept = {*main[0], *main[1]}
+    main_out = {arrow.source: arrow for arrow in reversed(between)}
+    main_in = {arrow.target: arrow for arrow in reversed(between)}
+    kept = {*main_out.values(), *main_in.values()}
     kept |= set([arrow for arrow in between if arrow not in kept][: max(MOST_ARROWS - len(kept), 0)])
     return nodes, [arrow for arrow in arrows if arrow in kept or arrow.source == arrow.target]
 

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from seqprob.base.docstrings import inherit_arguments
 from seqprob.metrics.paired import DIGITS
 from seqprob.report.drawing import NothingToDraw, drawing_on, evidence_of, keep_within, name_rows
 from seqprob.report.findings import Findings
-from seqprob.report.style import BLUE, GREY, INK, VERMILION, label, legend_beside, looks
+from seqprob.report.style import BLUE, GREY, INK, VERMILION, label, legend_beside, model_styles
 from seqprob.report.tables import cell
 
 if TYPE_CHECKING:
@@ -17,14 +18,25 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_LINES = 6
-HOPELESS = 6  # times the middle row's gap
+OFF_SCALE = 6  # times the median gap
 LOSS = "Nats per token; lower is better"
 
 
+@inherit_arguments(drawing_on)
 def ranking(results: Findings, ax: Axes | None = None) -> Axes:
-    """Each model's gap to the top row, with its paired 95% interval. An arrowhead is off the scale."""
+    """Each model's gap to the top row, with its paired 95% interval. An arrowhead is off the scale.
+
+    Args:
+        results: What `compare` returned.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> models = [sp.Markov(order=0), sp.Markov(order=1)]
+        >>> results = sp.compare(sp.datasets.names()[::20], models=models, n_jobs=1)
+        >>> ax = sp.figures.ranking(results)
+    """
     table = _finite(results.table, "gap")
-    shown = _within_reach(table)
+    shown = _on_scale(table)
     reach = float((table["gap"] + table["gap_margin"].fillna(0))[shown].max()) or 1
     left = min(float((table["gap"] - table["gap_margin"].fillna(0))[shown].min()), 0)
     right = reach + 0.22 * (reach - left)
@@ -32,9 +44,11 @@ def ranking(results: Findings, ax: Axes | None = None) -> Axes:
         for row, (_, model) in enumerate(table.iterrows()):
             colour, marker = (BLUE, "o") if model["tied"] else (VERMILION, "s")
             margin = np.nan_to_num(model["gap_margin"])
-            is_tied = model["tied"] and np.isfinite(model["gap_margin"])
-            text = f"{model['gap']:z.3f}{' (tied)' * bool(is_tied)}" if row else "top"
-            text += ", recommended" * bool(model["recommended"])
+            text = f"{model['gap']:z.3f}" if row else "top"
+            if row and model["tied"] and np.isfinite(model["gap_margin"]):
+                text += " (tied)"
+            if model["recommended"]:
+                text += ", recommended"
             if shown.iloc[row]:
                 ax.errorbar(model["gap"], row, xerr=margin, color=colour, marker=marker, capsize=3, ms=5)
                 place, offset, side = model["gap"] + margin, 7, "left"
@@ -50,17 +64,30 @@ def ranking(results: Findings, ax: Axes | None = None) -> Axes:
         return ax
 
 
+@inherit_arguments(drawing_on)
 def likelihood(results: Findings, ax: Axes | None = None) -> Axes:
-    """Training and test loss, against the bound."""
+    """Training and test loss, against the bound.
+
+    The bound is the lowest training loss that any model can reach. A model near it with a far higher test
+    loss is overfit.
+
+    Args:
+        results: What `compare` returned.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> models = [sp.Markov(order=0), sp.Markov(order=1)]
+        >>> results = sp.compare(sp.datasets.names()[::20], models=models, n_jobs=1)
+        >>> ax = sp.figures.likelihood(results)
+    """
     table = _finite(results.table, "train_nats")
     train, test, rows = table["train_nats"], table["nats_per_token"], np.arange(len(table))
     ranked = table[np.isfinite(table["gap"])]
-    hopeless = table.index.isin(ranked.index[~_within_reach(ranked)])
-    hopeless &= (
-        train > test[~hopeless & np.isfinite(test)].max()
-    )  # one that is overfit belongs in the picture
+    off_scale = table.index.isin(ranked.index[~_on_scale(ranked)])
+    # An overfit model stays in the picture, however high its test loss.
+    off_scale &= train > test[~off_scale & np.isfinite(test)].max()
     with drawing_on(ax) as ax:
-        near = ~hopeless
+        near = ~off_scale
         possible = np.isfinite(test) & near
         ax.hlines(rows[possible], test[possible], train[possible], color=GREY, linewidth=1.2)
         ax.plot(train[near], rows[near], "o", color=VERMILION, mfc="white", markersize=8, gid="training")
@@ -81,13 +108,27 @@ def likelihood(results: Findings, ax: Axes | None = None) -> Axes:
         return ax
 
 
+@inherit_arguments(drawing_on)
 def novelty(results: Findings, ax: Axes | None = None) -> Axes:
-    """How new each model's draws are, against its test loss."""
+    """How new each model's draws are, against its test loss.
+
+    A dashed line marks the held-out data's own novelty, which a perfect model would match. For running text,
+    the measure is the mean length of the runs copied from the training text.
+
+    Args:
+        results: A study with no inputs and no gaps.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> models = [sp.Markov(order=0), sp.Markov(order=1)]
+        >>> results = sp.compare(sp.datasets.names()[::20], models=models, n_jobs=1)
+        >>> ax = sp.figures.novelty(results)
+    """
     column, axis = "novelty", "Probability that a draw is new"
     if "copied_run" in results.table:
         column, axis = "copied_run", "Mean run copied from the training text"
     table = _finite(_finite(results.table, column), "nats_per_token")
-    styles = looks(results.table.index)
+    styles = model_styles(results.table.index)
     with drawing_on(ax) as ax:
         for name, model in table.iterrows():
             style: dict[str, Any] = styles[str(name)] | {"markersize": 8, "linestyle": ""}
@@ -105,10 +146,23 @@ def novelty(results: Findings, ax: Axes | None = None) -> Axes:
         return ax
 
 
+@inherit_arguments(drawing_on)
 def learning_curves(results: Findings, ax: Axes | None = None) -> Axes:
-    """The loss during each fit that trains by steps: validation solid, training dotted."""
+    """The loss during each fit that trains by steps: validation solid, training dotted.
+
+    It shows the six best such models, each from its first step to its last.
+
+    Args:
+        results: A study with a model that trains by steps, such as an HMM or a network.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> models = [sp.HMM(states=2, iterations=5, restarts=1)]
+        >>> results = sp.compare(sp.datasets.names()[::20], models=models, n_jobs=1)
+        >>> ax = sp.figures.learning_curves(results)
+    """
     curves = evidence_of(results, "curves")
-    styles = looks(results.table.index)
+    styles = model_styles(results.table.index)
     with drawing_on(ax) as ax:
         for name, own in list(curves.groupby("model", sort=False))[:MOST_LINES]:
             named = "valid" if (own["part"] == "valid").any() else "train"
@@ -127,18 +181,59 @@ def learning_curves(results: Findings, ax: Axes | None = None) -> Axes:
         return ax
 
 
+@inherit_arguments(drawing_on)
 def difference_by_position(results: Findings, ax: Axes | None = None) -> Axes:
-    """Where in a sequence the best single model gains on the others."""
+    """Where in a sequence the best single model gains on the others.
+
+    Each line is one model's mean test loss per token, minus the leader's. Entries that only score are left
+    out.
+
+    Args:
+        results: A study of two or more models on whole sequences, and not on running text.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> models = [sp.Markov(order=0), sp.Markov(order=1)]
+        >>> results = sp.compare(sp.datasets.names()[::20], models=models, n_jobs=1)
+        >>> ax = sp.figures.difference_by_position(results)
+    """
     return _differences(results, "by_position", "Position in the sequence, from 0", ax)
 
 
+@inherit_arguments(drawing_on)
 def difference_by_length(results: Findings, ax: Axes | None = None) -> Axes:
-    """On which lengths of sequence the best single model gains on the others."""
+    """On which lengths of sequence the best single model gains on the others.
+
+    Each line is one model's mean test loss per token, minus the leader's. Entries that only score are left
+    out.
+
+    Args:
+        results: A study of two or more models on whole sequences of various lengths.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> models = [sp.Markov(order=0), sp.Markov(order=1)]
+        >>> results = sp.compare(sp.datasets.names()[::20], models=models, n_jobs=1)
+        >>> ax = sp.figures.difference_by_length(results)
+    """
     return _differences(results, "by_length", "Length of the sequence", ax)
 
 
+@inherit_arguments(drawing_on)
 def lengths(results: Findings, ax: Axes | None = None) -> Axes:
-    """The lengths of real and of sampled sequences."""
+    """The lengths of real and of sampled sequences.
+
+    The bars are the test data, and the lines are draws from the three best models and the worst.
+
+    Args:
+        results: A study with no inputs, of sequences that have an end.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> models = [sp.Markov(order=0), sp.Markov(order=1)]
+        >>> results = sp.compare(sp.datasets.names()[::20], models=models, n_jobs=1)
+        >>> ax = sp.figures.lengths(results)
+    """
     shares = evidence_of(results, "lengths")
     with drawing_on(ax) as ax:
         _real_and_sampled(results, shares, shares["length"], ax, linestyle="-")
@@ -148,8 +243,21 @@ def lengths(results: Findings, ax: Axes | None = None) -> Axes:
         return ax
 
 
+@inherit_arguments(drawing_on)
 def symbol_frequencies(results: Findings, ax: Axes | None = None) -> Axes:
-    """The shares of the commonest symbols, in real and in sampled sequences."""
+    """The shares of the commonest symbols, in real and in sampled sequences.
+
+    The bars are the test data, and the markers are draws from the three best models and the worst.
+
+    Args:
+        results: A study with no inputs.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> models = [sp.Markov(order=0), sp.Markov(order=1)]
+        >>> results = sp.compare(sp.datasets.names()[::20], models=models, n_jobs=1)
+        >>> ax = sp.figures.symbol_frequencies(results)
+    """
     shares = evidence_of(results, "symbols")
     names = [label(symbol, 18) for symbol in shares.drop_duplicates("id")["symbol"]]
     with drawing_on(ax) as ax:
@@ -162,8 +270,8 @@ def symbol_frequencies(results: Findings, ax: Axes | None = None) -> Axes:
 
 def _differences(results: Findings, table: str, axis: str, ax: Axes | None) -> Axes:
     differences = evidence_of(results, table)
-    styles, rows = looks(results.table.index), _finite(results.table, "gap")
-    is_near = differences["model"].isin(rows.index[_within_reach(rows)])
+    styles, rows = model_styles(results.table.index), _finite(results.table, "gap")
+    is_near = differences["model"].isin(rows.index[_on_scale(rows)])
     differences = differences[is_near] if is_near.any() else differences
     with drawing_on(ax) as ax:
         ax.axhline(0, color=INK, linewidth=1, gid=label(differences["against"].iloc[0]))
@@ -184,7 +292,7 @@ def _real_and_sampled(
     width = 0.85 * (np.diff(at[real]).min() if real.sum() > 1 else 1)
     ax.bar(at[real], shares["share"][real], width, color="#CDD2D9", linewidth=0)
     ax.plot([], [], color="#CDD2D9", linewidth=8, gid="held-out data")
-    names, styles = list(shares["model"].dropna().unique()), looks(results.table.index)
+    names, styles = list(shares["model"].dropna().unique()), model_styles(results.table.index)
     for name in dict.fromkeys(names[:3] + names[-1:]):
         own = shares["model"] == name
         ax.plot(at[own], shares["share"][own], gid=label(name), linestyle=linestyle, lw=1.2, **styles[name])
@@ -193,13 +301,13 @@ def _real_and_sampled(
     legend_beside(ax)
 
 
-def _within_reach(table: pd.DataFrame) -> pd.Series:
+def _on_scale(table: pd.DataFrame) -> pd.Series:
     """Which rows fit on one scale with the contenders. The runner-up and the recommended row always do."""
     reach = table["gap"] + table["gap_margin"].fillna(0)
     behind = reach.iloc[1:]
     if behind.empty:
         return reach.notna()
-    limit = HOPELESS * max(behind.quantile(0.5, interpolation="lower"), 10**-DIGITS)
+    limit = OFF_SCALE * max(behind.quantile(0.5, interpolation="lower"), 10**-DIGITS)
     return (table["gap"] <= max(limit, table["gap"].iloc[1])) | table["recommended"] | table["tied"]
 
 

@@ -43,13 +43,13 @@ def explanation_outline(reasons: Reasons) -> Outline:
 
 
 def _lead(findings: Findings) -> Iterator[Block]:
-    """The recommendation and the failed checks also get a line at the top, which a phone's screen holds."""
+    """The first screen. One line repeats the recommendation and the failed checks, for a phone's sake."""
     table, checks = findings.table, findings.checks
     facts = []
     if not findings.run["question"] and table["nats_per_token"].min() < float("inf"):
         facts += [("Recommended", name, False) for name in table.index[table["recommended"]]]
     if failed := checks.index[~checks["passed"]].tolist():
-        facts.append((f"Failed check{'s' * (len(failed) > 1)}", ", ".join(failed), True))
+        facts.append(("Failed checks" if len(failed) > 1 else "Failed check", ", ".join(failed), True))
     elif facts and len(checks):
         facts.append(("Failed checks", "none", False))
     if facts:

@@ -1,4 +1,4 @@
-"""Set an outline as a web page or as Markdown."""
+"""Render an outline as a web page or as Markdown."""
 
 import functools
 from typing import Any

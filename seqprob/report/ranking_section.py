@@ -3,7 +3,7 @@
 from seqprob.base.text import listed
 from seqprob.metrics.paired import DIGITS
 from seqprob.report import glossary, tables
-from seqprob.report.blocks import Block, Section, Sketch, has_states, rows_high
+from seqprob.report.blocks import Block, Section, Sketch, has_states, height_for_rows
 from seqprob.report.findings import Findings
 
 
@@ -22,7 +22,7 @@ def ranking_section(findings: Findings) -> Section:
         "Models are ranked by their loss on the test data. The gap is a model's loss minus the top row's, "
         f"with a 95% interval that compares the two {noun} by {noun}. If that reaches zero, they are tied.",
     )
-    yield Sketch("ranking", rows_high(len(findings.table)))
+    yield Sketch("ranking", height_for_rows(len(findings.table)))
     yield Block("table", cells)
     if meanings := _meanings(findings, cells[0]):
         yield Block("meanings", meanings)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from seqprob.base.docstrings import inherit_arguments
 from seqprob.base.errors import SeqprobError
 from seqprob.report.drawing import NothingToDraw, drawing_on, evidence_of, name_rows
 from seqprob.report.findings import Findings, Reasons
@@ -24,27 +25,74 @@ SELF_NAMED = ("history", "duration", "seen", "recency", "repeat")  # terms whose
 GAIN = "Held-out gain (nats per token), with its 95% interval"
 
 
+@inherit_arguments(drawing_on)
 def terms(results: Findings | Reasons, ax: Axes | None = None) -> Axes:
-    """What each term adds to the prediction of held-out data, in the order in which they entered."""
+    """What each term adds to the prediction of held-out data, in the order in which they entered.
+
+    Args:
+        results: What `explain` returned, or a study that has an `explanation`.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> why = sp.explain(["abcabc", "abcab", "bcabca", "cabcb", "acbca"] * 6)
+        >>> ax = sp.figures.terms(why)
+    """
     table = reasons_of(results).table
     return _gains(table.set_axis([label(term) for term in table.index]), "", ax)
 
 
+@inherit_arguments(drawing_on)
 def memory(results: Findings | Reasons, ax: Axes | None = None) -> Axes:
-    """How far back memory goes: what each further symbol of history adds to the nearer ones."""
+    """How far back memory goes: what each further symbol of history adds to the nearer ones.
+
+    Args:
+        results: What `explain` returned, or a study that has an `explanation`.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> why = sp.explain(["abcabc", "abcab", "bcabca", "cabcb", "acbca"] * 6)
+        >>> ax = sp.figures.memory(why)
+    """
     table = evidence_of(reasons_of(results), "memory")
     return _gains(table.set_index("steps_back"), "Symbols back", ax)
 
 
+@inherit_arguments(drawing_on)
 def effects(results: Findings | Reasons, ax: Axes | None = None) -> Axes:
-    """The strongest effects, as odds ratios with 95% intervals."""
+    """The strongest effects, as odds ratios with 95% intervals.
+
+    They were chosen as the strongest of many, so they tend to overstate.
+
+    Args:
+        results: What `explain` returned, or a study that has an `explanation`. For any other study, it shows
+            the effects of the model that `learned` draws, if that is a `LogLinear`.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> why = sp.explain(["abcabc", "abcab", "bcabca", "cabcb", "acbca"] * 6)
+        >>> ax = sp.figures.effects(why)
+    """
     if isinstance(results, Findings) and results.explanation is None:
         return _odds_ratios(evidence_of(results, "learned effects"), ax)
     return _odds_ratios(evidence_of(reasons_of(results), "effects"), ax)
 
 
+@inherit_arguments(drawing_on)
 def learned(results: Findings, ax: Axes | None = None, *, table: str | None = None) -> Axes:
-    """One of the `tables()` of the recommended model, or else of the best readable one; unset, the first."""
+    """What a model learned: a heat map of its probabilities, or its strongest odds ratios.
+
+    The model is the recommended one or, if that has no `tables()`, the best on the validation data that has.
+
+    Args:
+        results: A study with a model that has `tables()`, such as a Markov chain or an HMM.
+        table: The name of one of that model's tables. None takes the first that can be drawn.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> lives = [["school"] * n + ["work"] * (8 - n) for n in (2, 3, 4, 5)] * 10
+        >>> results = sp.compare(sp.Corpus(lives, end=False), models=[sp.Markov()], n_jobs=1)
+        >>> ax = sp.figures.learned(results, table="transition")
+    """
     listed = evidence_of(results, "learned").set_index("table")
     forms = listed["form"][listed["form"] != "plain"]
     if forms.empty:
@@ -66,7 +114,7 @@ def reasons_of(results: Findings | Reasons) -> Reasons:
 
 def digits_of(gains: pd.DataFrame) -> int:
     """One more decimal than usual, where three would hide why a small gain was found."""
-    return 3 + bool((gains["found"] & (gains["gain"] < 0.01)).any())
+    return 4 if (gains["found"] & (gains["gain"] < 0.01)).any() else 3
 
 
 def _gains(table: pd.DataFrame, axis: str, ax: Axes | None) -> Axes:
@@ -88,7 +136,10 @@ def _gains(table: pd.DataFrame, axis: str, ax: Axes | None) -> Axes:
             else:
                 ax.errorbar(gain, row, xerr=margin, color=INK, capsize=2, linewidth=1)
             text = f"{gain:z.{digits_of(table)}f}".replace("-", "−")
-            text += " (off the scale)" * bool(gain > right) + ", not found" * (not found)
+            if gain > right:
+                text += " (off the scale)"
+            if not found:
+                text += ", not found"
             offset = 10 if gain > right else 5
             ax.annotate(text, (max(end, 0), row), (offset, 0), textcoords="offset points", va="center")
         ax.axvline(0, color=INK, linewidth=0.8)

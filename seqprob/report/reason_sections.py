@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from seqprob.base.text import percent, visible
 from seqprob.report import glossary
-from seqprob.report.blocks import Block, Section, Sketch, rows_high
+from seqprob.report.blocks import Block, Section, Sketch, height_for_rows
 from seqprob.report.findings import Findings, Reasons
 from seqprob.report.reason_figures import digits_of, effect_texts
 from seqprob.report.tables import Cell, Cells, cell
@@ -27,7 +27,7 @@ def reasons_section(reasons: Reasons) -> Section:
             "the terms above it, and any other over all those found. The p-value is the chance of so large a "
             "gain from a term that has no effect, multiplied by the number of terms tried.",
         )
-        yield Sketch("terms", rows_high(len(reasons.table)))
+        yield Sketch("terms", height_for_rows(len(reasons.table)))
         yield Block("table", _term_cells(reasons.table))
         meanings = {term: glossary.TERMS[term] for term in reasons.table.index if term in glossary.TERMS}
         if others := [str(term) for term in reasons.table.index if term not in meanings]:
@@ -35,27 +35,26 @@ def reasons_section(reasons: Reasons) -> Section:
         yield Block("meanings", meanings)
     yield from (Block("text", paragraph) for paragraph in reasons.summary.split("\n\n")[1:])
     if "memory" in reasons.evidence:
-        yield Sketch("memory", rows_high(len(reasons.evidence["memory"])))
+        yield Sketch("memory", height_for_rows(len(reasons.evidence["memory"])))
     if (effects := reasons.evidence.get("effects")) is not None and len(effects):
         yield Block("text", glossary.ODDS_RATIOS)
-        yield Sketch("effects", _effects_high(effects))
+        yield Sketch("effects", _effects_height(effects))
         yield Block("folded", ("These effects in numbers", Block("table", _effect_cells(effects))))
     if (differences := reasons.evidence.get("differences")) is not None and len(differences):
-        cut = f" These are the first {MOST_DIFFERENCES} of {len(differences):,}."
-        yield Block(
-            "text",
+        text = (
             "The transitions that a covariate changes. The counts say how often the outcome came next, in "
             "that context and in the one set against it. The odds ratio also allows for the other terms."
-            + cut
-            * (len(differences) > MOST_DIFFERENCES),
         )
+        if len(differences) > MOST_DIFFERENCES:
+            text += f" These are the first {MOST_DIFFERENCES} of {len(differences):,}."
+        yield Block("text", text)
         yield Block("table", _effect_cells(differences.head(MOST_DIFFERENCES)))
 
 
 def learned_section(findings: Findings) -> Section:
     if "learned" in findings.evidence:
         listed = findings.evidence["learned"]
-        yield Block("text", _whose(findings, listed["model"].iloc[0]))
+        yield Block("text", _which_model(findings, listed["model"].iloc[0]))
         for number, about in enumerate(listed.to_dict("records")):
             yield from _learned(findings, about, f"learned_{number}" if number else "learned")
     if "unreadable" in findings.evidence:
@@ -65,7 +64,7 @@ def learned_section(findings: Findings) -> Section:
         )
 
 
-def _whose(findings: Findings, name: str) -> str:
+def _which_model(findings: Findings, name: str) -> str:
     table = findings.table
     chosen = table.index[table["recommended"]][0]
     if name == chosen:
@@ -86,7 +85,7 @@ def _learned(findings: Findings, about: dict[Any, Any], file: str) -> Section:
             return
         if findings.explanation is None or not len(findings.explanation.evidence.get("effects", ())):
             yield Block("text", glossary.ODDS_RATIOS)
-        yield Sketch("learned", _effects_high(table), caption, file, table=name)
+        yield Sketch("learned", _effects_height(table), caption, file, table=name)
         yield Block("folded", ("These effects in numbers", Block("table", _effect_cells(table))))
         return
     sizes = zip(table.shape, (about["rows"], about["columns"]), ("rows", "columns"), strict=True)
@@ -102,7 +101,7 @@ def _learned(findings: Findings, about: dict[Any, Any], file: str) -> Section:
     yield Sketch("learned", height, caption, file, table=name)
 
 
-def _effects_high(effects: pd.DataFrame) -> float:
+def _effects_height(effects: pd.DataFrame) -> float:
     return 0.8 + sum(0.38 + 0.15 * text.count("\n") for text in effect_texts(effects))
 
 

@@ -22,30 +22,9 @@ COLOURS = (BLUE, VERMILION, "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 # For symbols, commonest first. After Okabe and Ito's come light and dark ones that differ from those.
 SYMBOL_COLOURS = (
-    *(
-        BLUE,
-        "#E69F00",
-        "#009E73",
-        "#CC79A7",
-        "#56B4E9",
-        VERMILION,
-        "#E3D32C",
-        "#332288",
-        "#882255",
-        "#99DDBB",
-    ),
-    *(
-        "#7A5230",
-        "#B39DDB",
-        "#6B8E23",
-        "#FFB3A7",
-        "#00494D",
-        "#E4007C",
-        "#B5E04B",
-        "#8E44D9",
-        "#222222",
-        "#00D0D8",
-    ),
+    *(BLUE, "#E69F00", "#009E73", "#CC79A7", "#56B4E9", VERMILION, "#E3D32C"),
+    *("#332288", "#882255", "#99DDBB", "#7A5230", "#B39DDB", "#6B8E23", "#FFB3A7"),
+    *("#00494D", "#E4007C", "#B5E04B", "#8E44D9", "#222222", "#00D0D8"),
 )
 OTHER = "#C4C8CE"  # all rarer symbols
 WIDTH = 6.0  # inches: narrow enough that a phone can read the figure whole
@@ -78,12 +57,13 @@ def house_style() -> Iterator[None]:
 
 
 def label(name: object, limit: int = 32) -> str:
+    """Printable text of at most `limit` columns. East Asian characters take two."""
     text = visible(str(name))
     is_wide = any(unicodedata.east_asian_width(character) == "W" for character in text[:limit])
     return shortened(text, limit // 2 if is_wide else limit)
 
 
-def looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:
+def model_styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     """A colour and a marker for each model, the same in every figure."""
     styles = zip(names, itertools.cycle(COLOURS), itertools.cycle(MARKERS), strict=False)
     return {name: {"color": colour, "marker": marker, "markersize": 5} for name, colour, marker in styles}

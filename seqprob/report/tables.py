@@ -115,7 +115,7 @@ def ranking_cells(
     headings, rows = table_cells(shown, columns)
     if not metrics:
         return headings, rows
-    # Before the costs, which are the least of a wide table.
+    # The user's metrics go before the size and the time, which matter least.
     costs = {columns[name][0] for name in ("parameters", "fit_seconds") if name in columns}
     at, own = len(headings) - len(costs.intersection(headings)), metric_columns(findings)
     rows = [[*row[:at], *(cells[n] for cells in own.values()), *row[at:]] for n, row in enumerate(rows)]
