@@ -34,7 +34,7 @@ def terms(results: Findings | Reasons, ax: Axes | None = None) -> Axes:
 
     Examples:
         >>> import seqprob as sp
-        >>> why = sp.explain(["abcabc", "abcab", "bcabca", "cabcb", "acbca"] * 6)
+        >>> why = sp.explain(["abab", "ababab", "abb", "baba"] * 20)
         >>> ax = sp.figures.terms(why)
     """
     table = reasons_of(results).table
@@ -50,7 +50,7 @@ def memory(results: Findings | Reasons, ax: Axes | None = None) -> Axes:
 
     Examples:
         >>> import seqprob as sp
-        >>> why = sp.explain(["abcabc", "abcab", "bcabca", "cabcb", "acbca"] * 6)
+        >>> why = sp.explain(["abab", "ababab", "abb", "baba"] * 20)
         >>> ax = sp.figures.memory(why)
     """
     table = evidence_of(reasons_of(results), "memory")
@@ -69,7 +69,7 @@ def effects(results: Findings | Reasons, ax: Axes | None = None) -> Axes:
 
     Examples:
         >>> import seqprob as sp
-        >>> why = sp.explain(["abcabc", "abcab", "bcabca", "cabcb", "acbca"] * 6)
+        >>> why = sp.explain(["abab", "ababab", "abb", "baba"] * 20)
         >>> ax = sp.figures.effects(why)
     """
     if isinstance(results, Findings) and results.explanation is None:
