@@ -1,4 +1,4 @@
-"""Numbers as the analysis and the report write them."""
+"""Numbers as the checks and the verdict write them."""
 
 from seqprob.base.text import percent
 
