@@ -25,7 +25,8 @@ def tickets(count, seed, waiting=0.1, extra=()):
     ]
 
 
-def test_a_win_on_near_copies_is_flagged_and_vanishes_when_families_stay_whole(tmp_path):
+def test_a_win_on_near_copies_is_flagged_and_vanishes_when_families_stay_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr("seqprob.report.outline._figure", lambda *arguments: [])  # they take most of the time
     leaky = sp.compare(proteins(9, 5), models=MODELS, folds=5)
     message = leaky.checks["message"]["near_copies"]
     assert leaky.table["gap"]["frequencies"] > 0.5 and not leaky.checks["passed"]["near_copies"]
