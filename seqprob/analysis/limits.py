@@ -6,8 +6,7 @@ import numpy as np
 
 from seqprob.analysis.rows import OUT_OF_TIME, Row
 from seqprob.analysis.standings import Standings
-from seqprob.analysis.wording import precise_percent
-from seqprob.base.text import listed
+from seqprob.base.text import listed, percent
 from seqprob.data.plan import Plan
 
 PARTS = ("training", "validation", "test")
@@ -19,7 +18,7 @@ def limit_of(row: Row, plan: Plan) -> str | None:
     share = plan.shares[0] * float(np.mean([fit.share for fit in fits]))
     limits = []
     if share < 1:
-        limits.append(f"{precise_percent(share)} of the data")
+        limits.append(f"{percent(share)} of the data")
     if any(fit.is_cut_short for fit in fits):
         limits.append("cut short")
     return ", ".join(limits) or None
@@ -28,7 +27,7 @@ def limit_of(row: Row, plan: Plan) -> str | None:
 def time_caveats(standings: Standings) -> Iterator[str]:
     plan, sentences = standings.plan, []
     shares = zip(PARTS, plan.shares, strict=True)
-    if parts := [f"{precise_percent(share)} of the {name} data" for name, share in shares if share < 1]:
+    if parts := [f"{percent(share)} of the {name} data" for name, share in shares if share < 1]:
         sentences.append(
             f"To end in time, the study used only {listed(parts)}, and its figures are of those."
         )
