@@ -13,6 +13,7 @@ import numpy as np
 
 from seqprob.base.arrays import Floats, Ints
 from seqprob.base.digest import contents
+from seqprob.base.docstrings import inherit_arguments
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.validation import check_flag
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
@@ -37,7 +38,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 @dataclass(frozen=True)
 class Details:
-    """How a distribution came to be. Saved with it, and no part of its probabilities."""
+    """The record of a fit. It is saved with the distribution, and does not affect its probabilities."""
 
     settings: str = ""  # the model that was fitted, as a Python call
     reading: Mapping[str, Any] = field(default_factory=dict)  # the options that read the training file
@@ -48,7 +49,11 @@ class Details:
 
 
 def _unless_a_field(method: Method) -> Method:
-    """Hide a method from a subclass that has a field of its name: a dataclass would take it for a default."""
+    """Hide a method from a subclass that declares a field of the same name.
+
+    A dataclass would take the inherited method for that field's default, so adding a method to the base class
+    would break such a subclass.
+    """
 
     class Hidden:
         __doc__ = method.__doc__
@@ -62,80 +67,186 @@ def _unless_a_field(method: Method) -> Method:
 
 
 class SequenceDistribution(ABC):
-    """A probability distribution over sequences, defined by its next outcome after any prefix.
+    """A probability distribution over sequences, defined by the next outcome after any prefix.
 
-    A subclass sets `vocabulary` and writes `start`, `next_log_probs` and `advance`; scoring and
-    generation follow from those. It may add a faster `score_tokens`, and `to_arrays` with
-    `from_arrays` to be saved.
+    `Model.fit` returns one, and it never changes afterwards. Whatever its family, it can score sequences,
+    generate them, fill their gaps and forecast how they go on.
+
+    Logs are natural, and an impossible event has the log-probability `-inf`. The end of a sequence is
+    predicted like any symbol, and counts as a token. If the vocabulary has no end, a probability is that of
+    a prefix. A string is split into symbols by the vocabulary's `unit`, and is an error if the training data
+    came as lists. A symbol outside the vocabulary scores as `UNKNOWN` with a warning, or is an error if the
+    vocabulary has no `UNKNOWN`.
+
+    A subclass sets `vocabulary` and writes three methods, `start`, `next_log_probs` and `advance`, from
+    which all the others follow. It may add a faster `score_tokens`, and `to_arrays` with `from_arrays` so
+    that it can be saved. `testing.check_distribution` tests such a class.
+
+    Attributes:
+        vocabulary: The outcomes that it predicts, and their ids.
+        details: The record of the fit. Its `settings` is the model that was fitted, written as a Python call,
+            and its `reading` holds the options that read the training file. `history`, `sweep` and
+            `interrupted` give the rest.
+        covariate_names: The covariates that each input must hold, if any.
+
+    Examples:
+        A fair coin that is tossed for ever. Its state needs only the number of rows.
+
+        >>> import seqprob as sp
+        >>> import numpy as np
+        >>> class Coin(sp.SequenceDistribution):
+        ...     vocabulary = sp.Vocabulary("HT", end=False, unknown=False)
+        ...     def start(self, n, given=None):
+        ...         return n
+        ...     def next_log_probs(self, state):
+        ...         return np.log(np.full((state, 2), 0.5))
+        ...     def advance(self, state, rows, outcomes):
+        ...         return len(rows)
+        >>> np.exp(Coin().log_prob(["H", "HTH"])).round(3).tolist()
+        [0.5, 0.125]
+        >>> Coin().sample(length=4, pattern="H*")
+        ['HHHH']
     """
 
     vocabulary: Vocabulary
     details = Details()
-    #: The covariates that it needs in each input, if any.
     covariate_names: tuple[str, ...] = ()
 
     @abstractmethod
     def start(self, n: int, given: Sequence[Any] | None = None) -> State:
-        """The state of `n` empty prefixes. `given` holds `n` inputs, or is None."""
+        """The state of `n` empty prefixes.
+
+        A state is any object that stands for a batch of prefixes, its rows. Only the class's own methods
+        look inside it.
+
+        Args:
+            n: The number of rows.
+            given: An input for each row, or None if there are no inputs.
+        """
 
     @abstractmethod
     def next_log_probs(self, state: State) -> Floats:
-        """(rows, outcomes) float64 log-probabilities; each row's probabilities sum to one."""
+        """The log-probability of each outcome after each prefix of a state.
+
+        Args:
+            state: A state from `start` or `advance`.
+
+        Returns:
+            A float64 array of shape (rows, outcomes), in the order of `vocabulary.outcomes`. Each row's
+            probabilities sum to one, even after a prefix that is impossible.
+        """
 
     @abstractmethod
     def advance(self, state: State, rows: Ints, outcomes: Ints) -> State:
-        """A new state whose row `i` is old row `rows[i]` followed by `outcomes[i]`.
+        """A new state, whose row `i` is the old row `rows[i]` followed by `outcomes[i]`.
 
-        `rows` may repeat, drop or reorder rows. `state` is left unchanged.
+        Args:
+            state: A state from `start` or `advance`. It must be left unchanged.
+            rows: For each new row, the old row that it extends. Rows may be repeated, dropped or reordered.
+            outcomes: For each new row, the id of the outcome that is appended.
         """
 
     # What a family may add.
 
     def score_tokens(self, data: Encoded) -> Floats:
-        """The log-probability of each of `data.tokens`. An override must agree with the three methods."""
+        """The log-probability of each token, given the tokens before it.
+
+        By default it steps through `start`, `next_log_probs` and `advance`. A family may override it for
+        speed, and must then agree with those, even after an impossible token.
+
+        Args:
+            data: Encoded sequences with no gaps.
+
+        Returns:
+            A flat float64 array, aligned with `data.tokens`.
+        """
         return walk_scores(self, data)
 
     def score_gaps(self, data: Encoded) -> Floats | None:
-        """As `score_tokens` for sequences with gaps, if the family can sum over them exactly; else None.
+        """The same as `score_tokens` for sequences with gaps, in a family that can sum over them exactly.
 
-        Each token's score is given what was seen before it. A gap's is that of not ending there.
+        Each token is scored given the observed tokens before it. A gap's own score is the log-probability
+        that the sequence does not end there.
+
+        Args:
+            data: Encoded sequences, in which a gap has the id `vocabulary.gap_id`.
+
+        Returns:
+            A flat float64 array, aligned with `data.tokens`. None, the default, leaves the sum to seqprob,
+            which enumerates the fillings or estimates their sum.
         """
         return None
 
     def state_keys(self, state: State) -> Ints | None:
-        """If states are few, a number for each row. Prefixes of one input that share it have one future."""
+        """An integer for each row of a state, shared only by prefixes that have the same future.
+
+        In a family with few states, such as a Markov chain, this lets sums over gaps, patterns and futures
+        merge prefixes, which keeps them exact and quick. Keys are compared only among rows of one input.
+
+        Args:
+            state: A state from `start` or `advance`.
+
+        Returns:
+            An array of shape (rows,). None, the default, means that prefixes are never merged.
+        """
         return None
 
     @property
     def parameters(self) -> int | None:
-        """How many numbers were fitted, if that is known."""
+        """How many numbers were fitted, or None if that is not known."""
         return None
 
     @property
     def conditional(self) -> bool:
-        """Whether inputs are needed. A distribution that needs none ignores any that it is given."""
+        """Whether each sequence needs an input. If not, any inputs that are given are ignored."""
         return False
 
     def fixed_lengths(self, given: Sequence[Any]) -> Ints | None:
-        """Each output's length where the input fixes it: one for a label, a step each for tags."""
+        """The length of each output, if the input fixes it, as it does for a label or for tags.
+
+        Args:
+            given: A list of inputs.
+
+        Returns:
+            An integer for each input. None, the default, means that inputs do not fix the length.
+        """
         return None
 
     @_unless_a_field
     def tables(self) -> dict[str, pd.DataFrame]:
-        """What was learned, as labelled tables by name, for a study's report to draw. Most have none.
+        """What the model learned, as labelled tables, if its family can be read that way.
 
-        A table with the columns term, context, outcome, odds_ratio, low and high is drawn as intervals,
-        one whose rows each sum to one as a heat map, and any other is printed. Put the main rows first.
+        A study's report draws them. A table with the columns `term`, `context`, `outcome`, `odds_ratio`,
+        `low` and `high` is drawn as intervals, one whose rows each sum to one as a heat map, and any other
+        is printed. The report shows only the first rows, so a family puts its main rows first.
+
+        Returns:
+            A dict of DataFrames by name, which is empty by default.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> list(sp.Markov().fit(["abab", "abb"]).tables())
+            ['transition']
         """
         return {}
 
     def to_arrays(self) -> dict[str, Any]:
-        """What to save: arrays, JSON values, vocabularies and distributions, in lists and dicts at will."""
+        """What `save` stores, apart from the vocabulary and `details`.
+
+        Returns:
+            A dict of arrays, JSON values, vocabularies and distributions, which may be nested in lists and
+            dicts.
+        """
         raise SeqprobError(f"To be saved, {type(self).__name__} needs to_arrays and from_arrays.")
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any], vocabulary: Vocabulary) -> Self:
-        """Rebuild the distribution from what `to_arrays` returned."""
+        """Rebuild a distribution that was saved.
+
+        Args:
+            arrays: What `to_arrays` returned.
+            vocabulary: The saved distribution's vocabulary.
+        """
         raise SeqprobError(f"To be loaded, {cls.__name__} needs from_arrays.")
 
     # Scoring.
@@ -143,10 +254,30 @@ class SequenceDistribution(ABC):
     def log_prob(
         self, sequences: Sequences, *, given: Iterable[Any] | None = None, finished: bool = True
     ) -> Any:
-        """The natural log of each sequence's probability, unweighted; one `str` gives a float.
+        """The natural log of each sequence's probability.
 
-        With `finished=False` the end is left out, which gives the probability of beginning that way.
-        A `GAP` is summed over all that it may hold. Where that sum is estimated, a warning gives its error.
+        A `GAP` is summed over all that it may hold. If that sum has to be estimated, a warning gives its
+        standard error.
+
+        Args:
+            sequences: A corpus, a list of sequences, or one string. A list is always a batch, so one
+                sequence of symbols is written `[["log in", "pay"]]`.
+            given: An input for each sequence. None uses the corpus's own inputs, if it has any.
+            finished: Whether the sequences end here. False leaves out the end, which gives the probability
+                that a sequence begins this way.
+
+        Returns:
+            A float64 array with a number for each sequence, or a float for one string. A corpus's weights
+            are not applied.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> import numpy as np
+            >>> fitted = sp.Empirical().fit(["an", "ann", "ann", "bo"])
+            >>> np.exp(fitted.log_prob(["an", "ann", "nan"])).round(3).tolist()
+            [0.25, 0.5, 0.0]
+            >>> np.exp(fitted.log_prob(["an"], finished=False)).round(3).tolist()
+            [0.75]
         """
         _, data = self._encode(sequences, given)
         if data.given is not None and (lengths := self.fixed_lengths(data.given)) is not None:
@@ -159,10 +290,27 @@ class SequenceDistribution(ABC):
         totals = data.totals(scores)
         return float(totals[0]) if isinstance(sequences, str) else totals
 
+    @inherit_arguments(log_prob)
     def token_log_probs(
         self, sequences: Sequences, *, given: Iterable[Any] | None = None, finished: bool = True
     ) -> pd.DataFrame:
-        """A row for each token, `END` included: `sequence`, `position`, `symbol` and `log_prob`."""
+        """The log-probability of each token, given the observed tokens before it.
+
+        Args:
+            finished: Whether the sequences end here. False leaves out the rows for `END`.
+
+        Returns:
+            A DataFrame with a row for each token. Its columns are `sequence` and `position`, which count
+            from 0, `symbol`, as it was written, and `log_prob`.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> sp.Empirical().fit(["an", "ann"]).token_log_probs("an").round(3)
+               sequence  position symbol  log_prob
+            0         0         0      a     0.000
+            1         0         1      n     0.000
+            2         0         2    END    -0.693
+        """
         import pandas as pd
 
         corpus, data = self._encode(sequences, given)
@@ -181,7 +329,21 @@ class SequenceDistribution(ABC):
     def predict_next(
         self, prefix: AnySequence | None = None, *, given: Iterable[Any] | None = None
     ) -> pd.Series:
-        """The probability of each outcome after one prefix, indexed by outcome. `given` is a list of one."""
+        """The probability of each outcome after one prefix.
+
+        Args:
+            prefix: One sequence, which may have gaps. None is the empty prefix.
+            given: A list that holds the prefix's one input, or None if there is no input.
+
+        Returns:
+            A Series of probabilities that sum to one, indexed by outcome.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> fitted = sp.Empirical().fit(["an", "ann", "ann", "ann"])
+            >>> fitted.predict_next("an").round(3).to_dict()
+            {'a': 0.0, 'n': 0.75, END: 0.25, UNKNOWN: 0.0}
+        """
         import pandas as pd
 
         _, data = self._encode([[] if prefix is None else prefix], given)
@@ -194,33 +356,69 @@ class SequenceDistribution(ABC):
         return pd.Series(np.exp(self.next_log_probs(state)[0]), index=outcomes, name="probability")
 
     @_unless_a_field
+    @inherit_arguments(log_prob)
     def p_values(
         self, sequences: Sequences, held_out: Sequences, *, per_token: bool = True, finished: bool = True
     ) -> Any:
-        """How unusual each sequence is beside `held_out`, normal ones that the model was not fitted to.
+        """How unusual each sequence is among normal ones, as a conformal p-value.
 
-        Of sequences like those, at most a share α get a value of α or less. Sequences are compared by their
-        loss `per_token`, or else by their whole loss, which is higher for long ones. `finished` is as in
-        `log_prob`. A conditional model needs corpora with their inputs. One `str` gives a float.
+        The p-value is (1 + k) / (1 + n), where k of the n held-out sequences have at least as high a loss.
+        Of new sequences from the same source, on average at most a share α get a value of α or less, however
+        poor the model is.
+
+        Args:
+            sequences: A corpus, a list of sequences, or one string. A conditional model needs a corpus with
+                inputs, here and in `held_out`.
+            held_out: Normal sequences that the model was not fitted to. A corpus's weights count. It takes
+                19 for a p-value to be as low as 0.05.
+            per_token: Whether to compare losses per token. False compares whole losses, which also flags
+                long sequences.
+
+        Returns:
+            An array with a p-value for each sequence, or a float for one string.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> fitted = sp.Markov().fit(["abab", "ab", "ababab"])
+            >>> fitted.p_values(["abab", "bbaa"], held_out=["abab"] * 19).tolist()
+            [1.0, 0.05]
         """
         check_flag("per_token", per_token)
-        corpora = [_as_batch(each, self.vocabulary) for each in (sequences, held_out)]
-        losses = [0.0 - self.log_prob(corpus, finished=finished) for corpus in corpora]
-        for own, corpus in zip(losses, corpora, strict=True) if per_token else ():
-            own /= np.maximum(observed_lengths(corpus) + (finished and self.vocabulary.end), 1)
-        weights = corpora[1].weights
+        corpus, normal = _as_batch(sequences, self.vocabulary), _as_batch(held_out, self.vocabulary)
+
+        def losses(part: Corpus) -> Floats:
+            totals = 0.0 - self.log_prob(part, finished=finished)
+            tokens = observed_lengths(part) + (finished and self.vocabulary.end)
+            return totals / np.maximum(tokens, 1) if per_token else totals
+
+        weights = normal.weights
+        values = conformal_p_values(losses(corpus), losses(normal), weights)
         if weights.sum() < 19:
             warn(
                 f"With {weights.sum():g} held-out sequences no p-value can be as low as 0.05; that takes 19."
             )
-        values = conformal_p_values(losses[0], losses[1], weights)
         return float(values[0]) if isinstance(sequences, str) else values
 
     @_unless_a_field
     def log_odds(self, sequences: Sequences, against: SequenceDistribution, *, finished: bool = True) -> Any:
-        """The log of how many times likelier each sequence is under this model than under `against`.
+        """The log of how many times likelier each sequence is under this distribution than under another.
 
-        It is NaN where both find the sequence impossible. `finished` is as in `log_prob`.
+        Args:
+            sequences: A corpus, a list of sequences, or one string. A conditional model needs a corpus with
+                inputs.
+            against: The other fitted distribution.
+            finished: Whether the sequences end here. False leaves out the end, which is needed if only one
+                of the two distributions predicts an end.
+
+        Returns:
+            An array with a number for each sequence, or a float for one string. It is NaN where both
+            distributions find the sequence impossible.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> often, seldom = sp.Empirical().fit(["a", "b"]), sp.Empirical().fit(["a", "b", "b", "b"])
+            >>> round(often.log_odds("a", against=seldom), 3)  # the log of 2
+            0.693
         """
         if not isinstance(against, SequenceDistribution):
             raise SeqprobError(f"against must be a fitted model, not {against!r:.60}.")
@@ -242,19 +440,31 @@ class SequenceDistribution(ABC):
             required(corpus.given, self.covariate_names)
         return corpus, encode(corpus, self.vocabulary)
 
-    # What was not seen.
+    # Gaps and forecasts.
 
     @_unless_a_field
     def fill(
         self, sequence: AnySequence, top: int = 1, *, given: Iterable[Any] | None = None
     ) -> list[tuple[Any, float]]:
-        """The `top` likeliest completions of one sequence with gaps, best first.
+        """The likeliest completions of one sequence with gaps.
 
-        Each comes with its probability given what was seen. `given` is a list of one input.
+        A gap is never filled with `UNKNOWN`. If there are too many completions to prove which are the
+        likeliest, the best that were found come back with a warning.
 
-        >>> import seqprob as sp
-        >>> sp.Markov(pseudocount=0).fit(["mia", "mia", "mea"]).fill(["m", sp.GAP, "a"], top=2)[0][0]
-        'mia'
+        Args:
+            sequence: A list of symbols, with `GAP` for each one that was not observed.
+            top: The most completions to return.
+            given: A list that holds the sequence's one input, or None if there is no input.
+
+        Returns:
+            A list of (completion, probability) pairs, best first. Each probability is conditional on the
+            observed symbols.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> fitted = sp.Empirical().fit(["mia", "mia", "mia", "mea", "max"])
+            >>> [(name, round(p, 3)) for name, p in fitted.fill(["m", sp.GAP, "a"], top=2)]
+            [('mia', 0.75), ('mea', 0.25)]
         """
         return filling.fill(self, *self._encode([sequence], given), top)[0]
 
@@ -268,16 +478,33 @@ class SequenceDistribution(ABC):
         given: Iterable[Any] | None = None,
         seed: int = 0,
     ) -> pd.DataFrame:
-        """The chance that each of `outcomes` (unset: every symbol) is still to come after each prefix.
+        """The probability that an outcome is still to come after each prefix.
 
-        It looks to the end, or at most `horizon` steps ahead. The columns are `sequence`, `outcome`,
-        `probability` and `se`, the standard error, which is 0 unless futures had to be sampled with `seed`.
-        `given` has an input for each prefix.
+        Occurrences inside the prefix do not count. The result is exact if the possible futures are few, or
+        pass through few states as a chain's do. Otherwise it is estimated from sampled futures. A prefix of
+        probability zero gets NaN and a warning.
 
-        >>> import seqprob as sp
-        >>> visits = sp.Markov(pseudocount=0).fit([["ad", "buy"], ["ad", "ad", "quit"]])
-        >>> visits.forecast([["ad"]], ["buy"]).round(6).probability.tolist()
-        [0.5]
+        Args:
+            prefixes: Unfinished sequences, as a corpus, a list or one string. They may have gaps.
+            outcomes: One outcome, or a list of them. `END` asks whether the sequence ends within the
+                horizon. None stands for every symbol.
+            horizon: How many steps to look ahead. None looks to the end, so a model with no end needs a
+                horizon unless its input fixes the length.
+            given: An input for each prefix. None uses the corpus's own inputs, if it has any.
+            seed: The seed for sampled futures.
+
+        Returns:
+            A DataFrame with a row for each prefix and outcome. Its columns are `sequence`, which counts from
+            0, `outcome`, `probability` and `se`. That is the standard error due to sampling, or 0 if the
+            result is exact. It leaves out the uncertainty of the fit.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> visits = sp.Markov(pseudocount=0).fit([["ad", "buy"], ["ad", "ad", "quit"]])
+            >>> visits.forecast([["ad"]], ["buy", "ad"]).round(3)
+               sequence outcome  probability   se
+            0         0     buy        0.500  0.0
+            1         0      ad        0.333  0.0
         """
         import pandas as pd
 
@@ -291,6 +518,7 @@ class SequenceDistribution(ABC):
         return pd.DataFrame(columns | {"probability": values.ravel(), "se": errors.ravel()})
 
     @_unless_a_field
+    @inherit_arguments(forecast)
     def expected_remaining(
         self,
         prefixes: Sequences,
@@ -299,9 +527,22 @@ class SequenceDistribution(ABC):
         given: Iterable[Any] | None = None,
         seed: int = 0,
     ) -> Any:
-        """The mean number of symbols still to come after each prefix; one `str` gives a float.
+        """The mean number of symbols that are still to come after each prefix.
 
-        The other arguments are those of `forecast`. Where futures are sampled, a warning gives the error.
+        It is computed as in `forecast`. If futures had to be sampled, a warning gives the standard error.
+
+        Args:
+            horizon: The most steps to count. None counts to the end, so a model with no end needs a horizon
+                unless its input fixes the length.
+
+        Returns:
+            An array with a number for each prefix, or a float for one string.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> visits = sp.Markov(pseudocount=0).fit([["ad", "buy"], ["ad", "ad", "quit"]])
+            >>> visits.expected_remaining([["ad"], ["ad", "buy"]]).round(3).tolist()
+            [1.5, 0.0]
         """
         data = self._encode(prefixes, given)[1]
         values, errors = forecasting.forecast(self, data, np.array([forecasting.REMAINING]), horizon, seed)
@@ -312,9 +553,7 @@ class SequenceDistribution(ABC):
             )
         return float(values[0, 0]) if isinstance(prefixes, str) else values[:, 0]
 
-    # Generation. A sequence includes its prefix, and so does every length. With `given`, a list of
-    # inputs, each method returns a list with an entry for each input. In each, a sequence must end in
-    # `suffix` and match `pattern` as a whole.
+    # Generation.
 
     def sample(
         self,
@@ -337,17 +576,60 @@ class SequenceDistribution(ABC):
         max_tries: int | None = None,
         where: Callable[[Any], Any] | None = None,
     ) -> list[Any]:
-        """`n` random sequences, in the form of the training data.
+        """Draw random sequences.
 
-        Each step drops `UNKNOWN`, applies `temperature`, `top_k` and `top_p`, and renormalises. Draws are
-        then restricted to those of the right length that end in `suffix`, match `pattern` as a whole,
-        satisfy the function `where`, and are not in `exclude` or, with `unique`, drawn already. A rare
-        length, suffix or pattern is steered towards. Else `max_tries` failures in a row are an error.
+        Each step drops `UNKNOWN`, applies `temperature`, `top_k` and `top_p` in that order, and renormalises.
+        A draw that fails a condition on the whole sequence is discarded, so those that pass keep their exact
+        odds. If a length, suffix or pattern is rare, the draws are guided towards it, with a warning if that
+        makes their odds approximate.
+
+        Args:
+            n: How many sequences to draw, for each input if there are inputs.
+            seed: The same seed and arguments give the same draws. None gives new ones on each call.
+            prefix: One sequence to continue, with no gaps. The result includes it, and every length counts
+                it. A prefix of probability zero is an error, or a warning if the model has no end. None
+                starts from nothing.
+            given: A list of inputs, or a corpus that has them. The result is then a list with an entry for
+                each input. None means that there are no inputs.
+            length: The exact number of symbols. None lets the model end the sequence, so a model with no end
+                needs a length, unless its input fixes one or a sequence is a single label.
+            min_length: The fewest symbols.
+            max_length: The number of symbols at which a sequence is cut off, with a warning. An exact length
+                overrides it.
+            allow_unknown: Whether `UNKNOWN` may be generated. In a string it is written as the replacement
+                character, U+FFFD.
+            temperature: Raises each probability of a step to the power 1 / `temperature`. Values below 1
+                give more typical sequences, and values above 1 more varied ones. It must be above 0.
+            top_k: Keeps only this many of the likeliest outcomes at each step. None keeps all.
+            top_p: Keeps the fewest likeliest outcomes that make up this share of the probability that
+                `top_k` has left. None keeps all.
+            suffix: Symbols that the sequence must end in. None allows any ending.
+            pattern: A regular expression that the whole sequence must match, so write `.*ann.*` for
+                "contains ann". A list is matched with spaces between its symbols. None allows any sequence.
+            exclude: A corpus or list of sequences that must not be drawn. None excludes nothing.
+            unique: Whether the draws for one input must all differ.
+            max_tries: How many draws in a row may fail the conditions before that is an error. It is checked
+                after each batch. None allows about a million tokens' worth, or less for more than 200
+                outcomes, and at least 2,000 draws.
+            where: A function of one sequence, which returns true for those to keep. None keeps all.
+
+        Returns:
+            A list of `n` sequences, which are strings or lists as the training data's were.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> names = sp.datasets.names()
+            >>> fitted = sp.NGram(n=3).fit(names)
+            >>> fitted.sample(3, seed=0)
+            ['gwefamoko', 'offa', 'van']
+            >>> fitted.sample(3, seed=0, prefix="ma", suffix="ia", exclude=names, unique=True)
+            ['marecia', 'markatria', 'marisharia']
         """
         prompt = make_prompt(self, given, prefix, length, min_length, max_length, allow_unknown)
         conditions = Conditions(prompt, suffix, pattern, exclude, unique, where)
         return sampling.sample(prompt, StepRules(temperature, top_k, top_p), conditions, n, seed, max_tries)
 
+    @inherit_arguments(sample)
     def greedy(
         self,
         *,
@@ -360,13 +642,26 @@ class SequenceDistribution(ABC):
         suffix: AnySequence | None = None,
         pattern: Pattern | None = None,
     ) -> Any:
-        """The sequence made by taking the likeliest outcome at each step.
+        """The sequence that takes the likeliest outcome at each step.
 
-        With a `suffix` or a `pattern`, one such path is kept for each stage of a match, and the best wins.
+        That need not be the likeliest sequence, which `most_likely` finds. With a `suffix` or a `pattern`,
+        one greedy path is kept for each stage of a match, and the best one that matches is returned.
+
+        Args:
+
+        Returns:
+            One sequence, which is a string or a list as the training data's were.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> fitted = sp.Empirical().fit(["ada"] * 3 + ["amy"] * 2 + ["bo"] * 4)
+            >>> fitted.greedy(), fitted.greedy(prefix="am")
+            ('ada', 'amy')
         """
         prompt = make_prompt(self, given, prefix, length, min_length, max_length, allow_unknown)
         return search.greedy(Conditions(prompt, suffix, pattern))
 
+    @inherit_arguments(sample)
     def beam_search(
         self,
         width: int = 5,
@@ -382,14 +677,30 @@ class SequenceDistribution(ABC):
         suffix: AnySequence | None = None,
         pattern: Pattern | None = None,
     ) -> list[Any]:
-        """Up to `top` pairs of sequence and log-probability, best first, from a beam of `width` prefixes.
+        """Likely sequences, from a search that keeps the best `width` prefixes at each step.
 
-        The ranking divides log-probability by the number of tokens to the power `length_penalty`.
         With a `suffix` or a `pattern`, each stage of a match has a beam of its own.
+
+        Args:
+            width: How many unfinished prefixes to keep. A width of 1 is greedy search.
+            top: The most sequences to return.
+            length_penalty: Sequences are ranked by their log-probability divided by their number of tokens
+                to this power. 0 favours short ones, and 1 ranks by the mean per token.
+
+        Returns:
+            A list of (sequence, log-probability) pairs, best first. The log-probability is what `log_prob`
+            gives, with the prefix and with no penalty.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> fitted = sp.Empirical().fit(["ada"] * 3 + ["amy"] * 2 + ["bo"] * 4)
+            >>> [(name, round(log_prob, 2)) for name, log_prob in fitted.beam_search(width=3, top=2)]
+            [('bo', -0.81), ('ada', -1.1)]
         """
         prompt = make_prompt(self, given, prefix, length, min_length, max_length, allow_unknown)
         return search.beam_search(Conditions(prompt, suffix, pattern), width, top, length_penalty)
 
+    @inherit_arguments(sample)
     def most_likely(
         self,
         top: int = 1,
@@ -404,10 +715,24 @@ class SequenceDistribution(ABC):
         suffix: AnySequence | None = None,
         pattern: Pattern | None = None,
     ) -> list[Any]:
-        """Exactly the `top` likeliest sequences, each with its log-probability, best first.
+        """The likeliest sequences, found by an exact search.
 
-        Only those count that end in `suffix` and match `pattern`. If the proof takes more than `max_nodes`
-        prefixes, the best so far come back with a warning.
+        Args:
+            top: How many sequences to return. There are fewer if fewer are possible.
+            max_nodes: The most prefixes to expand for each input. If the search needs more, the best
+                sequences so far come back with a warning.
+
+        Returns:
+            A list of (sequence, log-probability) pairs, best first. The log-probability is what `log_prob`
+            gives, with the prefix.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> fitted = sp.Empirical().fit(["ada"] * 3 + ["amy"] * 2 + ["bo"] * 4)
+            >>> [name for name, _ in fitted.most_likely(2)]
+            ['bo', 'ada']
+            >>> [name for name, _ in fitted.most_likely(2, pattern=".*y")]
+            ['amy']
         """
         prompt = make_prompt(self, given, prefix, length, min_length, max_length, allow_unknown)
         return search.most_likely(Conditions(prompt, suffix, pattern), top, max_nodes)
@@ -416,14 +741,14 @@ class SequenceDistribution(ABC):
 
     @property
     def history(self) -> pd.DataFrame:
-        """A row for each iteration or evaluation of the fit; empty if it had none."""
+        """A DataFrame with a row for each iteration or evaluation of the fit, empty if it had none."""
         import pandas as pd
 
         return pd.DataFrame(list(self.details.history))
 
     @property
     def sweep(self) -> pd.DataFrame:
-        """A row for each fit that a `Search` tried; empty if this distribution came from none."""
+        """A DataFrame with a row for each fit that a `Search` tried, empty if there was no search."""
         import pandas as pd
 
         return pd.DataFrame(list(self.details.sweep))
@@ -434,13 +759,32 @@ class SequenceDistribution(ABC):
         return self.details.interrupted
 
     def annotated(self, **details: Any) -> Self:
-        """A copy with these `details` changed."""
+        """A copy whose record of the fit is changed.
+
+        Args:
+            **details: New values for fields of `details`. To give the report a learning curve, a family's
+                `estimate` sets `history` to a list of dicts, each with `step` and with `train_nats` or
+                `valid_nats`.
+        """
         changed = copy.copy(self)
         vars(changed)["details"] = replace(self.details, **details)
         return changed
 
     def save(self, path: PathLike) -> None:
-        """Write one file that `load` reads. If that fails, an older file there stays whole."""
+        """Write the distribution to one file, which `load` reads.
+
+        Args:
+            path: The file to write. A file that is already there is replaced, but stays intact if the
+                writing fails.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> import tempfile
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     sp.NGram(n=2).fit(["abab", "abb"]).save(f"{folder}/model.seqprob")
+            ...     sp.load(f"{folder}/model.seqprob").details.settings
+            'NGram(n=2)'
+        """
         values.save(self, path)
 
 
@@ -450,7 +794,7 @@ def _as_batch(sequences: Sequences, vocabulary: Vocabulary) -> Corpus:
 
 @contents.register
 def _contents(fitted: SequenceDistribution) -> list[Any]:
-    """What it saves if it can be saved, which leaves out caches and the record of the fit."""
+    """For a digest: what would be saved, which omits caches and the record of the fit, or else all."""
     can_save = type(fitted).to_arrays is not SequenceDistribution.to_arrays
     return [type(fitted), fitted.vocabulary, fitted.to_arrays() if can_save else vars(fitted)]
 
@@ -461,9 +805,25 @@ def load(
     classes: Iterable[type[SequenceDistribution]] = (),
     build: Callable[[int], Any] | Sequence[Callable[[int], Any]] | None = None,
 ) -> SequenceDistribution:
-    """Open a saved distribution. No code comes from the file; list classes of your own in `classes`.
+    """Open a distribution that `SequenceDistribution.save` wrote.
 
-    `build` is the function that a `TorchModel` was made with, or a list of those in a mixture.
+    The file holds only arrays and JSON, so opening it runs no code from it.
+
+    Args:
+        path: The saved file.
+        classes: Any subclasses of `SequenceDistribution` of your own that the file holds.
+        build: The function that a `TorchModel` was made with, or a list of them for a mixture of several.
+            None suits every other model.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> import tempfile
+        >>> fitted = sp.Markov().fit(["abab", "abb"])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     fitted.save(f"{folder}/chain.seqprob")
+        ...     loaded = sp.load(f"{folder}/chain.seqprob")
+        >>> loaded.log_prob("ab") == fitted.log_prob("ab")
+        True
     """
     fitted = values.restore(path, known_classes(classes), values.as_builds(build) or [])
     if not isinstance(fitted, SequenceDistribution):

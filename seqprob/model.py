@@ -21,15 +21,38 @@ from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.inference.completions import fit_on_completions
 
-TRIAL_SHARE = 0.25  # of a full fit's work, for a fit that only serves another
+TRIAL_SHARE = 0.25  # of a full fit's training, for a trial fit whose result is not kept
 
 
 class Model(ABC):
-    """A frozen dataclass of settings. A family writes `estimate`; users call `fit`."""
+    """The settings of a family of distributions, which `fit` fits to data.
 
-    #: In words, what to change if the model is "too simple", "overfit", "undersmoothed" or "oversmoothed".
+    A model is a frozen dataclass. Fitting leaves it as it is, and returns a new `SequenceDistribution`.
+    A family of your own subclasses `Model` and writes `estimate`. The other methods are optional hooks for
+    searches, studies and diagnoses.
+
+    Attributes:
+        remedies: Advice in words for each diagnosis, under the keys `"too simple"`, `"overfit"`,
+            `"undersmoothed"` and `"oversmoothed"`.
+        libraries: The names of libraries with thread pools that `estimate` imports. A study imports them
+            first, so that it can limit their threads.
+
+    Examples:
+        A family with no settings, in which all outcomes are equally likely. It returns an HMM of one state.
+
+        >>> import seqprob as sp
+        >>> import numpy as np
+        >>> from dataclasses import dataclass
+        >>> @dataclass(frozen=True)
+        ... class Uniform(sp.Model):
+        ...     def estimate(self, train, valid, seed):
+        ...         size = len(train.vocabulary)
+        ...         return sp.HMMDistribution([1], [[1]], np.full((1, size), 1 / size), train.vocabulary)
+        >>> Uniform().fit(["abab", "abb"]).predict_next("a").round(3).to_dict()
+        {'a': 0.25, 'b': 0.25, END: 0.25, UNKNOWN: 0.25}
+    """
+
     remedies: ClassVar[Mapping[str, str]] = {}
-    #: Libraries with thread pools that the fit imports. A study loads them first, in order to limit them.
     libraries: ClassVar[tuple[str, ...]] = ()
 
     def fit(
@@ -40,9 +63,28 @@ class Model(ABC):
         vocabulary: Vocabulary | None = None,
         seed: int = 0,
     ) -> Any:
-        """A new `SequenceDistribution` fitted to `train`.
+        """Fit the model to sequences.
 
-        `valid` serves early stopping and tuning. The default vocabulary is the training symbols, sorted.
+        Args:
+            train: The training data, as a corpus or a list of sequences. The characters of a plain string
+                are its symbols, unless `vocabulary` has another unit. A corpus can add weights and inputs.
+            valid: Validation data, for early stopping and tuning. With None, a model that needs some holds
+                out part of `train`.
+            vocabulary: The outcomes to predict. None uses `default_vocabulary`, which is normally the
+                training symbols, sorted, then `END` if the sequences end, and `UNKNOWN`.
+            seed: The seed for all that is random in the fit. The same data, settings, seed, thread count and
+                machine give the same result, except under a time limit or on a GPU.
+
+        Returns:
+            A new, immutable `SequenceDistribution`.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> fitted = sp.Markov(order=1).fit(["abab", "abb"])
+            >>> fitted.vocabulary.outcomes
+            ('a', 'b', END, UNKNOWN)
+            >>> fitted.greedy()
+            'ab'
         """
         check_int("seed", seed, 0)
         if not isinstance(vocabulary, Vocabulary | None):
@@ -58,7 +100,7 @@ class Model(ABC):
             return self.fit_encoded(encoded, held_out, int(seed)).annotated(reading=corpus.reading)
 
     def fit_encoded(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
-        """`fit` for data that is encoded already: how one model fits another."""
+        """`fit` for data that is already encoded. Models that hold other models call this."""
         check_inputs(self, train, valid)
         has_gaps = train.has_gaps or (valid is not None and valid.has_gaps)
         if has_gaps and not self.takes_gaps(train):
@@ -69,7 +111,17 @@ class Model(ABC):
 
     @abstractmethod
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
-        """Fit to checked data: at least one token, and every weight positive."""
+        """Fit to data that `fit` has checked and encoded. Every family writes this method.
+
+        Args:
+            train: The training data. It has at least one token, and every weight is positive. It has gaps
+                only if `takes_gaps` is true.
+            valid: The validation data, or None. `train.hold_out(seed)` splits some off.
+            seed: The seed for all that is random in the fit.
+
+        Returns:
+            A distribution over `train.vocabulary`.
+        """
 
     # What a family may add.
 
@@ -84,26 +136,57 @@ class Model(ABC):
         return False
 
     def takes_gaps(self, train: Encoded) -> bool:
-        """Whether `estimate` sums over this data's gaps itself. If not, it is given data with them drawn."""
+        """Whether `estimate` sums over the gaps in this data itself.
+
+        If not, the gaps are filled with random draws before `estimate` sees them (stochastic EM).
+
+        Args:
+            train: The training data, with its gaps.
+        """
         return False
 
     def default_vocabulary(self, train: Corpus) -> Vocabulary:
+        """The vocabulary that `fit` uses if it is given none.
+
+        Args:
+            train: The training data.
+        """
         return Vocabulary.from_corpus(train, end=False if self.fixed_length else None)
 
     def unregularised(self) -> Model:
-        """The same size of model, free to fit its training data as closely as it can: for `diagnose`."""
+        """A model of the same size that may fit its training data as closely as it can.
+
+        `diagnose` compares its fit with the highest likelihood that any model can reach. By default it is
+        this model itself.
+        """
         return self
 
     def shortened(self, share: float) -> Model:
-        """The same model with about this share of its training work: for `Search` to drop poor settings."""
+        """The same model with less training, or by default this model itself.
+
+        `Search` uses such short trials to drop poor settings.
+
+        Args:
+            share: Roughly what share of the training work to keep, between 0 and 1.
+        """
         return self
 
     def remedied(self, train: Encoded) -> dict[str, Model]:
-        """For each of `remedies`, the model that follows it by one step: what `diagnose` tries."""
+        """The models that take one step along the advice in `remedies`, for `diagnose` to try.
+
+        Args:
+            train: The training data, on which the size of a step may depend.
+
+        Returns:
+            A model for each key of `remedies` whose advice can be followed. There are none by default.
+        """
         return {}
 
     def without_input(self) -> Model | None:
-        """The same family, blind to inputs, which their worth is measured against; or None."""
+        """The same model, but ignoring inputs and covariates, or None if the family has no such form.
+
+        A study compares the two to measure how much the inputs help.
+        """
         return None if self.conditional else self
 
     def parts(self) -> Iterator[Model | SequenceDistribution]:
@@ -168,7 +251,7 @@ def variants(model: Any, changes: Mapping[str, Any]) -> dict[str, Model]:
 
 
 def spelled(value: Any) -> str:
-    """A setting as short text that is the same in every process."""
+    """A setting as short text, with no memory address, so that it is the same in every process."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, list | tuple):
@@ -179,7 +262,7 @@ def spelled(value: Any) -> str:
 
 
 def fit_entry(entry: Contender, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
-    """Fit a model; take a distribution that is fitted already as it is."""
+    """Fit a model. A distribution that is already fitted is returned as it is."""
     if isinstance(entry, Model):
         return entry.fit_encoded(train, valid, seed)
     check_same_vocabulary(entry, train.vocabulary)
@@ -189,6 +272,6 @@ def fit_entry(entry: Contender, train: Encoded, valid: Encoded | None, seed: int
 def check_same_vocabulary(fitted: SequenceDistribution, vocabulary: Vocabulary) -> None:
     if fitted.vocabulary != vocabulary:
         raise SeqprobError(
-            f"The fitted {spelled(fitted)} has another vocabulary, so its probabilities cannot be set beside "
-            f"the others': {fitted.vocabulary}, not {vocabulary}. Pass the same vocabulary= to both."
+            f"The fitted {spelled(fitted)} has another vocabulary, so its probabilities cannot be compared "
+            f"with the others': {fitted.vocabulary}, not {vocabulary}. Pass the same vocabulary= to both."
         )

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, log_sum_exp, offsets_of
+from seqprob.base.arrays import Floats, log_sum_exp, offsets_of, ranges
 from seqprob.base.errors import SeqprobError, SeqprobWarning
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import as_inputs
@@ -25,10 +25,10 @@ from seqprob.models.neural.torch_model import builds_in
 
 __all__ = ["check_distribution"]
 
-ROWS = 12
+ROWS = 12  # test sequences
 DRAWS = 2_000
-FILLINGS = 400  # the most that are listed for one sequence
-FALSE_ALARM = 1e-9  # the most often that a right distribution fails the test of frequencies
+FILLINGS = 400  # the most that are enumerated for one sequence with gaps
+FALSE_ALARM = 1e-9  # bounds the probability that a correct distribution fails the test of frequencies
 
 
 def check_distribution(
@@ -40,18 +40,31 @@ def check_distribution(
     classes: Iterable[type[SequenceDistribution]] = (),
     seed: int = 0,
 ) -> None:
-    """Raise an `AssertionError` that names the first law that `fitted` breaks.
+    """Test a distribution against the laws of the interface.
 
     - Each row of `next_log_probs` is float64, has no NaN and sums to one, even after an impossible prefix.
-    - `advance` leaves its argument alone, and rows may repeat, vanish and change places.
-    - `score_tokens` and `log_prob` give what the three methods give, there too, and in any order.
+    - `advance` leaves its argument unchanged, and rows may be repeated, dropped and reordered.
+    - `score_tokens` and `log_prob` agree with `start`, `next_log_probs` and `advance`, in any batch.
     - A sequence with gaps is as likely as all its fillings together.
-    - Samples come as often as their probabilities say.
-    - A saved copy scores the same, if the class has `to_arrays`.
+    - Samples begin as often as their probabilities say. A correct distribution fails this less than once in
+      a billion runs.
+    - A saved copy scores and steps the same, if the class has `to_arrays`.
 
-    A conditional distribution needs a few inputs in `given`. The sequences tried have up to `length`
-    symbols: set it above any window that the model has. `tolerance` is in nats for a token. `classes`
-    are any further classes of your own that a saved copy holds.
+    Args:
+        fitted: The distribution to test.
+        given: A few inputs, which a conditional distribution needs. None suits any other.
+        length: The number of symbols in the longest test sequence. Set it above any context window that the
+            model has.
+        tolerance: By how many nats two computations of one token's log-probability may differ.
+        classes: Any further classes of your own that a saved copy holds.
+        seed: The seed for the test sequences and the samples.
+
+    Raises:
+        AssertionError: A law is broken. The message names the first one.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> sp.testing.check_distribution(sp.Markov().fit(["abab", "abb"]))
     """
     _require(
         isinstance(getattr(fitted, "vocabulary", None), Vocabulary), "vocabulary must be a seqprob.Vocabulary"
@@ -76,9 +89,10 @@ def check_distribution(
 def _walk_alone(
     fitted: SequenceDistribution, inputs: list[Any] | None, length: int, rng: np.random.Generator
 ) -> tuple[Encoded, Floats]:
-    """Make up sequences, each in a batch of one, and keep the row that came before each of their tokens.
+    """Make up sequences one at a time. Returns them, and the (tokens, outcomes) log-probabilities on the way.
 
-    Even ones follow the model, where its contexts are; odd ones are uniform, where its fallbacks are.
+    Even rows are drawn from the model, to reach the contexts that it knows. Odd rows are uniform, to reach
+    those that it does not.
     """
     end, width = fitted.vocabulary.end_id, len(fitted.vocabulary)
     fixed = None if inputs is None else fitted.fixed_lengths(inputs)
@@ -122,7 +136,7 @@ def _next_rows(fitted: SequenceDistribution, state: State, rows: int) -> Floats:
 def _check_batches(
     fitted: SequenceDistribution, data: Encoded, steps: Floats, tolerance: float, rng: np.random.Generator
 ) -> None:
-    """Walk the same sequences together, shuffled, and branch off a stray state at each step."""
+    """Step the same sequences in one shuffled batch, and advance each state more than once."""
     sequences = np.flatnonzero(data.lengths)
     if not len(sequences):
         return
@@ -138,7 +152,7 @@ def _check_batches(
         going = np.flatnonzero(here + 1 < data.offsets[sequences + 1])
         if not len(going):
             return
-        # One row for each sequence that goes on, and then a few again.
+        # One row for each sequence that goes on, and three repeats.
         _, firsts = np.unique(sequences[going], return_index=True)
         rows = rng.permutation(np.concatenate([going[firsts], rng.choice(going, 3)]))
         outcomes = data.tokens[here[rows]].astype(np.int64)
@@ -158,10 +172,7 @@ def _check_scorers(
     fitted: SequenceDistribution, data: Encoded, scores: Floats, tolerance: float, rng: np.random.Generator
 ) -> None:
     for rows in (np.arange(len(data)), rng.integers(len(data), size=len(data) + 3), np.array([0])):
-        part, wanted = (
-            data.take(rows),
-            np.concatenate([scores[slice(*data.offsets[r : r + 2])] for r in rows]),
-        )
+        part, wanted = data.take(rows), scores[ranges(data.offsets[rows], data.lengths[rows])]
         if not len(part.tokens):
             continue
         fast = fitted.score_tokens(part)
@@ -188,8 +199,10 @@ def _check_gaps(
     """Blank a symbol or two in a few sequences. Only `score_gaps` and `state_keys` can break this law."""
     vocabulary, fillers = fitted.vocabulary, gaps.all_symbols(fitted.vocabulary)
     lengths = data.lengths - vocabulary.end
-    for row in np.flatnonzero(lengths > 0)[[0, -1]] if lengths.any() and len(fillers) <= FILLINGS else ():
-        count = min(lengths[row], 1 + (len(fillers) ** 2 <= FILLINGS))
+    if not lengths.any() or len(fillers) > FILLINGS:
+        return
+    for row in np.flatnonzero(lengths > 0)[[0, -1]]:
+        count = min(lengths[row], 2 if len(fillers) ** 2 <= FILLINGS else 1)
         places, one = rng.choice(lengths[row], count, replace=False), data.take(np.array([row]))
         fillings = np.array(list(product(fillers, repeat=count)))
         filled = one.take(np.zeros(len(fillings), dtype=np.int64))
@@ -206,7 +219,12 @@ def _check_gaps(
 def _check_samples(
     fitted: SequenceDistribution, given: list[Any] | None, seed: int, tolerance: float
 ) -> None:
-    """Count how draws begin. Each count must lie where Chernoff's bound puts a binomial one."""
+    """Count how draws begin, and test each share against its probability p.
+
+    By Chernoff's bound, a share q of n draws, or one beyond it, has probability at most exp(-n KL(q, p)).
+    """
+    from scipy.special import rel_entr
+
     vocabulary = fitted.vocabulary
     fixed = None if given is None else fitted.fixed_lengths(given)
     limit: dict[str, Any] = {"max_length": 2} if vocabulary.end else {"length": 2} if fixed is None else {}
@@ -223,41 +241,43 @@ def _check_samples(
         for stop in range(1, len(ids) + 1):
             seen[ids[:stop]] += frequency
 
-    state = fitted.start(1, given)
-    first = _next_rows(fitted, state, 1)[0]
-    expected: dict[tuple[int, ...], float] = {
-        (outcome,): first[outcome] for outcome in range(len(vocabulary))
-    }
-    likeliest = np.array([o for o in np.argsort(-first)[:4] if o != vocabulary.end_id and first[o] > -np.inf])
-    if len(likeliest) and (fixed is None or fixed[0] > 1):
-        second = _next_rows(
-            fitted, fitted.advance(state, np.zeros_like(likeliest), likeliest), len(likeliest)
-        )
-        expected |= {
-            (int(likeliest[row]), o): first[likeliest[row]] + p for (row, o), p in np.ndenumerate(second)
-        }
-    for opening, log_prob in expected.items() if fixed is None or fixed[0] else ():
+    if fixed is not None and fixed[0] == 0:
+        return
+    expected = _opening_log_probs(fitted, given, pairs=fixed is None or fixed[0] > 1)
+    for opening, log_prob in expected.items():
         share, probability = seen[opening] / count, min(1.0, math.exp(log_prob))
+        if abs(share - probability) <= tolerance:
+            continue
+        divergence = rel_entr(share, probability) + rel_entr(1 - share, 1 - probability)
         _require(
-            abs(share - probability) <= tolerance
-            or count * _divergence(share, probability) < math.log(2 * len(expected) / FALSE_ALARM),
+            count * divergence < math.log(2 * len(expected) / FALSE_ALARM),
             f"samples must match probabilities, but {share:.3f} of them begin with "
             f"{[vocabulary.outcomes[o] for o in opening]}, whose probability is {probability:.3f}",
         )
 
 
+def _opening_log_probs(
+    fitted: SequenceDistribution, given: list[Any] | None, *, pairs: bool
+) -> dict[tuple[int, ...], float]:
+    """The log-probability of each first outcome and, with `pairs`, of two-outcome openings."""
+    state, end = fitted.start(1, given), fitted.vocabulary.end_id
+    first = _next_rows(fitted, state, 1)[0]
+    log_probs: dict[tuple[int, ...], float] = {(outcome,): value for outcome, value in enumerate(first)}
+    likeliest = np.array([o for o in np.argsort(-first)[:4] if o != end and first[o] > -np.inf])
+    if pairs and len(likeliest):
+        state = fitted.advance(state, np.zeros_like(likeliest), likeliest)
+        for (row, outcome), second in np.ndenumerate(_next_rows(fitted, state, len(likeliest))):
+            log_probs[int(likeliest[row]), outcome] = first[likeliest[row]] + second
+    return log_probs
+
+
 def _opening(draw: str | Sequence[Any], vocabulary: Vocabulary) -> tuple[int, ...]:
     """The first two outcomes of a draw. A symbol that the vocabulary lacks is UNKNOWN's spelling."""
-    ids: list[Any] = vocabulary.lookup(
-        (split_text(draw, vocabulary.unit) if isinstance(draw, str) else draw)[:2]
-    ).tolist()
-    ids = [vocabulary.unknown_id if i < 0 else i for i in ids] + [vocabulary.end_id] * vocabulary.end
+    symbols = split_text(draw, vocabulary.unit) if isinstance(draw, str) else draw
+    ids: list[Any] = [vocabulary.unknown_id if i < 0 else i for i in vocabulary.lookup(symbols[:2]).tolist()]
+    if vocabulary.end:
+        ids.append(vocabulary.end_id)
     return tuple(ids[:2])
-
-
-def _divergence(share: float, probability: float) -> float:
-    pairs = ((share, probability), (1 - share, 1 - probability))
-    return sum(a * math.log(a / b) if b else math.inf for a, b in pairs if a)
 
 
 def _check_saved_copy(
