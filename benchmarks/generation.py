@@ -10,11 +10,13 @@ import statistics
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import seqprob as sp
+from seqprob.inference.rules import choose
 
 DRAWS = 100_000
 
@@ -65,6 +67,21 @@ class Lookup(sp.SequenceDistribution):
         return state[rows] + outcomes
 
 
+def bisection_against_numpy():
+    """One step of sampling: `choose`, against comparing each draw with its whole cumulative row."""
+    rng = np.random.default_rng(0)
+    for draws, distinct, outcomes in ((100_000, 5_000, 28), (800, 800, 10_000)):
+        case = rng.random((distinct, outcomes)), rng.integers(distinct, size=draws), rng.random(draws)
+        assert np.array_equal(choose(*case), compared(*case))
+        ratio = seconds(partial(compared, *case), 9) / seconds(partial(choose, *case), 9)
+        print(f"{draws:,} draws from {distinct:,} rows of {outcomes:,}: {ratio:.1f} times numpy's rate")
+
+
+def compared(weights, rows, uniforms):
+    cumulative = np.cumsum(weights, axis=1)[rows]
+    return (cumulative < (1 - uniforms[:, None]) * cumulative[:, -1:]).sum(axis=1)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
@@ -82,6 +99,7 @@ def main():
     report("The 100 likeliest names, exactly", lambda: ngram.most_likely(100))
 
     report("A beam of 5 for 1,000 inputs", lambda: Lookup().beam_search(5, given=range(1_000), length=15), 1)
+    bisection_against_numpy()
 
 
 if __name__ == "__main__":

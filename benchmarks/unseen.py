@@ -2,12 +2,14 @@
 
 import argparse
 import time
+import timeit
 import warnings
 from pathlib import Path
 
 import numpy as np
 
 import seqprob as sp
+from seqprob.inference.particles import distinct_columns, log_totals
 
 SEPSIS = {"id": "case:concept:name", "symbol": "concept:name", "time": "time:timestamp"}
 
@@ -81,8 +83,31 @@ def forecasts(folder: Path) -> None:
         print(f"{model}: {len(prefixes):,} prefixes in {seconds:.1f} s; mean error {table.se.mean():.4f}")
 
 
+def kernels(_: Path) -> None:
+    """Two steps of the particle filter on 50,000 moves, against the numpy calls that do the same."""
+    rng = np.random.default_rng(0)
+    keys, groups, weights = (
+        rng.integers(16, size=(3, 50_000)),
+        rng.integers(4096, size=50_000),
+        -rng.random(50_000),
+    )
+    cases = {
+        "Grouping moves, against np.unique": (
+            lambda: distinct_columns(keys),
+            lambda: np.unique(keys[::-1], axis=1, return_index=True, return_inverse=True),
+        ),
+        "Summing log weights, against np.logaddexp.at": (
+            lambda: log_totals(groups, weights, 4096),
+            lambda: np.logaddexp.at(np.full(4096, -np.inf), groups, weights),
+        ),
+    }
+    for name, calls in cases.items():
+        ours, numpys = (min(timeit.repeat(call, number=1, repeat=9)) for call in calls)
+        print(f"{name}: {ours * 1000:.1f} ms, {numpys / ours:.1f} times sooner")
+
+
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (mvad, health, phage, patterns, forecasts)}
+    parts = {each.__name__: each for each in (mvad, health, phage, patterns, forecasts, kernels)}
     flags = argparse.ArgumentParser(description=__doc__)
     flags.add_argument("part", choices=parts)
     flags.add_argument("--data", type=Path, required=True, help="a folder with the public data")

@@ -16,14 +16,14 @@ from seqprob.inference.stepping import Walkable
 Fitted = TypeVar("Fitted", bound=Walkable)
 Fit = Callable[[Encoded, Encoded | None], Fitted]
 
-ROUNDS_PER_SHARE, MOST_ROUNDS = 8, 4  # the more of the tokens are gaps, the longer the first draws linger
+ROUNDS_PER_SHARE, MOST_ROUNDS = 8, 4  # rounds = 8 × the share of tokens that are gaps, rounded up
 FIRST_DRAWS_SYMBOLS = 2000  # with more, a table of pairs is too large, and the first draws ignore context
 
 
 def fit_on_completions(
     trial: Fit[Fitted], final: Fit[Fitted], train: Encoded, valid: Encoded | None, seed: int
 ) -> Fitted:
-    """`trial` is a cheaper form of the `final` fit, which serves only to draw from."""
+    """Redraw the gaps from a few cheap `trial` fits, and then make the `final` fit on the last draws."""
     rng, parts = np.random.default_rng(seed), [train] if valid is None else [train, valid]
     seen = gaps.seen_symbols(train)
     counts = np.bincount(train.tokens, train.token_weights, len(train.vocabulary) + 1)[seen] + 1e-9
@@ -40,21 +40,21 @@ def fit_on_completions(
         ]
 
     if len(train.vocabulary) <= FIRST_DRAWS_SYMBOLS:
-        whole = redrawn(_Pairs.counted_in(train))
+        whole = redrawn(_Bigrams.counted_in(train))
     for _ in range(min(ceil(ROUNDS_PER_SHARE * train.gaps.mean()), MOST_ROUNDS)):
         whole = redrawn(trial(whole[0], None if valid is None else whole[1]))
     return final(whole[0], None if valid is None else whole[1])
 
 
 @dataclass(frozen=True, eq=False)
-class _Pairs:
-    """A first-order chain of the neighbours that were both seen, for the first draws."""
+class _Bigrams:
+    """A first-order chain, counted where two neighbours were both observed, for the first draws."""
 
     vocabulary: Vocabulary
     log_probs: Floats  # (outcomes + 1, outcomes): the last row is for the start
 
     @classmethod
-    def counted_in(cls, data: Encoded) -> "_Pairs":
+    def counted_in(cls, data: Encoded) -> "_Bigrams":
         size, is_first = len(data.vocabulary), data.positions == 0
         previous, seen = np.roll(data.tokens, 1).astype(np.int64), ~data.gaps
         both = data.seen_pairs

@@ -13,7 +13,7 @@ from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_flag
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.symbols import AnySequence, Outcome, join_symbols, unit_argument
-from seqprob.inference.patterns import Acceptor, Outlook, compile_conditions
+from seqprob.inference.patterns import Acceptor, Lookahead, compile_conditions
 from seqprob.inference.prompt import Prompt, symbols_of
 
 Pattern = str | re.Pattern[str]
@@ -24,6 +24,12 @@ class NoMatch(SeqprobError):
 
 
 class Conditions:
+    """The conditions that a whole sequence must meet.
+
+    Attributes:
+        described: Those that are in force, in words, apart from the prompt's lengths.
+    """
+
     def __init__(
         self,
         prompt: Prompt,
@@ -51,7 +57,6 @@ class Conditions:
                 raise SeqprobError(
                     f"No sequence can end in {suffix!r:.60}: {symbol!r} is not in the vocabulary."
                 )
-        #: The conditions in force, in words.
         self.described = [
             words
             for words, in_force in (
@@ -69,14 +74,14 @@ class Conditions:
         return compile_conditions(self.prompt, self._pattern, self._suffix)
 
     def can_guide(self, problem: int) -> bool:
-        """Whether a walk could avoid some of the sequences that fail."""
+        """Whether the lengths or the automaton rule anything out, so that a guide could help."""
         return bool(self._length_words(problem)) or (
             bool(self._suffix or self._pattern)
             and not (self.acceptor.accepts.all() and self.acceptor.moves[:, 1:].min(initial=0) >= 0)
         )
 
-    def check_possible(self, outlook: Outlook, problem: int) -> None:
-        if outlook.at(problem, 0)[0] == -np.inf:
+    def check_possible(self, lookahead: Lookahead, problem: int) -> None:
+        if lookahead.at(problem, 0)[0] == -np.inf:
             prompt = self.prompt
             begun = f" that begins with {prompt.prefix!r:.60}" if prompt.prefix else ""
             size = (
@@ -91,8 +96,8 @@ class Conditions:
         return "; ".join([*self.described, *self._length_words(problem)])
 
     @property
-    def on_luck(self) -> str:
-        """A sentence for when nothing was found, if the pattern could steer nothing."""
+    def unguided_note(self) -> str:
+        """A sentence to add when nothing was found, if the pattern could not be compiled."""
         if self._pattern is None or self.acceptor.has_pattern:
             return ""
         return " The pattern is too large or too intricate to steer towards, so matches come only by luck."

@@ -13,10 +13,10 @@ from seqprob.inference.rules import StepRules, choose, step_weights
 class Draws:
     """What follows the prefix in each draw, without the end."""
 
-    tokens: Ints
-    offsets: Ints
-    cut: Bools  # would have gone on past the longest length
-    stuck: Bools  # met a step at which only the banned outcome was possible
+    tokens: Ints  # all draws, end to end
+    offsets: Ints  # (draws + 1,)
+    cut: Bools  # (draws,): would have gone on past the longest length
+    stuck: Bools  # (draws,): met a step at which only the banned outcome was possible
     row_bytes: float  # the most that a row of the state took; 0 if that is not known
 
 

@@ -27,9 +27,8 @@ def fill(source: Source, corpus: Corpus, data: Encoded, top: int) -> list[list[t
     filled: list[list[tuple[Any, float]]] = []
     for row, completions in enumerate(found):
         written = [corpus.symbols[code] for code in corpus.codes[slice(*corpus.offsets[row : row + 2])]]
-        total = max(
-            seen[row], np.logaddexp.reduce([weight for _, weight in completions])
-        )  # if it is estimated
+        # An estimate of the total may be less than the completions' own sum.
+        total = max(seen[row], np.logaddexp.reduce([weight for _, weight in completions]))
         filled.append([])
         for path, weight in completions:
             symbols = [vocabulary.outcomes[i] if s is GAP else s for s, i in zip(written, path, strict=False)]

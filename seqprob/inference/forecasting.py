@@ -20,13 +20,13 @@ from seqprob.inference import gaps, particles
 from seqprob.inference.particles import Moves, Particles
 from seqprob.inference.stepping import Source
 
-REMAINING = -1  # as a target: the number of symbols to come, in place of an outcome's chance
-TARGETS_AT_ONCE = 62  # a particle remembers those that it has met as the bits of one number
+REMAINING = -1  # as a target: the number of symbols to come, in place of an outcome's probability
+TARGETS_AT_ONCE = 62  # a particle records the targets that it has met in the bits of one int64
 REPLICATES = 8
 WIDTHS = (16, 512)
 PARTICLES_IN_ALL = 2**14  # of one replicate, which sets the width within those limits
 MOST_MOVES = 2**17  # of one prefix at a step, which narrows the walk over many outcomes
-MERGED_WIDTH = 256  # for a model whose prefixes merge, and are seen to stay this few
+MERGED_WIDTH = 256  # a model with state keys is summed exactly if its merged prefixes stay this few
 MOST_STEPS = 10_000
 NEGLIGIBLE = 1e-11  # a share of the futures that is not worth following
 
@@ -41,10 +41,12 @@ class Forecast(NamedTuple):
 
 
 class _Run(NamedTuple):
-    values: Floats
+    """What one particle filter found. All but `values` are (prefixes,)."""
+
+    values: Floats  # (prefixes, targets)
     exact: Bools
     weights: Floats  # the log-probability of each prefix
-    unfinished: Floats  # the share of each prefix's futures that were still going at the limit
+    unfinished: Floats  # the share of each prefix's futures that were still going at `MOST_STEPS`
 
 
 def outcome_ids(vocabulary: Vocabulary, outcomes: Iterable[Outcome] | Outcome | None) -> Ints:
@@ -53,15 +55,14 @@ def outcome_ids(vocabulary: Vocabulary, outcomes: Iterable[Outcome] | Outcome | 
         return np.arange(len(vocabulary.symbols))
     named: list[Any] = [outcomes] if isinstance(outcomes, str | int | Sentinel) else list(outcomes)
     ids = vocabulary.lookup(named)
-    if not vocabulary.end and any(
-        name is END or name == "END" for name, i in zip(named, ids, strict=True) if i < 0
-    ):
+    strays = [name for name, i in zip(named, ids, strict=True) if i < 0]
+    if not vocabulary.end and (END in strays or "END" in strays):
         raise SeqprobError("This model predicts no end, so END is not one of its outcomes.")
-    if np.any(ids < 0):
+    if strays:
+        shown = listed([repr(symbol) for symbol in vocabulary.symbols[:20]])
+        more = ", and more" if len(vocabulary.symbols) > 20 else ""
         raise SeqprobError(
-            f"{named[int(ids.argmin())]!r:.60} is not an outcome of this model. Its symbols are "
-            f"{listed([repr(symbol) for symbol in vocabulary.symbols[:20]])}"
-            f"{', and more' * (len(vocabulary.symbols) > 20)}."
+            f"{strays[0]!r:.60} is not an outcome of this model. Its symbols are {shown}{more}."
         )
     return ids
 
@@ -76,7 +77,7 @@ def forecast(source: Source, data: Encoded, targets: Ints, horizon: int | None, 
         return Forecast(*np.zeros((2, len(data), len(targets))))
     merges = source.state_keys(source.start(1, data.take(np.arange(1)).given)) is not None
     each = np.arange(len(data))
-    kept, alike = _alike(source, prefixes, horizons) if merges else (each, each)
+    kept, alike = _distinct_futures(source, prefixes, horizons) if merges else (each, each)
     distinct, columns = np.unique(targets, return_inverse=True)
     values, errors, unfinished = _estimate(source, prefixes.take(kept), distinct, horizons[kept], merges, rng)
     values, errors = values[alike][:, columns], errors[alike][:, columns]
@@ -84,8 +85,8 @@ def forecast(source: Source, data: Encoded, targets: Ints, horizon: int | None, 
     return Forecast(np.minimum(values, np.where(targets == REMAINING, np.inf, 1)), errors)
 
 
-def _alike(source: Source, prefixes: Encoded, horizons: Floats) -> tuple[Ints, Ints]:
-    """One prefix for each distinct future, and which of those stands for each."""
+def _distinct_futures(source: Source, prefixes: Encoded, horizons: Floats) -> tuple[Ints, Ints]:
+    """The rows of one prefix for each distinct future, and every prefix's index among those."""
     is_plain = prefixes.observed_lengths == prefixes.lengths
     is_plain &= prefixes.totals(gaps.token_scores(source, prefixes)) > -np.inf
     rows, keys = np.flatnonzero(is_plain), np.arange(len(prefixes))
@@ -131,23 +132,28 @@ def _estimate(
 
 
 def _pooled(runs: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The mean and its error. After gaps, a run counts by how likely it found the prefix, which may be 0."""
+    """The mean of replicates and its standard error. `runs` is (replicates, prefixes, targets).
+
+    `weights`, (replicates, prefixes), has each run's log-probability of the prefix. After gaps these differ,
+    and the mean is weighted by them. Both results are NaN if no run found the prefix possible.
+    """
     with np.errstate(invalid="ignore"):
         shares = np.exp(weights - log_sum_exp(weights, axis=0))[:, :, None]
     runs = np.nan_to_num(runs)
     mean = np.sum(shares * runs, axis=0)
     # The jackknife, which stays large where one run has most of the weight.
     moved = np.divide(shares * (runs - mean), 1 - shares, out=np.full(runs.shape, 0.5), where=shares < 1)
-    return mean, np.sqrt((REPLICATES - 1) / REPLICATES * np.sum(moved**2, axis=0)) + 0 * mean
+    errors = np.sqrt((REPLICATES - 1) / REPLICATES * np.sum(moved**2, axis=0))
+    return mean, np.where(np.isnan(mean), np.nan, errors)
 
 
 def next_outcomes(source: Source, data: Encoded) -> Floats:
     """(rows, outcomes): the probabilities after each row, summed over its gaps. Its end is ignored."""
-    chances, is_exact = gaps.next_chances(source, _without_end(data))
+    probs, is_exact = gaps.next_probs(source, _without_end(data))
     if not is_exact:
         warn("There are too many ways to fill the gaps to try them all, so the probabilities are estimates.")
-    _warn(chances, np.zeros(1), are_exact=is_exact)
-    return chances
+    _warn(probs, np.zeros(1), are_exact=is_exact)
+    return probs
 
 
 def _without_end(data: Encoded) -> Encoded:
@@ -169,15 +175,13 @@ def _horizons(source: Source, prefixes: Encoded, horizon: int | None) -> Floats:
 def _run(
     source: Source, prefixes: Encoded, targets: Ints, horizons: Floats, width: int, rng: np.random.Generator
 ) -> _Run:
-    size, width = len(prefixes), particles.affordable(width, source)
+    size, width = len(prefixes), particles.capped_width(width, source)
     run = _Run(np.zeros((size, len(targets))), np.ones(size, dtype=bool), np.zeros(size), np.zeros(size))
     lengths = (prefixes.lengths + np.minimum(horizons, 32)).astype(np.int64)
     for batch in particles.batches(np.full(size, float(width)), lengths, source):
         walk = particles.start(source, prefixes.given, batch, width, rng)
-        run.values[batch], run.weights[batch], run.unfinished[batch] = _look_ahead(
-            walk, prefixes.take(batch), targets, horizons[batch]
-        )
-        run.exact[batch] = walk.exact
+        part = _follow_futures(walk, prefixes.take(batch), targets, horizons[batch])
+        run.values[batch], run.exact[batch], run.weights[batch], run.unfinished[batch] = part
         if run.unfinished.max() > 0.5:
             raise StillGoing(
                 f"After {MOST_STEPS:,} steps, most futures of a prefix were still going: the model ends very "
@@ -186,10 +190,15 @@ def _run(
     return run
 
 
-def _look_ahead(
-    walk: Particles, prefixes: Encoded, targets: Ints, horizons: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Follow each prefix, and then every future that has yet to meet some target."""
+def _follow_futures(walk: Particles, prefixes: Encoded, targets: Ints, horizons: Floats) -> _Run:
+    """Follow each prefix, and then every future that has yet to meet some target.
+
+    An outcome's probability is summed over the step t at which it first occurs:
+
+        P(o occurs) = Σ_t Σ_(futures f of t symbols, without o) P(f | prefix) P(o | prefix, f)
+
+    For `REMAINING`, the sum is over all futures, and any symbol takes the place of o.
+    """
     vocabulary, lengths = walk.source.vocabulary, prefixes.lengths
     symbols, bits = gaps.all_symbols(vocabulary), 1 << np.arange(len(targets))
     bit_of = np.zeros(len(vocabulary), dtype=np.int64)
@@ -203,17 +212,21 @@ def _look_ahead(
             break
         log_probs, owners = walk.source.next_log_probs(walk.state), walk.owners
         is_future = step >= lengths
+        # Add what this step contributes to each target that the particle has not met.
         rows = np.flatnonzero((is_future & (step < limits))[owners])
-        chances = np.exp(log_probs[rows] + (walk.weights[rows] - prefix_weights[owners[rows]])[:, None])
-        gains = np.where(targets == REMAINING, chances[:, symbols].sum(1, keepdims=True), chances[:, targets])
+        probs = np.exp(log_probs[rows] + (walk.weights[rows] - prefix_weights[owners[rows]])[:, None])
+        gains = np.where(targets == REMAINING, probs[:, symbols].sum(1, keepdims=True), probs[:, targets])
         np.add.at(values, owners[rows], gains * ((walk.nodes[rows, None] & bits) == 0))
 
+        # Extend the particles, but drop those that have met every target.
         places = np.where(is_future, -1, prefixes.offsets[:-1] + step)
-        moves = gaps.follow(walk, log_probs, np.arange(len(walk)), tokens[places[owners]], symbols)
+        moves = gaps.follow(walk, log_probs, tokens[places[owners]], symbols)
         met = moves.nodes | (bit_of[moves.outcomes] * is_future[owners[moves.rows]])
         moves = Moves(moves.rows, moves.outcomes, met, moves.weights).where(met != bits.sum())
         totals = walk.totals(moves)
         prefix_weights = np.where(step + 1 == lengths, totals, prefix_weights)
+
+        # Stop following a prefix at its limit, or once the share of its futures still going is negligible.
         going = np.exp(
             np.where(is_future & (totals > -np.inf), totals - np.nan_to_num(prefix_weights), -np.inf)
         )
@@ -222,7 +235,7 @@ def _look_ahead(
         settled = np.where(is_future, prefix_weights + np.log1p(-np.minimum(going, 1 - 1e-9)), -np.inf)
         walk.move(moves.where(goes_on[owners[moves.rows]]), settled=settled)
     values[prefix_weights == -np.inf] = np.nan
-    return values, prefix_weights, unfinished
+    return _Run(values, walk.exact, prefix_weights, unfinished)
 
 
 def _warn(values: Floats, unfinished: Floats, *, are_exact: bool) -> None:

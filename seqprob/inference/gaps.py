@@ -22,7 +22,7 @@ NARROW = 40  # particles for each sequence in a fit or a study, which score the 
 WIDTHS = (64, 4096)
 PARTICLE_STEPS = 2**19  # the work that sets the width within those limits
 PRECISION = 3e-4  # nats per token, under a third of the least margin that a study prints
-ROUGH = 0.1  # nats: a standard error of one sequence past which a few runs miss much of the spread
+ROUGH = 0.1  # nats: if one sequence's standard error is above this, a few replicates underestimate it
 REPLICATES = 4  # independent walks, whose spread gives the error
 
 # To draw completions, a long sequence is walked in blocks, each with some tokens on either side.
@@ -30,11 +30,14 @@ BLOCK, BEFORE, AFTER = 512, 32, 8
 
 
 class Scores(NamedTuple):
-    tokens: Floats  # each token's log-probability, given what was seen before it; a gap's is that of no end
-    variances: Floats  # of each sequence's total: 0 if it is exact, and NaN if that was not measured
+    tokens: Floats  # (tokens,): log-probabilities given what was observed before; a gap's is that of no end
+    variances: Floats  # (sequences,): of each total; 0 if it is exact, and NaN if it was not measured
 
     def error(self, weights: Floats | float = 1.0) -> float:
-        """The root-mean-square error of the weighted total. An estimate's log is low by half its variance."""
+        """The root-mean-square error of the weighted total.
+
+        It includes a bias: the log of an unbiased estimate is too low by about half its variance.
+        """
         return float(np.sqrt(np.sum(weights**2 * self.variances) + np.sum(weights * self.variances / 2) ** 2))
 
 
@@ -45,6 +48,11 @@ class Ends(NamedTuple):
     rows: Ints
     outcomes: Ints
     weights: Floats
+
+
+class Filtered(NamedTuple):
+    running: Floats  # (tokens,): the log-probability of what was observed, up to and including each token
+    ends: Ends
 
 
 def token_scores(source: Source, data: Encoded) -> Floats:
@@ -59,13 +67,14 @@ def scores_or_warning(source: Source, data: Encoded) -> Floats:
     kept = Scores(found.tokens, found.variances[~is_lost])
     if estimated := int(np.count_nonzero(kept.variances)):
         largest = kept.variances.max() ** 0.5
-        warn(
+        message = (
             f"The gaps of {counted(estimated, 'sequence')} have too many fillings to try them all, so the "
             f"log-probabilities are estimates. The standard error is about {kept.error():.2g} nats in all, "
             f"and up to {largest:.2g} for one sequence."
-            + " So large an error is itself rough, and such estimates tend to be too low."
-            * bool(largest > ROUGH)
         )
+        if largest > ROUGH:
+            message += " So large an error is itself rough, and such estimates tend to be too low."
+        warn(message)
     if is_lost.any():
         warn(
             f"For {counted(int(is_lost.sum()), 'sequence')} no possible filling was found, though not all "
@@ -75,7 +84,7 @@ def scores_or_warning(source: Source, data: Encoded) -> Floats:
 
 
 def held_out_scores(source: Source, data: Encoded) -> Scores:
-    """For comparing models: with more particles, as long as the error could show in a loss per token."""
+    """Scores for comparing models: particles are added until the error per token is under `PRECISION`."""
     for width in NARROW * 4 ** np.arange(3):
         found = scores(source, data, int(width))
         if found.error(data.weights) <= PRECISION * data.token_count:
@@ -117,7 +126,7 @@ def completed(
     pieces = data.stretches(rows, starts, np.minimum(cores + BLOCK + AFTER, data.offsets[rows + 1]) - starts)
     drawn = fallback[ranges(starts, pieces.lengths)]
     for batch, walk in _walks(source, pieces, NARROW, rng, traced=True):
-        ends = _sum(walk, pieces.take(batch), fillers)[1]
+        ends = _filter(walk, pieces.take(batch), fillers).ends
         if len(alive := np.unique(ends.owners)):
             last = particles.draw_within(ends.owners, ends.weights, alive, rng)
             lengths = pieces.lengths[batch[alive]]
@@ -140,40 +149,39 @@ def likeliest(source: Source, data: Encoded, top: int) -> tuple[list[list[tuple[
             last.append(_ends(walk, moves.where(is_last)))
             dropped = np.maximum(dropped, walk.move_best(moves.where(~is_last), top))
         ends = _joined(last)
-        best = np.flatnonzero(particles.places(ends.owners, ends.weights) < top)
+        best = np.flatnonzero(particles.ranks(ends.owners, ends.weights) < top)
         best = best[np.argsort(-ends.weights[best], kind="stable")]
         rows = batch[ends.owners[best]]
         tokens, offsets = walk.trace(data.lengths[rows] - 1, ends.rows[best], ends.outcomes[best])
         for row, path, weight in zip(rows, np.split(tokens, offsets[1:-1]), ends.weights[best], strict=False):
             found[row].append((path, float(weight)))
-        floors = [found[row][-1][1] if len(found[row]) == top else -np.inf for row in batch]
-        proven[batch] = dropped <= floors  # a prefix is at least as likely as what it leads to
+        thresholds = [found[row][-1][1] if len(found[row]) == top else -np.inf for row in batch]
+        proven[batch] = dropped <= thresholds  # a prefix is at least as likely as what it leads to
     return found, proven
 
 
-def next_chances(source: Source, prefixes: Encoded) -> tuple[Floats, bool]:
+def next_probs(source: Source, prefixes: Encoded) -> tuple[Floats, bool]:
     """(rows, outcomes): what follows each prefix, or NaN if that is impossible; and whether all is exact."""
     size, rng = len(source.vocabulary), np.random.default_rng(0)
     tokens = np.insert(prefixes.tokens, prefixes.offsets[1:], size)  # one more gap, which may be the end
     data = replace(prefixes, tokens=tokens, offsets=prefixes.offsets + np.arange(len(prefixes) + 1))
-    chances, is_exact = np.zeros((len(data), size)), True
+    probs, is_exact = np.zeros((len(data), size)), True
     for batch, walk in _walks(source, data, width_for(data), rng):
         for step, moves, is_last in _steps(walk, data.take(batch), all_symbols(source.vocabulary)):
             if len(rows := np.flatnonzero(data.lengths[batch[walk.owners]] == step + 1)):
-                weights = (
-                    walk.weights - particles.log_totals(walk.owners, walk.weights, walk.count)[walk.owners]
-                )
+                totals = particles.log_totals(walk.owners, walk.weights, walk.count)
+                weights = walk.weights - totals[walk.owners]
                 joint = np.exp(source.next_log_probs(walk.state)[rows] + weights[rows, None])
-                np.add.at(chances, batch[walk.owners[rows]], joint)
+                np.add.at(probs, batch[walk.owners[rows]], joint)
             walk.move(moves.where(~is_last))
         is_exact &= bool(walk.exact.all())
-    return np.where(chances.any(axis=1, keepdims=True), chances, np.nan), is_exact
+    return np.where(probs.any(axis=1, keepdims=True), probs, np.nan), is_exact
 
 
-def follow(walk: Particles, log_probs: Floats, rows: Ints, tokens: Ints, fillers: Ints) -> Moves:
-    """The possible moves of these rows: by their token or, where that is a gap, by each of `fillers`."""
+def follow(walk: Particles, log_probs: Floats, tokens: Ints, fillers: Ints) -> Moves:
+    """Each particle's possible moves: by its token or, where that is a gap, by each of `fillers`."""
     is_gap = tokens == walk.source.vocabulary.gap_id
-    outcomes = tokens.astype(np.int64)
+    rows, outcomes = np.arange(len(walk)), tokens.astype(np.int64)
     if is_gap.any():
         fan = np.where(is_gap, len(fillers), 1)
         rows, outcomes = np.repeat(rows, fan), np.repeat(outcomes, fan)
@@ -188,7 +196,7 @@ def all_symbols(vocabulary: Vocabulary) -> Ints:
 
 
 def seen_symbols(data: Encoded) -> Ints:
-    """What a fit lets a gap hold. An outcome that was never seen would act as a hidden state."""
+    """What a gap may hold during a fit. EM would use a symbol that was never seen as a hidden state."""
     symbols = all_symbols(data.vocabulary)
     seen = symbols[np.isin(symbols, data.tokens)]
     return seen if len(seen) else symbols
@@ -210,6 +218,7 @@ def _refined(source: Source, data: Encoded) -> Scores:
 
 
 def _estimate(source: Source, data: Encoded, width: int, replicates: int) -> Scores:
+    """Average the probabilities from independent particle filters. Their spread gives the variance."""
     rng = np.random.default_rng(0)
     running, exact = _running_totals(source, data, width, rng)
     variances = np.where(exact, 0, np.nan)
@@ -219,7 +228,7 @@ def _estimate(source: Source, data: Encoded, width: int, replicates: int) -> Sco
         runs = np.vstack([running[places], again.reshape(replicates - 1, -1)])
         running[places] = log_sum_exp(runs, axis=0) - np.log(replicates)
         totals = runs[:, offsets_of(data.lengths[rows])[1:] - 1]
-        # Where a walk lost all its particles, the spread of the logs is infinite, but not that of the sums.
+        # If a filter lost all its particles, the logs have no finite variance, so use the relative one.
         with np.errstate(invalid="ignore"):
             relative = replicates * np.exp(totals - log_sum_exp(totals, axis=0))
             spread = np.where(np.isfinite(totals).all(axis=0), totals, relative).var(axis=0, ddof=1)
@@ -235,12 +244,12 @@ def _running_totals(
     running, exact = np.empty(len(data.tokens)), np.ones(len(data), dtype=bool)
     for batch, walk in _walks(source, data, width, rng):
         places = ranges(data.offsets[batch], data.lengths[batch])
-        running[places] = _sum(walk, data.take(batch), all_symbols(source.vocabulary))[0]
+        running[places] = _filter(walk, data.take(batch), all_symbols(source.vocabulary)).running
         exact[batch] = walk.exact
     return running, exact
 
 
-def _sum(walk: Particles, data: Encoded, fillers: Ints) -> tuple[Floats, Ends]:
+def _filter(walk: Particles, data: Encoded, fillers: Ints) -> Filtered:
     running, last = np.full(len(data.tokens), -np.inf), []
     for step, moves, is_last in _steps(walk, data, fillers):
         going = data.lengths > step
@@ -249,14 +258,14 @@ def _sum(walk: Particles, data: Encoded, fillers: Ints) -> tuple[Floats, Ends]:
             last.append(_ends(walk, moves.where(is_last)))
             moves = moves.where(~is_last)
         walk.move(moves)
-    return running, _joined(last)
+    return Filtered(running, _joined(last))
 
 
 def _walks(
     source: Walkable, data: Encoded, width: int, rng: np.random.Generator, *, traced: bool = False
 ) -> Iterator[tuple[Ints, Particles]]:
     """Batches of the rows that are not empty, each with a walk that has yet to begin."""
-    width, rows = particles.affordable(width, source), np.flatnonzero(data.lengths)
+    width, rows = particles.capped_width(width, source), np.flatnonzero(data.lengths)
     gaps = (data.lengths - data.observed_lengths)[rows]
     sizes = np.exp(np.minimum(gaps * np.log(len(source.vocabulary)), np.log(width)))
     for batch in particles.batches(sizes, data.lengths[rows], source):
@@ -264,15 +273,12 @@ def _walks(
 
 
 def _steps(walk: Particles, data: Encoded, fillers: Ints) -> Iterator[tuple[int, Moves, Bools]]:
-    """The moves at each position, and which of them finish their sequence. The caller makes the others."""
+    """The moves at each position, and which of them finish their sequence. The caller advances `walk`."""
     for step in count():
         if not len(walk):
             return
-        tokens, log_probs = (
-            data.tokens[data.offsets[walk.owners] + step],
-            walk.source.next_log_probs(walk.state),
-        )
-        moves = follow(walk, log_probs, np.arange(len(walk)), tokens, fillers)
+        tokens = data.tokens[data.offsets[walk.owners] + step]
+        moves = follow(walk, walk.source.next_log_probs(walk.state), tokens, fillers)
         yield step, moves, data.lengths[walk.owners[moves.rows]] == step + 1
 
 

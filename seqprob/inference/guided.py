@@ -1,8 +1,9 @@
-"""Draws under a condition that is too rare to wait for: walk only the prefixes that can still meet it.
+"""Draws under a condition that is too rare for rejection sampling: follow only prefixes that can meet it.
 
-A summing walk measures how rare the condition is, and if it is exact, draws come from it. Otherwise as many
-plain draws as it takes are made at once, as a count for each prefix. That is exact too, and costs only the
-distinct prefixes that have not failed yet. If even those are too many, the first walk's sample must do.
+1. A particle filter sums the probability of the condition. If it stayed exact, draws come from its paths.
+2. Otherwise as many plain draws as it takes are simulated at once, as a multinomial count for each prefix.
+   That is exact too, and costs only the distinct prefixes that have not yet failed.
+3. If even those are too many, draws come from the filter's paths after all, with approximate odds.
 """
 
 from itertools import count
@@ -14,15 +15,15 @@ from seqprob.base.arrays import Floats, Ints, offsets_of, safe_log
 from seqprob.inference import particles
 from seqprob.inference.drawing import Draws
 from seqprob.inference.particles import Moves, Particles
-from seqprob.inference.patterns import Outlook
+from seqprob.inference.patterns import Lookahead
 from seqprob.inference.rules import StepRules, step_weights
 
-WIDTH, WIDTH_PER_DRAW = 1024, 8  # of the summing walk
-PATIENCE = 100  # steps with no match, beyond those that the shortest may take
-NEGLIGIBLE = np.log(1e-9)  # what is still open, beside what has been accepted
+WIDTH, WIDTH_PER_DRAW = 1024, 8  # of the particle filter
+PATIENCE = 100  # steps to go on with no match, beyond those that the shortest match may need
+NEGLIGIBLE = np.log(1e-9)  # the open prefixes' weight, relative to the accepted weight, at which to stop
 MOST_PREFIXES, MOST_WORK = 2**15, 2**18  # of one length, and in all, for draws by counts
 MOST_DRAWS = 1e17  # a count must fit in 64 bits
-FEWEST_HITS = 32  # to aim for at a time
+FEWEST_HITS = 32  # the fewest accepted draws to aim for in one simulation
 
 
 class Accepted(NamedTuple):
@@ -33,16 +34,30 @@ class Accepted(NamedTuple):
     moves: Moves
 
 
+class Step(NamedTuple):
+    """The moves of one step that can still meet the conditions."""
+
+    unfinished: Moves
+    accepted: Moves
+    log_chances: Floats  # the lookahead of each unfinished move
+
+
 class Guide:
-    """Draws for one problem that its automaton accepts. Unless `exact`, their odds are approximate."""
+    """Draws for one problem that its automaton accepts.
+
+    Attributes:
+        exact: Whether the draws have their exact odds.
+        is_empty: Whether no accepted sequence was found.
+        chance: The probability that a plain draw is accepted, which may be an estimate.
+    """
 
     def __init__(
-        self, outlook: Outlook, rules: StepRules, problem: int, wanted: int, rng: np.random.Generator
+        self, lookahead: Lookahead, rules: StepRules, problem: int, wanted: int, rng: np.random.Generator
     ) -> None:
-        self.outlook, self.rules, self.problem, self.rng = outlook, rules, problem, rng
+        self.lookahead, self.rules, self.problem, self.rng = lookahead, rules, problem, rng
         self._accepted = self._summed(min(max(WIDTH, WIDTH_PER_DRAW * wanted), particles.MOST_PARTICLES))
         self.is_empty, self.exact = not len(self._accepted.steps), bool(self._accepted.walk.exact[0])
-        self.chance = float(np.exp(np.logaddexp.reduce(self._accepted.moves.weights)))  # of a plain draw
+        self.chance = float(np.exp(np.logaddexp.reduce(self._accepted.moves.weights)))
         self._draws_at_once, self._unused = 0, np.empty(0, dtype=np.int64)
         for hits in dict.fromkeys([max(2 * wanted, FEWEST_HITS), FEWEST_HITS]):
             if not self.exact and hits < MOST_DRAWS * self.chance:
@@ -61,25 +76,26 @@ class Guide:
         steps, last = self._accepted.steps[chosen], self._accepted.moves.where(chosen)
         tokens, offsets = self._accepted.walk.trace(steps, last.rows, last.outcomes)
         never = np.zeros(len(chosen), dtype=bool)
-        if (end := self.outlook.prompt.source.vocabulary.end_id) is None:
+        if (end := self.lookahead.prompt.source.vocabulary.end_id) is None:
             return Draws(tokens, offsets, never, never, 0)
         return Draws(np.delete(tokens, offsets[1:] - 1), offsets_of(steps), last.outcomes != end, never, 0)
 
     def _summed(self, width: int) -> Accepted:
         walk, ends, accepted = self._begin(width), [], np.full(1, -np.inf)
-        patience = self.outlook.prompt.shortest[self.problem] + len(self.outlook.acceptor.moves) + PATIENCE
+        patience = (
+            self.lookahead.prompt.shortest[self.problem] + len(self.lookahead.acceptor.moves) + PATIENCE
+        )
         for step in count():
-            moves, last, promise = self._moves(
-                walk, walk.weights[:, None] + safe_log(self._chances(walk)), step
-            )
+            weights = walk.weights[:, None] + safe_log(self._probs(walk))
+            moves, last, log_chances = self._step(walk, weights, step)
             ends.append(last)
             accepted = np.logaddexp(accepted, walk.totals(last))
             if not len(moves.rows) or walk.totals(moves)[0] < accepted[0] + NEGLIGIBLE:
                 break
-            if accepted[0] == -np.inf and step > patience:  # the model may rule out every match, and go on
+            if accepted[0] == -np.inf and step > patience:  # the model may allow no match, yet never end
                 walk.exact[:] = False
                 break
-            walk.move(moves, promise=promise)
+            walk.move(moves, lookahead=log_chances)
         return _gathered(walk, ends)
 
     def _draw_by_counts(self, draws: int, *, limited: bool) -> bool:
@@ -87,9 +103,9 @@ class Guide:
         walk, ends, counts, work = self._begin(MOST_PREFIXES), [], np.array([draws]), 0
         room, walk.width, walk.merges = walk.width, draws, False
         for step in count():
-            chances = self._chances(walk)
-            dealt = self.rng.multinomial(counts * chances.any(axis=1), chances)
-            moves, last, _ = self._moves(walk, safe_log(dealt), step)
+            probs = self._probs(walk)
+            dealt = self.rng.multinomial(counts * probs.any(axis=1), probs)
+            moves, last, _ = self._step(walk, safe_log(dealt), step)
             ends.append(last)
             if not len(moves.rows):
                 break
@@ -100,36 +116,38 @@ class Guide:
             counts = dealt[moves.rows, moves.outcomes]
         accepted = _gathered(walk, ends)
         hits = np.exp(accepted.moves.weights).round().astype(np.int64)
-        if not hits.any() and limited:  # the chance was overrated
+        if not hits.any() and limited:  # the estimated chance was too high
             return False
         self._accepted, self._draws_at_once = accepted, draws
         self._unused = self.rng.permutation(np.repeat(np.arange(len(hits)), hits))
         return True
 
     def _begin(self, width: int) -> Particles:
-        prompt = self.outlook.prompt
-        state, width = prompt.begin(np.array([self.problem]))[0], particles.affordable(width, prompt.source)
+        prompt = self.lookahead.prompt
+        state, width = prompt.begin(np.array([self.problem]))[0], particles.capped_width(width, prompt.source)
         return Particles(prompt.source, state, 1, width, self.rng, traced=True)
 
-    def _chances(self, walk: Particles) -> Floats:
-        chances = step_weights(walk.source.next_log_probs(walk.state), self.rules, self.outlook.prompt.banned)
-        return chances / np.maximum(chances.sum(axis=1, keepdims=True), 1e-300)
+    def _probs(self, walk: Particles) -> Floats:
+        probs = step_weights(walk.source.next_log_probs(walk.state), self.rules, self.lookahead.prompt.banned)
+        return probs / np.maximum(probs.sum(axis=1, keepdims=True), 1e-300)
 
-    def _moves(self, walk: Particles, weights: Floats, step: int) -> tuple[Moves, Moves, Floats]:
-        """The moves that may yet pass, those that do, and the outlook of the former."""
-        prompt, end = self.outlook.prompt, walk.source.vocabulary.end_id
+    def _step(self, walk: Particles, weights: Floats, step: int) -> Step:
+        """`weights` is (particles, outcomes): the log weight of every extension."""
+        prompt, end = self.lookahead.prompt, walk.source.vocabulary.end_id
         longest = prompt.longest[self.problem]
-        nodes, promise = self.outlook.after(np.full(len(walk), self.problem), walk.nodes, step)
-        if end is not None and step == longest and not prompt.exact_length:  # judged as it stands
-            promise[:] = promise[:, [end]]
-        rows, outcomes = np.nonzero(weights + promise > -np.inf)
+        nodes, log_chances = self.lookahead.after(np.full(len(walk), self.problem), walk.nodes, step)
+        if (
+            end is not None and step == longest and not prompt.exact_length
+        ):  # a cut draw is judged as if it ended
+            log_chances[:] = log_chances[:, [end]]
+        rows, outcomes = np.nonzero(weights + log_chances > -np.inf)
         moves = Moves(rows, outcomes, nodes[rows, outcomes], weights[rows, outcomes])
         is_last = (outcomes == end) | (step >= longest - (end is None))
-        return moves.where(~is_last), moves.where(is_last), promise[rows, outcomes][~is_last]
+        return Step(moves.where(~is_last), moves.where(is_last), log_chances[rows, outcomes][~is_last])
 
 
 def _gathered(walk: Particles, ends: list[Moves]) -> Accepted:
-    """From the accepted moves of each step."""
+    """Join `ends`, which holds the accepted moves of each step."""
     walk.state = None  # only the paths are needed now
     steps = np.repeat(np.arange(len(ends)), [len(moves.rows) for moves in ends])
     return Accepted(walk, steps, Moves(*map(np.concatenate, zip(*ends, strict=True))))

@@ -1,4 +1,4 @@
-"""A pattern and a suffix as one finite automaton over outcomes, and how each of its nodes may fare."""
+"""A pattern and a suffix as one automaton over outcomes, and the chance of acceptance from each node."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ MOST_NODES = 5000
 MOST_ATOMS = 2000  # once repetitions are written out
 GUESSED_END = 0.1  # the chance of an end at each step, for looking ahead
 
+# The tokens of a regular expression. An atom matches one character. A token in no group is not supported.
 _PIECE = re.compile(
     r"""
       (?P<open>\((?:\?:|\?P<\w+>|(?!\?)))
@@ -31,15 +32,28 @@ _PIECE = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _FLAGS = re.compile(r"\A(?:\(\?[aimsu]+\))*")
-_FIRST_LETTER = 0xF0000  # of a private-use plane
+_FIRST_LETTER = 0xF0000  # each atom of a pattern is renamed to one private-use character
 
 States = frozenset[int]
-Node = tuple[States, States, bool]  # the pattern's states; the suffix's matched lengths; whether it is empty
-Kind = tuple[tuple[frozenset[str], ...], States]  # each character's atoms; the places in the suffix
+
+
+class Node(NamedTuple):
+    """A state of the deterministic automaton."""
+
+    states: States  # of the pattern's nondeterministic automaton
+    suffix_lengths: States  # each k for which the last k symbols are the first k of the suffix
+    is_empty: bool  # whether no symbol has come yet, so that the next needs no separator
+
+
+class Kind(NamedTuple):
+    """All that the conditions can tell of a symbol."""
+
+    characters: tuple[frozenset[str], ...]  # for each of its characters, the atoms that match it
+    suffix_positions: States  # where the suffix has this symbol
 
 
 class Acceptor(NamedTuple):
-    """Node 0 stands for the prompt's prefix. Outcomes that move every node alike are of one kind."""
+    """An automaton that starts at node 0, after the prompt's prefix, and reads outcomes' kinds."""
 
     kinds: Ints  # (outcomes,)
     moves: Ints  # (nodes, kinds): the next node, or DEAD
@@ -62,27 +76,24 @@ _ANYTHING = _Matcher(frozenset({0}), frozenset({0}), lambda _: frozenset(), lamb
 def compile_conditions(
     prompt: Prompt, pattern: re.Pattern[str] | None, suffix: Sequence[Outcome]
 ) -> Acceptor:
-    """Accepts all that meets both. It accepts more if the pattern is too large, or not regular."""
+    """The automaton for both conditions. It ignores a pattern that is too large, or not regular."""
     matcher = None if pattern is None else _matcher(pattern)
-    acceptor = (matcher and _determinised(prompt, matcher, suffix)) or _determinised(
-        prompt, _ANYTHING, suffix
-    )
+    acceptor = None if matcher is None else _determinised(prompt, matcher, suffix)
+    if acceptor is None:
+        acceptor = _determinised(prompt, _ANYTHING, suffix)
     assert acceptor is not None
     return acceptor
 
 
-def _matcher(pattern: re.Pattern[str]) -> _Matcher | None:
-    """automata-lib compiles the structure. `re` judges each character, so classes and flags mean the same."""
-    from automata.base.exceptions import InvalidRegexError
-    from automata.fa.nfa import NFA
-
+def _structure(pattern: re.Pattern[str]) -> tuple[str, dict[str, str]] | None:
+    """The pattern with one letter for each atom, and the atoms' letters. None if it is not supported."""
     letters: dict[str, str] = {}
     structure: list[str] = []
     size, after_repeat = 1, False
     for piece in _PIECE.finditer(_FLAGS.sub("", pattern.pattern)):
         if piece.lastgroup is None or (piece["repeat"] and after_repeat) or pattern.flags & re.VERBOSE:
             return None  # a look-around, a back-reference or a possessive repeat
-        if piece["start"] or piece["finish"]:  # idle at the edges of the whole pattern's alternatives
+        if piece["start"] or piece["finish"]:  # redundant at the edges of a top-level alternative
             is_inside = structure.count("(") > structure.count(")")
             if is_inside or (piece["start"] and structure[-1:] not in ([], ["|"])):
                 return None
@@ -93,17 +104,28 @@ def _matcher(pattern: re.Pattern[str]) -> _Matcher | None:
         else:
             structure.append(piece["repeat"] or piece["operator"] or "(")
         times = max([1, *map(int, re.findall(r"\d+", piece["repeat"] or ""))])
-        size = size * times + 1 if structure[-2:-1] == [")"] else size + times  # at most, for a group
+        size = size * times + 1 if structure[-2:-1] == [")"] else size + times  # an upper bound
         if size > MOST_ATOMS:
             return None
     spelled = re.sub(r"(?<=[(|])(?=\|)|(?<=\|)(?=\))", "()", f"({''.join(structure)})")  # empty alternatives
+    return spelled, letters
+
+
+def _matcher(pattern: re.Pattern[str]) -> _Matcher | None:
+    """automata-lib compiles the structure. `re` judges each character, so classes and flags mean the same."""
+    from automata.base.exceptions import InvalidRegexError
+    from automata.fa.nfa import NFA
+
+    if (structure := _structure(pattern)) is None:
+        return None
+    spelled, letters = structure
     try:
         nfa = NFA.from_regex(spelled, input_symbols=set(letters.values()))
     except InvalidRegexError:
         return None
     atoms = {letter: re.compile(atom, pattern.flags) for atom, letter in letters.items()}
 
-    def closed(states: set[int]) -> States:
+    def epsilon_closure(states: set[int]) -> States:
         pending = list(states)
         while pending:
             new = nfa.transitions.get(pending.pop(), {}).get("", frozenset()) - states
@@ -118,9 +140,11 @@ def _matcher(pattern: re.Pattern[str]) -> _Matcher | None:
     @cache
     def step(states: States, matched: frozenset[str]) -> States:
         rows = (nfa.transitions.get(state, {}) for state in states)
-        return closed({target for row in rows for letter in matched for target in row.get(letter, ())})
+        return epsilon_closure(
+            {target for row in rows for letter in matched for target in row.get(letter, ())}
+        )
 
-    return _Matcher(closed({nfa.initial_state}), frozenset(nfa.final_states), atoms_of, step)
+    return _Matcher(epsilon_closure({nfa.initial_state}), frozenset(nfa.final_states), atoms_of, step)
 
 
 def _determinised(prompt: Prompt, matcher: _Matcher, suffix: Sequence[Outcome]) -> Acceptor | None:
@@ -133,18 +157,19 @@ def _determinised(prompt: Prompt, matcher: _Matcher, suffix: Sequence[Outcome]) 
         characters = (
             () if matcher is _ANYTHING else tuple(map(matcher.atoms_of, join_symbols([symbol], unit)))
         )
-        return characters, frozenset(i for i, own in enumerate(suffix) if own == symbol)
+        return Kind(characters, frozenset(i for i, own in enumerate(suffix) if own == symbol))
 
     def after(node: Node, kind: Kind) -> Node:
-        (states, begun, is_empty), (characters, places) = node, kind
-        for matched in characters if is_empty else separator + characters:
+        states = node.states
+        for matched in kind.characters if node.is_empty else separator + kind.characters:
             states = matcher.step(states, matched)
-        return states, frozenset(i + 1 for i in places if i == 0 or i in begun), False
+        lengths = frozenset(i + 1 for i in kind.suffix_positions if i == 0 or i in node.suffix_lengths)
+        return Node(states, lengths, is_empty=False)
 
-    first: Node = (matcher.initial, frozenset(), bool(separator) and matcher is not _ANYTHING)
+    first = Node(matcher.initial, frozenset(), is_empty=bool(separator) and matcher is not _ANYTHING)
     for symbol in prompt.prefix:
         first = after(first, kind_of(symbol))
-    numbers: dict[Kind | None, int] = {None: 0}  # the kind of what cannot be generated as a symbol
+    numbers: dict[Kind | None, int] = {None: 0}  # kind 0 is for END and a banned outcome
     kinds = [
         numbers.setdefault(None if outcome is END or i == prompt.banned else kind_of(outcome), len(numbers))
         for i, outcome in enumerate(vocabulary.outcomes)
@@ -153,7 +178,7 @@ def _determinised(prompt: Prompt, matcher: _Matcher, suffix: Sequence[Outcome]) 
     for node in nodes:  # grows as it is read
         moves.append([DEAD] * len(numbers))
         for kind, column in numbers.items():
-            if kind is not None and (target := after(node, kind))[0]:
+            if kind is not None and (target := after(node, kind)).states:
                 if target not in found:
                     found[target] = len(nodes)
                     nodes.append(target)
@@ -161,15 +186,20 @@ def _determinised(prompt: Prompt, matcher: _Matcher, suffix: Sequence[Outcome]) 
         if len(nodes) > MOST_NODES and matcher is not _ANYTHING:
             return None
     accepts = [
-        bool(states & matcher.final) and (not suffix or len(suffix) in begun) for states, begun, _ in nodes
+        bool(node.states & matcher.final) and (not suffix or len(suffix) in node.suffix_lengths)
+        for node in nodes
     ]
     return Acceptor(np.array(kinds), np.array(moves), np.array(accepts), matcher is not _ANYTHING)
 
 
-class Outlook:
-    """The log chance of being accepted in time from each node, if symbols came independently.
+class Lookahead:
+    """The log chance of being accepted at an allowed length from each node, if symbols came independently.
 
-    It is only a guess at the model's own chance, but it is `-inf` just where acceptance is out of reach.
+    It is a backward recursion over steps t, where q is the share of each kind and e is `GUESSED_END`:
+
+        h[t, node] = e accepts[node] + (1 - e) Σ_kind q[kind] h[t + 1, moves[node, kind]]
+
+    This is only a guess at the model's own chance, but it is `-inf` exactly where acceptance is out of reach.
     """
 
     def __init__(self, prompt: Prompt, acceptor: Acceptor, counts: Floats | None = None) -> None:
@@ -183,23 +213,23 @@ class Outlook:
         self._tables: dict[tuple[int, int], Callable[[int], Floats]] = {}
 
     def at(self, problem: int, step: int) -> Floats:
-        """For each node, and last for DEAD, once `step` symbols follow the prefix."""
+        """(nodes + 1,): the log chances once `step` symbols follow the prefix. The last is for DEAD."""
         lengths = max(0, int(self.prompt.shortest[problem])), int(self.prompt.longest[problem])
         if lengths not in self._tables:
             self._tables[lengths] = self._backwards(*lengths)
         return self._tables[lengths](step)
 
     def after(self, problems: Ints, nodes: Ints, step: int) -> tuple[Ints, Floats]:
-        """(rows, outcomes): the node that each outcome at this step leads to, and its outlook."""
+        """(rows, outcomes): the node that each outcome at this step leads to, and its log chance."""
         targets = self.acceptor.moves[nodes][:, self.acceptor.kinds]
-        outlooks = np.empty(targets.shape)
+        log_chances = np.empty(targets.shape)
         for _, rows in rows_by_key(self.prompt.longest[problems]):
-            outlooks[rows] = self.at(problems[rows[0]], step + 1)[targets[rows]]
+            log_chances[rows] = self.at(problems[rows[0]], step + 1)[targets[rows]]
         if (end := self.prompt.source.vocabulary.end_id) is not None:
-            outlooks[:, end] = safe_log(
+            log_chances[:, end] = safe_log(
                 self.acceptor.accepts[nodes] & (step >= self.prompt.shortest[problems])
             )
-        return targets, outlooks
+        return targets, log_chances
 
     def _backwards(self, shortest: int, longest: int) -> Callable[[int], Floats]:
         accepted = safe_log(np.append(self.acceptor.accepts, False))
@@ -210,9 +240,8 @@ class Outlook:
             going = np.append(log_sum_exp(self._log_shares + later[self.acceptor.moves], axis=1), -np.inf)
             may_end = bool(self._end) and step >= shortest
             tables[step] = np.logaddexp(going, accepted + np.log(self._end)) if may_end else going
-            if may_end and np.allclose(
-                tables[step], later, rtol=0, atol=1e-3
-            ):  # the limit is too far to matter
+            # At a fixed point, the same table serves all earlier steps down to the shortest length.
+            if may_end and np.allclose(tables[step], later, rtol=0, atol=1e-3):
                 steady, later, step = tables[step], tables[step], shortest - 1
             else:
                 later, step = tables[step], step - 1

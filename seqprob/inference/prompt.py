@@ -35,7 +35,7 @@ class Prompt:
     shortest: Ints
     longest: Ints
     exact_length: bool  # then `longest` was asked for, and reaching it cuts nothing short
-    banned: int | None
+    banned: int | None  # the id of UNKNOWN, unless it may be generated
     string_unit: str | None  # None if sequences come back as lists
 
     def __len__(self) -> int:
@@ -48,13 +48,14 @@ class Prompt:
         for outcome in self.prefix_ids:
             scores += self.source.next_log_probs(state)[:, outcome]
             state = self.source.advance(state, np.arange(len(problems)), np.full(len(problems), outcome))
-        for problem in problems[np.isneginf(scores)][:1]:
+        if np.isneginf(scores).any():
+            problem = problems[np.isneginf(scores)][0]
             impossible = f"The prefix {self.prefix!r:.60} has probability zero{self.where(problem)}"
             if self.source.vocabulary.end:
                 raise SeqprobError(
                     f"{impossible}, so nothing can follow it. Shorten it, or use a smoothed model."
                 )
-            # An unsmoothed model of running text knows one beginning, yet any passage is a fair prompt.
+            # An unsmoothed model of running text has seen only one beginning, but can continue any passage.
             warn(f"{impossible} as a beginning. It is continued all the same.")
         return state, scores
 
@@ -63,7 +64,7 @@ class Prompt:
         return list(_after(self.prefix, self._outcomes[tokens].tolist(), offsets))
 
     def sequences(self, tokens: Ints, offsets: Ints) -> list[Any]:
-        """The same in the form of the training data. Labels make strings only one at a time."""
+        """The same in the form of the training data. Several labels stay a list."""
         unit = self.string_unit
         if unit is None or (unit == "label" and np.any(np.diff(offsets) + len(self.prefix) != 1)):
             return self.symbols(tokens, offsets)
@@ -83,6 +84,7 @@ class Prompt:
         return per_problem[0] if self.inputs is None else per_problem
 
     def where(self, problem: int) -> str:
+        """Words that name the problem in a message."""
         return "" if self.inputs is None else f" given input {problem}"
 
 

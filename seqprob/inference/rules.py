@@ -23,9 +23,9 @@ class StepRules:
 
 
 def step_weights(log_probs: Floats, rules: StepRules, banned: int | None = None) -> Floats:
-    """Drop the banned outcome, then apply temperature, top-k and top-p. `choose` renormalises.
+    """(rows, outcomes): drop the banned outcome, then apply temperature, top-k and top-p.
 
-    A row that had all its mass on the banned outcome comes back as zeros.
+    The weights are not normalised. A row that had all its mass on the banned outcome comes back as zeros.
     """
     scores = np.array(log_probs, dtype=np.float64)
     if banned is not None:
@@ -53,9 +53,10 @@ def _keep_likeliest(weights: Floats, top_k: int | None, top_p: float | None) -> 
 
 
 def choose(weights: Floats, rows: Ints, uniforms: Floats) -> Ints:
-    """Draw one outcome in proportion to each of `weights[rows]`, without copying those rows.
+    """Draw one outcome in proportion to each of `weights[rows]`, by inverting its cumulative sum.
 
-    All draws bisect their cumulative row together. An outcome of weight zero is never chosen.
+    `weights` is (distinct rows, outcomes), and `rows` and `uniforms` are (draws,). `np.searchsorted` takes
+    only one row, so all draws bisect theirs together here. An outcome of weight zero is never chosen.
     """
     width = weights.shape[1]
     cumulative = np.cumsum(weights, axis=1)

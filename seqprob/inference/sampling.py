@@ -1,16 +1,16 @@
-"""Draw until enough sequences meet the conditions, with a guide where that would take too long."""
+"""Rejection sampling, which hands over to guided draws where a condition is too rare."""
 
 from typing import Any
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, offsets_of
+from seqprob.base.arrays import Bools, Floats, Ints, offsets_of
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.validation import check_int, require_memory
 from seqprob.inference.conditions import Conditions
-from seqprob.inference.drawing import draw
+from seqprob.inference.drawing import Draws, draw
 from seqprob.inference.guided import Guide
-from seqprob.inference.patterns import Outlook
+from seqprob.inference.patterns import Lookahead
 from seqprob.inference.prompt import Prompt
 from seqprob.inference.rules import StepRules
 from seqprob.inference.stepping import MOST_CELLS
@@ -20,34 +20,32 @@ BATCH_BYTES = 2**24  # bounds a state that is one array, whose size can be read
 LARGE_BATCH = 2**17
 SMALL_BATCH = 256  # the first batch, when lengths are still unknown, and the least for long sequences
 RARE = 1 / 500  # a share of plain draws that meet the conditions, below which a guide is worth a try
-FEWEST_HITS = 5  # among the tries that can be afforded, for plain draws to be preferred to an approximation
+FEWEST_HITS = 5  # expected within max_tries, for plain draws to be preferred to an approximate guide
 
 
 class _Guides:
-    """Which problems have given up on plain draws. Only an exact guide takes over without need."""
+    """The guides that have replaced plain draws. An approximate one does so only as a last resort."""
 
     def __init__(
         self, conditions: Conditions, rules: StepRules, wanted: int, rng: np.random.Generator
     ) -> None:
         self.conditions, self.rules, self.wanted, self.rng = conditions, rules, wanted, rng
-        self.counts: Floats = np.zeros(
-            len(conditions.prompt.source.vocabulary)
-        )  # of the symbols drawn so far
+        self.counts: Floats = np.zeros(len(conditions.prompt.source.vocabulary))  # in plain draws so far
         self.in_use: dict[int, Guide] = {}
         self.approximate = 0
         self._made: dict[int, Guide] = {}
 
-    def take_over(self, problem: int, affordable: int, is_hopeless: bool) -> bool:
+    def take_over(self, problem: int, max_failures: int, is_exhausted: bool) -> bool:
         """Whether a guide draws for this problem from now on."""
         conditions, prompt = self.conditions, self.conditions.prompt
         if problem in self.in_use or not conditions.can_guide(problem):
             return False
         if problem not in self._made:
-            if not is_hopeless and any(guide.is_empty for guide in self._made.values()):
+            if not is_exhausted and any(guide.is_empty for guide in self._made.values()):
                 return False  # an earlier problem is about to fail, and the whole call with it
-            outlook = Outlook(prompt, conditions.acceptor, self.counts)
-            conditions.check_possible(outlook, problem)
-            self._made[problem] = Guide(outlook, self.rules, problem, self.wanted, self.rng.spawn(1)[0])
+            lookahead = Lookahead(prompt, conditions.acceptor, self.counts)
+            conditions.check_possible(lookahead, problem)
+            self._made[problem] = Guide(lookahead, self.rules, problem, self.wanted, self.rng.spawn(1)[0])
         guide = self._made[problem]
         if guide.is_empty and guide.exact:
             is_cut = self.rules.top_k or self.rules.top_p
@@ -56,7 +54,7 @@ class _Guides:
                 f"Every sequence that meets the conditions ({conditions.in_words(problem)}) has probability "
                 f"zero{prompt.where(problem)}. Loosen them, {fix}."
             )
-        if guide.is_empty or not (guide.exact or is_hopeless or guide.chance * affordable < FEWEST_HITS):
+        if guide.is_empty or not (guide.exact or is_exhausted or guide.chance * max_failures < FEWEST_HITS):
             return False
         self.in_use[problem] = guide
         self.approximate += not guide.exact
@@ -85,27 +83,21 @@ def sample(
     while missing.any():
         guided = next(iter(guides.in_use), None)
         wanted = missing if guided is None else missing * (np.arange(len(prompt)) == guided)
-        counts = _plan(wanted, tried, n, min(batch, max(1, MOST_CELLS // outcomes)))
+        counts = _batch_counts(wanted, tried, n, min(batch, max(1, MOST_CELLS // outcomes)))
         problems = np.repeat(np.arange(len(prompt)), counts)
         if guided is None:
             draws = draw(prompt, rules, problems, rng)
+            guides.counts += np.bincount(draws.tokens, minlength=outcomes)
         else:
             draws = guides.in_use[guided].draw(len(problems))
             counts[guided], problems = len(draws.cut), problems[: len(draws.cut)]
-        guides.counts += np.bincount(draws.tokens, minlength=outcomes) * (guided is None)
         tried += counts
         mean_length = len(prompt.prefix) + len(draws.tokens) / len(problems) + 1
         room = BATCH_BYTES / draws.row_bytes if draws.row_bytes else BATCH_TOKENS / mean_length
         batch = max(SMALL_BATCH, int(min(room, MOST_CELLS / mean_length, LARGE_BATCH)))
 
-        good = ~draws.stuck & (np.diff(draws.offsets) >= prompt.shortest[problems])
-        good &= ~(draws.cut & prompt.exact_length)
         sequences, bounds = prompt.sequences(draws.tokens, draws.offsets), offsets_of(counts)
-        if conditions.described:
-            symbols = prompt.symbols(draws.tokens, draws.offsets)
-            good[good] = [
-                conditions.admit(problems[r], symbols[r], sequences[r]) for r in np.flatnonzero(good)
-            ]
+        good = _admitted(conditions, draws, problems, sequences)
         for problem in np.flatnonzero(counts).tolist():
             first, stop = bounds[problem : problem + 2]
             rows = first + np.flatnonzero(good[first:stop])[: missing[problem]]
@@ -116,15 +108,31 @@ def sample(
             if not missing[problem]:
                 guides.release(problem)
                 continue
-            affordable, found = max_tries or _affordable_tries(mean_length, outcomes), len(kept[problem])
-            is_hopeless = failures[problem] >= affordable
+            max_failures, found = max_tries or _default_max_tries(mean_length, outcomes), len(kept[problem])
+            is_exhausted = failures[problem] >= max_failures
             is_rare = found + 1 < RARE * tried[problem]
-            if (is_hopeless or is_rare) and guides.take_over(problem, affordable, is_hopeless):
+            if (is_exhausted or is_rare) and guides.take_over(problem, max_failures, is_exhausted):
                 tried[problem], failures[problem] = found, 0
-            elif is_hopeless:
-                raise _hopeless(conditions, problem, failures[problem], found, n)
-    if guides.approximate:
-        among = "" if prompt.inputs is None else f" for {guides.approximate} of {len(prompt)} inputs"
+            elif is_exhausted:
+                raise _exhausted(conditions, problem, failures[problem], found, n)
+    _warn(prompt, n, guides.approximate, cut_count)
+    return prompt.answer(kept)
+
+
+def _admitted(conditions: Conditions, draws: Draws, problems: Ints, sequences: list[Any]) -> Bools:
+    """Which draws have an allowed length and meet the conditions."""
+    prompt = conditions.prompt
+    good = ~draws.stuck & (np.diff(draws.offsets) >= prompt.shortest[problems])
+    good &= ~(draws.cut & prompt.exact_length)
+    if conditions.described:
+        symbols = prompt.symbols(draws.tokens, draws.offsets)
+        good[good] = [conditions.admit(problems[r], symbols[r], sequences[r]) for r in np.flatnonzero(good)]
+    return good
+
+
+def _warn(prompt: Prompt, n: int, approximate: int, cut_count: int) -> None:
+    if approximate:
+        among = "" if prompt.inputs is None else f" for {approximate} of {len(prompt)} inputs"
         warn(
             f"The conditions are too rare{among} to wait for, and allow too many sequences to list. So the "
             "draws meet them, but their odds are approximate, and they may resemble each other."
@@ -134,10 +142,9 @@ def sample(
             f"{cut_count} of {n * len(prompt)} draws were cut at max_length="
             f"{prompt.longest[0] + len(prompt.prefix)} before their end; raise it to let them finish."
         )
-    return prompt.answer(kept)
 
 
-def _plan(missing: Ints, tried: Ints, n: int, batch: int) -> Ints:
+def _batch_counts(missing: Ints, tried: Ints, n: int, batch: int) -> Ints:
     """How often to draw for each problem in the next batch, going by its rate of success so far.
 
     Earlier problems go first, so that a hopeless one is found out before all the others are tried.
@@ -146,12 +153,12 @@ def _plan(missing: Ints, tried: Ints, n: int, batch: int) -> Ints:
     return np.diff(np.minimum(np.cumsum(wanted), batch), prepend=0).astype(np.int64)
 
 
-def _affordable_tries(mean_length: float, outcomes: int) -> int:
+def _default_max_tries(mean_length: float, outcomes: int) -> int:
     """About a million tokens of a small alphabet, or the same work over a large one: seconds, not minutes."""
     return int(max(2_000, round(2e8 / (mean_length * max(outcomes, 200)), -3)))
 
 
-def _hopeless(conditions: Conditions, problem: int, tries: int, found: int, n: int) -> SeqprobError:
+def _exhausted(conditions: Conditions, problem: int, tries: int, found: int, n: int) -> SeqprobError:
     prompt, described = conditions.prompt, conditions.in_words(problem)
     if not described:
         return SeqprobError(
@@ -160,5 +167,5 @@ def _hopeless(conditions: Conditions, problem: int, tries: int, found: int, n: i
         )
     return SeqprobError(
         f"Found {found} of {n} sequences{prompt.where(problem)}, then {tries:,} draws in a row failed the "
-        f"conditions ({described}). Loosen them, ask for fewer, or raise max_tries.{conditions.on_luck}"
+        f"conditions ({described}). Loosen them, ask for fewer, or raise max_tries.{conditions.unguided_note}"
     )

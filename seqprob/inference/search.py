@@ -1,4 +1,4 @@
-"""Searches for likely sequences. They rank by the unaltered model's probability."""
+"""Searches for likely sequences. They use the model's own probabilities, with no temperature or top-k."""
 
 from itertools import chain, islice
 from typing import Any
@@ -26,7 +26,7 @@ def greedy(conditions: Conditions) -> Any:
             raise SeqprobError(
                 f"The likeliest paths{prompt.where(problem)} lead to no sequence that meets the conditions "
                 f"({conditions.in_words(problem)}). Use beam_search or most_likely, or loosen them."
-                f"{conditions.on_luck}"
+                f"{conditions.unguided_note}"
             )
         if not found:
             raise SeqprobError(
@@ -42,51 +42,53 @@ def beam_search(conditions: Conditions, width: int, top: int, length_penalty: fl
     check_int("top", top)
     check_number("length_penalty", length_penalty, at_least=0, at_most=10)
     require_memory(32 * width * len(prompt.source.vocabulary), f"A beam of width {width}", "Narrow it.")
-    # A penalised prefix can still gain, so give up on it only when a whole beam's worth have finished ahead.
+    # With a penalty a prefix's score can still rise, so it is dropped only once `width` sequences beat it.
     beams = Beams(conditions, max(top, width) if length_penalty else top, length_penalty)
     _run_in_batches(beams, np.arange(len(prompt)), width)
-    if conditions.on_luck and (lost := np.array([not own.log_probs for own in beams.finished])).any():
-        warn(f"No match was found{_among(prompt, lost)}.{conditions.on_luck}")
+    if conditions.unguided_note and (lost := np.array([not own.log_probs for own in beams.finished])).any():
+        warn(f"No match was found{_among(prompt, lost)}.{conditions.unguided_note}")
     return prompt.answer(_results(beams, top))
 
 
 def most_likely(conditions: Conditions, top: int, max_nodes: int) -> Any:
-    """Expand the best prefixes first, and more of them in each pass, until none left out could win.
+    """Run ever wider beam searches, until no prefix that was dropped could beat the sequences found.
 
-    A prefix is at least as likely as any sequence that begins with it, so that is a proof. Unlike a
-    queue of single prefixes, a pass keeps the model's batches full and only one depth in memory.
+    The result is exact, since a prefix is at least as likely as any sequence that begins with it. Unlike a
+    priority queue of single prefixes, a beam keeps the model's batches full and only one depth in memory.
     """
     check_int("top", top)
     check_int("max_nodes", max_nodes)
-    prompt, beams = conditions.prompt, Beams(conditions, top, max_nodes=max_nodes)
+    prompt, beams = conditions.prompt, Beams(conditions, top, budget=max_nodes)
     widest = max(1, WIDEST_CELLS // len(prompt.source.vocabulary))
     unproven, width = np.ones(len(prompt), dtype=bool), max(top, WIDENING)
-    while len(problems := np.flatnonzero(unproven & (beams.nodes < max_nodes))):
+    while len(problems := np.flatnonzero(unproven & (beams.expanded < max_nodes))):
         _run_in_batches(beams, problems, min(width, widest))
-        unproven = beams.dropped > beams.floor
+        unproven = beams.dropped > beams.threshold
         if width >= widest:
             break
         width *= WIDENING
     if unproven.any():
-        spent = (beams.nodes[unproven] >= max_nodes).all()
-        limit = f"the node limit, max_nodes={max_nodes}," if spent else f"its limit of {widest} nodes a depth"
+        if (beams.expanded[unproven] >= max_nodes).all():
+            limit, advice = f"the node limit, max_nodes={max_nodes},", " Raise max_nodes to go on."
+        else:
+            limit, advice = f"its limit of {widest} prefixes of one length", ""
         warn(
             f"The search hit {limit}{_among(prompt, unproven)} so the result is the best found, "
-            f"and not proven the most likely.{' Raise max_nodes to go on.' * bool(spent)}"
+            f"and not proven the most likely.{advice}"
         )
     return prompt.answer(_results(beams, top))
 
 
 def _run_in_batches(beams: Beams, problems: Ints, width: int) -> None:
     rows = min(MOST_ROWS, MOST_CELLS // len(beams.prompt.source.vocabulary))
-    batch = max(1, rows // width // (len(beams.outlook.acceptor.moves) if beams.outlook else 1))
+    batch = max(1, rows // width // (len(beams.lookahead.acceptor.moves) if beams.lookahead else 1))
     for first in range(0, len(problems), batch):
         beams.run(problems[first : first + batch], width)
 
 
 def _results(beams: Beams, top: int) -> list[list[tuple[Any, float]]]:
     prompt = beams.prompt
-    if not prompt.exact_length and (cut := beams.overlong > beams.floor).any():
+    if not prompt.exact_length and (cut := beams.overlong > beams.threshold).any():
         warn(
             f"The search was cut at max_length={prompt.longest[0] + len(prompt.prefix)}{_among(prompt, cut)} "
             "with better prefixes still open; raise it to let them finish."

@@ -16,13 +16,15 @@ MOST_CELLS = 2**23  # of next-outcome probabilities held at once
 
 
 class Stepper(Protocol):
+    """The three methods of a distribution."""
+
     def start(self, n: int, given: Sequence[Any] | None = None) -> State: ...
     def next_log_probs(self, state: State) -> Floats: ...
     def advance(self, state: State, rows: Ints, outcomes: Ints) -> State: ...
 
 
 class Walkable(Stepper, Protocol):
-    """What a walk over many prefixes needs."""
+    """What the particle filter needs."""
 
     @property
     def vocabulary(self) -> Vocabulary: ...
@@ -42,7 +44,7 @@ class Source(Walkable, Protocol):
 
 
 def walk(stepper: Stepper, data: Encoded) -> Iterator[tuple[Ints, Floats]]:
-    """Yield indices into `data.tokens`, with the next-outcome log-probabilities that precede those tokens."""
+    """Yield (rows,) indices into `data.tokens`, and the (rows, outcomes) log-probabilities before those."""
     by_length = np.argsort(-data.lengths, kind="stable")[: np.count_nonzero(data.lengths)]
     batch = int(np.clip(MOST_CELLS // len(data.vocabulary), 1, MOST_ROWS))
     for first in range(0, len(by_length), batch):

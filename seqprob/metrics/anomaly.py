@@ -8,7 +8,7 @@ ROUNDING = 1e-6  # relative: the same sequence scores a little differently in an
 
 
 def conformal_p_values(losses: Floats, held_out: Floats, weights: Floats) -> Floats:
-    """The share of the held-out sequences, with this one, that lose at least as much (Vovk et al., 2005)."""
+    """(1 + the held-out weight with at least this loss) / (1 + all held-out weight): Vovk et al., 2005."""
     order = np.argsort(held_out)
     at_least = np.append(np.cumsum(weights[order][::-1])[::-1], 0)
     places = np.searchsorted(held_out[order], losses * (1 - ROUNDING))

@@ -1,4 +1,4 @@
-"""Totals of token scores, the marks that they are read against, and whether they can be trusted."""
+"""Log-likelihoods, the bounds that they are compared with, and probes of a model's probabilities."""
 
 from collections.abc import Iterator
 
@@ -57,9 +57,9 @@ def largest_total(stepper: Stepper, data: Encoded) -> float:
 
 
 def _probed(stepper: Stepper, data: Encoded) -> Iterator[Floats]:
-    rows = np.flatnonzero(data.lengths)[
-        : np.clip(PROBED_CELLS // (PROBED_STEPS * len(data.vocabulary)), 2, PROBED_ROWS)
-    ]
+    """The (rows, outcomes) log-probabilities at each of the first steps of the first sequences."""
+    count = np.clip(PROBED_CELLS // (PROBED_STEPS * len(data.vocabulary)), 2, PROBED_ROWS)
+    rows = np.flatnonzero(data.lengths)[:count]
     probe = data.stretches(rows, data.offsets[rows], np.minimum(data.lengths[rows], PROBED_STEPS))
     probe = probe.with_tokens(np.where(probe.gaps, 0, probe.tokens))  # any prefix will do
     return (log_probs for _, log_probs in walk(stepper, probe))

@@ -15,10 +15,11 @@ class Mean(NamedTuple):
     margin: float  # a 95% interval lies within this of the mean
 
     def written(self, digits: int) -> str:
-        """No margin is shown as zero, unless it is."""
+        """As "mean ± margin". A margin above zero is never rounded down to zero."""
         if math.isnan(self.margin):
             return f"{self.mean:z,.{digits}f}"
-        return f"{self.mean:z,.{digits}f} ± {self.margin and max(self.margin, 10**-digits):,.{digits}f}"
+        margin = max(self.margin, 10**-digits) if self.margin else 0
+        return f"{self.mean:z,.{digits}f} ± {margin:,.{digits}f}"
 
 
 MISSING = Mean(math.nan, math.nan, math.nan)
@@ -29,17 +30,21 @@ def mean_of(values: Floats, weights: Floats, clusters: Ints | None = None, *, co
     mean, error, margin = paired_difference(values, np.zeros(len(values)), weights, clusters, counted=counted)
     if np.isin(values, (0, 1)).all() and not math.isnan(margin):
         count = weights.sum() if counted else len(values if clusters is None else np.unique(clusters))
-        margin = max(margin, _wilson_reach(min(mean, 1), float(count)))
+        margin = max(margin, _wilson_margin(min(mean, 1), float(count)))
     return Mean(mean, error, margin)
 
 
-def _wilson_reach(share: float, count: float) -> float:
-    """To the far end of Wilson's interval. Twenty successes in twenty have no spread, but leave doubt."""
+def _wilson_margin(share: float, count: float) -> float:
+    """The distance from a share to the far end of Wilson's score interval.
+
+    Twenty successes in twenty have no sample variance, so the usual interval would have no width. scipy's
+    `binomtest` has this interval, but takes only whole counts, and weighted shares need not give those.
+    """
     from scipy.special import ndtri
 
-    pull = float(ndtri((1 + CONFIDENCE) / 2)) ** 2 / count
-    half = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return half + abs((share + pull / 2) / (1 + pull) - share)
+    shrinkage = float(ndtri((1 + CONFIDENCE) / 2)) ** 2 / count  # z² / n
+    half = math.sqrt(shrinkage * share * (1 - share) + shrinkage**2 / 4) / (1 + shrinkage)
+    return half + abs((share + shrinkage / 2) / (1 + shrinkage) - share)
 
 
 def digits_for(means: Floats) -> int:

@@ -14,7 +14,11 @@ EDIT_BUDGET = 10**8  # training tokens compared, over all queries; each comparis
 
 
 def copies_are_defined(train: Encoded) -> bool:
-    """Not with inputs other than covariates, nor where one sequence may be the beginning of another."""
+    """Whether a draw can be called a copy of a training sequence.
+
+    It cannot with inputs other than covariates, or with no end and unequal lengths, where one sequence may
+    be the beginning of another.
+    """
     return other_inputs(train.given) is None and (train.vocabulary.end or len(np.unique(train.lengths)) == 1)
 
 
@@ -22,7 +26,7 @@ def novelty(train: Encoded, log_probs: Floats) -> float:
     """The exact probability that a draw is no training sequence, from each training row's log-probability."""
     distinct = list(dict(zip(train.row_keys(), log_probs, strict=True)).values())
     rest = 1 - math.fsum(np.exp(distinct))
-    return rest if rest > 1e-12 else 0.0  # rounding alone is no novelty
+    return rest if rest > 1e-12 else 0.0  # smaller values are rounding error
 
 
 def are_copies(data: Encoded, train: Encoded) -> Bools:

@@ -19,14 +19,14 @@ class Difference(NamedTuple):
 
     @property
     def shown(self) -> tuple[float, float]:
-        """The size and the margin as they are printed. No margin is shown as zero."""
+        """The absolute difference and the margin as they are printed. The margin is at least 0.001."""
         return round(abs(self.mean), DIGITS), max(round(self.margin, DIGITS), 10**-DIGITS)
 
     @property
     def tied(self) -> bool:
         """Whether the printed interval reaches zero, so that words and digits agree.
 
-        A gap that rounds to 0.001 is a tie however sure it is. Without an interval, nothing is told.
+        A difference that rounds to 0.001 or less is always a tie, and so is a finite one with no interval.
         """
         size, margin = self.shown
         return math.isfinite(self.mean) and not size > margin
@@ -54,10 +54,21 @@ def paired_difference(
     *,
     counted: bool = False,
 ) -> Difference:
-    """The weighted total of `scores - reference` over that of `sizes`, which are one if unset.
+    """The mean difference Σ w (score - reference) / Σ w size, with a jackknife error and a t interval.
 
-    Pairing cancels what both models find hard, which is most of the spread between sequences. Rows of one
-    cluster are one observation. With `counted`, a row is as many observations as its weight instead.
+    Pairing cancels what both models find hard, which is most of the spread between sequences. Leaving out
+    observation i moves the mean by d_i = r_i / (total (1 - h_i)), where r_i is its residual and h_i its share
+    of the total size, and the squared error is (n - 1) / n Σ d_i². The degrees of degrees are Kish's
+    effective count, 1 / Σ h_i², less one, since a few long sequences may hold most of the tokens.
+
+    Args:
+        scores: (rows,) One model's values.
+        reference: (rows,) The other's.
+        weights: (rows,) Rows of weight zero are left out.
+        clusters: (rows,) Rows of one cluster are one observation. With None, each row is one.
+        sizes: (rows,) Each row's number of tokens, for a mean per token. None gives a mean per row, and
+            takes every h_i as 1 / n.
+        counted: Whether a row is as many observations as its weight, in place of `clusters`.
     """
     from scipy.special import stdtrit
 
@@ -68,7 +79,7 @@ def paired_difference(
     differences, lengths = scores - reference, np.ones(len(weights)) if sizes is None else sizes[kept]
     total = float(weights @ lengths)
     mean = float(weights @ differences) / total
-    residuals, shares, times = differences - mean * lengths, lengths / total, weights
+    residuals, shares, repeats = differences - mean * lengths, lengths / total, weights
     if not counted:
         labels = (
             np.arange(len(weights)) if clusters is None else np.unique(clusters[kept], return_inverse=True)[1]
@@ -76,13 +87,12 @@ def paired_difference(
         residuals, shares = (
             np.bincount(labels, weights * each).astype(float) for each in (residuals, shares)
         )
-        times = np.ones(len(shares))
-    count = float(times @ (shares > 0))
+        repeats = np.ones(len(shares))
+    count = float(repeats @ (shares > 0))
     if count < 2:
         return Difference(mean, math.nan, math.nan)
     if sizes is None:
-        shares = np.full(len(times), 1 / count)
-    # The jackknife, with Kish's effective count: a few long sequences may hold most of the tokens.
-    error = math.sqrt((count - 1) / count * times @ (residuals / (1 - shares)) ** 2) / total
-    freedom = max(1 / float(times @ shares**2) - 1, 1)
-    return Difference(mean, error, error * float(stdtrit(freedom, (1 + CONFIDENCE) / 2)))
+        shares = np.full(len(repeats), 1 / count)
+    error = math.sqrt((count - 1) / count * repeats @ (residuals / (1 - shares)) ** 2) / total
+    degrees = max(1 / float(repeats @ shares**2) - 1, 1)
+    return Difference(mean, error, error * float(stdtrit(degrees, (1 + CONFIDENCE) / 2)))

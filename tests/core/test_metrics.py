@@ -7,7 +7,7 @@ import seqprob as sp
 from seqprob.data.encoded import encode
 from seqprob.metrics import novelty
 from seqprob.metrics.accuracy import label_accuracy, overlap_scores, top_k_accuracies
-from seqprob.metrics.likelihood import bound, nats_per_token
+from seqprob.metrics.likelihood import bound, largest_total, nats_per_token, rules_out_some
 from seqprob.metrics.paired import Difference, paired_difference
 
 LETTERS = sp.Vocabulary("abcdxy")
@@ -35,6 +35,31 @@ def test_perplexity_divides_total_loss_by_total_tokens():
 )
 def test_bound(data, expected):
     assert bound(data) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(("outcomes", "rows"), [(4_800, 32), (10_000, 15), (100_000, 2)])
+def test_probes_take_fewer_rows_of_a_large_vocabulary_and_still_find_faults(outcomes, rows):
+    class Faulty:
+        """After one symbol, outcome 0 is impossible and the others are twice too likely."""
+
+        def start(self, n, given=None):
+            batches.append(n)
+            return np.zeros(n, dtype=bool)
+
+        def next_log_probs(self, state):
+            log_probs = np.full((len(state), outcomes), -math.log(outcomes))
+            log_probs[state] = math.log(2 / (outcomes - 1))
+            log_probs[state, 0] = -np.inf
+            return log_probs
+
+        def advance(self, state, rows, outcomes):
+            return np.ones(len(rows), dtype=bool)
+
+    batches, vocabulary = [], sp.Vocabulary(range(outcomes), unit=None, end=False, unknown=False)
+    short, long = encoded([[1]] * 40, vocabulary), encoded([[], []] + [[1, 2]] * 40, vocabulary)
+    assert (largest_total(Faulty(), short), rules_out_some(Faulty(), short)) == (pytest.approx(1), False)
+    assert (largest_total(Faulty(), long), rules_out_some(Faulty(), long)) == (pytest.approx(2), True)
+    assert batches == [rows] * 4
 
 
 def test_paired_difference_by_hand():

@@ -170,7 +170,8 @@ def test_hopeless_or_bad_requests_are_explained(options, message):
         Listed(ab=0.5, b=0.5).sample(max_tries=500, **options)
 
 
-def test_a_hopeless_condition_ends_by_itself_at_the_first_input():
+def test_a_hopeless_condition_ends_by_itself_at_the_first_input(monkeypatch):
+    monkeypatch.setattr("seqprob.inference.sampling.LARGE_BATCH", 2**12)  # fewer draws for the later inputs
     with pytest.raises(sp.SeqprobError, match="Found 0 of 1 sequences given input 0"):
         independent(CLOSED, [0.9, 0, 0, 0.1]).sample(suffix="b", given=range(1000))
 
