@@ -1,5 +1,6 @@
 """The list of commands, and how errors and warnings reach the user: as plain lines on standard error."""
 
+import inspect
 import io
 import sys
 import warnings
@@ -36,7 +37,10 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "describe": describing.describe,
 }
 for name, command in COMMANDS.items():
-    app.command(name, cls=Command)(with_reading_flags(command))
+    # A docstring's examples go below the flags. A line that holds only \b keeps them from being rewrapped.
+    text, _, examples = (inspect.getdoc(command) or "").partition("\n\nExamples:\n")
+    epilog = f"\b\nExamples:\n{examples}"
+    app.command(name, cls=Command, help=text, epilog=epilog)(with_reading_flags(command))
 
 
 def _show_version(wanted: bool) -> None:
@@ -48,12 +52,13 @@ def _show_version(wanted: bool) -> None:
 @app.callback()
 def _overview(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
     """Find out which probability model explains your sequences.
 
-    Start with `seqprob compare names.txt`, or with no file to use the shipped names.
+    Start with `seqprob compare FILE`, or leave out the file to use the first names that come with seqprob.
+    `seqprob COMMAND --help` explains a command's flags, with examples.
     """
 
 

@@ -26,13 +26,18 @@ _NOUNS: dict[str | None, str] = {"char": "character", "word": "word", "label": "
 
 
 def describe(file: DataFile, *, reading: Reading) -> None:
-    """Show what was understood of a file.
+    """Show how a file is read.
 
-    Try reading flags here before a long fit: every command takes the same ones.
+    Prints its size, lengths, symbols and first sequences. Try reading flags here before a long fit, since
+    every command takes the same ones.
+
+    Examples:
+        seqprob describe names.txt
+        seqprob describe log.csv --id case --symbol activity --time timestamp
     """
     from rich.table import Table
 
-    # Both kinds of remark are among the notes.
+    # The table's notes hold both the readers' warnings and their log, so neither is shown twice.
     with warnings.catch_warnings(action="ignore", category=SeqprobWarning), showing_notes(False):
         corpus = read(file, **reading)
     table = Table.grid(padding=(0, 2))

@@ -15,14 +15,22 @@ from seqprob.report.folder import claim_folder
 
 def explain(
     file: DataFile,
-    out: Annotated[Path | None, Option(metavar="DIR", help="Also write a page, into this folder.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write a page of the results into this folder.")
+    ] = None,
     seed: Seed = 0,
     *,
     reading: Reading,
 ) -> None:
     """Say what drives the sequences, and how sure that is.
 
-    Tries the previous symbol, history, position, duration, what was seen, recency, repeats and --covariates.
+    Tests whether the next symbol depends on the previous one, on earlier ones, on the position, on how long
+    the present state has lasted, on which symbols have occurred and how recently, on repeats, and on each
+    of --covariates.
+
+    Examples:
+        seqprob explain names.txt
+        seqprob explain panel.csv --columns y1:y9 --covariates sex,born --out why
     """
     from rich import box
     from rich.table import Table

@@ -14,8 +14,11 @@ from seqprob.inference import filling
 def fill(model: ModelFile, file: DataFile, top: Top = 1, *, reading: Reading) -> None:
     """Write the likeliest completions of sequences with gaps, as CSV.
 
-    Each has its probability given what was seen. --gaps says what marks a gap, unless the model's own
-    file had the same marks.
+    The columns are sequence, rank, completion and probability, which is conditional on the observed
+    symbols. --gaps says what marks a gap, unless the training file had the same marks.
+
+    Examples:
+        seqprob fill names.seqprob damaged.txt --gaps '?' --top 3
     """
     saved = SavedModel(model, reading)
     corpus = saved.read_with_inputs(file)

@@ -10,6 +10,7 @@ import seqprob as sp
 from seqprob.base.arrays import weighted_total
 from seqprob.base.deadline import timed
 from seqprob.base.errors import SeqprobError, warn
+from seqprob.base.text import listed
 from seqprob.cli.describing import summary
 from seqprob.cli.flags import DataFile, MinCount, Reading, Seed, Valid, ValidGiven
 from seqprob.cli.output import printable, separator_for, working
@@ -31,63 +32,121 @@ from seqprob.report.folder import FILES
 @timed
 def compare(
     file: Annotated[
-        Path | None, Argument(metavar="[FILE]", help="The sequences. Default: the shipped first names.")
+        Path | None,
+        Argument(
+            metavar="FILE",
+            help="The sequences, in a file or a folder of files. - reads standard input. "
+            "Default: the first names that come with seqprob.",
+        ),
     ] = None,
     model: Annotated[
         list[str] | None,
         Option(
-            metavar="[NAME=]SPEC", help="A model, such as 'ngram(n=5)'; repeat it. Default: every family."
+            metavar="[NAME=]SPEC",
+            help="A model to compare, such as 'ngram(n=5)'. Repeat the flag for each one. "
+            "NAME= names its row. Default: every family that suits the data.",
         ),
     ] = None,
     effort: Annotated[
-        str, Option(metavar="quick|standard|thorough", help="How much work the default models get.")
+        str,
+        Option(
+            metavar="quick|standard|thorough", help="How much tuning and training the default models get."
+        ),
     ] = "standard",
     max_seconds: Annotated[
-        float | None, Option(help="End within about this time, with samples or less training if need be.")
+        float | None,
+        Option(
+            help="Finish within about this many seconds, with less data or training if need be. "
+            "Default: no limit."
+        ),
     ] = None,
     out: Annotated[
-        Path, Option(metavar="DIR", help="Folder for the report. A stopped study continues from it.")
+        Path,
+        Option(
+            metavar="DIR",
+            help="The folder for the report and the fits. The same command resumes a stopped study from it.",
+        ),
     ] = Path("seqprob-report"),
     seed: Seed = 0,
     valid: Valid = None,
     valid_given: ValidGiven = None,
-    test: Annotated[Path | None, Option(metavar="FILE", help="Test data. Default: a tenth of FILE.")] = None,
-    test_given: Annotated[str | None, Option(metavar="FILE", help="The inputs aligned with --test.")] = None,
+    test: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE", help="Test data, read with the same flags. Default: a tenth of the sequences."
+        ),
+    ] = None,
+    test_given: Annotated[
+        str | None, Option(metavar="FILE", help="The inputs for --test, if --given names a file of its own.")
+    ] = None,
     split: Annotated[
         str | None,
-        Option(metavar="METHOD", help=f"How to split: {', '.join(METHODS)}. Default: to suit the data."),
+        Option(
+            metavar="METHOD",
+            help=f"How to split the data: {listed(METHODS, 'or')}. Default: whichever suits the data.",
+        ),
     ] = None,
     similarity: Annotated[
         float | None,
-        Option(help="Sequences this alike, from 0 to 1, are near-copies. Default: above what chance gives."),
+        Option(
+            help="The similarity, between 0 and 1, from which two sequences are near-copies. "
+            "Default: higher than chance would give."
+        ),
     ] = None,
-    distinct: Annotated[bool, Option("--distinct", help="Drop duplicates before splitting.")] = False,
-    folds: Annotated[int | None, Option(help="Cross-validate with this many folds, for small data.")] = None,
-    repeats: Annotated[int, Option(help="Fit with this many seeds, and show the spread.")] = 1,
+    distinct: Annotated[
+        bool, Option("--distinct", help="Keep each sequence only once, before splitting.")
+    ] = False,
+    folds: Annotated[
+        int | None,
+        Option(help="Cross-validate with this many folds, which suits small data. Default: one split."),
+    ] = None,
+    repeats: Annotated[int, Option(help="Fit each model with this many seeds, and show the spread.")] = 1,
     min_count: MinCount = 1,
-    n_jobs: Annotated[int | None, Option(help="Fits at once. Default: as the cores allow.")] = None,
-    threads: Annotated[int, Option(help="Threads for each fit.")] = 1,
+    n_jobs: Annotated[
+        int | None, Option(help="How many fits run at once. Default: as many as the cores allow.")
+    ] = None,
+    threads: Annotated[int, Option(help="How many threads each fit may use.")] = 1,
     scheduler: Annotated[
-        str | None, Option(metavar="tcp://HOST:PORT", help="Fit on this Dask cluster.")
+        str | None,
+        Option(
+            metavar="tcp://HOST:PORT",
+            help="Run the fits on the Dask cluster at this address. Default: on this machine.",
+        ),
     ] = None,
     device: Annotated[
-        str, Option(metavar="auto|cpu|cuda[:N]", help="Where networks train. Default: a GPU if one works.")
+        str,
+        Option(
+            metavar="auto|cpu|cuda[:N]",
+            help="Where to train networks. auto uses a GPU if there is one that works.",
+        ),
     ] = "auto",
     refit: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Fit the recommended model to all the data, and save it here."),
+        Option(
+            metavar="FILE", help="Also fit the recommended model to all the data, and save it in this file."
+        ),
     ] = None,
     *,
     reading: Reading,
 ) -> None:
-    """Rank models on held-out data, and write a report."""
+    """Rank models on held-out data, and write a report.
+
+    Prints what drives the sequences, the ranking, the verdict and a few samples. Unless --model is given,
+    it tunes every family that suits the data, and blends the results.
+
+    Examples:
+        seqprob compare
+        seqprob compare names.txt --effort quick --distinct
+        seqprob compare log.csv --id case --symbol activity --time timestamp
+        seqprob compare train.txt --test test.txt --model 'trigram=ngram(n=3)' --model rnn
+    """
     out = checked_path(out)
     models = parse_named_specs(model) if model else None
     if file is None and reading:
         raise SeqprobError(
             f"--{next(iter(reading)).replace('_', '-')} says how to read a file; name the FILE."
         )
-    reading = _suited(reading, file, list((models or {}).values()))
+    reading = _with_folder_labels(reading, file, list((models or {}).values()))
     if refit is not None:
         refit = checked_path(refit)
         _check_refit(refit, out, [file, valid, valid_given, test, test_given, reading.get("given")])
@@ -122,13 +181,22 @@ def compare(
     if refit is not None:
         with working(f"Fitting {results.recommended_name} to all the data"):
             fitted = results.refit()
-        print(printable(f"Fitted {results.recommended_name} to all the data. {_saved(fitted, refit)}"))
+        print(printable(f"Fitted {results.recommended_name} to all the data. {_save(fitted, refit)}"))
 
 
 def fit(
     file: DataFile,
-    model: Annotated[str, Option(metavar="SPEC", help="The model, such as 'ngram(n=5)' or 'rnn(cell=gru)'.")],
-    out: Annotated[Path, Option(metavar="FILE", help="Where to save it. An n-gram can end in .arpa.")],
+    model: Annotated[
+        str, Option(metavar="SPEC", help="The model to fit, such as 'ngram(n=5)' or 'rnn(cell=gru)'.")
+    ],
+    out: Annotated[
+        Path,
+        Option(
+            metavar="FILE",
+            help="The file to save it in. If this ends in .arpa or .arpa.gz, an n-gram model is "
+            "written in the ARPA format.",
+        ),
+    ],
     seed: Seed = 0,
     valid: Valid = None,
     valid_given: ValidGiven = None,
@@ -136,9 +204,16 @@ def fit(
     *,
     reading: Reading,
 ) -> None:
-    """Fit one model, and save it."""
+    """Fit one model, and save it.
+
+    The saved model remembers the reading flags. Ctrl-C during a neural fit saves the best model so far.
+
+    Examples:
+        seqprob fit names.txt --model 'ngram(n=5)' --out names.seqprob
+        seqprob fit surnames/ --model classifier --out languages.seqprob
+    """
     family = parse_spec(model)
-    reading = _suited(reading, file, [family])
+    reading = _with_folder_labels(reading, file, [family])
     out = checked_path(out)
     _check_destination(out, "--out", [file, valid, valid_given, reading.get("given")])
     corpus = sp.read(file, **reading)
@@ -149,7 +224,7 @@ def fit(
         fitted = family.fit(corpus, valid=valid_part, vocabulary=vocabulary, seed=seed)
     if corpus.covariates is not None and not fitted.conditional:
         warn(f"{family} does not use the covariates. The models loglinear and rnn do.")
-    saved = _saved(fitted, out)
+    saved = _save(fitted, out)
 
     print(printable(f"Read {file}: {summary(corpus)}."))
     print(printable(saved))
@@ -162,17 +237,20 @@ def fit(
         print(f"Validation: {nats:.4f} nats per token.")
 
 
-def _saved(fitted: Any, out: Path) -> str:
-    """Save the model, and say so."""
+def _save(fitted: Any, out: Path) -> str:
+    """Save the model, and return a sentence that says so."""
     if is_arpa(out) and not isinstance(fitted, BackoffDistribution):
-        out = Path(f"{out}.seqprob")  # keep what may have taken long to fit
+        out = Path(f"{out}.seqprob")  # an error here would lose a fit that may have taken long
         warn(f"Only back-off n-gram models can be written as ARPA, so this one goes to {out}.")
-    (fitted.to_arpa if is_arpa(out) else fitted.save)(out)
+    if is_arpa(out):
+        fitted.to_arpa(out)
+    else:
+        fitted.save(out)
     stopped = ", as far as it had come when it was interrupted" if fitted.interrupted else ""
     return f"Saved {fitted.details.settings}{stopped} to {out}."
 
 
-def _suited(reading: Reading, file: Path | None, models: list[Model]) -> Reading:
+def _with_folder_labels(reading: Reading, file: Path | None, models: list[Model]) -> Reading:
     """In a folder, each file's name labels its lines. A model that fixes the length predicts that label."""
     if file and checked_path(file).is_dir() and any(model.fixed_length for model in models):
         typed = {"given_unit": reading["unit"]} if reading.get("unit", "label") != "label" else {}
@@ -200,7 +278,7 @@ def _read_part(
 def _check_refit(refit: Path, folder: Path, sources: list[Path | str | None]) -> None:
     if refit.resolve() in [folder.resolve(), *((folder / name).resolve() for name in FILES)]:
         raise SeqprobError(
-            f"{refit} is the study's own, and the model would replace it. Choose another --refit."
+            f"{refit} belongs to the study, and the model would replace it. Choose another --refit."
         )
     if folder.exists() or refit.resolve().parent != folder.resolve():  # else the study will make its folder
         _check_destination(refit, "--refit", sources)

@@ -15,20 +15,48 @@ from seqprob.base.errors import warn
 from seqprob.cli.output import quiet_on_closed_pipe, showing_notes
 from seqprob.readers.options import LIST_OPTIONS, ReadOptions
 
+READING_FLAGS = "Reading options"  # their heading in the help
+
 Reading = dict[str, Any]  # the reading options that the user typed
 
 DataFile = Annotated[
-    Path, Argument(metavar="FILE", help="A file, a folder of files, or - for standard input.")
+    Path,
+    Argument(metavar="FILE", help="The sequences, in a file or a folder of files. - reads standard input."),
 ]
-ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that fit wrote, or an ARPA file.")]
-Valid = Annotated[Path | None, Option(metavar="FILE", help="Validation data, for tuning and stopping.")]
-ValidGiven = Annotated[str | None, Option(metavar="FILE", help="The inputs aligned with --valid.")]
-Seed = Annotated[int, Option(help="The same seed gives the same result.")]
-MinCount = Annotated[int, Option(help="Symbols seen less often than this count as UNKNOWN.")]
-Length = Annotated[int | None, Option(help="Exactly this many symbols in all. A model with no end needs it.")]
-MaxLength = Annotated[int, Option(help="Cut sequences off at this many symbols.")]
+ModelFile = Annotated[
+    Path,
+    Argument(
+        metavar="MODEL",
+        help="A saved model, an ARPA file, or a study's folder for its recommended model. "
+        "FOLDER/NAME picks another model of the study.",
+    ),
+]
+Valid = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="Validation data for tuning and early stopping, read with the same flags. "
+        "Default: part of the training file, if any is needed.",
+    ),
+]
+ValidGiven = Annotated[
+    str | None, Option(metavar="FILE", help="The inputs for --valid, if --given names a file of its own.")
+]
+Seed = Annotated[int, Option(help="The seed for all that is random. The same seed gives the same result.")]
+MinCount = Annotated[
+    int, Option(help="Treat symbols that occur fewer times than this in the training data as UNKNOWN.")
+]
+Length = Annotated[
+    int | None,
+    Option(
+        help="Make each sequence exactly this many symbols long, prefix included. "
+        "A model with no end needs it, unless its inputs fix the length."
+    ),
+]
+MaxLength = Annotated[int, Option(help="Cut sequences off at this many symbols, with a warning.")]
 
-SEVERAL = {
+# What to add to the warning about a flag that was typed twice.
+REPEAT_ADVICE = {
     "given": " For several columns at once, use --covariates a,b.",
     "where": " List the conditions with commas.",
     "gaps": " List the marks with commas.",
@@ -37,16 +65,27 @@ SEVERAL = {
 
 
 class Command(TyperCommand):
-    """Warns of a flag that is typed twice, whose earlier value the parser would drop in silence."""
+    """A command that lists its reading flags apart, and warns of a flag that is typed twice."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                usual = "Arguments" if parameter.param_type_name == "argument" else "Options"
+                sections.setdefault(getattr(parameter, "rich_help_panel", None) or usual, []).append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        # The parser would silently drop the earlier value.
         values, _, typed = self.make_parser(ctx).parse_args(list(args))
         for flag, times in Counter(typed).items():
             name = str(flag.name)
             if times > 1 and not flag.multiple and isinstance(values[name], str):
                 warn(
                     f"{flag.opts[-1]} takes one value and was typed {times} times, so only the last, "
-                    f"{values[name]!r:.60}, is used.{SEVERAL.get(name, '')}"
+                    f"{values[name]!r:.60}, is used.{REPEAT_ADVICE.get(name, '')}"
                 )
         return super().parse_args(ctx, args)
 
@@ -72,11 +111,12 @@ def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _flag(option: dataclasses.Field[Any]) -> inspect.Parameter:
-    name, help = f"--{option.name.replace('_', '-')}", option.metadata["help"]
+    name = f"--{option.name.replace('_', '-')}"
+    described = {"help": option.metadata["help"], "rich_help_panel": READING_FLAGS}
     annotation: Any
     if str(option.type).startswith("bool"):  # the negative form overrides what a saved model remembers
-        annotation = Annotated[bool | None, Option(f"{name}/--no-{name[2:]}", help=help)]
+        annotation = Annotated[bool | None, Option(f"{name}/--no-{name[2:]}", **described)]
     else:
         metavar = "|".join(option.metadata["choices"]) or "TEXT"
-        annotation = Annotated[str | None, Option(name, help=help, metavar=metavar)]
+        annotation = Annotated[str | None, Option(name, metavar=metavar, **described)]
     return inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -27,22 +27,41 @@ def forecast(
     outcomes: Annotated[
         list[str] | None,
         Option(
-            "--outcomes", "--outcome", help="A symbol, or END. Repeat it for several. Default: all symbols."
+            "--outcomes",
+            "--outcome",
+            help="A symbol to forecast, or END. For several, repeat the flag or use commas. "
+            "Default: every symbol.",
         ),
     ] = None,
     horizon: Annotated[int | None, Option(help="Look this many steps ahead. Default: to the end.")] = None,
     backtest: Annotated[
-        bool, Option("--backtest", help="The sequences are finished: cut them, and judge the forecasts.")
+        bool,
+        Option(
+            "--backtest",
+            help="Test the forecasts instead: cut finished sequences short, and compare each "
+            "forecast with what happened.",
+        ),
     ] = False,
-    cut: Annotated[int | None, Option(help="Cut after this many symbols. Default: anywhere.")] = None,
+    cut: Annotated[
+        int | None,
+        Option(
+            help="With --backtest, cut each sequence after this many symbols. "
+            "Default: at up to 1,000 random places in all."
+        ),
+    ] = None,
     seed: Seed = 0,
     *,
     reading: Reading,
 ) -> None:
-    """Write the chance that each outcome is still to come in unfinished sequences, as CSV.
+    """Write the probability that an outcome is still to come, as CSV.
 
-    Also writes the mean number of symbols that remain, within the horizon if there is one. An se is a
-    standard error, or 0 where the figure is exact.
+    There is a row for each unfinished sequence and each outcome. If the model predicts an end, the column
+    remaining has the mean number of symbols to come, within the horizon if there is one. The columns se and
+    remaining_se are standard errors due to sampling, or 0 where a figure is exact.
+
+    Examples:
+        seqprob forecast log.seqprob running.csv --outcome 'Return ER' --horizon 10
+        seqprob forecast log.seqprob finished.csv --outcome 'Return ER' --backtest
     """
     if cut is not None and not backtest:
         raise SeqprobError("--cut says where a back-test cuts the sequences; add --backtest.")
@@ -54,18 +73,18 @@ def forecast(
     targets = forecasting.outcome_ids(vocabulary, [by_name.get(name, name) for name in typed] or None)
     data = encode(corpus, vocabulary)
     if backtest:
-        from seqprob.analysis import backtest as judging
+        from seqprob.analysis.backtest import backtest as run_backtest
 
         with working("Forecasting"):
-            results, sequences = judging.backtest(saved.fitted, data, targets, horizon, cut, seed)
+            results, sequences = run_backtest(saved.fitted, data, targets, horizon, cut, seed)
         named = {names[target]: result for target, result in zip(targets, results, strict=True)}
         print(*_report(named, sequences, horizon, file), sep="\n")
         return
     with working("Forecasting"):
-        asked = np.append(targets, [forecasting.REMAINING] * vocabulary.end).astype(np.int64)
+        asked = np.append(targets, forecasting.REMAINING) if vocabulary.end else targets
         try:
             values, errors = forecasting.forecast(saved.fitted, data, asked, horizon, seed)
-        except forecasting.StillGoing as error:  # the outcomes may still be settled long before the end
+        except forecasting.StillGoing as error:  # the outcomes' probabilities may converge without an end
             values, errors = forecasting.forecast(saved.fitted, data, targets, horizon, seed)
             values, errors = (np.column_stack([own, np.full(len(own), np.nan)]) for own in (values, errors))
             warn(f"remaining is left empty. {error}")

@@ -23,37 +23,68 @@ from seqprob.inference.conditions import NoMatch
 from seqprob.inference.forecasting import next_outcomes
 from seqprob.inference.stepping import walk
 
-Top = Annotated[int, Option(help="How many to list for each.")]
-Width = Annotated[int, Option(help="Width of the beam; 1 is greedy.")]
-Suffix = Annotated[str, Option(help="Only sequences that end in this.")]
-Pattern = Annotated[str | None, Option(help="Only whole matches of this regular expression.")]
+Top = Annotated[int, Option(help="How many of the likeliest results to list for each sequence or input.")]
+Width = Annotated[
+    int, Option(help="How many prefixes the beam search keeps at each step. 1 is greedy search.")
+]
+Suffix = Annotated[str, Option(help="Keep only sequences that end in this text.")]
+Pattern = Annotated[
+    str | None, Option(help="Keep only sequences that match this regular expression as a whole.")
+]
 Ranked = list[list[tuple[Any, float]]]  # for each row of a corpus, results and their scores, best first
 
 
 def sample(
     model: ModelFile,
-    n: Annotated[int, Option("-n", "--n", help="How many sequences.")] = 10,
-    seed: Annotated[int | None, Option(help="Makes the draws repeatable.")] = None,
-    prefix: Annotated[str, Option(help="Begin each sequence with this.")] = "",
+    n: Annotated[
+        int, Option("-n", "--n", help="How many sequences to draw, for each input if there are inputs.")
+    ] = 10,
+    seed: Annotated[
+        int | None, Option(help="The same seed gives the same draws. Default: new draws each time.")
+    ] = None,
+    prefix: Annotated[str, Option(help="Begin each sequence with this text.")] = "",
     suffix: Suffix = "",
     pattern: Pattern = None,
-    exclude: Annotated[Path | None, Option(metavar="FILE", help="Only sequences not in this file.")] = None,
-    unique: Annotated[bool, Option("--unique", help="No sequence twice.")] = False,
+    exclude: Annotated[
+        Path | None, Option(metavar="FILE", help="Keep only sequences that are not in this file.")
+    ] = None,
+    unique: Annotated[bool, Option("--unique", help="Draw no sequence twice for one input.")] = False,
     length: Length = None,
-    min_length: Annotated[int, Option(help="At least this many symbols.")] = 0,
+    min_length: Annotated[int, Option(help="Keep only sequences with at least this many symbols.")] = 0,
     max_length: MaxLength = 10_000,
-    temperature: Annotated[float, Option(help="Below 1 is more typical, above 1 more varied.")] = 1.0,
-    top_k: Annotated[int | None, Option(help="Draw from the k likeliest at each step.")] = None,
-    top_p: Annotated[float | None, Option(help="Draw from the likeliest that make up this share.")] = None,
-    allow_unknown: Annotated[bool, Option("--allow-unknown", help="Let UNKNOWN be drawn.")] = False,
-    max_tries: Annotated[int | None, Option(help="Give up after this many failed draws in a row.")] = None,
+    temperature: Annotated[
+        float, Option(help="Values below 1 give more typical sequences, and above 1 more varied ones.")
+    ] = 1.0,
+    top_k: Annotated[
+        int | None, Option(help="At each step, draw only from this many of the likeliest outcomes.")
+    ] = None,
+    top_p: Annotated[
+        float | None,
+        Option(help="At each step, draw only from the likeliest outcomes that make up this share."),
+    ] = None,
+    allow_unknown: Annotated[
+        bool,
+        Option("--allow-unknown", help="Allow UNKNOWN, which stands for any unseen symbol, to be drawn."),
+    ] = False,
+    max_tries: Annotated[
+        int | None,
+        Option(
+            help="Give up after this many draws in a row fail the conditions. "
+            "Default: about a million tokens' worth."
+        ),
+    ] = None,
     *,
     reading: Reading,
 ) -> None:
-    """Draw random sequences, one a line.
+    """Draw random sequences, one on each line.
 
-    For a conditional model, --given is a file of inputs or else one input itself; each gets n draws.
-    Covariates are typed as --covariates sex=woman,born=1950.
+    For a conditional model, --given is a file of inputs or, if there is no such file, one input itself.
+    Covariates are typed as NAME=VALUE pairs in --covariates, or come from a table in --given.
+
+    Examples:
+        seqprob sample names.seqprob -n 20 --seed 0 --prefix an --exclude names.txt --unique
+        seqprob sample book.seqprob -n 1 --prefix 'ROMEO:' --length 500 --temperature 0.8
+        seqprob sample panel.seqprob --length 9 --covariates sex=woman,born=1950
     """
     given = reading.pop("given", None)
     if given is None and "=" in reading.get("covariates", ""):
@@ -97,7 +128,10 @@ def continuations(
     model: ModelFile,
     file: DataFile,
     top: Top = 3,
-    complete: Annotated[bool, Option("--complete", help="List whole sequences, by beam search.")] = False,
+    complete: Annotated[
+        bool,
+        Option("--complete", help="List whole sequences, found by beam search, in place of next symbols."),
+    ] = False,
     width: Width = 10,
     length: Length = None,
     max_length: MaxLength = 1_000,
@@ -108,7 +142,13 @@ def continuations(
 ) -> None:
     """Write how unfinished sequences may go on, as CSV.
 
-    Lists each one's likeliest next symbols, or END, with their probabilities.
+    Lists each one's likeliest next symbols, or END, in the columns sequence, rank, next and probability.
+    With --complete, the column completion replaces next, and its probability is conditional on the
+    beginning. --width, --length, --max-length, --suffix and --pattern apply only then.
+
+    Examples:
+        seqprob next log.seqprob running.csv
+        seqprob next names.seqprob beginnings.txt --complete --suffix a
     """
     check_int("top", top)
     if (suffix or pattern is not None) and not complete:
@@ -129,19 +169,37 @@ def continuations(
 
 def predict(
     model: ModelFile,
-    inputs: Annotated[Path, Argument(metavar="INPUTS", help="A file or folder of inputs, or - .")],
+    inputs: Annotated[
+        Path,
+        Argument(
+            metavar="INPUTS", help="The inputs, in a file or a folder of files. - reads standard input."
+        ),
+    ],
     top: Top = 1,
     width: Width = 5,
-    length_penalty: Annotated[float, Option(help="Rank by log-probability / tokens to this power.")] = 1.0,
+    length_penalty: Annotated[
+        float,
+        Option(
+            help="Rank outputs by their log-probability divided by their number of tokens to this "
+            "power. 0 favours short outputs."
+        ),
+    ] = 1.0,
     length: Length = None,
     max_length: MaxLength = 1_000,
-    csv: Annotated[bool, Option("--csv", help="Write CSV, with ids, inputs and log-probabilities.")] = False,
+    csv: Annotated[
+        bool, Option("--csv", help="Write CSV, with each input and the log-probability of its output.")
+    ] = False,
     *,
     reading: Reading,
 ) -> None:
     """Translate, caption, classify or tag each input.
 
-    Writes a line for each input or, with --csv, --top or --keep, a table.
+    Writes a line for each input. With --csv, --keep or a --top above 1, it writes CSV with the columns
+    given, rank, prediction and log_prob.
+
+    Examples:
+        seqprob predict translator.seqprob test.de > test.en
+        seqprob predict captioner.seqprob photos/ --top 3
     """
     saved = SavedModel(model, reading)
     if not saved.fitted.conditional:
@@ -167,15 +225,15 @@ def _next_outcomes(fitted: SequenceDistribution, corpus: Corpus, top: int) -> Ra
     data = encode(corpus, vocabulary)
     names = outcome_names(vocabulary.outcomes, vocabulary)
 
-    def likeliest(chances: Floats) -> Ranked:
-        chances = chances[:, : vocabulary.unknown_id]
-        best = np.argsort(-chances, axis=1, kind="stable")[:, :top]
-        pairs = zip(best.tolist(), np.take_along_axis(chances, best, axis=1).tolist(), strict=True)
+    def likeliest(probs: Floats) -> Ranked:
+        probs = probs[:, : vocabulary.unknown_id]
+        best = np.argsort(-probs, axis=1, kind="stable")[:, :top]
+        pairs = zip(best.tolist(), np.take_along_axis(probs, best, axis=1).tolist(), strict=True)
         return [[(names[i], p) for i, p in zip(ids, shares, strict=True) if p > 0] for ids, shares in pairs]
 
     if data.has_gaps:
         return likeliest(next_outcomes(fitted, data))
-    if not vocabulary.end:  # each sequence needs a last token, whichever, for the walk to predict
+    if not vocabulary.end:  # append a dummy token, so that the walk gives the step after each sequence
         tokens = np.insert(data.tokens, data.offsets[1:], 0)
         data = replace(data, tokens=tokens, offsets=data.offsets + np.arange(len(data) + 1))
     ranked: Ranked = [[] for _ in range(len(data))]
@@ -194,7 +252,7 @@ def _completions(fitted: SequenceDistribution, corpus: Corpus, options: dict[str
         warn(f"The model gives {impossible} of the sequences probability zero, so they have no completion.")
     ranked: Ranked = [[] for _ in range(len(corpus))]
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Symbols that are not in")  # scoring has named them all
+        warnings.filterwarnings("ignore", "Symbols that are not in")  # log_prob has warned of them
         for row in np.flatnonzero(np.isfinite(beginnings)).tolist():
             given = None if corpus.given is None else [corpus.given[row]]
             prefix = [corpus.symbols[code] for code in corpus.codes[slice(*corpus.offsets[row : row + 2])]]

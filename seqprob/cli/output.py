@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def console(*, stderr: bool = False) -> "Console":
-    """A console on which users' text stays text."""
+    """A console that does not read markup or emoji codes in the user's text."""
     from rich.console import Console
 
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
@@ -43,7 +43,7 @@ def working(message: str) -> Iterator[None]:
 
 @contextmanager
 def quiet_on_closed_pipe() -> Iterator[None]:
-    """A reader that has seen enough, as `head` has, is no error."""
+    """It is no error if the reader of a pipe closes it early, as `head` does."""
     try:
         yield
         sys.stdout.flush()
@@ -70,7 +70,7 @@ def showing_notes(shown: bool = True) -> Iterator[None]:
 
 
 def printable(text: str) -> str:
-    """Text on one line, with no character that a terminal would obey."""
+    """Text on one line, with control characters escaped."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
@@ -79,14 +79,14 @@ def excerpt(text: str, width: int) -> str:
 
 
 class Separator(str):
-    """What goes between a list's symbols. It carries the rest of the file's spelling, so lines read back."""
+    """What goes between a list's symbols. It carries the gap mark and the unit too, so lines read back."""
 
     gap = "?"
     unit: str | None = None
 
 
 def separator_for(reading: Mapping[str, Any], symbols: Iterable[Any]) -> Separator:
-    """The file's own separator, or else a space if that is clear."""
+    """The file's own separator, or else a space, or ` > ` if some symbols hold spaces."""
     gap = next(filter(None, gap_marks(reading.get("gaps") or [])), Separator.gap)
     spaced = any(" " in str(symbol) for symbol in (gap, *symbols))
     separator = Separator(reading.get("separator") or (" > " if spaced else " "))
@@ -110,7 +110,7 @@ def as_line(sequence: Any, separator: str) -> str:
 
 
 def outcome_names(outcomes: Iterable[Any], symbols: Collection[Any]) -> list[Any]:
-    """`END` and `UNKNOWN` go by those names, in as many brackets as tell them from the user's symbols."""
+    """`END` and `UNKNOWN` go by those names, in angle brackets if the user has symbols of those names."""
     names: dict[Any, str] = {sentinel: sentinel.name for sentinel in Sentinel}
     for sentinel in Sentinel:
         while names[sentinel] in symbols:

@@ -50,7 +50,8 @@ def show_results(results: Results, separator: str) -> None:
             if results.run["kind"] == "panel":
                 is_words = isinstance(sequence, str) and results.run["vocabulary"]["unit"] == "word"
                 line = as_spells(sequence.split() if is_words else sequence)
-            screen.print(f"  {excerpt(line, screen.width - 4)}{' *' * is_copy}")
+            mark = " *" if is_copy else ""
+            screen.print(f"  {excerpt(line, screen.width - 4)}{mark}")
         screen.print()
 
 

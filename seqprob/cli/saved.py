@@ -39,6 +39,14 @@ def open_model(path: Path) -> SequenceDistribution:
 
 
 class SavedModel:
+    """A fitted model, with the options that read files for it.
+
+    Attributes:
+        typed: The reading options from the command line.
+        remembered: Those of the training file, which the model saved.
+        reading: Both together, where the typed ones win.
+    """
+
     def __init__(self, path: Path, typed: Reading) -> None:
         self.path, self.typed = path, typed
         self.fitted = open_model(path)
@@ -63,7 +71,7 @@ class SavedModel:
         if is_unsplit and not any(symbol in vocabulary or symbol is GAP for symbol in corpus.symbols):
             raise SeqprobError(
                 f"Each sequence in {path} was read as one symbol that {self.path} does not know, such as "
-                f"{corpus.symbols[0]!r:.60}. Say what parts the symbols with --separator or --unit."
+                f"{corpus.symbols[0]!r:.60}. Say what separates the symbols with --separator or --unit."
             )
         return corpus
 
@@ -84,7 +92,7 @@ class SavedModel:
         """One input, typed in place of a file. Covariates are written as sex=woman,born=1950."""
         if not (needed := self.fitted.covariate_names):
             return self.normalised(text)
-        # A value may hold commas, so only a comma before a name and its = parts two.
+        # A value may hold commas, so split only at a comma that comes before NAME=.
         pairs = re.split(r",(?=[^,=]+=)", unicodedata.normalize("NFC", text))
         if not all("=" in pair for pair in pairs):
             raise SeqprobError(f"{text!r:.60} is no file, and not of the form {needed[0]}=VALUE,...")
@@ -94,7 +102,7 @@ class SavedModel:
         return values
 
     def normalised(self, text: str) -> str:
-        """Typed text, folded as a file's would be."""
+        """Typed text, in the Unicode form and the letter case that a file's would get."""
         return unicodedata.normalize("NFC", text.lower() if self.reading.get("lowercase") else text)
 
     def sequence(self, text: str) -> Any:

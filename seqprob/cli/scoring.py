@@ -21,24 +21,43 @@ from seqprob.readers.options import LAYOUTS
 def score(
     model: ModelFile,
     file: DataFile,
-    tokens: Annotated[bool, Option("--tokens", help="A row for each symbol, with its surprise.")] = False,
-    unfinished: Annotated[bool, Option("--open", help="The sequences are unfinished: score no end.")] = False,
+    tokens: Annotated[
+        bool,
+        Option("--tokens", help="Write a row for each token, with its log-probability and its surprise."),
+    ] = False,
+    unfinished: Annotated[
+        bool, Option("--open", help="Treat the sequences as unfinished, and do not score their end.")
+    ] = False,
     calibrate: Annotated[
         Path | None,
-        Option(metavar="HELD_OUT", help="Add a p_value: how unusual each is beside these normal sequences."),
+        Option(
+            metavar="HELD_OUT",
+            help="Add the column p_value, which says how unusual each sequence is among the normal "
+            "ones in this file. The model must not have been fitted to those.",
+        ),
     ] = None,
-    per_token: Annotated[bool, Option(help="The p_value compares losses per token, or whole ones.")] = True,
+    per_token: Annotated[
+        bool, Option(help="Whether p_value compares losses per token. Whole losses also flag long sequences.")
+    ] = True,
     against: Annotated[
-        Path | None, Option(metavar="MODEL", help="Add the log_odds of MODEL over this other one.")
+        Path | None,
+        Option(
+            metavar="MODEL",
+            help="Add the column log_odds, which is log_prob minus that under this other model.",
+        ),
     ] = None,
     *,
     reading: Reading,
 ) -> None:
-    """Write each sequence's log-probability as CSV.
+    """Write each sequence's log-probability, as CSV.
 
-    Logs are natural. The end counts as a token. The file is read as the model's own was, unless
-    flags say otherwise. Of normal sequences, at most 5% get a p_value of 0.05 or less, provided that the
-    model was not fitted to those in --calibrate.
+    The columns are sequence, log_prob, tokens, nats_per_token and unknown, the number of symbols that the
+    model does not know. Logs are natural, and the end counts as a token. The file is read as the training
+    file was, unless flags say otherwise.
+
+    Examples:
+        seqprob score names.seqprob new.txt
+        seqprob score log.seqprob new.csv --calibrate normal.csv --keep owner
     """
     saved = SavedModel(model, reading)
     corpus = saved.read_with_inputs(file)
@@ -62,7 +81,7 @@ def score(
 
 
 def _held_out(saved: SavedModel, path: Path) -> Corpus:
-    """A table of held-out sequences has weights if the model's own had, since they say what is usual."""
+    """A held-out table is weighted by the same column as the training file was."""
     corpus = saved.read_with_inputs(path)
     weighting = {
         name: saved.remembered[name] for name in ("weight", "weight_kind") if name in saved.remembered
@@ -79,7 +98,7 @@ def _sequence_scores(
     fitted: SequenceDistribution, corpus: Corpus, finished: bool, separator: str
 ) -> dict[str, Any]:
     log_probs, unknown = fitted.log_prob(corpus, finished=finished).tolist(), [0] * len(corpus)
-    if not isinstance(fitted, ScoringDistribution):  # which takes sequences as they were written
+    if not isinstance(fitted, ScoringDistribution):  # those have no unknown symbols: they score the raw text
         data = encode(corpus, fitted.vocabulary, quiet=True)
         unknown = data.totals(data.tokens == fitted.vocabulary.unknown_id).astype(int).tolist()
     counts = (observed_lengths(corpus) + (finished and fitted.vocabulary.end)).tolist()

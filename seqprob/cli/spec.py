@@ -18,16 +18,18 @@ _PATH = r"[A-Za-z_]\w*([-/.][A-Za-z_]\w*)+"  # such as distilbert/distilgpt2 or 
 
 
 def parse_spec(spec: str) -> Model:
-    """Class names take any letter case. A setting that is one word needs no quotes, which shells eat."""
+    """Class names take any letter case. A setting that is one word needs no quotes."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # Python's advice on odd literals
+        with warnings.catch_warnings(action="ignore"):  # SyntaxWarnings about odd literals
             tree = ast.parse(spec.strip(), mode="eval").body
         if not isinstance(tree, ast.Call | ast.Name) or not isinstance(model := _value(tree, False), Model):
             raise SeqprobError("write a model's name and its settings, as in 'ngram(n=5)'.")
     except SeqprobError as error:
         raise SeqprobError(f"In the model {spec!r:.200}: {error}") from None
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        reason = error.msg if isinstance(error, SyntaxError) else "it is too deep, or no text"
+        reason = (
+            error.msg if isinstance(error, SyntaxError) else "it is nested too deeply, or is not valid text"
+        )
         raise SeqprobError(
             f"Cannot read the model {spec!r:.200} ({reason}). Write it like 'ngram(n=5)'."
         ) from None

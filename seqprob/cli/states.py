@@ -21,15 +21,23 @@ from seqprob.models.hmm.hidden import HiddenStates
 def states(
     model: ModelFile,
     file: DataFile,
-    segments: Annotated[bool, Option("--segments", help="A row for each run of one state.")] = False,
-    bed: Annotated[bool, Option("--bed", help="Write those runs as BED, for a genome browser.")] = False,
+    segments: Annotated[
+        bool, Option("--segments", help="Write a row for each run of one state, in place of each step.")
+    ] = False,
+    bed: Annotated[
+        bool, Option("--bed", help="Write the runs in the BED format, for a genome browser.")
+    ] = False,
     *,
     reading: Reading,
 ) -> None:
-    """Write the likeliest hidden state at each step, or each sequence's cluster, as CSV.
+    """Write the hidden states or the clusters of sequences, as CSV.
 
-    States come from an HMM or an automaton, and clusters from a mixture of chains. Positions count from 0,
-    and a segment stops before its end.
+    For an HMM or an automaton, each step gets its state on the likeliest path. For a mixture of Markov
+    chains, each sequence gets a cluster. Positions count from 0, and a run stops just before its end.
+
+    Examples:
+        seqprob states hmm.seqprob genome.fa --gaps N --bed
+        seqprob states clusters.seqprob panel.csv
     """
     saved = SavedModel(model, reading)
     if isinstance(saved.fitted, ClusterPosterior):
@@ -37,18 +45,19 @@ def states(
             raise SeqprobError("A whole sequence belongs to one cluster; leave out --segments and --bed.")
         return _write_clusters(saved.fitted, saved.read(file), saved.separator)
     fitted, corpus = _with_states(saved.fitted), saved.read(file)
-    is_symbol = np.ones(len(corpus.codes) + len(corpus) * fitted.vocabulary.end, dtype=bool)
-    is_symbol[corpus.offsets[1:] + np.arange(len(corpus)) if fitted.vocabulary.end else []] = False
+    is_symbol = np.ones(len(corpus.codes), dtype=bool)
+    if fitted.vocabulary.end:  # the decoded paths have a state for each end too
+        is_symbol = np.insert(is_symbol, corpus.offsets[1:], False)
     with working("Decoding"):
         path = np.concatenate(fitted.viterbi(corpus))[is_symbol]
-        chances = np.concatenate(fitted.posterior(corpus))[is_symbol][np.arange(len(path)), path]
+        probs = np.concatenate(fitted.posterior(corpus))[is_symbol][np.arange(len(path)), path]
     rows = np.repeat(np.arange(len(corpus)), corpus.lengths)
     positions = np.arange(len(path)) - corpus.offsets[rows]
     if not (segments or bed):
         names = outcome_names(corpus.symbols, set(fitted.vocabulary.symbols))
         steps: dict[str, Any] = {"sequence": rows.tolist(), "position": positions.tolist()}
         steps |= {"symbol": map(names.__getitem__, corpus.codes), "state": path.tolist()}
-        return write_table(corpus, rows.tolist(), steps | {"probability": chances.round(6).tolist()})
+        return write_table(corpus, rows.tolist(), steps | {"probability": probs.round(6).tolist()})
     firsts = np.flatnonzero((positions == 0) | (path != np.roll(path, 1)))
     lengths = np.diff(firsts, append=len(path))
     runs = {
@@ -56,7 +65,7 @@ def states(
         "start": positions[firsts],
         "end": positions[firsts] + lengths,
         "state": path[firsts],
-        "probability": (np.add.reduceat(chances, firsts) / lengths).round(6),
+        "probability": (np.add.reduceat(probs, firsts) / lengths).round(6),
     }
     if bed:
         return _write_bed(corpus, runs)
@@ -87,12 +96,12 @@ def _write_clusters(fitted: ClusterPosterior, corpus: Corpus, separator: str) ->
 
 
 def _write_bed(corpus: Corpus, runs: dict[str, Ints]) -> None:
-    """A record's name is the first word of its id. The score is the probability in 1,000."""
+    """A record's name is the first word of its id. Its score is 1,000 times the probability."""
     ids = [""] * len(corpus) if corpus.ids is None else corpus.ids
     names = [printable([*str(name).split(), f"sequence_{row}"][0]) for row, name in enumerate(ids)]
     if len(set(names)) < len(names):
         raise SeqprobError(
             "BED names a sequence by the first word of its id, and some share it. Use --segments."
         )
-    for row, start, end, state, chance in zip(*runs.values(), strict=True):
-        print(names[row], start, end, f"state_{state}", round(1000 * chance), sep="\t")
+    for row, start, end, state, probability in zip(*runs.values(), strict=True):
+        print(names[row], start, end, f"state_{state}", round(1000 * probability), sep="\t")

@@ -1,5 +1,6 @@
 import math
 import os
+import shlex
 import subprocess
 import sys
 from dataclasses import fields
@@ -7,15 +8,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from typer.main import get_command
 
 import seqprob as sp
+from seqprob.cli.app import app
 from seqprob.readers import ReadOptions
 
 NAMES = list(sp.datasets.names())[::20]
 NAMES_FILE = {"names.txt": "\n".join(NAMES)}
 LOG = "case,activity,at,owner\nNA,open,9,=A1\nNA,END,10,=A1\n007,END,2,bo\n007,check,1.5,bo\n007,open,1,bo\n"
 LOG_FLAGS = ("--id", "case", "--symbol", "activity", "--time", "at")
-COMMANDS = ("compare", "fit", "score", "sample", "next", "predict", "describe")
+COMMANDS = get_command(app).commands
 
 
 def fit(run, model, text, *flags, name="train.txt"):
@@ -39,8 +42,25 @@ def test_help_imports_nothing_slow():
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_reading_option_is_a_flag_of_every_command(run, command):
-    words = run(command, "--help").out.split()
+    words = run(command, "--help").out.partition("Reading options:")[2].split()
     assert all(f"--{option.name.replace('_', '-')}" in words for option in fields(ReadOptions))
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_command_and_each_of_its_flags_is_explained_in_a_sentence(name):
+    command = COMMANDS[name]
+    texts = {name: command.help} | {flag.name: flag.help for flag in command.params}
+    assert [key for key, text in texts.items() if not (text or "").endswith(".")] == []
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_command_shows_examples_that_parse(run, name):
+    examples = run(name, "--help").out.partition("Examples:\n")[2].splitlines()
+    assert examples
+    for example in examples:
+        program, command, *args = shlex.split(example.partition(" > ")[0])
+        assert (program, command) == ("seqprob", name)
+        COMMANDS[name].make_context(name, args)  # raises for a flag that is unknown, missing or malformed
 
 
 def test_score_by_hand(run):
@@ -57,12 +77,8 @@ def test_score_by_hand(run):
     tokens = run("score", "m.seqprob", "train.txt", "--tokens")
     assert tokens.column("symbol") == ["a", "a", "END", "b", "b", "END"]
     assert tokens.column("surprise", float) == pytest.approx([math.log(2)] * 6)
-    assert run("score", "m.seqprob", "train.txt", "--tokens", "--open").column("sequence", int) == [
-        0,
-        0,
-        1,
-        1,
-    ]
+    unfinished = run("score", "m.seqprob", "train.txt", "--tokens", "--open")
+    assert unfinished.column("sequence", int) == [0, 0, 1, 1]
 
 
 def test_a_saved_model_reads_files_its_own_way_and_keeps_ids_and_columns(run):

@@ -90,8 +90,9 @@ def test_what_a_model_prints_reads_back_the_same():
         assert parse_spec(str(model)) == parse_spec(str(model).lower()) == model
 
 
-def test_any_setting_and_any_damage_gives_a_model_or_a_clear_error():
+def test_any_setting_and_any_damage_gives_a_model_or_a_clear_error(monkeypatch):
     rng, classes = random.Random(1), model_classes()
+    monkeypatch.setattr("seqprob.cli.spec.model_classes", lambda: classes)  # or each spec looks them up again
     values = ["0", "1", "3", "-1", "0.5", "1e999", "9" * 400, "1j", "none", "true", "x", "''", "b''", "..."]
     values += ["[]", "[1, 2]", "[[1]]", "[x]", "ngram()", "[hmm()]", "[[hmm()]]"]
     specs = [
