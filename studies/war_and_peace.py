@@ -35,7 +35,7 @@ def main() -> None:
         hidden, epochs, longer, stages = 16, 1, 2, [2, 4]
     else:
         book, prompt = sp.read(find(args.data, "input.txt"), format="text"), PROMPT
-        hidden, epochs, longer, stages = 256, 2, 8, [100, 500, 1200, 2000]
+        hidden, epochs, longer, stages = 256, 2, 7, [100, 500, 1200, 2000]
     train, valid, test = book.split([0.8, 0.1, 0.1])
     models = {
         "n-gram": sp.Search(sp.NGram(), n=[5, 7, 9, 12, 20]),
@@ -45,7 +45,7 @@ def main() -> None:
         "Transformer": sp.Transformer(hidden // 2, layers=2, epochs=epochs),
         LONG: sp.RNN("lstm", hidden * 11 // 8, layers=2, epochs=longer),
     }
-    results = sp.compare(train, valid=valid, test=test, models=models, n_jobs=args.n_jobs)
+    results = sp.compare(train, valid=valid, test=test, models=models, n_jobs=args.n_jobs, threads=2)
     table = results.table[
         ["nats_per_token", "delta", "delta_se", "copied_run", "parameters", "fit_seconds", "settings"]
     ]
@@ -53,7 +53,7 @@ def main() -> None:
     blocks = [
         f"The text has {book.lengths.sum():,} characters, cut 80/10/10 in order. Four small networks "
         f"train for {epochs} epochs each, which shows how soon each kind learns, and not how far it can go. "
-        f"The {LONG} has two layers and trains for {longer} epochs. Every fit has one thread.",
+        f"The {LONG} has two layers and trains for {longer} epochs. Every fit has two threads.",
         "Karpathy, Johnson and Fei-Fei (2015) are quoted, second-hand, at 1.077 nats for a GRU and 1.195 for "
         "a 20-gram; their text ends each line with two characters, where this one has one.",
         results.verdict,
