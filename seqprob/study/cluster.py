@@ -14,13 +14,13 @@ from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.memory import sharing_memory
 from seqprob.base.text import listed
 from seqprob.data.plan import Fold
-from seqprob.study.agenda import Agenda
-from seqprob.study.job import Job, Stranded, packed, packed_plan, run_packed
+from seqprob.study.job import Job, TransferError, packed, packed_plan, run_packed
+from seqprob.study.job_queue import JobQueue
 
 CONNECT_SECONDS = 10
 PATIENCE_SECONDS = 30  # for a worker to join or to be restarted, and for a busy scheduler to answer
 POLL_SECONDS = 0.5
-MOST_LOSSES = 2  # of workers under one fit: the first may have been no fault of the fit's
+MOST_LOSSES = 2  # workers that may die during one fit; the first death may have had another cause
 
 KEPT = "With out=, the fits that were finished are kept."
 
@@ -40,11 +40,11 @@ class Cluster:
         self._losses = Counter[str]()  # of workers, by the key of the fit
         self._idle_since: float | None = None
 
-    def step(self, agenda: Agenda) -> None:
+    def step(self, queue: JobQueue) -> None:
         """Collect what has ended, start what can start, and wait a moment."""
         self._client = self._client or self._connect()
         try:
-            self._dispatch(agenda)
+            self._dispatch(queue)
         except (OSError, CancelledError) as error:
             raise self._lost() from error
         except SeqprobError:
@@ -90,23 +90,23 @@ class Cluster:
             f"study, or leave out scheduler (--scheduler) to fit on this machine. {KEPT}"
         )
 
-    def _dispatch(self, agenda: Agenda) -> None:
+    def _dispatch(self, queue: JobQueue) -> None:
         if self.running:
             wait([future for _, future in self.running.values()], POLL_SECONDS, FIRST_COMPLETED)
         alive = self._client.nthreads(callback_timeout=PATIENCE_SECONDS)
         for worker, (job, future) in list(self.running.items()):
             if worker not in alive or future.done():
                 del self.running[worker]
-                self._settle(job, self._outcome(future), agenda)
-        free = self._free(self.running) if agenda.sendable and len(self.running) < len(alive) else {}
+                self._settle(job, self._outcome(future), queue)
+        free = self._free(self.running) if queue.sendable and len(self.running) < len(alive) else {}
         for worker, memory_limit in free.items():
-            while worker not in self.running and (jobs := agenda.sendable):
-                job = agenda.take(jobs, len(alive))
+            while worker not in self.running and (jobs := queue.sendable):
+                job = queue.take(jobs, len(alive))
                 try:
                     self.running[worker] = job, self._submit(job, worker, memory_limit)
-                except Stranded as error:
-                    agenda.done(job, Fit(error=str(error)))
-        if self.running or not agenda.sendable:
+                except TransferError as error:
+                    queue.done(job, Fit(error=str(error)))
+        if self.running or not queue.sendable:
             self._idle_since = None
             return
         self._idle_since = self._idle_since or time.monotonic()
@@ -114,15 +114,18 @@ class Cluster:
             raise self._no_workers(bool(alive), bool(self._losses))
         time.sleep(POLL_SECONDS)
 
-    def _settle(self, job: Job, fit: Fit | None, agenda: Agenda) -> None:
-        if fit is not None:
-            agenda.done(job, fit)
+    def _settle(self, job: Job, fit: Fit | None, queue: JobQueue) -> None:
+        if job not in queue:  # its row has failed on another worker
             return
-        agenda.put_back(job)
-        self._losses[key := agenda.key_of(job)] += 1
-        if self._losses[key] >= MOST_LOSSES:  # its row has failed, so its other jobs need kill no more
-            for doomed in [j for j in agenda.waiting if j.model is job.model or agenda.key_of(j) == key]:
-                agenda.done(agenda.take([doomed], 1), _fatal())
+        if fit is not None:
+            queue.done(job, fit)
+            return
+        queue.put_back(job)
+        self._losses[key := queue.key_of(job)] += 1
+        if (
+            self._losses[key] >= MOST_LOSSES
+        ):  # the row has failed; its other jobs would only kill more workers
+            queue.abandon(_fatal(), row_of=job)
 
     def _no_workers(self, are_paused: bool, have_died: bool) -> SeqprobError:
         opening = f"The Dask scheduler at {self.address} has had no worker to use for {PATIENCE_SECONDS} s."
@@ -131,7 +134,7 @@ class Cluster:
                 f"{opening} Its workers are out of reach, or have paused for lack of memory. Start them "
                 f"again, with a higher --memory-limit if their logs ask for it. {KEPT}"
             )
-        cause = " Those it had died during a fit, and were not restarted." * have_died
+        cause = " Those it had died during a fit, and were not restarted." if have_died else ""
         return SeqprobError(
             f"{opening}{cause} Start some with `dask worker {self.address} --nthreads 1`, or leave out "
             f"scheduler (--scheduler) to fit on this machine. {KEPT}"
@@ -146,7 +149,7 @@ class Cluster:
         return {worker: known[worker]["memory_limit"] for worker in free if worker in self._admitted}
 
     def _admit(self, answers: Mapping[str, Any]) -> None:
-        """A fit is stored and reported as this seqprob's work, so no other may make it."""
+        """Refuse workers that run another seqprob: the study records this machine's version for every fit."""
         own = self.versions()
         for worker, found in answers.items():
             if isinstance(found, OSError):  # it has just died
@@ -189,7 +192,7 @@ class Cluster:
             return None
         try:
             return pickle.loads(future.result())
-        except Stranded as error:
+        except TransferError as error:
             return Fit(error=str(error))
         except KilledWorker:  # Dask gave up first, on the job or on its data
             self._data = {fold: data for fold, data in self._data.items() if data.status != "error"}

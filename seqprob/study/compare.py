@@ -36,7 +36,8 @@ from seqprob.study.runner import Runner
 from seqprob.study.store import Store
 from seqprob.study.versions import versions
 
-TOKENS_A_SECOND = 15_000, 300  # of max_seconds: the most to train on, and to validate or test on
+# For each second of max_seconds, the most tokens in the training part, and in each held-out part.
+TOKENS_A_SECOND = 15_000, 300
 FEWEST_TOKENS = 20_000
 
 
@@ -67,29 +68,46 @@ def compare(
 ) -> Results:
     """Fit models on the same training data, and rank them on the same held-out data.
 
-    - `valid`, `test`: the parts that are not given are split off `data`, 80/10/10.
-    - `models`: models or fitted distributions, by name or in a list. Unset, every family is tuned with
-      the given `effort` (`"quick"`, `"standard"` or `"thorough"`), and the results are blended.
-      Unless the sequences have inputs other than covariates, `explanation` then says what drives them.
-    - `out`: a folder for the report and for each finished fit, from which a stopped study continues.
-    - `split`: `"random"`, `"rows"`, `"grouped"`, `"similarity"`, `"chronological"` or `"contiguous"`, as in
-      `Corpus.split`. `similarity` is the threshold from which sequences are near-copies.
-    - `distinct` drops duplicates first. `folds` tests all the data once, for small data. `repeats`
-      fits each model with that many seeds, and adds their spread.
-    - `min_count` leaves rarer symbols to `UNKNOWN`; `vocabulary` sets the outcomes outright.
-    - `n_jobs` fits run at once (unset: as many as the cores allow), or all go to the Dask `scheduler`.
-      Each has `threads` threads, so results do not depend on where it ran.
-    - `metrics`: functions of one sequence, by name. The table shows each one's mean over each model's draws,
-      beside its mean over the test data.
-    - `device`: `"auto"`, `"cpu"`, `"cuda"` or like `"cuda:1"`, for the networks that name none themselves.
-      Fits on a GPU do not repeat exactly, and take turns unless `n_jobs` is set above one.
-    - `max_seconds` bounds the whole study, with its report. Cheap models come first, and the rest share what
-      is left. The column `limited` says which rows had less data or training. Such fits do not repeat.
+    Args:
+        data: A `Corpus`, or a list of strings or of lists of symbols. Unless `valid` or `test` is given, it
+            is split 80/10/10 into training, validation and test data.
+        valid: Validation data of your own, for tuning, early stopping and choosing the best model.
+        test: Test data of your own. It gives the final figures and chooses nothing.
+        models: Models or fitted distributions, in a list or in a dict by name. With None, every family is
+            tuned, the fits are blended, and `Results.explanation` says what drives the sequences (unless
+            they have inputs other than covariates).
+        effort: How large the default models are and how long they train: `"quick"`, `"standard"` or
+            `"thorough"`.
+        out: A folder for the report and for each finished fit. A study that was stopped continues from it.
+        seed: Sets the split and every fit.
+        split: How to split: `"random"`, `"rows"`, `"grouped"`, `"similarity"`, `"chronological"` or
+            `"contiguous"`, as `by` in `Corpus.split`. With None it follows from the data.
+        similarity: For the split by similarity, the share of symbols from which two sequences are
+            near-copies. With None it is set above what chance gives.
+        distinct: Whether to drop duplicate sequences before the split.
+        folds: The number of folds for cross-validation, which tests each sequence once and suits small
+            data. With None there is one split.
+        repeats: How many seeds each model is fitted with. The table then shows their spread.
+        min_count: Symbols that occur less often in the training data count as `UNKNOWN`.
+        vocabulary: The outcomes of every model. With None they are those of the training data.
+        n_jobs: How many fits run at once, each in a process. None uses every core if that saves time; -1
+            always does.
+        threads: The threads of each fit. Results depend on this, but not on `n_jobs`.
+        scheduler: The address of a Dask scheduler, whose workers then make the fits.
+        metrics: Functions of one sequence, by name. The table shows each one's mean over each model's
+            samples, beside its mean over the test data.
+        device: Where networks train, unless they name a device themselves: `"auto"`, `"cpu"`, `"cuda"` or
+            like `"cuda:1"`. Fits on a GPU do not repeat exactly, and run one at a time unless `n_jobs` is
+            set above one.
+        max_seconds: A limit on the time of the whole study, with its report. Cheap models come first, and
+            the rest share what is left. The column `limited` says which rows had less data or training.
+            Such fits do not repeat exactly.
 
-    >>> import seqprob as sp
-    >>> results = sp.compare(["abab", "ababab"] * 10, models=[sp.Markov(order=0), sp.Markov(order=1)])
-    >>> results.recommended_name
-    'Markov()'
+    Examples:
+        >>> import seqprob as sp
+        >>> models = {"frequencies": sp.Markov(order=0), "chain": sp.Markov(order=1)}
+        >>> sp.compare(["abab", "ababab"] * 10, models=models).recommended_name
+        'chain'
     """
     check_choice("effort", effort, lineup.EFFORTS)
     check_flag("distinct", distinct)
@@ -106,7 +124,7 @@ def compare(
 
     corpus = as_corpus(data, ... if vocabulary is None else vocabulary.unit)
     others = [None if part is None else as_corpus(part, corpus.unit) for part in (valid, test)]
-    with _noted() as notes:
+    with _warnings_as_notes() as notes:
         if distinct:
             before = len(corpus)
             kept, *others = without_duplicates([corpus, *others])
@@ -121,13 +139,13 @@ def compare(
             folds=folds,
             seed=int(seed),
             repeats=repeats,
-            most_tokens=None if max_seconds is None else _affordable(max_seconds),
+            most_tokens=None if max_seconds is None else _token_limits(max_seconds),
         )
     _check_fitted(own, plan)
     if not own:
         _check_covariates(plan)
-    if doubt := question(plan, corpus.reading):
-        warn(doubt)  # now, since the fits may take long
+    if warning := question(plan, corpus.reading):
+        warn(warning)  # now, since the fits may take long
 
     folder = None if out is None else claim_folder(checked_path(out))
     options = {
@@ -142,15 +160,13 @@ def compare(
     cluster = None if scheduler is None else Cluster(scheduler, versions)
     store = Store(folder) if folder else None
     with closing(Runner(plan, int(threads), store, n_jobs, cluster, device)) as runner:
-        explaining = None if own or plan.inputs or doubt else _explaining(runner, corpus, effort)
+        explaining = None if own or plan.inputs or warning else _explaining(runner, corpus, effort)
         rows = runner.fit(own or lineup.default_lineup(plan, effort))
         twins, lacking = lineup.input_baselines(Standings(rows, plan), effort)
         if lacking:
             fitted = dict(zip(lacking, runner.fit(lacking), strict=True))
-            rows, twins = (
-                [*rows, *fitted.values()],
-                [(aware, fitted.get(blind, blind)) for aware, blind in twins],
-            )
+            rows = [*rows, *fitted.values()]
+            twins = [(aware, fitted.get(blind, blind)) for aware, blind in twins]
         if not own:
             rows += runner.blend(rows)
         options["device"] = runner.device_record(rows)
@@ -161,7 +177,7 @@ def compare(
 
         standings = Standings(rows, plan)
         notes = [*corpus.notes, *notes]
-        results = conclude(standings, twins, explaining, doubt, options, notes, runner, metrics)
+        results = conclude(standings, twins, explaining, warning, options, notes, runner, metrics)
     refitter = Refitter(
         {row.name: settled(row, rows) for row in standings.finished},
         [part for part in (corpus, *others) if part is not None],
@@ -177,7 +193,7 @@ def compare(
     return results
 
 
-def _affordable(seconds: float) -> tuple[int, int]:
+def _token_limits(seconds: float) -> tuple[int, int]:
     train, held_out = (max(int(rate * seconds), FEWEST_TOKENS) for rate in TOKENS_A_SECOND)
     return train, held_out
 
@@ -220,7 +236,7 @@ def _check_covariates(plan: Plan) -> None:
 
 
 @contextmanager
-def _noted() -> Iterator[list[str]]:
+def _warnings_as_notes() -> Iterator[list[str]]:
     """Keep the block's warnings for the report, and still raise them."""
     notes: list[str] = []
     with warnings.catch_warnings(record=True) as caught:

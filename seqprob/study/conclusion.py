@@ -24,7 +24,7 @@ from seqprob.models.external.scoring import is_portable
 from seqprob.report.findings import check_table
 from seqprob.study.explanation import Explained, beside_the_best
 from seqprob.study.fits import Fits
-from seqprob.study.job import Job
+from seqprob.study.job import Job, error_message
 from seqprob.study.lineup import default_lineup
 from seqprob.study.results import Results
 from seqprob.study.runner import Runner
@@ -43,12 +43,12 @@ def conclude(
 ) -> Results:
     """A `question` about the data takes the place of the verdict."""
     checks = run_checks(standings.plan)
-    checked, mishaps = ({}, []) if question else _model_checks(standings, checks, runner)
+    checked, problems = ({}, []) if question else _model_checks(standings, checks, runner)
     checks |= {name: own.check for name, own in checked.items()}
     behind_checks = {name: table for own in checked.values() for name, table in own.evidence.items()}
     measured = measure(metrics, standings)
     for note in (note for metric in measured for note in metric.notes):
-        mishaps.append(note)
+        problems.append(note)
         warn(note)
     table = ranking(standings, measured, trusted=is_fair(checks))
     if question:
@@ -57,7 +57,7 @@ def conclude(
     try:
         explanation = beside_the_best(explaining(), standings) if explaining else None
     except SeqprobError as error:
-        mishaps.append(f"The sequences could not be explained. {error}")
+        problems.append(f"The sequences could not be explained. {error}")
     found = [] if explanation is None else explanation.run["covariates_found"]
     run = {
         **standings.plan.record(),
@@ -77,7 +77,7 @@ def conclude(
         table=table,
         scores=score_table(standings),
         verdict=question or verdict(standings, table.to_dict("index"), checks, twins, found, measured),
-        notes=[*notes, *_notes(standings), *mishaps],
+        notes=[*notes, *_notes(standings), *problems],
         samples=samples(standings),
         evidence=evidence(standings, twins) | behind_checks,
         run=run,
@@ -96,20 +96,19 @@ def _model_checks(
     plan, is_shifted = standings.plan, "shift" in checks and not checks["shift"].passed
     stand_in = next((row for row in default_lineup(plan, "quick") if row.name == "ngram"), None)
     fit_check = partial(_fit_check, row=standings.recommended, is_shifted=is_shifted)
-    makers: dict[str, Callable[[], Checked | None]] = {
+    pending: dict[str, Callable[[], Checked | None]] = {
         "more_data": lambda: more_data(standings, stand_in, runner.refit),
         "fit": runner.begin("fit", fit_check, 3, standings.recommended.model),
     }
-    checked, mishaps = {}, []
+    checked, problems = {}, []
     with limit_threads(runner.threads), warnings.catch_warnings(action="ignore", category=SeqprobWarning):
-        for name, make in makers.items():
+        for name, run_check in pending.items():
             try:
-                if outcome := make():
+                if outcome := run_check():
                     checked[name] = outcome
             except Exception as error:  # the fits are done, and a user's model may raise anything
-                kind = "" if isinstance(error, SeqprobError) else f"{type(error).__name__}: "
-                mishaps.append(f"The check {name} could not be made. {kind}{error}")
-    return dict(sorted(checked.items())), mishaps
+                problems.append(f"The check {name} could not be made. {error_message(error)}")
+    return dict(sorted(checked.items())), problems
 
 
 def _fit_check(job: Job, row: Row, is_shifted: bool) -> Checked | None:
@@ -140,8 +139,8 @@ def _notes(standings: Standings) -> Iterator[str]:
     for row in standings.ranked:
         if row.members and isinstance(row.fitted, MixtureDistribution):
             members = sorted(zip(row.fitted.weights, row.members, strict=True), reverse=True)
-            listed = ", ".join(f"{name} {percent(weight)}" for weight, name in members)
-            yield f"The blend mixes next-symbol probabilities, with weights set on validation data: {listed}."
+            shares = ", ".join(f"{name} {percent(weight)}" for weight, name in members)
+            yield f"The blend mixes next-symbol probabilities, with weights set on validation data: {shares}."
 
 
 def _on_gaps(standings: Standings) -> Iterator[str]:

@@ -16,6 +16,7 @@ from seqprob.models.combining.wrapper import Wrapper
 from seqprob.models.counts import Empirical, Markov, NGram
 from seqprob.models.hmm.fitting import DEFAULT_STATES, HiddenStateModel
 from seqprob.models.loglinear import LogLinear
+from seqprob.models.neural.architecture import Architecture, Schedule
 from seqprob.models.neural.families import LanguageModel
 from seqprob.models.neural.model import BYTES_PER_PARAMETER
 from seqprob.models.neural.settings import TrainingSettings
@@ -31,8 +32,6 @@ def cost(model: Contender | None, train: Encoded) -> float:
         costs = [cost(member, train) for member in model.members]
         has_trials = isinstance(model, Search) and len(costs) > 2 and model.libraries
         return TRIAL_SHARE * sum(costs) + max(costs) if has_trials else sum(costs)
-    if _is_too_large(model, train):
-        return 0.0
     match model:
         case Empirical():
             return 1e-6 * tokens
@@ -44,28 +43,28 @@ def cost(model: Contender | None, train: Encoded) -> float:
             return 2 + 5e-6 * tokens * outcomes
         case HiddenStateModel():
             states = model.states or DEFAULT_STATES
+            if _is_too_large(states**2):
+                return 0.0
             return model.iterations * (0.004 + 3e-11 * tokens * (states + 32) ** 2)
         case BayesianMarkov() | BayesianHMM() if model.method == "svi":
             return 2 + 2e-5 * tokens
         case LanguageModel():
             with suppress(SeqprobError):  # the fit will say why
-                seconds = 2 + epoch_cost(model, train) * model.blueprint(train)[1].epochs
+                architecture, schedule = model.blueprint(train)
+                if _is_too_large(architecture.size(outcomes)):
+                    return 0.0
+                seconds = 2 + epoch_cost(architecture, schedule, train) * schedule.epochs
                 return min(seconds, model.max_seconds or seconds)
         case TrainingSettings():
             return model.max_seconds or UNKNOWN_COST + 2e-3 * tokens * model.epoch_scale
     return UNKNOWN_COST if model.libraries else 0.0
 
 
-def _is_too_large(model: Model, train: Encoded) -> bool:
-    """Then it is refused at once."""
-    parameters = (model.states or 0) ** 2 if isinstance(model, HiddenStateModel) else 0
-    if isinstance(model, LanguageModel):
-        with suppress(SeqprobError):
-            parameters = model.blueprint(train)[0].size(len(train.vocabulary))
-    return parameters > 0 and BYTES_PER_PARAMETER * parameters > min(bounds()).size
+def _is_too_large(parameters: int) -> bool:
+    """Such a fit is refused at once."""
+    return BYTES_PER_PARAMETER * parameters > min(bounds()).size
 
 
-def epoch_cost(model: LanguageModel, train: Encoded) -> float:
-    architecture, schedule = model.blueprint(train)
+def epoch_cost(architecture: Architecture, schedule: Schedule, train: Encoded) -> float:
     outcomes = min(len(train.vocabulary), schedule.rivals or len(train.vocabulary))
     return len(train.tokens) * (2.5e-5 + 1e-10 * architecture.size(outcomes))

@@ -1,13 +1,16 @@
 """Where a study's networks run."""
 
 import copy
+import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeGuard
 
+from seqprob.base.runtime import choose_device
 from seqprob.model import Model
 from seqprob.models.combining.wrapper import Wrapper
 from seqprob.models.external.pretrained import Pretrained
 from seqprob.models.neural.settings import TrainingSettings
+from seqprob.study.versions import versions
 
 
 def devices_of(entries: Iterable[object]) -> set[str]:
@@ -18,6 +21,14 @@ def devices_of(entries: Iterable[object]) -> set[str]:
 
 def gpus_of(entries: Iterable[object]) -> set[str]:
     return devices_of(entries) - {"auto", "cpu"}
+
+
+def default_gpu() -> str | None:
+    """The GPU that "auto" stands for on this machine, if any."""
+    if "torch" not in sys.modules and versions().get("torch", "").endswith("+cpu"):
+        return None  # loading torch only to ask would keep the workers waiting
+    device = str(choose_device("auto"))
+    return None if device == "cpu" else device
 
 
 def placed(entry: Any, device: str) -> Any:
@@ -33,7 +44,10 @@ def placed(entry: Any, device: str) -> Any:
     return changed
 
 
+def trains_a_network(model: object) -> TypeGuard[TrainingSettings]:
+    """A generative classifier has the training settings, but fits only its members."""
+    return isinstance(model, TrainingSettings) and not (isinstance(model, Wrapper) and model.members)
+
+
 def _own_device(part: object) -> str | None:
-    if isinstance(part, Wrapper) and part.members:  # a generative classifier trains no network itself
-        return None
-    return part.device if isinstance(part, TrainingSettings | Pretrained) else None
+    return part.device if trains_a_network(part) or isinstance(part, Pretrained) else None

@@ -47,22 +47,41 @@ if TYPE_CHECKING:
 
 FOLDS = 4
 MOST_SYMBOLS = 50
-# A token costs about as much as eight more outcomes. Past twenty terms, each shrinks the sample.
+# Large data is sampled so that tokens × (outcomes + TOKEN_COST) is at most WORK. With more than USUAL_TERMS
+# terms, the sample shrinks in proportion.
 WORK, TOKEN_COST, USUAL_TERMS = 9e5, 8, 20
-EFFORTS = {"quick": 0.3, "standard": 1, "thorough": 3}  # times that work
-SECONDS = 30  # that it takes, roughly
+EFFORTS = {"quick": 0.3, "standard": 1, "thorough": 3}  # multiples of WORK
+SECONDS = 30  # roughly how long WORK takes
 SHOWN_EFFECTS = 5  # of each term
 NOUNS = ("action", "activity", "call", "chord", "note", "page", "state", "syllable", "task")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation(Reasons):
-    """What `explain` found: a `table` of terms, a `summary` in words, and the model `fitted` on them."""
+    """What `explain` found.
+
+    Attributes:
+        table: A row for each term, in the order in which they entered. `gain` is the held-out gain in nats
+            per token over the terms above it or, for a term that was not found, over all that were.
+            `gain_se` is its standard error, `gain_margin` half its 95% interval, and `p_value` and `found`
+            the outcome of its test.
+        summary: The findings in plain sentences.
+        fitted: The `LogLinear` model of the terms that were found, fitted. Its `effects()` has odds ratios.
+        evidence: The tables behind the sentences and figures, by name.
+        run: What was read and sampled, the seed and the versions.
+    """
 
     fitted: Any
 
     def report(self, out: PathLike) -> Path:
-        """Write a page, its Markdown twin and the table into a folder; return the page."""
+        """Write the explanation as `index.html`, `report.md` and a CSV table.
+
+        Args:
+            out: The folder to write to. It is made if need be.
+
+        Returns:
+            The path of the HTML page.
+        """
         return folder.write_explanation(self, checked_path(out))
 
     def __repr__(self) -> str:
@@ -72,14 +91,18 @@ class Explanation(Reasons):
 def explain(data: Sequences, *, seed: int = 0) -> Explanation:
     """Find which of `LogLinear`'s terms, and of the corpus's covariates, drive the sequences.
 
-    Terms enter in order of their cross-validated gain, for as long as one has a sure gain. The chance of any
-    false finding is held to 5%. Large data is sampled, and the summary then says so. `seed` sets the folds
-    and the sample.
+    Terms enter in order of their cross-validated gain, for as long as the best one's gain is significant.
+    The chance of any false finding is held to 5%. Large data is sampled, and the summary then says so.
 
-    >>> import seqprob as sp
-    >>> why = explain(sp.datasets.names()[::10])
-    >>> why.table.index[0], bool(why.table["found"].iloc[0])
-    ('previous', True)
+    Args:
+        data: A `Corpus`, or a list of strings or of lists of symbols.
+        seed: Sets the folds and the sample.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> why = sp.explain(sp.datasets.names()[::20])
+        >>> why.table.index[0], bool(why.table["found"].iloc[0])
+        ('previous', True)
     """
     check_int("seed", seed, 0)
     corpus, design = as_corpus(data).designed(None)
@@ -140,7 +163,7 @@ def _against_the_best(explained: Explained, standings: Standings) -> str:
             shares.append((percent(1 - lead.mean / possible.mean), name))
     if not shares:
         return f"On the validation data, {best.name} does clearly better than these terms."
-    sample = ", fitted on a sample," * explained.is_sampled
+    sample = ", fitted on a sample," if explained.is_sampled else ""
     beyond = ", and {} of its gain over {}".format(*shares[1]) if shares[1:] else ""
     return (
         f"On the validation data, these terms{sample} give {shares[0][0]} of what the best model, "
@@ -154,7 +177,7 @@ def _explained(
 ) -> Explanation:
     known = without_gaps(whole, seed)
     data = with_commonest(known, MOST_SYMBOLS)
-    if kind == "text" and len(whole) < FEWEST_OBSERVATIONS:  # their blocks are many, but not their covariates
+    if kind == "text" and len(whole) < FEWEST_OBSERVATIONS:  # too few texts to compare by a covariate
         data = data.without_input()
     crowding = max(1, (len(TERMS) + len(offered(data.given))) / USUAL_TERMS)
     data = sampled(data, int(work / (len(data.vocabulary) + TOKEN_COST) / crowding), seed)

@@ -15,9 +15,8 @@ class Fits(dict[str, Any]):
     def __init__(self, fitted: Mapping[str, Any], errors: Mapping[Any, str], lost: Mapping[str, str]) -> None:
         """`errors` are of the rows that were not fitted. `lost` says why others were not reopened."""
         super().__init__(fitted)
-        self.reasons = {name: f"{name} was not fitted: {error}" for name, error in errors.items()} | dict(
-            lost
-        )
+        self.reasons = {name: f"{name} was not fitted: {error}" for name, error in errors.items()}
+        self.reasons.update(lost)
 
     def __missing__(self, name: str) -> NoReturn:
         names = [*self, *self.reasons]

@@ -13,11 +13,11 @@ from dataclasses import dataclass, replace
 from seqprob.analysis.rows import Fit
 from seqprob.base.errors import SeqprobError, SeqprobWarning
 from seqprob.base.memory import explaining_memory_errors
-from seqprob.base.runtime import limit_threads
+from seqprob.base.runtime import before_torch, limit_threads
 from seqprob.data.plan import Plan
 from seqprob.model import Contender, Model
 
-LEAST_SECONDS = 1.0  # that a job is given under a deadline
+MIN_SECONDS = 1.0  # that a job is given under a deadline
 
 # Thread limits and torch's generator belong to the process, and a cluster's worker may have many threads.
 _ONE_FIT_AT_A_TIME = threading.RLock()
@@ -32,18 +32,18 @@ class Job:
     plan: Plan
     seed: int
     threads: int
-    in_depth: bool = False  # whether to draw samples too: a study shows those of its first fold and seed
+    is_shown: bool = False  # the first fold and seed, which also gets samples and accuracies
     is_refit: bool = False  # then only the validation scores are kept
     cost: float = 0.0  # roughly, in seconds
     seconds: float | None = None  # its share of the time, under a deadline
-    stays_here: bool = False  # in the study's own process
+    is_local: bool = False  # whether it must run in the study's own process
 
     @property
     def libraries(self) -> set[str]:
         return libraries_of(self.model)
 
 
-class Stranded(Exception):
+class TransferError(Exception):
     """A job or its fit cannot pass between processes."""
 
 
@@ -52,27 +52,38 @@ def libraries_of(model: Contender | None) -> set[str]:
     return {library for part in parts if isinstance(part, Model) for library in part.libraries}
 
 
+def import_libraries(model: Contender | None) -> None:
+    """Load them before their threads are limited, since a limit reaches only libraries that are loaded."""
+    libraries = libraries_of(model)
+    if "torch" in libraries:
+        before_torch()
+    for library in libraries:
+        importlib.import_module(library)
+
+
+def error_message(error: Exception) -> str:
+    return str(error) if isinstance(error, SeqprobError) else f"{type(error).__name__}: {error}"
+
+
 def run_job(job: Job) -> Fit:
     """A failure becomes the fit's `error`, so that the other models finish."""
     with _ONE_FIT_AT_A_TIME, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", SeqprobWarning)
         try:
             started = time.monotonic()
-            for library in job.libraries:
-                importlib.import_module(library)
+            import_libraries(job.model)
             if job.seconds is not None:
-                job = replace(job, seconds=max(job.seconds - (time.monotonic() - started), LEAST_SECONDS))
+                job = replace(job, seconds=max(job.seconds - (time.monotonic() - started), MIN_SECONDS))
             with limit_threads(job.threads), explaining_memory_errors("The fit"):
                 fit = job.work(job)
         except Exception as error:
-            kind = "" if isinstance(error, SeqprobError) else f"{type(error).__name__}: "
-            fit = Fit(error=f"{kind}{error}")
+            fit = Fit(error=error_message(error))
     messages = (str(warning.message) for warning in caught if warning.category is SeqprobWarning)
-    return replace(fit, warnings=list(dict.fromkeys([*fit.warnings, *messages])))
+    return replace(fit, warnings=list(dict.fromkeys(messages)))
 
 
 def packed(job: Job) -> bytes:
-    """Without its plan. Things travel as bytes, so that one that cannot be unpickled harms no worker."""
+    """The job without its plan. It travels as bytes, so that a failure to unpickle it kills no worker."""
     settings = {name: value for name, value in vars(job).items() if name != "plan"}
     return _pickled(settings, "It cannot be sent to a worker.")
 
@@ -86,7 +97,7 @@ def run_packed(settings: bytes, plan: bytes) -> bytes:
         job = Job(plan=pickle.loads(plan), **pickle.loads(settings))
     except Exception as error:
         problem = "A worker could not load it. Install the code that it needs on every machine."
-        raise Stranded(f"{problem} {type(error).__name__}: {error}") from None
+        raise TransferError(f"{problem} {type(error).__name__}: {error}") from None
     return _pickled(run_job(job), "Its fit cannot be sent back.")
 
 
@@ -96,4 +107,4 @@ def _pickled(value: object, problem: str) -> bytes:
     try:
         return bytes(cloudpickle.dumps(value))
     except Exception as error:  # a user's objects may raise anything
-        raise Stranded(f"{problem} {type(error).__name__}: {error}") from None
+        raise TransferError(f"{problem} {type(error).__name__}: {error}") from None

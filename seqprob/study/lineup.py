@@ -36,16 +36,17 @@ EM_SETTINGS: dict[str, dict[str, Any]] = {
     "standard": {"restarts": 2, "iterations": 120, "tolerance": 2e-5},  # the table shows thousandths
     "thorough": {},
 }
-VAST_VOCABULARY = 10_000  # a network then spends most of its time on the weights of rare symbols
+HUGE_VOCABULARY = 10_000  # a network then spends most of its time on the weights of rare symbols
 LOGLINEAR_OUTCOMES = 150
 LOGLINEAR_WORK = {"quick": 6e6, "standard": 2e7, "thorough": 1e8}  # tokens × outcomes
 BAYESIAN_TOKENS = {"standard": 500_000, "thorough": 2_000_000}
 
 
 def default_lineup(plan: Plan, effort: str) -> list[Row]:
-    """From the cheapest to the dearest."""
+    """From the cheapest to the costliest."""
     if plan.inputs:
-        rows = [_loglinear(plan, effort)] * (plan.inputs == "category") + _rows(_conditional(plan, effort))
+        rows = [_loglinear(plan, effort)] if plan.inputs == "category" else []
+        rows += _rows(_conditional(plan, effort))
         return [Row(BLIND, _blind(plan, effort), Role.BASELINE), *rows]
     readable, neural = _loglinear(plan, effort), _rows(_neural(plan, effort))
     rows = [*_counts(plan, effort), readable, *_hidden(plan, effort), _automaton(plan, effort), *neural]
@@ -75,7 +76,7 @@ def own_lineup(models: Any) -> list[Row]:
 def input_baselines(standings: Standings, effort: str) -> tuple[list[tuple[Row, Row]], list[Row]]:
     """Rows that use the input, best on validation data first, each with the same model without it.
 
-    With covariates that is every such row, and with other inputs, whose fits are dear, the best alone. Also
+    With covariates that is every such row, and with other inputs, whose fits are slow, the best alone. Also
     gives the rows that the study lacks for this, still to be fitted.
     """
     plan, taken = standings.plan, [row.name for row in standings.rows]
@@ -128,15 +129,18 @@ def _ngram(plan: Plan, effort: str) -> Model:
 
 
 def _counts(plan: Plan, effort: str) -> list[Row]:
-    wordy = len(plan.first.vocabulary) > LARGE_VOCABULARY
-    pseudocounts = [0.001, 0.01, 0.1] if wordy else [0.01, 0.1, 1]
-    pointless = "one long text never repeats itself whole." if plan.kind == "text" else None
-    pointless = pointless or ("sequences with gaps cannot be memorised." if plan.has_gaps else None)
+    is_large = len(plan.first.vocabulary) > LARGE_VOCABULARY
+    pseudocounts = [0.001, 0.01, 0.1] if is_large else [0.01, 0.1, 1]
+    reason = None
+    if plan.kind == "text":
+        reason = "one long text never repeats itself whole."
+    elif plan.has_gaps:
+        reason = "sequences with gaps cannot be memorised."
     rows = [
-        Row("empirical", None if pointless else Empirical(), Role.BASELINE, skipped=pointless),
+        Row("empirical", None if reason else Empirical(), Role.BASELINE, skipped=reason),
         Row("frequencies", Markov(order=0), Role.BASELINE),
         Row("markov-1", Search(Markov(order=1), pseudocount=pseudocounts)),
-        Row("markov", Search(Markov(), order=[2] if wordy else [2, 3, 4], pseudocount=pseudocounts)),
+        Row("markov", Search(Markov(), order=[2] if is_large else [2, 3, 4], pseudocount=pseudocounts)),
         Row("ngram", _ngram(plan, effort)),
     ]
     if plan.kind == "panel":
@@ -149,10 +153,10 @@ def _hidden(plan: Plan, effort: str) -> list[Row]:
     states = [k for k in sizes if k * k <= min(HMM_WORK[effort] / tokens, 4 * tokens)] or sizes[:1]
     if effort == "quick":
         return [Row("hmm", Search(HMM(**EM_SETTINGS[effort]), states=states))]
-    wordy = outcomes > LARGE_VOCABULARY
-    chain = Row("bayesian-markov", BayesianMarkov(order=2 if wordy else 4, draws=50, steps=50))
+    is_large = outcomes > LARGE_VOCABULARY
+    chain = Row("bayesian-markov", BayesianMarkov(order=2 if is_large else 4, draws=50, steps=50))
     hidden = Row("bayesian-hmm", BayesianHMM(states=min(states[-1], 32), chains=2, draws=40))
-    if wordy:
+    if is_large:
         hidden = Row(
             hidden.name, None, skipped=f"with {outcomes:,} outcomes, draws of its tables cost too much."
         )
@@ -176,11 +180,8 @@ def _loglinear(plan: Plan, effort: str) -> Row:
 
 
 def _automaton(plan: Plan, effort: str) -> Row:
-    tokens, outcomes, sizes = (
-        len(plan.first.train.tokens),
-        len(plan.first.vocabulary),
-        AUTOMATON_STATES[effort],
-    )
+    tokens, outcomes = len(plan.first.train.tokens), len(plan.first.vocabulary)
+    sizes = AUTOMATON_STATES[effort]
     if outcomes > LARGE_VOCABULARY:
         return Row(
             "automaton", None, skipped=f"it would need a table of moves for each of {outcomes:,} outcomes."
@@ -192,8 +193,8 @@ def _automaton(plan: Plan, effort: str) -> Row:
 
 def _neural(plan: Plan, effort: str) -> dict[str, Model]:
     if effort == "quick":
-        is_vast = len(plan.first.vocabulary) > VAST_VOCABULARY
-        return {"lstm": RNN(hidden=48 if is_vast else 128, layers=1).shortened(0.15 if is_vast else 0.25)}
+        is_huge = len(plan.first.vocabulary) > HUGE_VOCABULARY
+        return {"lstm": RNN(hidden=48 if is_huge else 128, layers=1).shortened(0.15 if is_huge else 0.25)}
     if effort == "standard":
         return {"lstm": RNN(), "transformer": Transformer().shortened(0.5)}
     return {

@@ -10,16 +10,16 @@ from typing import Any
 from seqprob.base.errors import SeqprobError
 from seqprob.base.memory import Crowded, bounds, sharing_memory
 from seqprob.base.runtime import end_with_parent
-from seqprob.study.agenda import Agenda
 from seqprob.study.cluster import KEPT, POLL_SECONDS
-from seqprob.study.job import Job, Stranded, packed, packed_plan, run_packed
+from seqprob.study.job import Job, TransferError, packed, packed_plan, run_packed
+from seqprob.study.job_queue import JobQueue
 
 IDLE_SECONDS = 300  # for which a worker waits for the next study
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 def most_workers(n_jobs: int | None, threads: int) -> int:
-    """None at all in a daemon, which may have no children."""
+    """Zero in a daemon process, which may not start others."""
     import loky
 
     if multiprocessing.current_process().daemon:
@@ -32,23 +32,23 @@ class Processes:
     def __init__(self, count: int, threads: int) -> None:
         self.count, self.threads = count, threads
         self.running: dict[Future[bytes | None], Job] = {}
-        self.alone: list[Job] = []  # too large to share the memory, or unable to travel
+        self.deferred: list[Job] = []  # to run in this process: too large to share memory, or not picklable
         self._executor: Any = None
 
-    def step(self, agenda: Agenda) -> None:
+    def step(self, queue: JobQueue) -> None:
         """Start what can start, and wait a moment for something to end."""
         try:
             with warnings.catch_warnings():
                 # loky replaces a worker that left for being idle, and no work is lost.
                 warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-                self._fill(agenda)
+                self._fill(queue)
                 for future in wait(self.running, POLL_SECONDS, FIRST_COMPLETED).done:
                     job = self.running.pop(future)
                     if (fit := future.result()) is None:
-                        self.alone.append(job)
+                        self.deferred.append(job)
                     else:
-                        agenda.done(job, pickle.loads(fit))
-                self._fill(agenda)  # so that no worker waits while a fit is stored
+                        queue.done(job, pickle.loads(fit))
+                self._fill(queue)  # so that no worker waits while a fit is stored
         except BrokenExecutor as error:
             raise SeqprobError(
                 f"A worker process died, most likely for lack of memory: up to {self.count} fits ran at "
@@ -59,15 +59,17 @@ class Processes:
         """Idle workers are left for the next jobs, which then need not load their libraries again."""
         if self.running:
             self._executor.shutdown(kill_workers=True)
-        self._executor, self.running, self.alone = None, {}, []
+        self._executor, self.running, self.deferred = None, {}, []
 
-    def _fill(self, agenda: Agenda) -> None:
-        while len(self.running) < self.count and agenda.sendable:
-            job = agenda.take(agenda.sendable, self.count)
+    def _fill(self, queue: JobQueue) -> None:
+        while len(self.running) < self.count and queue.sendable:
+            job = queue.take(queue.sendable, self.count)
             try:
-                future = self._started().submit(_among, self.count, packed(job), packed_plan(job.plan))
-            except Stranded:
-                self.alone.append(job)
+                future = self._started().submit(
+                    _run_in_worker, self.count, packed(job), packed_plan(job.plan)
+                )
+            except TransferError:
+                self.deferred.append(job)
             else:
                 self.running[future] = job
 
@@ -85,9 +87,9 @@ class Processes:
         return self._executor
 
 
-def _among(workers: int, settings: bytes, plan: bytes) -> bytes | None:
+def _run_in_worker(workers: int, settings: bytes, plan: bytes) -> bytes | None:
     try:
         with sharing_memory(workers):
             return run_packed(settings, plan)
-    except (Crowded, Stranded):
+    except (Crowded, TransferError):
         return None

@@ -24,9 +24,9 @@ class Progress:
         self._held: list[str] = []
         self._lock = threading.Lock()
 
-    def foresee(self, costs: Sequence[float], workers: Callable[[], int]) -> None:
+    def announce_estimate(self, costs: Sequence[float], workers: int) -> None:
         """Say how long fits of these many seconds will take, if that is long."""
-        if sum(costs) > LONG_SECONDS and (seconds := max(*costs, sum(costs) / workers())) > LONG_SECONDS:
+        if sum(costs) > LONG_SECONDS and (seconds := max(*costs, sum(costs) / workers)) > LONG_SECONDS:
             self._held.append(
                 f"These fits may take about {_roughly(seconds)}; that is a rough guess. To shorten them, set "
                 "max_seconds (--max-seconds), lower effort (--effort), or name fewer models."

@@ -1,6 +1,5 @@
 """Fit a row's settings again, to all of a study's data."""
 
-import importlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +14,7 @@ from seqprob.data.corpus import Corpus
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.model import Contender, Model
 from seqprob.models.combining import Mixture, Search
-from seqprob.study.job import libraries_of
+from seqprob.study.job import import_libraries
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +32,7 @@ class Refitter:
             raise SeqprobError(f"{name} entered the study already fitted, so it has no settings to refit.")
         data = pooled(self.parts)
         vocabulary = self.vocabulary or Vocabulary.from_corpus(data, min_count=self.min_count, end=self.end)
-        for library in libraries_of(model):
-            importlib.import_module(library)
+        import_libraries(model)
         with limit_threads(self.threads):
             return model.fit(data, vocabulary=vocabulary, seed=self.seed)
 

@@ -30,7 +30,30 @@ TABLES = ("table", "scores", "checks")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Results(Findings):
-    """A finished study: its `verdict`, `table`, `explanation`, `checks`, `samples` and `fitted` models."""
+    """A finished study, as `compare` and `load_results` return it. Each argument is an attribute.
+
+    Args:
+        table: A row for each model, the lowest test loss first. "Reading a comparison" explains the columns.
+        scores: The log-probability of each test sequence (or block of running text) under each model.
+        verdict: The conclusions in plain sentences.
+        notes: Caveats, and the warnings of the fits.
+        samples: For each model, a table of its samples: the `sequence`, and whether it is a `copy` of a
+            training sequence.
+        evidence: The tables behind the report's figures, by name.
+        run: What `run.json` holds: the data's hashes, the split, settings, seeds and versions.
+        fitted: Each row's fitted distribution, by name: that of the first fold and seed.
+        checks: A row for each check that applies, with `passed` and `message`.
+        explanation: An `Explanation` of what drives the sequences, in a default study; otherwise None.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> models = {"frequencies": sp.Markov(order=0), "chain": sp.Markov(order=1)}
+        >>> results = sp.compare(["abab", "ababab"] * 10, models=models)
+        >>> results.table.index.tolist()
+        ['chain', 'frequencies']
+        >>> results.recommended.predict_next("a").idxmax()
+        'b'
+    """
 
     fitted: Mapping[str, Any]
     _refitter: Refitter | None = field(default=None, kw_only=True)
@@ -56,9 +79,12 @@ class Results(Findings):
         return self.fitted[self.recommended_name]
 
     def refit(self, name: str | None = None) -> Any:
-        """The recommended model, or the one of this `name`, fitted anew to all the data.
+        """Fit a row's model again, to the training, validation and test data together.
 
         It has the settings that the study chose. Having seen the test data, it can no longer be judged on it.
+
+        Args:
+            name: A row of the table. None is the recommended one.
         """
         if self._refitter is None:
             raise SeqprobError(
@@ -66,7 +92,7 @@ class Results(Findings):
                 "reuses the stored fits, and call refit on what it returns."
             )
         name = self.recommended_name if name is None else name
-        self.fitted[name]  # which explains a name that has no fit
+        self.fitted[name]  # raises a clear error if the row has no fit
         return self._refitter.fit(name)
 
     def _chosen(self, name: object) -> str:
@@ -75,16 +101,21 @@ class Results(Findings):
         return str(name)
 
     def report(self, out: PathLike) -> Path:
-        """Write the page, its Markdown twin, the tables and `run.json` into a folder; return the page.
+        """Write the report: `index.html`, `report.md`, the figures, the tables and `run.json`.
 
-        They replace another study there as a whole, and `load_results` then opens this one.
+        Args:
+            out: The folder to write to. If it holds another study, that is replaced as a whole, and
+                `load_results` then opens this one.
+
+        Returns:
+            The path of the HTML page.
         """
         folder = checked_path(out)
         is_study = (folder / RESULTS_FILE).exists()
         return save_study(self, folder) if is_study else write_report(self, folder, None)
 
     def to_markdown(self) -> str:
-        """The main columns of the table."""
+        """The main columns of the table, as a Markdown table."""
         return markdown_table(*ranking_cells(self))
 
     def to_latex(self) -> str:
@@ -124,8 +155,18 @@ def load_results(
 ) -> Results:
     """Reopen the last study that `compare(out=...)` finished.
 
-    - `classes`: the distributions of your own that it holds.
-    - `build`: the function that a `TorchModel` in it was made with, or a list of them.
+    Args:
+        out: The study's folder.
+        classes: The distribution classes of your own that it holds.
+        build: The function that a `TorchModel` in it was made with, or a list of such functions.
+
+    Examples:
+        >>> import tempfile
+        >>> import seqprob as sp
+        >>> with tempfile.TemporaryDirectory() as out:
+        ...     _ = sp.compare(["abab", "ababab"] * 10, models={"chain": sp.Markov()}, out=out)
+        ...     print(sp.load_results(out).recommended_name)
+        chain
     """
     return _reopened(checked_path(out), list(classes), None, values.as_builds(build))
 

@@ -1,6 +1,5 @@
 """Fit a study's rows on every fold and seed of its plan."""
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,7 +10,6 @@ from seqprob.analysis.rows import OUT_OF_TIME, Fit, Role, Row
 from seqprob.base.deadline import Stage, allowed_seconds
 from seqprob.base.digest import digest
 from seqprob.base.errors import SeqprobError
-from seqprob.base.runtime import choose_device
 from seqprob.data.plan import Plan
 from seqprob.model import Contender, Model
 from seqprob.models.combining import Mixture
@@ -20,9 +18,9 @@ from seqprob.models.external.scoring import ScoringEntry, is_portable
 from seqprob.models.neural.torch_model import builds_in
 from seqprob.study.cluster import Cluster
 from seqprob.study.costs import cost
-from seqprob.study.devices import devices_of, gpus_of, placed
+from seqprob.study.devices import default_gpu, devices_of, gpus_of, placed
+from seqprob.study.evaluation import evaluate_blend, fit_and_evaluate
 from seqprob.study.job import Job
-from seqprob.study.measuring import fit_and_measure, measure_blend
 from seqprob.study.progress import Progress
 from seqprob.study.store import Store
 from seqprob.study.versions import versions
@@ -33,10 +31,12 @@ LEAST_BLEND_WEIGHT = 0.01  # a lighter member slows the blend and adds nothing
 Run = tuple[int, int]  # (repeat, fold)
 
 
-class Task(NamedTuple):
+class Request(NamedTuple):
+    """A model to fit, before it is given a fold and a seed."""
+
     model: Contender
     identity: str  # the digest that stands for it in the key of its fit
-    work: Callable[[Job], Fit] = fit_and_measure
+    work: Callable[[Job], Fit] = fit_and_evaluate
 
 
 class Runner:
@@ -61,8 +61,8 @@ class Runner:
     ) -> Callable[[], Any]:
         """Have a worker do some work other than a fit. Call what this returns for the result."""
         job = Job(partial(_as_output, work), model, self.plan, self.plan.seeds[0], self.threads, cost=seconds)
-        stays_here = bool(self.cluster or gpus_of([model])) or not is_portable(model)
-        self._workers.add(name, replace(job, stays_here=stays_here), is_errand=True)
+        is_local = bool(self.cluster or gpus_of([model])) or not is_portable(model)
+        self._workers.add(name, replace(job, is_local=is_local), is_fit=False)
 
         def result() -> Any:
             fit = dict(self._workers.finished([name], Stage.CHECKS))[name]
@@ -75,12 +75,12 @@ class Runner:
     def fit(self, rows: Sequence[Row]) -> list[Row]:
         """The rows with their fits."""
         rows = self._placed(rows)
-        tasks = {
-            row: dict.fromkeys(self._runs, Task(row.model, _identity(row.model)))
+        requests = {
+            row: dict.fromkeys(self._runs, Request(row.model, _identity(row.model)))
             for row in rows
             if row.model is not None
         }
-        done = self._run(tasks, Stage.FITS)
+        done = self._run(requests, Stage.FITS)
         return [done.get(row, row) for row in rows]
 
     def blend(self, rows: Sequence[Row]) -> list[Row]:
@@ -88,20 +88,20 @@ class Runner:
         rows = [row for row in rows if row.error is None]
         if len(rows) < 2:
             return []
-        tasks, members, fair_scores = {}, {}, {}
+        requests, members, fair_scores = {}, {}, {}
         for repeat, fold in self._runs:
             fits, valid = [row.fits[repeat][fold] for row in rows], self.plan.folds[fold].valid
             scores, risky = [fit.valid_scores for fit in fits], [fit.risky for fit in fits]
             kept = _worth_mixing(mixing_weights(scores, valid.token_weights, risky).tolist(), risky)
             blend = Mixture([fitted for i in kept if (fitted := fits[i].fitted)])
             identity = digest([rows[i].keys[repeat][fold] for i in kept])
-            work = partial(measure_blend, members=[replace(fits[i], outputs=[]) for i in kept])
-            tasks[repeat, fold] = Task(blend, identity, work)
+            work = partial(evaluate_blend, members=[replace(fits[i], outputs=[]) for i in kept])
+            requests[repeat, fold] = Request(blend, identity, work)
             members[repeat, fold] = [rows[i].name for i in kept]
             # Over all the rows, since the validation data also chose which of them to keep.
             fair_scores[repeat, fold] = cross_fitted_scores(scores, valid, risky)
-        row = Row("blend", tasks[0, 0].model, Role.BLEND, members=members[0, 0])
-        row = self._run({row: tasks}, Stage.CHECKS)[row]
+        row = Row("blend", requests[0, 0].model, Role.BLEND, members=members[0, 0])
+        row = self._run({row: requests}, Stage.CHECKS)[row]
         judged = [
             [replace(fit, valid_scores=fair_scores[repeat, fold]) for fold, fit in enumerate(by_fold)]
             for repeat, by_fold in enumerate(row.fits)
@@ -114,7 +114,9 @@ class Runner:
         for plan in plans:
             keys.append([])
             for fold in range(len(plan.folds)):
-                job = replace(self._job(Task(model, identity), plan, 0, fold), in_depth=False, is_refit=True)
+                job = replace(
+                    self._job(Request(model, identity), plan, 0, fold), is_shown=False, is_refit=True
+                )
                 keys[-1].append(key := _key(identity, job))
                 jobs[key] = f"{name} on less data", job
         fits = self._fits(jobs, Stage.CHECKS)
@@ -124,15 +126,11 @@ class Runner:
 
     def _placed(self, rows: Sequence[Row]) -> Sequence[Row]:
         """A GPU becomes part of a model's settings, and so of its fit's key and of `results.refit`."""
-        device = self.device
-        if device == "auto":
-            if self.cluster or "auto" not in devices_of(row.model for row in rows):
-                return rows  # each of a cluster's workers chooses for itself
-            if "torch" not in sys.modules and versions().get("torch", "").endswith("+cpu"):
-                return rows  # loading it only to ask would keep the workers waiting
-            if (device := str(choose_device(device))) == "cpu":
-                return rows
-        return [replace(row, model=placed(row.model, device)) for row in rows]
+        device: str | None = self.device
+        if device == "auto":  # each of a cluster's workers chooses for itself
+            must_choose = not self.cluster and "auto" in devices_of(row.model for row in rows)
+            device = default_gpu() if must_choose else None
+        return rows if device is None else [replace(row, model=placed(row.model, device)) for row in rows]
 
     def device_record(self, rows: Sequence[Row]) -> str:
         """Where the networks of these fitted rows ran."""
@@ -146,12 +144,12 @@ class Runner:
     def _runs(self) -> list[Run]:
         return list(product(range(len(self.plan.seeds)), range(len(self.plan.folds))))
 
-    def _run(self, tasks: Mapping[Row, Mapping[Run, Task]], stage: Stage) -> dict[Row, Row]:
+    def _run(self, requests: Mapping[Row, Mapping[Run, Request]], stage: Stage) -> dict[Row, Row]:
         plan, jobs = self.plan, {}
-        keys: dict[Row, list[list[str]]] = {row: [[] for _ in plan.seeds] for row in tasks}
-        for row, (repeat, fold) in product(tasks, self._runs):
-            job = self._job(task := tasks[row][repeat, fold], plan, repeat, fold)
-            keys[row][repeat].append(key := _key(task.identity, job))
+        keys: dict[Row, list[list[str]]] = {row: [[] for _ in plan.seeds] for row in requests}
+        for row, (repeat, fold) in product(requests, self._runs):
+            job = self._job(request := requests[row][repeat, fold], plan, repeat, fold)
+            keys[row][repeat].append(key := _key(request.identity, job))
             jobs[key] = row.name, job
         fits = self._fits(jobs, stage)
         return {
@@ -159,14 +157,17 @@ class Runner:
             for row, own in keys.items()
         }
 
-    def _job(self, task: Task, plan: Plan, repeat: int, fold: int) -> Job:
+    def _job(self, request: Request, plan: Plan, repeat: int, fold: int) -> Job:
         # Unless a number of jobs was asked for, the fits on a GPU take turns, in this process.
-        takes_turns = not self.cluster and self.n_jobs in (None, -1) and bool(gpus_of([task.model]))
+        takes_turns = not self.cluster and self.n_jobs in (None, -1) and bool(gpus_of([request.model]))
         return Job(
-            *(task.work, task.model, plan.only(fold), plan.fit_seed(repeat, fold), self.threads),
-            in_depth=repeat == fold == 0,
-            cost=cost(task.model, plan.folds[fold].train),
-            stays_here=takes_turns or not is_portable(task.model),
+            request.work,
+            request.model,
+            plan.only(fold),
+            plan.fit_seed(repeat, fold),
+            self.threads,
+            is_shown=repeat == fold == 0,
+            is_local=takes_turns or not is_portable(request.model),
         )
 
     def _fits(self, jobs: Mapping[str, tuple[str, Job]], stage: Stage) -> dict[str, Fit]:
@@ -177,12 +178,16 @@ class Runner:
             for key, (_, job) in jobs.items()
             if store and (fit := store.get(key, list(builds_in([job.model]))))
         }
-        pending = {key: job for key, (_, job) in jobs.items() if key not in fits}
+        pending = {
+            key: replace(job, cost=cost(job.model, job.plan.first.train))
+            for key, (_, job) in jobs.items()
+            if key not in fits
+        }
         workers.has_a_fit |= bool(fits)
         for key, job in pending.items():
             workers.add(key, job)
         if pending and not (self.cluster or allowed_seconds() or gpus_of(j.model for j in pending.values())):
-            self._progress.foresee([job.cost for job in pending.values()], self._workers.count)
+            self._progress.announce_estimate([job.cost for job in pending.values()], self._workers.count)
         with self._progress.round({key: name for key, (name, _) in jobs.items()}, fits) as show:
             for key, fit in workers.finished(pending, stage):
                 if store and is_portable(pending[key].model):
@@ -201,12 +206,12 @@ def _reason(error: str) -> str:
 
 
 def _identity(model: Contender) -> str:
-    """What is not stored is not read through either: a user's function may hold gigabytes."""
+    """A model whose fit is never stored is not hashed: a user's function may hold gigabytes."""
     return digest(model if is_portable(model) else id(model))
 
 
 def _key(identity: str, job: Job) -> str:
-    work: list[object] = [job.seed, job.threads, job.in_depth, job.is_refit, allowed_seconds()]
+    work: list[object] = [job.seed, job.threads, job.is_shown, job.is_refit, allowed_seconds()]
     if isinstance(job.model, ScoringEntry):  # it sees the symbols that are UNKNOWN to the others
         parts = job.plan.first.train_corpus, job.plan.first.valid_corpus
         work += [(ascii(part.symbols), part.codes) for part in parts]

@@ -11,10 +11,10 @@ from seqprob.base.runtime import limit_threads
 from seqprob.model import Model, check_inputs
 from seqprob.models.combining import Mixture, Search
 from seqprob.models.combining.rounds import Attempt, InRounds
+from seqprob.study.budget import TimedFit
 from seqprob.study.costs import cost
-from seqprob.study.hurry import Made
+from seqprob.study.evaluation import KnownScores, evaluate
 from seqprob.study.job import Job
-from seqprob.study.measuring import Known, measure
 
 Steps = Generator[Sequence[Job], Sequence[Fit], Fit]  # yields jobs, and is sent their fits
 
@@ -31,7 +31,7 @@ def can_spread(job: Job) -> bool:
 
 
 def spread(job: Job) -> Steps:
-    """Gives the very fit that the whole job would."""
+    """The job as a job for each attempt, and one to evaluate the result. The fit is the same."""
     model, fold = job.model, job.plan.first
     assert isinstance(model, InRounds)
     rounds, fits = model._rounds(fold.valid, job.seed), list[Fit]()
@@ -49,9 +49,9 @@ def spread(job: Job) -> Steps:
         return Fit(error=str(error))
     except StopIteration as stop:
         fitted = stop.value.annotated(settings=stop.value.details.settings or str(model))
-    made = Made(fitted, sum(fit.figures["fit_seconds"] for fit in fits))
+    timed_fit = TimedFit(fitted, sum(fit.figures["fit_seconds"] for fit in fits))
     warnings = [warning for fit in fits for warning in fit.warnings]
-    (fit,) = yield [replace(job, work=partial(measure, made=made, known=Known()), cost=0.0)]
+    (fit,) = yield [replace(job, work=partial(evaluate, timed_fit=timed_fit, known=KnownScores()), cost=0.0)]
     return replace(fit, warnings=list(dict.fromkeys([*warnings, *fit.warnings])))
 
 

@@ -24,7 +24,7 @@ def test_every_argument_is_explained():
     faults = {}
     for name in CALLS:
         parameters = inspect.signature(find(name)).parameters
-        taken = set(parameters) - {"self"}
+        taken = {each for each in parameters if each != "self" and not each.startswith("_")}
         explained = set(explained_arguments(find(name)))
         takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
         if wrong := taken - explained if takes_any else taken ^ explained:

@@ -175,7 +175,7 @@ def test_other_slips_are_named():
 def test_a_study_reuses_and_reopens_its_stored_fit(tmp_path, monkeypatch):
     names, models = sp.datasets.names()[::150], {"mine": TorchModel(table, epochs=2, window=4)}
     first = sp.compare(names, models=models, out=tmp_path, n_jobs=1)
-    monkeypatch.setattr("seqprob.study.measuring.made_in_time", None)
+    monkeypatch.setattr(sp.Model, "fit_encoded", None)
     again = sp.compare(names, models=models, out=tmp_path, n_jobs=1)
     reopened = sp.load_results(tmp_path, build=table)
     scores = [results.fitted["mine"].log_prob("anna") for results in (first, again, reopened)]

@@ -81,6 +81,14 @@ def test_a_fit_that_keeps_killing_its_worker_fails_its_own_row(cluster, tmp_path
     assert len(models["fatal"].processes()) == 2
 
 
+def test_a_search_that_kills_workers_is_stopped_on_all_its_folds(cluster, tmp_path):
+    fatal = Logged(tmp_path / "fatal", 99)
+    models = {"fatal": sp.Search(fatal, kills=[98, 99]), "a": sp.Markov()}
+    table = sp.compare(NAMES, models=models, folds=3, scheduler=cluster.scheduler_address).table
+    assert table["error"].dropna().index.tolist() == ["fatal"]
+    assert len(fatal.processes()) == 2
+
+
 class Unloadable:
     def __reduce__(self):
         return __import__, ("a_module_that_no_worker_has",)

@@ -12,10 +12,10 @@ from seqprob.analysis.rows import Fit
 from seqprob.base import deadline
 from seqprob.cli import main
 from seqprob.data.plan import make_plan
-from seqprob.study import hurry, progress
-from seqprob.study.agenda import Agenda
+from seqprob.study import budget, progress
+from seqprob.study.evaluation import fit_and_evaluate
 from seqprob.study.job import Job
-from seqprob.study.measuring import fit_and_measure
+from seqprob.study.job_queue import JobQueue
 from seqprob.study.spreading import whole
 
 NAMES = list(sp.datasets.names())
@@ -34,7 +34,7 @@ class Clock:
 @pytest.fixture
 def clock(monkeypatch):
     monkeypatch.setattr(Clock, "now", 0.0)
-    for module in (deadline, hurry):
+    for module in (deadline, budget):
         monkeypatch.setattr(module, "time", Clock())
 
 
@@ -58,7 +58,7 @@ class Slow(sp.Model):
 
 @pytest.mark.parametrize("seconds", [5, 12, 25, 1000])
 def test_a_sample_grows_to_use_most_of_the_time_and_no_more(clock, seconds):
-    made = hurry.made_in_time(Job(fit_and_measure, Slow(rate=1), PLAN, 0, 1, seconds=seconds))
+    made = budget.fit_within_budget(Job(fit_and_evaluate, Slow(rate=1), PLAN, 0, 1, seconds=seconds))
     assert Clock.now <= seconds
     if seconds > len(PLAN.first.train.tokens) / 1000:
         assert made.sample is None
@@ -69,14 +69,14 @@ def test_a_sample_grows_to_use_most_of_the_time_and_no_more(clock, seconds):
 def test_cheap_jobs_go_first_and_leave_their_time_to_the_rest(clock):
     @deadline.timed
     def shares(max_seconds):
-        agenda, taken = Agenda(), []
+        queue, taken = JobQueue(), []
         for cost in (50, 2, 9):
-            agenda.add(str(cost), whole(Job(fit_and_measure, None, PLAN, 0, 1, cost=cost)), cost)
-        while agenda.waiting:
-            job = agenda.take(agenda.waiting, 1)
+            queue.add(str(cost), whole(Job(fit_and_evaluate, None, PLAN, 0, 1, cost=cost)), cost)
+        while queue.waiting:
+            job = queue.take(queue.waiting, 1)
             Clock.now += min(job.cost, job.seconds)
             taken.append((job.cost, job.seconds))
-            agenda.done(job, Fit())
+            queue.done(job, Fit())
         return taken
 
     assert shares(max_seconds=50) == [(2, 10), (9, 14), (50, 19)]  # of 30 s, since 20 are in reserve
@@ -120,9 +120,9 @@ def test_too_much_data_is_sampled_after_the_split(clock, in_this_process, is_tex
 
 
 @pytest.mark.parametrize(("epochs", "seconds", "is_cut"), [(10**5, 1, True), (0.2, 10**4, False)])
-def test_a_network_trains_against_the_clock_under_its_own_name(epochs, seconds, is_cut):
+def test_a_network_trains_with_max_seconds_under_its_own_name(epochs, seconds, is_cut):
     model = sp.RNN(hidden=8, layers=1, epochs=epochs)
-    made = hurry.made_in_time(Job(fit_and_measure, model, PLAN, 0, 1, seconds=seconds))
+    made = budget.fit_within_budget(Job(fit_and_evaluate, model, PLAN, 0, 1, seconds=seconds))
     assert (made.is_cut_short, made.sample is not None) == (is_cut, is_cut)
     assert made.fitted.details.settings == str(model)
 
@@ -149,10 +149,10 @@ def test_a_bad_limit_is_refused(seconds):
 
 def test_only_a_long_study_is_foretold(capsys):
     shown = progress.Progress()
-    shown.foresee([20] * 8, lambda: 8)
+    shown.announce_estimate([20] * 8, 8)
     assert not capsys.readouterr().err
-    shown.foresee([300] * 8, lambda: 2)
+    shown.announce_estimate([300] * 8, 2)
     assert "about 20 minutes" in (said := capsys.readouterr().err)
     assert "--max-seconds" in said
-    shown.foresee([30_000, 5], lambda: 2)
+    shown.announce_estimate([30_000, 5], 2)
     assert "about 8 hours" in capsys.readouterr().err

@@ -80,9 +80,11 @@ def test_a_study_reopens_whole(tmp_path):
 
 
 def test_the_checks_tables_reopen_and_a_resumed_study_refits_nothing(tmp_path, monkeypatch):
-    first = sp.compare(NAMES, models=[sp.Markov()], out=tmp_path)
-    monkeypatch.setattr("seqprob.study.measuring.made_in_time", None)
-    for again in (sp.load_results(tmp_path), sp.compare(NAMES, models=[sp.Markov()], out=tmp_path)):
+    models = [sp.Markov(), sp.Search(sp.HMM(iterations=2, restarts=1), states=[1, 2])]  # the search is spread
+    first = sp.compare(NAMES, models=models, out=tmp_path, n_jobs=1)
+    monkeypatch.setattr(sp.Model, "fit_encoded", None)
+    for again in (sp.load_results(tmp_path), sp.compare(NAMES, models=models, out=tmp_path, n_jobs=1)):
+        assert again.table["error"].isna().all()
         for name in ("fit", "calibration", "more_data"):
             pd.testing.assert_frame_equal(first.evidence[name], again.evidence[name])
 

@@ -73,7 +73,7 @@ def test_the_blends_scores_from_its_members_are_those_of_the_mixture():
 
 
 def test_a_slow_model_scores_a_sample_of_large_training_data(monkeypatch):
-    monkeypatch.setattr("seqprob.study.measuring.SAMPLED_TOKENS", 900)
+    monkeypatch.setattr("seqprob.study.evaluation.SAMPLED_TOKENS", 900)
     results = study({"slow": Picky(), "exact": sp.Markov(order=0)})
     losses = results.table["train_nats"]
     assert 0 < abs(losses["slow"] - losses["exact"]) < 3 / np.sqrt(900)

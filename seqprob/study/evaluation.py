@@ -24,9 +24,9 @@ from seqprob.model import Model
 from seqprob.models.combining.mixture import MixtureDistribution
 from seqprob.models.combining.weights import cross_fitted_scores, mixed, mixing_weights
 from seqprob.models.external.scoring import ScoringEntry
-from seqprob.study.hurry import Made, made_in_time
+from seqprob.study.budget import TimedFit, fit_within_budget
 from seqprob.study.job import Job
-from seqprob.study.scoring_job import measure_scorer
+from seqprob.study.scorer_evaluation import evaluate_scorer
 
 # Ranking outcomes needs a whole row of probabilities for each token, so a large test part is sampled.
 ACCURACY_TOKENS = 50_000
@@ -36,7 +36,7 @@ ACCURACY_STEPS = 2000
 SAMPLED_TOKENS, SAMPLED_CELLS = 100_000, 5 * 10**8
 
 
-class Known(NamedTuple):
+class KnownScores(NamedTuple):
     """Token scores that need not be worked out again."""
 
     train: Floats | None = None
@@ -44,41 +44,41 @@ class Known(NamedTuple):
     test: Floats | None = None
 
 
-def fit_and_measure(job: Job) -> Fit:
+def fit_and_evaluate(job: Job) -> Fit:
     if isinstance(job.model, ScoringEntry):
-        return measure_scorer(job.model, job.plan.first, job.seed)
-    return measure(job, made_in_time(job), Known())
+        return evaluate_scorer(job.model, job.plan.first, job.seed)
+    return evaluate(job, fit_within_budget(job), KnownScores())
 
 
-def measure_blend(job: Job, members: Sequence[Fit]) -> Fit:
+def evaluate_blend(job: Job, members: Sequence[Fit]) -> Fit:
     """From its members' scores. With gaps, a mixture's scores are no mixture of theirs."""
     fold, started = job.plan.first, time.perf_counter()
     if job.plan.has_gaps:
-        return measure(job, made_in_time(replace(job, seconds=None)), Known())
+        return evaluate(job, fit_within_budget(replace(job, seconds=None)), KnownScores())
     valid, risky = [fit.valid_scores for fit in members], [fit.risky for fit in members]
     components = tuple(fit.fitted for fit in members if fit.fitted)
     weights = read_only(mixing_weights(valid, fold.valid.token_weights, risky))
     blend = MixtureDistribution(fold.vocabulary, components, weights)
-    made = Made(blend.annotated(settings=str(job.model)), time.perf_counter() - started)
+    timed_fit = TimedFit(blend.annotated(settings=str(job.model)), time.perf_counter() - started)
     scored = _scored_part(job, fold.train)
     train = [
         fit.train_scores if len(fit.train_scores) == len(scored.tokens) else token_scores(own, scored)
         for fit, own in zip(members, components, strict=True)
     ]
     test = [fit.test_scores for fit in members]
-    return measure(job, made, Known(*(mixed(scores, weights) for scores in (train, valid, test))))
+    return evaluate(job, timed_fit, KnownScores(*(mixed(scores, weights) for scores in (train, valid, test))))
 
 
-def measure(job: Job, made: Made, known: Known) -> Fit:
-    plan, fold, fitted, is_new = job.plan, job.plan.first, made.fitted, isinstance(job.model, Model)
+def evaluate(job: Job, timed_fit: TimedFit, known: KnownScores) -> Fit:
+    plan, fold, fitted, is_new = job.plan, job.plan.first, timed_fit.fitted, isinstance(job.model, Model)
     if fitted.interrupted and is_new:
         raise KeyboardInterrupt  # Ctrl-C stops the study: half a fit must not enter the ranking
     if (valid := known.valid) is None:
         valid = _fair_scores(fitted, fold.valid) if is_new else held_out_scores(fitted, fold.valid).tokens
     if job.is_refit:
         return Fit(valid_scores=valid)
-    figures = {"fit_seconds": made.seconds if is_new else np.nan}
-    trained = fold.train if made.sample is None else made.sample
+    figures = {"fit_seconds": timed_fit.seconds if is_new else np.nan}
+    trained = fold.train if timed_fit.sample is None else timed_fit.sample
     scored = _scored_part(job, trained)
     train = token_scores(fitted, scored) if known.train is None else known.train
     if (test := known.test) is None:
@@ -90,7 +90,7 @@ def measure(job: Job, made: Made, known: Known) -> Fit:
     if scored is not trained:
         warn(f"Its training loss is an estimate, from a sample of {counted(len(scored.tokens), 'token')}.")
     outputs: list[Any] = []
-    if job.in_depth:
+    if job.is_shown:
         figures |= {} if fold.test.has_gaps else _next_symbol_figures(fitted, fold.test)
         if plan.inputs is None:
             outputs = draw(fitted, plan, job.seed)
@@ -102,16 +102,20 @@ def measure(job: Job, made: Made, known: Known) -> Fit:
         figures["novelty"] = novelty.novelty(fold.train, fold.train.totals(train))  # exact, unlike the draws'
     is_reusable = trained is fold.train and len(train) <= 3 * SAMPLED_TOKENS
     return Fit(
-        *(fitted, None, figures, valid, test, outputs),
+        fitted,
+        figures=figures,
+        valid_scores=valid,
+        test_scores=test,
+        outputs=outputs,
         risky=rules_out_some(fitted, fold.valid),
         share=trained.token_count / fold.train.token_count,
-        is_cut_short=made.is_cut_short,
+        is_cut_short=timed_fit.is_cut_short,
         train_scores=train if is_reusable else np.empty(0),
     )
 
 
 def _scored_part(job: Job, train: Encoded) -> Encoded:
-    """Count models, which need no library, score anything at once."""
+    """The training data, or a sample of it for a slow model. Count models are quick enough for all."""
     parts = job.model.parts() if isinstance(job.model, Model) else [job.model]
     is_slow = job.libraries or any(isinstance(part, SequenceDistribution) for part in parts)
     tokens = min(SAMPLED_TOKENS, SAMPLED_CELLS // len(train.vocabulary))
@@ -129,7 +133,7 @@ def _check_scores(fitted: SequenceDistribution, valid: Encoded, parts: Sequence[
 
 
 def _fair_scores(fitted: SequenceDistribution, valid: Encoded) -> Floats:
-    """A mixture's weights were set on the validation data, where it could never lose to its components."""
+    """Validation scores. A mixture's are cross-fitted, since its weights were set on the same data."""
     if not isinstance(fitted, MixtureDistribution):
         return held_out_scores(fitted, valid).tokens
     scores = [held_out_scores(component, valid).tokens for component in fitted.components]

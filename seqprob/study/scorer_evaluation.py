@@ -19,8 +19,8 @@ from seqprob.models.external.scoring import ROUNDING, ScoringDistribution, Scori
 TRAINING_TOKENS = 50_000  # are scored, or as many as the test part has: the scorer may be very slow
 
 
-def measure_scorer(entry: ScoringEntry, fold: Fold, seed: int) -> Fit:
-    train, valid = _occurring(fold.train_corpus), _occurring(fold.valid_corpus)
+def evaluate_scorer(entry: ScoringEntry, fold: Fold, seed: int) -> Fit:
+    train, valid = _with_weight(fold.train_corpus), _with_weight(fold.valid_corpus)
     started, fitted, seconds = time.perf_counter(), entry, np.nan
     if isinstance(fitted, ScoringModel):
         fitted = fitted.fit(train, valid=valid, vocabulary=fold.vocabulary, seed=seed)
@@ -33,7 +33,7 @@ def measure_scorer(entry: ScoringEntry, fold: Fold, seed: int) -> Fit:
     return Fit(fitted, None, figures, valid_scores, test_scores)
 
 
-def _occurring(corpus: Corpus) -> Corpus:
+def _with_weight(corpus: Corpus) -> Corpus:
     """Without the rows of weight zero, like the encoded part."""
     rows = np.flatnonzero(corpus.weights)
     return corpus.take(rows).replaced(weights=corpus.weights[rows]) if len(rows) < len(corpus) else corpus
