@@ -1,14 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint pytest
+.PHONY: demo test lint pytest docs
 
 demo: $(VENV)/.product
-	$(BIN)/seqprob compare
+	@$(BIN)/seqprob compare
 
-test: lint pytest
+test: pytest lint docs
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .
@@ -19,13 +19,17 @@ lint: $(VENV)/.tools
 pytest: $(VENV)/.tools
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
+docs: $(VENV)/.tools
+	$(BIN)/python docs/site/build.py
+
 # torch goes first, alone, so that nothing else chooses its build.
 $(VENV)/.product: pyproject.toml constraints.txt
-	$(PYTHON) -m venv $(VENV)
-	$(PIP) torch==2.13.0
-	$(PIP) --editable .
-	touch $@
+	@echo "Installing seqprob into $(VENV). This takes a few minutes, once."
+	@$(PYTHON) -m venv $(VENV)
+	@$(PIP) torch==2.13.0
+	@$(PIP) --editable .
+	@touch $@
 
 $(VENV)/.tools: $(VENV)/.product
 	$(PIP) --editable '.[dev]'
-	touch $@
+	@touch $@
