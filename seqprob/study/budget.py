@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from seqprob.analysis.folding import sampled
+from seqprob.analysis.rows import is_foreign
 from seqprob.base.errors import SeqprobError, SeqprobWarning
 from seqprob.data.encoded import Encoded
 from seqprob.distribution import SequenceDistribution
@@ -42,7 +43,7 @@ def fit_within_budget(job: Job) -> TimedFit:
     network = model.model if isinstance(model, Blind) else model
     if trains_a_network(network):
         return _with_max_seconds(job, network, seconds)
-    if 0 < cost(model, fold.train) < seconds / 2 and not _is_foreign(model):
+    if 0 < cost(model, fold.train) < seconds / 2 and not is_foreign(model):
         return _timed_fit(job, model, fold.train)
     return _on_growing_samples(job, model, seconds)
 
@@ -101,7 +102,3 @@ def _on_growing_samples(job: Job, model: Model, seconds: float) -> TimedFit:
                     warnings.warn(warning.message, stacklevel=1)
             return timed_fit
         tokens = int(affordable) if timed_fit else MAX_GROWTH * tokens
-
-
-def _is_foreign(model: Model) -> bool:
-    return not all(part.__module__.startswith("seqprob.") for part in model.parts())

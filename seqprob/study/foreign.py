@@ -32,5 +32,5 @@ def refusal(name: object, entry: Any) -> str:
     return f"{shown} is no model or fitted distribution. Write one as a call: NGram(n=3)."
 
 
-def is_foreign(entry: Any) -> bool:
+def is_from_another_library(entry: Any) -> bool:
     return any(base.__module__.partition(".")[0] in RECIPES for base in type(entry).__mro__)

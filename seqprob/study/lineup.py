@@ -23,7 +23,7 @@ from seqprob.models.hmm import HMM, Automaton
 from seqprob.models.loglinear import LogLinear
 from seqprob.models.neural import RNN, Transformer
 from seqprob.models.neural.architecture import LARGE_VOCABULARY
-from seqprob.study.foreign import is_foreign, refusal
+from seqprob.study.foreign import is_from_another_library, refusal
 
 EFFORTS = ("quick", "standard", "thorough")
 BLIND = "input-blind"
@@ -58,7 +58,7 @@ def default_lineup(plan: Plan, effort: str) -> list[Row]:
 
 def own_lineup(models: Any) -> list[Row]:
     """The user's models, by name or in a list."""
-    if is_foreign(models):
+    if is_from_another_library(models):
         raise SeqprobError(f"models is a list of models, and {refusal(None, models)}")
     if not isinstance(models, Iterable) or isinstance(models, str):
         raise SeqprobError(f"models is a dict of names and models, or a list of models, not {models!r:.60}.")
