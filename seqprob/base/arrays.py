@@ -1,10 +1,12 @@
 """Array types, and the few operations on ragged arrays (flat values with offsets) that all parts share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sized
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+from seqprob.base.errors import SeqprobError
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
@@ -15,6 +17,16 @@ Array = TypeVar("Array", bound=NDArray[Any])
 def read_only(array: Array) -> Array:
     array.flags.writeable = False
     return array
+
+
+def as_indices(rows: Iterable[Any], count: int) -> Ints:
+    """Positions among `count` rows, from positions or from a boolean mask."""
+    chosen = np.asarray(rows if isinstance(rows, Sized) else list(rows))
+    if chosen.dtype != bool:
+        return chosen.astype(np.int64, copy=False)
+    if len(chosen) != count:
+        raise SeqprobError(f"There are {count} sequences, but the mask has {len(chosen)} entries.")
+    return np.flatnonzero(chosen)
 
 
 def offsets_of(lengths: Ints) -> Ints:
@@ -39,7 +51,7 @@ def row_totals(values: NDArray[Any], offsets: Ints) -> Floats:
 
 
 def weighted_total(values: Floats, weights: Floats) -> float:
-    """Σ weight · value, in which a weight of zero silences even `-inf`."""
+    """Σ weight · value, in which a term of weight zero counts as zero even if its value is `-inf`."""
     counted = weights > 0
     return float(np.sum(values[counted] * weights[counted]))
 
@@ -51,7 +63,7 @@ def safe_log(probabilities: NDArray[Any]) -> Floats:
 
 
 def log_sum_exp(values: Floats, axis: int) -> Floats:
-    """As scipy's, which takes a third of a second to import."""
+    """log Σ exp(values) along an axis. docs/benchmarks/readers.md compares it with scipy's."""
     peak = np.max(values, axis=axis, keepdims=True)
     peak[~np.isfinite(peak)] = 0
     return safe_log(np.exp(values - peak).sum(axis=axis)) + peak.squeeze(axis)

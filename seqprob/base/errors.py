@@ -7,11 +7,32 @@ from traceback import walk_stack
 
 
 class SeqprobError(ValueError):
-    """Bad data or settings. The message says what, where, and the fix."""
+    """The error for bad data or settings. Its message says what is wrong, where, and how to fix it.
+
+    It is a `ValueError`.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> try:
+        ...     sp.Corpus(["anna", "bob"], weights=[1])
+        ... except sp.SeqprobError as error:
+        ...     print(error)
+        There are 2 sequences but 1 weights; each needs one.
+    """
 
 
 class SeqprobWarning(UserWarning):
-    """The work went on, but something in the result deserves a look."""
+    """The warning that something was skipped or is doubtful, though the work went on.
+
+    It is a `UserWarning`, so Python's warning filters can silence it or turn it into an error.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> import warnings
+        >>> fitted = sp.Markov().fit(["anna", "bob"])
+        >>> with warnings.catch_warnings(action="ignore", category=sp.SeqprobWarning):
+        ...     score = fitted.log_prob("zoe")  # z and e were never seen
+    """
 
 
 def warn(message: str) -> None:

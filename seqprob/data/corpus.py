@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, offsets_of, ranges, read_only
+from seqprob.base.arrays import Bools, Floats, Ints, as_indices, offsets_of, ranges, read_only
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.validation import check_choice, check_flag, check_number
 from seqprob.data import splitter
@@ -36,24 +36,57 @@ if TYPE_CHECKING:
 
 
 class Corpus:
-    """Sequences of symbols, each a string or a list.
+    """Sequences of symbols, with what is known about each: weights, ids, groups, times and inputs.
 
-    `unit` says how a string becomes symbols; unset, it is `"char"` for strings and `None` for lists.
-    `token`, in its place, is a regular expression for one symbol, or `"smiles"`. It must match all the text.
-    A list may hold `GAP` for a symbol that was not observed.
-    `end=False` marks sequences that were cut off rather than finished, such as panels and running text.
-    These hold one entry for each sequence:
+    A corpus has a length, and can be iterated over. `corpus[i]` is one sequence, as a string or a list, and a
+    slice is a corpus. Wherever seqprob takes a corpus, it also takes a plain list of sequences. To make a
+    corpus from a file, use `read`.
 
-    - `weights`: 3 means three occurrences. With `weight_kind="sampling"` they are rescaled to mean 1.
-    - `ids` name sequences; `groups` keep related ones on one side of a split.
-    - `times`: a time, or a (first, last) pair, for chronological splits.
-    - `given`: the input of a conditional model. `given_unit` splits input strings: by default as `unit` does,
-      or into characters if there is a `token`.
-    - `covariates`: a DataFrame of categories and numbers, whose rows go by position. They become `given`.
+    Args:
+        sequences: The sequences, each a string or a list of symbols. A symbol is a `str` or an `int`. A list
+            may hold `GAP` in place of a symbol that was not observed.
+        unit: How a string is split into symbols: `"char"`, `"word"` (at white space) or `"label"` (the whole
+            string is one symbol). None means that the sequences are lists. If it is left out, it is `"char"`
+            for strings and None for lists.
+        token: In place of `unit`, a regular expression for one symbol, or `"smiles"`. Its matches must cover
+            the whole string.
+        end: Whether the sequences are finished, so that a model also predicts where they stop. Use False for
+            those that were cut off, such as panels and running text. None means True, except for labels.
+        weights: A weight of 0 or more for each sequence. None gives each a weight of 1.
+        weight_kind: With `"frequency"`, a weight of 3 means three occurrences. With `"sampling"`, the weights
+            are survey weights or shares, and are rescaled to a mean of 1.
+        ids: A name for each sequence, by which results refer to it.
+        groups: A group for each sequence, such as its speaker. By default a split keeps each group in one
+            part, and error bars treat groups, not sequences, as independent.
+        times: For each sequence, a time or a (first, last) pair, for chronological splits. A time is a number
+            or a date.
+        given: An input for each sequence, for a conditional model: a string, a list of symbols, an array of
+            numbers, a picture or its path, or a video as a list of pictures.
+        given_unit: How an input string is split into symbols. None means as by `unit`, or into characters if
+            there is a `token`.
+        covariates: A DataFrame of categories and numbers with a row for each sequence, matched by position
+            and not by index. The rows become `given`, so the two cannot both be set.
 
-    >>> corpus = Corpus(["the cat sat", "it purred"], unit="word")
-    >>> corpus.lengths.tolist(), corpus[1]
-    ([3, 2], 'it purred')
+    Attributes:
+        unit: How strings are split into symbols. With a `token`, it is `"token:"` and the expression.
+        end: Whether the sequences are finished.
+        weights: Each sequence's weight, as an array.
+        ids: Each sequence's name, or None.
+        groups: Each sequence's group, or None.
+        times: Each sequence's first and last time, of shape (sequences, 2), or None. Dates are seconds since
+            1970 in UTC.
+        given: Each sequence's input, or None.
+        columns: The columns that `read` was told to `keep`, by name, with a value for each sequence.
+        notes: Whatever `read` skipped, trimmed, reordered or found doubtful, as sentences.
+        reading: The options with which `read` read the file. A fitted model keeps them for new files.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> corpus = sp.Corpus(["the cat sat", "it purred"], unit="word")
+        >>> corpus.lengths.tolist(), corpus[1]
+        ([3, 2], 'it purred')
+        >>> sp.Corpus([["login", "search"], ["login"]], weights=[3, 1])
+        <Corpus of 2 sequences, 3 symbols, unit=None>
     """
 
     unit: str | None
@@ -62,15 +95,15 @@ class Corpus:
     codes: Ints  # indices into `symbols`, all sequences end to end
     offsets: Ints
 
-    # Left by a reader: the user's other columns, remarks on the file, and the options that read it.
+    # Set by the readers.
     columns: Mapping[str, Sequence[Any]] = {}
     notes: tuple[str, ...] = ()
     step_names: tuple[str, ...] = ()  # a panel's columns
     reading: Mapping[str, Any] = {}
 
-    design: Design | None = None  # left by a split on each of its parts
+    design: Design | None = None  # set by a split on each of its parts
 
-    # The readers build corpora, so they hand this in rather than being imported here.
+    # The readers import this module, so they set this hook to avoid a circular import.
     _read_frame: ClassVar[Callable[..., Corpus]]
 
     def __init__(
@@ -120,24 +153,38 @@ class Corpus:
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, **options: Any) -> Corpus:
-        """Read a DataFrame as `read` reads a table, with the same options."""
+        """Read a DataFrame as `read` reads a table.
+
+        Args:
+            frame: The table. Its whole numbers stay `int`. If `NA` or `null` is one of your symbols, load it
+                with `keep_default_na=False`, or pandas will have made it a missing value.
+            **options: The options of `read`. One of `column`, `columns` and `symbol` must say where the
+                sequences are.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> import pandas as pd
+            >>> log = pd.DataFrame({"case": [1, 2, 1], "step": ["pay", "order", "order"], "day": [5, 4, 3]})
+            >>> list(sp.Corpus.from_frame(log, id="case", symbol="step", time="day"))
+            [['order', 'pay'], ['order']]
+        """
         return cls._read_frame(frame, **options)
 
     @property
     def token(self) -> str | None:
-        """The regular expression for one symbol, or its name, if that is how strings are split."""
+        """The regular expression for one symbol, or `"smiles"`; None if strings are split by a `unit`."""
         return token_of(self.unit)
 
     @property
     def covariates(self) -> pd.DataFrame | None:
-        """A row for each sequence, if the corpus has covariates."""
+        """The covariates as a DataFrame with a row for each sequence, or None if there are none."""
         import pandas as pd
 
         return pd.DataFrame(self.given) if are_covariates(self.given) else None
 
     @property
     def lengths(self) -> Ints:
-        """The number of symbols in each sequence; the end is not one."""
+        """The number of symbols in each sequence. Gaps count, and `END` does not."""
         return np.diff(self.offsets)
 
     @property
@@ -150,9 +197,20 @@ class Corpus:
         weights = None if np.all(self.weights == 1) else np.repeat(self.weights, self.lengths)
         return np.bincount(self.codes, weights, len(self.symbols)).astype(np.float64)
 
-    def take(self, rows: Iterable[int] | Ints) -> Corpus:
-        """These rows, with their weights, ids, groups, times and inputs."""
-        chosen = np.arange(len(self))[np.asarray(rows, dtype=np.int64)]
+    def take(self, rows: Iterable[int] | Ints | Bools) -> Corpus:
+        """A corpus of some of the sequences, with all that is known about them.
+
+        Args:
+            rows: The positions of the sequences, from 0 and in the order wanted; or a True or False for each
+                sequence.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> corpus = sp.Corpus(["anna", "bo", "cleo"])
+            >>> list(corpus.take([2, 1])), list(corpus.take(corpus.lengths > 2))
+            (['cleo', 'bo'], ['anna', 'cleo'])
+        """
+        chosen = np.arange(len(self))[as_indices(rows, len(self))]
 
         def pick(values: Sequence[Any] | None) -> list[Any] | None:
             return None if values is None else [values[row] for row in chosen]
@@ -167,7 +225,16 @@ class Corpus:
         )
 
     def distinct(self) -> Corpus:
-        """The first of each set of equal sequences (with equal inputs), unweighted."""
+        """A corpus that has each sequence once, with a weight of 1.
+
+        The first copy is kept. Equal sequences with different inputs count as different, and sequences of
+        weight 0 are left out.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> list(sp.Corpus(["bo", "anna", "bo"]).distinct())
+            ['bo', 'anna']
+        """
         inputs = np.zeros(len(self)) if self.given is None else input_keys(self.given)
         first: dict[tuple[int, bytes], int] = {}
         for row in np.flatnonzero(self.weights).tolist():
@@ -182,18 +249,37 @@ class Corpus:
         by: str | None = None,
         similarity: float | None = None,
     ) -> list[Corpus]:
-        """Disjoint parts of about these sizes.
+        """Split the corpus into disjoint parts, such as training, validation and test data.
 
-        `by` is one of the following. Unset, it is contiguous for one long sequence or a few, grouped if
-        there are groups, and otherwise random.
+        There are six methods:
 
-        - `"random"` deals sequences at random, and a row of weight 3 as three sequences.
-        - `"rows"` deals whole rows, whatever their weights.
-        - `"grouped"` deals whole groups.
-        - `"similarity"` deals whole families of near-copies, which become the parts' `groups`. `similarity`
-          is the share of symbols from which two sequences are near-copies; unset, it is set above chance.
-        - `"chronological"` puts earlier sequences in earlier parts.
-        - `"contiguous"` cuts each sequence into consecutive stretches.
+        - `"random"` assigns sequences at random. A row with a count of 3 is treated as three sequences.
+        - `"rows"` assigns whole rows at random, whatever their weights.
+        - `"grouped"` assigns whole groups at random.
+        - `"similarity"` assigns whole families of near-copies at random. They become the parts' `groups`.
+        - `"chronological"` puts earlier sequences in earlier parts. It needs `times`. A sequence that runs
+          across a cut is left out, with a warning.
+        - `"contiguous"` cuts each sequence into consecutive stretches, which have no end.
+
+        Args:
+            fractions: The approximate share of the data in each part. They must add up to 1.
+            seed: The seed of the random assignment.
+            by: The method. None means `"contiguous"` for one sequence or a few long ones, `"grouped"` if
+                there are groups, and otherwise `"random"`.
+            similarity: The similarity at which two sequences are near-copies, above 0 and at most 1. It is
+                one minus their edit distance over the longer one's length. Setting it implies
+                `by="similarity"`. None sets a threshold for each sequence that chance is unlikely to reach.
+
+        Returns:
+            A corpus for each fraction.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> corpus = sp.Corpus([f"name {number}" for number in range(100)])
+            >>> [len(part) for part in corpus.split()]
+            [80, 10, 10]
+            >>> [list(part) for part in sp.Corpus(["abcdefghij"]).split([0.8, 0.2])]
+            [['abcdefgh'], ['ij']]
         """
         whole, design = self.designed(by, similarity)
         return [whole.select(part) for part in splitter.split(whole, design, fractions, seed, self.times)]
@@ -212,6 +298,7 @@ class Corpus:
         return whole.replaced(design=design), design
 
     def select(self, part: splitter.Selection) -> Corpus:
+        """One part of a split."""
         taken = self.take(part.rows)
         if self.design and self.design.is_text:
             return taken.cut(taken.offsets[:-1] + part.starts, part.lengths).replaced(end=False)
@@ -265,9 +352,9 @@ class Corpus:
         return map(self.__getitem__, range(len(self)))
 
     def __repr__(self) -> str:
-        inputs = (
-            "" if self.given is None else ", with inputs" if other_inputs(self.given) else ", with covariates"
-        )
+        inputs = ""
+        if self.given is not None:
+            inputs = ", with inputs" if other_inputs(self.given) else ", with covariates"
         unit = unit_argument(self.unit)
         return f"<Corpus of {len(self):,} sequences, {len(self.codes):,} symbols, {unit}{inputs}>"
 
@@ -319,7 +406,8 @@ def _checked_weights(values: Any, count: int, kind: str) -> Floats:
         weights = np.ones(count) if values is None else np.array(values, dtype=np.float64).reshape(count)
     except (TypeError, ValueError) as error:
         raise SeqprobError(f"Each weight must be a number: {error}.") from None
-    for row in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))[:1]:
+    if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+        row = bad[0]
         raise SeqprobError(f"Sequence {row} has weight {weights[row]}; a weight is finite and 0 or more.")
     if kind == "sampling" and weights.any():
         weights /= weights.mean()
@@ -335,7 +423,8 @@ def _checked_times(values: list[Any] | None) -> Floats | None:
         times = np.array([_seconds(cell) for cell in cells.flat]).reshape(-1, 2)
     except (TypeError, ValueError) as error:
         raise SeqprobError(f"Each time must be a number, a date or a (first, last) pair: {error}.") from None
-    for row in np.flatnonzero(~(times[:, 0] <= times[:, 1]))[:1]:
+    if len(bad := np.flatnonzero(~(times[:, 0] <= times[:, 1]))):  # NaN fails the comparison too
+        row = bad[0]
         raise SeqprobError(f"Sequence {row} has the times {values[row]!r}: missing, or last before first.")
     return read_only(times)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.arrays import Bools, Floats, Ints, offsets_of, ranges, row_totals
+from seqprob.base.arrays import Bools, Floats, Ints, as_indices, offsets_of, ranges, row_totals
 from seqprob.base.digest import contents
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.data import splitter
@@ -26,9 +26,32 @@ from seqprob.data.vocabulary import Vocabulary
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
-    """Row `i` is `tokens[offsets[i]:offsets[i + 1]]`, with `END` last if the vocabulary has one.
+    """A corpus as arrays of outcome ids: the form in which a model family receives its data.
 
-    A gap has the id `vocabulary.gap_id`. Only a family that says that it takes gaps is handed any.
+    You need it only to write a family of your own. Sequence `i` is `tokens[offsets[i]:offsets[i + 1]]`, and
+    its last token is `END` if the vocabulary has one. Each argument is also an attribute.
+
+    Args:
+        tokens: The outcome ids of all sequences, end to end. A gap has the id `vocabulary.gap_id`. Only a
+            family that declares that it takes gaps receives any.
+        offsets: Where each sequence starts in `tokens`, and then where the last one stops.
+        weights: The weight of each sequence.
+        vocabulary: The outcomes that the ids stand for.
+        given: The input of each sequence, or None if there are no inputs.
+        given_unit: How an input string is split into symbols.
+        groups: The group of each sequence, or None if there are no groups.
+        design: How the whole corpus is split, which `hold_out` follows. None infers it from these sequences.
+        step_names: The names of a panel's columns, one for each step.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> import numpy as np
+        >>> vocabulary = sp.Vocabulary("ab")  # a is 0, b is 1 and END is 2
+        >>> data = sp.Encoded(np.array([0, 1, 2, 1, 2]), np.array([0, 3, 5]), np.ones(2), vocabulary)
+        >>> data.lengths.tolist(), data.positions.tolist()
+        ([3, 2], [0, 1, 2, 0, 1])
+        >>> vocabulary.decode(data.take([1]).tokens)
+        'b'
     """
 
     tokens: Ints
@@ -46,6 +69,7 @@ class Encoded:
 
     @cached_property
     def lengths(self) -> Ints:
+        """The number of tokens in each sequence, including `END`."""
         return np.diff(self.offsets)
 
     @property
@@ -55,6 +79,7 @@ class Encoded:
 
     @property
     def token_weights(self) -> Floats:
+        """For each token, the weight of its sequence."""
         return np.repeat(self.weights, self.lengths)
 
     @property
@@ -69,19 +94,22 @@ class Encoded:
 
     @property
     def seen_pairs(self) -> Bools:
-        """Which tokens were observed, and so was the one before, if there is one."""
+        """Which tokens are no gap and do not directly follow one."""
         return ~self.gaps & ((self.positions == 0) | ~np.roll(self.gaps, 1))
 
     @cached_property
     def has_gaps(self) -> bool:
+        """Whether any token was not observed."""
         return bool(self.gaps.any())
 
     @cached_property
     def observed_lengths(self) -> Ints:
+        """The number of tokens in each sequence that are no gap."""
         return self.lengths - self.totals(self.gaps).astype(np.int64) if self.has_gaps else self.lengths
 
     @cached_property
     def prefix_tree(self) -> PrefixTree:
+        """The distinct prefixes of the sequences."""
         return build_prefix_tree(self.tokens, self.offsets, self.weights)
 
     def totals(self, per_token: NDArray[Any]) -> Floats:
@@ -103,8 +131,15 @@ class Encoded:
     def without_input(self) -> Encoded:
         return replace(self, given=None, given_unit=None)
 
-    def take(self, rows: Ints) -> Encoded:
-        return self.stretches(rows, self.offsets[rows], self.lengths[rows])
+    def take(self, rows: Iterable[int] | Ints | Bools) -> Encoded:
+        """Some of the sequences, with their weights, inputs and groups.
+
+        Args:
+            rows: The positions of the sequences, from 0 and in the order wanted; or a True or False for each
+                sequence.
+        """
+        chosen = as_indices(rows, len(self))
+        return self.stretches(chosen, self.offsets[:-1][chosen], self.lengths[chosen])
 
     def stretches(self, rows: Ints, starts: Ints, lengths: Ints) -> Encoded:
         """New rows cut from `tokens`, each with the weight, input and group of its old row."""
@@ -125,13 +160,28 @@ class Encoded:
         return self.stretches(rows, self.offsets[:-1], stops - self.offsets[:-1])
 
     def select(self, part: splitter.Selection) -> Encoded:
+        """One part of a split."""
         cut = self.stretches(part.rows, self.offsets[part.rows] + part.starts, part.lengths)
         return replace(cut, weights=part.weights)
 
     def hold_out(self, seed: int, share: float = 0.1) -> tuple[Encoded, Encoded]:
-        """Training and validation parts, for a fit that was given no validation data.
+        """Split off validation data, for a fit that was given none.
 
-        Data that is too small to part is returned as both.
+        Sequences are assigned at random, and groups stay whole. Of running text, the last stretch is held out.
+
+        Args:
+            seed: The seed of the random assignment.
+            share: The share of the data to hold out, between 0 and 1.
+
+        Returns:
+            The training part and the validation part. If the data is too small to split, both are all of it.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> import numpy as np
+            >>> data = sp.Encoded(np.tile([0, 1], 20), np.arange(0, 41, 2), np.ones(20), sp.Vocabulary("a"))
+            >>> [len(part) for part in data.hold_out(seed=0)]
+            [18, 2]
         """
         design = splitter.inner_design(self)
         if splitter.divisible_into(self, design) < (1 / share if design.is_text else 2):
@@ -168,7 +218,7 @@ def encode(corpus: Corpus, vocabulary: Vocabulary, *, name: str = "sequence", qu
     for code in np.flatnonzero(ids < 0).tolist():
         if (symbol := corpus.symbols[code]) is GAP:
             ids[code] = vocabulary.gap_id
-        elif isinstance(symbol, str) and not symbol.isascii():  # files are read with é as one letter, not two
+        elif isinstance(symbol, str) and not symbol.isascii():  # the readers put text in NFC
             ids[code] = vocabulary.lookup([unicodedata.normalize("NFC", symbol)])[0]
     tokens, offsets = ids[corpus.codes], corpus.offsets
     if np.any(ids < 0) and len(unseen := np.flatnonzero(tokens < 0)):
@@ -189,7 +239,7 @@ def encode(corpus: Corpus, vocabulary: Vocabulary, *, name: str = "sequence", qu
 
 
 def encode_part(corpus: Corpus, vocabulary: Vocabulary, part: str, *, quiet: bool = False) -> Encoded:
-    """Training or validation data, less the rows of weight zero, which never occurred."""
+    """Training or validation data, without the rows of weight zero."""
     if not corpus.weights.all():
         corpus = corpus.take(np.flatnonzero(corpus.weights)).replaced(
             weights=corpus.weights[corpus.weights > 0]

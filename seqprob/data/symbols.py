@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 from enum import Enum
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,11 @@ from seqprob.data import tokens
 
 
 class Sentinel(Enum):
-    """What is no symbol, so that every string stays free to be one. A `GAP` was not observed."""
+    """The markers `END`, `UNKNOWN` and `GAP`. They are not strings, so any string can be a symbol.
+
+    `END` is the outcome that finishes a sequence. `UNKNOWN` is the outcome that stands for every symbol
+    outside the vocabulary. `GAP` marks a step whose symbol was not observed, and is never predicted.
+    """
 
     END = "END"
     UNKNOWN = "UNKNOWN"
@@ -30,7 +34,7 @@ class Sentinel(Enum):
 END = Sentinel.END
 UNKNOWN = Sentinel.UNKNOWN
 GAP = Sentinel.GAP
-STAND_INS = (UNKNOWN, GAP)  # these may stand in a sequence
+STAND_INS = (UNKNOWN, GAP)  # these may take a symbol's place in a sequence
 
 Symbol = str | int
 Outcome = Symbol | Sentinel
@@ -39,7 +43,13 @@ AnySequence = str | Sequence[Any]
 UNITS = ("char", "word", "label", None)  # and those of `tokens.token_unit`
 SEPARATORS = defaultdict(str, word=" ", label=" ")  # characters and tokens have nothing between them
 UNKNOWN_SPELLING = tokens.UNKNOWN_SPELLING
-_CHARACTERS_WORTH_COMPILING = 1_500_000  # less text is indexed long before numba has been imported
+_CHARACTERS_WORTH_COMPILING = 1_500_000  # for less text, importing numba takes far longer than indexing
+
+
+class Indexed(NamedTuple):
+    symbols: tuple[Outcome, ...]  # distinct
+    codes: Ints  # (tokens,) indices into `symbols`, all sequences end to end
+    offsets: Ints  # (sequences + 1,)
 
 
 def check_unit(name: str, unit: object) -> None:
@@ -50,7 +60,7 @@ def check_unit(name: str, unit: object) -> None:
 
 
 def with_token(unit: Any, token: tokens.Token | None, unset: object) -> Any:
-    """The unit that the arguments `unit` and `token` name between them. `unset` is the default of `unit`."""
+    """The arguments `unit` and `token` as one unit. `unset` is the caller's default for `unit`."""
     if token is None:
         return unit
     if unit != unset and unit is not None:
@@ -71,8 +81,12 @@ def split_text(text: str, unit: str | None, row: int | None = None) -> Sequence[
             f"Got the string {text[:40]!r} where a list of symbols is needed: these sequences have no unit. "
             "Write one sequence as ['a', 'b'] and a batch as [['a', 'b']], or set unit='char' or 'word'."
         )
-    if unit in ("char", "word", "label"):
-        return text if unit == "char" else text.split() if unit == "word" else [text]
+    if unit == "char":
+        return text
+    if unit == "word":
+        return text.split()
+    if unit == "label":
+        return [text]
     return tokens.split_tokens(text, unit.removeprefix(tokens.PREFIX), row)
 
 
@@ -104,18 +118,19 @@ def plain_symbol(symbol: Any) -> Symbol:
 
 
 def sort_key(symbol: Symbol) -> tuple[bool, Symbol]:
+    """Orders integers before strings."""
     return isinstance(symbol, str), symbol
 
 
-def index_sequences(sequences: Sequence[Any], unit: str | None) -> tuple[tuple[Outcome, ...], Ints, Ints]:
-    """The distinct symbols, every sequence's indices into them end to end, and each sequence's offset."""
+def index_sequences(sequences: Sequence[Any], unit: str | None) -> Indexed:
+    """Number the distinct symbols: characters by code point, and others by first appearance."""
     all_text = all(issubclass(kind, str) for kind in set(map(type, sequences)))
     if all_text and unit == "char":
-        return *_index_characters("".join(sequences)), _offsets(sequences)
+        return _index_characters(sequences)
     if all_text and unit == "word" and sum(map(len, sequences)) >= _CHARACTERS_WORTH_COMPILING:
         from seqprob.data.words import index_words
 
-        return index_words(sequences)
+        return Indexed(*index_words(sequences))
     rows = [_symbols_of(sequence, number, unit) for number, sequence in enumerate(sequences)]
     flat = list(chain.from_iterable(rows))
     if not all_text:
@@ -123,17 +138,18 @@ def index_sequences(sequences: Sequence[Any], unit: str | None) -> tuple[tuple[O
     table = {symbol: code for code, symbol in enumerate(dict.fromkeys(flat))}
     codes = np.fromiter(map(table.__getitem__, flat), dtype=np.int32, count=len(flat))
     symbols = tuple(table) if all_text else tuple(s if s in STAND_INS else plain_symbol(s) for s in table)
-    return symbols, codes, _offsets(rows)
+    return Indexed(symbols, codes, _offsets(rows))
 
 
 def _offsets(rows: Sequence[Any]) -> Ints:
     return offsets_of(np.fromiter(map(len, rows), dtype=np.int64, count=len(rows)))
 
 
-def _index_characters(text: str) -> tuple[tuple[str, ...], Ints]:
-    points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), dtype=np.int32)
+def _index_characters(texts: Sequence[str]) -> Indexed:
+    points = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), dtype=np.int32)
     present = np.bincount(points) > 0
-    return tuple(map(chr, np.flatnonzero(present))), (np.cumsum(present, dtype=np.int32) - 1)[points]
+    code_of_point = np.cumsum(present, dtype=np.int32) - 1
+    return Indexed(tuple(map(chr, np.flatnonzero(present))), code_of_point[points], _offsets(texts))
 
 
 def _symbols_of(sequence: Any, number: int, unit: str | None) -> Sequence[Any]:

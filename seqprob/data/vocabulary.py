@@ -35,14 +35,34 @@ from seqprob.data.tokens import Token, token_of
 
 @dataclass(frozen=True, init=False, repr=False)
 class Vocabulary:
-    """Outcome ids run over the symbols in the order given, then `END`, then `UNKNOWN`, each if present.
+    """The outcomes that a model predicts, and their ids.
 
-    `unit` says how a string becomes symbols: `"char"`, `"word"`, `"label"` (the whole string is one
-    symbol), or `None` when sequences are lists. `token`, in its place, is a regular expression for one
-    symbol, or `"smiles"`. `end` and `unknown` say whether `END` and `UNKNOWN` are outcomes.
+    The ids run from 0 over the symbols, then `END`, then `UNKNOWN`. `len`, `in` and iteration cover all the
+    outcomes. By default `fit` makes a vocabulary of the training symbols; pass it one to fix them yourself.
 
-    >>> Vocabulary("ab").outcomes
-    ('a', 'b', END, UNKNOWN)
+    Args:
+        symbols: The symbols, each a `str` or an `int`, in the order of their ids. A string gives its
+            characters.
+        unit: How a string is split into symbols: `"char"`, `"word"` (at white space) or `"label"` (the whole
+            string is one symbol). None means that sequences are lists.
+        token: In place of `unit`, a regular expression for one symbol, or `"smiles"`.
+        end: Whether `END` is an outcome. Without it, the probability of a sequence is that of a prefix.
+        unknown: Whether `UNKNOWN` is an outcome. It stands for every symbol that is not listed. Without it,
+            such a symbol is an error.
+
+    Attributes:
+        symbols: The symbols, as a tuple, without `END` and `UNKNOWN`.
+        unit: How strings are split into symbols. With a `token`, it is `"token:"` and the expression.
+        end: Whether `END` is an outcome.
+        unknown: Whether `UNKNOWN` is an outcome.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> sp.Vocabulary("ab").outcomes
+        ('a', 'b', END, UNKNOWN)
+        >>> bases = sp.Vocabulary("ACGT", end=False, unknown=False)
+        >>> len(bases), bases.index("G")
+        (4, 2)
     """
 
     symbols: tuple[Symbol, ...]
@@ -79,9 +99,9 @@ class Vocabulary:
 
     def _warn_of_unreachable_symbols(self) -> None:
         # Numbers are left out: they come in lists, whatever the unit.
-        if strays := [s for s in self.symbols if isinstance(s, str) and not can_spell([s], self.unit)]:
-            shown = ", ".join(f"{symbol!r:.40}" for symbol in strays[:5])
-            more = f" and {len(strays) - 5:,} more" if len(strays) > 5 else ""
+        if unreachable := [s for s in self.symbols if isinstance(s, str) and not can_spell([s], self.unit)]:
+            shown = ", ".join(f"{symbol!r:.40}" for symbol in unreachable[:5])
+            more = f" and {len(unreachable) - 5:,} more" if len(unreachable) > 5 else ""
             warn(
                 f"With {unit_argument(self.unit)}, no string is ever split into {shown}{more}, so the model "
                 "will take and give such symbols only in lists. Set the unit or token that finds them, or "
@@ -92,11 +112,24 @@ class Vocabulary:
     def from_corpus(
         cls, corpus: Sequences, *, min_count: float = 1, end: bool | None = None, unknown: bool = True
     ) -> Vocabulary:
-        """The corpus's symbols, sorted. Those seen fewer than `min_count` times are left to `UNKNOWN`."""
+        """The vocabulary of a corpus's symbols, in sorted order.
+
+        Args:
+            corpus: A `Corpus`, or a list of sequences.
+            min_count: Symbols that occur fewer times than this, counted by weight, are left out and so become
+                `UNKNOWN`. At 1 or less, every symbol of positive weight is kept.
+            end: Whether `END` is an outcome. None follows the corpus's `end`.
+            unknown: Whether `UNKNOWN` is an outcome.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> sp.Vocabulary.from_corpus(["anna", "bob"], min_count=2).outcomes
+            ('a', 'b', 'n', END, UNKNOWN)
+        """
         check_number("min_count", min_count, at_least=0)
         corpus = as_corpus(corpus)
         counts = corpus.symbol_counts()
-        # By default even a symbol with a total weight of one half was seen.
+        # The default of 1 must not drop a symbol whose fractional weights add up to less.
         kept = np.flatnonzero((counts > 0) & (counts >= (min_count if min_count > 1 else 0)))
         symbols: list[Any] = [s for s in map(corpus.symbols.__getitem__, kept.tolist()) if s not in STAND_INS]
         symbols.sort(key=sort_key if len(set(map(type, symbols))) > 1 else None)
@@ -104,28 +137,35 @@ class Vocabulary:
 
     @property
     def token(self) -> str | None:
-        """The regular expression for one symbol, or its name, if that is how strings are split."""
+        """The regular expression for one symbol, or `"smiles"`; None if strings are split by a `unit`."""
         return token_of(self.unit)
 
     @cached_property
     def outcomes(self) -> tuple[Outcome, ...]:
-        return self.symbols + (END,) * self.end + (UNKNOWN,) * self.unknown
+        """Every outcome, in the order of the ids."""
+        return self.symbols + ((END,) if self.end else ()) + ((UNKNOWN,) if self.unknown else ())
 
     @property
     def end_id(self) -> int | None:
+        """The id of `END`, or None if it is no outcome."""
         return len(self.symbols) if self.end else None
 
     @property
     def unknown_id(self) -> int | None:
+        """The id of `UNKNOWN`, or None if it is no outcome."""
         return len(self) - 1 if self.unknown else None
 
     @property
     def gap_id(self) -> int:
-        """What a `GAP` is in encoded data. It is no outcome, so its id follows theirs."""
+        """The id of `GAP` in encoded data. A gap is never predicted, so this is one past the last outcome."""
         return len(self)
 
     def index(self, outcome: Outcome) -> int:
-        """The id of a symbol, of `END` or of `UNKNOWN`."""
+        """The id of an outcome, which is also its column in an array of next-outcome probabilities.
+
+        Args:
+            outcome: A symbol, `END` or `UNKNOWN`. One that is not in the vocabulary is an error.
+        """
         if outcome not in self:
             raise SeqprobError(f"{outcome!r} is not in the vocabulary.")
         return self._ids[outcome]
@@ -142,7 +182,7 @@ class Vocabulary:
 
     @cached_property
     def spells_strings(self) -> bool:
-        """Whether sequences come back as strings: not if a string would split into other symbols."""
+        """Whether sequences are returned as strings. They are lists if a string could not hold every symbol."""
         return can_spell(self.symbols, self.unit)
 
     @cached_property

@@ -52,21 +52,98 @@ _FOREIGN_SUFFIXES = (".json", ".xml", ".html", ".ods", ".docx", ".pdf", ".zip")
 
 
 def read(path: str | os.PathLike[str], **options: Any) -> Corpus:
-    """Read a file, a folder of files, or standard input (`"-"`) as a corpus. Text may be gzipped.
+    r"""Read a file or a folder of files as a corpus.
 
-    | Data | Call |
-    |---|---|
-    | One sequence a line | `read("names.txt")`, `read("sentences.txt", unit="word")` |
-    | Running text, paragraphs | `read("book.txt", format="text")`, `format="paragraphs"` |
-    | A column of sequences | `read("words.csv", column="word", weight="count")` |
-    | An event log | `read("log.csv", id="case", symbol="activity", time="timestamp")` |
-    | A panel, a column a step | `read("panel.xlsx", columns="a15:a30")` |
-    | XES, FASTA, FASTQ, PAutomaC, JSON Lines, CoNLL-U, `.npz` | by extension or content |
-    | Inputs beside outputs | `read("train.en", given="train.de", unit="word")` |
-    | Covariates of a panel or a log | `read("panel.csv", columns="a15:a30", covariates="sex,born")` |
+    Plain text has a sequence on each line. XES, FASTA, FASTQ, PAutomaC, CoNLL-U, `.npz` and JSON Lines of
+    strings or lists need no options. For a table (CSV, TSV, Excel, Parquet or JSON Lines of objects), give
+    one of three layouts:
 
-    Every option is also a flag of the command; `seqprob describe --help` explains each.
-    The corpus's `notes` list whatever was skipped, trimmed or reordered.
+    - `column`: each row has a whole sequence in one cell.
+    - `columns`: a panel. Each row is a sequence, and each of these columns is a step.
+    - `symbol`, with `id`: an event log. Each row is one event.
+
+    A column is named in any letter case, or by its position, as in `"#3"`. Several columns are a list, or a
+    string such as `"a,b,c"`, `"a15:a30"` (a range by position), `"t1..t11"` (a range by number) or `"job*"`
+    (a pattern).
+
+    Nothing is dropped or retyped silently: what is ambiguous is a `SeqprobError`, and what is skipped or
+    doubtful gets a `SeqprobWarning`. Every option is also a flag of the command, so `date_order` is
+    `--date-order`.
+
+    Args:
+        path: A file, which may be gzipped; `"-"` for standard input; or a folder. In a folder, each file's
+            name becomes the input of its sequences, or their label with `unit="label"`.
+        format: `"lines"`, `"text"` (the whole file is one sequence), `"paragraphs"`, `"csv"`, `"tsv"`,
+            `"excel"`, `"parquet"`, `"jsonl"`, `"xes"`, `"fasta"`, `"fastq"`, `"pautomac"`, `"abbadingo"`,
+            `"conllu"` or `"npz"`. None goes by the extension, and then by the first lines. Failing those, it
+            is `"csv"` if a column or a delimiter is named, and otherwise `"lines"`.
+        encoding: Any Python text codec, such as `"cp1252"`. None means UTF-8; the encoding is never guessed.
+            A byte-order mark (UTF-8 or UTF-16) overrides it.
+        unit: What one symbol of a line or cell is: a `"char"`, a `"word"`, or the whole text (`"label"`).
+            None means characters, unless the lines or cells are lists.
+        token: In place of `unit`, a regular expression for one symbol, or `"smiles"`. Its matches must cover
+            the whole text.
+        separator: In place of `unit`, the text between two symbols, such as `">"` for `home>search>cart`.
+        lowercase: Whether to put symbols and text inputs in lower case. Ids and paths are left alone.
+        verbatim: Whether to keep blank lines (as empty sequences), spaces around lines and cells, and lower
+            case in FASTA and FASTQ.
+        end: Whether the sequences are finished, so that a model also predicts where they stop. None means
+            True, except for panels, spells, running text, labels and tags.
+        column: The column that holds a whole sequence in each row. For CoNLL-U it is the field to predict,
+            and None means `"upos"`.
+        columns: A panel's columns, one for each step. `"job*+home*"` joins two channels into one symbol for
+            each step. `"#2:"` takes the rest of each row, which in CSV and Excel is a finished sequence of
+            any length.
+        symbol: An event log's column of symbols. The cells of several columns are joined with `+`.
+        id: The column that names each sequence, which in an event log is the case. The cells of several
+            columns are joined with `+`.
+        time: The column of dates or numbers that orders each case's events, and that a chronological split
+            uses. It may be several, such as `"date,clock"`. None keeps the file's order.
+        spells: Two columns of whole numbers, such as `"begin,end"`: the first and the last step for which a
+            row's `symbol` lasts.
+        where: The rows to keep, such as `"kind=sale"`, `"kind!=test"` or `"ward=A|B"`. Conditions that are
+            separated by commas must all hold. A dict maps each column to a value or to a list of values.
+        header: Whether a CSV, TSV or Excel table has a row of column names. With False, the columns are
+            `"#1"`, `"#2"` and so on. None means True, with a warning if columns are named only by position.
+        weight: The column of each sequence's weight. None gives each a weight of 1.
+        weight_kind: With `"frequency"` or None, a weight of 3 means three occurrences. With `"sampling"`, the
+            weights are survey weights or shares, and are rescaled to a mean of 1.
+        group: The column of each sequence's group. By default a split keeps each group in one part.
+        keep: Further columns to carry along, in `Corpus.columns` and in the output of `seqprob score`.
+        given: Each sequence's input, for a conditional model. In a table it names a column, and in CoNLL-U a
+            field. For plain text it is the path of an aligned file, with an input for each sequence.
+        given_unit: What one symbol of an input is: a `"char"`, a `"word"` or a `"label"`. None means a label
+            for panels and event logs. Otherwise inputs are split like the sequences with `separator` or
+            `unit="word"`, and else into characters.
+        covariates: The columns of facts that are known at each sequence's start, such as sex or birth year.
+            They cannot be combined with `given`.
+        categories: Those of the `covariates` that hold numbers but are categories, such as a region's code.
+        missing: A symbol to put in each empty cell of a panel or an event log, and between two separators
+            with nothing in between. It is then an ordinary symbol, not a gap.
+        gaps: The marks that mean "not observed", such as `"NA"`, `"%,*"` or a list. They become `GAP`, and so
+            do empty cells unless `missing` is set.
+        delimiter: The character between a table's cells. None tries a comma, a tab, a semicolon and a
+            vertical bar, and takes the first with which the header has the named columns.
+        sheet: The name of an Excel sheet. None takes the first visible one that has the named columns.
+        decimal: The decimal mark, `"."` or `","`. None infers it from the column, and it is an error if a
+            number such as `1,234` stays ambiguous.
+        date_order: The order of day, month and year: `"dmy"`, `"mdy"` or `"ymd"`. None infers it from the
+            column, and it is an error if a date such as `03/04/2020` stays ambiguous.
+        time_format: The form of the times in the codes of `strptime`, such as `"%d/%m/%Y %H:%M"`. None
+            recognises numbers, ISO 8601 and the usual spellings of dates.
+
+    Returns:
+        The corpus. Its `notes` list whatever was skipped, trimmed or reordered.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "log.csv")
+        ...     _ = path.write_text("case,activity,day\nA,pay,2\nA,order,1\nB,order,3\n")
+        ...     log = sp.read(path, id="case", symbol="activity", time="day")
+        >>> list(log), log.ids
+        ([['order', 'pay'], ['order']], ['A', 'B'])
     """
     return read_source(Source.at(path, ReadOptions.of(options)))
 
@@ -100,17 +177,17 @@ def read_source(source: Source) -> Corpus:
     else:
         corpus = read_folder(source, _read_file) if os.path.isdir(source.path) else _read_file(source)
     options = source.options
-    if options.format in ("fasta", "fastq", "conllu", "jsonl"):  # a saved model expects the same in a pipe
+    if options.format in ("fasta", "fastq", "conllu", "jsonl"):  # a pipe has no extension to tell it by
         reading["format"] = options.format
-    if options.format == "xes":  # and these columns in a CSV export
+    if options.format == "xes":  # so that a saved model can also read the log's CSV export
         reading |= {name: getattr(options, name) for name in options.among(("id", "symbol"))}
-    if options.format not in (*TABLE_FORMATS, "conllu"):  # the aligned file belongs to this file alone
+    if options.format not in (*TABLE_FORMATS, "conllu"):  # `given` is a path, of no use for other files
         reading.pop("given", None)
     return _annotated(corpus, source, reading)
 
 
 def evident_format(source: Source) -> str | None:
-    """By the extension, or else by first lines that only one format has."""
+    """The format that the extension shows, or else the first lines; None if neither is conclusive."""
     if source.implied_format or os.path.isdir(source.path):
         return source.implied_format or ("parquet" if is_data_set(source.path) else None)
     head = source.head()
@@ -118,7 +195,9 @@ def evident_format(source: Source) -> str | None:
         return "xes"
     if source.options.among((*COLUMN_OPTIONS, "delimiter", "header", "separator", "given")):
         return None
-    return "fasta" if is_fasta(head) else "fastq" if is_fastq(head) else counted_format(head)
+    if is_fasta(head):
+        return "fasta"
+    return "fastq" if is_fastq(head) else counted_format(head)
 
 
 def _read_file(source: Source) -> Corpus:

@@ -62,6 +62,14 @@ def test_a_row_keeps_what_is_known_about_it():
     assert list(corpus[1:]) == ["bb", "c"]
 
 
+@pytest.mark.parametrize("rows", [[1, 2], [-2, -1], range(1, 3), [False, True, True], np.arange(3) > 0])
+def test_rows_are_taken_by_position_or_by_mask(rows):
+    corpus = sp.Corpus(["a", "bb", "ccc"], given=list("pqr"))
+    data = encode(corpus, sp.Vocabulary("abc", end=False)).take(rows)
+    assert list(corpus.take(rows)) == list(corpus.take(iter(rows))) == ["bb", "ccc"]
+    assert (data.tokens.tolist(), data.given) == ([1, 1, 2, 2, 2], ["q", "r"])
+
+
 def test_distinct_tells_inputs_apart():
     assert sp.Corpus(["a", "a", "a"], given=["x", "y", "x"]).distinct().given == ["x", "y"]
 
@@ -90,6 +98,7 @@ def test_dates_with_and_without_a_zone_become_seconds():
         (lambda: sp.Corpus(["a"], weights=["many"]), "must be a number"),
         (lambda: sp.Corpus(["a", "b"], given=["x"]), "2 sequences but 1 inputs"),
         (lambda: sp.Corpus(["a"], times=[(2, 1)]), "last before first"),
+        (lambda: sp.Corpus(["a", "b"]).take([True]), "2 sequences, but the mask has 1"),
         (lambda: sp.Vocabulary("aba"), "'a' is listed twice"),
         (lambda: sp.Markov().fit([]), "training data is empty"),
         (lambda: sp.Markov().fit(sp.Corpus(["a"], weights=[0])), "training data is empty"),
