@@ -69,7 +69,7 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 
 def _globals(function: FunctionType, codes: list[CodeType]) -> Iterator[Any]:
-    """The globals that the code reads. A log that it only appends to has no say in the fit."""
+    """The globals that the code reads. A list that it only appends to, such as a log, is left out."""
     for code in codes:
         for step, after in pairwise(dis.get_instructions(code)):
             is_read = step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and after.argval != "append"

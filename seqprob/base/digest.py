@@ -21,7 +21,7 @@ def digest(value: Any) -> str:
     try:
         return _digest(value, {}).hex()
     except Exception:  # a user's objects may raise anything, or nest too deeply
-        return os.urandom(32).hex()  # what cannot be compared is never taken for unchanged
+        return os.urandom(32).hex()  # so a value that cannot be hashed always counts as changed
 
 
 def _digest(value: Any, known: dict[int, tuple[Any, bytes]]) -> bytes:
@@ -46,7 +46,7 @@ def _digest(value: Any, known: dict[int, tuple[Any, bytes]]) -> bytes:
 
 @functools.singledispatch
 def contents(value: Any) -> list[Any]:
-    """All that decides how the value behaves. A class whose fields do not say that registers its own."""
+    """The parts that determine the value's behaviour. A class may register its own rule."""
     match value:
         case list() | tuple() | np.ndarray():
             return list(value)

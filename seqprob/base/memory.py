@@ -26,7 +26,8 @@ class Bound(NamedTuple):
 class Crowded(BaseException):
     """A fit has room only if it runs alone.
 
-    It is no `Exception`, because a search that took it for a refusal would choose by the number of workers.
+    It is not an `Exception`: a search would catch it and skip the candidate, and its result would then
+    depend on the number of workers.
     """
 
 
@@ -34,13 +35,19 @@ class OutOfMemory(SeqprobError, MemoryError):
     """An allocation failed."""
 
 
-_SHARING: ContextVar[tuple[int, float | None]] = ContextVar("sharing", default=(1, None))
+class _Sharing(NamedTuple):
+    fits: int
+    worker_limit: float | None
+
+
+_ALONE = _Sharing(fits=1, worker_limit=None)
+_SHARING = ContextVar("sharing", default=_ALONE)
 
 
 @contextmanager
 def sharing_memory(fits: int = 1, worker_limit: float | None = None) -> Iterator[None]:
-    """For the block, so many `fits` run at once, in a Dask worker of `worker_limit` bytes if that is set."""
-    token = _SHARING.set((fits, worker_limit))
+    """Declare for the block that `fits` run at once, in a Dask worker of `worker_limit` bytes if set."""
+    token = _SHARING.set(_Sharing(fits, worker_limit))
     try:
         yield
     finally:
@@ -48,6 +55,7 @@ def sharing_memory(fits: int = 1, worker_limit: float | None = None) -> Iterator
 
 
 def bounds() -> list[Bound]:
+    """Every limit on this process's memory."""
     import psutil
 
     found = [Bound(psutil.virtual_memory().total, "this machine has", True)]
@@ -58,7 +66,7 @@ def bounds() -> list[Bound]:
         for flag, kind in (("v", resource.RLIMIT_AS), ("d", resource.RLIMIT_DATA)):
             if (size := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
                 found.append(Bound(size, f"ulimit -{flag} limits this process to", False))
-    if limit := _SHARING.get()[1]:
+    if limit := _SHARING.get().worker_limit:
         found.append(Bound(limit, "this Dask worker's --memory-limit is", False))
     return found
 
@@ -68,7 +76,7 @@ def exceeded_bound(size: float) -> Bound | None:
     found = bounds()
     if size > (tightest := min(found)).size:
         return tightest
-    if any(bound.is_shared and size * _SHARING.get()[0] > bound.size for bound in found):
+    if any(bound.is_shared and size * _SHARING.get().fits > bound.size for bound in found):
         raise Crowded
     return None
 

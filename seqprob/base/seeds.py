@@ -14,7 +14,7 @@ class Branch(IntEnum):
 
 
 def root_seeds(seed: int, repeats: int) -> list[int]:
-    """Plain numbers, so that `model.fit(seed=...)` makes a study's fit again."""
+    """Consecutive integers, so that `model.fit(seed=...)` reproduces a study's fit."""
     return list(range(seed, seed + repeats))
 
 

@@ -1,4 +1,4 @@
-"""Numbers as words, and users' text as text that stays text in pages and spreadsheets."""
+"""Wording for messages, and escaping of users' text for Markdown, LaTeX and spreadsheets."""
 
 import re
 from collections.abc import Sequence
@@ -22,15 +22,17 @@ LATEX_SPELLINGS = {
 
 
 def as_text(sequence: Any, unit: str | None = None) -> str:
-    """A sequence on one line. The symbols of a list are parted by spaces, or by marks if they hold spaces."""
+    """A sequence on one line. A list's symbols are joined by spaces, or by a mark if any holds a space."""
     if isinstance(sequence, str):
         return sequence
     symbols = [str(symbol) for symbol in sequence]
-    return ("" if unit == "char" else " › " if any(" " in s for s in symbols) else " ").join(symbols)
+    if unit == "char":
+        return "".join(symbols)
+    return (" › " if any(" " in symbol for symbol in symbols) else " ").join(symbols)
 
 
 def visible(symbol: str) -> str:
-    """A symbol that would otherwise be blank or unprintable, as something to see."""
+    """The symbol, with visible marks for its characters if it is blank or unprintable."""
     if symbol.isprintable() and symbol.strip():
         return symbol
     return "".join({" ": "␣", "\n": "↵"}.get(c, c if c.isprintable() else ascii(c)[1:-1]) for c in symbol)
@@ -53,7 +55,7 @@ def listed(items: Sequence[str], last: str = "and") -> str:
 
 
 def percent(share: SupportsFloat) -> str:
-    """With the digits that it takes not to round to 0% or 100%."""
+    """A share as a percentage, with enough digits that it does not round to 0% or 100%."""
     value = 100 * float(share)
     if 0 < value < 0.05 or 99.95 <= value < 100 - 1e-9:
         return "under 0.1%" if value < 1 else "over 99.9%"
@@ -63,7 +65,7 @@ def percent(share: SupportsFloat) -> str:
 def markdown_text(text: str) -> str:
     one_line = re.sub(r"\r\n?|\n", "↵", text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     escaped = re.sub(r"([\\`*_\[\]|$~#@]|:(?=\w+:|//))", r"\\\1", one_line)
-    return re.sub(r"^(\s*\d*)([-+=]|(?<=\d)[.)](?=\s))(?=\s|[-=]|$)", r"\1\\\2", escaped)  # nor a list
+    return re.sub(r"^(\s*\d*)([-+=]|(?<=\d)[.)](?=\s))(?=\s|[-=]|$)", r"\1\\\2", escaped)  # list marks
 
 
 def latex_text(text: str) -> str:

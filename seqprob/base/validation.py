@@ -36,7 +36,8 @@ def check_number(
     }
     if not math.isfinite(number) or False in limits.values():
         wanted = " and ".join(limit for limit, met in limits.items() if met is not None)
-        raise SeqprobError(f"{name} must be a finite number{wanted and ' ' + wanted}, not {value!r}.")
+        kind = f"a finite number {wanted}" if wanted else "a finite number"
+        raise SeqprobError(f"{name} must be {kind}, not {value!r}.")
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:

@@ -20,7 +20,7 @@ FEW_CODES = 10  # a column with no more distinct values may be a list of codes
 
 
 class Covariates(dict[str, Value]):
-    """One sequence's covariates. They are its input, and this type tells them from other kinds."""
+    """One sequence's covariates. The type distinguishes them from other kinds of input."""
 
     def __str__(self) -> str:
         return ", ".join(f"{name}={spelling(value)}" for name, value in self.items())
@@ -46,7 +46,7 @@ def as_covariates(table: Any, count: int) -> list[Covariates]:
 
 
 def records_of(frame: Any) -> list[Covariates]:
-    """The rows of a DataFrame. A column holds numbers only if all its cells do, and it is no Categorical."""
+    """The rows of a DataFrame. A column is numeric if all its cells are, unless it is a Categorical."""
     names, columns = [str(name) for name in frame.columns], []
     if twice := [name for name, times in Counter(names).items() if times > 1]:
         raise SeqprobError(f"Two covariates are named {twice[0]!r}; rename or drop one.")
@@ -56,7 +56,7 @@ def records_of(frame: Any) -> list[Covariates]:
         if not is_category and any(isinstance(value, float) for value in values):
             values = [None if str(value).lower() in NO_NUMBER else value for value in values]
             words = {value for value in values if isinstance(value, str)}
-            if is_slip(len(words), len(set(values))):
+            if are_typos(len(words), len(set(values))):
                 raise SeqprobError(
                     f"The covariate {name!r} holds numbers, but also {min(words)!r:.40}. Correct or empty "
                     "that cell, or make the column a Categorical."
@@ -66,12 +66,13 @@ def records_of(frame: Any) -> list[Covariates]:
     return [Covariates(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def is_slip(words: int, distinct: int) -> bool:
-    """Whether a column's few words must be slips, which are not to make a level of each of its numbers."""
+def are_typos(words: int, distinct: int) -> bool:
+    """Whether a column has so few words among its distinct values that it is numeric, with typing errors."""
     return 0 < FEW_CODES * words < distinct - words
 
 
 def plain_value(cell: Any, name: str) -> Value:
+    """A cell of the covariate `name` as a string, a float, or None if it is empty."""
     if isinstance(cell, str):  # Excel and R write TRUE, and JSON true
         return cell.capitalize() if cell.lower() in ("true", "false") else str(cell) or None
     if isinstance(cell, Real | Decimal) and not isinstance(cell, bool):
@@ -85,13 +86,9 @@ def plain_value(cell: Any, name: str) -> Value:
 
 def spelling(value: Value) -> str:
     """A value as a file would hold it, so that 3, 3.0 and "3" are one level."""
-    return (
-        ""
-        if value is None
-        else value
-        if isinstance(value, str)
-        else np.format_float_positional(value, trim="-")
-    )
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else np.format_float_positional(value, trim="-")
 
 
 def are_covariates(given: Sequence[Any] | None) -> bool:
@@ -119,7 +116,9 @@ def column(given: Sequence[Any], name: str) -> list[Value]:
 
 
 def asking_for(names: Sequence[str]) -> str:
+    """The message that asks for these covariates."""
+    noun = "covariates" if len(names) > 1 else "covariate"
     return (
-        f"This model needs the covariate{'s' * (len(names) > 1)} {listed([repr(name) for name in names])}: "
+        f"This model needs the {noun} {listed([repr(name) for name in names])}: "
         f"read the data with covariates=, or pass given=[{{{names[0]!r}: ...}}], a dict for each sequence."
     )

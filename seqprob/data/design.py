@@ -1,4 +1,4 @@
-"""How a corpus is to be split, and what counts as one observation of it. Decided here, and only once."""
+"""How a corpus is to be split, and what counts as one observation of it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from seqprob.data.inputs import commonest_kind, input_keys
 METHODS = ("random", "rows", "grouped", "similarity", "chronological", "contiguous")
 FEW_SEQUENCES = 10
 LONG_SEQUENCE = 1000
-PANEL_SHARE = 0.9  # of its rows must be of full length
+PANEL_SHARE = 0.9  # the least share of a panel's rows that are of full length
 
 Unit = Literal["sequence", "group", "block"]
 
@@ -75,7 +75,7 @@ class Design:
 
     @property
     def is_dealt(self) -> bool:
-        """Whether chance alone decides which part an observation is in."""
+        """Whether observations are assigned to the parts at random."""
         return self.method not in ("chronological", "contiguous")
 
 
@@ -87,7 +87,7 @@ def design_of(rows: Rows) -> Design:
 
 
 def is_running_text(rows: Rows) -> bool:
-    """One sequence, or too few long ones to deal out whole."""
+    """One sequence, or a few long ones: too few to split by sequence."""
     count = len(rows.lengths)
     few_and_long = 0 < count < FEW_SEQUENCES and rows.lengths.mean() >= LONG_SEQUENCE
     return other_inputs(rows.given) is None and (count == 1 or bool(few_and_long))
@@ -99,7 +99,7 @@ def is_panel(lengths: Ints, weights: Floats) -> bool:
 
 
 def group_labels(rows: Rows) -> Sequence[Any]:
-    """What the rows of one group have in common: its name, or else their picture."""
+    """A label for each row, shared within a group: the group's name, or else the row's input."""
     return rows.groups if rows.groups is not None else rows.given or []
 
 
@@ -120,7 +120,7 @@ def _are_counts(weights: Floats) -> bool:
 
 
 def _shares_inputs(rows: Rows) -> bool:
-    """Whether rows come several to a picture, as captions do. Equal texts or labels are no such tie."""
+    """Whether several rows share an input, as a picture's captions do. Equal texts or labels do not count."""
     if not rows.given or commonest_kind(rows.given) in ("symbols", "covariates"):
         return False
     if rows.design:

@@ -167,7 +167,7 @@ class Encoded:
     def hold_out(self, seed: int, share: float = 0.1) -> tuple[Encoded, Encoded]:
         """Split off validation data, for a fit that was given none.
 
-        Sequences are assigned at random, and groups stay whole. Of running text, the last stretch is held out.
+        Sequences are assigned at random, and groups stay whole. Running text gives up its last stretch.
 
         Args:
             seed: The seed of the random assignment.

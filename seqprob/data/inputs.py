@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 InputKind = Literal["symbols", "numbers", "image", "video", "covariates"]
 IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
-MOST_VOTERS = 1000
+KIND_SAMPLE = 1000  # about this many inputs decide the kind of all
 CHANNELS = (1, 3, 4)  # grey, RGB, RGBA
 
 
@@ -57,9 +57,9 @@ def input_kind(value: Any) -> InputKind:
 
 
 def commonest_kind(given: Sequence[Any]) -> InputKind:
-    """The kind of a corpus's inputs. It goes by vote, so that no one odd input decides for all."""
-    voters = given[:: max(1, len(given) // MOST_VOTERS)]
-    return Counter(map(input_kind, voters)).most_common(1)[0][0]
+    """The kind of a corpus's inputs: the commonest, so that one odd input cannot decide it."""
+    sample = given[:: max(1, len(given) // KIND_SAMPLE)]
+    return Counter(map(input_kind, sample)).most_common(1)[0][0]
 
 
 def input_keys(inputs: Sequence[Any]) -> Ints:
@@ -115,7 +115,7 @@ def open_image(source: Any) -> Image:
         name = source if isinstance(source, str | os.PathLike) else getattr(source, "filename", "")
         reason = getattr(error, "strerror", None) or error
         raise SeqprobError(
-            f"Cannot read the image {name or 'in memory'}: {reason}. Mend it or leave it out."
+            f"Cannot read the image {name or 'in memory'}: {reason}. Repair it or leave it out."
         ) from error
 
 
@@ -129,16 +129,15 @@ def _as_bytes(pixels: NDArray[Any]) -> NDArray[np.uint8]:
         pixels = pixels * 255.0
     elif (pixels.dtype.kind, pixels.dtype.itemsize) == ("u", 2) or pixels.max() > 255:
         pixels = pixels / 257
-    return (
-        pixels.round()
-        .astype(np.uint8)
-        .reshape(pixels.shape[:2] if pixels.shape[2:] == (1,) else pixels.shape)
-    )
+    if pixels.shape[2:] == (1,):
+        pixels = pixels[:, :, 0]
+    return pixels.round().astype(np.uint8)
 
 
 def check_lengths(lengths: Ints, fixed: Ints, name: str = "sequence") -> None:
-    """Refuse outputs that are not as long as their inputs make them: one label, or a tag for each step."""
-    for row in np.flatnonzero(lengths != fixed)[:1]:
+    """Refuse outputs whose length is not the one that their input fixes: one label, or a tag a step."""
+    if len(bad := np.flatnonzero(lengths != fixed)):
+        row = bad[0]
         raise SeqprobError(
             f"The input of {name} {row} calls for {fixed[row]} symbols, but it has {lengths[row]}. "
             "A class label is one symbol (unit='label'), and tags are as many as their input's steps "
@@ -147,6 +146,7 @@ def check_lengths(lengths: Ints, fixed: Ints, name: str = "sequence") -> None:
 
 
 def required(given: Sequence[Any] | None, covariates: Sequence[str] = ()) -> Sequence[Any]:
+    """The inputs, or an error that asks for them."""
     if given is None and covariates:
         raise SeqprobError(asking_for(covariates))
     if given is None:

@@ -1,4 +1,4 @@
-"""Held-out data as the observations that error bars run over."""
+"""Held-out data as independent observations, from which standard errors are computed."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Observations:
 
     @property
     def counted(self) -> bool:
-        """Whether a row of weight 3 is three observations. Within a group it is no more than one."""
+        """Whether a row of weight 3 is three observations. Not if observations are groups or blocks."""
         return self.design.counted and self.unit == "sequence" and not self.are_identical
 
     @cached_property
@@ -49,7 +49,7 @@ class Observations:
 
     @cached_property
     def are_identical(self) -> bool:
-        """Whether all are one sequence, with one input. Their spread is then zero, and says nothing."""
+        """Whether all rows have the same sequence and input. Their zero variance then means nothing."""
         if np.ptp(self.lengths[self.weights > 0]):
             return False
         keys = [key for part in self.parts for key in part.pair_keys()]
@@ -68,12 +68,12 @@ class Observations:
 
     @property
     def count(self) -> int:
-        """How many of them are independent."""
+        """The number of independent observations."""
         return int(self.weights.sum()) if self.counted else len(np.unique(self.clusters[self.weights > 0]))
 
     @property
     def effective_count(self) -> float:
-        """Kish's: how many observations of one size would say as much."""
+        """Kish's effective sample size, (Σ t)² / Σ t², where t is an observation's weighted token count."""
         tokens = self.weights * self.lengths
         squares = tokens @ self.lengths if self.counted else np.sum(np.bincount(self.clusters, tokens) ** 2)
         return float(self.token_count**2 / squares)

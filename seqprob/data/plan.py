@@ -86,7 +86,7 @@ class Fold:
 
     @cached_property
     def digest(self) -> str:
-        """Of all the data that a fit is made or measured on. Predictions meet unseen symbols as written."""
+        """A digest of the three parts, and of the raw test symbols, on which predictions are judged."""
         return digest([self.summary, ascii(self.test_corpus.symbols), self.test_corpus.codes])
 
 
@@ -100,7 +100,7 @@ class Plan:
     given: tuple[str, ...]  # which of "valid" and "test" the user supplied
     weights: str | None  # "counts", "rows", "sampling" or "fractions"; None if every weight is one
     seeds: tuple[int, ...]  # of each repeat
-    shares: tuple[float, ...] = (1.0, 1.0, 1.0)  # of the first fold's three parts, that there was time for
+    shares: tuple[float, ...] = (1.0, 1.0, 1.0)  # of the first fold's three parts, kept under a deadline
 
     @property
     def first(self) -> Fold:
@@ -117,7 +117,7 @@ class Plan:
 
     @cached_property
     def gaps(self) -> tuple[int, int]:
-        """How many of the symbols were not observed, and how many there are in all."""
+        """The number of gaps, and the number of symbols including them."""
         fold = self.first
         parts = fold.train, fold.valid, fold.test
         symbols = sum(len(part.tokens) - len(part) * fold.vocabulary.end for part in parts)
@@ -141,7 +141,7 @@ class Plan:
         return replace(self, folds=(self.folds[fold],))
 
     def record(self) -> dict[str, Any]:
-        """What `run.json` says of it."""
+        """The plan as `run.json` records it."""
         vocabulary = self.first.vocabulary
         return {
             "seed": self.seeds[0],
@@ -211,11 +211,7 @@ def make_plan(
 
     sizes = [_size(part) for part in splits[0]]
     if most_tokens:
-        most, few = most_tokens
-        splits = [
-            (_thinned(a, most, seed, latest=True), _thinned(b, few, seed), _thinned(c, few, seed))
-            for a, b, c in splits
-        ]
+        splits = [_subsampled_split(split, *most_tokens, seed) for split in splits]
     made = tuple(Fold.of(split, vocabulary_of(split[0])) for split in splits)
     if len(given) == 2 and made[0].summary["valid"] == made[0].summary["test"]:
         warn("The validation and the test data are the same, so the scores of tuned models are too good.")
@@ -238,13 +234,22 @@ def _size(part: Corpus) -> float:
     return float(part.weights @ (part.lengths + part.end))
 
 
-def _thinned(part: Corpus, tokens: int, seed: int, *, latest: bool = False) -> Corpus:
-    """Random rows, or a stretch of each running text: its first, or its `latest`."""
+def _subsampled_split(split: Split, train_tokens: int, held_out_tokens: int, seed: int) -> Split:
+    train, valid, test = split
+    return (
+        _subsampled(train, train_tokens, seed, latest=True),
+        _subsampled(valid, held_out_tokens, seed),
+        _subsampled(test, held_out_tokens, seed),
+    )
+
+
+def _subsampled(part: Corpus, tokens: int, seed: int, *, latest: bool = False) -> Corpus:
+    """About `tokens` tokens: random rows, or the start of each running text (with `latest`, its end)."""
     if (share := tokens / max(len(part.codes), 1)) >= 1:
         return part
     if design_of(part).is_text:
         lengths = np.ceil(share * part.lengths).astype(np.int64)
-        return part.cut(part.offsets[:-1] + latest * (part.lengths - lengths), lengths)
+        return part.cut(part.offsets[1:] - lengths if latest else part.offsets[:-1], lengths)
     order = np.random.default_rng(seed).permutation(np.flatnonzero(part.weights))
     count = max(int(np.searchsorted(np.cumsum(part.lengths[order]), tokens)), FEW_SEQUENCES)
     return part.take(np.sort(order[:count]))
@@ -262,21 +267,21 @@ def _splits(
         return [(data.select(a), data.select(b), data.select(c)) for a, b, c in chosen]
     shares = 1 - splitter.VALID_SHARE, splitter.VALID_SHARE
     train, rest = map(data.select, splitter.split(data, design, shares, seed, data.times))
-    valid, test = (rest if part is None else _beside(part, design) for part in (valid, test))
+    valid, test = (rest if part is None else _designed_like(part, design) for part in (valid, test))
     return [(train, valid, test)]
 
 
 def designed_alike(train: Corpus, *held_out: Corpus) -> list[Corpus]:
     """Parts that the user made, each with its design."""
-    # A few long sequences are no running text if they are some of ten or more, or if our split dealt them.
+    # A few long sequences are not running text if the parts have ten or more in all, or came from a split.
     are_whole = train.end and len(train) > 1 and sum(map(len, (train, *held_out))) >= FEW_SEQUENCES
     may_cut = train.design is None and not are_whole and len(train.codes) >= FEWEST_SYMBOLS // 2
     train, design = train.designed(None, may_cut=may_cut)
-    return [train, *(_beside(part, design) for part in held_out)]
+    return [train, *(_designed_like(part, design) for part in held_out)]
 
 
-def _beside(part: Corpus, design: Design) -> Corpus:
-    """A given part is of the training data's kind, and has its own groups and counts."""
+def _designed_like(part: Corpus, design: Design) -> Corpus:
+    """A user's held-out part with a design of the training data's kind, but its own groups and counts."""
     if design.is_text:
         return part.replaced(design=part.design if part.design and part.design.is_text else design)
     whole_rows = "rows" in (design.method, part.design and part.design.method)
@@ -286,9 +291,8 @@ def _beside(part: Corpus, design: Design) -> Corpus:
 def check_size(data: Corpus, design: Design, purpose: str) -> None:
     count = int(data.weights.sum() if design.counted else np.count_nonzero(data.weights))
     symbols = int(data.lengths[data.weights > 0].sum())
-    if count < FEW_SEQUENCES and not (
-        symbols >= FEWEST_SYMBOLS and (design.is_text or is_running_text(data))
-    ):
+    can_be_cut = symbols >= FEWEST_SYMBOLS and (design.is_text or is_running_text(data))
+    if count < FEW_SEQUENCES and not can_be_cut:
         raise SeqprobError(
             f"Too little data to {purpose}: {counted(count, 'sequence')} with "
             f"{counted(symbols, 'symbol')}. A study needs {FEW_SEQUENCES} sequences, or {FEWEST_SYMBOLS} "
@@ -300,9 +304,8 @@ def kind_of(data: Corpus | Encoded, vocabulary: Vocabulary) -> Kind:
     if design_of(data).is_text:
         return "text"
     has_gaps = data.has_gaps if isinstance(data, Encoded) else data.gap_count > 0
-    has_steps = is_panel(data.lengths, data.weights) or (
-        has_gaps and data.step_names
-    )  # late gaps shorten rows
+    # Trailing gaps shorten a panel's rows, so with gaps its named steps are evidence enough.
+    has_steps = is_panel(data.lengths, data.weights) or (has_gaps and data.step_names)
     return "panel" if has_steps and not vocabulary.end else "sequences"
 
 
@@ -321,8 +324,9 @@ def _use_of_weights(parts: Sequence[Corpus]) -> str | None:
         return None
     if part.weight_kind == "sampling":
         return "sampling"
-    whole_rows = design_of(parts[0]).method == "rows"
-    return "fractions" if np.any(part.weights % 1) else "rows" if whole_rows else "counts"
+    if np.any(part.weights % 1):
+        return "fractions"
+    return "rows" if design_of(parts[0]).method == "rows" else "counts"
 
 
 def without_duplicates(corpora: Sequence[Corpus | None]) -> list[Corpus | None]:

@@ -23,8 +23,11 @@ class PrefixTree:
 
 
 def build_prefix_tree(tokens: Ints, offsets: Ints, weights: Floats) -> PrefixTree:
-    """Sort the sequences: each then shares with the one before it every prefix that is not new."""
-    raw = tokens.astype(">u4").tobytes()
+    """The trie of the sequences.
+
+    In sorted order, a prefix is new exactly if the previous sequence does not share it.
+    """
+    raw = tokens.astype(">u4").tobytes()  # big-endian, so that bytes sort as the ids do
     keys = [raw[start:stop] for start, stop in pairwise((4 * offsets).tolist())]
     order = np.array(sorted(range(len(keys)), key=keys.__getitem__), dtype=np.int64)
     lengths = np.diff(offsets)[order]
@@ -38,6 +41,7 @@ def build_prefix_tree(tokens: Ints, offsets: Ints, weights: Floats) -> PrefixTre
     differs = (depths >= previous_lengths) | (ordered != ordered[here - previous_lengths])
     is_new = np.maximum.accumulate(np.where(differs, here, -1)) >= starts
 
+    # Among the tokens of one depth, each that is not new belongs to the latest new node.
     by_depth = np.argsort(depths.astype(np.min_scalar_type(lengths.max(initial=0))), kind="stable")
     nodes = np.empty_like(here)
     nodes[by_depth] = np.cumsum(is_new[by_depth]) - 1

@@ -18,7 +18,7 @@ from seqprob.data.symbols import index_sequences
 
 SAVED_NATS = 20  # a match that saves this much has a chance of about e⁻²⁰
 CHUNK_CELLS = 2**23  # similarities held at once
-SLOW_WORK = 2e14  # pairs of symbols; 20,000 proteins of 300 residues are a tenth of this
+SLOW_WORK = 2e14  # warn above this many pairs of symbols; 20,000 proteins of 300 residues make a tenth
 ROUNDING = 1e-6  # rapidfuzz gives similarities in float32
 
 
@@ -29,7 +29,7 @@ def as_strings(codes: Ints, offsets: Ints) -> list[str]:
 
 
 def with_inputs(strings: list[str], given: Sequence[Any] | None, unit: str | None) -> list[str]:
-    """Each sequence after its input, if that is a sequence too: what leaks is the pair."""
+    """Each sequence with its input in front, if that is a sequence too, so that pairs are compared."""
     if not given or unit == "label" or commonest_kind(given) != "symbols":
         return strings
     try:
@@ -45,6 +45,9 @@ def chance_thresholds(strings: Sequence[str]) -> Floats:
 
     A near-copy is `SAVED_NATS` shorter to describe as "that other sequence, with these edits" than by a
     first-order chain. Short or predictable sequences, such as names, are alike by chance, and have none.
+    For a string of n symbols that costs c nats under the chain, a copy of similarity s saves
+    s·c - n·(H(s) + (1 - s)·log 3), where H is the binary entropy. Bisection finds the s at which that
+    reaches `SAVED_NATS` plus the cost of naming the other string.
     """
     lengths = np.fromiter(map(len, strings), np.int64, len(strings))
     costs, needed = _chain_costs(strings, lengths), SAVED_NATS + math.log(len(strings))
@@ -62,7 +65,7 @@ def chance_thresholds(strings: Sequence[str]) -> Floats:
 
 
 def similarities(queries: Sequence[str], others: Sequence[str], least: float) -> NDArray[np.float32]:
-    """(queries, others), with 0 for whatever is under `least`: leaving those unfinished saves most work."""
+    """(queries, others), with 0 for any under `least`, which lets rapidfuzz stop early."""
     from rapidfuzz import process
     from rapidfuzz.distance import Levenshtein
 
@@ -105,7 +108,7 @@ def families(strings: Sequence[str], similarity: float | None, groups: Sequence[
 
 
 def _linked(labels: Ints, first: Ints, second: Ints) -> Ints:
-    """The labels, once each row of `first` has joined that of `second`."""
+    """The labels after merging the family of row `first[i]` with that of row `second[i]`, for each i."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 

@@ -1,4 +1,4 @@
-"""The one splitter: which rows, occurrences or stretches go to each part, under a given design."""
+"""Splitting: which rows, occurrences or stretches go to each part, under a given design."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -30,6 +30,7 @@ class Selection(NamedTuple):
 def split(
     data: Rows, design: Design, fractions: Sequence[float], seed: int, times: Floats | None = None
 ) -> list[Selection]:
+    """A part for each fraction. `times` is (rows, 2), each row's first and last time."""
     check_int("seed", seed, 0)
     shares, rng = _shares(fractions), np.random.default_rng(seed)
     if design.method == "contiguous":
@@ -37,11 +38,11 @@ def split(
     if design.method == "chronological":
         if times is None:
             raise SeqprobError("A chronological split needs times: read the file with time= (--time).")
-        return [_whole(data, rows) for rows in _chronological_parts(times, shares)]
+        return [_whole_rows(data, rows) for rows in _chronological_parts(times, shares)]
     if _deals_occurrences(design):
         return _occurrences(data, shares, rng)
     noun = NOUNS.get(design.method, "sequence")
-    return [_whole(data, rows) for rows in _dealt(_kept_whole(data, design), shares, rng, noun)]
+    return [_whole_rows(data, rows) for rows in _random_parts(_clusters(data, design), shares, rng, noun)]
 
 
 def folds(data: Rows, design: Design, count: int, seed: int) -> list[tuple[Selection, Selection, Selection]]:
@@ -60,13 +61,14 @@ def folds(data: Rows, design: Design, count: int, seed: int) -> list[tuple[Selec
         warn(f"There are only {counted(size, NOUNS[design.method])}, so there are {size} folds, not {count}.")
         count = size
     valid = (1 - 1 / count) * VALID_SHARE
+    # If there is room, each fold is made of two pieces, the first of which validates the previous fold.
     divided = count == 2 or (valid < 1 / count - 1e-9 and size >= 2 * count)
     fractions = [valid, 1 / count - valid] if divided else [1 / count]
     pieces, each = split(data, design, fractions * count, seed), len(fractions)
     made = []
     for first in range(0, len(pieces), each):
-        turned = pieces[first:] + pieces[:first]
-        test, rest = turned[:each], turned[each:]
+        rotated = pieces[first:] + pieces[:first]
+        test, rest = rotated[:each], rotated[each:]
         sizes = [piece.weights @ piece.lengths for piece in rest]
         # With a few uneven groups, the next fold may be most of what there is to train on.
         validation = rest.pop(0 if divided or sizes[0] < sum(sizes) / 3 else int(np.argmin(sizes)))
@@ -75,7 +77,7 @@ def folds(data: Rows, design: Design, count: int, seed: int) -> list[tuple[Selec
 
 
 def inner_design(data: Rows) -> Design:
-    """How to divide one part again: at random, keeping whole whatever its design holds independent."""
+    """How to divide one part again: at random, without breaking up an observation of its design."""
     design = design_of(data)
     if design.is_text:
         return design
@@ -91,30 +93,30 @@ def divisible_into(data: Rows, design: Design) -> int:
         return int(data.lengths.max(initial=0))
     if _deals_occurrences(design):
         return int(data.weights.sum())
-    return int(_kept_whole(data, design).max(initial=-1)) + 1
+    return int(_clusters(data, design).max(initial=-1)) + 1
 
 
 def _deals_occurrences(design: Design) -> bool:
     return design.method == "random" and design.counted
 
 
-def _kept_whole(data: Rows, design: Design) -> Ints:
+def _clusters(data: Rows, design: Design) -> Ints:
     """A number for each row, shared by the rows that must stay together."""
     if design.method in ("grouped", "similarity"):
         return input_keys(group_labels(data))
     return np.arange(len(data.lengths))
 
 
-def _whole(data: Rows, rows: Ints) -> Selection:
+def _whole_rows(data: Rows, rows: Ints) -> Selection:
     return Selection(rows, np.zeros_like(rows), data.lengths[rows], data.weights[rows])
 
 
-def _dealt(groups: Ints, shares: Floats, rng: np.random.Generator, noun: str) -> list[Ints]:
+def _random_parts(groups: Ints, shares: Floats, rng: np.random.Generator, noun: str) -> list[Ints]:
     """Shuffle whole groups, and cut where the share of rows comes nearest to each fraction."""
     sizes = np.bincount(groups)
     order = rng.permutation(len(sizes))
     middles = np.cumsum(sizes[order]) - sizes[order] / 2
-    cuts = _spread(np.searchsorted(middles, shares * len(groups)), noun)
+    cuts = _without_empty_parts(np.searchsorted(middles, shares * len(groups)), noun)
     return [np.flatnonzero(np.isin(groups, order[start:stop])) for start, stop in pairwise(cuts)]
 
 
@@ -129,7 +131,7 @@ def _occurrences(data: Rows, shares: Floats, rng: np.random.Generator) -> list[S
     present = counts > 0
     present[0] |= data.weights == 0  # no row is lost
     return [
-        _whole(data, np.flatnonzero(here))._replace(weights=own[here].astype(np.float64))
+        _whole_rows(data, np.flatnonzero(here))._replace(weights=own[here].astype(np.float64))
         for own, here in zip(counts, present, strict=True)
     ]
 
@@ -149,17 +151,17 @@ def _joined(pieces: Sequence[Selection], design: Design) -> Selection:
     whole = Selection(*map(np.concatenate, zip(*pieces, strict=True)))
     order = np.lexsort((whole.lengths, whole.starts, whole.rows))
     rows, starts, lengths, weights = Selection._make(column[order] for column in whole)
-    goes_on = np.diff(rows, prepend=-1) == 0
+    is_same_row = np.diff(rows, prepend=-1) == 0
     if design.is_text:
-        firsts = np.flatnonzero(~goes_on | (starts != np.roll(starts + lengths, 1)))
+        firsts = np.flatnonzero(~is_same_row | (starts != np.roll(starts + lengths, 1)))
         return Selection(rows[firsts], starts[firsts], np.add.reduceat(lengths, firsts), weights[firsts])
-    firsts = np.flatnonzero(~goes_on)
+    firsts = np.flatnonzero(~is_same_row)
     return Selection(rows[firsts], starts[firsts], lengths[firsts], np.add.reduceat(weights, firsts))
 
 
 def _chronological_parts(times: Floats, shares: Floats) -> list[Ints]:
     first, last = times.T
-    cuts = _spread(np.rint(shares * len(times)).astype(np.int64), "sequence")
+    cuts = _without_empty_parts(np.rint(shares * len(times)).astype(np.int64), "sequence")
     moments = [-np.inf, *np.sort(first)[cuts[1:-1]], np.inf]
     parts: list[Ints] = [
         np.flatnonzero((first >= start) & (last < stop)) for start, stop in pairwise(moments)
@@ -179,7 +181,7 @@ def _chronological_parts(times: Floats, shares: Floats) -> list[Ints]:
 
 
 def _shares(fractions: Sequence[float]) -> Floats:
-    """The running share at each cut, from 0 to 1."""
+    """The cumulative share at each cut, from 0 to 1."""
     if np.ndim(fractions) != 1:
         raise SeqprobError(f"A split takes a list of fractions, such as [0.8, 0.1, 0.1], not {fractions!r}.")
     for fraction in fractions:
@@ -189,7 +191,7 @@ def _shares(fractions: Sequence[float]) -> Floats:
     return np.concatenate([[0], np.cumsum(fractions)[:-1], [1]])
 
 
-def _spread(cuts: Ints, noun: str) -> Ints:
+def _without_empty_parts(cuts: Ints, noun: str) -> Ints:
     """Move the cuts just enough that no part is empty."""
     parts, count = len(cuts) - 1, cuts[-1]
     _check_enough(count, parts, noun)

@@ -21,7 +21,7 @@ _CONTEXT = re.compile(r"\(\?<?[=!]|\\[bBAZ]|(?<![\[\\])\^|(?<!\\)\$")  # lookaro
 
 
 class UnmatchedText(SeqprobError):
-    """Text that no token matches. A reader words the place anew from `row` and `problem`."""
+    """Text that no token matches. A reader uses `row` and `problem` to name the line of its file."""
 
     row = 0
     problem = ""
@@ -60,14 +60,14 @@ def split_tokens(text: str, token: str, row: int | None = None) -> list[str]:
 
 
 def can_be_token(symbol: str, token: str) -> bool:
-    """False if no text can give this symbol. An expression that looks at a symbol's neighbours may."""
+    """False if no text can give this symbol. With lookarounds or anchors that is unknown, and so True."""
     pattern = _compiled(token)
     match = pattern.match(symbol)
     return bool(symbol) and bool((match and match[0] == symbol) or _CONTEXT.search(pattern.pattern))
 
 
 def _between(text: str, start: int, stop: int, token: str, row: int | None) -> list[str]:
-    """What lies between two matches. Only the mark that a draw has for `UNKNOWN` may."""
+    """The symbols between two matches. Only `UNKNOWN_SPELLING`, which samples may hold, is allowed there."""
     stray = text[start:stop].lstrip(UNKNOWN_SPELLING)
     if not stray:
         return list(text[start:stop])

@@ -182,7 +182,7 @@ class Vocabulary:
 
     @cached_property
     def spells_strings(self) -> bool:
-        """Whether sequences are returned as strings. They are lists if a string could not hold every symbol."""
+        """Whether sequences are returned as strings, which they are if every symbol can be read from one."""
         return can_spell(self.symbols, self.unit)
 
     @cached_property

@@ -1,1 +1,1 @@
-"""The model file, and writing files without ever half losing the old ones."""
+"""The model file, and atomic replacement of files."""

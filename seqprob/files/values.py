@@ -27,7 +27,7 @@ def save(value: Any, path: PathLike) -> None:
 def restore(path: PathLike, classes: Mapping[str, Any], builds: Builds = None) -> Any:
     """What `save` wrote. A distribution is rebuilt by the class of its name in `classes`.
 
-    One that needs code of the user's must find it among `builds`. With None it loads, and refuses to be used.
+    A `TorchModel` needs its `build` function among `builds`. With None it loads, but cannot be used.
     """
     settings, arrays = read_archive(path)
     try:

@@ -21,14 +21,14 @@ def checked_path(path: PathLike) -> Path:
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """A scratch path that becomes `path` if the block ends well, so that an old file is never half lost."""
+    """A scratch path that atomically replaces `path` if the block raises no error."""
     target = Path(os.path.realpath(checked_path(path)))
     if os.path.exists(target) and not os.path.isfile(target):
         raise SeqprobError(f"Cannot write {path}: it is a folder or a device. Name a file.")
     scratch = target.with_name(f".{target.name[:40]}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         yield scratch
-        _settle(scratch, target)
+        _sync_and_copy_mode(scratch, target)
         scratch.replace(target)
     except OSError as error:
         raise SeqprobError(f"Cannot write {path}: {error.strerror or error}.") from error
@@ -39,10 +39,10 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 @contextmanager
 def replacing_set(folder: Path, names: Sequence[str]) -> Iterator[Path]:
-    """A scratch folder whose files become the set `names` in `folder` if the block ends well.
+    """A scratch folder whose files become the set `names` in `folder` if the block raises no error.
 
-    Those of the set that the block does not write are removed. The old files all leave before a new one
-    comes, so two sets never mix; the first name leaves last and comes first.
+    Those of the set that the block does not write are removed. All old files are moved out before any new
+    one is moved in, so two sets never mix. The first name is moved out last and moved in first.
     """
     try:
         with tempfile.TemporaryDirectory(".tmp", ".", folder) as scratch, ExitStack() as undo:
@@ -51,7 +51,7 @@ def replacing_set(folder: Path, names: Sequence[str]) -> Iterator[Path]:
             yield new
             written = [name for name in names if (new / name).exists()]
             for name in written:
-                _settle(new / name, folder / name)
+                _sync_and_copy_mode(new / name, folder / name)
             moves = [(folder / name, old / name) for name in reversed(names) if (folder / name).is_file()]
             for source, target in moves + [(new / name, folder / name) for name in written]:
                 target.parent.mkdir(parents=True, exist_ok=True)
@@ -64,7 +64,7 @@ def replacing_set(folder: Path, names: Sequence[str]) -> Iterator[Path]:
         ) from error
 
 
-def _settle(scratch: Path, target: Path) -> None:
+def _sync_and_copy_mode(scratch: Path, target: Path) -> None:
     with scratch.open("r+b") as written:
         os.fsync(written.fileno())
     with suppress(OSError):  # a private file stays private

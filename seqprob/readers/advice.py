@@ -16,7 +16,7 @@ from seqprob.readers.header import Header
 from seqprob.readers.numbers import is_number
 from seqprob.readers.source import FRAME, Source
 from seqprob.readers.splitting import as_lists, likely_separator, start_with_ids
-from seqprob.readers.waves import doubt
+from seqprob.readers.waves import range_doubt
 
 # Patterns of column names, the most telling first.
 _USUAL_NAMES = {
@@ -35,7 +35,7 @@ Rows = Sequence[Sequence[str]]
 
 
 def doubling_columns(names: Sequence[str]) -> set[int]:
-    """Those whose name suggests that an event has several rows."""
+    """The columns whose name suggests that an event has several rows."""
     return {index for index, name in enumerate(names) if _DOUBLING.search(name)}
 
 
@@ -86,6 +86,7 @@ def ask_for_columns(source: Source, header: Header, sample: Rows, *, is_grid: bo
 
 
 def _words(option: str, value: Any) -> list[str]:
+    """An option as words of the command line."""
     flag = option.replace("_", "-")
     if isinstance(value, bool):
         return [f"--{flag}" if value else f"--no-{flag}"]
@@ -130,7 +131,7 @@ def _likely_options(names: list[str], sample: Rows, is_part: bool) -> dict[str, 
         weight = {"weight": counts[-1]} if counts and not is_number(cells["#1"][0]) else {}
     elif (steps := _steps(names)) and not (usual.get("id") in recurring and "symbol" in usual):
         used = {cell for index in Header(names).places(steps) for cell in cells[names[index]]}
-        marks = [mark for mark in CELL_MARKS if mark in used] or ["NA"] * ("" in used)
+        marks = [mark for mark in CELL_MARKS if mark in used] or (["NA"] if "" in used else [])
         return {"columns": steps} | ({"gaps": ",".join(marks)} if marks else {}) | weight
     if "time" in usual and recurring and not (images or column):  # a log with names of its own
         has_id = names[0] in recurring[:-1] and not is_part and not _DOUBLING.search(names[0])
@@ -163,10 +164,14 @@ def _steps(names: list[str]) -> str | None:
     run = max((list(run) for shape, run in shapes if "0" in shape), key=len, default=[])
     if len(run) < 2:
         return None
-    return (doubt(names, run) or ("", f"{names[run[0]]}:{names[run[-1]]}"))[1]
+    doubt = range_doubt(names, run)
+    return doubt.suggestion if doubt else f"{names[run[0]]}:{names[run[-1]]}"
 
 
 def _splitting(cells: list[str]) -> dict[str, str]:
+    """The option that these cells seem to need, if their symbols are not characters."""
     mark = None if as_lists(cells) else likely_separator(cells)
     is_prose = not as_lists(cells) and sum(cell.count(" ") for cell in cells) >= 3 * max(len(cells), 1)
-    return {"separator": mark} if mark and mark != " " else {"unit": "word"} if mark or is_prose else {}
+    if mark and mark != " ":
+        return {"separator": mark}
+    return {"unit": "word"} if mark or is_prose else {}

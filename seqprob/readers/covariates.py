@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.data.covariates import FEW_CODES, NO_NUMBER, Covariates, Value, is_slip
+from seqprob.data.covariates import FEW_CODES, NO_NUMBER, Covariates, Value, are_typos
 from seqprob.readers.numbers import is_number
 from seqprob.readers.options import LAYOUTS
 from seqprob.readers.table import Column, Table
@@ -28,7 +28,7 @@ def read_covariates(table: Table, per_sequence: Callable[[Column], Column]) -> l
                 "Leave it out of --covariates, or of the sequences."
             )
         is_category = (
-            place in categories or _holds_words(column) or table.raw_cells(place).dtype == "category"
+            place in categories or _is_category(column) or table.raw_cells(place).dtype == "category"
         )
         if not is_category:
             column = column.mapped(lambda cell: "" if cell.lower() in NO_NUMBER else cell)
@@ -42,11 +42,11 @@ def read_covariates(table: Table, per_sequence: Callable[[Column], Column]) -> l
     return [Covariates(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _holds_words(column: Column) -> bool:
-    """Whether it is a category."""
+def _is_category(column: Column) -> bool:
+    """Whether the column holds words, or nothing at all. A stray word among many numbers is an error."""
     distinct = {text for text in column.values if text and text.lower() not in NO_NUMBER}
     words = {text for text in distinct if not is_number(text)}
-    if is_slip(len(words), len(distinct)):
+    if are_typos(len(words), len(distinct)):
         rows = np.flatnonzero(column.holds(words.__contains__))
         raise column.error(
             rows,

@@ -21,7 +21,9 @@ _R_HEADER = re.compile(r'"[^"\n]*"( "[^"\n]*")+\n')
 
 def read_delimited(source: Source) -> Table:
     text, options = source.text(), source.options
-    usual = " " if _R_HEADER.match(text) else "\t" + DELIMITERS if options.format == "tsv" else DELIMITERS
+    usual = "\t" + DELIMITERS if options.format == "tsv" else DELIMITERS
+    if _R_HEADER.match(text):
+        usual = " "
     data = text.encode()
     del text
     with _long_cells_allowed():
@@ -39,17 +41,19 @@ def read_delimited(source: Source) -> Table:
             table = grid_table(source, reader, start)
         except csv.Error as error:
             problem = f'the quotes do not pair up ({error}). Inside a quoted cell, write a quote as "".'
-            raise source.error(problem, f"row {_sound_rows(data, start.key) + 1}") from None
-    # Semicolons are the mark of places where 1.234 may be a thousand and more.
+            raise source.error(problem, f"row {_rows_before_error(data, start.key) + 1}") from None
+    # Semicolons suggest a locale with a decimal comma, in which 1.234 may mean 1234.
     table.usual_decimal = None if start.key == ";" else "."
     return table
 
 
 def refuse_table(source: Source, lines: Sequence[str]) -> None:
-    """A table must not pass for a list of names only because its file name does not tell."""
+    """Raise an error if these lines look like a table, which must not be read as a sequence a line."""
     head = [line[:100_000] for line in lines[:HEAD_ROWS] if line.strip()]
+    if len(head) < 2:
+        return
     data = "\n".join(head).encode()
-    for delimiter in "" if len(head) < 2 else " " if _R_HEADER.match(head[0] + "\n") else DELIMITERS:
+    for delimiter in " " if _R_HEADER.match(head[0] + "\n") else DELIMITERS:
         with _long_cells_allowed():
             rows = list(_rows(data, delimiter))
         if _has_row_names(data, delimiter, rows):
@@ -77,7 +81,7 @@ def _has_row_names(data: bytes, delimiter: str, rows: list[Row]) -> bool:
     return bool(is_like_r) and is_even and len(rows[0]) > 1 and len({row[0] for row in body}) == len(body)
 
 
-def _sound_rows(data: bytes, delimiter: str) -> int:
+def _rows_before_error(data: bytes, delimiter: str) -> int:
     count = 0
     with suppress(csv.Error):
         for _ in _rows(data, delimiter, strict=True):

@@ -57,7 +57,7 @@ def event_log(table: Table) -> Corpus:
         details["given"] = read_covariates(table, lambda column: _known_at_start(column, cases, firsts))
     symbols = symbols.take(order)
     if spells:
-        symbols, lengths = _spelled_out(symbols, spells[0][order], spells[1][order], starts, order)
+        symbols, lengths = _expand_spells(symbols, spells[0][order], spells[1][order], starts, order)
     corpus = coded_corpus(symbols, lengths, end=not spells, **details)
     if times is not None:
         spans = [extreme.reduceat(times.values[order], starts) for extreme in (np.minimum, np.maximum)]
@@ -114,7 +114,7 @@ def _whole_numbers(column: Column) -> Ints:
     return values.astype(np.int64)
 
 
-def _spelled_out(states: Column, begins: Ints, ends: Ints, starts: Ints, rows: Ints) -> tuple[Column, Ints]:
+def _expand_spells(states: Column, begins: Ints, ends: Ints, starts: Ints, rows: Ints) -> tuple[Column, Ints]:
     """A symbol for each step of each spell, and each case's length. The spells are in order."""
     source, options = states.table.source, states.table.source.options
     follows = np.ones(len(begins), dtype=bool)
@@ -148,6 +148,7 @@ def _spelled_out(states: Column, begins: Ints, ends: Ints, starts: Ints, rows: I
 
 
 def _known_at_start(column: Column, cases: Ints, firsts: Ints) -> Column:
+    """A covariate's value for each case, with a warning if the case's first event lacks it."""
     single = _per_case(column, cases, "value")
     if late := len(column.take(firsts).blanks()) - len(single.blanks()):
         column.table.source.warn(

@@ -1,4 +1,4 @@
-"""Excel workbooks, read as they look."""
+"""Excel workbooks, read as a spreadsheet program shows them."""
 
 import io
 import re
@@ -35,9 +35,9 @@ def read_excel(source: Source) -> Table:
         source.note(remark, aloud=True)
     with _excel_errors(source):
         rows = _rows(sheets[start.key], None)
-        merged, unsolved = _merged_and_unsolved(sheets[start.key])
+        merged, uncomputed = _merged_and_uncomputed(sheets[start.key])
     used = start.header.used(source.options)
-    for cell in unsolved:
+    for cell in uncomputed:
         if cell.min_row > start.above and cell.min_col - 1 in used:
             raise source.error(
                 "the formula has no stored value. Open the workbook in a spreadsheet program and save it.",
@@ -45,7 +45,7 @@ def read_excel(source: Source) -> Table:
             )
     for cells in merged:
         if cells.min_row > start.above:
-            _spread(rows, cells, len(start.header.names))
+            _fill_merged(rows, cells, len(start.header.names))
     return grid_table(source, iter(rows), start)
 
 
@@ -58,30 +58,30 @@ def _text(cell: Any) -> str:
     return str(cell).upper() if isinstance(cell, bool) else _ESCAPED_BREAK.sub("\n", plain_cell(cell))
 
 
-def _merged_and_unsolved(sheet: Any) -> tuple[list[Any], list[Any]]:
+def _merged_and_uncomputed(sheet: Any) -> tuple[list[Any], list[Any]]:
     """Merged ranges, and cells whose formula has no value. openpyxl shows neither while it streams."""
     from lxml import etree
     from openpyxl.worksheet.cell_range import CellRange
 
-    merged, unsolved = [], []
+    merged, uncomputed = [], []
     with sheet._get_source() as xml:
         for _, element in etree.iterparse(xml, tag=("{*}mergeCell", "{*}row"), resolve_entities=False):
-            merged += [CellRange(element.get("ref"))] if element.tag.endswith("mergeCell") else []
+            if element.tag.endswith("mergeCell"):
+                merged.append(CellRange(element.get("ref")))
             for cell in element.iterfind("{*}c[@r]/{*}f/.."):
                 if not cell.findtext("{*}v") and cell.get("t") not in ("str", "inlineStr"):
-                    unsolved.append(CellRange(cell.get("r")))
+                    uncomputed.append(CellRange(cell.get("r")))
             element.clear()
-    return merged, unsolved
+    return merged, uncomputed
 
 
-def _spread(rows: list[Row], cells: Any, width: int) -> None:
+def _fill_merged(rows: list[Row], cells: Any, width: int) -> None:
     """Give each cell of a merged range the value that the range shows."""
-    covered, first, stop = (
-        rows[cells.min_row - 1 : cells.max_row],
-        cells.min_col - 1,
-        min(cells.max_col, width),
-    )
-    for row in covered if first < stop else []:
+    first, stop = cells.min_col - 1, min(cells.max_col, width)
+    if first >= stop:
+        return
+    covered = rows[cells.min_row - 1 : cells.max_row]
+    for row in covered:
         row += [""] * (stop - len(row))
         row[first:stop] = [covered[0][first]] * (stop - first)
 

@@ -19,11 +19,10 @@ def is_fasta(head: list[str]) -> bool:
 
 
 def is_fastq(head: list[str]) -> bool:
-    return len(head) > 3 and (head[0][:1], head[2][:1], len(head[1].strip())) == (
-        "@",
-        "+",
-        len(head[3].strip()),
-    )
+    if len(head) < 4:
+        return False
+    title, sequence, plus, qualities = head[:4]
+    return title.startswith("@") and plus.startswith("+") and len(sequence.strip()) == len(qualities.strip())
 
 
 def read_fasta(source: Source) -> Corpus:

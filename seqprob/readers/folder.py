@@ -18,9 +18,9 @@ _CLUTTER = ("thumbs.db", "desktop.ini", "_success")
 
 
 def read_folder(source: Source, read_file: Callable[[Source], Corpus]) -> Corpus:
-    """Sequences given their file's name or, with `unit="label"`, the name given each sequence.
+    """Every file's sequences, with the file's name as input. With `unit="label"`, the two swap roles.
 
-    Tables of events without an id are a sequence each, whose id is the file's name.
+    A table of events without an id column is one sequence, whose id is the file's name.
     """
     options, paths = source.options, _files(source)
     if named := options.among(("given", "covariates")):
@@ -45,7 +45,7 @@ def read_folder(source: Source, read_file: Callable[[Source], Corpus]) -> Corpus
         labels += [name] * len(parts[-1])
     if len(empty) == len(files):
         raise empty[0][1]
-    _pass_on(source, files)
+    _report_notes(source, files)
     if empty:
         result = "read as the empty sequence" if is_one_each else "skipped"
         source.warn(
@@ -67,26 +67,27 @@ def read_folder(source: Source, read_file: Callable[[Source], Corpus]) -> Corpus
         )
     else:
         details |= {"unit": parts[0].unit, "end": parts[0].end}
-        details |= {} if is_one_each else {"given": labels, "given_unit": "label"}
+        if not is_one_each:
+            details |= {"given": labels, "given_unit": "label"}
         corpus = source.corpus(sequences, **details)
     kept = {name: _joined([part.columns.get(name) for part in parts]) for name in parts[0].columns}
     return corpus.replaced(columns={name: values for name, values in kept.items() if values is not None})
 
 
-def _pass_on(source: Source, files: list[Source]) -> None:
-    """The files' remarks, each kind of them once."""
+def _report_notes(source: Source, files: list[Source]) -> None:
+    """Pass the files' notes on to the folder, once for all that differ only in names and numbers."""
     kinds: dict[str, list[tuple[Source, str]]] = {}
     for file in files:
         for note in file.notes:
             kinds.setdefault(re.sub(r"[\d'\"].*", "", note) + note[-12:], []).append((file, note))
     for (file, note), *others in kinds.values():
-        remark = f"{file.path.name}: {note}" + f" So it is in {len(others):,} more of the files." * bool(
-            others
-        )
-        if file.tones.get(note) == "warn":
+        remark = f"{file.path.name}: {note}"
+        if others:
+            remark += f" The same goes for {len(others):,} more of the files."
+        if file.levels.get(note) == "warn":
             source.warn(remark)
         else:
-            source.note(remark, aloud=note in file.tones)
+            source.note(remark, aloud=note in file.levels)
 
 
 def is_image(path: Path) -> bool:

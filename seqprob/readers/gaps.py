@@ -24,7 +24,9 @@ def marks_of(source: Source) -> set[str]:
     options = source.options
     is_upper = options.format in _RESIDUE_FORMATS and not options.verbatim
     marks = gap_marks(options.gaps or [])
-    return {nfc(mark.lower() if options.lowercase else mark.upper() if is_upper else mark) for mark in marks}
+    if options.lowercase:
+        return {nfc(mark.lower()) for mark in marks}
+    return {nfc(mark.upper() if is_upper else mark) for mark in marks}
 
 
 def warn_of_marks(source: Source, symbols: Iterable[Any]) -> None:
@@ -34,7 +36,8 @@ def warn_of_marks(source: Source, symbols: Iterable[Any]) -> None:
     if options.columns or options.symbol:
         usual = CELL_MARKS
     elif options.format in _RESIDUE_FORMATS:  # in a protein, N is asparagine
-        usual = "Nn" * ({str(symbol).upper() for symbol in present} <= _BASES) + "Xx-.*?"
+        are_bases = {str(symbol).upper() for symbol in present} <= _BASES
+        usual = "NnXx-.*?" if are_bases else "Xx-.*?"
     usual = dict.fromkeys(map(str.lower, usual)) if options.lowercase else usual
     if not options.gaps and (found := [mark for mark in usual if mark in present]):
         flag = f"--gaps{'=' if found[0] == '-' else ' '}{shlex.quote(','.join(found))}"

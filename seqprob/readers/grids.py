@@ -18,7 +18,7 @@ from seqprob.readers.splitting import start_with_ids
 from seqprob.readers.table import Table
 
 HEAD_ROWS = 100  # how far down the header may be
-_BATCH = 512  # so few rows are gone again before the garbage collector looks at them
+_BATCH = 512  # rows; few enough to be freed before the garbage collector scans them
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 Row = list[str]
@@ -34,7 +34,7 @@ class Start:
 
 
 def find_start(source: Source, heads: dict[str, list[Row]]) -> Start:
-    """Among the first rows under each delimiter or of each sheet, the first that has the named columns."""
+    """The first row that has the named columns. `heads` has the first rows for each delimiter or sheet."""
     options, starts = source.options, []
     for key, rows in heads.items():
         widths = Counter(len(row) for row in rows if any(row))
@@ -55,10 +55,10 @@ def find_start(source: Source, heads: dict[str, list[Row]]) -> Start:
         return fitting[0]
 
     # Only the message depends on this guess: most names right, then the fullest early row.
-    def promise(start: Start) -> tuple[int, float]:
+    def plausibility(start: Start) -> tuple[int, float]:
         return -len(start.header.lacking(source)), sum(map(bool, start.header.names)) / (start.above + 19)
 
-    guess = max(starts, key=promise)
+    guess = max(starts, key=plausibility)
     if source.names_columns:
         guess.header.check(source)
     header, rows = guess.header, heads[guess.key]
@@ -73,7 +73,7 @@ def _is_by_position(options: ReadOptions) -> bool:
 
 
 def _most_even(source: Source, starts: list[Start], heads: dict[str, list[Row]]) -> Start:
-    """Numbers fit under any delimiter, so take the one that gives every row the same several cells."""
+    """Columns named by position fit any delimiter, so take the one that gives rows of equal width above 1."""
     firsts = {start.key: start for start in reversed(starts)}
     widths = {
         key: {len(row) for row in heads[key][start.above :] if any(row)} for key, start in firsts.items()
@@ -81,7 +81,7 @@ def _most_even(source: Source, starts: list[Start], heads: dict[str, list[Row]])
     even = [key for key in heads if key in firsts and widths[key] == {len(firsts[key].header.names)} != {1}]
     if len(even) > 1 and even[0] != "\t":
         choices = " or ".join(f"--delimiter {key!r}" for key in even)
-        raise source.error(f"more than one character may part the cells. Name it: {choices}.")
+        raise source.error(f"more than one character may separate the cells. Name it: {choices}.")
     return firsts[even[0]] if even else starts[0]
 
 
@@ -109,16 +109,16 @@ def grid_table(source: Source, rows: Iterator[Row], start: Start) -> Table:
     chunks: dict[int, list[pa.Array]] = {index: [] for index in wanted - {rest}}
     tails: list[Row | str] = []
     numbers: list[Ints] = [np.empty(0, dtype=np.int64)]
-    for batch, numbered in _batches(
-        source, rows, start, above[-1] if above else None, is_ragged=rest is not None
-    ):
+    header_row = above[-1] if above else None
+    for batch, numbered in _batches(source, rows, start, header_row, is_ragged=rest is not None):
         numbers.append(numbered)
         columns = list(islice(zip_longest(*batch, fillvalue=""), len(header.names)))
         for index, each in chunks.items():
             each.append(
                 pa.array(columns[index] if index < len(columns) else [""] * len(batch), pa.large_string())
             )
-        tails += [] if rest is None else [_tail(row[rest:], options.verbatim) for row in batch]
+        if rest is not None:
+            tails += [_tail(row[rest:], options.verbatim) for row in batch]
 
     def cells(index: int) -> pd.Series:
         if index == rest:

@@ -56,6 +56,7 @@ class Header:
         return next(iter(self.find(str(wanted)[:-1])), None) if is_open else None
 
     def _several(self, text: str) -> Sequence[int]:
+        """The columns of a range or a pattern; none if the text is neither."""
         if self.find(text):
             return []
         if (start := self.rest(text)) is not None:
@@ -77,13 +78,13 @@ class Header:
 
     def named(self, options: ReadOptions) -> list[tuple[str, str]]:
         """Each option that names columns, with each name."""
-        return [
-            (option, name)
-            for option in options.among((*COLUMN_OPTIONS, "given"))
-            if option != "where"
-            for value in [getattr(options, option)]
-            for name in (self.expand(value) if option in LIST_OPTIONS else [value])
-        ] + [("where", condition.column) for condition in conditions(options.where or {})]
+        named = []
+        for option in options.among((*COLUMN_OPTIONS, "given")):
+            if option != "where":
+                value = getattr(options, option)
+                names = self.expand(value) if option in LIST_OPTIONS else [value]
+                named += [(option, name) for name in names]
+        return named + [("where", condition.column) for condition in conditions(options.where or {})]
 
     def used(self, options: ReadOptions, only: Sequence[str] = ()) -> set[int]:
         """The columns that all the options name, or only these."""
@@ -91,6 +92,7 @@ class Header:
         return {index for name in named for index in self.find(name)}
 
     def lacking(self, source: Source) -> list[tuple[str, str]]:
+        """Each option and name for which there is no column."""
         return [
             (option, name)
             for option, name in self.named(source.options)
@@ -103,7 +105,7 @@ class Header:
             close = get_close_matches(name, self.names, 1)
             hint = f" Did you mean {close[0]!r}?" if close else ""
             if len(self.names) == 1 and " " in self.names[0]:
-                hint = " If spaces part the cells, use --delimiter ' '."
+                hint = " If spaces separate the cells, use --delimiter ' '."
             problem = f"there is no column {name!r} (--{option}).{hint} The columns are {self}."
             raise source.error(problem, kind=NotThisFormat)
 

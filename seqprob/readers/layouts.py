@@ -17,7 +17,7 @@ from seqprob.readers.pieces import as_given, as_sequences
 from seqprob.readers.source import Source, nfc, places
 from seqprob.readers.steps import OR_MISSING, coded_corpus, kept_columns, symbol_column
 from seqprob.readers.table import Column, Table, joined
-from seqprob.readers.waves import doubt, uneven, waves
+from seqprob.readers.waves import range_doubt, uneven, waves
 
 
 def corpus_from_table(table: Table) -> Corpus:
@@ -40,29 +40,31 @@ def _chosen_rows(table: Table) -> Table:
         if not kept.any():
             shown = ", ".join(f"{value!r:.30}" for value in column.values[:10])
             raise source.empty(f"--where leaves no row. The column {column.name!r} holds {shown}")
-        loose = set(map(_loosely, wanted))
-        if absent := wanted - set(column.values) if is_wanted else None:
+        loose = set(map(_loose_form, wanted))
+        if is_wanted and (absent := wanted - set(column.values)):
             source.warn(f"No row has {min(absent)!r} in the column {column.name!r} (--where).")
-        if alike := [value for value in column.values if _loosely(value) in loose and value not in wanted]:
-            source.warn(f"--where tells {alike[0]!r} from {values[0]!r}. To take both, part them with a |.")
+        if alike := [value for value in column.values if _loose_form(value) in loose and value not in wanted]:
+            source.warn(f"--where tells {alike[0]!r} from {values[0]!r}. To keep both, join them with a |.")
     source.note(f"Kept {np.sum(kept):,} of the {len(kept):,} {table.row_noun}s (--where).", aloud=True)
     return table.take(np.flatnonzero(kept))
 
 
-def _loosely(text: str, *, is_typed: bool = True) -> str:
-    """Spreadsheets respell 3 as 3.0 and a space as a no-break space; people type school as SCHOOL."""
+def _loose_form(text: str, *, is_typed: bool = True) -> str:
+    """A form that is equal for lookalikes, such as 3 and 3.0 or, if `is_typed`, school and SCHOOL."""
     plain = re.sub(r"(?<=\d)\.0+$", "", " ".join(text.split()))
     return (unicodedata.normalize("NFKC", plain).casefold().removesuffix(".") or plain) if is_typed else plain
 
 
 def _warn_of_lookalikes(source: Source, corpus: Corpus) -> None:
+    if corpus.unit not in (None, "label"):
+        return
     seen: dict[str, str] = {}
     has_states = bool(source.options.symbol) or corpus.unit == "label"
-    for symbol in corpus.symbols if corpus.unit in (None, "label") else ():
+    for symbol in corpus.symbols:
         if isinstance(symbol, str):
             # Codes of one letter often use both cases, as in bird song.
             is_typed = bool(corpus.step_names) or (has_states and len(symbol) > 1)
-            twin = seen.setdefault(_loosely(symbol, is_typed=is_typed), symbol)
+            twin = seen.setdefault(_loose_form(symbol, is_typed=is_typed), symbol)
             if twin != symbol:
                 fix = "use --lowercase" if twin.lower() == symbol.lower() else "spell them alike"
                 source.warn(f"{twin!r} and {symbol!r} are two symbols. If they are one, {fix}.")
@@ -148,10 +150,10 @@ def _steps(table: Table) -> tuple[list[Column], tuple[str, ...]]:
         raise source.error(f"each channel needs a column for every step, but there are {sizes}.")
     for channel in wanted:
         is_listed = not isinstance(channel, str) or "," in channel
-        if not is_listed and (found := doubt(header.names, header.places(channel))):
+        if not is_listed and (doubt := range_doubt(header.names, header.places(channel))):
             source.warn(
-                f"--columns {channel} {found[0]}. Perhaps you mean --columns '{found[1]}'; if not, list the "
-                "columns with commas."
+                f"--columns {channel} {doubt.problem}. Perhaps you mean --columns '{doubt.suggestion}'; "
+                "if not, list the columns with commas."
             )
     if spaced := uneven(names[0]):
         source.note(f"The columns are unevenly numbered ({spaced}), but each is one step.", aloud=True)

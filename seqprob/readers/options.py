@@ -36,7 +36,7 @@ def _option(help: str, default: Any = None, choices: Sequence[str] = ()) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """How a file becomes a corpus. `None` leaves the choice to the kind of file."""
+    """How a file becomes a corpus. `read` explains each field; the texts here are the flags' short help."""
 
     format: str | None = _option(
         "Kind of file. Default: by extension or content, else lines.", choices=FORMATS
@@ -103,7 +103,8 @@ class ReadOptions:
     def of(cls, options: Mapping[str, Any]) -> ReadOptions:
         """From keywords, in which `None` and the empty string stand for an option that is not set."""
         known = [option.name for option in fields(cls)]
-        for name in options.keys() - known:
+        if unknown := options.keys() - known:
+            name = min(unknown)
             close = get_close_matches(name, known, 1)
             hint = f"Did you mean {close[0]}?" if close else f"The options are {', '.join(known)}."
             raise SeqprobError(f"There is no reading option {name!r}. {hint}")
@@ -164,7 +165,7 @@ def gap_marks(gaps: str | Sequence[str]) -> list[str]:
 def conditions(where: str | Mapping[str, Any]) -> list[Condition]:
     if isinstance(where, Mapping):
         return [Condition(name, values, True) for name, values in where.items()]
-    # A value may hold commas, so only a comma before a name and its = parts two conditions.
+    # A value may hold commas, so only a comma before a name and its = separates two conditions.
     found = [re.fullmatch(r"(.+?)(!?)==?(.*)", part) for part in re.split(r",(?=[^,=]+=)", str(where))]
     if not all(found):
         raise SeqprobError(f"--where is COLUMN=VALUE or COLUMN!=VALUE, not {where!r:.60}.")

@@ -14,7 +14,7 @@ _LENGTH_FIELD = {"pautomac": 0, "abbadingo": 1}
 
 
 def counted_format(head: list[str]) -> str | None:
-    """The form that these first lines have, if chance cannot explain it."""
+    """`"pautomac"` or `"abbadingo"`, if enough of these first lines fit it to rule out chance."""
     rows = [line.split() for line in head[1:] if line.strip()]
     if not rows or not (header := _HEADER.fullmatch(head[0])):
         return None
@@ -48,7 +48,8 @@ def read_counted(source: Source) -> Corpus:
             f"it declares {int(header[1]):,} strings but has {len(rows):,}. Copy it again, or correct its "
             "first line."
         )
-    strings, labels = folded(source, [row[at + 1 :] for row in rows]), [row[0] for row in rows] * at
+    strings = folded(source, [row[at + 1 :] for row in rows])
+    labels = [row[0] for row in rows] if at else []
     if source.inputs_only:
         return source.corpus([[]] * len(rows), given=strings, given_unit="word")
     if at and source.options.unit == "label":

@@ -38,9 +38,11 @@ def read_frame(source: Source, frame: pd.DataFrame, *, in_memory: bool = True) -
 
 def is_data_set(folder: Path) -> bool:
     """Whether the folder is one Parquet table in parts, as Spark, Dask, DuckDB and Arrow write it."""
-    if not os.path.isdir(folder) or not all(_PART.match(e.name) for e in folder.glob("[!._]*")):
-        return folder.suffix.lower() == ".parquet" and os.path.isdir(folder)
-    return folder.suffix.lower() == ".parquet" or any(folder.rglob("*.parquet"))
+    if not os.path.isdir(folder):
+        return False
+    if folder.suffix.lower() == ".parquet":
+        return True
+    return all(_PART.match(entry.name) for entry in folder.glob("[!._]*")) and any(folder.rglob("*.parquet"))
 
 
 def read_parquet(source: Source) -> Table:
@@ -103,7 +105,7 @@ def read_json_lines(source: Source) -> Table:
 def _record(line: str, first: Any) -> Any:
     record = json.loads(line)
     if not isinstance(record, str | list | dict):
-        raise ValueError(f"{line.strip():.40} is no sequence")
+        raise ValueError(f"{line.strip():.40} is not a sequence")
     if first is not None and isinstance(record, dict) != isinstance(first, dict):
         raise ValueError("objects are mixed with bare sequences")
     if re.search(r"\\u[dD]", line):  # half of a surrogate pair is no character, and could never be printed

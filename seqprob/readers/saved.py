@@ -62,12 +62,15 @@ def _own_format(saved: Mapping[str, Any]) -> str | None:
 
 
 def _read_as(format: str | None, saved: dict[str, Any], source: Source, typed: ReadOptions) -> Corpus:
+    """Read in this format, with the `saved` options that apply to it and the user's `typed` ones on top."""
     if format not in ("csv", "tsv"):
-        saved = _without(saved, "decimal", *["header"] * (format != "excel"))
+        saved = _without(saved, "decimal")
+    if format not in ("csv", "tsv", "excel"):
+        saved = _without(saved, "header")
     if format == "xes":  # its times are ISO 8601, and its own names serve if the model's file was no log
-        saved = _without(
-            saved, "time_format", *([] if "symbol" in saved else [*LAYOUTS, "id", "time", "where"])
-        )
+        saved = _without(saved, "time_format")
+        if "symbol" not in saved:
+            saved = _without(saved, *LAYOUTS, "id", "time", "where")
     if format not in TABLE_FORMATS and (format, saved.get("format")) != ("conllu", "conllu"):
         saved = _without(saved, *_TABLE_ONLY)
     if format in ("fasta", "fastq", "pautomac", "abbadingo", "npz"):

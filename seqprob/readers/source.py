@@ -20,6 +20,7 @@ from typing import Any, BinaryIO, cast
 import webencodings
 
 from seqprob.base.errors import SeqprobError, warn
+from seqprob.base.text import plural
 from seqprob.base.validation import require_memory
 from seqprob.data.corpus import Corpus
 from seqprob.data.tokens import UnmatchedText
@@ -63,8 +64,8 @@ class Source:
     notes: list[str] = field(default_factory=list)
     inputs_only: bool = False  # the outputs are to be predicted, so the file need not hold them
     id_optional: bool = False  # it may lack a saved model's id column; a log without one is one sequence
-    folder: Source | None = None  # of which it is a part
-    tones: dict[str, str] = field(default_factory=dict)  # "aloud" or "warn" for those notes, in a folder
+    folder: Source | None = None  # the folder that is being read, if this is one of its files
+    levels: dict[str, str] = field(default_factory=dict)  # "aloud" or "warn" by note, for `folder` to report
 
     @classmethod
     def at(cls, path: str | os.PathLike[str], options: ReadOptions) -> Source:
@@ -116,7 +117,7 @@ class Source:
 
     @cached_property
     def _piped(self) -> bytes:
-        """It is kept because a pipe can be read only once."""
+        """The bytes of a pipe, kept because it can be read only once."""
         return sys.stdin.buffer.read() if str(self.path) == "-" else self.path.read_bytes()
 
     @property
@@ -161,24 +162,24 @@ class Source:
         return nfc(text)
 
     def error(self, problem: str, where: str = "", kind: type[SeqprobError] = SeqprobError) -> SeqprobError:
-        return kind(f"{self.name}{where and ', ' + where}: {problem}")
+        return kind(f"{self.name}, {where}: {problem}" if where else f"{self.name}: {problem}")
 
     def empty(self, cause: str = "it is empty") -> SeqprobError:
         return self.error(f"there are no sequences; {cause}.", kind=NoSequences)
 
     def note(self, remark: str, *, aloud: bool = False) -> None:
-        """`aloud` is for what changes the data's meaning. It is logged too, and every command shows it."""
+        """Add to the corpus's notes. `aloud` also logs it, and is for what changes the data's meaning."""
         self.notes.append(remark)
         if aloud and self.folder:
-            self.tones[remark] = "aloud"
+            self.levels[remark] = "aloud"
         elif aloud:
             LOG.info("%s: %s", self.name, remark)
 
     def warn(self, remark: str) -> None:
-        """A note on something left out or doubtful, which must not wait until the user asks."""
+        """Add a note and issue a warning, for something that is left out or doubtful."""
         self.note(remark)
-        if self.folder:  # it says each kind of thing once, for all its files
-            self.tones[remark] = "warn"
+        if self.folder:  # the folder warns once for all its files
+            self.levels[remark] = "warn"
         else:
             warn(f"{self.name}: {remark}")
 
@@ -209,4 +210,4 @@ def nfc(text: str) -> str:
 def places(noun: str, numbers: Any) -> str:
     """Such as "row 7" or "rows 7, 9, 12 and 40 more"."""
     more = f" and {len(numbers) - 3:,} more" if len(numbers) > 3 else ""
-    return f"{noun}{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:3]))}{more}"
+    return f"{plural(noun) if len(numbers) > 1 else noun} {', '.join(map(str, numbers[:3]))}{more}"

@@ -44,7 +44,7 @@ def _item(text: str) -> Any:
 
 
 def likely_separator(texts: Sequence[Any]) -> str | None:
-    """What seems to part the symbols of these lines or cells. A space stands for words."""
+    """What seems to separate the symbols of these lines or cells. A space stands for words."""
     sample = [text[:10_000] for text in texts[:SAMPLE] if isinstance(text, str) and text]
     for mark in ("->", "=>", ">", "→", "|", ";", "\t", ",", " - ", "-", "/", " "):
         rows = [[part.strip() for part in text.split(mark)] for text in sample]

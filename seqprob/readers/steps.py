@@ -21,7 +21,9 @@ def symbol_column(parts: Sequence[Column]) -> Column:
 
     def symbol(cell: Any) -> Any:
         cell = folded(source, [cell])[0]
-        return (source.options.missing or "") if cell == "" else "" if str(cell) in marks else cell
+        if cell == "":
+            return source.options.missing or ""
+        return "" if str(cell) in marks else cell
 
     if len(parts) > 1:  # once they are joined, marks no longer show
         warn_of_marks(source, [value for part in parts for value in part.single("symbol").values])
@@ -34,7 +36,7 @@ def coded_corpus(symbols: Column, lengths: Ints, end: bool, **details: Any) -> C
 
     source, unit = symbols.table.source, symbols.table.source.options.unit
     codes, used = pd.factorize(symbols.codes)
-    # Empty strings are the quickest to check, and the symbols have their codes already.
+    # The symbols have codes already, so build a corpus of empty sequences and then put the codes in.
     return source.corpus([""] * len(lengths), end=end and unit != "label", **details).replaced(
         unit=unit,
         given_unit=details.get("given_unit", unit),

@@ -88,7 +88,9 @@ class Table:
             codes, values = np.arange(len(raw)), raw.astype(object).where(raw.notna(), None).tolist()
         else:
             codes, distinct = raw.factorize()
-            values = distinct.to_numpy(object).tolist() + [None] * raw.hasnans  # whose code is -1
+            values = distinct.to_numpy(object).tolist()
+            if raw.hasnans:
+                values.append(None)  # a missing value has the code -1
         try:
             cleaned = [
                 (cell if cell.isascii() else nfc(cell)).strip(padding)
@@ -97,7 +99,7 @@ class Table:
                 for cell in values
             ]
         except (UnicodeError, LookupError) as error:
-            problem = f"its bytes are no text ({error}). Name their encoding, such as --encoding cp1252."
+            problem = f"its bytes are not text ({error}). Name their encoding, such as --encoding cp1252."
             raise self.source.error(problem, f"column {name!r}") from None
         if raw.dtype != object and cleaned == values and list not in set(map(type, values)):
             return Column(self, name, values, codes)  # already distinct
@@ -159,8 +161,10 @@ class Column:
         return self.table.source.error(problem, f"{self.table.locate(indices)}, column {self.name!r}")
 
     def empty_error(self, indices: Ints, what: str, fix: str = "") -> SeqprobError:
-        cause = " pandas reads NA and null as missing unless keep_default_na=False." * self.table.in_memory
-        return self.error(indices, f"the {what} is empty. Fill it in or delete the row{fix}.{cause}")
+        problem = f"the {what} is empty. Fill it in or delete the row{fix}."
+        if self.table.in_memory:
+            problem += " pandas reads NA and null as missing unless keep_default_na=False."
+        return self.error(indices, problem)
 
     def single(self, what: str) -> Column:
         """The column, none of whose cells may be a list or a record."""
@@ -169,7 +173,7 @@ class Column:
             lists = np.flatnonzero(self.holds(lambda cell: isinstance(cell, list)))
             raise self.error(lists, f"a list cannot be one {what}. For a list of symbols, use --column.")
         if dict in kinds:
-            self.sequences()
+            self.sequences()  # raises the error that names the record's row
         return self
 
     def filled(self, what: str) -> Column:
@@ -206,9 +210,9 @@ class Column:
         return values
 
     def times(self) -> Times:
-        column = (
-            self.filled("time").mapped(str) if int in set(map(type, self.values)) else self.filled("time")
-        )
+        column = self.filled("time")
+        if int in set(map(type, column.values)):
+            column = column.mapped(str)
         with column._naming_rows(column.values):
             times = parse_times(column.values, self.table.source.options, self.table.usual_decimal)
         return times._replace(

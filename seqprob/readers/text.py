@@ -24,9 +24,8 @@ def read_text(source: Source) -> Corpus:
     items, locate = _filled_items(source)
     if _is_smi(source):
         return _read_molecules(source, items, locate)
-    if len(mark := options.separator or "") == 1 and start_with_ids(
-        [item.split(mark) for item in items[:SAMPLE]]
-    ):
+    mark = options.separator or ""
+    if len(mark) == 1 and start_with_ids([item.split(mark) for item in items[:SAMPLE]]):
         source.warn(f"If each line starts with its id, use `{ragged_flags(mark)}` in place of --separator.")
     return source.corpus(
         **as_sequences(source, items, locate), end=False if options.format == "text" else None

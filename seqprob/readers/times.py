@@ -51,7 +51,7 @@ def _as_dates(numbers: list[str], order: str | None) -> list[str] | None:
     if match(r"[01]\d(19|20)\d\d") and min(numbers)[0] == "0":  # no count starts with a zero
         return [f"{number[:2]}.{number[2:]}" for number in numbers]
     if match((r"\d{5,8}" if order else r"\d{3,4}(19|20)\d\d") + r"(\d{4}|\d{6})?"):
-        return ["0" * (len(number) % 2) + number for number in numbers]  # spreadsheets drop that zero
+        return [f"0{n}" if len(n) % 2 else n for n in numbers]  # spreadsheets drop a leading zero
     return None
 
 
@@ -105,10 +105,10 @@ def _by_format(texts: list[str], format: str) -> Times:
     # %y is 1969 to 2068. With the century in front of it, it is the years of that century.
     century = re.search(r"(\d\d)%y", format)
     plain = format.replace(century[0], "%y") if century else format
-    leap_year = "" if re.search("%[YyG]", format) else " 2000"
+    leap_year, year_code = ("", "") if re.search("%[YyG]", format) else (" 2000", " %Y")
     try:
         spelled = [text + leap_year for text in texts]
-        moments = pd.to_datetime(spelled, format=plain + " %Y" * bool(leap_year), errors="coerce", utc=True)
+        moments = pd.to_datetime(spelled, format=plain + year_code, errors="coerce", utc=True)
     except (ValueError, re.error) as error:
         raise SeqprobError(f"--time-format {format!r} is no format of strptime: {error}.") from None
     if len(bad := np.flatnonzero(moments.isna() | pd.Index(texts).isin(["now", "today"]))):
@@ -120,5 +120,5 @@ def _by_format(texts: list[str], format: str) -> Times:
 
 
 def _by_tables(texts: list[str], order: str | None) -> Times:
-    seconds, nanoseconds, kind, format = parse_dates(texts, order)
-    return _dated(seconds, nanoseconds)._replace(kind=kind, format=format)
+    dates = parse_dates(texts, order)
+    return _dated(dates.seconds, dates.nanoseconds)._replace(kind=dates.kind, format=dates.format)

@@ -4,9 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 _NUMBER = re.compile(r"[0-9]{1,18}")
-MONTHS = 12  # so many stems that take turns are a calendar, not channels
+MONTHS = 12  # with this many stems, the names are taken for months and not for channels
+
+
+class Doubt(NamedTuple):
+    problem: str  # why a range of columns may not be the steps that were meant
+    suggestion: str  # a better value for `columns`
 
 
 def stem(name: str) -> str:
@@ -45,27 +51,24 @@ def numbered_between(names: Sequence[str], first: int, last: int) -> list[int]:
     return alike[alike.index(first) : alike.index(last) + 1] if last in alike else []
 
 
-def doubt(names: Sequence[str], chosen: list[int]) -> tuple[str, str] | None:
-    """Why a range of columns may not be the steps that were meant, and a `columns` that may be."""
+def range_doubt(names: Sequence[str], chosen: list[int]) -> Doubt | None:
+    """A doubt if the chosen columns mix stems, skip numbers or are out of order."""
     own = [names[index] for index in chosen]
     stems = Counter(map(stem, own))
     if 1 < len(stems) < min(MONTHS, len(own)):
-        channels = [
-            f"{names[each[0]]}..{names[each[-1]]}"
-            for kind, count in stems.items()
-            if count == max(stems.values())
-            for each in [in_natural_order(names, [index for index in chosen if stem(names[index]) == kind])]
-        ]
+        channels = []
+        for kind, count in stems.items():
+            if count == max(stems.values()):
+                run = in_natural_order(names, [index for index in chosen if stem(names[index]) == kind])
+                channels.append(f"{names[run[0]]}..{names[run[-1]]}")
         examples = " and ".join(repr(next(n for n in own if stem(n) == kind)) for kind in list(stems)[:2])
-        return f"mixes columns such as {examples}", "+".join(channels)
+        return Doubt(f"mixes columns such as {examples}", "+".join(channels))
     natural = in_natural_order(names, chosen)
     meant = numbered_between(names, natural[0], natural[-1]) if waves(own) else natural
     if meant and chosen not in (meant, meant[::-1]):
         problem = "leaves out columns numbered in between" if len(meant) > len(own) else "is out of order"
-        return (
-            f"{problem} ({', '.join(own[:4])}{', ...' * (len(own) > 4)})",
-            f"{names[meant[0]]}..{names[meant[-1]]}",
-        )
+        shown = ", ".join(own if len(own) <= 4 else [*own[:4], "..."])
+        return Doubt(f"{problem} ({shown})", f"{names[meant[0]]}..{names[meant[-1]]}")
     return None
 
 

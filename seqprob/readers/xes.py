@@ -29,7 +29,8 @@ def read_xes(source: Source) -> Table:
         own = trace.findall("{*}event")
         events += [(_attributes(event), case) for event in own]
         lines += [event.sourceline for event in own]
-        empty += [] if own else [name]
+        if not own:
+            empty.append(name)
     if not events:
         raise source.empty("the log has no trace with an event")
     if empty:
@@ -47,7 +48,8 @@ def read_xes(source: Source) -> Table:
     has_times = not options.time and all(event.get(TIME) for event, _ in events)
     if not (options.column or options.columns):
         source.options = replace(options, id=options.id or CASE, symbol=options.symbol or ACTIVITY)
-        source.options = replace(source.options, time=TIME) if has_times else source.options
+        if has_times:
+            source.options = replace(source.options, time=TIME)
     header.check(source)
 
     def cells(index: int) -> pd.Series:
@@ -83,6 +85,6 @@ def _traces(source: Source) -> Iterator[Any]:
 
 
 def _attributes(element: Any) -> dict[str, str]:
-    """Its own, without those nested in them. Equal strings share their memory."""
+    """An element's attributes, without nested ones. Equal strings share their memory."""
     pairs = ((child.get("key"), child.get("value")) for child in element.iterchildren("{*}*"))
     return {sys.intern(key): sys.intern(value) for key, value in pairs if key and value is not None}
