@@ -1,23 +1,30 @@
 """Time and peak memory to read, fit and score generated files of N and 10 N sequences.
 
     python benchmarks/readers.py [--sequences 100000] [--kinds names words events]
+    python benchmarks/readers.py --shortcuts    # hand-written code against the plain library call
 
 Each measurement runs in a fresh process and counts CPU seconds. The yardstick for reading is the pandas
 code that gives the same sequences as lists or strings, without ids for symbols and without checks.
 """
 
 import argparse
+import re
 import resource
 import sys
 import tempfile
 import time
+import timeit
 from concurrent.futures import ProcessPoolExecutor
+from itertools import chain
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 
 import seqprob as sp
+from seqprob.base.arrays import log_sum_exp
+from seqprob.data.symbols import index_sequences
+from seqprob.data.tokens import NAMED, split_tokens
 
 OPTIONS = {
     "names": {},
@@ -71,11 +78,67 @@ def measure_pandas(kind: str, path: Path) -> float:
     return time.process_time() - start
 
 
+def by_dict(rows):
+    flat = list(chain.from_iterable(rows))
+    table = {symbol: code for code, symbol in enumerate(dict.fromkeys(flat))}
+    return np.fromiter(map(table.__getitem__, flat), np.int32, len(flat))
+
+
+def by_unique(lines):
+    return np.unique(np.frombuffer("".join(lines).encode("utf-32-le"), np.int32), return_inverse=True)
+
+
+def compare_shortcuts() -> None:
+    from scipy.special import logsumexp
+
+    rng = np.random.default_rng(0)
+    words = [f"w{number}" for number in rng.zipf(1.2, 1_000_000) % 200_000]
+    lines = [" ".join(words[start : start + 25]) for start in range(0, len(words), 25)]
+    molecules, atom = ["CC(=O)Oc1ccccc1C(=O)[O-]"] * 20_000, re.compile(NAMED["smiles"])
+    small, large = rng.normal(size=(16, 8)), rng.normal(size=(100_000, 8))
+    cases = {
+        "Number a million words": {
+            "seqprob": lambda: index_sequences(lines, "word"),
+            "`str.split` and a dict": lambda: by_dict(map(str.split, lines)),
+        },
+        "Number their characters": {
+            "seqprob": lambda: index_sequences(lines, "char"),
+            "A dict": lambda: by_dict(lines),
+            "`np.unique`": lambda: by_unique(lines),
+        },
+        "Split 20,000 molecules": {
+            "seqprob": lambda: [split_tokens(text, "smiles") for text in molecules],
+            "`finditer`": lambda: [[match[0] for match in atom.finditer(text)] for text in molecules],
+        },
+        "Log-sum-exp of 16 rows of 8, 1,000 times": {
+            "seqprob": lambda: [log_sum_exp(small, 1) for _ in range(1000)],
+            "scipy": lambda: [logsumexp(small, 1) for _ in range(1000)],
+        },
+        "Log-sum-exp of 100,000 rows of 8": {
+            "seqprob": lambda: log_sum_exp(large, 1),
+            "scipy": lambda: logsumexp(large, 1),
+        },
+    }
+    print("| Work | seqprob, ms | Plain way | Its time, ms | Ratio |")
+    print("|---|--:|---|--:|--:|")
+    for work, ways in cases.items():
+        best = {
+            name: 1000 * min(timeit.repeat(run, timer=time.process_time, number=1, repeat=5))
+            for name, run in ways.items()
+        }
+        ours = best.pop("seqprob")
+        for name, plain in best.items():
+            print(f"| {work} | {ours:.0f} | {name} | {plain:.0f} | {plain / ours:.1f} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--sequences", type=int, default=100_000)
     parser.add_argument("--kinds", nargs="+", choices=list(OPTIONS), default=list(OPTIONS))
+    parser.add_argument("--shortcuts", action="store_true")
     arguments = parser.parse_args()
+    if arguments.shortcuts:
+        return compare_shortcuts()
     print("| File | Sequences | Symbols | Read, s | pandas, s | Fit, s | Score, s | Peak, MiB |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     fresh = ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1)

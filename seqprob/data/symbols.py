@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from enum import Enum
 from itertools import chain
 from typing import Any, NamedTuple
@@ -43,7 +44,7 @@ AnySequence = str | Sequence[Any]
 UNITS = ("char", "word", "label", None)  # and those of `tokens.token_unit`
 SEPARATORS = defaultdict(str, word=" ", label=" ")  # characters and tokens have nothing between them
 UNKNOWN_SPELLING = tokens.UNKNOWN_SPELLING
-_CHARACTERS_WORTH_COMPILING = 1_500_000  # for less text, importing numba takes far longer than indexing
+_CHARACTERS_WORTH_ARROW = 1_500_000  # for less text, importing Arrow takes longer than it saves
 
 
 class Indexed(NamedTuple):
@@ -127,10 +128,11 @@ def index_sequences(sequences: Sequence[Any], unit: str | None) -> Indexed:
     all_text = all(issubclass(kind, str) for kind in set(map(type, sequences)))
     if all_text and unit == "char":
         return _index_characters(sequences)
-    if all_text and unit == "word" and sum(map(len, sequences)) >= _CHARACTERS_WORTH_COMPILING:
+    if all_text and unit == "word" and sum(map(len, sequences)) >= _CHARACTERS_WORTH_ARROW:
         from seqprob.data.words import index_words
 
-        return Indexed(*index_words(sequences))
+        with suppress(UnicodeEncodeError):  # a lone surrogate
+            return Indexed(*index_words(sequences))
     rows = [_symbols_of(sequence, number, unit) for number, sequence in enumerate(sequences)]
     flat = list(chain.from_iterable(rows))
     if not all_text:

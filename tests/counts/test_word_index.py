@@ -1,4 +1,4 @@
-"""The compiled word index against `str.split`."""
+"""Arrow's word index against `str.split`."""
 
 import numpy as np
 import pytest
@@ -21,7 +21,6 @@ PIECES = [
     "\x0e",
     "\x1b",
     "!",
-    "\ud800",
     "\u200b",
 ]
 
@@ -36,11 +35,11 @@ def random_texts(seed):
 
 
 @pytest.mark.parametrize(
-    "texts", [[], [""], [" ", "\n"], ["a", "a\0", "", "a"], *map(random_texts, range(4))]
+    "texts", [[], [""], [" ", "\n"], ["a", "a\0", "", "a"], ["a \ud800"], *map(random_texts, range(4))]
 )
 def test_words_are_those_of_split(texts, monkeypatch):
     expected = sp.Corpus(texts, unit="word")
-    monkeypatch.setattr(symbols, "_CHARACTERS_WORTH_COMPILING", 0)
+    monkeypatch.setattr(symbols, "_CHARACTERS_WORTH_ARROW", 0)
     corpus = sp.Corpus(texts, unit="word")
     assert [row.split() for row in corpus] == [text.split() for text in texts]
     assert corpus.symbols == expected.symbols
@@ -48,8 +47,7 @@ def test_words_are_those_of_split(texts, monkeypatch):
     np.testing.assert_array_equal(corpus.offsets, expected.offsets, strict=True)
 
 
-def test_a_vocabulary_may_outgrow_the_first_table(monkeypatch):
-    monkeypatch.setattr("seqprob.data.words._CACHED_SLOTS", 2048)
-    texts = [f"w{number} w{number // 2}" for number in range(5000)]
-    distinct, codes, _ = index_words(texts)
-    assert [distinct[code] for code in codes] == " ".join(texts).split()
+def test_exactly_pythons_blanks_separate_words():
+    text = "a".join(chr(point) for point in range(0x10000) if not 0xD800 <= point < 0xE000)
+    distinct, codes, _ = index_words([text])
+    assert [distinct[code] for code in codes] == text.split()
