@@ -17,7 +17,10 @@ def index_words(texts: Sequence[str]) -> tuple[tuple[str, ...], Ints, Ints]:
     rows = pc.utf8_split_whitespace(_as_arrow(texts))
     encoded = rows.values.dictionary_encode()
     words = encoded.dictionary.to_pylist()
-    codes, offsets = np.from_dlpack(encoded.indices), np.from_dlpack(rows.offsets).astype(np.int64)
+    codes: Ints = np.from_dlpack(encoded.indices).astype(np.int32)
+    offsets = np.from_dlpack(rows.offsets).astype(np.int64)
+    del rows, encoded
+    pa.default_memory_pool().release_unused()  # or Arrow would keep it throughout the fit that follows
     if "" in words:  # Arrow finds an empty word where a text starts or ends with white space
         empty = words.index("")
         del words[empty]
