@@ -45,13 +45,19 @@ def test_every_family_gives_a_distribution_with_intervals(family, method):
         assert np.isfinite(fitted.log_prob("?" + "cba" * 100))
 
 
-def test_short_chains_are_reported_and_convert_to_arviz():
-    with pytest.warns(sp.SeqprobWarning, match="worth only about"):
+def test_short_chains_are_reported_and_arviz_finds_the_same_diagnostics():
+    with pytest.warns(sp.SeqprobWarning, match="effective sample size of the 20 draws"):
         fitted = sp.BayesianMarkov(method="nuts", steps=10, draws=20, chains=2).fit(DATA)
     assert list(fitted.diagnostics) == ["r_hat", "ess"]
-    converted = fitted.to_arviz()
+    converted = fitted.to_arviz("concentration")
     assert converted.posterior["concentration"].shape == (2, 10, 2)
     assert int(converted.sample_stats["diverging"].sum()) == fitted.divergences
+
+    import arviz
+
+    ours = fitted.diagnostics.loc[["concentration[0]", "concentration[1]"]]
+    assert ours["r_hat"].tolist() == pytest.approx(arviz.rhat(converted)["concentration"].values)
+    assert ours["ess"].tolist() == pytest.approx(arviz.ess(converted)["concentration"].values)
 
 
 def test_a_programs_zeros_stay_zero():

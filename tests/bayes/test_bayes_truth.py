@@ -33,7 +33,7 @@ def coin(vocabulary):
 
 def test_each_likelihood_passes_gradcheck():
     pairs = cluster_search.pair_counts(WORDS, 1)
-    hierarchy, _ = Hierarchy.settled(*count_ngrams(WORDS, 3), None)
+    hierarchy, _ = Hierarchy.fit(*count_ngrams(WORDS, 3), None)
     for likelihood, tables in [
         (Trellis.of(WORDS, 2).expected_counts, random_tables((2,), (2, 2), (2, 3))),
         (

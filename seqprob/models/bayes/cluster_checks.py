@@ -1,4 +1,4 @@
-"""Whether to believe a mixture's clusters: do restarts agree, and do the clusters predict anything."""
+"""Checks on a mixture's clusters: that restarts agree, and that the clusters improve prediction."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,15 +13,15 @@ from seqprob.metrics.paired import Difference, paired_difference
 from seqprob.models.bayes.cluster_posterior import ClusterPosterior
 from seqprob.models.bayes.cluster_search import ClusterSearch, Solution, log_joint, pair_counts
 
-_LEAST_STABILITY = 0.9
+_MIN_STABILITY = 0.9
 _HELD_OUT_RESTARTS = 3
 
 
-def warn_of_doubts(fitted: ClusterPosterior, search: ClusterSearch, seed: int) -> None:
-    """Restarts can agree on clusters that are only noise, so both questions are asked."""
-    doubts, gain = [], held_out_gain(search, fitted.clusters, seed)
-    if fitted.stability is not None and fitted.stability < _LEAST_STABILITY:
-        doubts.append(
+def warn_if_unreliable(fitted: ClusterPosterior, search: ClusterSearch, seed: int) -> None:
+    """Restarts can agree on clusters that are only noise, so held-out prediction is checked as well."""
+    findings, gain = [], held_out_gain(search, fitted.clusters, seed)
+    if fitted.stability is not None and fitted.stability < _MIN_STABILITY:
+        findings.append(
             f"The {fitted.clusters} clusters are unstable: the best restarts group the sequences differently "
             f"(adjusted Rand index down to {np.floor(100 * fitted.stability) / 100:.2f}, where 1 is the same "
             "grouping), and so may another seed."
@@ -29,43 +29,43 @@ def warn_of_doubts(fitted: ClusterPosterior, search: ClusterSearch, seed: int) -
     advice = "Lower clusters or raise restarts before you interpret them."
     labels = fitted._membership(pair_counts(search.data, search.blocks)).argmax(axis=1)
     if (used := len(np.unique(labels))) < fitted.clusters:
-        doubts.append(f"The training sequences fall into only {used} of the {fitted.clusters} clusters.")
+        findings.append(f"The training sequences fall into only {used} of the {fitted.clusters} clusters.")
         advice = "Lower clusters."
     if gain is None or np.isnan(gain.margin):
-        doubts.append("There is too little data to test the clusters on held-out sequences.")
+        findings.append("There is too little data to test the clusters on held-out sequences.")
         advice = "Do not rely on them."
     elif not gain.is_clear_gain:
-        doubts.append(
+        findings.append(
             f"There may be fewer than {fitted.clusters} clusters, or none: fitted to half of the data, they "
             f"predict the other half {'not clearly better' if gain.tied else 'worse'} than one chain does "
             f"({'ahead' if gain.mean > 0 else 'behind'} by {gain} nats per token)."
         )
         advice = "Try fewer clusters, or one chain."
-    if doubts:
-        warn(" ".join([*doubts, advice]))
+    if findings:
+        warn(" ".join([*findings, advice]))
 
 
 def stability(
     fitted: ClusterPosterior, solutions: Sequence[Solution], pairs: Any, weights: Floats
 ) -> float | None:
-    """The lowest agreement between the fitted clusters and those of any of the solutions."""
+    """The lowest adjusted Rand index between the fitted clusters and those of any of the solutions."""
     if len(solutions) < 2:
         return None
     labels = fitted._membership(pairs).argmax(axis=1)
-    rivals = (log_joint(pairs, each.shares, each.steps).argmax(axis=1) for each in solutions)
-    return min(1.0, *(adjusted_rand_index(labels, rival, weights) for rival in rivals))
+    restarts = (log_joint(pairs, each.shares, each.steps).argmax(axis=1) for each in solutions)
+    return min(1.0, *(adjusted_rand_index(labels, other, weights) for other in restarts))
 
 
 def adjusted_rand_index(first: Ints, second: Ints, weights: Floats) -> float:
     """Hubert and Arabie's (1985) agreement of two clusterings: 1 if they are the same, near 0 by chance.
 
-    Pairs are drawn with replacement, so the scale of the weights does not matter.
+    This form takes weights. It counts pairs drawn with replacement, so their scale does not matter.
     """
     table = np.zeros((first.max() + 1, second.max() + 1))
     np.add.at(table, (first, second), weights / weights.sum())
     both, rows, columns = (np.sum(shares**2) for shares in (table, table.sum(axis=1), table.sum(axis=0)))
-    room = (rows + columns) / 2 - rows * columns
-    return float((both - rows * columns) / room) if room > 1e-12 else 1.0
+    attainable = (rows + columns) / 2 - rows * columns
+    return float((both - rows * columns) / attainable) if attainable > 1e-12 else 1.0
 
 
 def held_out_gain(search: ClusterSearch, clusters: int, seed: int) -> Difference | None:

@@ -22,23 +22,28 @@ from seqprob.models.bayes.posterior import Posterior, Variable, outcome_labels
 if TYPE_CHECKING:
     import pandas as pd
 
-COMPLETIONS = 25
+COMPLETIONS = 25  # drawn for each sequence with gaps
 
 
 class Beliefs(NamedTuple):
-    chains: Floats  # rows × (draws and clusters): the log-probability of each, given the prefix
-    previous: Ints  # the row of `steps` that comes next
+    chains: Floats  # (rows, draws · clusters): the log-probability of each, given the prefix
+    previous: Ints  # (rows,): the row of `steps` that gives the next outcome
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ClusterPosterior(Posterior):
-    """`shares` is draws × clusters, and `steps` is draws × clusters × previous outcome × outcome.
+    """Posterior draws of a mixture of Markov chains: what `MarkovMixture` fits.
 
-    One more previous outcome, the last, stands for the start. Cluster 0 explains the most tokens. By
-    position, those rows repeat in a block for each position, and a last block holds the pooled chain.
+    Clusters are matched across draws, and cluster 0 explains the most tokens. The variables of `summary`
+    are `"shares"`, `"initial"` and `"transition"`.
 
-    `stability` is the lowest adjusted Rand index between these clusters and those of the best restarts. It
-    is None if there was one cluster or one restart, or in a file saved without it.
+    Attributes:
+        shares: Shape (draws, clusters): the probability that a sequence comes from each cluster.
+        steps: Shape (draws, clusters, outcomes + 1, outcomes): the probability of each outcome after each
+            previous one, with a last row for the start. With `by_position`, those rows repeat in a block
+            for each position, and a last block holds the pooled chain.
+        stability: The lowest adjusted Rand index between these clusters and those of the best restarts. It
+            is None if there was one cluster or one restart, or in a file saved without it.
     """
 
     shares: Floats
@@ -58,39 +63,59 @@ class ClusterPosterior(Posterior):
 
     @property
     def draws(self) -> int:
+        """The number of posterior draws."""
         return len(self.shares)
 
     @property
     def clusters(self) -> int:
+        """The number of clusters."""
         return self.shares.shape[1]
 
     @property
     def parameters(self) -> int:
         """The free parameters of one draw."""
-        rows = max(self._blocks - 1, 1) * len(self._before) + 1
+        rows = max(self._blocks - 1, 1) * len(self._previous_ids) + 1
         return self.clusters * (rows * (len(self.vocabulary) - 1) + 1) - 1
 
     def membership(self, sequences: Sequences) -> Any:
-        """Sequences × clusters: the probability that each belongs to each. One `str` gives one row."""
-        data = self._encode(sequences)[1]
-        if not data.has_gaps:
+        """The posterior probability that each sequence belongs to each cluster.
+
+        Args:
+            sequences: The sequences to assign. One with gaps gets the mean over drawn completions, with a
+                warning.
+
+        Returns:
+            An array of shape (sequences, clusters), or (clusters,) for a single `str`.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> data = sp.Corpus(["aaaabbbb", "abababab"], weights=[60, 40])
+            >>> fitted = sp.MarkovMixture(clusters=2, steps=10, draws=20).fit(data)
+            >>> fitted.membership(["aaabbb", "ababab"]).argmax(axis=1).tolist()
+            [0, 1]
+        """
+        _, data = self._encode(sequences)
+        if data.has_gaps:
+            members = self._membership_with_gaps(data)
+        else:
             members = self._membership(pair_counts(data, self._blocks))
-            return members[0] if isinstance(sequences, str) else members
-        warn(
-            f"A sequence with gaps gets the mean membership of {COMPLETIONS} drawn completions, whose "
-            f"standard error is at most {0.5 / COMPLETIONS**0.5:.2f}."
-        )
-        rng, fillers = np.random.default_rng(0), gaps.all_symbols(self.vocabulary)
-        drawn = (
-            gaps.completed(self, data, data.tokens * ~data.gaps, fillers, rng) for _ in range(COMPLETIONS)
-        )
-        members = np.mean([self._membership(pair_counts(whole, self._blocks)) for whole in drawn], axis=0)
         return members[0] if isinstance(sequences, str) else members
 
     def transition_matrix(self, cluster: int, position: int | None = None) -> pd.DataFrame:
         """One cluster's posterior mean probability of each outcome (columns) after each symbol (rows).
 
-        `position` is the outcome's, from 0, so 1 for the first transition. Unset, all positions are pooled.
+        Args:
+            cluster: The cluster's number, from 0.
+            position: The position of the outcome, counted from 0, so the first transition is at 1. None
+                gives the chain pooled over positions, as does a position beyond the longest training
+                sequence. It makes a difference only to a fit with `by_position`.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> data = sp.Corpus(["aaaabbbb", "abababab"], weights=[60, 40])
+            >>> fitted = sp.MarkovMixture(clusters=2, steps=10, draws=20).fit(data)
+            >>> [fitted.transition_matrix(cluster).loc["a"].idxmax() for cluster in (0, 1)]
+            ['a', 'b']
         """
         import pandas as pd
 
@@ -99,19 +124,19 @@ class ClusterPosterior(Posterior):
         check_int("position", position, optional=True)
         block = -1 if position is None else min(position, self._blocks - 1)
         outcomes = pd.Index(self.vocabulary.outcomes, dtype=object, name="outcome")
-        means = self._tables[:, cluster, block, self._before].mean(axis=0)
-        return pd.DataFrame(means, index=outcomes[self._before].rename("previous"), columns=outcomes)
+        means = self._tables[:, cluster, block, self._previous_ids].mean(axis=0)
+        return pd.DataFrame(means, index=outcomes[self._previous_ids].rename("previous"), columns=outcomes)
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """Posterior means: each cluster's `shares` of the sequences, and its start and chain, `clusters`.
+        """Two tables of posterior means: the clusters' `shares`, and their starts and chains, `clusters`.
 
-        Chains are pooled over positions. The symbols that they lead to most come first.
+        Chains are pooled over positions. Rows are sorted by the total probability of entering their symbol.
         """
         import pandas as pd
 
         means = self._tables.mean(axis=0)
-        pulls = means[:, -1, self._before].sum(axis=(0, 1)) + means[:, 0, -1].sum(axis=0)
-        rows = sorted(range(len(self.vocabulary.symbols)), key=lambda symbol: -pulls[symbol])
+        inflows = means[:, -1, self._previous_ids].sum(axis=(0, 1)) + means[:, 0, -1].sum(axis=0)
+        rows = sorted(range(len(self.vocabulary.symbols)), key=lambda symbol: -inflows[symbol])
         chains = np.concatenate([means[:, 0, -1:], means[:, -1, rows]], axis=1)
         clusters = pd.RangeIndex(self.clusters, name="cluster")
         previous = pd.Index(["(start)", *(self.vocabulary.symbols[row] for row in rows)], dtype=object)
@@ -150,14 +175,27 @@ class ClusterPosterior(Posterior):
             return Variable(self.shares, axes)
         if name == "initial":
             return Variable(self._tables[:, :, 0, -1], axes | {"outcome": outcomes})
-        previous = [outcomes[row] for row in self._before]
-        moves = self._tables[:, :, :, self._before]
+        previous = [outcomes[row] for row in self._previous_ids]
+        moves = self._tables[:, :, :, self._previous_ids]
         if self._blocks > 1:
             axes["position"] = range(1, self._blocks - 1)
-        moves = moves[:, :, 1:-1] if self._blocks > 1 else moves[:, :, 0]
+            moves = moves[:, :, 1:-1]  # the first block is the start, and the last the pooled chain
+        else:
+            moves = moves[:, :, 0]
         return Variable(moves, axes | {"previous": previous, "outcome": outcomes})
 
+    def _membership_with_gaps(self, data: Encoded) -> Floats:
+        warn(
+            f"A sequence with gaps gets the mean membership of {COMPLETIONS} drawn completions, whose "
+            f"standard error is at most {0.5 / COMPLETIONS**0.5:.2f}."
+        )
+        rng, fillers = np.random.default_rng(0), gaps.all_symbols(self.vocabulary)
+        tokens = np.where(data.gaps, 0, data.tokens)
+        drawn = (gaps.completed(self, data, tokens, fillers, rng) for _ in range(COMPLETIONS))
+        return np.mean([self._membership(pair_counts(whole, self._blocks)) for whole in drawn], axis=0)
+
     def _membership(self, pairs: Any) -> Floats:
+        """(sequences, clusters), from `pair_counts`: Σ_s p(cluster, x | draw s), normalised."""
         joint = np.full((pairs.shape[0], self.clusters), -np.inf)
         for shares, steps in zip(self.shares, self.steps, strict=True):
             joint = np.logaddexp(joint, log_joint(pairs, shares, steps))
@@ -169,15 +207,15 @@ class ClusterPosterior(Posterior):
 
     @property
     def _tables(self) -> Floats:
-        """`steps` as draws × clusters × blocks × previous outcome × outcome."""
+        """`steps` as (draws, clusters, blocks, outcomes + 1, outcomes)."""
         return self.steps.reshape(*self.shares.shape, self._blocks, -1, len(self.vocabulary))
 
     @cached_property
-    def _before(self) -> list[int]:
-        """The outcomes that another can follow."""
+    def _previous_ids(self) -> list[int]:
+        """The outcomes that another can follow: all but END."""
         return [row for row in range(len(self.vocabulary)) if row != self.vocabulary.end_id]
 
     @cached_property
     def _by_pair(self) -> Floats:
-        """Row of `steps` × outcome × draws and clusters."""
+        """`steps` as (rows, outcomes, draws · clusters)."""
         return np.ascontiguousarray(self.steps.reshape(-1, *self.steps.shape[2:]).transpose(1, 2, 0))

@@ -1,7 +1,7 @@
-"""EM for a mixture of Markov chains, from many starts: where the posterior's inference begins.
+"""EM for a mixture of Markov chains, with restarts. SVI and NUTS start from its solutions.
 
-A cluster's table is blocks × previous outcome × outcome, and the last previous outcome stands for the start.
-A plain mixture has one block. One by position has a block for each position, and a last for all beyond.
+A cluster's table is (blocks, outcomes + 1, outcomes): each outcome after each previous one, or the start.
+A plain mixture has one block. One by position has a block for each position, and a last for all later ones.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ def step_columns(data: Encoded, blocks: int) -> Ints:
 
 
 def pair_counts(data: Encoded, blocks: int) -> Any:
-    """Sparse sequences × cells: how often each sequence takes each step."""
+    """A sparse (sequences, cells) matrix: how often each sequence uses each cell of a cluster's table."""
     from scipy.sparse import coo_array
 
     size = len(data.vocabulary)
@@ -39,18 +39,22 @@ def pair_counts(data: Encoded, blocks: int) -> Any:
 
 
 def log_joint(pairs: Any, shares: Floats, steps: Floats) -> Floats:
-    """Sequences × clusters: the log-probability of the cluster and the sequence together."""
+    """(sequences, clusters): log p(k, x) = log shares[k] + Σ_cell pairs[x, cell] · log steps[k, cell]."""
     return pairs @ np.log(steps.reshape(len(shares), -1)).T + np.log(shares)
 
 
-def expected_counts(
-    pairs: Any, weights: Floats, shares: Floats, steps: Floats
-) -> tuple[float, Floats, Floats]:
-    """The E-step: the log-likelihood, each cluster's number of sequences, and its count in each cell."""
+class ExpectedCounts(NamedTuple):
+    log_likelihood: float
+    sizes: Floats  # (clusters,): the number of sequences in each
+    counts: Floats  # (clusters, cells)
+
+
+def expected_counts(pairs: Any, weights: Floats, shares: Floats, steps: Floats) -> ExpectedCounts:
+    """The E-step: share each sequence's counts among the clusters by p(k | x)."""
     joint = log_joint(pairs, shares, steps)
     totals = log_sum_exp(joint, axis=1)
-    members = np.exp(joint - totals[:, None]) * weights[:, None]
-    return float(totals @ weights), members.sum(axis=0), (pairs.T @ members).T
+    weighted = np.exp(joint - totals[:, None]) * weights[:, None]  # responsibilities · weights
+    return ExpectedCounts(float(totals @ weights), weighted.sum(axis=0), (pairs.T @ weighted).T)
 
 
 class Smoothing(NamedTuple):
@@ -60,7 +64,7 @@ class Smoothing(NamedTuple):
     shrinkage: float = 20.0
 
     def prior(self, counts: Floats) -> Floats:
-        """The concentrations for clusters × blocks × previous × outcome.
+        """The concentrations, in the shape of `counts`: (clusters, blocks, outcomes + 1, outcomes).
 
         A position's row is centred on its cluster's counts at all other positions, which together weigh at
         most `shrinkage`. So as that grows, each row's posterior becomes that of the pooled row.
@@ -74,8 +78,8 @@ class Smoothing(NamedTuple):
 
 class Solution(NamedTuple):
     log_likelihood: float
-    shares: Floats
-    steps: Floats
+    shares: Floats  # (clusters,)
+    steps: Floats  # (clusters, blocks, outcomes + 1, outcomes)
     counts: Floats  # expected, in the shape of `steps`
     smoothing: Smoothing
 
@@ -90,22 +94,23 @@ class ClusterSearch:
     iterations: int
 
     def run(self, clusters: int, restarts: int, rng: np.random.Generator) -> list[Solution]:
-        """The best quarter of the restarts, but from two to five of them, best first."""
+        """The best quarter of the restarts, but at least two and at most five, with the best first."""
         pairs, kept = pair_counts(self.data, self.blocks), min(max(2, math.ceil(restarts / 4)), 5)
         smoothing = Smoothing() if self.pseudocount is None else Smoothing(self.pseudocount)
         best: list[Solution] = []
         for _ in range(restarts if clusters > 1 else 1):
-            members = self._first_members(pairs, clusters, smoothing, rng) * self.data.weights[:, None]
-            best.append(self._em(pairs, members.sum(axis=0), (pairs.T @ members).T, smoothing))
+            responsibilities = self._initial_responsibilities(pairs, clusters, smoothing, rng)
+            weighted = responsibilities * self.data.weights[:, None]
+            best.append(self._em(pairs, weighted.sum(axis=0), (pairs.T @ weighted).T, smoothing))
             best = _ranked(best)[:kept]
         # All share one smoothing, or their likelihoods could not be compared.
         smoothing, total = self._tuned(best[0].counts), self.data.weights.sum()
         return _ranked(self._em(pairs, total * each.shares, each.counts, smoothing) for each in best)
 
-    def _first_members(
+    def _initial_responsibilities(
         self, pairs: Any, clusters: int, smoothing: Smoothing, rng: np.random.Generator
     ) -> Floats:
-        """Sequences × clusters. As in k-means++, each cluster starts from a sequence unlike those before."""
+        """(sequences, clusters). As in k-means++, each cluster has a seed unlike the earlier seeds."""
         size = len(self.data.vocabulary)
         counts = (pairs.T @ self.data.weights).reshape(1, self.blocks, size + 1, size)
         common = _normalised(counts + smoothing.prior(counts))
@@ -131,12 +136,14 @@ class ClusterSearch:
         return Solution(log_likelihood, shares, steps, counts.reshape(shape), smoothing)
 
     def _tuned(self, counts: Floats) -> Smoothing:
-        """The smoothing under which these counts are likeliest."""
+        """The smoothing, on a grid, that maximises the evidence of these counts."""
         pooled = counts.sum(axis=1, keepdims=True)
         pseudocount = self.pseudocount or max(
             _PSEUDOCOUNTS, key=lambda each: _evidence(pooled, Smoothing(each).prior(pooled))
         )
-        choices = [Smoothing(pseudocount, each) for each in _SHRINKAGES[: 1 if self.blocks == 1 else None]]
+        if self.blocks == 1:  # nothing to shrink
+            return Smoothing(pseudocount)
+        choices = [Smoothing(pseudocount, each) for each in _SHRINKAGES]
         return max(choices, key=lambda each: _evidence(counts, each.prior(counts)))
 
 

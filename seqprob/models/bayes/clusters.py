@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from seqprob.base.arrays import Floats
+from seqprob.base.docstrings import inherit_arguments
 from seqprob.base.validation import check_flag, check_int
 from seqprob.data.encoded import Encoded
 from seqprob.model import Model, variants
-from seqprob.models.bayes.cluster_checks import stability, warn_of_doubts
+from seqprob.models.bayes.cluster_checks import stability, warn_if_unreliable
 from seqprob.models.bayes.cluster_posterior import ClusterPosterior
 from seqprob.models.bayes.cluster_search import ClusterSearch, expected_counts, pair_counts
 from seqprob.models.bayes.draws import matching_orders, reordered
@@ -25,17 +26,28 @@ if TYPE_CHECKING:
     from seqprob.models.bayes.problem import Problem
 
 
+@inherit_arguments()
 @dataclass(frozen=True)
 class MarkovMixture(BayesianModel):
-    """Each sequence belongs to one of `clusters` first-order Markov chains.
+    """A mixture of first-order Markov chains, which clusters whole sequences.
 
-    - `concentration` is the total over the outcomes of each row's Dirichlet prior, and is learned if unset.
-    - `by_position=True` gives each cluster a table for each step, shrunk towards that cluster's pooled
-      chain, so that clusters can differ in when things happen.
-    - `restarts` runs of EM look for the clusters, and inference begins at the best.
+    `fit` returns a `ClusterPosterior`. It warns if the best restarts disagree, if a cluster is empty, or if
+    the clusters do not predict held-out data clearly better than one chain does.
 
-    The fit warns if the best restarts disagree, if a cluster is empty, or if the clusters do not predict
-    held-out data clearly better than one chain does.
+    Args:
+        clusters: The number of chains. Each sequence comes from one of them.
+        concentration: The total pseudocount of each row's Dirichlet prior, spread evenly over the outcomes.
+            None learns it.
+        by_position: Whether each cluster has a table for each step, shrunk towards that cluster's pooled
+            chain, so that clusters can differ in when things happen.
+        restarts: How many runs of EM search for the clusters. Inference starts from the best.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> data = sp.Corpus(["aaaabbbb", "abababab"], weights=[60, 40])
+        >>> fitted = sp.MarkovMixture(clusters=2, steps=10, draws=20).fit(data)
+        >>> fitted.shares.mean(axis=0).round(1).tolist()
+        [0.6, 0.4]
     """
 
     clusters: int = 3
@@ -61,7 +73,7 @@ class MarkovMixture(BayesianModel):
         fitted = super().estimate(train, valid, seed)
         assert isinstance(fitted, ClusterPosterior)
         if self.clusters > 1:
-            warn_of_doubts(fitted, self._search(train), seed)
+            warn_if_unreliable(fitted, self._search(train), seed)
         return fitted
 
     def problem(self, train: Encoded, rng: np.random.Generator) -> Problem:
@@ -85,11 +97,12 @@ class MarkovMixture(BayesianModel):
             start = next(starts)
             values = {"shares": start.shares, "_tables": start.steps.reshape(shape)}
             if self.concentration is None and not self.by_position:
-                values["_log_excess"] = np.log(start.smoothing.pseudocount - priors.LEAST_PER_OUTCOME)
+                values["_log_excess"] = np.log(start.smoothing.pseudocount - priors.MIN_PSEUDOCOUNT)
             return values
 
         def assemble(tables: list[Floats], latents: dict[str, Floats]) -> ClusterPosterior:
-            orders = matching_orders(np.stack([likelihood(*d)[2] for d in zip(*tables, strict=True)]))
+            counts = np.stack([likelihood(*draw).counts for draw in zip(*tables, strict=True)])
+            orders = matching_orders(counts)
             shares, steps = (reordered(table, orders) for table in tables)
             fitted = ClusterPosterior(
                 vocabulary=train.vocabulary, latents=latents, shares=shares, steps=steps

@@ -11,19 +11,24 @@ from seqprob.data.encoded import Encoded
 
 
 def mix_scores(components: Iterable[Floats], log_weights: Floats, data: Encoded) -> Floats:
-    """Token scores when one component makes a whole sequence. All must rule out the same tokens."""
+    """The token log-probabilities of a mixture in which one component makes a whole sequence.
+
+    log p(x_t | x_<t) = log Σ_k w_k p_k(x_≤t) − log Σ_k w_k p_k(x_<t)
+
+    Each component is (tokens,), and `log_weights` is (components,). All must rule out the same tokens.
+    """
     starts = np.repeat(data.offsets[:-1], data.lengths)
     running, prefixes = np.zeros(len(starts) + 1), np.full(len(starts), -np.inf)
     for scores, log_weight in zip(components, log_weights, strict=True):
         impossible = scores == -np.inf
         np.cumsum(np.where(impossible, 0, scores), out=running[1:])
-        prefixes = _log_add(prefixes, running[1:] - running[starts] + log_weight)
+        prefixes = log_add_exp(prefixes, running[1:] - running[starts] + log_weight)
     before = np.where(starts == np.arange(len(starts)), 0, np.roll(prefixes, 1))
     return np.where(impossible, -np.inf, np.minimum(prefixes - before, 0))
 
 
-def _log_add(first: Floats, second: Floats) -> Floats:
-    """`np.logaddexp` from functions that numpy vectorises, which is several times faster."""
+def log_add_exp(first: Floats, second: Floats) -> Floats:
+    """`np.logaddexp` from functions that numpy vectorises, which is faster: see benchmarks/bayes.py."""
     return np.maximum(first, second) + np.log1p(np.exp(np.maximum(-np.abs(first - second), -50)))
 
 
@@ -40,9 +45,10 @@ def pair_columns(data: Encoded) -> Ints:
 
 
 def matching_orders(counts: Floats) -> Ints:
-    """For each draw, the order of its states that best matches the other draws', busiest first.
+    """Undo label switching: (draws, states), each draw's states in a common order, most used first.
 
-    `counts` is draws × states × features: how often each state is expected to explain each feature.
+    `counts` is (draws, states, features): how often each state is expected to explain each feature. Each
+    draw is assigned to a reference, first one draw and then the mean, on the square roots of these counts.
     """
     from scipy.optimize import linear_sum_assignment
 
@@ -56,7 +62,7 @@ def matching_orders(counts: Floats) -> Ints:
 
 
 def reordered(values: Floats, orders: Ints) -> Floats:
-    """Each draw's second axis in that draw's order."""
+    """Permute the states of (draws, states, ...) by the result of `matching_orders`."""
     return values[np.arange(len(orders))[:, None], orders]
 
 

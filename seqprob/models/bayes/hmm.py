@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from seqprob.base.arrays import Floats
+from seqprob.base.docstrings import inherit_arguments
 from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_flag, check_int, check_number
 from seqprob.data.encoded import Encoded
@@ -24,17 +25,31 @@ from seqprob.models.bayes.model import BayesianModel, check_concentration
 if TYPE_CHECKING:
     from seqprob.models.bayes.problem import Problem
 
-GUESSED_PER_OUTCOME = 0.2  # the pseudocount that stands in for a concentration yet to be learned
+STARTING_PSEUDOCOUNT = 0.2  # of each outcome, for the EM that runs before the concentration is learned
 
 
+@inherit_arguments()
 @dataclass(frozen=True)
 class BayesianHMM(BayesianModel):
-    """An HMM with Dirichlet priors. `states` is an upper limit: see the result's `states_in_use`.
+    """A hidden Markov model with Dirichlet priors, whose surplus states empty out.
 
-    `concentration` is an emission row's total over the outcomes, and is learned if unset.
-    `transition_concentration` is a transition row's total over the states; the lower, the sparser.
-    `stickiness` is added to each state's count of staying put. With `autoregressive`, the emission also
-    depends on the previous symbol.
+    `fit` returns an `HMMPosterior`.
+
+    Args:
+        states: The most hidden states to use. The result's `states_in_use` says how many the data needed.
+        concentration: The total pseudocount of each emission row, spread evenly over the outcomes. None
+            learns it.
+        transition_concentration: The total pseudocount of the start and of each transition row, spread
+            evenly over the states. The lower it is, the sparser they are.
+        stickiness: A further pseudocount for each state's transition to itself.
+        autoregressive: Whether the emission also depends on the previous symbol.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> data = sp.Corpus(["abababab"] * 20, end=False)
+        >>> fitted = sp.BayesianHMM(states=2, chains=1, steps=10, draws=10).fit(data)
+        >>> fitted.states_in_use, fitted.predict_next("aba").idxmax()
+        (2, 'b')
     """
 
     states: int = 16
@@ -70,14 +85,14 @@ class BayesianHMM(BayesianModel):
         return problem if self.autoregressive else replace(problem, guess=self._em_guesses(train, rng))
 
     def _em_guesses(self, train: Encoded, rng: np.random.Generator) -> Callable[[int], dict[str, Floats]]:
-        """Each call runs EM, with this prior as its pseudocounts, from a start of another kind."""
+        """Each call runs EM, with this prior as its pseudocounts, from the next kind of start."""
         from seqprob.models.bayes.merging import merge_surplus
         from seqprob.models.hmm.em import Run
         from seqprob.models.hmm.starts import starts
 
         states, size = int(self.states), len(train.vocabulary)
         each = np.full(states, self.transition_concentration / states)
-        emitted = self.concentration / size if self.concentration else GUESSED_PER_OUTCOME
+        emitted = self.concentration / size if self.concentration else STARTING_PSEUDOCOUNT
         pseudocounts = each, each + self.stickiness * np.eye(states), np.full((states, size), emitted)
         fresh = starts(train, states, pseudocounts, 4 * self.effort.steps, rng)
         trellis = trellis_for(train, (states, size))
@@ -91,13 +106,30 @@ class BayesianHMM(BayesianModel):
         return guess
 
 
+@inherit_arguments()
 @dataclass(frozen=True)
 class PyroModel(BayesianModel):
-    """An HMM with a prior of your own.
+    """A hidden Markov model with a prior that you write in Pyro.
 
-    `program(vocabulary)` is a Pyro function that returns three tensors of probabilities: the start (states),
-    the transition (states × states) and the emission (states × outcomes). An emission of states ×
-    (outcomes + 1) × outcomes also depends on the previous outcome, with the last row for the first symbol.
+    The hidden states are summed out exactly, so the program samples only continuous values. It may not use
+    `pyro.param`. `fit` returns an `HMMPosterior`, whose `summary` lists the program's sites too.
+
+    Args:
+        program: A Pyro function that takes the `Vocabulary` and returns three tensors of probabilities: the
+            start (states), the transition (states, states) and the emission (states, outcomes). An emission
+            of shape (states, outcomes + 1, outcomes) also depends on the previous outcome, and its last row
+            is for the first symbol.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> import pyro, torch
+        >>> from pyro.distributions import Dirichlet
+        >>> def one_state(vocabulary):
+        ...     emission = pyro.sample("bias", Dirichlet(torch.ones(len(vocabulary))))
+        ...     return torch.ones(1), torch.ones(1, 1), emission[None]
+        >>> fitted = sp.PyroModel(one_state, steps=10, draws=20).fit(["aaaaaaab"] * 10)
+        >>> fitted.predict_next().idxmax()
+        'a'
     """
 
     program: Callable[[Vocabulary], Sequence[Any]]
@@ -122,7 +154,7 @@ class PyroModel(BayesianModel):
 def hmm_problem(
     prior: Callable[[], Sequence[Any]], emission_shape: tuple[int, ...], train: Encoded, *, exchangeable: bool
 ) -> Problem:
-    """If the prior's states are `exchangeable`, their numbers mean nothing, and are matched across draws."""
+    """If the prior's states are `exchangeable`, their labels are arbitrary, and are matched across draws."""
     from seqprob.models.bayes.problem import Problem
 
     trellis = trellis_for(train, emission_shape)

@@ -23,17 +23,24 @@ if TYPE_CHECKING:
 
 
 class Beliefs(NamedTuple):
-    draws: Floats  # rows × draws: the log-probability of each draw, given the prefix
-    states: Floats  # rows × draws × states: the probability of each state at the next token
-    previous: Ints  # the row of the emission table that applies
+    draws: Floats  # (rows, draws): the log-probability of each draw, given the prefix
+    states: Floats  # (rows, draws, states): the probability of each state at the next token
+    previous: Ints  # (rows,): the previous outcome; -1 at the start, and always unless autoregressive
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class HMMPosterior(Posterior):
-    """`initial`, `transition` and `emission` as in `HMMDistribution`, each with a first axis of draws.
+    """Posterior draws of a hidden Markov model: what `BayesianHMM` and `PyroModel` fit.
 
-    An autoregressive `emission` is draws × states × previous outcome × outcome, with one more previous
-    outcome, the last, for the start. `occupancy` is each state's expected share of the training tokens.
+    The four arrays below are also the variables of `summary`. `BayesianHMM` matches its states across
+    draws, and numbers them from the most used.
+
+    Attributes:
+        initial: Shape (draws, states): the probability of starting in each state.
+        transition: Shape (draws, states, states): the probability of each next state, after each state.
+        emission: Shape (draws, states, outcomes). If autoregressive, (draws, states, outcomes + 1,
+            outcomes), where the third axis is the previous outcome, and its last row is for the start.
+        occupancy: Shape (draws, states): each state's expected share of the training tokens.
     """
 
     initial: Floats
@@ -50,19 +57,22 @@ class HMMPosterior(Posterior):
 
     @property
     def draws(self) -> int:
+        """The number of posterior draws."""
         return len(self.initial)
 
     @property
     def states(self) -> int:
+        """The number of hidden states, used or not."""
         return self.initial.shape[1]
 
     @property
     def autoregressive(self) -> bool:
+        """Whether the emission depends on the previous symbol."""
         return self.emission.ndim == 4
 
     @property
     def states_in_use(self) -> int:
-        """How many states explain a tenth of an even share of the training tokens, in the median draw."""
+        """How many states have an `occupancy` of at least 0.1 / `states`: the median over the draws."""
         return int(np.sort(np.sum(self.occupancy >= 0.1 / self.states, axis=1))[self.draws // 2])
 
     @property
@@ -101,7 +111,7 @@ class HMMPosterior(Posterior):
 
     @cached_property
     def _emitted(self) -> Floats:
-        """Previous outcome (just one unless autoregressive) × outcome × draws and states."""
+        """`emission` as (previous outcomes, outcomes, draws · states). A plain HMM has one previous row."""
         by_state = self.emission.reshape(self.initial.size, -1, len(self.vocabulary))
         return np.ascontiguousarray(by_state.transpose(1, 2, 0))
 

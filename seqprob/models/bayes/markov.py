@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from seqprob.base.arrays import Floats
+from seqprob.base.docstrings import inherit_arguments
 from seqprob.base.validation import check_int
 from seqprob.data.encoded import Encoded
 from seqprob.model import Model, variants
@@ -21,17 +22,29 @@ from seqprob.models.counts.markov import Markov
 if TYPE_CHECKING:
     from seqprob.models.bayes.problem import Problem
 
-# A low concentration gives draws that all but rule out whatever was not seen, and a few hundred of them
-# would miss the rare draw that does not. So each is moved this far towards the mean, which keeps the mean.
+# Under a low concentration, most draws give an unseen outcome almost no probability, and a few hundred draws
+# would underestimate it. So each draw is moved this far towards the posterior mean, which keeps that mean.
 MEAN_SHARE = 0.01
 
 
+@inherit_arguments()
 @dataclass(frozen=True)
 class BayesianMarkov(BayesianModel):
-    """`order` symbols of history, under a hierarchical Dirichlet prior.
+    """A Markov chain with a hierarchical Dirichlet prior.
 
-    `concentration` is the prior's total over the outcomes. If unset, one is learned for each length of
-    context from 0 to `order`.
+    The probabilities after each context are shrunk towards those after the next shorter context. `fit`
+    returns a `MarkovPosterior`.
+
+    Args:
+        order: How many previous symbols the next one depends on.
+        concentration: The prior's total pseudocount over the outcomes: the higher, the more shrinkage. None
+            learns one for each length of context, from 0 to `order`.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> fitted = sp.BayesianMarkov(order=2, steps=5).fit(["aabaab", "aab"] * 5)
+        >>> fitted.predict_next("aa").idxmax()
+        'b'
     """
 
     order: int = 1
@@ -54,24 +67,24 @@ class BayesianMarkov(BayesianModel):
 
         tree, counts = count_ngrams(train, self.order + 1)
         self.require_room(len(tree) + tree.context_count, "Lower order or draws.")
-        hierarchy, likeliest = Hierarchy.settled(tree, counts, self.concentration)
+        hierarchy, mode = Hierarchy.fit(tree, counts, self.concentration)
 
         def assemble(tables: list[Floats], latents: dict[str, Floats]) -> MarkovPosterior:
             (concentration,), size = tables, len(train.vocabulary)
             kept, backoffs = hierarchy.draw(concentration, rng)
             base = draw_dirichlet(np.repeat(concentration[:, :1] / size, size, axis=1), rng).T
             totals = np.bincount(tree.parents, hierarchy.counts, tree.context_count)
-            prior = concentration.mean(axis=0)[hierarchy.tree_lengths[: tree.context_count]]
+            prior = concentration.mean(axis=0)[hierarchy.node_lengths[: tree.context_count]]
             return MarkovPosterior(
                 vocabulary=train.vocabulary,
                 tree=tree,
                 concentration=concentration,
-                kept=_towards(kept, hierarchy.counts / (totals + prior)[tree.parents]),
-                backoffs=_towards(backoffs, prior / (totals + prior)),
-                base=_towards(base, np.full(size, 1 / size)),
+                kept=_shrunk(kept, hierarchy.counts / (totals + prior)[tree.parents]),
+                backoffs=_shrunk(backoffs, prior / (totals + prior)),
+                base=_shrunk(base, np.full(size, 1 / size)),
             )
 
-        guess = {"_log_concentration": np.log(likeliest)} if self.concentration is None else {}
+        guess = {"_log_concentration": np.log(mode)} if self.concentration is None else {}
         prior = partial(priors.markov, tree.depth, self.concentration)
         return Problem(prior, hierarchy.evidence, assemble, lambda _: guess)
 
@@ -79,5 +92,5 @@ class BayesianMarkov(BayesianModel):
         return Markov(order=self.order, pseudocount=0)
 
 
-def _towards(draws: Floats, mean: Floats) -> Floats:
+def _shrunk(draws: Floats, mean: Floats) -> Floats:
     return (1 - MEAN_SHARE) * draws + MEAN_SHARE * mean[:, None]

@@ -19,16 +19,24 @@ from seqprob.models.counts.tree import ABSENT, ROOT, NGramTree
 
 
 class Beliefs(NamedTuple):
-    draws: Floats  # rows × draws: the log-probability of each draw, given the prefix
-    contexts: Ints
+    draws: Floats  # (rows, draws): the log-probability of each draw, given the prefix
+    contexts: Ints  # (rows,): nodes of the tree
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class MarkovPosterior(Posterior):
-    """In each draw, p(o | h) = kept[h, o] + backoffs[h] · p(o | h less its oldest symbol), down to `base`.
+    """Posterior draws of a Markov chain: what `BayesianMarkov` fits.
 
-    `kept` has a row for each n-gram of `tree`, `backoffs` for each context and `base` for each outcome, and
-    all have a column for each draw. `concentration` is draws × lengths of context.
+    In each draw, `p(o | h) = kept[h, o] + backoffs[h] * p(o | shorter h)`, where the shorter context drops
+    the oldest symbol, and the empty context backs off to `base`. The variables of `summary` are
+    `"concentration"` and `"probability"`.
+
+    Attributes:
+        tree: The n-grams that were seen in training.
+        concentration: Shape (draws, order + 1): the concentration for each length of context.
+        kept: Shape (n-grams, draws): the part of each n-gram's probability that comes from its own counts.
+        backoffs: Shape (contexts, draws): the probability that each context leaves to the shorter one.
+        base: Shape (outcomes, draws): the distribution below the empty context.
     """
 
     tree: NGramTree
@@ -55,6 +63,7 @@ class MarkovPosterior(Posterior):
 
     @property
     def draws(self) -> int:
+        """The number of posterior draws."""
         return len(self.concentration)
 
     @property
@@ -85,7 +94,7 @@ class MarkovPosterior(Posterior):
         return Beliefs(reweighted(state.draws[rows], probabilities), self.tree.advance(contexts, outcomes))
 
     def _probabilities(self, contexts: Ints, outcomes: Ints, draws: slice = slice(None)) -> Floats:
-        """Pairs × draws: each outcome's probability after its context."""
+        """(pairs, draws): each outcome's probability after its context."""
         kept, backoffs, base = self.kept[:, draws], self.backoffs[:, draws], self.base[outcomes, draws]
         probabilities, left = np.zeros_like(base), np.ones_like(base)
         pending = np.arange(len(contexts))
@@ -117,7 +126,7 @@ class MarkovPosterior(Posterior):
         return Variable(self._full_draws()[contexts].swapaxes(0, 1), axes)
 
     def _full_draws(self) -> Floats:
-        """Contexts × draws × outcomes, with the prior's part of each row drawn too.
+        """(contexts, draws, outcomes): every probability, with the backed-off part of each row drawn too.
 
         Scoring puts the mean of that part in its place, which would make these intervals too narrow.
         """
@@ -137,11 +146,10 @@ class MarkovPosterior(Posterior):
     def _label(self, node: int) -> str:
         symbols = []
         while node != ROOT:
-            symbols.append(
-                "START"
-                if node == self.tree.start
-                else repr(self.vocabulary.outcomes[self.tree.outcomes[node]])
-            )
+            if node == self.tree.start:
+                symbols.append("START")
+            else:
+                symbols.append(repr(self.vocabulary.outcomes[self.tree.outcomes[node]]))
             node = self.tree.parents[node]
         return " ".join(reversed(symbols)) or "()"
 
@@ -155,7 +163,7 @@ class MarkovPosterior(Posterior):
 
 
 def context_totals(tree: NGramTree, values: Floats) -> Floats:
-    """Sum each column of n-grams × draws within each context."""
+    """Sum (n-grams, draws) within each context, giving (contexts, draws)."""
     contexts, firsts = np.unique(tree.parents, return_index=True)
     totals = np.zeros((tree.context_count, values.shape[1]))
     totals[contexts] = np.add.reduceat(values, firsts)
@@ -163,7 +171,11 @@ def context_totals(tree: NGramTree, values: Floats) -> Floats:
 
 
 def draw_dirichlet(concentrations: Floats, rng: np.random.Generator) -> Floats:
-    """A draw along the last axis. In logs, as Gamma(a) = Gamma(a + 1) · U^(1/a), so that a may be tiny."""
-    boosted, lowered = rng.standard_gamma(concentrations + 1), rng.standard_exponential(concentrations.shape)
-    logs = np.log(boosted) - lowered / np.maximum(concentrations, 1e-300)
+    """A Dirichlet draw for each row of (..., outcomes). numpy's own takes only one row at a time.
+
+    It works in logs, by Gamma(a) = Gamma(a + 1) · U^(1/a), so that a tiny concentration does not underflow.
+    """
+    gammas = rng.standard_gamma(concentrations + 1)
+    exponentials = rng.standard_exponential(concentrations.shape)  # −log U
+    logs = np.log(gammas) - exponentials / np.maximum(concentrations, 1e-300)
     return np.exp(logs - log_sum_exp(logs, axis=-1)[..., None])

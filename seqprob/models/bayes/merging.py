@@ -1,48 +1,64 @@
-"""Empty an HMM's surplus states. EM gives every state a share of the work, and SVI stays near its start."""
+"""Merge an HMM's surplus states before inference.
+
+EM spreads the data over all the states, and SVI stays near its start, so neither would empty a state.
+"""
 
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
-from seqprob.base.arrays import Floats, safe_log, weighted_total
+from seqprob.base.arrays import Bools, Floats, safe_log, weighted_total
 from seqprob.models.hmm.em import Run, Tables, normalised
 from seqprob.models.hmm.trellis import Trellis
 
-CANDIDATES = 3  # pairs that may fail in a row
-SETTLING = 15  # iterations of EM after a merge
-LEAST_TOKENS = 1.0  # a state that explains fewer is empty
+CANDIDATES = 3  # pairs that are tried for each merge
+REFIT_ITERATIONS = 15  # of EM after a merge
+MIN_TOKENS = 1.0  # a state that explains fewer is empty
+
+
+class Scored(NamedTuple):
+    criteria: Floats  # (2,): higher is better in both
+    counts: Tables  # expected
 
 
 def merge_surplus(tables: Tables, prior: Tables, trellis: Trellis) -> Tables:
-    """Merge pairs of states for as long as that raises both merits."""
-    merits, counts = _merits(tables, prior, trellis)
-    for _ in range(len(tables[0]) - 1):
-        for pair in _likeliest_pairs(counts, prior):
-            merged = _merged(counts, *pair)
-            used = merged[2].sum(axis=1) >= LEAST_TOKENS
-            closed = prior[0] * used, prior[1] * used, prior[2]  # or EM would find work for empty states
-            run = Run(normalised(map(np.add, merged, closed), tables), closed, trellis, None)
-            run.iterate(SETTLING, tolerance=1e-5)
-            found = _merits(run.kept.tables, prior, trellis)
-            if np.all(found[0] > merits):
-                merits, counts = found
+    """Merge pairs of states for as long as that raises both criteria of `_scored`."""
+    initial_prior, transition_prior, emission_prior = prior
+    best = _scored(tables, prior, trellis)
+    for _ in range(len(initial_prior) - 1):
+        for pair in _candidate_pairs(best.counts, prior):
+            merged = _merged(best.counts, *pair)
+            used = _is_used(merged)
+            # Without pseudocounts that lead to them, EM cannot revive the empty states.
+            masked = initial_prior * used, transition_prior * used, emission_prior
+            run = Run(normalised(map(np.add, merged, masked), tables), masked, trellis, None)
+            run.iterate(REFIT_ITERATIONS, tolerance=1e-5)
+            candidate = _scored(run.kept.tables, prior, trellis)
+            if np.all(candidate.criteria > best.criteria):
+                best = candidate
                 break
         else:
             break
-    return normalised(map(np.add, counts, prior), tables)
+    return normalised(map(np.add, best.counts, prior), tables)
 
 
-def _merits(tables: Tables, prior: Tables, trellis: Trellis) -> tuple[Floats, Tables]:
-    """Cheeseman and Stutz's bound on the evidence, and Akaike's criterion over the cells in use.
+def _scored(tables: Tables, prior: Tables, trellis: Trellis) -> Scored:
+    """The Cheeseman–Stutz bound on the log evidence, and −AIC / 2 with the cells in use as parameters.
 
-    On little data the bound alone would empty states that help to predict. Also gives the expected counts.
+    On little data the bound alone would empty states that help to predict.
     """
     log_likelihood, *counts = trellis.expected_counts(*tables)
     complete = sum(map(weighted_total, map(safe_log, tables), counts))
     integrated = sum(float(_row_evidence(*pair).sum()) for pair in zip(counts, prior, strict=True))
     cells = sum(np.minimum(table, 1).sum() for table in counts)
-    return log_likelihood + np.array([integrated - complete, -cells]), counts
+    return Scored(log_likelihood + np.array([integrated - complete, -cells]), counts)
+
+
+def _is_used(counts: Tables) -> Bools:
+    _, _, emission = counts
+    return emission.sum(axis=1) >= MIN_TOKENS
 
 
 def _row_evidence(counts: Floats, prior: Floats) -> Floats:
@@ -51,21 +67,22 @@ def _row_evidence(counts: Floats, prior: Floats) -> Floats:
     return cells + gammaln(prior.sum(axis=-1)) - gammaln((counts + prior).sum(axis=-1))
 
 
-def _likeliest_pairs(counts: Tables, prior: Tables) -> list[tuple[int, int]]:
-    """Ranked by what pooling their counts gains, which needs no pass over the data."""
-    used = np.flatnonzero(counts[2].sum(axis=1) >= LEAST_TOKENS)
+def _candidate_pairs(counts: Tables, prior: Tables) -> list[tuple[int, int]]:
+    """The pairs whose pooled counts gain the most evidence. Finding them needs no pass over the data."""
+    _, transition, emission = counts
+    _, transition_prior, emission_prior = prior
+    used = np.flatnonzero(_is_used(counts))
     gains = np.zeros((len(used), len(used)))
-    for table, pseudocounts in zip(counts[1:], prior[1:], strict=True):
-        rows, flat = table[used], pseudocounts.min(axis=0)
+    for table, pseudocounts in ((transition, transition_prior), (emission, emission_prior)):
+        rows, flat = table[used], pseudocounts.min(axis=0)  # the minimum leaves out the stickiness
         alone = _row_evidence(rows, flat)
-        gains += np.array([_row_evidence(row + rows, flat) for row in rows]) - alone - alone[:, None]
-    columns, each = counts[1].T[used], prior[1].min()
-    alone = gammaln(columns + each).sum(axis=1)
-    gains += (
-        np.array([gammaln(column + columns + each).sum(axis=1) for column in columns])
-        - alone
-        - alone[:, None]
-    )
+        pooled = np.array([_row_evidence(row + rows, flat) for row in rows])
+        gains += pooled - alone - alone[:, None]
+    # The transitions into the two states are pooled as well.
+    columns, pseudocount = transition.T[used], transition_prior.min()
+    alone = gammaln(columns + pseudocount).sum(axis=1)
+    pooled = np.array([gammaln(column + columns + pseudocount).sum(axis=1) for column in columns])
+    gains += pooled - alone - alone[:, None]
     pairs = sorted(combinations(range(len(used)), 2), key=lambda pair: -gains[pair])
     return [(used[first], used[second]) for first, second in pairs[:CANDIDATES]]
 

@@ -18,15 +18,23 @@ if TYPE_CHECKING:
     from seqprob.models.bayes.posterior import Posterior
     from seqprob.models.bayes.problem import Problem
 
-FEWEST_PER_CHAIN = 4  # R-hat compares the variances of a chain's halves
+MIN_DRAWS_PER_CHAIN = 4  # R-hat compares the variances of a chain's halves
 
 
 @dataclass(frozen=True, kw_only=True)
 class BayesianModel(Model):
     """A prior and a likelihood, and how to infer their posterior.
 
-    `method` is `"svi"` (quick) or `"nuts"` (slow, with honest intervals). The fit keeps `draws` draws from
-    `chains` independent runs. `steps` counts the steps of each SVI run, or of each NUTS chain's warm-up.
+    Args:
+        method: `"svi"` is stochastic variational inference: quick and good for prediction, but its
+            intervals are too narrow where there are hidden states. `"nuts"` is the No-U-Turn Sampler: slow,
+            with intervals that can be trusted if it converges.
+        draws: How many posterior draws to keep, from all chains together. None is 100 for SVI and 400 for
+            NUTS, which rounds the number up to give chains of equal length.
+        chains: How many independent runs to make. Runs of SVI share the draws in the proportions that best
+            predict the training data. None is 2 for NUTS; for SVI it is 1, or 4 in `BayesianHMM`.
+        steps: The optimisation steps of each run of SVI, or the warm-up steps of each chain of NUTS. None
+            is 200 for NUTS; for SVI it is 150, or 50 in `BayesianHMM` and 300 in `PyroModel`.
     """
 
     method: str = "svi"
@@ -45,12 +53,17 @@ class BayesianModel(Model):
         check_int("draws", self.draws, optional=True)
         if self.method == "nuts":
             name = f"With {self.effort.chains} chains of NUTS, draws"
-            check_int(name, self.effort.draws, FEWEST_PER_CHAIN * self.effort.chains)
+            check_int(name, self.effort.draws, MIN_DRAWS_PER_CHAIN * self.effort.chains)
 
     @property
     def effort(self) -> Effort:
-        usual = self.svi_effort if self.method == "svi" else self.nuts_effort
-        return replace(usual, **{name: int(value) for name in vars(usual) if (value := getattr(self, name))})
+        """`draws`, `chains` and `steps`, with the method's default for each that is None."""
+        default = self.svi_effort if self.method == "svi" else self.nuts_effort
+        return Effort(
+            draws=int(self.draws or default.draws),
+            chains=int(self.chains or default.chains),
+            steps=int(self.steps or default.steps),
+        )
 
     @abstractmethod
     def problem(self, train: Encoded, rng: np.random.Generator) -> Problem:
@@ -69,7 +82,7 @@ class BayesianModel(Model):
         return replace(self, steps=max(1, round(self.effort.steps * share)))
 
     def require_room(self, numbers: int, fix: str) -> None:
-        """Refuse a model whose draws, of so many numbers each, could not be held."""
+        """Refuse a model whose draws, of so many numbers each, would not fit in memory."""
         draws = self.effort.draws
         copies = 4 * draws + 40  # the draws as they are gathered and relabelled; the guide and its gradients
         require_memory(8 * int(numbers) * copies, f"Keeping {draws:,} draws of {numbers:,} numbers", fix)

@@ -32,12 +32,16 @@ class Variable(NamedTuple):
 class Posterior(SequenceDistribution):
     """A sequence's probability is the mean of its probabilities under the draws.
 
-    `latents` holds the draws of the prior's other random values, such as a learned concentration.
+    Attributes:
+        vocabulary: The outcomes.
+        latents: The draws of the prior's other random values, such as a learned concentration, by name.
+        chains: How many chains of NUTS made the draws, which are stored chain after chain. It is 1 after SVI.
+        checks: The rows of `diagnostics`, as dicts.
     """
 
     vocabulary: Vocabulary
     latents: Mapping[str, Floats] = field(default_factory=dict)
-    chains: int = 1  # of equal length, one after another
+    chains: int = 1
     checks: Sequence[Mapping[str, Any]] = ()
 
     variable_names: ClassVar[tuple[str, ...]]
@@ -53,7 +57,7 @@ class Posterior(SequenceDistribution):
     @property
     @abstractmethod
     def draws(self) -> int:
-        """How many draws are mixed."""
+        """The number of posterior draws."""
 
     @abstractmethod
     def draw_scores(self, data: Encoded) -> Iterator[Floats]:
@@ -64,16 +68,31 @@ class Posterior(SequenceDistribution):
         """The draws of one of `variable_names`, labelled."""
 
     def invariants(self) -> dict[str, Floats]:
-        """The draws of those parameters that renumbering the states leaves alone."""
+        """The draws of the parameters that do not depend on how the states are numbered."""
         return {name: values for name, values in self.latents.items() if values.ndim == 1}
 
     def score_tokens(self, data: Encoded) -> Floats:
         return mix_scores(self.draw_scores(data), np.full(self.draws, -math.log(self.draws)), data)
 
     def summary(self, *names: str, interval: float = 0.9) -> pd.DataFrame:
-        """Each parameter's `mean`, `sd`, and the `lower` and `upper` ends of its central credible interval.
+        """Summarise the posterior of each parameter.
 
-        `names` picks variables, such as `"transition"`; by default all are listed.
+        Args:
+            *names: The variables to list, such as `"transition"`. With none, all are listed. The class's
+                docstring names its variables; a learned concentration and the sites of a `PyroModel` are
+                variables too.
+            interval: The probability that the central credible interval holds.
+
+        Returns:
+            A row for each parameter, with its `mean`, its standard deviation `sd`, and the `lower` and
+            `upper` ends of its interval.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> fitted = sp.BayesianMarkov(steps=5).fit(["abab", "aabb"])
+            >>> table = fitted.summary("concentration")
+            >>> list(table.index), list(table.columns)
+            (['concentration[0]', 'concentration[1]'], ['mean', 'sd', 'lower', 'upper'])
         """
         import pandas as pd
 
@@ -89,25 +108,41 @@ class Posterior(SequenceDistribution):
         return pd.concat(parts)
 
     def to_arviz(self, *names: str) -> Any:
-        """The draws as ArviZ data, with the divergences after NUTS. Needs the extra `seqprob[arviz]`."""
+        """Convert the draws for ArviZ, which the extra `seqprob[arviz]` installs.
+
+        Args:
+            *names: The variables to include, as in `summary`. With none, all are included.
+
+        Returns:
+            An `xarray.DataTree` with ArviZ 1.x, or an `InferenceData` with ArviZ 0.x. It has the group
+            `posterior` and, after NUTS, `sample_stats` with the draws that diverged.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> fitted = sp.BayesianMarkov(steps=5).fit(["abab", "aabb"])
+            >>> fitted.to_arviz().posterior["concentration"].dims
+            ('chain', 'draw', 'context_length')
+        """
         try:
             import arviz
         except ImportError as error:
             raise SeqprobError("to_arviz needs ArviZ: pip install 'seqprob[arviz]'.") from error
 
-        def by_chain(values: Any) -> Any:
-            return np.reshape(values, (self.chains, -1, *np.shape(values)[1:]))
+        def by_chain(values: Floats) -> Floats:
+            return values.reshape(self.chains, -1, *values.shape[1:])
 
         variables = self._variables(names)
-        return arviz.from_dict(
-            posterior={name: by_chain(values) for name, (values, _) in variables.items()},
-            sample_stats={"diverging": by_chain(self.history["divergent"])} if self.checks else None,
-            dims={name: list(axes) for name, (_, axes) in variables.items()},
-            coords={axis: list(labels) for _, axes in variables.values() for axis, labels in axes.items()},
-        )
+        groups = {"posterior": {name: by_chain(values) for name, (values, _) in variables.items()}}
+        if self.checks:
+            groups["sample_stats"] = {"diverging": by_chain(self.history["divergent"].to_numpy())}
+        dims = {name: list(axes) for name, (_, axes) in variables.items()}
+        coords = {axis: list(labels) for _, axes in variables.values() for axis, labels in axes.items()}
+        if arviz.__version__.startswith("0."):  # there each group is an argument of its own
+            return arviz.from_dict(**groups, dims=dims, coords=coords)
+        return arviz.from_dict(groups, sample_dims=["chain", "draw"], dims=dims, coords=coords)
 
     def _variables(self, names: Iterable[str]) -> dict[str, Variable]:
-        # A program may give a site the name of a table that it only helps to make.
+        # A user's site may have the name of one of the tables, and must not hide that table.
         latents = {
             f"{name}_site" if name in self.variable_names else name: v for name, v in self.latents.items()
         }
@@ -123,7 +158,13 @@ class Posterior(SequenceDistribution):
 
     @property
     def diagnostics(self) -> pd.DataFrame:
-        """After NUTS, `r_hat` and `ess` of quantities that relabelling states does not change; else empty."""
+        """A table of `r_hat` and `ess` after NUTS; empty after SVI.
+
+        `r_hat` is the larger of the rank-normalised split R-hat and its folded form, and `ess` is the bulk
+        effective sample size (Vehtari et al. 2021). The rows are quantities that do not depend on how
+        states or clusters are numbered: the log-likelihood, the log-probabilities of up to ten training
+        tokens, and the concentrations and other scalar latents.
+        """
         import pandas as pd
 
         return pd.DataFrame(list(self.checks), columns=["quantity", "r_hat", "ess"]).set_index("quantity")
@@ -145,5 +186,5 @@ class Posterior(SequenceDistribution):
 
 
 def outcome_labels(vocabulary: Vocabulary) -> list[str]:
-    """Quoted, so that no symbol can be taken for another, or for END."""
+    """The outcomes as labels. Symbols are quoted, so that none can be mistaken for another, or for END."""
     return [repr(outcome) for outcome in vocabulary]

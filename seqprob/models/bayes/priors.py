@@ -17,8 +17,8 @@ from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.bayes.hierarchy import LOG_CENTRE, LOG_SPREAD
 from seqprob.models.bayes.hmm_posterior import check_hmm_tables
 
-# With less than this for each outcome, a hundred draws could all but rule out an unseen one.
-LEAST_PER_OUTCOME = 0.05
+# With a lower pseudocount, a hundred draws could give an unseen outcome almost no probability.
+MIN_PSEUDOCOUNT = 0.05
 # Where a prior is sparser than that, each draw is moved this far towards the prior's mean instead.
 CENTRE_SHARE = 0.01
 
@@ -29,7 +29,7 @@ def outcome_rows(name: str, shape: tuple[int, ...], concentration: float | None)
     total: Any = concentration
     if concentration is None:
         excess = pyro.sample("_log_excess", dist.Normal(-1.5, 1.0)).exp()
-        total = pyro.deterministic("concentration", (LEAST_PER_OUTCOME + excess) * outcomes)
+        total = pyro.deterministic("concentration", (MIN_PSEUDOCOUNT + excess) * outcomes)
     return pyro.sample(name, dist.Dirichlet(torch.ones(shape) * total / outcomes).to_event())
 
 

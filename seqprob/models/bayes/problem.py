@@ -18,17 +18,20 @@ from seqprob.base.arrays import Floats
 from seqprob.base.runtime import seeded_torch
 from seqprob.models.bayes.posterior import Posterior
 
-#: From tables to their log-likelihood, followed by its gradient in each table's logarithm.
-#: For tables of probabilities that gradient is the expected counts, so this is EM's E-step.
+# Maps tables to their log-likelihood, followed by its gradient with respect to each table's logarithm.
+# For tables of probabilities that gradient is the expected counts, so this is EM's E-step.
 Likelihood = Callable[..., Sequence[Any]]
 Values = Mapping[str, Tensor]
 
-# Sparse priors draw numbers that underflow. Below this floor they would only slow the kernels down.
+# Sparse priors draw probabilities that underflow, and denormal numbers slow the kernels down.
 FLOOR = 1e-60
 
 
 class LogLikelihood(torch.autograd.Function):
-    """`LogLikelihood.apply(likelihood, *tables)`: one call of the likelihood serves both directions."""
+    """`LogLikelihood.apply(likelihood, *tables)` is the log-likelihood L, with ∂L/∂θ = counts / θ.
+
+    One call of the likelihood gives both the value and the expected counts.
+    """
 
     @staticmethod
     def forward(context: Any, likelihood: Likelihood, *tables: Tensor) -> Tensor:
@@ -53,10 +56,14 @@ class Draw(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """`prior` is a Pyro program that returns the likelihood's tables.
+    """One model on one data set, in the form that SVI and NUTS take.
 
-    `assemble` makes the distribution from the tables and other latents, each with a first axis of draws.
-    Each chain begins at `guess(iterations)`, or if there is none at the best of `restarts` runs of EM.
+    Attributes:
+        prior: A Pyro program that returns the likelihood's tables.
+        likelihood: The log-likelihood of the training data, with its gradient.
+        assemble: Makes the posterior from the tables and other latents, each with a first axis of draws.
+        guess: Given a number of iterations, returns the latent values at which the next chain starts.
+        restarts: Without `guess`, each chain starts at the best of this many runs of EM.
     """
 
     prior: Callable[[], Sequence[Tensor]]
@@ -99,7 +106,7 @@ class Problem:
         return self.assemble(tables, latents)
 
 
-def ungrouped(prior: Any) -> Any:
+def base_distribution(prior: Any) -> Any:
     """A distribution as it was before `to_event`."""
     while isinstance(prior, torch.distributions.Independent):
         prior = prior.base_dist

@@ -17,18 +17,18 @@ from seqprob.base.errors import SeqprobError
 from seqprob.data.encoded import Encoded
 from seqprob.models.bayes.effort import Effort
 from seqprob.models.bayes.posterior import Posterior
-from seqprob.models.bayes.problem import Draw, Problem, ungrouped
+from seqprob.models.bayes.problem import Draw, Problem, base_distribution
 from seqprob.models.bayes.warm_start import Start, warm_start
 from seqprob.models.combining.weights import mixing_weights
 
-FIRST_RATE, LAST_RATE = 0.2, 0.01
-STACKING_DRAWS = 5
+FIRST_LEARNING_RATE, LAST_LEARNING_RATE = 0.2, 0.01
+STACKING_DRAWS = 5  # from each guide, to estimate the weights of the guides
 
 
 class CountsGuide(GuideMessenger):
     """A Dirichlet site's posterior is its prior plus learned counts, which is exact in the conjugate case.
 
-    The counts ride on the prior, so they follow a concentration that is itself being learned.
+    The prior is read at every step, so the guide follows a concentration that is itself being learned.
     Any other site is normal on its unconstrained scale.
     """
 
@@ -37,22 +37,21 @@ class CountsGuide(GuideMessenger):
         self.problem, self.start, self.chain = problem, start, chain
 
     def get_posterior(self, name: str, prior: Any) -> Any:
-        def learned(role: str, first: Any) -> torch.Tensor:
-            return pyro.param(f"{self.chain}.{name}.{role}", first)
+        def parameter(role: str, initial: Any) -> torch.Tensor:
+            return pyro.param(f"{self.chain}.{name}.{role}", initial)
 
         if name in self.start.counts:
-            concentration, counts = ungrouped(prior).concentration, self.start.counts[name]
-            log_counts = learned("counts", lambda: torch.log(counts + 0.01))
-            # Hidden states make a row less certain than its counts say: let it widen as a whole.
-            log_trust = learned("trust", lambda: torch.zeros(*counts.shape[:-1], 1))
-            return dist.Dirichlet(concentration + (log_counts + log_trust).exp()).to_event(
-                prior.event_dim - 1
-            )
+            concentration, counts = base_distribution(prior).concentration, self.start.counts[name]
+            log_counts = parameter("log_counts", lambda: torch.log(counts + 0.01))
+            # With hidden states a row is less certain than its counts imply, so each row has a scale too.
+            log_row_scale = parameter("log_row_scale", lambda: torch.zeros(*counts.shape[:-1], 1))
+            rows = dist.Dirichlet(concentration + (log_counts + log_row_scale).exp())
+            return rows.to_event(prior.event_dim - 1)
         constrain = biject_to(prior.support)
-        centre = learned("centre", lambda: constrain.inv(self.start.values[name]).clone())
-        spread = learned("spread", lambda: torch.full(centre.shape, math.log(0.1))).exp()
-        normal = dist.Normal(centre, spread).to_event(centre.dim() - len(prior.batch_shape))
-        if isinstance(ungrouped(prior), dist.Normal):  # so that Pyro finds the divergence in closed form
+        loc = parameter("loc", lambda: constrain.inv(self.start.values[name]).clone())
+        scale = parameter("log_scale", lambda: torch.full(loc.shape, math.log(0.1))).exp()
+        normal = dist.Normal(loc, scale).to_event(loc.dim() - len(prior.batch_shape))
+        if isinstance(base_distribution(prior), dist.Normal):  # Pyro then has the KL term in closed form
             return normal
         return dist.TransformedDistribution(normal, constrain.with_cache())
 
@@ -63,7 +62,7 @@ class CountsGuide(GuideMessenger):
 
 
 def fit(problem: Problem, train: Encoded, effort: Effort) -> Posterior:
-    """One guide covers one mode. Several share the draws in the proportions that predict `train` best."""
+    """Fit a guide for each chain. Each covers one mode, so they are stacked to predict `train` best."""
     guides = [CountsGuide(problem, warm_start(problem, effort.steps), c) for c in range(effort.chains)]
     elbos = [_optimise(guide, effort.steps if guide.start.values else 1) for guide in guides]
     shares = np.ones(1)
@@ -78,11 +77,9 @@ def fit(problem: Problem, train: Encoded, effort: Effort) -> Posterior:
 
 def _optimise(guide: CountsGuide, steps: int) -> list[float]:
     """Fit the guide, and return the ELBO at each step."""
-    decay = (LAST_RATE / FIRST_RATE) ** (1 / steps)
-    adam = PyroOptim(
-        ClippedAdam, {"lr": FIRST_RATE, "lrd": decay, "betas": (0.8, 0.95), "clip_norm": math.inf}
-    )
-    svi = SVI(guide.model, guide, adam, TraceMeanField_ELBO())
+    decay = (LAST_LEARNING_RATE / FIRST_LEARNING_RATE) ** (1 / steps)
+    settings = {"lr": FIRST_LEARNING_RATE, "lrd": decay, "betas": (0.8, 0.95), "clip_norm": math.inf}
+    svi = SVI(guide.model, guide, PyroOptim(ClippedAdam, settings), TraceMeanField_ELBO())
     elbos = []
     for step in range(1, steps + 1):
         elbos.append(-svi.step())

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.distributions import Dirichlet
 
 from seqprob.base.errors import SeqprobError
-from seqprob.models.bayes.problem import LogLikelihood, Problem, Values, ungrouped
+from seqprob.models.bayes.problem import LogLikelihood, Problem, Values, base_distribution
 
 TRIAL_SHARE = 0.2  # of the iterations, after which only the best restart goes on
 
@@ -22,13 +22,14 @@ class Start(NamedTuple):
 
 
 def warm_start(problem: Problem, iterations: int) -> Start:
+    """Where one chain starts: the problem's own guess, or else the best of its restarts of EM."""
     if problem.guess:
         start = _random_start(problem)
         guessed = {name: torch.tensor(value) for name, value in problem.guess(iterations).items()}
-        return _improve(problem, start._replace(values={**start.values, **guessed}), 1)
+        return _em(problem, start._replace(values={**start.values, **guessed}), 1)
     trial = math.ceil(iterations * TRIAL_SHARE)
-    trials = [_improve(problem, _random_start(problem), trial) for _ in range(problem.restarts)]
-    return _improve(problem, max(trials, key=lambda start: start.log_likelihood), iterations - trial)
+    trials = [_em(problem, _random_start(problem), trial) for _ in range(problem.restarts)]
+    return _em(problem, max(trials, key=lambda start: start.log_likelihood), iterations - trial)
 
 
 def _random_start(problem: Problem) -> Start:
@@ -38,7 +39,7 @@ def _random_start(problem: Problem) -> Start:
     for name, site in sites.items():
         if site["is_observed"]:
             continue
-        if isinstance(prior := ungrouped(site["fn"]), Dirichlet):
+        if isinstance(prior := base_distribution(site["fn"]), Dirichlet):
             # A draw from a sparse prior would all but rule out most of the data.
             counts[name] = torch.empty(prior.concentration.shape).exponential_()
             values[name] = _normalised(prior.concentration + counts[name])
@@ -47,8 +48,8 @@ def _random_start(problem: Problem) -> Start:
     return Start(values, counts)
 
 
-def _improve(problem: Problem, start: Start, iterations: int) -> Start:
-    """Move each Dirichlet site to its posterior mean given its expected counts, again and again."""
+def _em(problem: Problem, start: Start, iterations: int) -> Start:
+    """The E-step is the likelihood's gradient; the M-step sets each Dirichlet site to its posterior mean."""
     for _ in range(iterations):
         values = {name: value.detach().requires_grad_() for name, value in start.values.items()}
         tables, sites = problem.run_prior(values)
@@ -62,12 +63,13 @@ def _improve(problem: Problem, start: Start, iterations: int) -> Start:
             return start._replace(log_likelihood=log_likelihood.item())
         log_likelihood.backward()
         counts = {name: _expected_counts(values[name]) for name in start.counts}
-        means = {n: _normalised(counts[n] + ungrouped(sites[n]["fn"]).concentration) for n in counts}
+        means = {n: _normalised(counts[n] + base_distribution(sites[n]["fn"]).concentration) for n in counts}
         start = Start({**start.values, **means}, counts, log_likelihood.item())
     return start
 
 
 def _expected_counts(value: Tensor) -> Tensor:
+    """θ · ∂L/∂θ, after the log-likelihood L has been differentiated."""
     return torch.zeros_like(value) if value.grad is None else (value.detach() * value.grad).clamp(min=0)
 
 
