@@ -19,13 +19,13 @@ from seqprob.data.symbols import is_symbol_type, plain_symbol
 GIVEN = "given"  # the name of a lone category that is the whole input
 EMPTY = ""  # the level of an empty cell
 FEW_CATEGORIES = 100  # beyond this, inputs that seldom repeat are taken for a mistake
-FAR_OUT = 20  # times the range of the middle nine tenths
+OUTLIER_DISTANCE = 20  # from the median, in widths of the range from the 5th to the 95th percentile
 MOST_POOLED = 64  # combinations of levels; the commonest are kept
 
 
 @dataclass(frozen=True)
 class Covariate:
-    """A category has a column for each level. A number has its standard score, and one for empty cells."""
+    """A category is coded one-hot. A number is its standard score, with a flag if any cell was empty."""
 
     name: str
     levels: Sequence[str]  # sorted, with EMPTY last
@@ -82,17 +82,17 @@ class Covariate:
 
 
 def _scale(name: str, numbers: Floats, weights: Floats) -> tuple[float, float, float]:
-    """The mean, the standard deviation, and a round step of about that size: one, wherever that will do."""
+    """The mean, the standard deviation, and a `step`: 1, or a power of ten if the spread is far from 1."""
     mean = float(np.average(numbers, weights=weights))
     if not np.ptp(numbers):
         return mean, 1.0, 1.0
     sd = float(np.average((numbers - mean) ** 2, weights=weights) ** 0.5)
     low, middle, high = np.quantile(numbers, [0.05, 0.5, 0.95])
     farthest = numbers[np.abs(numbers - middle).argmax()]
-    if high > low and abs(farthest - middle) > FAR_OUT * (high - low):
+    if high > low and abs(farthest - middle) > OUTLIER_DISTANCE * (high - low):
         warn(
             f"The covariate {name!r} is mostly {low:.6g} to {high:.6g}, but also {farthest:.6g}, which will "
-            "drown the rest. If that stands for a missing value, leave the cell empty; or take logarithms."
+            "dominate the fit. If that stands for a missing value, leave the cell empty; or take logarithms."
         )
     is_plain = sd < 100 and (sd > 0.2 or not np.any(numbers % 1))
     return mean, sd, 1.0 if is_plain else 10.0 ** math.floor(math.log10(sd))
@@ -100,8 +100,10 @@ def _scale(name: str, numbers: Floats, weights: Floats) -> tuple[float, float, f
 
 def offered(given: Sequence[Any] | None) -> list[str]:
     """The names of the covariates that these inputs hold. A category for each sequence is one."""
-    if not given or isinstance(given[0], Mapping):
-        return list(given[0]) if given else []
+    if not given:
+        return []
+    if isinstance(given[0], Mapping):
+        return list(given[0])
     try:
         levels = set(categories(given))
     except SeqprobError:
@@ -110,12 +112,14 @@ def offered(given: Sequence[Any] | None) -> list[str]:
 
 
 def are_categories(levels: int, sequences: int) -> bool:
+    """Whether inputs with this many distinct values repeat enough to be a category."""
     return levels <= max(FEW_CATEGORIES, sequences / 2)
 
 
 def _level_order(level: str) -> tuple[bool, bool, int, str]:
     """Whole numbers go by their value, so that the first level, the reference, is 2 and not 10."""
-    return level == EMPTY, not level.isdecimal(), len(level) * level.isdecimal(), level
+    digits = len(level) if level.isdecimal() else 0
+    return level == EMPTY, not level.isdecimal(), digits, level
 
 
 @dataclass(frozen=True)
@@ -133,7 +137,7 @@ class CovariateCoding:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Of the keys that each input must have."""
+        """The keys that each input must have."""
         return () if self.lone else tuple(each.name for each in self.covariates)
 
     @property
@@ -157,8 +161,8 @@ class CovariateCoding:
         parts = [each.code(self._values(given, each.name))[0] for each in self.covariates]
         return np.hstack([np.empty((count, 0)), *parts])
 
-    def warn_of_repeats(self, matrix: Floats) -> None:
-        """Of a covariate whose levels the others give away, wholly or in part."""
+    def warn_if_collinear(self, matrix: Floats) -> None:
+        """Warn of each covariate whose columns are linearly dependent on those of the ones before it."""
         gram, rank = np.cov(matrix, rowvar=False, bias=True).reshape(self.width, self.width), 0
         for each, span in zip(self.covariates, self.spans, strict=True):
             before, rank = rank, int(np.linalg.matrix_rank(gram[: span.stop, : span.stop], 1e-9))
@@ -205,10 +209,13 @@ class CovariateCoding:
 
 
 class Pool(NamedTuple):
-    """Each sequence stands for some consecutive rows of a model, whose predictions are mixed at each step."""
+    """Each sequence has consecutive rows of the model, one for each level that it is pooled over.
 
-    sizes: Ints
-    log_shares: Floats  # of each of the model's rows
+    Their predictions are mixed at each step, in fixed shares.
+    """
+
+    sizes: Ints  # (sequences,): how many rows each has
+    log_shares: Floats  # (rows,)
 
     def mix(self, log_probs: Floats) -> Floats:
         """(the model's rows, outcomes) to (sequences, outcomes)."""
@@ -217,7 +224,7 @@ class Pool(NamedTuple):
         return np.logaddexp.reduceat(log_probs + self.log_shares[:, None], offsets_of(self.sizes)[:-1])
 
     def advance(self, rows: Ints, outcomes: Ints) -> tuple[Pool, Ints, Ints]:
-        """The pool of these sequences, with the model's own rows and outcomes."""
+        """Select these sequences. Returns their pool, and the rows and outcomes to advance the model by."""
         own = ranges(offsets_of(self.sizes)[rows], self.sizes[rows])
         return Pool(self.sizes[rows], self.log_shares[own]), own, np.repeat(outcomes, self.sizes[rows])
 
@@ -241,7 +248,7 @@ def categories(given: Sequence[Any]) -> list[Any]:
         elif isinstance(value, list | tuple) and len(value) == 1:
             value = value[0]
         if not is_symbol_type(type(value)):
-            hint = " For several covariates at once, use LogLinear." * isinstance(value, Mapping)
+            hint = " For several covariates at once, use LogLinear." if isinstance(value, Mapping) else ""
             raise SeqprobError(f"Input {row} is {value!r:.40}, but a category is one string or int.{hint}")
         values.append(plain_symbol(value))
     return values

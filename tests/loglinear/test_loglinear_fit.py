@@ -12,6 +12,8 @@ from seqprob.models.loglinear import facts
 from seqprob.testing import check_distribution
 
 NAMES = sp.datasets.names()[::25]
+# The table of effects takes a regression for each symbol, so it is far quicker with few of them.
+FEW_LETTERS = [name for name in sp.datasets.names() if set(name) <= set("aeilmnr")]
 
 
 def test_the_facts_are_those_of_the_definitions():
@@ -103,7 +105,7 @@ def test_the_effective_parameters_fall_from_the_rank_as_the_penalty_rises():
         (sp.LogLinear(), sp.Corpus(["abcab" * 300], end=False)),
         (sp.LogLinear(), sp.Corpus(["a"], end=False)),
         (sp.LogLinear(), [""]),
-        (sp.Mixture([sp.LogLinear(), sp.Markov()]), NAMES),
+        (sp.Mixture([sp.LogLinear(), sp.Markov()]), FEW_LETTERS),
     ],
 )
 def test_it_obeys_the_laws(model, data):
@@ -130,7 +132,7 @@ def test_all_sequences_sum_to_one():
 
 
 def test_a_weight_is_that_many_copies_in_any_order():
-    names, weights = list(NAMES[:60]), np.random.default_rng(0).integers(1, 4, 60)
+    names, weights = FEW_LETTERS[:60], np.random.default_rng(0).integers(1, 4, 60)
     weighted = sp.LogLinear().fit(sp.Corpus(names, weights=weights))
     copied = sp.LogLinear().fit(np.repeat(names, weights)[::-1].tolist())
     assert weighted.log_prob(names) == pytest.approx(copied.log_prob(names), abs=1e-9)

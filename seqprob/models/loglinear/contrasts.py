@@ -14,13 +14,13 @@ THE_REST = "the average of the others"
 
 
 class Contrast(NamedTuple):
-    """The logits change by `mix` @ the table's rows for `situations`."""
+    """A context against its reference. The logits differ by `coefficients @ table[situations]`."""
 
     row: int  # of the context's own weights
     label: str
     against: str
     situations: Ints
-    mix: Floats
+    coefficients: Floats
     inside: Ints  # the situations of the context
     counts: Floats  # of each outcome in them
     other_counts: Floats  # and in what they are compared with
@@ -28,47 +28,53 @@ class Contrast(NamedTuple):
 
 
 def contrasts_of(
-    design: Design, block: Block, channel: int, rows: Ints, contexts: Ints, counts: Floats, totals: Floats
+    design: Design, block: Block, stratum: int, rows: Ints, contexts: Ints, counts: Floats, totals: Floats
 ) -> Iterator[Contrast]:
-    """For these contexts of the block. `counts` are each situation's outcomes, `totals` the channel's."""
+    """The contrast of each of these contexts of the block, within one stratum.
+
+    `counts` is (situations, outcomes), and `totals` is the stratum's (outcomes,).
+    """
     assert block.label is not None
-    ids, levels, channels = design.situations[block.factor]
-    ids, found = ids[channels == channel], block.contexts(levels[channels == channel])
+    ids, levels, strata = design.situations[block.factor]
+    ids, found = ids[strata == stratum], block.contexts(levels[strata == stratum])
     sizes = counts[ids].sum(axis=1)
     covariate = next((c for c in design.terms.coding.covariates if term_of(c.name) == block.term), None)
     for row, context in zip(rows.tolist(), contexts.tolist(), strict=True):
         is_inside = found == context
         own = counts[ids[is_inside]].sum(axis=0)
-        mix, others, is_slope = is_inside * 1.0, totals - own, False
+        coefficients, others, is_slope = is_inside * 1.0, totals - own, False
         if covariate and covariate.mean is not None:
-            is_slope = context == 0
-            mix, against = (
-                (mix * covariate.step / covariate.sd, "as it is") if is_slope else (mix, "its mean")
-            )
+            is_slope = context == 0  # a number's other context is the empty cell
+            against = "as it is" if is_slope else "its mean"
+            if is_slope:
+                coefficients = coefficients * covariate.step / covariate.sd
         elif covariate:
             reference = int(found[found >= 0].min())
-            mix -= found == reference
+            coefficients -= found == reference
             others, against = counts[ids[found == reference]].sum(axis=0), block.label(reference)
         elif block.factor is Factor.SEEN:
             against = "fewer times" if block.name == "again" else "not yet"
         else:
-            mix = np.where(is_inside, sizes / own.sum(), -sizes / max(others.sum(), 1e-300))
+            coefficients = np.where(is_inside, sizes / own.sum(), -sizes / max(others.sum(), 1e-300))
             against = THE_REST
         label = block.label(context)
-        if is_slope or (label and mix.any() and others.sum() > 1e-9 * totals.sum()):
-            used, others = mix != 0, np.where(others > 1e-9 * totals, others, 0)
-            yield Contrast(row, label, against, ids[used], mix[used], ids[is_inside], own, others, is_slope)
+        if is_slope or (label and coefficients.any() and others.sum() > 1e-9 * totals.sum()):
+            used, others = coefficients != 0, np.where(others > 1e-9 * totals, others, 0)
+            yield Contrast(
+                row, label, against, ids[used], coefficients[used], ids[is_inside], own, others, is_slope
+            )
 
 
 def log_odds_ratios(change: Floats, expected: Floats) -> tuple[Floats, Floats]:
-    """For each outcome against all the others, from a change in logits and the counts expected after it.
+    """The log odds ratio of each outcome against all the others together.
 
-    Also gives each one's slope in the changes, as (outcomes, outcomes).
+    `change` is the difference in the logits, and `expected` the counts expected with it, both (outcomes,).
+    Also returns each log odds ratio as a linear contrast of `change`, (outcomes, outcomes), for its error.
     """
     rest = 1 - np.eye(len(change))
     after = rest * np.maximum(expected, 1e-300)
     before = after * np.exp(change.min() - change)
     logs = change - change.min() + np.log(before.sum(axis=1) / after.sum(axis=1))
-    # The others' mean change is best known when each counts by the lesser of its two shares.
+    # Weighting each other outcome by the lesser of its two shares keeps rare ones from inflating the error.
     shares = np.minimum(*(each / each.sum(axis=1, keepdims=True) for each in (before, after)))
     return logs, 1 - rest - shares / shares.sum(axis=1, keepdims=True)

@@ -32,7 +32,7 @@ class State(NamedTuple):
 
 @dataclass
 class Training:
-    """The training data until the effects are first needed, and from then on only they.
+    """Holds the training data until the effects are first needed, and then replaces it with them.
 
     So a fit does not wait for them, and a saved model holds nobody's sequence or covariates.
     """
@@ -43,7 +43,11 @@ class Training:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LogLinearDistribution(Parametric):
-    """p(next | prefix) ∝ exp Σ the weights of the contexts that hold. A context never met adds nothing."""
+    """A fitted `LogLinear`.
+
+    The probability of an outcome is proportional to the exponential of the sum of its weights, over the
+    contexts that apply to the prefix. A context that training never saw adds nothing.
+    """
 
     vocabulary: Vocabulary
     terms: Terms
@@ -92,11 +96,30 @@ class LogLinearDistribution(Parametric):
         return log_probs
 
     def effects(self) -> pd.DataFrame:
-        """Odds ratios: how a term's `context` changes the odds that `outcome` comes next, all else equal.
+        """The odds ratios: how each context changes the odds that an outcome comes next, all else equal.
 
-        `low` and `high` bound a 95% interval, with errors clustered by sequence. `count` is how often the
-        outcome came in that context, `previous` the symbol that it follows, and `against` what the context
-        is compared with. An `outcome` of None is whichever symbol the context describes.
+        Returns:
+            A row for each context and outcome that the data says enough about, with these columns.
+
+            - `term`, `context`, `outcome`: what the row describes. An `outcome` of None is whichever symbol
+              the context describes, such as the one that followed a match.
+            - `odds_ratio`: the odds of that outcome against all others in `context`, divided by its odds in
+              the context that the column `against` names.
+            - `low`, `high`, `p_value`: a 95% interval and a two-sided p-value, from errors clustered by the
+              independent unit, usually the sequence. They are not corrected for the number of rows.
+            - `count`, `total`: how often the outcome came in the context, and how often the context occurred.
+            - `other_count`, `other_total`: the same for `against`; NaN for a slope, and for a repeat.
+            - `previous`: the symbol that the outcome follows. It is None at the start, or if the effect
+              holds after any symbol.
+
+        Examples:
+            The odds of x are 10 to 30 in group u, and 20 to 20 in group v.
+
+            >>> import seqprob as sp
+            >>> data = sp.Corpus(list("xyxy"), end=False, weights=[10, 30, 20, 20], given=list("uuvv"))
+            >>> row = sp.LogLinear(penalty=0).fit(data).effects().query("outcome == 'x'").iloc[0]
+            >>> print("{context} against {against}: {odds_ratio:.1f} ({low:.1f} to {high:.1f})".format(**row))
+            v against u: 3.0 (1.2 to 7.7)
         """
         import pandas as pd
 
@@ -105,7 +128,7 @@ class LogLinearDistribution(Parametric):
         return pd.DataFrame({**table, **symbols})
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """`effects`, as from the method of that name."""
+        """One table, `effects`, which is the result of `effects()`."""
         return {"effects": self.effects()}
 
     @property
@@ -119,7 +142,11 @@ class LogLinearDistribution(Parametric):
 
     @property
     def free_parameters(self) -> float:
-        """With a penalty, the effective number: each weight counts by how much the data decides it."""
+        """The effective number of parameters, which `aic` and `bic` use.
+
+        With a penalty, each weight counts by how far the data, and not the penalty, decides it; this is
+        estimated by a seeded simulation, so it is rough. With `penalty=0` it is the rank of the design.
+        """
         return self.freedom if self.terms.penalised else self._summary["rank"]
 
     @property

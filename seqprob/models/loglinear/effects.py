@@ -16,8 +16,15 @@ from seqprob.models.loglinear.facts import Facts
 from seqprob.models.loglinear.regressions import Regressions
 from seqprob.models.loglinear.terms import Factor, Terms
 
-LEAST_COUNT = 3  # observed and expected together; rarer effects of the prefix are not listed
+MIN_COUNT = 3  # observed and expected together; rarer effects of the prefix are not listed
 NONE = -1  # in place of an outcome's id
+
+
+class Interval(NamedTuple):
+    odds_ratio: float
+    low: float
+    high: float
+    p_value: float
 
 
 class Effect(NamedTuple):
@@ -44,9 +51,10 @@ def summarise(
 ) -> dict[str, Any]:
     """The columns of `effects`; and the rank of the design, if there is no penalty."""
     design = Design(terms, Facts.of(data), terms.coding.matrix(data.given, len(data)), keys)
-    effects = _Effects(fit := Regressions(design, coefficients, penalties, data))
+    fit = Regressions(design, coefficients, penalties, data)
+    effects = _Effects(fit)
     with np.errstate(over="ignore"):
-        found = [effect for channel, span in design.spans() for effect in effects.after(channel, span)]
+        found = [effect for stratum, span in design.spans() for effect in effects.of_stratum(stratum, span)]
         found += effects.shared()
 
     order = [*terms.names, *(block.term for block in terms.blocks)]
@@ -60,57 +68,58 @@ def summarise(
 class _Effects:
     def __init__(self, fit: Regressions) -> None:
         self.fit, self.design, self.terms = fit, fit.design, fit.terms
-        weights, ones = fit.weights[:, None], np.ones(len(fit.design.marks))
+        weights, ones = fit.weights[:, None], np.ones(len(fit.design.marks.values))
         self.table = self.design.table(fit.coefficients)
         self.counts, self.own_counts = self.design.totals(fit.observed * weights, ones)
-        self.expected, _ = self.design.totals(fit.probabilities * weights, ones)
-        self.names_previous = len(np.unique(self.design.channels)) > 1
+        self.expected = self.design.totals(fit.probabilities * weights, ones).table
+        self.names_previous = len(np.unique(self.design.strata)) > 1
 
-    def after(self, channel: int, span: slice) -> Iterator[Effect]:
+    def of_stratum(self, stratum: int, span: slice) -> Iterator[Effect]:
         """The effects on what follows one symbol."""
-        quadratic, rows, outcomes = self.fit.after(channel, span)
+        quadratic, rows, outcomes = self.fit.of_stratum(stratum, span)
         totals = self.fit.weights[span] @ self.fit.observed[span]
         if self.names_previous:
-            yield from self._of_previous(channel, span, totals)
+            yield from self._of_previous(stratum, span, totals)
         if np.count_nonzero(totals) < 2:
             return
 
         contexts, columns = np.unique(rows, return_inverse=True)
-        ties, found, vectors = self.design.ties[:, contexts], [], []
+        incidence, found, vectors = self.design.incidence[:, contexts], [], []
         for number, block in enumerate(self.terms.blocks):
             if block.label is None or block.factor is Factor.OWN:
                 continue
             first, stop = self.fit.starts[number : number + 2]
             own = contexts[(first <= contexts) & (contexts < stop)]
             keys = self.design.keys[number][own - first] // self.terms.size
-            for contrast in contrasts_of(self.design, block, channel, own, keys, self.counts, totals):
-                change = contrast.mix @ self.table[contrast.situations]
+            for contrast in contrasts_of(self.design, block, stratum, own, keys, self.counts, totals):
+                change = contrast.coefficients @ self.table[contrast.situations]
                 logs, slopes = log_odds_ratios(change, self.expected[contrast.inside].sum(axis=0))
-                direction = (contrast.mix @ ties[contrast.situations])[columns]
+                direction = (contrast.coefficients @ incidence[contrast.situations])[columns]
                 likely = contrast.counts + contrast.counts.sum() * totals / totals.sum()
                 for outcome in outcomes[rows == contrast.row].tolist():
-                    if likely[outcome] >= LEAST_COUNT or block.factor is Factor.COVARIATES:
+                    if likely[outcome] >= MIN_COUNT or block.factor is Factor.COVARIATES:
                         found.append((block.term, contrast, outcome, logs[outcome]))
                         vectors.append(direction * slopes[outcome, outcomes])
         if found:
             contrasts = np.transpose(vectors)
             freed = contrasts * np.equal.outer(outcomes, [outcome for _, _, outcome, _ in found])
-            estimates = quadratic.estimates(contrasts, freed, cautious=self.terms.penalised)
+            estimates = quadratic.estimates(contrasts, freed, conservative=self.terms.penalised)
             for (term, contrast, outcome, log), *estimate in zip(found, *estimates, strict=True):
-                yield self._of_contrast(term, contrast, channel, outcome, self._interval(log, *estimate))
+                yield self._of_contrast(term, contrast, stratum, outcome, self._interval(log, *estimate))
 
-    def _interval(self, log: float, shift: float, error: float) -> tuple[float, float, float, float]:
-        """The odds ratio, its bounds and its p-value.
+    def _interval(self, log: float, shift: float, error: float) -> Interval:
+        """From the model's log odds ratio, and the `Estimates` of it without the penalty.
 
-        The interval is that of the data alone, stretched if need be to hold the model's own figure.
+        The interval is centred on the unpenalised estimate, and widened if need be to hold the model's own.
         """
         clusters, free = self.fit.clusters, log + shift
         margin = clusters.multiplier * error
         ratio, low, high = np.exp([log, np.minimum(free - margin, log), np.maximum(free + margin, log)])
-        return ratio, low, high, clusters.p_value(free / error if error and free * log > 0 else 0)
+        standard_errors = free / error if error and free * log > 0 else 0
+        return Interval(ratio, low, high, clusters.p_value(standard_errors))
 
     def _of_contrast(
-        self, term: str, contrast: Contrast, channel: int, outcome: int, interval: Sequence[float]
+        self, term: str, contrast: Contrast, stratum: int, outcome: int, interval: Interval
     ) -> Effect:
         ratio, low, high, p_value = interval
         count, total = contrast.counts[outcome], contrast.counts.sum()
@@ -122,18 +131,29 @@ class _Effects:
             high = high if others and count < total else np.inf
         place = ""
         if self.names_previous and term != "duration":
-            is_start = channel == self.design.outcomes
-            place = ", at the start" if is_start else f", after {self.terms.word(channel)}"
-        compared = self._previous_id(channel), contrast.against, others, other_total
+            is_start = stratum == self.design.outcomes
+            place = ", at the start" if is_start else f", after {self.terms.word(stratum)}"
         return Effect(
-            term, contrast.label + place, outcome, ratio, low, high, count, total, *compared, p_value
+            term=term,
+            context=contrast.label + place,
+            outcome=outcome,
+            odds_ratio=ratio,
+            low=low,
+            high=high,
+            count=count,
+            total=total,
+            previous=self._previous_id(stratum),
+            against=contrast.against,
+            other_count=others,
+            other_total=other_total,
+            p_value=p_value,
         )
 
-    def _previous_id(self, channel: int) -> int:
-        return channel if self.terms.is_crossed and channel < self.design.outcomes else NONE
+    def _previous_id(self, stratum: int) -> int:
+        return stratum if self.terms.is_crossed and stratum < self.design.outcomes else NONE
 
-    def _of_previous(self, channel: int, span: slice, inside: Floats) -> Iterator[Effect]:
-        """Every other term acts within the previous symbol, so its own effect is that of the plain counts."""
+    def _of_previous(self, stratum: int, span: slice, inside: Floats) -> Iterator[Effect]:
+        """Odds ratios of the plain 2 × 2 counts, since every other term acts within the previous symbol."""
         observed = self.fit.observed
         outside = self.fit.weights @ observed - inside
         cells = np.array([inside, inside.sum() - inside, outside, outside.sum() - outside])
@@ -142,42 +162,66 @@ class _Effects:
         logs = np.log(cells[0] * cells[3] / (cells[1] * cells[2]))
         influence = np.where(observed, -1 / cells[2], 1 / cells[3])
         influence[span] = np.where(observed[span], 1 / cells[0], -1 / cells[1])
-        errors = np.linalg.norm(self.fit.clusters.adder(slice(None)) @ influence, axis=0)
+        errors = np.linalg.norm(self.fit.clusters.summing_matrix(slice(None)) @ influence, axis=0)
         plain = np.sqrt(np.sum(1 / cells, axis=0))
         errors = np.where(is_full & (not self.terms.penalised), errors, np.maximum(errors, plain))
-        context = str([*self.terms.vocabulary.outcomes, "the start"][channel])
+        context = str([*self.terms.vocabulary.outcomes, "the start"][stratum])
         for outcome in np.flatnonzero(inside).tolist():
             ratio, low, high, p_value = self._interval(logs[outcome], 0, errors[outcome])
-            figures = ratio, low, high if is_full[outcome] else np.inf, inside[outcome], inside.sum()
-            compared = self._previous_id(channel), "any other", max(outside[outcome], 0), outside.sum()
-            yield Effect("previous", context, outcome, *figures, *compared, p_value)
+            yield Effect(
+                term="previous",
+                context=context,
+                outcome=outcome,
+                odds_ratio=ratio,
+                low=low,
+                high=high if is_full[outcome] else np.inf,
+                count=inside[outcome],
+                total=inside.sum(),
+                previous=self._previous_id(stratum),
+                against="any other",
+                other_count=max(outside[outcome], 0),
+                other_total=outside.sum(),
+                p_value=p_value,
+            )
 
     def shared(self) -> Iterator[Effect]:
-        """Those that are the same for every outcome. Call it last."""
+        """The effects whose weights all outcomes share. Call it after every `of_stratum`."""
         design, shared = self.design, self.fit.shared
         if not len(shared):
             return
         quadratic, blocks = self.fit.of_shared(), design.block_of[design.split + shared]
-        ties = design.own_ties[:, shared]
-        _, chances = design.totals(np.repeat(self.fit.weights[:, None], design.outcomes, axis=1))
-        together = (ties.T @ ties.multiply(self.own_counts[:, None])).toarray()  # how often two levels came
-        counts, totals = together.diagonal(), ties.T @ chances
+        incidence = design.own_incidence[:, shared]
+        chances = design.totals(np.repeat(self.fit.weights[:, None], design.outcomes, axis=1)).own
+        # How often the outcome that came had each pair of levels.
+        together = (incidence.T @ incidence.multiply(self.own_counts[:, None])).toarray()
+        counts, totals = together.diagonal(), incidence.T @ chances
         terms = np.array([self.terms.blocks[number].term for number in blocks])
         keys = np.concatenate([design.keys[number] for number in np.unique(blocks)]) // self.terms.size
         for place, (number, key) in enumerate(zip(blocks.tolist(), keys.tolist(), strict=True)):
             block = self.terms.blocks[number]
-            # A match stands against none. Every outcome that has occurred has a level of the others.
+            # A match is compared with no match. In other blocks, a level is compared with the other levels.
             is_match = block.term == "repeat"
             others = (blocks == number) & (np.arange(len(shared)) != place) & (not is_match)
             label = block.label(key) if block.label else ""
-            if not label or counts[place] < LEAST_COUNT or not (is_match or counts @ others):
+            if not label or counts[place] < MIN_COUNT or not (is_match or counts @ others):
                 continue
-            # The term's other blocks go along with this one, as they do in the data.
+            # The term's other blocks vary with this one, in the proportions that the data has.
             contrast = together[place] / counts[place] - others @ together / (counts @ others or 1)
             contrast = (contrast * (terms == block.term))[:, None]
-            estimate = quadratic.estimates(contrast, contrast, cautious=self.terms.penalised)
+            estimate = quadratic.estimates(contrast, contrast, conservative=self.terms.penalised)
             ratio, low, high, p_value = self._interval(*np.ravel([quadratic.weights @ contrast, *estimate]))
-            sizes = (np.nan, np.nan) if is_match else (float(counts @ others), float(totals @ others))
-            rest = "no match" if is_match else THE_REST, *sizes
-            figures = ratio, low, high, counts[place], totals[place]
-            yield Effect(block.term, label, NONE, *figures, NONE, *rest, p_value)
+            yield Effect(
+                term=block.term,
+                context=label,
+                outcome=NONE,
+                odds_ratio=ratio,
+                low=low,
+                high=high,
+                count=counts[place],
+                total=totals[place],
+                previous=NONE,
+                against="no match" if is_match else THE_REST,
+                other_count=np.nan if is_match else float(counts @ others),
+                other_total=np.nan if is_match else float(totals @ others),
+                p_value=p_value,
+            )

@@ -1,6 +1,7 @@
 """What the terms know of a prefix: compiled loops for a whole corpus, and for one step.
 
-Both keep the same memory and describe it by the same function. Saved weights depend on every constant here.
+Both keep a running summary of the prefix, its *memory*, and turn that into `Facts` by the same function.
+Saved weights depend on every constant here.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from seqprob.data.encoded import Encoded
 # occurred, and its rank, which is how many different symbols have come since.
 PREVIOUS, SECOND, THIRD, BEFORE_RUN, NEWEST, DURATION, POSITION = range(7)
 HEAD = 7
+_COUNT, _LAST_POSITION, _RANK = range(3)
 
 # Each level of a quantity begins at one of these values. Level 0 is below the first.
 COUNTS = np.array([1, 2, 3, 5, 9])
@@ -24,12 +26,12 @@ GAPS = np.array([1, 2, 3, 4, 5, 6, 7, 9, 13, 17, 25, 33, 65])
 PERCENTS = np.array([0, 1, 2, 4, 7, 10, 15, 20, 30, 40, 60, 80])
 MATCHES = np.array([1, 2, 3, 4, 5, 6, 8, 12, 16, 24])
 RANKS = np.arange(8)
-LEAD = 2  # an outcome's count less the previous symbol's is cut off at ± this
+MAX_BALANCE = 2  # an outcome's balance is its count less the previous symbol's, clipped to ± this
 WINDOW = 1000  # how far back a repeat may lie
 
 # What is known of each outcome. One that has not occurred is at level 0 of all five.
 GAP, RANK, SHARE, BALANCE, MATCH = range(5)
-OWN_SHAPE = len(GAPS) + 1, len(RANKS) + 1, len(PERCENTS) + 1, 2 * LEAD + 2, len(MATCHES) + 1
+OWN_SHAPE = len(GAPS) + 1, len(RANKS) + 1, len(PERCENTS) + 1, 2 * MAX_BALANCE + 2, len(MATCHES) + 1
 
 _COUNT_LEVELS, _GAP_LEVELS, _PERCENT_LEVELS, _MATCH_LEVELS = (
     np.searchsorted(edges, np.arange(edges[-1] + 1), side="right")
@@ -41,9 +43,9 @@ class Facts(NamedTuple):
     """A row for each token, about the prefix before it. The id after the last outcome is the start."""
 
     sequences: Ints  # (tokens,): the row of the corpus
-    head: Ints  # (tokens, HEAD)
+    head: Ints  # (tokens, HEAD): the columns PREVIOUS to POSITION
     counts: Ints  # (tokens, outcomes): the level in COUNTS of how often each has occurred
-    own: Ints  # (tokens, outcomes): a flat index in OWN_SHAPE
+    own: Ints  # (tokens, outcomes): each outcome's own five levels, as a flat index in OWN_SHAPE
 
     def take(self, tokens: Ints | slice) -> Facts:
         return Facts(*(part[tokens] for part in self))
@@ -63,10 +65,10 @@ class Facts(NamedTuple):
 
 
 class Prefixes(NamedTuple):
-    """The stepping form: a row for each of some prefixes of one length."""
+    """Prefixes that are extended a step at a time, as in sampling."""
 
-    memories: Ints
-    recent: Ints  # (rows, up to WINDOW)
+    memories: Ints  # (rows, HEAD + 3 · outcomes)
+    recent: Ints  # (rows, up to WINDOW): the last tokens
 
     @classmethod
     def start(cls, rows: int, outcomes: int) -> Prefixes:
@@ -82,7 +84,7 @@ class Prefixes(NamedTuple):
         outcomes, memories = (self.memories.shape[1] - HEAD) // 3, self.memories.copy()
         facts = Facts.blank(np.repeat(np.arange(len(previous)), previous.shape[1]), outcomes)
         text = np.hstack([self.recent, previous.astype(np.int32)])
-        _describe_lanes(_empty_memory(outcomes), memories, text, self.recent.shape[1], *facts[1:])
+        _describe_batch(_empty_memory(outcomes), memories, text, self.recent.shape[1], *facts[1:])
         kept = min(int(memories[:, POSITION].max()), WINDOW)
         return facts, Prefixes(memories, text[:, text.shape[1] - kept :])
 
@@ -100,14 +102,16 @@ def _empty_memory(outcomes: int) -> Ints:
 
 @kernel
 def _remember(memory: Ints, token: int) -> None:
+    """Update one memory with the next token, in place."""
     if token != memory[PREVIOUS]:
         memory[BEFORE_RUN], memory[DURATION] = memory[PREVIOUS], 0
-    own = memory[HEAD:].reshape(-1, 3)
-    if not own[token, 0]:
-        memory[NEWEST], own[token, 2] = token, len(own)
-    for outcome in range(len(own)):
-        own[outcome, 2] += own[outcome, 2] < own[token, 2]
-    own[token, 0], own[token, 1], own[token, 2] = own[token, 0] + 1, memory[POSITION], 0
+    seen = memory[HEAD:].reshape(-1, 3)
+    if not seen[token, _COUNT]:
+        memory[NEWEST], seen[token, _RANK] = token, len(seen)
+    for outcome in range(len(seen)):  # move the token to the front of the ranking
+        seen[outcome, _RANK] += seen[outcome, _RANK] < seen[token, _RANK]
+    seen[token, _COUNT] += 1
+    seen[token, _LAST_POSITION], seen[token, _RANK] = memory[POSITION], 0
     memory[THIRD], memory[SECOND], memory[PREVIOUS] = memory[SECOND], memory[PREVIOUS], token
     memory[DURATION] += 1
     memory[POSITION] += 1
@@ -115,13 +119,13 @@ def _remember(memory: Ints, token: int) -> None:
 
 @kernel
 def _longest_match(recent: Ints, duration: int) -> tuple[int, int]:
-    """The length of the longest earlier match of the ending, and what followed it; the latest of equals.
+    """The length of the longest earlier match of the ending, and what followed it. Ties go to the latest.
 
     A match that ends inside the present run says only how long that has lasted, so it does not count.
     """
     stop, longest, follower = len(recent), 0, 0
     for after in range(stop - duration - 1, 0, -1):
-        # Only a longer match can win, and most differ at that very place.
+        # Only a longer match can win, so first test the symbol that would make it longer.
         if after <= longest or recent[after - 1 - longest] != recent[stop - 1 - longest]:
             continue
         length = 0
@@ -136,17 +140,19 @@ def _longest_match(recent: Ints, duration: int) -> tuple[int, int]:
 
 @kernel
 def _describe(memory: Ints, recent: Ints, head: Ints, counts: Ints, own: Ints) -> None:
-    known, position = memory[HEAD:].reshape(-1, 3), memory[POSITION]
+    """Write one row of `Facts` (`head`, `counts`, `own`) from a memory and the prefix's recent tokens."""
+    seen, position = memory[HEAD:].reshape(-1, 3), memory[POSITION]
     for part in range(HEAD):
         head[part] = memory[part]
-    for outcome in range(len(known)):
-        count, own[outcome] = known[outcome, 0], 0
+    for outcome in range(len(seen)):
+        count, own[outcome] = seen[outcome, _COUNT], 0
         counts[outcome] = _COUNT_LEVELS[min(count, COUNTS[-1])]
         if count:
-            gap = _GAP_LEVELS[min(position - known[outcome, 1], GAPS[-1])]
-            rank = 1 + min(known[outcome, 2], RANKS[-1])
+            gap = _GAP_LEVELS[min(position - seen[outcome, _LAST_POSITION], GAPS[-1])]
+            rank = 1 + min(seen[outcome, _RANK], RANKS[-1])
             share = _PERCENT_LEVELS[min(100 * count // position, PERCENTS[-1])]
-            balance = 1 + LEAD + max(-LEAD, min(LEAD, count - known[memory[PREVIOUS], 0]))
+            lead = count - seen[memory[PREVIOUS], _COUNT]
+            balance = 1 + MAX_BALANCE + max(-MAX_BALANCE, min(MAX_BALANCE, lead))
             level = (gap * OWN_SHAPE[RANK] + rank) * OWN_SHAPE[SHARE] + share
             own[outcome] = (level * OWN_SHAPE[BALANCE] + balance) * OWN_SHAPE[MATCH]
     length, follower = _longest_match(recent, memory[DURATION])
@@ -163,9 +169,10 @@ def _describe_corpus(empty: Ints, tokens: Ints, offsets: Ints, head: Ints, count
 
 
 @kernel
-def _describe_lanes(
+def _describe_batch(
     empty: Ints, memories: Ints, text: Ints, first: int, head: Ints, counts: Ints, own: Ints
 ) -> None:
+    """Read the columns of `text` (rows, steps) from `first` on, and describe the prefix after each."""
     t = 0
     for row in range(len(memories)):
         memory = memories[row]

@@ -3,36 +3,46 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import daxpy
 
-from seqprob.base.arrays import Floats, Ints
+from seqprob.base.arrays import Bools, Floats, Ints
 from seqprob.models.loglinear import kernels
 from seqprob.models.loglinear.design import Design
 
-NO_PENALTY = 1e-6  # keeps finite the weight of something that never happens
+NO_PENALTY = 1e-6  # stands in for 0, so that the weight of something that never happens stays finite
 INTERCEPT_PENALTY, PREVIOUS_PENALTY = 0.05, 0.5
 PENALTY_RANGE = 0.02, 1e4
-FIRST_RANGE = 20, 1000  # a first guess rules no block in or out
-GUESSES = 10
-PAIRS = 6  # of steps and changes in the gradient that L-BFGS remembers
-SUFFICIENT_DECREASE = 1e-4
-LONGEST_STEP = 4  # of a penalty, as a factor and as a multiple of MacKay's
+INITIAL_RANGE = 20, 1000  # narrower, so that the first guess neither frees nor freezes a block
+GRID_SIZE = 10
+HISTORY_SIZE = 6  # pairs of a step and its change in the gradient that L-BFGS remembers
+SUFFICIENT_DECREASE = 1e-4  # Armijo's constant
+MAX_STEP = 4  # lengthening goes up to this multiple of MacKay's step, and this factor on the penalty
 TINY = 1e-12
 
 
-class Freedom(NamedTuple):
-    blocks: Floats  # the effective number of parameters of each
-    slowness: Floats  # by what factor MacKay's step falls short of Fisher scoring's
+class EffectiveParameters(NamedTuple):
+    by_block: Floats  # (blocks,): γ
+    step_factors: Floats  # (blocks,): Fisher scoring's step as a multiple of MacKay's
+
+    @property
+    def total(self) -> float:
+        return float(self.by_block.sum())
+
+
+class Curvature(NamedTuple):
+    probabilities: Floats  # (tokens, outcomes)
+    information: Floats  # (weights,): the diagonal of the loss's Hessian
 
 
 class Fit:
     """Minimises  −Σ weight · log p(token) + ½ Σ penalty · coefficient².
 
-    `start` is the first coefficients and each block's penalty. `offset` is added to the logits.
+    `start` is the initial coefficients and each block's penalty. `offset` is (tokens, outcomes), in the
+    design's order, and is added to the logits.
     """
 
     def __init__(
@@ -49,27 +59,26 @@ class Fit:
         self.targets = np.arange(len(tokens)) * design.outcomes + self.tokens
         self.residuals = np.empty(design.cells.shape)
 
-        self.coefficients, self.penalties = start or (self._chain(), self._first_penalties())
-        self.loss, self.gradient = self._evaluate(self.coefficients)
-        self.pairs: deque[tuple[Floats, Floats]] = deque(maxlen=PAIRS)
+        self.coefficients, self.penalties = start or (self._initial_coefficients(), self._initial_penalties())
+        self.loss, self.gradient = self.evaluate(self.coefficients)
+        self.pairs: deque[tuple[Floats, Floats]] = deque(maxlen=HISTORY_SIZE)
         self.simulated = np.zeros_like(self.coefficients)
         if start is None and design.terms.penalty is None:
-            self.guess_penalties(
-                [block.term not in ("", "previous") for block in design.terms.blocks], FIRST_RANGE
-            )
+            starts_at_zero = [block.term not in ("", "previous") for block in design.terms.blocks]
+            self.guess_penalties(starts_at_zero, INITIAL_RANGE)
 
-    def _first_penalties(self) -> Floats:
+    def _initial_penalties(self) -> Floats:
         terms = self.design.terms
         usual = PREVIOUS_PENALTY if terms.penalty is None else max(terms.penalty, NO_PENALTY)
         penalties = np.full(len(terms.blocks), float(usual))
         penalties[0] = min(usual, INTERCEPT_PENALTY)
         return penalties
 
-    def _chain(self) -> Floats:
+    def _initial_coefficients(self) -> Floats:
         """Start from a smoothed chain, so that the other terms get only what that leaves unexplained."""
         design = self.design
         counts = np.zeros((design.terms.size, design.outcomes))
-        np.add.at(counts, (design.channels, self.tokens), self.weights)
+        np.add.at(counts, (design.strata, self.tokens), self.weights)
         overall = counts.sum(axis=0) + 0.5
         overall /= overall.sum()
         logs = np.log(overall)[None]
@@ -79,9 +88,9 @@ class Fit:
         coefficients[: logs.size] = (logs - logs.mean(axis=1, keepdims=True)).ravel()
         return coefficients
 
-    def _evaluate(self, coefficients: Floats) -> tuple[float, Floats]:
+    def evaluate(self, coefficients: Floats) -> tuple[float, Floats]:
         """The loss without the penalty, and its gradient."""
-        self._known: tuple[Floats, Floats] | None = None
+        self._cached_curvature: Curvature | None = None
         cells, totals = self.design.logits(coefficients, self.residuals), np.empty(len(self.tokens))
         if self.offset is not None:
             cells += self.offset
@@ -90,32 +99,38 @@ class Fit:
         return float(self.weights @ (np.log(totals) - logits)), self.design.transposed(cells)
 
     def probabilities(self) -> Floats:
-        """At the point that was evaluated last."""
+        """(tokens, outcomes), at the coefficients that were evaluated last."""
         probabilities = self.residuals / self.weights[:, None]
         probabilities.ravel()[self.targets] += 1
         return np.clip(probabilities, 0, 1, out=probabilities)
 
-    def _local(self) -> tuple[Floats, Floats]:
-        """The probabilities there, and the Hessian's diagonal."""
-        if self._known is None:
-            self._known = (found := self.probabilities()), self.design.information(found, self.weights)
-        return self._known
+    def curvature(self) -> Curvature:
+        """At the coefficients that were evaluated last."""
+        if self._cached_curvature is None:
+            probabilities = self.probabilities()
+            information = self.design.information(probabilities, self.weights)
+            self._cached_curvature = Curvature(probabilities, information)
+        return self._cached_curvature
 
-    def descend(self, steps: int, tolerance: float) -> bool:
-        """Up to `steps` of L-BFGS, scaled by the Hessian's diagonal. Returns whether it has converged."""
+    def minimise(self, steps: int, tolerance: float) -> bool:
+        """Up to `steps` of L-BFGS, scaled by the Hessian's diagonal. Returns whether it has converged.
+
+        scipy's L-BFGS-B is slower (benchmarks/loglinear.py), and cannot keep its history between calls.
+        """
         ridge = self.penalties[self.design.block_of]
-        scale = 1 / (self._local()[1] + ridge)
+        scale = 1 / (self.curvature().information + ridge)
         # The pairs leave the penalty out, so they still serve when that has changed.
-        pairs = deque(((step, change + ridge * step) for step, change in self.pairs), maxlen=PAIRS)
+        pairs = deque(((step, change + ridge * step) for step, change in self.pairs), maxlen=HISTORY_SIZE)
         for _ in range(steps):
-            pull = ridge * self.coefficients
-            objective, slope = self.loss + pull @ self.coefficients / 2, self.gradient + pull
+            penalty_gradient = ridge * self.coefficients
+            objective = self.loss + penalty_gradient @ self.coefficients / 2
+            slope = self.gradient + penalty_gradient
             if slope**2 @ scale < tolerance:
                 return True
-            step = -_newton_step(slope, scale, pairs)
-            while True:
+            step = -_two_loop_recursion(slope, scale, pairs)
+            while True:  # backtracking line search
                 moved = self.coefficients + step
-                loss, gradient = self._evaluate(moved)
+                loss, gradient = self.evaluate(moved)
                 if loss + ridge * moved @ moved / 2 <= objective + SUFFICIENT_DECREASE * (slope @ step):
                     break
                 if abs(slope @ step) < 1e-15 * objective or not np.isfinite(step).all():
@@ -128,15 +143,38 @@ class Fit:
             self.coefficients, self.loss, self.gradient = moved, loss, gradient
         return False
 
-    def freedom(self, steps: int) -> Freedom:
+    def effective_parameters(self, steps: int) -> EffectiveParameters:
         """Each block's effective number of parameters, γ = tr[(H + Λ)⁻¹ H], by simulation.
 
-        Weights drawn from the prior, with noise like the data's, are fitted by `steps` of conjugate
-        gradients, and then E[penalty · ‖fit‖²] = γ. The diagonal of H alone would count twice what two blocks
-        can both explain. The draws are the same each time, so the last solution is a good start.
+        The diagonal of H alone would count twice what two blocks can both explain, so it is only a cap.
+        """
+        design = self.design
+        information, ridge = self.curvature().information, self.penalties[design.block_of]
+        # The intercept and `previous` are large and well determined. Simulating them only slows the solver.
+        unsimulated = 2 if design.terms.is_crossed else 1
+        self._simulate(steps, design.block_of >= unsimulated)
+
+        determined = information * (1 / (information + ridge))  # the share of each weight that the data sets
+        # Adding one number to all of a context's weights changes nothing, so one of them is not free.
+        rows = determined[: design.split].reshape(-1, design.outcomes)
+        redundant = np.bincount(
+            design.block_of[: design.split : design.outcomes], rows.max(axis=1) ** 2, len(design.keys)
+        )
+        diagonal = self._by_block(determined) - redundant
+        by_block = np.minimum(diagonal, self._by_block(ridge * self.simulated**2))
+        by_block[:unsimulated] = diagonal[:unsimulated]
+        step_factors = self._by_block(determined) / (self._by_block(determined**2) + TINY)
+        return EffectiveParameters(by_block, step_factors)
+
+    def _simulate(self, steps: int, is_drawn: Bools) -> None:
+        """Set `simulated` to w, the fit to weights from the prior under noise like the data's.
+
+        It solves (H + Λ) w = H · truth + noise by `steps` of conjugate gradients, where the covariance of the
+        truth is Λ⁻¹ and that of the noise is H. Then E[penalty · ‖w‖²] = γ. The random signs are the same
+        each time, so the last solution is a good start.
         """
         design, rng = self.design, np.random.default_rng(self.seed)
-        (probabilities, information), ridge = self._local(), self.penalties[design.block_of]
+        (probabilities, information), ridge = self.curvature(), self.penalties[design.block_of]
 
         def signs(*shape: int) -> Ints:
             return rng.integers(2, size=shape, dtype=np.int8) * 2 - 1
@@ -145,62 +183,65 @@ class Fit:
         cells *= signs(*cells.shape)
         cells -= probabilities * cells.sum(axis=1, keepdims=True)
         noise = design.transposed(cells)
+        truth = signs(len(ridge)) / np.sqrt(ridge) * is_drawn
 
-        def curvature(direction: Floats) -> Floats:
-            kernels.through_softmax(design.logits(direction, cells), probabilities, self.weights)
+        def hessian_product(vector: Floats) -> Floats:
+            kernels.softmax_hessian_product(design.logits(vector, cells), probabilities, self.weights)
             return design.transposed(cells)
 
-        # The chain's weights are large and well known. Drawing them too would only slow the solver down.
-        chain = 1 + design.terms.is_crossed
-        truth = signs(len(ridge)) / np.sqrt(ridge) * (design.block_of >= chain)
-        fit, scale = self.simulated, 1 / (information + ridge)
-        rest = noise + curvature(truth - fit) - ridge * fit
-        direction, size = scale * rest, scale * rest @ rest
-        for _ in range(steps):
-            if size < TINY:
-                break
-            response = curvature(direction) + ridge * direction
-            rate = size / (direction @ response)
-            fit, rest, before = fit + rate * direction, rest - rate * response, size
-            size = scale * rest @ rest
-            direction = scale * rest + size / before * direction
-        self.simulated = fit
-
-        known = information * scale
-        # Adding one number to all of a context's weights changes nothing, so one of them is not free.
-        rows = known[: design.split].reshape(-1, design.outcomes)
-        spare = np.bincount(
-            design.block_of[: design.split : design.outcomes], rows.max(axis=1) ** 2, len(design.keys)
+        self.simulated = _conjugate_gradients(
+            lambda vector: hessian_product(vector) + ridge * vector,
+            start=self.simulated,
+            residual=noise + hessian_product(truth - self.simulated) - ridge * self.simulated,
+            scale=1 / (information + ridge),
+            steps=steps,
         )
-        most = self._by_block(known) - spare
-        blocks = np.concatenate([most[:chain], np.minimum(most, self._by_block(ridge * fit**2))[chain:]])
-        return Freedom(blocks, self._by_block(known) / (self._by_block(known**2) + TINY))
 
     def guess_penalties(self, blocks: Sequence[bool], limits: tuple[float, float]) -> None:
-        """For blocks whose weights are all zero: the best on a grid, were the loss a sum of parabolas."""
-        design, grid = self.design, np.geomspace(*limits, GUESSES)
-        _, information = self._local()
+        """For blocks whose weights are all zero: maximise the evidence on a grid, with a diagonal Hessian."""
+        design, grid = self.design, np.geomspace(*limits, GRID_SIZE)
+        information = self.curvature().information
         for block in np.flatnonzero(blocks):
             own = design.block_of == block
             slopes, ratios = self.gradient[own] ** 2, information[own] / grid[:, None]
             evidence = np.sum(slopes / grid[:, None] / (1 + ratios) - np.log1p(ratios), axis=1)
             self.penalties[block] = grid[evidence.argmax()]
 
-    def update_penalties(self, freedom: Freedom) -> None:
+    def update_penalties(self, effective: EffectiveParameters) -> None:
         """A step towards MacKay's (1992) fixed point, where penalty · ‖weights‖² = γ.
 
         His own step is slow for a block that the data says little of, so Fisher scoring lengthens it.
         """
-        ratio = (self.penalties * self._by_block(self.coefficients**2) + TINY**2) / (freedom.blocks + TINY)
-        lengthened = 1 + np.clip(freedom.slowness, 1, LONGEST_STEP) * (ratio - 1)
-        ratio = np.clip(lengthened, np.minimum(ratio, 1 / LONGEST_STEP), np.maximum(ratio, LONGEST_STEP))
+        penalised = self.penalties * self._by_block(self.coefficients**2)
+        ratio = (penalised + TINY**2) / (effective.by_block + TINY)
+        lengthened = 1 + np.clip(effective.step_factors, 1, MAX_STEP) * (ratio - 1)
+        ratio = np.clip(lengthened, np.minimum(ratio, 1 / MAX_STEP), np.maximum(ratio, MAX_STEP))
         self.penalties[1:] = np.clip(self.penalties / ratio, *PENALTY_RANGE)[1:]
 
     def _by_block(self, values: Floats) -> Floats:
         return np.bincount(self.design.block_of, values, len(self.penalties)).astype(np.float64)
 
 
-def _newton_step(slope: Floats, scale: Floats, pairs: deque[tuple[Floats, Floats]]) -> Floats:
+def _conjugate_gradients(
+    product: Callable[[Floats], Floats], start: Floats, residual: Floats, scale: Floats, steps: int
+) -> Floats:
+    """Solve A x = b, given `product` by A, `residual` = b − A · start, and a diagonal preconditioner `scale`.
+
+    Unlike scipy's, it stops on the preconditioned residual.
+    """
+    solution, direction, size = start, scale * residual, scale * residual @ residual
+    for _ in range(steps):
+        if size < TINY:
+            break
+        response = product(direction)
+        rate = size / (direction @ response)
+        solution, residual = solution + rate * direction, residual - rate * response
+        previous_size, size = size, scale * residual @ residual
+        direction = scale * residual + size / previous_size * direction
+    return solution
+
+
+def _two_loop_recursion(slope: Floats, scale: Floats, pairs: deque[tuple[Floats, Floats]]) -> Floats:
     """L-BFGS's two-loop recursion (Nocedal and Wright, algorithm 7.4): about H⁻¹ · slope."""
     if not pairs:
         return 0.1 * scale * slope

@@ -1,9 +1,15 @@
 """The products of a `Design` with weights, and of its transpose with residuals.
 
-    logit[t, k] = own[cells[t, k]] + Σ_f table[rows[t, f], k] + Σ_{m in force} values[m] · table[marks[m], k]
+    logit[t, k] = own[cells[t, k]] + Σ_f table[rows[t, f], k] + Σ_{m active} values[m] · table[marks[m], k]
 
-A mark comes into force at its token, and stays so until the next token that `restarts`. The marks of token
-t are offsets[t]:offsets[t + 1], counted without a sign so that no index is checked for being negative.
+A *mark* is a feature that switches on at a token, such as "a has occurred". It stays active until the next
+token that `restarts`, so it is stored once and summed cumulatively. The marks that switch on at token t are
+offsets[t]:offsets[t + 1]. Indices are unsigned, which spares numba its check for negative ones.
+
+Shapes, for T tokens, K outcomes, F factors with one level at a token, and M marks:
+
+    rows (T, F)    restarts (T,)    offsets (T + 1,)    marks, values (M,)    cells (T, K)
+    table (situations, K)    own (situations of the factor OWN,)
 """
 
 import numpy as np
@@ -26,19 +32,19 @@ def logits(
     own: Floats,
     out: Floats,
 ) -> None:
-    """Fill `out` (tokens × outcomes), with each token's largest logit at zero."""
+    """Fill `out` (T, K) with the logits, shifted so that each token's largest is zero."""
     outcomes = out.shape[1]
-    lasting = np.zeros(outcomes)
+    cumulative = np.zeros(outcomes)
     for t in range(len(out)):
         if restarts[t]:
-            lasting[:] = 0
+            cumulative[:] = 0
         for m in range(np.uint64(offsets[t]), np.uint64(offsets[t + 1])):
             added, value = table[marks[m]], values[m]
             for k in range(outcomes):
-                lasting[k] += value * added[k]
+                cumulative[k] += value * added[k]
         line = out[t]
         for k in range(outcomes):
-            line[k] = lasting[k] + own[cells[t, k]]
+            line[k] = cumulative[k] + own[cells[t, k]]
         for row in rows[t]:
             added = table[row]
             for k in range(outcomes):
@@ -62,7 +68,7 @@ def transposed(
     table: Floats,
     own: Floats,
 ) -> None:
-    """Add each token's residuals to every weight that made its logits."""
+    """The transpose of `logits`: add `residuals` (T, K) to the entries of `table` and `own` behind them."""
     outcomes = residuals.shape[1]
     for t in range(len(residuals)):
         for k in range(outcomes):
@@ -72,21 +78,24 @@ def transposed(
             sums = table[row]
             for k in range(outcomes):
                 sums[k] += residuals[t, k]
-    lasting = np.zeros(outcomes)
+    cumulative = np.zeros(outcomes)
     for t in range(len(residuals) - 1, -1, -1):
         for k in range(outcomes):
-            lasting[k] += residuals[t, k]
+            cumulative[k] += residuals[t, k]
         for m in range(np.uint64(offsets[t]), np.uint64(offsets[t + 1])):
             sums, value = table[marks[m]], values[m]
             for k in range(outcomes):
-                sums[k] += value * lasting[k]
+                sums[k] += value * cumulative[k]
         if restarts[t]:
-            lasting[:] = 0
+            cumulative[:] = 0
 
 
 @kernel
 def to_residuals(shares: Floats, tokens: Ints, weights: Floats, totals: Floats) -> None:
-    """Turn exp(logits) into weight · (probability − 1 at the token), in place, and keep each row's sum."""
+    """Turn `shares` (T, K) from exp(logits) into weight · (p − one-hot token), the gradient in the logits.
+
+    `totals` (T,) gets each row's normalising sum.
+    """
     for t in range(len(shares)):
         total = 0.0
         for k in range(shares.shape[1]):
@@ -98,8 +107,8 @@ def to_residuals(shares: Floats, tokens: Ints, weights: Floats, totals: Floats) 
 
 
 @kernel
-def through_softmax(changes: Floats, probabilities: Floats, weights: Floats) -> None:
-    """Multiply each token's change in logits by weight · (diag p − p pᵀ), in place."""
+def softmax_hessian_product(changes: Floats, probabilities: Floats, weights: Floats) -> None:
+    """Multiply each row of `changes` (T, K) by weight · (diag p − p pᵀ), in place."""
     for t in range(len(changes)):
         mean = 0.0
         for k in range(changes.shape[1]):

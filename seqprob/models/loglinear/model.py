@@ -1,4 +1,4 @@
-"""The settings of a log-linear model, and the course of its fit."""
+"""The settings of a log-linear model, and the stages of its fit."""
 
 from __future__ import annotations
 
@@ -30,35 +30,41 @@ if TYPE_CHECKING:
 MOST_OUTCOMES = 1000
 LONGEST_PANEL = 1000
 BYTES_PER_CELL = 64  # for each token and outcome
-# Large data has clear evidence, and needs fewer updates of the penalties, and fewer steps between them.
-WORK = 2.5e8  # tokens × outcomes × passes over them
-ROUNDS, STEPS = (3, 6), (8, 25)  # the fewest and the most
-MOST_ROUNDS = 20  # with a fixed penalty
+# With more data the evidence is clearer, so fewer updates of the penalties suffice, with fewer steps each.
+WORK = 2.5e8  # the budget, in tokens × outcomes × passes over them
+MIN_ROUNDS, MAX_ROUNDS = 3, 6  # updates of the penalties
+MIN_STEPS, MAX_STEPS = 8, 25  # of L-BFGS in each round
+FIXED_PENALTY_ROUNDS = 20  # at most
 
 
 @dataclass(frozen=True)
 class LogLinear(Model):
-    """A softmax over named terms of the prefix and the covariates. Its `effects()` are odds ratios.
+    """A log-linear model of the next outcome, whose effects read as odds ratios.
 
-    - `terms`: unset, all of those below, and each of the corpus's covariates. A covariate is a term by its
-      own name, and a categorical input is the term `"given"`.
-    - `penalty`: of the ridge on the weights; 0 is maximum likelihood. Unset, each term's is learned from
-      the training data, so that a term which adds nothing fades out.
+    It is a multinomial logistic regression on named terms of the prefix, and on covariates. Each term names
+    something that the next outcome may depend on:
 
-    | Term | The next outcome depends on |
-    |---|---|
-    | `previous` | The last symbol. With it, the other terms may act differently after each symbol. |
-    | `history` | The two symbols before the last, and the one before the present run. |
-    | `position` | The step. |
-    | `duration` | How long the present symbol has lasted. |
-    | `seen` | Which symbols have occurred so far, and how often. |
-    | `recency` | How long ago that outcome last occurred, in steps and in different symbols. |
-    | `repeat` | What followed the longest earlier match of the present ending. |
+    - `"previous"`: the last symbol. With it, the other terms may act differently after each symbol.
+    - `"history"`: the two symbols before the last, and the one before the present run.
+    - `"position"`: the step.
+    - `"duration"`: how long the present symbol has lasted.
+    - `"seen"`: which symbols have occurred so far, and how often.
+    - `"recency"`: how long ago that outcome last occurred, in steps and in different symbols.
+    - `"repeat"`: what followed the longest earlier match of the present ending.
 
-    >>> import seqprob as sp
-    >>> fitted = LogLinear(["previous", "duration"]).fit(["aaabaaab", "aaab"] * 10)
-    >>> fitted.predict_next("aaa").idxmax()
-    'b'
+    `fit` returns a `LogLinearDistribution`. It takes up to 1,000 outcomes.
+
+    Args:
+        terms: The names of the terms to use. A covariate is a term by its own name, and an input that is
+            one category is the term `"given"`. None uses all of those above, and every covariate.
+        penalty: The ridge penalty on the weights; 0 is maximum likelihood. None learns penalties for each
+            term from the training data, which shrinks a term that adds nothing towards zero.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> fitted = sp.LogLinear(["previous", "duration"]).fit(["aaabaaab", "aaab"] * 10)
+        >>> fitted.predict_next("aaa").idxmax()
+        'b'
     """
 
     terms: Sequence[str] | None = None
@@ -118,7 +124,8 @@ class LogLinear(Model):
         history: list[dict[str, float]] = []
         freedom, interrupted = 0.0, False
         try:
-            for freedom in self._rounds(fit):  # noqa: B007
+            for effective_parameters in self._rounds(fit):
+                freedom = effective_parameters
                 history.append({"step": len(history) + 1, "train_nats": fit.loss / data.token_count})
         except KeyboardInterrupt:
             interrupted = True
@@ -134,22 +141,24 @@ class LogLinear(Model):
         return fitted.annotated(history=history, interrupted=interrupted)
 
     def _rounds(self, fit: Fit) -> Iterator[float]:
-        """Fit, and after each round give the effective number of parameters, as far as that is known."""
-        affordable = WORK / (fit.residuals.size + 4 * len(fit.coefficients))
-        rounds, steps = int(np.clip(affordable / 50, *ROUNDS)), int(np.clip(affordable / 10, *STEPS))
+        """Fit, and after each round yield the effective number of parameters, or 0 if it is not known."""
+        passes = WORK / (fit.residuals.size + 4 * len(fit.coefficients))
+        rounds = int(np.clip(passes / 50, MIN_ROUNDS, MAX_ROUNDS))
+        steps = int(np.clip(passes / 10, MIN_STEPS, MAX_STEPS))
         if self.penalty is None:
             for _ in range(rounds):
-                fit.descend(steps, 1e-3)
-                fit.update_penalties(freedom := fit.freedom(steps))
-                yield float(freedom.blocks.sum())
-            fit.descend(2 * steps, 1e-3)
-            yield float(freedom.blocks.sum())
+                fit.minimise(steps, 1e-3)
+                effective = fit.effective_parameters(steps)
+                fit.update_penalties(effective)
+                yield effective.total
+            fit.minimise(2 * steps, 1e-3)
+            yield effective.total
             return
-        for _ in range(MOST_ROUNDS):
-            if fit.descend(STEPS[1], 1e-10):
+        for _ in range(FIXED_PENALTY_ROUNDS):
+            if fit.minimise(MAX_STEPS, 1e-10):
                 break
             yield 0.0
-        yield float(fit.freedom(4 * steps).blocks.sum()) if self.penalty else 0.0
+        yield fit.effective_parameters(4 * steps).total if self.penalty else 0.0
 
 
 def terms_for(model: LogLinear, train: Encoded) -> Terms:
@@ -170,7 +179,7 @@ def terms_for(model: LogLinear, train: Encoded) -> Terms:
     covariates = list(available if model.terms is None else wanted)
     coding = CovariateCoding.learn(train, [available[name] for name in covariates])
     if len(covariates) > 1:
-        coding.warn_of_repeats(coding.matrix(train.given, len(train)))
+        coding.warn_if_collinear(coding.matrix(train.given, len(train)))
     names = [name for name in TERMS if model.terms is None or name in model.terms]
     return Terms(names, train.vocabulary, coding, *_positions(train), model.penalty)
 
@@ -189,7 +198,7 @@ def _check_size(train: Encoded) -> None:
 def _positions(train: Encoded) -> tuple[Ints, Sequence[str]]:
     """Where each level of `position` begins, and the levels' names if they are a panel's columns."""
     longest = int(train.lengths.max())
-    if design_of(train).is_text:  # its pieces begin anywhere
+    if design_of(train).is_text:  # its pieces start at arbitrary places, so position means nothing
         return np.array([0]), ()
     names = train.step_names[:longest] if len(train.step_names) >= longest else ()
     is_regular = is_panel(train.lengths, train.weights) and train.weights.sum() >= FEW_SEQUENCES
@@ -201,7 +210,7 @@ def _positions(train: Encoded) -> tuple[Ints, Sequence[str]]:
 
 
 def _merged(train: Encoded, covariates: Floats) -> tuple[Encoded, Floats]:
-    """Equal rows as one, in sorted order: quicker, and the fit is then the same however they were written."""
+    """Merge equal rows and sort them: the fit is quicker, and the same for copies as for weights."""
     keys = list(zip(train.row_keys(), map(tuple, covariates.tolist()), strict=True))
     ranks = {key: rank for rank, key in enumerate(sorted(set(keys)))}
     _, firsts, copies = np.unique([ranks[key] for key in keys], return_index=True, return_inverse=True)

@@ -4,5 +4,5 @@ TERMS = ("previous", "history", "position", "duration", "seen", "recency", "repe
 
 
 def term_of(covariate: str) -> str:
-    """A covariate is a term by its own name, unless a term of the prefix has that."""
+    """The name of a covariate's term: its own, with a suffix if that is one of `TERMS`."""
     return f"{covariate} (covariate)" if covariate in TERMS else covariate

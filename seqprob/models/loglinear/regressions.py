@@ -1,8 +1,10 @@
-"""The log-likelihood near a fit, a piece at a time.
+"""The quadratic approximation of the log-likelihood, one stratum at a time.
 
 After each previous symbol the model is a multinomial regression, small enough for its Hessian to be written
 out. The weights that all outcomes share join those regressions, and are solved for last.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,11 +14,18 @@ from seqprob.models.loglinear.design import Design
 from seqprob.models.loglinear.intervals import Clusters, Quadratic
 from seqprob.models.loglinear.terms import Factor
 
-WORK, SIZES = 2e10, (200, 1200)  # tokens × weights²; the fewest and most weights in one regression
+WORK = 2e10  # the budget, in tokens × weights²
+MIN_WEIGHTS, MAX_WEIGHTS = 200, 1200  # the range of the limit on one regression's weights
+
+
+class Regression(NamedTuple):
+    quadratic: Quadratic
+    rows: Ints  # (weights,): the context of each weight, as a row of coefficients
+    outcomes: Ints  # (weights,)
 
 
 class Regressions:
-    """Call `after` for every channel, and then `of_shared`. `rank` adds up as they go."""
+    """Call `of_stratum` for every stratum, and then `of_shared`. Each call adds to `rank`."""
 
     def __init__(self, design: Design, coefficients: Floats, penalties: Floats, data: Encoded) -> None:
         self.design, self.terms, self.coefficients = design, design.terms, coefficients
@@ -26,7 +35,7 @@ class Regressions:
         self.observed = np.zeros_like(self.probabilities)
         self.observed[np.arange(len(self.weights)), data.tokens[design.order]] = 1
         self.information = design.information(self.probabilities, self.weights)
-        self.size = int(np.clip((WORK / len(self.weights)) ** 0.5, *SIZES))
+        self.size = int(np.clip((WORK / len(self.weights)) ** 0.5, MIN_WEIGHTS, MAX_WEIGHTS))
         self.starts = offsets_of(np.array(list(map(len, design.keys))))  # of each block, in rows of weights
         self.rank = 0
 
@@ -38,15 +47,12 @@ class Regressions:
         self.shared_gradient = np.zeros(len(self.shared))
         self.shared_scores = np.zeros((self.clusters.labels.max() + 1, len(self.shared)))
 
-    def after(self, channel: int, span: slice) -> tuple[Quadratic, Ints, Ints]:
-        """The regression on one channel's tokens, with the row and the outcome of each of its weights."""
-        rows, outcomes = self._cells(channel, np.flatnonzero(self.observed[span].any(axis=0)))
-        contexts, columns = np.unique(rows, return_inverse=True)
-        quadratic = self._regression(
-            span, contexts, columns, outcomes, rows * self.design.outcomes + outcomes
-        )
-        self.rank += 0 if self.terms.penalised else quadratic.rank
-        return quadratic, rows, outcomes
+    def of_stratum(self, stratum: int, span: slice) -> Regression:
+        rows, outcomes = self._cells(stratum, np.flatnonzero(self.observed[span].any(axis=0)))
+        quadratic = self._quadratic(span, rows, outcomes)
+        if not self.terms.penalised:
+            self.rank += quadratic.rank
+        return Regression(quadratic, rows, outcomes)
 
     def of_shared(self) -> Quadratic:
         cells = self.design.split + self.shared
@@ -55,47 +61,44 @@ class Regressions:
         self.rank += quadratic.rank
         return quadratic
 
-    def _cells(self, channel: int, outcomes: Ints) -> tuple[Ints, Ints]:
-        """The row and outcome of the weights to estimate: the best known, if there are too many."""
-        rows, ranks = [], []
+    def _cells(self, stratum: int, outcomes: Ints) -> tuple[Ints, Ints]:
+        """The row and outcome of the weights to estimate: the best determined, if there are too many."""
+        rows, priorities = [], []
         for number, (block, keys) in enumerate(zip(self.terms.blocks, self.design.keys, strict=True)):
-            is_base = number == int(self.terms.is_crossed)
+            is_base = number == int(self.terms.is_crossed)  # the block that acts as this stratum's intercept
             if block.factor is not Factor.OWN and (block.crossed or is_base):
-                rows.append(self.starts[number] + np.flatnonzero(keys % self.terms.size == channel))
-                ranks.append(np.full(len(rows[-1]), 2 if is_base else block.factor is Factor.COVARIATES))
+                rows.append(self.starts[number] + np.flatnonzero(keys % self.terms.size == stratum))
+                priorities.append(np.full(len(rows[-1]), 2 if is_base else block.factor is Factor.COVARIATES))
         cells = np.add.outer(np.concatenate(rows) * self.design.outcomes, outcomes).ravel()
         known = self.information[cells] / (self.information[cells] + np.maximum(self.ridge[cells], 1))
-        order = np.argsort(-known - np.repeat(np.concatenate(ranks), len(outcomes)), kind="stable")
-        size = self.size if self.terms.penalised else max(self.size, SIZES[1])
+        order = np.argsort(-known - np.repeat(np.concatenate(priorities), len(outcomes)), kind="stable")
+        size = self.size if self.terms.penalised else MAX_WEIGHTS
         self.rank += max(len(cells) - size, 0)  # each of the rest is taken to be free
         return np.divmod(np.sort(cells[order[:size]]), self.design.outcomes)
 
-    def _regression(
-        self, span: slice, contexts: Ints, columns: Ints, outcomes: Ints, cells: Ints
-    ) -> Quadratic:
+    def _quadratic(self, span: slice, rows: Ints, outcomes: Ints) -> Quadratic:
         """H = Σ weight · Fᵀ (diag p − p pᵀ) F, where F[k, j] is the slope of logit k in weight j."""
-        design, count = self.design, len(cells)
-        features, weights, probabilities = (
-            design.columns(span, contexts),
-            self.weights[span],
-            self.probabilities[span],
-        )
+        design, count = self.design, len(rows)
+        cells = rows * design.outcomes + outcomes
+        contexts, columns = np.unique(rows, return_inverse=True)
+        features = design.columns(span, contexts)
+        weights, probabilities = self.weights[span], self.probabilities[span]
         size = count + len(self.shared)
         means, scores = np.zeros((2, size, len(weights)))
-        information, own_ties = np.zeros((size, size)), design.own_ties[:, self.shared]
+        information, own_incidence = np.zeros((size, size)), design.own_incidence[:, self.shared]
         for outcome in range(design.outcomes):
             here = np.concatenate([np.flatnonzero(outcomes == outcome), np.arange(count, size)])
-            shared = own_ties[design.cells[span, outcome]].toarray()
+            shared = own_incidence[design.cells[span, outcome]].toarray()
             part = np.vstack([features[:, columns[outcomes == outcome]].T, shared.T])
-            came = np.flatnonzero(self.observed[span, outcome])
-            scores[np.ix_(here, came)] = part[:, came]
+            observed = np.flatnonzero(self.observed[span, outcome])
+            scores[np.ix_(here, observed)] = part[:, observed]
             likely = part * probabilities[:, outcome]
             means[here] += likely
             information[np.ix_(here, here)] += (likely * weights) @ part.T
         scores -= means
         means *= np.sqrt(weights)
         information -= means @ means.T
-        gradient, scores = scores @ weights, self.clusters.adder(span) @ scores.T
+        gradient, scores = scores @ weights, self.clusters.summing_matrix(span) @ scores.T
 
         own, rest = slice(count), slice(count, None)
         quadratic = Quadratic(

@@ -17,7 +17,7 @@ from seqprob.models.loglinear.fitting import Fit
 from seqprob.models.loglinear.names import term_of
 from seqprob.models.loglinear.terms import Terms
 
-HELD_OUT = 1e-12  # the weight of a fold's own tokens: they teach nothing, and are still predicted
+HELD_OUT = 1e-12  # the weight of a fold's own tokens: they do not move the fit, but are still predicted
 FROZEN = 1e12  # a penalty that keeps a block at zero
 TRIAL_RANGE = 0.5, 1e4  # of a new term's penalties
 STEPS = 6
@@ -33,6 +33,8 @@ class FoldFit(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Stage:
+    """One set of terms, fitted once for each fold."""
+
     names: tuple[str, ...]
     fits: Sequence[FoldFit]
     held_out: Floats  # (tokens, outcomes): the log-probabilities from the fit that did not see each token
@@ -48,13 +50,13 @@ class Stepwise:
         self._designs: dict[str, Design] = {}
 
     def fitted(self, names: Sequence[str]) -> Stage:
-        """From scratch."""
+        """The model of these terms, fitted from scratch."""
         design = self._design(names)
         fits = (Fit(design, self.data.tokens, weights, self.seed) for weights in self.weights)
-        return self._stage(names, [_settled(fit, rounds=2 if names else 0) for fit in fits], design)
+        return self._stage(names, [_finished(fit, rounds=2 if names else 0) for fit in fits], design)
 
     def trial(self, base: Stage, name: str) -> Stage:
-        """With one more term, and all of `base` held as it is: cheap, and a little short of the full gain.
+        """Add one term with the weights of `base` fixed. It is cheap, but understates the gain a little.
 
         `base` must have the term `previous`.
         """
@@ -66,19 +68,19 @@ class Stepwise:
             start = np.zeros(len(design.block_of)), np.full(len(is_new), FROZEN)
             fit = Fit(design, self.data.tokens, weights, self.seed, start, old.log_probs)
             fit.guess_penalties(is_new, TRIAL_RANGE)
-            fit.descend(STEPS, TOLERANCE)
-            new = _outcome(fit)
+            fit.minimise(STEPS, TOLERANCE)
+            new = _fold_fit(fit)
             own = {block.name: new.blocks[block.name] for block in design.terms.blocks if block.term == name}
             fits.append(new._replace(blocks={**old.blocks, **own}))
         return self._stage((*base.names, name), fits, design)
 
     def refitted(self, trial: Stage) -> Stage:
-        """With all its terms free to adjust to each other."""
+        """Refit all the terms of a trial together."""
         design, fits = self._design(trial.names), []
         for weights, old in zip(self.weights, trial.fits, strict=True):
             coefficients, penalties = zip(*(old.blocks[b.name] for b in design.terms.blocks), strict=True)
             start = np.concatenate(coefficients), np.array(penalties)
-            fits.append(_settled(Fit(design, self.data.tokens, weights, self.seed, start), rounds=1))
+            fits.append(_finished(Fit(design, self.data.tokens, weights, self.seed, start), rounds=1))
         return self._stage(trial.names, fits, design)
 
     def _design(self, names: Sequence[str]) -> Design:
@@ -103,15 +105,15 @@ class Stepwise:
         return Stage(tuple(names), fits, held_out)
 
 
-def _settled(fit: Fit, rounds: int) -> FoldFit:
+def _finished(fit: Fit, rounds: int) -> FoldFit:
     for _ in range(rounds):
-        fit.descend(STEPS, TOLERANCE)
-        fit.update_penalties(fit.freedom(STEPS))
-    fit.descend(2 * STEPS, TOLERANCE)
-    return _outcome(fit)
+        fit.minimise(STEPS, TOLERANCE)
+        fit.update_penalties(fit.effective_parameters(STEPS))
+    fit.minimise(2 * STEPS, TOLERANCE)
+    return _fold_fit(fit)
 
 
-def _outcome(fit: Fit) -> FoldFit:
+def _fold_fit(fit: Fit) -> FoldFit:
     design = fit.design
     bounds = np.searchsorted(design.block_of, np.arange(1, len(design.keys)))
     parts = zip(np.split(fit.coefficients, bounds), fit.penalties.tolist(), strict=True)

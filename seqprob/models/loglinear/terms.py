@@ -1,4 +1,7 @@
-"""The terms. Each reads factors of the prefix, through blocks of weights that have a penalty each.
+"""The terms of a log-linear model, as blocks of weights.
+
+A *factor* is a categorical property of the prefix, such as the position. A *block* maps one factor's levels
+to *contexts*, which have the weights, and has one ridge penalty. A *term* is a named group of blocks.
 
 Saved weights depend on the names of the blocks and on how their contexts are numbered.
 """
@@ -36,10 +39,10 @@ class Factor(Enum):
     NEWEST = auto()
     POSITION = auto()
     DURATION = auto()
-    # These have any number of marks, each of which lasts to the end of the sequence.
+    # These have any number of levels at once, each of which lasts to the end of the sequence.
     SEEN = auto()
     COVARIATES = auto()
-    # This has a level for each outcome at each token.
+    # This has a level for each outcome at each token: what is known of that outcome itself.
     OWN = auto()
 
 
@@ -57,7 +60,7 @@ class Block:
     contexts: Contexts
     label: Callable[[int], str] | None = None  # a context in words; empty if `effects` is not to list it
     crossed: bool = False
-    shares_strength: bool = False  # it lets contexts learn from each other, so it needs its own penalty
+    pools: bool = False  # it is for partial pooling, and so is used only if penalties are learned
 
 
 @dataclass(frozen=True)
@@ -82,15 +85,17 @@ class Terms:
         """How many things a previous symbol can be: any outcome, or the start."""
         return len(self.vocabulary) + 1
 
-    def channels(self, known: Facts) -> Ints:
-        """What crossed blocks are crossed with: the previous symbol, if that is a term."""
-        return known.head[:, facts.PREVIOUS] * self.is_crossed
+    def strata(self, known: Facts) -> Ints:
+        """(tokens,): the previous symbol if that is a term, and else 0. Crossed blocks vary with it."""
+        previous = known.head[:, facts.PREVIOUS]
+        return previous if self.is_crossed else np.zeros_like(previous)
 
     def levels(self, known: Facts) -> dict[Factor, Ints]:
         """The level at each token, of the factors that have one and are used."""
         previous, second, third, before_run, newest, duration, position = known.head.T
+        history = third * self.size + second if "history" in self.names else np.zeros_like(second)
         levels = {
-            Factor.HISTORY: (third * self.size + second) * ("history" in self.names),
+            Factor.HISTORY: history,
             Factor.BEFORE_RUN: before_run,
             Factor.NEWEST: newest,
             Factor.POSITION: np.searchsorted(self.positions, position, side="right") - 1,
@@ -99,7 +104,10 @@ class Terms:
         return {factor: own for factor, own in levels.items() if factor in self.factors}
 
     def own_levels(self, known: Facts) -> Ints:
-        """(tokens, outcomes): the levels of the factor OWN, with no distinction that no block makes."""
+        """(tokens, outcomes): the levels of the factor OWN.
+
+        If no term reads them, they are reduced to whether the outcome is the previous symbol.
+        """
         own = known.own.astype(np.int64)
         if not {"seen", "recency", "repeat"} & set(self.names):
             is_previous = known.head[:, [facts.PREVIOUS]] == np.arange(len(self.vocabulary))
@@ -115,8 +123,8 @@ class Terms:
         """In the order of their weights: the intercept first, and those of the factor OWN last."""
         wanted = [block for block in self._of_the_prefix() if block.term in self.names]
         for covariate, span in zip(self.coding.covariates, self.coding.spans, strict=True):
-            wanted += self._paired(self._of_covariate(covariate, span))
-        kept = [block for block in wanted if self.penalty is None or not block.shares_strength]
+            wanted += self._crossed_and_common(self._of_covariate(covariate, span))
+        kept = [block for block in wanted if self.penalty is None or not block.pools]
         intercept = Block("", "intercept", Factor.HISTORY, np.zeros_like)
         return [intercept, *sorted(kept, key=lambda block: block.factor is Factor.OWN)]
 
@@ -125,28 +133,33 @@ class Terms:
         """How many weights a context has, in each block."""
         return np.array([1 if block.factor is Factor.OWN else len(self.vocabulary) for block in self.blocks])
 
-    def _paired(self, block: Block) -> list[Block]:
-        """The block for each previous symbol, and what all those have in common."""
-        common = replace(block, name=f"{block.name}, after any", label=None, shares_strength=True)
-        return [common] * self.is_crossed + [replace(block, crossed=True)]
+    def _crossed_and_common(self, block: Block) -> list[Block]:
+        """The block with weights for each previous symbol, after one that all previous symbols share."""
+        common = replace(block, name=f"{block.name}, after any", label=None, pools=True)
+        crossed = replace(block, crossed=True)
+        return [common, crossed] if self.is_crossed else [crossed]
 
     def _of_the_prefix(self) -> Iterator[Block]:
         size, times = self.size, len(facts.COUNTS)
         yield Block("previous", "previous", Factor.HISTORY, np.zeros_like, crossed=True)
 
         def history(name: str, contexts: Contexts, label: Callable[[int], str]) -> Block:
-            return Block("history", name, Factor.HISTORY, contexts, label, shares_strength=name != "both")
+            return Block("history", name, Factor.HISTORY, contexts, label, pools=name != "both")
 
-        def say(form: str, *outcomes: int) -> str:
-            """That the start is near is for `position` to say."""
+        def phrase(form: str, *outcomes: int) -> str:
+            """No label for a context that holds the start, since `position` reports that effect."""
             return form.format(*map(self.word, outcomes)) if size - 1 not in outcomes else ""
 
         crossed = [
-            history("second", lambda level: level % size, lambda c: say("{} came two steps back", c)),
-            history("third", lambda level: level // size, lambda c: say("{} came three steps back", c)),
-            history("both", _same, lambda c: say("{} and then {} came before", *divmod(c, size))),
+            history("second", lambda level: level % size, lambda c: phrase("{} came two steps back", c)),
+            history("third", lambda level: level // size, lambda c: phrase("{} came three steps back", c)),
+            history("both", _same, lambda c: phrase("{} and then {} came before", *divmod(c, size))),
             Block(
-                "history", "before run", Factor.BEFORE_RUN, _same, lambda c: say("{} came before this run", c)
+                "history",
+                "before run",
+                Factor.BEFORE_RUN,
+                _same,
+                lambda c: phrase("{} came before this run", c),
             ),
             Block("position", "step", Factor.POSITION, _same, lambda c: self._steps(c, c + 1)),
             Block(
@@ -155,14 +168,14 @@ class Terms:
                 Factor.POSITION,
                 lambda level: level // STEPS_TOGETHER,
                 lambda c: self._steps(c * STEPS_TOGETHER, (c + 1) * STEPS_TOGETHER),
-                shares_strength=True,
+                pools=True,
             ),
             Block("seen", "once", Factor.SEEN, lambda level: np.where(level % times, -1, level), self._seen),
             Block("seen", "again", Factor.SEEN, lambda level: np.where(level % times, level, -1), self._seen),
-            Block("seen", "newest", Factor.NEWEST, _same, lambda c: say("{} is the newest symbol", c)),
+            Block("seen", "newest", Factor.NEWEST, _same, lambda c: phrase("{} is the newest symbol", c)),
         ]
         for block in crossed:
-            yield from self._paired(block)
+            yield from self._crossed_and_common(block)
 
         for name, width in (("duration", 1), ("durations", DURATIONS_TOGETHER)):
             yield self._of_durations(name, width)
@@ -170,7 +183,7 @@ class Terms:
         yield from self._of_outcomes()
 
     def _of_outcomes(self) -> Iterator[Block]:
-        """Each level has one weight that all outcomes share, and some have each outcome's difference too."""
+        """Each level has one weight for all outcomes. Some also have each outcome's deviation from it."""
         own, outcomes = Factor.OWN, len(self.vocabulary)
 
         def levels_of(part: int, lowest: int = 0, highest: float = np.inf) -> Contexts:
@@ -189,23 +202,23 @@ class Terms:
 
             return Block(shared.term, f"{shared.name} of each", own, contexts, None, crossed, True)
 
-        def saying(form: str, edges: Ints) -> Callable[[int], str]:
+        def span_label(form: str, edges: Ints) -> Callable[[int], str]:
             return lambda context: form.format(_span(edges, context))
 
-        # A gap of one says that the outcome is the previous symbol, which is that term's to tell.
-        yield Block("previous", "stay", own, levels_of(facts.GAP, 0, 0), shares_strength=True)
+        # A gap of one means that the outcome is the previous symbol, so it belongs to the term `previous`.
+        yield Block("previous", "stay", own, levels_of(facts.GAP, 0, 0), pools=True)
         gaps = levels_of(facts.GAP, int(self.is_crossed))
-        gap = Block("recency", "gap", own, gaps, saying("last came {} steps back", facts.GAPS))
+        gap = Block("recency", "gap", own, gaps, span_label("last came {} steps back", facts.GAPS))
         balance = Block("seen", "balance", own, levels_of(facts.BALANCE), lambda context: "")
         ranks = levels_of(facts.RANK, int(self.is_crossed))
-        rank = Block("recency", "rank", own, ranks, lambda context: "", shares_strength=True)
+        rank = Block("recency", "rank", own, ranks, lambda context: "", pools=True)
         yield from (gap, of_each(gap, crossed=False), rank, of_each(rank, crossed=False))
         yield from (balance, of_each(balance, crossed=True))
         shares, matches = levels_of(facts.SHARE), levels_of(facts.MATCH)
         yield Block(
-            "seen", "share", own, shares, saying("has a share so far, in per cent, of {}", facts.PERCENTS)
+            "seen", "share", own, shares, span_label("has a share so far, in per cent, of {}", facts.PERCENTS)
         )
-        yield Block("repeat", "match", own, matches, saying("followed a match of {}", facts.MATCHES))
+        yield Block("repeat", "match", own, matches, span_label("followed a match of {}", facts.MATCHES))
 
     def _of_durations(self, name: str, width: int) -> Block:
         size = self.size
@@ -215,12 +228,13 @@ class Terms:
 
         def label(context: int) -> str:
             steps = _span(DURATIONS[::width], context // size)
-            return f"{self.word(context % size)} has lasted {steps} step{'s' * (steps != '1')}"
+            unit = "step" if steps == "1" else "steps"
+            return f"{self.word(context % size)} has lasted {steps} {unit}"
 
-        return Block("duration", name, Factor.DURATION, contexts, label, True, shares_strength=width > 1)
+        return Block("duration", name, Factor.DURATION, contexts, label, True, pools=width > 1)
 
     def _of_covariate(self, covariate: Covariate, span: slice) -> Block:
-        labels = [f"{spelling(covariate.step)} more"] * (covariate.mean is not None)
+        labels = [] if covariate.mean is None else [f"{spelling(covariate.step)} more"]
         labels += [level or "(empty)" for level in covariate.levels]
         return Block(
             term_of(covariate.name),
@@ -235,10 +249,10 @@ class Terms:
         if outcome == len(self.vocabulary):
             return "the start"
         name = visible(str(self.vocabulary.outcomes[outcome]))
-        return f"'{name}'" if self._are_terse and outcome < len(self.vocabulary.symbols) else name
+        return f"'{name}'" if self._needs_quotes and outcome < len(self.vocabulary.symbols) else name
 
     @cached_property
-    def _are_terse(self) -> bool:
+    def _needs_quotes(self) -> bool:
         return self.vocabulary.unit == "word" or all(
             len(name) == 1 or name.isdecimal() for name in map(str, self.vocabulary.symbols)
         )
@@ -247,11 +261,12 @@ class Terms:
         if self.step_names:
             return " to ".join(dict.fromkeys([self.step_names[first], self.step_names[:stop][-1]]))
         steps = _span(self.positions + 1, first, stop)
-        return f"step{'s' * (' to ' in steps)} {steps}"
+        return f"steps {steps}" if " to " in steps else f"step {steps}"
 
     def _seen(self, context: int) -> str:
         symbol, level = divmod(context, len(facts.COUNTS))
-        return f"{self.word(symbol)} has occurred" + f" {facts.COUNTS[level]} times or more" * bool(level)
+        times = f" {facts.COUNTS[level]} times or more" if level else ""
+        return f"{self.word(symbol)} has occurred{times}"
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "blocks"}  # they hold lambdas
