@@ -60,6 +60,12 @@ def test_short_chains_are_reported_and_arviz_finds_the_same_diagnostics():
     assert ours["ess"].tolist() == pytest.approx(arviz.ess(converted)["concentration"].values)
 
 
+def test_a_lone_chain_that_never_moves_is_reported():
+    with pytest.warns(sp.SeqprobWarning, match="never moved"):
+        fitted = sp.BayesianMarkov(order=2, method="nuts", steps=2, draws=4, chains=1).fit(DATA)
+    assert not np.ptp(fitted.concentration, axis=0).any()
+
+
 def test_a_programs_zeros_stay_zero():
     fitted = sp.PyroModel(two_phases, steps=5, draws=5).fit(DATA)
     assert not fitted.transition[:, 1, 0].any()

@@ -25,6 +25,7 @@ MAX_R_HAT, MIN_ESS = 1.05, 100
 class Chain(NamedTuple):
     draws: list[Draw]
     divergent: set[int]  # indices into `draws`
+    is_stuck: bool = False  # R-hat cannot tell a lone chain that never moves from a constant
 
 
 def fit(problem: Problem, train: Encoded, effort: Effort) -> Posterior:
@@ -44,7 +45,7 @@ def fit(problem: Problem, train: Encoded, effort: Effort) -> Posterior:
         for draw, value in enumerate(monitored["log_likelihood"].tolist())
     ]
     fitted = replace(fitted, chains=effort.chains, checks=checks).annotated(history=history)
-    _warn_if_not_converged(fitted)
+    _warn_if_not_converged(fitted, chains)
     return fitted
 
 
@@ -57,7 +58,8 @@ def _run_chain(problem: Problem, warm_up: int, length: int) -> Chain:
     sampler.run()
     samples = sampler.get_samples()
     draws = [problem.draw_at({name: values[i] for name, values in samples.items()}) for i in range(length)]
-    return Chain(draws, set(sampler.diagnostics()["divergences"]["chain 0"]))
+    is_stuck = all((values == values[0]).all() for values in samples.values())
+    return Chain(draws, set(sampler.diagnostics()["divergences"]["chain 0"]), is_stuck)
 
 
 def _invariants(fitted: Posterior, train: Encoded) -> dict[str, Floats]:
@@ -69,8 +71,10 @@ def _invariants(fitted: Posterior, train: Encoded) -> dict[str, Floats]:
     return dict(zip(names, np.array(rows).T, strict=True)) | fitted.invariants()
 
 
-def _warn_if_not_converged(fitted: Posterior) -> None:
+def _warn_if_not_converged(fitted: Posterior, chains: list[Chain]) -> None:
     findings = []
+    if any(chain.is_stuck for chain in chains):
+        findings.append("A chain never moved after its warm-up: raise steps.")
     if too_high := [check["r_hat"] for check in fitted.checks if check["r_hat"] > MAX_R_HAT]:
         findings.append(
             f"The chains disagree (R-hat is {max(too_high):.4g}, and should be at most {MAX_R_HAT}): "
