@@ -1,4 +1,4 @@
-"""One gradient of an HMM's log-likelihood at 32 states, against Pyro's enumeration of the hidden states."""
+"""An HMM's gradient against Pyro's enumeration of the states, and two array functions against numpy's."""
 
 import argparse
 import timeit
@@ -13,6 +13,8 @@ from pyro.ops.indexing import Vindex
 
 import seqprob as sp
 from seqprob.data.encoded import encode
+from seqprob.models.bayes.draws import log_add_exp
+from seqprob.models.bayes.markov_posterior import draw_dirichlet
 from seqprob.models.bayes.problem import LogLikelihood
 from seqprob.models.hmm.trellis import Trellis
 
@@ -30,7 +32,7 @@ def enumerated(tokens, initial, transition, emission):
             row = Vindex(transition)[state, :]
 
 
-def main(folder: Path) -> None:
+def gradient(folder: Path) -> None:
     names = sp.read(folder / "train.txt")
     data, rng = encode(names, sp.Vocabulary.from_corpus(names)), np.random.default_rng(0)
     shapes = (STATES, None), (STATES, STATES), (len(data.vocabulary), STATES)
@@ -59,7 +61,24 @@ def main(folder: Path) -> None:
     )
 
 
+def against_numpy() -> None:
+    rng = np.random.default_rng(0)
+    first, second = rng.normal(-10, 3, (2, 200_000))
+    rows = rng.exponential(size=(20_000, 28))
+    cases = {
+        "logaddexp": (lambda: log_add_exp(first, second), lambda: np.logaddexp(first, second)),
+        "dirichlet": (lambda: draw_dirichlet(rows, rng), lambda: [rng.dirichlet(row) for row in rows]),
+    }
+    for name, pair in cases.items():
+        mine, peer = (1e3 * min(timeit.repeat(work, number=1, repeat=5)) for work in pair)
+        print(f"{name}: numpy {peer:.1f} ms, seqprob {mine:.1f} ms: {peer / mine:.1f} times sooner")
+
+
 if __name__ == "__main__":
     flags = argparse.ArgumentParser(description=__doc__)
-    flags.add_argument("--data", type=Path, required=True, help="the names; see docs/benchmarks/README.md")
-    main(flags.parse_args().data)
+    flags.add_argument("--data", type=Path, help="the names (docs/benchmarks/README.md), for the gradient")
+    args = flags.parse_args()
+    if args.data:
+        gradient(args.data)
+    else:
+        against_numpy()

@@ -5,10 +5,16 @@ import time
 from pathlib import Path
 
 import numpy as np
+from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder
 
 import seqprob as sp
+from seqprob.data.encoded import encode
+from seqprob.models.loglinear.design import Design
+from seqprob.models.loglinear.facts import Facts
+from seqprob.models.loglinear.fitting import Fit
+from seqprob.models.loglinear.model import terms_for
 
 SEPSIS = {"id": "case:concept:name", "symbol": "concept:name", "time": "time:timestamp"}
 SETS = {
@@ -72,6 +78,31 @@ def speed() -> None:
     print(f"previous and position, with a fixed penalty: {own:.1f} s; scikit-learn {peer:.1f} s")
 
 
+def optimiser(steps: int = 50) -> None:
+    """Our L-BFGS against scipy's, from the same start, with the same gradient, scaling and history size."""
+    names = sp.datasets.names()[::10]
+    data = encode(names, sp.Vocabulary.from_corpus(names))
+    design = Design(terms_for(sp.LogLinear(), data), Facts.of(data), np.empty((len(data), 0)))
+    ours, theirs = (Fit(design, data.tokens, data.token_weights, 0) for _ in range(2))
+    ridge = ours.penalties[design.block_of]
+    scale = (theirs.curvature().information + ridge) ** -0.5
+
+    def objective(scaled):
+        weights = scale * scaled
+        loss, gradient = theirs.evaluate(weights)
+        return loss + ridge @ weights**2 / 2, scale * (gradient + ridge * weights)
+
+    options = {"maxiter": steps, "maxcor": ours.pairs.maxlen, "ftol": 0, "gtol": 0}
+    _, own = timed(ours.minimise, steps, 0)
+    found, peer = timed(
+        minimize, objective, theirs.coefficients / scale, jac=True, method="L-BFGS-B", options=options
+    )
+    print(
+        f"{steps} steps on {len(data.tokens):,} tokens and {len(ridge):,} weights: seqprob {own:.2f} s, to "
+        f"{ours.loss + ridge @ ours.coefficients**2 / 2:.2f}; L-BFGS-B {peer:.2f} s, to {found.fun:.2f}"
+    )
+
+
 if __name__ == "__main__":
     flags = argparse.ArgumentParser(description=__doc__)
     flags.add_argument("--data", type=Path, help="a folder with the files in SETS; without it, time a fit")
@@ -84,3 +115,4 @@ if __name__ == "__main__":
         )
     else:
         speed()
+        optimiser()
