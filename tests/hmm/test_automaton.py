@@ -22,8 +22,8 @@ NAMES = sp.datasets.names()[::20]
 
 
 @pytest.mark.parametrize(("count", "length"), [(2000, 20), (1, 40_000)])
-def test_a_known_generator_is_recovered_up_to_relabelling(count, length):
-    drawn = COUNTER.sample(count, seed=0, length=length)
+def test_a_known_generator_is_recovered_up_to_relabelling(count, length, simulate):
+    drawn = simulate(COUNTER, count, length)
     fitted = Automaton(states=3, restarts=4).fit(drawn, vocabulary=ABC)
     orders = map(list, itertools.permutations(range(3)))
     order = min(orders, key=lambda order: np.abs(fitted.emission[order] - COUNTER.emission).sum())

@@ -39,8 +39,8 @@ def test_one_step_equals_hmmlearns(count):
 
 
 @pytest.mark.parametrize(("count", "length"), [(3000, 20), (1, 60_000)])
-def test_a_known_generator_is_recovered_up_to_relabelling(count, length):
-    fitted = sp.HMM(states=3).fit(TRUTH.sample(count, seed=0, length=length), vocabulary=ABCD)
+def test_a_known_generator_is_recovered_up_to_relabelling(count, length, simulate):
+    fitted = sp.HMM(states=3).fit(simulate(TRUTH, count, length), vocabulary=ABCD)
     orders = map(list, itertools.permutations(range(3)))
     order = min(orders, key=lambda order: np.abs(fitted.emission[order] - TRUTH.emission).sum())
     assert fitted.converged

@@ -104,10 +104,10 @@ def test_each_kernel_gives_the_enumerated_counts(by_symbol, end, kernel, cells, 
         np.concatenate(rows), np.cumsum([0, *map(len, rows)]), weights, 3, by_symbol=by_symbol
     )
     tables = hmm.initial, hmm.transition, hmm.emission
-    assert made.wide == (kernel == "trees")
+    assert made.uses_trees == (kernel == "trees")
     found = made._counts_in_logs(*tables) if kernel == "logs" else made.expected_counts(*tables)
     assert found.log_likelihood == pytest.approx(total)
-    assert made.token_log_probs(*tables) @ made.token_weights == pytest.approx(total)
+    assert made.token_log_probs(*tables) @ made.tokens.weights == pytest.approx(total)
     for table, expected in zip(found[1:], counts, strict=True):
         assert table == pytest.approx(expected)
 

@@ -1,90 +1,87 @@
-"""Scaled forward-backward (Rabiner 1989) as one compiled loop over tokens.
+"""Scaled forward-backward (Rabiner, 1989) as one compiled loop over tokens, in the notation of `layout`.
 
-Sequences lie end to end, and `first` marks the token that begins each. A call covers any stretch of them,
-so a long sequence can be taken in blocks. `emitted` is the emission table as columns × states. `transitions`
-is a stack of states × states matrices, and `moves` says which of them leads into each token: an HMM has one
-matrix, and an automaton has one for each outcome.
+A call covers any stretch of tokens, so a long sequence can be taken in blocks.
 """
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats, Ints
+from seqprob.base.arrays import Floats
 from seqprob.base.compiled import compiled_with
+from seqprob.models.hmm.layout import KernelTables, Pass, Tokens
 
 # Sums may be reordered, so that they vectorise, and division by zero gives inf for the caller to notice.
 kernel = compiled_with(fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
 @kernel
-def forward(
-    columns: Ints,
-    moves: Ints,
-    first: Bools,
-    initial: Floats,
-    transitions: Floats,
-    emitted: Floats,
-    filtered: Floats,
-) -> Floats:
-    """filtered[t + 1] = (filtered[t] @ transitions[moves[t]]) · emitted[columns[t]] / scales[t].
+def forward(tokens: Tokens, tables: KernelTables, filtered: Floats) -> Floats:
+    """Compute α[t] = (α[t - 1] @ A) ⊙ B[x[t]] / c[t], with π in place of α[t - 1] @ A at a first token.
 
-    Returns the scales, which are each token's probability given its past. `filtered` is (tokens + 1, states),
-    and its row 0 comes in holding the state at the token before this stretch.
+    Args:
+        tokens: The stretch x.
+        tables: π, A and B.
+        filtered: (tokens + 1, states). Row 0 comes in as α before the stretch, and row t + 1 gets α[t].
+
+    Returns:
+        (tokens,) the scales c. Each makes its α sum to one, and is its token's probability given the past.
     """
+    initial, transitions, emitted = tables
     states = len(initial)
-    scales, predicted = np.empty(len(columns)), np.empty(states)
-    for t, column in enumerate(columns):
-        move, begins = moves[t], first[t]
+    scales, predicted = np.empty(len(tokens.columns)), np.empty(states)
+    for t, column in enumerate(tokens.columns):
+        matrix, is_first = tokens.matrix_in[t], tokens.is_first[t]
         for j in range(states):
-            predicted[j] = initial[j] if begins else 0.0
-        for i in range(0 if begins else states):
-            share = filtered[t, i]
-            for j in range(states):
-                predicted[j] += share * transitions[move, i, j]
+            predicted[j] = initial[j] if is_first else 0.0
+        if not is_first:
+            for i in range(states):
+                share = filtered[t, i]
+                for j in range(states):
+                    predicted[j] += share * transitions[matrix, i, j]
         total = 0.0
         for j in range(states):
             total += predicted[j] * emitted[column, j]
         scales[t], inverse = total, 1 / total
-        for j in range(states):
+        for j in range(states):  # an impossible token leaves the prediction as it is
             filtered[t + 1, j] = predicted[j] * (emitted[column, j] * inverse if total > 0 else 1.0)
     return scales
 
 
 @kernel
 def backward(
-    columns: Ints,
-    moves: Ints,
-    first: Bools,
-    weights: Floats,
-    transitions: Floats,
-    emitted: Floats,
-    filtered: Floats,
-    scales: Floats,
-    future: Floats,
-    initial_counts: Floats,
-    gradient: Floats,
-    emitted_counts: Floats,
+    tokens: Tokens, tables: KernelTables, filtered: Floats, scales: Floats, beta: Floats, totals: Pass
 ) -> None:
-    """Add this stretch's expected starts and emissions, and the log-likelihood's gradient in `transitions`.
+    """Compute β[t - 1] = A @ m[t], where m[t] = B[x[t]] ⊙ β[t] / c[t], and β is 1 at a last token.
 
-    `future` is the scaled backward message at the stretch's last token. It is left at the token before the
-    stretch. `weights` has one entry per token.
+    Each token adds its weight times the posterior α[t] ⊙ β[t] to the counts, and its weight times the outer
+    product of α[t - 1] and m[t] to the gradient.
+
+    Args:
+        tokens: The stretch x.
+        tables: π, A and B.
+        filtered: (tokens + 1, states) α, as `forward` filled it.
+        scales: (tokens,) c, from `forward`.
+        beta: (states,) β at the stretch's last token. It is overwritten with β just before the stretch.
+        totals: Its three arrays are added to.
     """
-    states = len(future)
+    _, transitions, emitted = tables
+    _, initial_counts, gradient, emitted_counts = totals
+    states = len(beta)
     message = np.empty(states)
-    for t in range(len(columns) - 1, -1, -1):
-        column, move, weight, inverse = columns[t], moves[t], weights[t], 1 / scales[t]
+    for t in range(len(scales) - 1, -1, -1):
+        column, matrix = tokens.columns[t], tokens.matrix_in[t]
+        weight, inverse = tokens.weights[t], 1 / scales[t]
         for j in range(states):
-            emitted_counts[column, j] += weight * filtered[t + 1, j] * future[j]
+            emitted_counts[column, j] += weight * filtered[t + 1, j] * beta[j]
         for j in range(states):
-            message[j] = emitted[column, j] * future[j] * inverse
-        if first[t]:
+            message[j] = emitted[column, j] * beta[j] * inverse
+        if tokens.is_first[t]:
             for i in range(states):
-                initial_counts[i] += weight * filtered[t + 1, i] * future[i]
-                future[i] = 1.0
+                initial_counts[i] += weight * filtered[t + 1, i] * beta[i]
+                beta[i] = 1.0
             continue
         for i in range(states):
             total, share = 0.0, weight * filtered[t, i]
             for j in range(states):
-                total += transitions[move, i, j] * message[j]
-                gradient[move, i, j] += share * message[j]
-            future[i] = total
+                total += transitions[matrix, i, j] * message[j]
+                gradient[matrix, i, j] += share * message[j]
+            beta[i] = total

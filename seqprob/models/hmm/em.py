@@ -21,16 +21,19 @@ HALVING_INTERVAL = 10  # iterations between one halving of the runs and the next
 class Point(NamedTuple):
     tables: Tables
     log_likelihood: float
-    objective: float
+    objective: float  # the log-likelihood plus the log prior
     update: Tables  # where one plain step of EM leads from here
 
 
 class Run:
-    """EM from one start. `prior` holds each entry's pseudocount."""
+    """EM from one start. `prior` holds each entry's pseudocount.
+
+    `point` is the latest iterate. `kept` is the best on the validation data, or without any, the latest.
+    """
 
     def __init__(self, start: Tables, prior: Tables, train: Trellis, valid: Trellis | None) -> None:
         self.prior, self.train, self.valid = prior, train, valid
-        self.point = self.kept = self._evaluate(start)
+        self.point = self.kept = self._em_step(start)
         self.earlier_update = self.point.update
         self.streak = 0  # steps since momentum was last dropped
         self.history: list[dict[str, float]] = []
@@ -42,25 +45,25 @@ class Run:
         while not self.converged and len(self.history) < min(iterations, self.kept_step + PATIENCE):
             point = self._next_point()
             gain = (point.objective - self.point.objective) / self.train.token_count
-            # An overshoot also gains little, so only a plain step can show convergence.
+            # Momentum may gain little because it overshot, so only a plain step can show convergence.
             self.converged = gain < tolerance and self.streak == 0
             self.streak = 0 if gain < tolerance else self.streak + 1
             if gain >= 0 or not self.history:  # a plain step can lose only by rounding
                 self._move_to(point)
 
     def _next_point(self) -> Point:
-        """EM's update, extrapolated along its last change, unless that lowers the objective."""
+        """EM's update with momentum, new · (new / old) ** momentum; or without, if that does not gain."""
         if self.streak:
             momentum = min(self.streak / (self.streak + 3), MOST_MOMENTUM)
             pairs = zip(self.point.update, self.earlier_update, strict=True)
-            pushed = [new * (new / np.maximum(old, FLOOR)) ** momentum for new, old in pairs]
-            point = self._evaluate(normalised(pushed, self.point.update))
+            extrapolated = [new * (new / np.maximum(old, FLOOR)) ** momentum for new, old in pairs]
+            point = self._em_step(normalised(extrapolated, self.point.update))
             if point.objective > self.point.objective:
                 return point
             self.streak = 0
-        return self._evaluate(self.point.update)
+        return self._em_step(self.point.update)
 
-    def _evaluate(self, tables: Tables) -> Point:
+    def _em_step(self, tables: Tables) -> Point:
         """The E-step at `tables`, and the M-step that follows from it."""
         log_likelihood, *counts = self.train.expected_counts(*tables)
         log_prior = sum(map(weighted_total, map(safe_log, tables), self.prior))
@@ -105,7 +108,7 @@ def normalised(counts: Iterable[Floats], fallback: Tables) -> Tables:
     tables = []
     for table, old in zip(counts, fallback, strict=True):
         totals = table.sum(axis=-1, keepdims=True)
-        if totals.all():  # the usual case, and several times faster
+        if totals.all():  # the usual case, which needs no mask
             shares = table / totals
         else:
             shares = np.divide(table, totals, out=np.array(old), where=totals > 0)

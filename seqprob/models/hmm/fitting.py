@@ -7,7 +7,6 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
 from typing import ClassVar, Self
 
@@ -25,12 +24,22 @@ from seqprob.models.hmm.hidden import HiddenStates
 
 DEFAULT_STATES = 16
 THREADED_STATES = 256  # with fewer, threads gain nothing, and lose much on a busy machine
-BATCHES_PER_ITERATION = 4  # a start's stepwise warm-up grows with the work that was asked for
+BATCHES_PER_ITERATION = 4  # of a start's warm-up, for each of `iterations`
 
 
 @dataclass(frozen=True)
 class HiddenStateModel(Model):
-    """The settings are explained by `HMM` and `Automaton`."""
+    """The settings that `HMM` and `Automaton` share.
+
+    Args:
+        states: The number of hidden states. None means those of `init`, or else 16.
+        restarts: How many starts EM runs from. The worse half is dropped every ten iterations. None chooses
+            from 8 for a small fit down to 1 for a large one.
+        iterations: The most passes of full EM over the data. Before them, each start is warmed up on at most
+            four small batches for each iteration.
+        tolerance: EM has converged when a step without momentum gains less than this many nats per token.
+            None chooses from 1e-6 for a small fit up to 1e-3 for one whose steps take many seconds each.
+    """
 
     states: int | None = None
     restarts: int | None = None
@@ -123,23 +132,24 @@ class HiddenStateModel(Model):
             first_tables = islice(starts(train, states, prior, steps, np.random.default_rng(seed)), restarts)
         else:
             _check_start(self.init, train)
-            first_tables = [tables := self.init._tables]
-            prior = [
+            first_tables = [self.init._tables]
+            prior = [  # no pseudocount where `init` has a zero, so that it stays zero
                 np.where(table > 0, float(each), 0.0)
-                for each, table in zip(pseudocounts, tables, strict=True)
+                for each, table in zip(pseudocounts, self.init._tables, strict=True)
             ]
 
-        trellis = partial(Trellis.of, states=states, by_symbol=by_symbol)
-        trellises = trellis(train), None if valid is None else trellis(valid)
+        train_trellis = Trellis.of(train, states, by_symbol=by_symbol)
+        valid_trellis = None if valid is None else Trellis.of(valid, states, by_symbol=by_symbol)
         runs: list[Run] = []
         interrupted = False
         try:
             with one_thread() if states < THREADED_STATES else nullcontext():
-                runs.extend(Run(start, prior, *trellises) for start in first_tables)
+                runs.extend(Run(start, prior, train_trellis, valid_trellis) for start in first_tables)
                 successive_halving(runs, self.iterations, tolerance)
         except KeyboardInterrupt:
-            if not (interrupted := bool(runs)):
+            if not runs:
                 raise
+            interrupted = True
         best = max(runs, key=lambda run: run.score)
         history = [row | {"kept": row["step"] == best.kept_step} for row in best.history]
         initial, transition, emission = best.kept.tables

@@ -28,7 +28,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class HiddenStates(Parametric):
-    """The first state is drawn from `initial`. Each state emits an outcome, and then draws the next state."""
+    """The first state is drawn from `initial`. Each state emits an outcome, and then draws the next state.
+
+    Args:
+        initial: The probability of each state at the first token.
+        emission: States × outcomes, in the order of `vocabulary.outcomes`. Each row is a state's
+            probabilities of emitting each outcome, `END` included if the vocabulary has it.
+        vocabulary: The outcomes that the columns of `emission` stand for.
+        converged: Whether EM met its tolerance. None for tables that were given by hand.
+    """
 
     initial: Floats
     transition: Floats
@@ -36,7 +44,7 @@ class HiddenStates(Parametric):
     vocabulary: Vocabulary
     converged: bool | None = None
 
-    #: Whether the move depends on the outcome just emitted, so that `transition` has a matrix for each.
+    # Whether the next state depends on the outcome just emitted, so that `transition` has a matrix for each.
     by_symbol: ClassVar[bool]
 
     def __post_init__(self) -> None:
@@ -60,21 +68,23 @@ class HiddenStates(Parametric):
 
     @property
     def states(self) -> int:
+        """The number of hidden states."""
         return len(self.initial)
 
     @property
     def parameters(self) -> int:
+        """The same as `free_parameters`."""
         return self.free_parameters
 
     @property
     def free_parameters(self) -> int:
-        """The entries that are not zero, less one for each row."""
-        tables = self.initial[None], self._usable_moves, self.emission
+        """The tables' entries that are not zero, less one for each row. Unusable transitions do not count."""
+        tables = self.initial[None], self._usable_transitions, self.emission
         return sum(int(np.count_nonzero(table)) - len(table) for table in tables)
 
     @property
     @abstractmethod
-    def _usable_moves(self) -> Floats:
+    def _usable_transitions(self) -> Floats:
         """(rows, states): the rows of `transition` that a sequence can use."""
 
     # The state of a prefix is the log-probability of each hidden state at the next token.
@@ -91,8 +101,8 @@ class HiddenStates(Parametric):
         from seqprob.models.hmm import logspace
 
         transitions = self.transition.reshape(-1, self.states, self.states)
-        moves = np.array(outcomes, dtype=np.int64) * self.by_symbol
-        return logspace.advance(state[rows], safe_log(self.emission.T[outcomes]), transitions, moves)
+        matrices = np.array(outcomes, np.int64) if self.by_symbol else np.zeros(len(outcomes), np.int64)
+        return logspace.advance(state[rows], safe_log(self.emission.T[outcomes]), transitions, matrices)
 
     def score_tokens(self, data: Encoded) -> Floats:
         return self._trellis(data).token_log_probs(*self._tables)
@@ -100,34 +110,97 @@ class HiddenStates(Parametric):
     def score_gaps(self, data: Encoded) -> Floats:
         return self.score_tokens(data)
 
-    # Hidden states. Each method gives an array per sequence, with a row per token, `END` included.
+    # Hidden states.
 
     def filter(self, sequences: Sequences) -> Any:
-        """Each state's probability at each token, given the tokens so far. One `str` gives one array."""
-        data, trellis = self._explainable(sequences)
+        """Each state's probability at each token, given the tokens up to and including that one.
+
+        Args:
+            sequences: A list of sequences, a `Corpus`, or one string.
+
+        Returns:
+            For each sequence an array of tokens × states, with a row for `END` if the model has one.
+            One string gives one array.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> xy = sp.Vocabulary("xy", end=False, unknown=False)
+            >>> hmm = sp.HMMDistribution([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], [[0.8, 0.2], [0.2, 0.8]], xy)
+            >>> hmm.filter("xy").round(3).tolist()
+            [[0.8, 0.2], [0.416, 0.584]]
+        """
+        data, trellis = self._checked_trellis(sequences)
         return _per_sequence(np.exp(trellis.log_filtered(*self._tables)), data, sequences)
 
     def posterior(self, sequences: Sequences) -> Any:
-        """Each state's probability at each token, given the whole sequence. One `str` gives one array."""
-        data, trellis = self._explainable(sequences)
+        """Each state's probability at each token, given the whole sequence.
+
+        Args:
+            sequences: A list of sequences, a `Corpus`, or one string.
+
+        Returns:
+            For each sequence an array of tokens × states, with a row for `END` if the model has one.
+            One string gives one array.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> xy = sp.Vocabulary("xy", end=False, unknown=False)
+            >>> hmm = sp.HMMDistribution([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], [[0.8, 0.2], [0.2, 0.8]], xy)
+            >>> hmm.posterior("xy").round(3).tolist()
+            [[0.584, 0.416], [0.416, 0.584]]
+        """
+        data, trellis = self._checked_trellis(sequences)
         return _per_sequence(trellis.posterior(*self._tables), data, sequences)
 
     def viterbi(self, sequences: Sequences) -> Any:
-        """The likeliest path of states through each sequence. One `str` gives one array."""
-        data, trellis = self._explainable(sequences)
+        """The likeliest path of states through each sequence.
+
+        Args:
+            sequences: A list of sequences, a `Corpus`, or one string.
+
+        Returns:
+            For each sequence an array with a state for each token, and for `END` if the model has one.
+            One string gives one array.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> xy = sp.Vocabulary("xy", end=False, unknown=False)
+            >>> hmm = sp.HMMDistribution([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], [[0.8, 0.2], [0.2, 0.8]], xy)
+            >>> hmm.viterbi("xxyxxyyyy").tolist()
+            [0, 0, 0, 0, 0, 1, 1, 1, 1]
+        """
+        data, trellis = self._checked_trellis(sequences)
         return _per_sequence(trellis.best_path(*self._tables), data, sequences)
 
     def sample_with_states(
         self, n: int = 1, *, seed: int | None = None, **options: Any
     ) -> tuple[list[Any], list[Ints]]:
-        """What `sample` gives for the same arguments, and the hidden path behind each sequence."""
+        """Draw sequences, and the hidden path behind each.
+
+        Args:
+            n: How many sequences to draw.
+            seed: The same seed gives the same draws. None gives new ones each time.
+            **options: Any other arguments of `sample`.
+
+        Returns:
+            The list that `sample` gives for the same arguments, and a list of arrays with each token's state.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> xy = sp.Vocabulary("xy", end=False, unknown=False)
+            >>> hmm = sp.HMMDistribution([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], [[0.8, 0.2], [0.2, 0.8]], xy)
+            >>> sequences, paths = hmm.sample_with_states(2, seed=0, length=5)
+            >>> [len(path) for path in paths]
+            [5, 5]
+        """
         sequences = self.sample(n, seed=seed, **options)
-        data, trellis = self._explainable(sequences)
+        data, trellis = self._checked_trellis(sequences)
         # Drawing the path given the sequence is exact, and leaves every option of `sample` working.
         uniforms = np.random.default_rng(seed).spawn(1)[0].random(len(data.tokens))
         return sequences, _per_sequence(trellis.drawn_path(*self._tables, uniforms), data, sequences)
 
-    def _explainable(self, sequences: Sequences) -> tuple[Encoded, Trellis]:
+    def _checked_trellis(self, sequences: Sequences) -> tuple[Encoded, Trellis]:
+        """The sequences, encoded and as a trellis, if they fit in memory and none is impossible."""
         corpus, data = self._encode(sequences)
         require_memory(
             16 * len(data.tokens) * self.states,
@@ -148,7 +221,17 @@ class HiddenStates(Parametric):
     # Tables and figures.
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """`initial`, `transition` and `emission` as labelled tables, in which each row is a state's."""
+        """`initial`, `transition` and `emission` as labelled DataFrames, by name, with a row for each state.
+
+        An automaton's `transition` has a row for each state and each symbol that the state can emit.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> xy = sp.Vocabulary("xy", end=False, unknown=False)
+            >>> hmm = sp.HMMDistribution([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], [[0.8, 0.2], [0.2, 0.8]], xy)
+            >>> hmm.tables()["emission"]["y"].tolist()
+            [0.2, 0.8]
+        """
         import pandas as pd
 
         states = pd.RangeIndex(self.states, name="state")
@@ -156,8 +239,8 @@ class HiddenStates(Parametric):
         return {
             "initial": pd.DataFrame({"probability": self.initial}, states),
             "transition": pd.DataFrame(
-                self._usable_moves,
-                self._move_labels(states, outcomes),
+                self._usable_transitions,
+                self._transition_labels(states, outcomes),
                 states.rename("next state"),
                 copy=True,
             ),
@@ -165,20 +248,38 @@ class HiddenStates(Parametric):
         }
 
     @abstractmethod
-    def _move_labels(self, states: pd.Index, outcomes: pd.Index) -> pd.Index:
-        """A label for each row of `_usable_moves`."""
+    def _transition_labels(self, states: pd.Index, outcomes: pd.Index) -> pd.Index:
+        """A label for each row of `_usable_transitions`."""
 
     def plot_emissions(self, *, top: int = 40, ax: Axes | None = None) -> Axes:
-        """A heat map of `emission`, for the `top` outcomes to which some state gives most probability."""
+        """Draw a heat map of `emission`.
+
+        Args:
+            top: The most outcomes to show. Those with the highest probability in any state are chosen.
+            ax: The matplotlib axes to draw on. None makes a new figure.
+
+        Returns:
+            The axes.
+        """
         from seqprob.models.hmm import plots
 
         return plots.emissions(self.emission, self.vocabulary.outcomes, top, ax)
 
     def plot_posterior(self, sequence: AnySequence, *, ax: Axes | None = None) -> Axes:
-        """A heat map of the states' probabilities along one sequence, with its likeliest path."""
+        """Draw a heat map of the states' probabilities along one sequence.
+
+        Up to 60 tokens, dots mark the likeliest path. Above 2,000, neighbouring tokens are averaged.
+
+        Args:
+            sequence: One sequence.
+            ax: The matplotlib axes to draw on. None makes a new figure.
+
+        Returns:
+            The axes.
+        """
         from seqprob.models.hmm import plots
 
-        data, trellis = self._explainable([sequence])
+        data, trellis = self._checked_trellis([sequence])
         outcomes = [(*self.vocabulary.outcomes, GAP)[token] for token in data.tokens]
         return plots.posterior(
             trellis.posterior(*self._tables), trellis.best_path(*self._tables), outcomes, ax
@@ -210,12 +311,13 @@ def _per_sequence(rows: Any, data: Encoded, sequences: Sequences) -> Any:
 
 
 def _checked_table(name: str, values: Any, shape: tuple[int, ...] | None, layout: str) -> Floats:
-    """A read-only copy. Rows may miss a total of one by rounding alone, which is then put right."""
+    """A read-only copy. A row that misses a total of one only by rounding is rescaled."""
     try:
         table = np.array(values, dtype=np.float64, order="C")
     except (TypeError, ValueError):
         raise SeqprobError(f"{name} must be an array of probabilities: {layout}.") from None
-    if table.shape != (shape := shape or (table.size,)):
+    shape = shape or (table.size,)
+    if table.shape != shape:
         raise SeqprobError(f"{name} has the shape {table.shape}, and needs {shape}: {layout}.")
     if not np.all(table >= 0):
         place = np.argwhere(~(table >= 0))[0].tolist()

@@ -1,20 +1,24 @@
 """The recursions in logs: slower than the scaled ones, and right however unlikely a state becomes.
 
-With zeros in the transition table, a state can fall 1e-308 behind the others and still be the only one that
-explains what comes later. Tables come as probabilities, and the layout is that of `chain`.
+With zeros in the transition table, a state's probability can underflow although it is the only one that
+explains what comes later. The notation is that of `layout`, and tables are probabilities unless named `log_`.
 """
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats, Ints
+from seqprob.base.arrays import Floats, Ints
 from seqprob.base.compiled import kernel
+from seqprob.models.hmm.layout import KernelTables, Tokens
 
-TRUSTED = 1e-200  # a plain sum above this has lost nothing that matters to underflow
+UNDERFLOW_LIMIT = 1e-200  # a plain sum above this has lost nothing that matters to underflow
 
 
 @kernel
-def _push(logs: Floats, matrix: Floats, out: Floats) -> None:
-    """out = log(exp(logs) @ matrix): a plain product, and term by term only where that underflows."""
+def _log_product(logs: Floats, matrix: Floats, out: Floats) -> None:
+    """out = log(exp(logs) @ matrix), for shapes (m,), (n,) and (n, m).
+
+    It is a plain product, and is redone term by term in logs only where that underflows.
+    """
     for j in range(len(out)):
         out[j] = 0.0
     for i in range(len(logs)):
@@ -22,7 +26,7 @@ def _push(logs: Floats, matrix: Floats, out: Floats) -> None:
         for j in range(len(out)):
             out[j] += share * matrix[i, j]
     for j in range(len(out)):
-        if out[j] > TRUSTED:
+        if out[j] > UNDERFLOW_LIMIT:
             out[j] = np.log(out[j])
         else:
             out[j] = -np.inf
@@ -32,10 +36,10 @@ def _push(logs: Floats, matrix: Floats, out: Floats) -> None:
 
 
 @kernel
-def _observe(logs: Floats, log_emitted: Floats) -> float:
-    """Condition a state on a token in place, and return the token's log-probability.
+def _condition(logs: Floats, log_emitted: Floats) -> float:
+    """Replace p by p ⊙ B[x] / c, in logs and in place, and return log c. Both arrays are (states,).
 
-    An impossible token leaves the state alone, so that what follows it still has a distribution.
+    An impossible token leaves p alone, so that what follows it still has a distribution.
     """
     top, total = -np.inf, 0.0
     for j in range(len(logs)):
@@ -51,72 +55,78 @@ def _observe(logs: Floats, log_emitted: Floats) -> float:
 
 @kernel
 def log_vecmat(logs: Floats, matrix: Floats) -> Floats:
-    """log(exp(logs) @ matrix), for rows of log-probabilities."""
+    """log(exp(logs) @ matrix), for (rows, n) log-probabilities and an (n, m) matrix."""
     out = np.empty((len(logs), matrix.shape[1]))
     for row in range(len(logs)):
-        _push(logs[row], matrix, out[row])
+        _log_product(logs[row], matrix, out[row])
     return out
 
 
 @kernel
-def advance(logs: Floats, log_emitted: Floats, transitions: Floats, moves: Ints) -> Floats:
-    """Each row's state at the next token, from its state at this one and this token's log-likelihoods."""
+def advance(logs: Floats, log_emitted: Floats, transitions: Floats, matrices: Ints) -> Floats:
+    """Compute the log of (p ⊙ B[x] / c) @ A for each row: the states' probabilities one token later.
+
+    Args:
+        logs: (rows, states) log p, the states' probabilities before the token x is seen.
+        log_emitted: (rows, states) log B[x].
+        transitions: (matrices, states, states).
+        matrices: (rows,) which of them is each row's A.
+    """
     logs, out = logs.copy(), np.empty_like(logs)
     for row in range(len(logs)):
-        _observe(logs[row], log_emitted[row])
-        _push(logs[row], transitions[moves[row]], out[row])
+        _condition(logs[row], log_emitted[row])
+        _log_product(logs[row], transitions[matrices[row]], out[row])
     return out
 
 
 @kernel
-def forward(
-    columns: Ints,
-    moves: Ints,
-    first: Bools,
-    initial: Floats,
-    transitions: Floats,
-    emitted: Floats,
-    filtered: Floats,
-) -> Floats:
+def forward(tokens: Tokens, tables: KernelTables, filtered: Floats) -> Floats:
     """As `chain.forward`, with the result and `filtered` in logs."""
-    log_initial, log_emitted = np.log(initial), np.log(emitted)
-    scales = np.empty(len(columns))
-    for t, column in enumerate(columns):
-        if first[t]:
-            for j in range(len(initial)):
+    log_initial, log_emitted = np.log(tables.initial), np.log(tables.emitted)
+    scales = np.empty(len(tokens.columns))
+    for t, column in enumerate(tokens.columns):
+        if tokens.is_first[t]:
+            for j in range(len(log_initial)):
                 filtered[t + 1, j] = log_initial[j]
         else:
-            _push(filtered[t], transitions[moves[t]], filtered[t + 1])
-        scales[t] = _observe(filtered[t + 1], log_emitted[column])
+            _log_product(filtered[t], tables.transitions[tokens.matrix_in[t]], filtered[t + 1])
+        scales[t] = _condition(filtered[t + 1], log_emitted[column])
     return scales
 
 
 @kernel
-def smooth(
-    exits: Ints, last: Bools, weights: Floats, transitions: Floats, states: Floats, following: Floats
-) -> Floats:
-    """Turn `states` from log filtered to posterior probabilities, and return the expected transitions.
+def smooth(tokens: Tokens, transitions: Floats, states: Floats, following: Floats) -> Floats:
+    """Compute the posteriors γ from the filtered α, backwards. At a last token γ is α, and elsewhere
 
-    `exits` says which matrix leads out of each token, and `last` marks the token that ends each sequence.
-    `following` is the posterior just after this stretch.
+        ξ[t, i, j] = α[t, i] A[i, j] γ[t + 1, j] / (α[t] @ A)[j],    γ[t, i] = Σ_j ξ[t, i, j].
+
+    Args:
+        tokens: The stretch.
+        transitions: (matrices, states, states) A.
+        states: (tokens, states). It comes in as log α, and is overwritten with γ.
+        following: (states,) γ just after the stretch.
+
+    Returns:
+        (matrices, states, states) the expected transitions, Σ_t weight[t] ξ[t].
     """
-    size = len(following)
+    size, log_limit = len(following), np.log(UNDERFLOW_LIMIT)
     counts, predicted, ratios = np.zeros_like(transitions), np.empty(size), np.empty(size)
     for t in range(len(states) - 1, -1, -1):
-        state, transition = states[t], transitions[exits[t]]
-        if not last[t]:
-            _push(state, transition, predicted)
+        matrix, is_last, weight = tokens.matrix_out[t], tokens.is_last[t], tokens.weights[t]
+        state, transition = states[t], transitions[matrix]
+        if not is_last:
+            _log_product(state, transition, predicted)
             for j in range(size):
-                ratios[j] = following[j] * np.exp(-predicted[j]) if predicted[j] > np.log(TRUSTED) else 0.0
+                ratios[j] = following[j] * np.exp(-predicted[j]) if predicted[j] > log_limit else 0.0
         for i in range(size):
             share = np.exp(state[i])
-            if not last[t]:
+            if not is_last:
                 total = 0.0
                 for j in range(size):
                     pair = share * transition[i, j] * ratios[j]
-                    if ratios[j] == 0 and following[j] > 0 and transition[i, j] > 0:
+                    if ratios[j] == 0 and following[j] > 0 and transition[i, j] > 0:  # redo it in logs
                         pair = following[j] * np.exp(state[i] + np.log(transition[i, j]) - predicted[j])
-                    counts[exits[t], i, j] += weights[t] * pair
+                    counts[matrix, i, j] += weight * pair
                     total += pair
                 share = total
             state[i] = share
@@ -125,44 +135,53 @@ def smooth(
 
 
 @kernel
-def best_path(
-    columns: Ints,
-    moves: Ints,
-    first: Bools,
-    log_initial: Floats,
-    log_transitions: Floats,
-    log_emitted: Floats,
-) -> Ints:
-    """Each token's state on the likeliest path of its sequence; of equal paths, that with lower states."""
-    size = len(log_initial)
-    sources = np.zeros((len(columns), size), dtype=np.int32)
-    path = np.empty(len(columns), dtype=np.int64)
+def viterbi(tokens: Tokens, log_tables: KernelTables) -> Ints:
+    """(tokens,) the states on each sequence's likeliest path. Ties go to the lower state.
+
+    In logs, δ[t, j] = max_i (δ[t - 1, i] + A[i, j]) + B[x[t], j] (Rabiner, 1989).
+    """
+    log_initial, log_transitions, log_emitted = log_tables
+    size, length = len(log_initial), len(tokens.columns)
+    backpointers = np.zeros((length, size), dtype=np.int32)
+    path = np.empty(length, dtype=np.int64)
     scores, arriving = np.empty(size), np.empty(size)
-    for t, column in enumerate(columns):
-        log_transition = log_transitions[moves[t]]
+    for t, column in enumerate(tokens.columns):
+        log_transition, is_first = log_transitions[tokens.matrix_in[t]], tokens.is_first[t]
         for j in range(size):
-            arriving[j] = log_initial[j] if first[t] else -np.inf
-        for i in range(0 if first[t] else size):
-            for j in range(size):
-                if scores[i] + log_transition[i, j] > arriving[j]:
-                    arriving[j], sources[t, j] = scores[i] + log_transition[i, j], i
+            arriving[j] = log_initial[j] if is_first else -np.inf
+        if not is_first:
+            for i in range(size):
+                for j in range(size):
+                    if scores[i] + log_transition[i, j] > arriving[j]:
+                        arriving[j], backpointers[t, j] = scores[i] + log_transition[i, j], i
         for j in range(size):
             scores[j] = arriving[j] + log_emitted[column, j]
-        path[t] = scores.argmax()
-    for t in range(len(columns) - 1, 0, -1):
-        if not first[t]:
-            path[t - 1] = sources[t, path[t]]
+        path[t] = scores.argmax()  # only that of a last token is kept
+    for t in range(length - 1, 0, -1):
+        if not tokens.is_first[t]:
+            path[t - 1] = backpointers[t, path[t]]
     return path
 
 
 @kernel
-def draw_path(
-    exits: Ints, last: Bools, log_transitions: Floats, log_filtered: Floats, uniforms: Floats
-) -> Ints:
-    """One draw of each token's state given its whole sequence: backwards, each given the next."""
-    path = np.empty(len(last), dtype=np.int64)
-    for t in range(len(last) - 1, -1, -1):
-        logs = log_filtered[t] if last[t] else log_filtered[t] + log_transitions[exits[t], :, path[t + 1]]
+def sample_path(tokens: Tokens, log_transitions: Floats, log_filtered: Floats, uniforms: Floats) -> Ints:
+    """Draw a path z from the posterior by backward sampling: p(z[t] = i) ∝ α[t, i] A[i, z[t + 1]].
+
+    Args:
+        tokens: Whole sequences.
+        log_transitions: (matrices, states, states) log A.
+        log_filtered: (tokens, states) log α.
+        uniforms: (tokens,) random numbers in [0, 1).
+
+    Returns:
+        (tokens,) z.
+    """
+    path = np.empty(len(uniforms), dtype=np.int64)
+    for t in range(len(path) - 1, -1, -1):
+        if tokens.is_last[t]:
+            logs = log_filtered[t]
+        else:
+            logs = log_filtered[t] + log_transitions[tokens.matrix_out[t], :, path[t + 1]]
         running = np.cumsum(np.exp(logs - logs.max()))
         path[t] = np.searchsorted(running, uniforms[t] * running[-1], side="right")
     return path

@@ -4,24 +4,29 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from seqprob.base.docstrings import inherit_arguments
 from seqprob.models.hmm.distribution import AutomatonDistribution, HMMDistribution
 from seqprob.models.hmm.fitting import HiddenStateModel
 
 
+@inherit_arguments()
 @dataclass(frozen=True)
 class HMM(HiddenStateModel):
-    """A hidden Markov model, fitted by EM.
+    """A hidden Markov model, fitted by expectation-maximisation (EM).
 
-    - `states`: the number of hidden states. Unset, those of `init`, or 16.
-    - `restarts`: how many starts EM runs from; the worse half is dropped every ten iterations. Unset, from 8
-      for a small fit down to 1 for a large one.
-    - `iterations`: the most full passes of EM. The warm-up of each start grows and shrinks with it.
-    - `tolerance`: EM has converged when a step gains less than this many nats per token. Unset, from
-      1e-6 up to 1e-3 for a fit whose every step takes many seconds.
-    - `pseudocount`: added to each expected count; 0 is maximum likelihood.
-    - `init`: start from this `HMMDistribution`, with its vocabulary, and keep its zeros.
+    `fit` returns an `HMMDistribution`. Given validation data, it stops after twelve iterations with no gain
+    on that data, and returns the best iteration.
 
-    Given validation data, the fit stops when that no longer gains, and returns its best iteration.
+    Args:
+        pseudocount: Added to every expected count. 0 gives maximum likelihood.
+        init: An `HMMDistribution` to use as the only start. The fit takes its vocabulary and keeps its zeros.
+            None draws the starts at random.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> fitted = sp.HMM(states=3).fit(["ab", "abab", "ababab"] * 10)
+        >>> fitted.predict_next("aba").idxmax()
+        'b'
     """
 
     _fitted_class = HMMDistribution
@@ -30,23 +35,26 @@ class HMM(HiddenStateModel):
         return self.pseudocount, self.pseudocount, self.pseudocount
 
 
+@inherit_arguments()
 @dataclass(frozen=True)
 class Automaton(HiddenStateModel):
     """A probabilistic finite automaton, fitted by EM: the next state depends on the state and its symbol.
 
-    - `states`: the number of hidden states. Unset, those of `init`, or 16.
-    - `restarts`: how many starts EM runs from, as for `HMM`. Unset, from 8 for a small fit down to 1.
-    - `iterations`: the most full passes of EM. The warm-up of each start grows and shrinks with it.
-    - `tolerance`: the gain in nats per token below which EM has converged. Unset, as for `HMM`.
-    - `pseudocount`: added to each expected emission. Each row of moves gets twice this in all, since most
-      moves never happen. 0 is maximum likelihood.
-    - `init`: start from this fitted automaton, with its vocabulary, and keep its zeros.
+    `fit` returns an `AutomatonDistribution`. Given validation data, it stops after twelve iterations with no
+    gain on that data, and returns the best iteration.
 
-    Given validation data, the fit stops when that no longer gains, and returns its best iteration.
+    Args:
+        pseudocount: Added to every expected count of an emission. The initial probabilities, and each row of
+            transitions, get only twice this in all, since most transitions never happen. 0 gives maximum
+            likelihood.
+        init: A fitted automaton to use as the only start. The fit takes its vocabulary and keeps its zeros.
+            None draws the starts at random.
 
-    >>> fitted = Automaton(states=2).fit(["ab", "abab", "ababab"] * 10)
-    >>> fitted.predict_next("aba").idxmax()
-    'b'
+    Examples:
+        >>> import seqprob as sp
+        >>> fitted = sp.Automaton(states=2).fit(["ab", "abab", "ababab"] * 10)
+        >>> fitted.predict_next("aba").idxmax()
+        'b'
     """
 
     _fitted_class = AutomatonDistribution

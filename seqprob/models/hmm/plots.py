@@ -70,8 +70,10 @@ def _heat_map(
     for axis, labels in (ax.xaxis, columns), (ax.yaxis, rows):
         places = np.arange(0, len(labels), 1 if len(labels) <= MOST_LABELS else len(labels) // 16)
         texts = [str(labels[place]) for place in places.tolist()]
-        upright = axis is ax.xaxis and len(texts) * max(map(len, texts)) > MOST_LABELS * 2
-        axis.set_ticks(places + 0.5, texts, parse_math=False, rotation=90 * upright, fontsize="small")
+        is_crowded = axis is ax.xaxis and len(texts) * max(map(len, texts)) > MOST_LABELS * 2
+        axis.set_ticks(
+            places + 0.5, texts, parse_math=False, rotation=90 if is_crowded else 0, fontsize="small"
+        )
     ax.set_ylabel("state")
     return ax
 

@@ -16,7 +16,7 @@ WINDOW_RATIO = 4  # between one length of window and the next
 MOST_WINDOWS = 2000  # more than this are sampled
 CLUSTERINGS = 3  # for each length of window, of which the best is kept
 ITERATIONS = 15  # of EM, for each clustering
-SMOOTHING = 4.0  # tokens of the overall frequencies that each cluster gets
+SMOOTHING = 4.0  # each cluster's pseudocounts in all, divided as the overall frequencies are
 
 
 class Regimes(NamedTuple):
@@ -54,30 +54,31 @@ def _cluster(
     """A mixture of multinomials by EM, as a chain that draws its state afresh about once a window."""
     totals = weights @ counts
     overall = (totals + 1 / len(totals)) / (totals.sum() + 1)
-    emission, shares = _spread_seeds(counts, weights, overall, states, rng), np.full(states, 1 / states)
+    emission, shares = _initial_centres(counts, weights, overall, states, rng), np.full(states, 1 / states)
     for _ in range(ITERATIONS):
         joint = counts @ np.log(emission).T + np.log(shares)
         log_likelihoods = log_sum_exp(joint, axis=1)
-        members = weights[:, None] * np.exp(joint - log_likelihoods[:, None])
-        emission = _frequencies(members.T @ counts, overall)
-        shares = (members.sum(axis=0) + 1) / (len(weights) + states)
+        responsibilities = weights[:, None] * np.exp(joint - log_likelihoods[:, None])
+        emission = _frequencies(responsibilities.T @ counts, overall)
+        shares = (responsibilities.sum(axis=0) + 1) / (len(weights) + states)
     gain = weights @ log_likelihoods - totals @ np.log(overall) - (states - 1) * np.count_nonzero(totals)
     return Regimes(gain / totals.sum(), shares, (1 - 1 / window) * np.eye(states) + shares / window, emission)
 
 
-def _spread_seeds(
+def _initial_centres(
     counts: csr_array, weights: Floats, overall: Floats, states: int, rng: np.random.Generator
 ) -> Floats:
-    """k-means++: each seed is a window drawn in proportion to its divergence from the nearest seed so far."""
+    """(states, outcomes), by k-means++: windows drawn by their divergence from the nearest centre so far."""
     entropies = counts.copy()
     entropies.data *= np.log(counts.data / np.repeat(counts.sum(axis=1), np.diff(counts.indptr)))
     own_log_likelihoods = entropies.sum(axis=1)
-    seeds, divergences = [], own_log_likelihoods - counts @ np.log(overall)
+    centres, divergences = [], own_log_likelihoods - counts @ np.log(overall)
     for _ in range(states):
-        odds = weights * np.maximum(divergences, 1e-9)
-        seeds.append(_frequencies(counts[[rng.choice(len(odds), p=odds / odds.sum())]].toarray()[0], overall))
-        divergences = np.minimum(divergences, own_log_likelihoods - counts @ np.log(seeds[-1]))
-    return np.array(seeds)
+        chances = weights * np.maximum(divergences, 1e-9)
+        chosen = rng.choice(len(chances), p=chances / chances.sum())
+        centres.append(_frequencies(counts[[chosen]].toarray()[0], overall))
+        divergences = np.minimum(divergences, own_log_likelihoods - counts @ np.log(centres[-1]))
+    return np.array(centres)
 
 
 def _frequencies(counts: Floats, overall: Floats) -> Floats:

@@ -9,11 +9,11 @@ from seqprob.base.arrays import Floats, Ints, safe_log, weighted_total
 from seqprob.data.encoded import Encoded
 from seqprob.models.hmm.em import Tables
 from seqprob.models.hmm.regimes import find_regimes
-from seqprob.models.hmm.stepwise import deal_batches, stepwise_em
+from seqprob.models.hmm.stepwise import random_batches, stepwise_em
 from seqprob.models.hmm.trellis import Trellis
 
-# How strongly a new state is tied to its own symbol. Data whose states show through their symbols needs a
-# strong tie, and data from a few noisy states a weak one, so restarts take turns.
+# How strongly each state starts out tied to one symbol. A strong tie suits data in which a symbol nearly
+# identifies its state, and a weak one suits a few noisy states, so the restarts cycle through these.
 FOCUS = (0.9, 0.5, 0.0)
 LEAST_REGIME_GAIN = 0.1  # regimes get a restart only if they gain this share of what the first start gains
 
@@ -23,12 +23,12 @@ def starts(
 ) -> Iterator[Tables]:
     """Endless starts with the shapes of `prior`, each improved by at most `steps` batches.
 
-    Where long sequences show slow regimes, those take every other turn, and the likelier kind goes first.
+    If long sequences show slow regimes, every other start is one of those. The likelier kind goes first.
     """
     by_symbol = prior[1].ndim == 3
     counts = np.bincount(data.tokens, data.token_weights, data.vocabulary.gap_id + 1)[:-1].astype(np.float64)
     regimes = find_regimes(data, states, rng.spawn(1)[0])
-    batches = deal_batches(data, states, by_symbol, steps, rng)
+    batches = random_batches(data, states, by_symbol, steps, rng)
     seeded = _seeded_automaton if by_symbol else _seeded_hmm
     warmed: Iterator[Tables] = (
         stepwise_em(
@@ -53,7 +53,7 @@ def starts(
 
 
 def _gain(tables: Tables, data: Encoded, counts: Floats) -> float:
-    """Nats per token over the outcomes' frequencies."""
+    """By how many nats per token the tables beat the outcomes' overall frequencies."""
     trellis = Trellis.of(data, len(tables[0]), by_symbol=tables[1].ndim == 3)
     log_likelihood = weighted_total(trellis.token_log_probs(*tables), data.token_weights)
     return (log_likelihood - weighted_total(safe_log(counts / counts.sum()), counts)) / data.token_count
@@ -63,11 +63,12 @@ def _seeded_hmm(
     counts: Floats, end: int | None, states: int, focus: float, rng: np.random.Generator
 ) -> Tables:
     """Each state tends to emit its own symbol, and the states are connected at random."""
-    claims = np.sqrt(counts)
+    weights = np.sqrt(counts)
     if end is not None:  # nothing follows the end, so one state is enough for it
-        claims[end] = 0
-        claims[end] = claims.sum() / max(states - 1, 1) or 1
-    own = _deal(claims, states, rng)
+        weights[end] = 0
+        others = weights.sum()
+        weights[end] = others / max(states - 1, 1) if others else 1
+    own = _systematic_sample(weights, states, rng)
     emission = (1 - focus) * _random_rows(counts, (states, len(counts)), rng)
     emission[np.arange(states), own] += focus
     return np.full(states, 1 / states), rng.dirichlet(np.ones(states), states), emission
@@ -77,18 +78,18 @@ def _seeded_automaton(
     counts: Floats, end: int | None, states: int, focus: float, rng: np.random.Generator
 ) -> Tables:
     """Each symbol tends to lead to its own states, and the emissions are random."""
-    outcomes, claims = len(counts), np.sqrt(counts)
+    outcomes, weights = len(counts), np.sqrt(counts)
     if end is not None and np.count_nonzero(counts) > 1:  # the end leads nowhere
-        claims[end] = 0
-    owns = np.arange(outcomes)[:, None, None] == _deal(claims, states, rng)
-    transition = _random_rows(1 - focus + focus * outcomes * owns, (outcomes, states, states), rng)
+        weights[end] = 0
+    leads_to = np.arange(outcomes)[:, None, None] == _systematic_sample(weights, states, rng)
+    transition = _random_rows(1 - focus + focus * outcomes * leads_to, (outcomes, states, states), rng)
     return np.full(states, 1 / states), transition, _random_rows(counts, (states, outcomes), rng)
 
 
-def _deal(claims: Floats, states: int, rng: np.random.Generator) -> Ints:
-    """An outcome for each state, in proportion to the outcomes' `claims`, by systematic sampling."""
-    places = (np.arange(states) + rng.random()) / states * claims.sum()
-    return np.searchsorted(np.cumsum(claims), places, "right")
+def _systematic_sample(weights: Floats, states: int, rng: np.random.Generator) -> Ints:
+    """(states,): an outcome for each state, in proportion to the outcomes' weights."""
+    places = (np.arange(states) + rng.random()) / states * weights.sum()
+    return np.searchsorted(np.cumsum(weights), places, "right")
 
 
 def _random_rows(means: Floats, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:

@@ -1,4 +1,4 @@
-"""Stepwise EM: an update after each small batch, whose noise escapes poor optima."""
+"""Stepwise EM (Liang and Klein, 2009): an update after each small batch. Its noise escapes poor optima."""
 
 import math
 from itertools import cycle, islice
@@ -9,19 +9,19 @@ from seqprob.data.encoded import Encoded
 from seqprob.models.hmm.em import Tables, normalised
 from seqprob.models.hmm.trellis import Trellis
 
-STRETCH = 64  # longer sequences are cut up for the batches
-BATCHES = 32
-BATCH_TOKENS = (2000, 8000)
-PARAMETERS_PER_TOKEN = 16  # past this, updating the tables would cost more than a batch's pass
-FEWEST_BATCHES = 8  # on less data, whole iterations are cheap, and validation must watch them all
-MOST_PASSES = 32  # over the data, unless many steps are asked for
-STEPS_PER_PASS = 25  # of those asked for, each this many allow one pass
+STRETCH = 64  # tokens; longer sequences are cut up for the batches
+BATCHES = 32  # in a pass over the data, as far as BATCH_TOKENS allows
+BATCH_TOKENS = (2000, 8000)  # the least and the most
+PARAMETERS_PER_TOKEN = 16  # a larger model gets larger batches, or its M-step would outweigh its E-step
+FEWEST_BATCHES = 8  # smaller data gets no warm-up: full EM is cheap, and early stopping must see every step
+MOST_PASSES = 32  # over the data
+STEPS_PER_PASS = 25  # or one pass for every this many steps requested, if that is more
 RATES = (0.9, 0.1)  # a batch's weight against all those before it, at first and at last
 DECAY_FROM = 0.6  # the share of the steps after which the rate falls
 AVERAGED = 0.3  # the share of the steps, at the end, whose counts are averaged into the result
 
 
-def deal_batches(
+def random_batches(
     data: Encoded, states: int, by_symbol: bool, most: int, rng: np.random.Generator
 ) -> list[Trellis]:
     """At most `most` random batches; none if the data is too small to gain from them."""
@@ -34,15 +34,16 @@ def deal_batches(
     begins = np.flatnonzero(data.positions % STRETCH == 0)
     rows = np.searchsorted(data.offsets, begins, side="right") - 1
     pieces = data.stretches(rows, begins, np.diff(begins, append=len(data.tokens)))
-    dealt = np.array_split(rng.permutation(len(pieces)), count)
-    return [Trellis.of(pieces.take(part), states, by_symbol=by_symbol) for part in dealt[:most]]
+    parts = np.array_split(rng.permutation(len(pieces)), count)
+    return [Trellis.of(pieces.take(part), states, by_symbol=by_symbol) for part in parts[:most]]
 
 
 def stepwise_em(tables: Tables, prior: Tables, batches: list[Trellis], steps: int, tokens: float) -> Tables:
-    """Update from a running mean of the counts, scaled to `tokens`. Finish with their late average.
+    """The tables after at most `steps` batches, each of whose counts is scaled up to `tokens` tokens.
 
-    This Polyak average removes the noise of the last batches. It covers whole passes where
-    it can, so that each batch counts equally.
+    Each M-step uses the running mean (1 - rate) · mean + rate · counts. The result comes from the plain
+    average of the last batches' counts (Polyak averaging), which removes their noise. That average covers
+    whole passes where it can, so that each batch counts equally.
     """
     steps = min(steps, max(MOST_PASSES, steps // STEPS_PER_PASS) * len(batches))
     if not steps:

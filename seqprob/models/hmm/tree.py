@@ -1,121 +1,137 @@
-"""Scaled forward-backward over trees of shared tokens, as matrix products, for many sequences.
+"""Scaled forward-backward for many sequences, as matrix products over trees. The notation is `layout`'s.
 
-A sequence is cut into a prefix, one pivot token and a suffix. Prefixes share one tree, and suffixes, read
-backwards, another; the recursion over the second is that over the first with the transition transposed.
-A sequence's probability is then Σ_state ahead[prefix] · emitted[pivot] · behind[suffix], and the expected
-counts are its gradient, passed back down both trees. `emitted` is the emission table as columns × states.
-
-`transitions` is a stack of matrices, as in `chain`. The nodes groups[g]:groups[g + 1] have one depth and use
-one matrix, transitions[moves[g]].
+Each sequence is cut into a prefix, one pivot token and a suffix. The prefixes share one tree, whose messages
+are α. The suffixes, read backwards, share another, whose messages β follow the same recursion with each A
+transposed. Up to the scales, a sequence's probability is then the sum of α[prefix] ⊙ B[pivot] ⊙ β[suffix].
+The expected counts come from its gradient (Eisner, 2016), which is propagated back through both trees.
 """
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints
+from seqprob.base.arrays import Floats
 from seqprob.models.hmm.chain import kernel
+from seqprob.models.hmm.layout import Cuts, Messages, Tree
 
 CHUNK = 192  # nodes per matrix product: enough to run at full rate, few enough to stay in cache
 
 
-@kernel
-def forward(
-    parents: Ints,
-    columns: Ints,
-    groups: Ints,
-    moves: Ints,
-    transitions: Floats,
-    emitted: Floats,
-    messages: Floats,
-) -> Floats:
-    """messages[node] = (messages[parent] · emitted[column] / scales[node]) @ transitions[move].
+def forward(tree: Tree, root: Floats, transitions: Floats, emitted: Floats) -> Messages:
+    """Compute m[node] = (m[parent] ⊙ B[column] / c[node]) @ A, where c makes the bracket sum to one.
 
-    Fills `messages` (nodes × states) from its row 0, the root, and returns the scales.
+    Args:
+        tree: The nodes.
+        root: (states,) m[0]: π for prefixes, and ones for suffixes.
+        transitions: (matrices, states, states) A.
+        emitted: (columns, states) B.
     """
+    messages = Messages(np.empty((len(tree.parents), len(root))), np.ones(len(tree.parents)))
+    messages.values[0] = root
+    _fill_messages(tree, transitions, emitted, messages)
+    return messages
+
+
+@kernel
+def _fill_messages(tree: Tree, transitions: Floats, emitted: Floats, messages: Messages) -> None:
+    parents, columns, groups, matrices = tree
+    values, scales = messages
     states = emitted.shape[1]
-    scales = np.ones(len(parents))
     filtered = np.empty((CHUNK, states))
-    for group in range(len(moves)):
+    for group in range(len(matrices)):
         for start in range(groups[group], groups[group + 1], CHUNK):
             size = min(CHUNK, groups[group + 1] - start)
             for row in range(size):
                 parent, column = parents[start + row], columns[start + row]
                 total = 0.0
                 for j in range(states):
-                    total += messages[parent, j] * emitted[column, j]
+                    total += values[parent, j] * emitted[column, j]
                 scales[start + row], inverse = total, 1 / total
                 for j in range(states):
-                    filtered[row, j] = messages[parent, j] * (emitted[column, j] * inverse if total else 1.0)
-            np.dot(filtered[:size], transitions[moves[group]], messages[start : start + size])
-    return scales
+                    filtered[row, j] = values[parent, j] * (emitted[column, j] * inverse if total else 1.0)
+            np.dot(filtered[:size], transitions[matrices[group]], values[start : start + size])
 
 
 @kernel
 def join(
-    prefixes: Ints,
-    pivots: Ints,
-    suffixes: Ints,
-    weights: Floats,
+    cuts: Cuts,
     emitted: Floats,
-    ahead: Floats,
-    behind: Floats,
-    ahead_gradient: Floats,
-    behind_gradient: Floats,
-    emitted_gradient: Floats,
+    alpha: Floats,
+    beta: Floats,
+    d_alpha: Floats,
+    d_beta: Floats,
+    d_emitted: Floats,
 ) -> Floats:
-    """Return each sequence's scaled probability, and add the gradients of their weighted logs."""
+    """Compute p = Σ α[prefix] ⊙ B[pivot] ⊙ β[suffix] for each sequence, and the gradients of Σ weight log p.
+
+    Args:
+        cuts: The sequences.
+        emitted: (columns, states) B.
+        alpha: (prefix nodes, states) α.
+        beta: (suffix nodes, states) β.
+        d_alpha: The gradient in α is added to this array of the same shape.
+        d_beta: Likewise for β.
+        d_emitted: Likewise for B.
+
+    Returns:
+        (sequences,) p, which is each one's probability divided by the scales along its prefix and suffix.
+    """
     states = emitted.shape[1]
-    totals = np.empty(len(pivots))
-    for row in range(len(pivots)):
-        prefix, column, suffix = prefixes[row], pivots[row], suffixes[row]
+    totals = np.empty(len(cuts.pivots))
+    for row in range(len(totals)):
+        prefix, column, suffix = cuts.prefixes[row], cuts.pivots[row], cuts.suffixes[row]
         total = 0.0
         for j in range(states):
-            total += ahead[prefix, j] * emitted[column, j] * behind[suffix, j]
+            total += alpha[prefix, j] * emitted[column, j] * beta[suffix, j]
         totals[row] = total
-        share = weights[row] / total
+        share = cuts.weights[row] / total
         for j in range(states):
-            ahead_gradient[prefix, j] += share * emitted[column, j] * behind[suffix, j]
+            d_alpha[prefix, j] += share * emitted[column, j] * beta[suffix, j]
         for j in range(states):
-            behind_gradient[suffix, j] += share * emitted[column, j] * ahead[prefix, j]
+            d_beta[suffix, j] += share * emitted[column, j] * alpha[prefix, j]
         for j in range(states):
-            emitted_gradient[column, j] += share * ahead[prefix, j] * behind[suffix, j]
+            d_emitted[column, j] += share * alpha[prefix, j] * beta[suffix, j]
     return totals
 
 
 @kernel
 def backward(
-    parents: Ints,
-    columns: Ints,
-    groups: Ints,
-    moves: Ints,
-    transposed: Floats,
-    emitted: Floats,
-    messages: Floats,
-    scales: Floats,
-    gradients: Floats,
-    emitted_gradient: Floats,
+    tree: Tree, transposed: Floats, emitted: Floats, messages: Messages, d_values: Floats, d_emitted: Floats
 ) -> Floats:
-    """Pass the messages' gradients to the root, add to `emitted_gradient`, and return the transitions'.
+    """Backpropagate through `forward`, from the leaves to the root. The scales cancel, so they are constants.
 
-    `transposed` holds the transpose of each matrix that `forward` used.
+    With g = dm[node] @ Aᵀ / c[node], each node adds g ⊙ B[column] to dm[parent], g ⊙ m[parent] to
+    dB[column], and the outer product of m[parent] ⊙ B[column] / c[node] and dm[node] to dA.
+
+    Args:
+        tree: The nodes.
+        transposed: (matrices, states, states) the transpose of each A that `forward` used.
+        emitted: (columns, states) B.
+        messages: m and c, from `forward`.
+        d_values: (nodes, states) dm, which comes from `join` and is added to.
+        d_emitted: (columns, states) dB, which is added to.
+
+    Returns:
+        (matrices, states, states) dA.
     """
+    parents, columns, groups, matrices = tree
+    values, scales = messages
     states = emitted.shape[1]
-    transition_gradient, part = np.zeros_like(transposed), np.empty((states, states))
-    filtered, passed = np.empty((CHUNK, states)), np.empty((CHUNK, states))
-    for group in range(len(moves) - 1, -1, -1):
+    d_transitions, d_chunk = np.zeros_like(transposed), np.empty((states, states))
+    filtered, d_filtered = np.empty((CHUNK, states)), np.empty((CHUNK, states))
+    for group in range(len(matrices) - 1, -1, -1):
+        matrix = matrices[group]
         for start in range(groups[group], groups[group + 1], CHUNK):
             size = min(CHUNK, groups[group + 1] - start)
-            np.dot(gradients[start : start + size], transposed[moves[group]], passed[:size])
+            np.dot(d_values[start : start + size], transposed[matrix], d_filtered[:size])
             for row in range(size):
                 parent, column, inverse = parents[start + row], columns[start + row], 1 / scales[start + row]
                 for j in range(states):
-                    filtered[row, j] = messages[parent, j] * emitted[column, j] * inverse
+                    filtered[row, j] = values[parent, j] * emitted[column, j] * inverse
                 for j in range(states):
-                    gradients[parent, j] += passed[row, j] * emitted[column, j] * inverse
+                    d_values[parent, j] += d_filtered[row, j] * emitted[column, j] * inverse
                 for j in range(states):
-                    emitted_gradient[column, j] += passed[row, j] * messages[parent, j] * inverse
-            np.dot(filtered[:size].T, gradients[start : start + size], part)
-            move = moves[group]
+                    d_emitted[column, j] += d_filtered[row, j] * values[parent, j] * inverse
+            np.dot(filtered[:size].T, d_values[start : start + size], d_chunk)
             for i in range(states):
                 for j in range(states):
-                    transition_gradient[move, i, j] += part[i, j]
-    return transition_gradient
+                    d_transitions[matrix, i, j] += d_chunk[i, j]
+    return d_transitions
