@@ -20,11 +20,35 @@ class Parametric(SequenceDistribution):
         """How many numbers the fit was free to choose."""
 
     def aic(self, sequences: Sequences) -> float:
-        """2 · free parameters − 2 · log-likelihood of the training data. Lower is better."""
+        """Akaike's information criterion: 2 · `free_parameters` − 2 · log-likelihood.
+
+        Lower is better. A Markov chain warns if it has too little data for the criterion to be trusted.
+
+        Args:
+            sequences: The data that the model was fitted to.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> tosses = sp.Corpus(["hhtt"] * 25, end=False)
+            >>> round(sp.Markov(order=0, pseudocount=0).fit(tosses).aic(tosses), 2)
+            140.63
+        """
         return 2 * self.free_parameters + self._deviance(self._encode(sequences)[1])
 
     def bic(self, sequences: Sequences) -> float:
-        """log(tokens) · free parameters − 2 · log-likelihood of the training data. Lower is better."""
+        """The Bayesian information criterion: log(tokens) · `free_parameters` − 2 · log-likelihood.
+
+        Lower is better. A Markov chain warns if it has too little data for the criterion to be trusted.
+
+        Args:
+            sequences: The data that the model was fitted to.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> tosses = sp.Corpus(["hhtt"] * 25, end=False)
+            >>> round(sp.Markov(order=0, pseudocount=0).fit(tosses).bic(tosses), 2)
+            143.23
+        """
         _, data = self._encode(sequences)
         if not data.token_count:
             raise SeqprobError("The BIC needs at least one token: pass the training data.")

@@ -121,8 +121,7 @@ def test_scoring_in_parts_changes_no_score(monkeypatch):
 
 
 @pytest.mark.parametrize("bits", [0, 1, 5, 22, 23, 45, 53, 54, 62])
-def test_the_radix_sort_equals_numpys_stable_sort(monkeypatch, bits):
-    monkeypatch.setattr(grouping, "_KEYS_WORTH_COMPILING", 0)
+def test_the_packed_sort_equals_numpys_stable_argsort(bits):
     keys = np.random.default_rng(bits).integers(2**bits, size=700).repeat(2)[::-1]
     ordered = keys.copy()
     order = grouping._sort(ordered, 2**bits)
@@ -138,7 +137,7 @@ def test_threads_and_pieces_change_no_bit(monkeypatch, model):
     plain = model.fit(corpus)
     expected = plain.token_log_probs(corpus)["log_prob"]
     monkeypatch.setattr(grouping, "_CHUNK", 13)
-    monkeypatch.setattr(grouping, "_KEYS_WORTH_COMPILING", 0)
+    monkeypatch.setattr("seqprob.models.counts.counting._TOKENS_WORTH_THREADS", 0)
     monkeypatch.setattr("seqprob.models.counts.backoff.LOOKUPS_WORTH_COMPILING", 0)
     monkeypatch.setattr("seqprob.models.counts.backoff._TOKENS_AT_ONCE", 7)
     for threads in (1, 3):

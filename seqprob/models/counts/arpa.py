@@ -6,7 +6,6 @@ import gzip
 import io
 import zlib
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -16,24 +15,43 @@ from seqprob.base.validation import check_flag
 from seqprob.data.symbols import check_unit
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.files.writing import PathLike, checked_path
-from seqprob.models.counts.arpa_parser import Section, parse_arpa
+from seqprob.models.counts.arpa_parser import ArpaFile, Section, parse_arpa
 from seqprob.models.counts.arpa_words import read_vocabulary
-from seqprob.models.counts.backoff import BackoffDistribution
+from seqprob.models.counts.backoff import BackoffDistribution, BackoffTables
 from seqprob.models.counts.grouping import group_keys
 from seqprob.models.counts.smoothing import context_sums
 from seqprob.models.counts.tree import ROOT, NGramTree, pair_keys
 
-_ROUNDING = 5e-5  # how far from one the six digits of a normalised file can leave a total
+_ROUNDING = 5e-5  # a normalised file, written to six digits, has totals within this of one
 
 
 def read_arpa(
     path: PathLike, *, unit: str | None = None, encoding: str = "utf-8", normalise: bool = False
 ) -> BackoffDistribution:
-    """Read a back-off n-gram model, gzipped or not.
+    """Read a back-off n-gram model from an ARPA file, as KenLM, SRILM and IRSTLM write it.
 
-    `unit` says how strings are split: as the file records if seqprob wrote it, otherwise into words.
     Some tools write probabilities that do not sum to one. These are kept, with a warning, so that scores
-    agree with other programs'; `normalise=True` rescales every context instead.
+    agree with other programs'.
+
+    Args:
+        path: The file, gzipped or not.
+        unit: How the model splits strings into symbols, such as `"char"` or `"word"`. None takes the unit
+            that the file records if seqprob wrote it, and otherwise words.
+        encoding: The file's text encoding.
+        normalise: Rescale the probabilities after every context to sum to one, as a study needs.
+
+    Returns:
+        A fitted model of the same kind as `NGram.fit` returns.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "model.arpa")
+        ...     sp.NGram(n=2, discount=0.5).fit(["ab", "ab", "cb"]).to_arpa(path)
+        ...     model = sp.read_arpa(path)
+        >>> round(model.log_prob("ab"), 4)
+        -0.8952
     """
     check_unit("unit", unit)
     check_flag("normalise", normalise)
@@ -57,13 +75,13 @@ def read_arpa(
     return BackoffDistribution(vocabulary, tree, log_probs, backoffs)
 
 
-def _parse_file(path: PathLike, encoding: str) -> tuple[dict[str, Any] | None, list[str], list[Section]]:
+def _parse_file(path: PathLike, encoding: str) -> ArpaFile:
     with checked_path(path).open("rb") as file:
         stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
         try:
             with io.TextIOWrapper(stream, encoding, newline="\n") as text:
                 parsed = parse_arpa(text)
-                text.read()  # gzip's checksum comes last
+                text.read()  # gzip verifies its checksum only at the end
         except (UnicodeError, LookupError) as error:
             raise SeqprobError(
                 f"{error}. If it is an ARPA file, and not a binary one, set encoding=."
@@ -72,7 +90,7 @@ def _parse_file(path: PathLike, encoding: str) -> tuple[dict[str, Any] | None, l
 
 
 def _renumbered(sections: Sequence[Section], ids: Ints, vocabulary: Vocabulary) -> list[Section]:
-    """With outcome ids, and without what no sequence holds: a start or an end in the middle."""
+    """The sections with outcome ids, less the n-grams that cannot occur, such as those with an inner end."""
     start, end = len(vocabulary), vocabulary.end_id
     renumbered = []
     for words, log_probs, backoffs in sections:
@@ -84,7 +102,7 @@ def _renumbered(sections: Sequence[Section], ids: Ints, vocabulary: Vocabulary) 
     return renumbered
 
 
-def _assemble(sections: Sequence[Section], vocabulary: Vocabulary) -> tuple[NGramTree, Floats, Floats]:
+def _assemble(sections: Sequence[Section], vocabulary: Vocabulary) -> BackoffTables:
     """The tree of the listed n-grams and of all their prefixes, which pruning may have removed."""
     size = len(vocabulary)
     roots = np.full(size + 2, ROOT, dtype=np.int32)
@@ -94,7 +112,7 @@ def _assemble(sections: Sequence[Section], vocabulary: Vocabulary) -> tuple[NGra
     log_probs[unigrams], backoffs[unigrams] = sections[0].log_probs, sections[0].backoffs
     log_probs[tree.start] = -np.inf
 
-    # The node that each longer n-gram has reached, section after section.
+    # For every n-gram not yet added, in the order of the sections: the node of its prefix so far.
     reached = np.concatenate([section.words[:, 0] + 1 for section in sections])[len(unigrams) :]
     for length, listed in enumerate(sections[1:], 2):
         if not len(reached):
@@ -114,7 +132,7 @@ def _assemble(sections: Sequence[Section], vocabulary: Vocabulary) -> tuple[NGra
         log_probs[nodes], backoffs[nodes] = listed.log_probs, listed.backoffs
         grown = zip((tree.parents, tree.outcomes, tree.suffixes), (parents, outcomes, suffixes), strict=True)
         tree = NGramTree(size, *(np.concatenate(pair, dtype=np.int32) for pair in grown))
-    return tree, log_probs, backoffs[: tree.context_count].copy()
+    return BackoffTables(tree, log_probs, backoffs[: tree.context_count].copy())
 
 
 def _after_suffix(

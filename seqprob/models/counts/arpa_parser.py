@@ -24,13 +24,18 @@ class Section(NamedTuple):
     """The n-grams of one length, with natural logs."""
 
     words: Ints  # (n-grams, length) indices into the unigrams
-    log_probs: Floats
-    backoffs: Floats
+    log_probs: Floats  # (n-grams,)
+    backoffs: Floats  # (n-grams,)
 
 
-def parse_arpa(text: Iterable[str]) -> tuple[dict[str, Any] | None, list[str], list[Section]]:
-    """The settings in seqprob's own comment if there is one, the unigrams' words, and each section."""
-    # Only spaces and tabs part the fields: a word may hold a no-break space or a form feed.
+class ArpaFile(NamedTuple):
+    header: dict[str, Any] | None  # the settings in seqprob's own comment, if there is one
+    words: list[str]  # of the unigrams
+    sections: list[Section]
+
+
+def parse_arpa(text: Iterable[str]) -> ArpaFile:
+    # Only spaces and tabs separate the fields: a word may hold a no-break space or a form feed.
     stripped = (line.strip(" \t\r\n") for line in text)
     lines = ((number, line) for number, line in enumerate(stripped, 1) if line)
     header = _read_preamble(lines)
@@ -56,7 +61,7 @@ def parse_arpa(text: Iterable[str]) -> tuple[dict[str, Any] | None, list[str], l
             )
         sections.append(section)
     _expect("\\end\\", number, line)
-    return header, list(ids), sections
+    return ArpaFile(header, list(ids), sections)
 
 
 def _read_preamble(lines: Iterator[tuple[int, str]]) -> dict[str, Any] | None:
@@ -115,9 +120,10 @@ def _natural(base_ten: array[float]) -> Floats:
 
 
 def _next(lines: Iterator[tuple[int, str]]) -> tuple[int, str]:
-    for numbered in lines:
-        return numbered
-    raise _cut_off()
+    numbered = next(lines, None)
+    if numbered is None:
+        raise _cut_off()
+    return numbered
 
 
 def _expect(wanted: str, number: int, line: str) -> None:

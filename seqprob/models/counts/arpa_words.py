@@ -1,4 +1,4 @@
-"""How a vocabulary is spelled in an ARPA file, whose words cannot hold spaces or pass for its markers."""
+"""How a vocabulary is spelled in an ARPA file, whose words cannot hold spaces or look like its markers."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def spell_vocabulary(vocabulary: Vocabulary) -> tuple[str, list[str]]:
     integers = not any(isinstance(symbol, str) for symbol in vocabulary.symbols)
     settings = {"unit": vocabulary.unit, "end": vocabulary.end, "unknown": vocabulary.unknown}
     words = [str(symbol) if integers else _spell(symbol) for symbol in vocabulary.symbols]
-    words += [END_WORD] * vocabulary.end + [UNKNOWN_WORD] * vocabulary.unknown + [START_WORD]
+    words += _markers(vocabulary, UNKNOWN_WORD)
     return HEADER + json.dumps(settings | {"integers": integers}), words
 
 
@@ -34,27 +34,30 @@ def read_vocabulary(
 ) -> tuple[Vocabulary, list[int]]:
     """The vocabulary of a file's unigrams, and each word's outcome id.
 
-    The start symbol comes after the last outcome. A marker that the header disowns is -1.
+    The start symbol comes after the last outcome. A marker that the header says is unused gets -1.
     """
     settings = header or {}
     unknown_word = UNKNOWN_WORD if UNKNOWN_WORD in words else "<UNK>"
     end = END_WORD in words and bool(settings.get("end", True))
     unknown = unknown_word in words and bool(settings.get("unknown", True))
     ordinary = [word for word in words if word not in (START_WORD, END_WORD, unknown_word)]
-    spelled = _as_text_is_read(ordinary, unit) if header is None else {word: word for word in ordinary}
+    spelled = _in_nfc(ordinary, unit) if header is None else {word: word for word in ordinary}
     if header is None:  # as in a default vocabulary, so that the model can join a study of the same data
         ordinary.sort(key=spelled.__getitem__)
     integers = settings.get("integers")
     symbols = [int(w) if integers and _INTEGER.fullmatch(w) else _unspell(spelled[w]) for w in ordinary]
     vocabulary = derived_vocabulary(symbols, unit or settings.get("unit", "word"), end, unknown)
-    ids = {
-        word: i
-        for i, word in enumerate(ordinary + [END_WORD] * end + [unknown_word] * unknown + [START_WORD])
-    }
+    ids = {word: i for i, word in enumerate(ordinary + _markers(vocabulary, unknown_word))}
     return vocabulary, [ids.get(word, -1) for word in words]
 
 
-def _as_text_is_read(words: Sequence[str], unit: Any) -> dict[str, str]:
+def _markers(vocabulary: Vocabulary, unknown_word: str) -> list[str]:
+    """The words of the ids that follow the ordinary symbols."""
+    used = {END_WORD: vocabulary.end, unknown_word: vocabulary.unknown, START_WORD: True}
+    return [word for word, is_used in used.items() if is_used]
+
+
+def _in_nfc(words: Sequence[str], unit: Any) -> dict[str, str]:
     """Each word in NFC, as `read` gives text, unless the file has a word of that form already."""
     spelled, taken = {}, set(words)
     for word in words:

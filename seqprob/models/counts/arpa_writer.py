@@ -32,19 +32,19 @@ def write_arpa(
 def _pieces(vocabulary: Vocabulary, tree: NGramTree, log_probs: Floats, backoffs: Floats) -> Iterator[str]:
     header, words = spell_vocabulary(vocabulary)
     spellings = np.array(words, dtype=object)
-    # KenLM insists on both markers, and on a section of bigrams.
-    markers = [END_WORD] * (not vocabulary.end) + [UNKNOWN_WORD] * (not vocabulary.unknown)
-    levels = [range(len(tree))[tree.level(n)] for n in range(1, tree.depth + 1)] + [range(0)] * (
-        tree.depth == 1
-    )
+    # KenLM needs both markers and a section of bigrams, even if the model has no use for them.
+    unused = [word for word in (END_WORD, UNKNOWN_WORD) if word not in words]
+    levels = [range(len(tree))[tree.level(n)] for n in range(1, tree.depth + 1)]
+    if tree.depth == 1:
+        levels.append(range(0))
 
-    yield f"{header}\n\n\\data\\\n"
-    for n, level in enumerate(levels, 1):
-        yield f"ngram {n}={len(level) + len(markers) * (n == 1)}\n"
+    yield f"{header}\n\n\\data\\\nngram 1={len(levels[0]) + len(unused)}\n"
+    for n, level in enumerate(levels[1:], 2):
+        yield f"ngram {n}={len(level)}\n"
     for n, level in enumerate(levels, 1):
         yield f"\n\\{n}-grams:\n"
         if n == 1:
-            yield from (f"{LOG_ZERO}\t{marker}\n" for marker in markers)
+            yield from (f"{LOG_ZERO}\t{marker}\n" for marker in unused)
         line = "%.8g\t" + " ".join(["%s"] * n) + ("\t%.8g\n" if n < tree.depth else "\n")
         for first in level[::_LINES_AT_ONCE]:
             nodes = ancestors = np.arange(first, min(first + _LINES_AT_ONCE, level.stop))

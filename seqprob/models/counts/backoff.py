@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -40,14 +40,26 @@ class _NoCounts(SeqprobError, AttributeError):
     """Explains an attribute's absence, while `hasattr` still says that it is absent."""
 
 
+class BackoffTables(NamedTuple):
+    """The fields of a `BackoffDistribution` after its vocabulary."""
+
+    tree: NGramTree
+    log_probs: Floats
+    backoffs: Floats
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class BackoffDistribution(SequenceDistribution):
-    """A listed n-gram has its own probability. Any other has its suffix's, times its context's weight."""
+    """A fitted n-gram model in back-off form: what `NGram.fit` and `read_arpa` return.
+
+    An n-gram that the model lists has its own probability. Any other has the probability of its outcome
+    after the next shorter context, times the back-off weight of its own context.
+    """
 
     vocabulary: Vocabulary
     tree: NGramTree
-    log_probs: Floats  # for each node, of its outcome after its parent
-    backoffs: Floats  # the log weight of each node that can be a context; 0 for the root
+    log_probs: Floats  # (nodes,): of each node's outcome after its parent
+    backoffs: Floats  # (contexts,): log back-off weights; 0 for the root
 
     def __post_init__(self) -> None:
         read_only(self.log_probs)
@@ -66,7 +78,7 @@ class BackoffDistribution(SequenceDistribution):
         table = np.tile(self.log_probs[1 : self.tree.start], (len(state), 1))
         for contexts, rows in reversed(steps):
             table += self.backoffs[contexts, None]
-            skipped = int(contexts[0] == ROOT)
+            skipped = 1 if contexts[0] == ROOT else 0  # the root's row holds its unigrams already
             owners, children = self.tree.children(contexts[skipped:])
             table[owners + skipped, self.tree.outcomes[children]] = self.log_probs[children]
             table = table[rows]
@@ -91,17 +103,20 @@ class BackoffDistribution(SequenceDistribution):
         return gap_scores(data, self.tree.depth - 1, self.ngram_scores)
 
     def ngram_scores(self, lattice: Lattice) -> Floats:
+        """The log-probability of the last token of each of the lattice's n-grams."""
         return self.score_tokens(lattice.ngrams)[lattice.lasts]
 
     def state_keys(self, state: Ints) -> Ints:
         return state
 
     def _score(self, data: Encoded, *, compiled: bool) -> Floats:
+        """Each token's longest listed n-gram, plus the log back-off weights of its longer contexts."""
         weights, longest = np.zeros(len(data.tokens)), np.zeros(len(data.tokens), dtype=np.int32)
         for contexts, ngrams in self.tree.matches(data, compiled=compiled):
+            # Multiplying by the mask avoids np.where's branches, which the processor cannot predict.
             missed = ngrams == ABSENT
             weights += self.backoffs.take(contexts * missed, mode="clip")  # the root's weight is 0
-            weights.view(np.int64)[:] *= missed  # a match starts afresh; as integers, even -inf times 0 is 0
+            weights.view(np.int64)[:] *= missed  # a match resets it; as integers, since -inf * 0 is NaN
             np.maximum(longest, ngrams, out=longest)
         return weights + self.log_probs.take(longest)
 
@@ -111,14 +126,36 @@ class BackoffDistribution(SequenceDistribution):
         return len(self.tree) - 2
 
     def to_arpa(self, path: PathLike) -> None:
-        """Write the model for KenLM, SRILM and other tools. A name that ends in `.gz` is compressed."""
+        """Write the model as an ARPA file, for KenLM, SRILM and other tools.
+
+        A stock KenLM loads models up to `n=6` only, which is `order=5` for `Markov`. For longer n-grams,
+        build it with a larger `KENLM_MAX_ORDER`. `read_arpa` has no such limit.
+
+        Args:
+            path: The file to write. If its name ends in `.gz`, it is compressed.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> import pathlib, tempfile
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     path = pathlib.Path(folder, "model.arpa")
+            ...     sp.NGram(n=2).fit(["ab", "b"]).to_arpa(path)
+            ...     print([line for line in path.read_text().splitlines() if line.startswith("ngram")])
+            ['ngram 1=5', 'ngram 2=4']
+        """
         write_arpa(path, self.vocabulary, self.tree, self.log_probs, self.backoffs)
 
     def transition_matrix(self) -> pd.DataFrame:
         """The probability of each outcome (columns) after each history (rows).
 
-        A first-order chain has a row for each symbol. A longer memory has one for each whole history that
-        something followed in training, with an index level for each of its symbols, oldest first.
+        A first-order chain has a row for each symbol. A higher order has one for each full-length history
+        that something followed in training, with an index level for each of its symbols, oldest first.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> chain = sp.Markov(pseudocount=0).fit(["aab", "ab"])
+            >>> chain.transition_matrix().loc["a", ["a", "b"]].round(3).tolist()
+            [0.333, 0.667]
         """
         contexts, labels = self._histories()
         if self.tree.depth == 2:
@@ -134,10 +171,8 @@ class BackoffDistribution(SequenceDistribution):
         tree, outcomes = self.tree, pd.Index(self.vocabulary.outcomes, dtype=object)
         if tree.depth <= 2:
             states = np.flatnonzero(np.arange(len(outcomes)) != self.vocabulary.end_id)
-            contexts, labels = (
-                tree.advance(np.full_like(states, ROOT), states),
-                outcomes[states].rename("from"),
-            )
+            contexts = tree.advance(np.full_like(states, ROOT), states)
+            labels = outcomes[states].rename("from")
         else:
             contexts = np.unique(tree.parents[tree.level(tree.depth)])
             contexts = contexts[tree.symbols(contexts)[:, 0] != ABSENT]
@@ -148,7 +183,13 @@ class BackoffDistribution(SequenceDistribution):
         return contexts, labels
 
     def expected_length(self) -> float:
-        """The mean number of symbols in a first-order chain's sequences. The end is not one."""
+        """The mean number of symbols in a first-order chain's sequences. `END` is not counted.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> round(sp.Markov(pseudocount=0).fit(["aab", "ab"]).expected_length(), 6)
+            2.5
+        """
         if not self.vocabulary.end:
             raise SeqprobError("With end=False a chain never stops; see stationary_distribution().")
         initial, probs = self._first_order_tables()
@@ -159,7 +200,14 @@ class BackoffDistribution(SequenceDistribution):
     def stationary_distribution(self) -> pd.Series:
         """The share of each symbol in a long run of a first-order chain that has no end.
 
-        `UNKNOWN` has no share unless it occurred in training.
+        If the chain has several stationary distributions, this is the one that its start leads to. `UNKNOWN`
+        has no share unless it occurred in training.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> weather = sp.Markov(pseudocount=0).fit(sp.Corpus(["ssssrrs"], end=False))
+            >>> weather.stationary_distribution()[["s", "r"]].round(3).tolist()
+            [0.667, 0.333]
         """
         if self.vocabulary.end:
             raise SeqprobError(
@@ -168,21 +216,46 @@ class BackoffDistribution(SequenceDistribution):
         return self._first_order().stationary_distribution()
 
     def absorption_probabilities(self, absorbing: Outcomes = ()) -> pd.DataFrame:
-        """From each symbol (rows), the chance that a first-order chain stops at each absorbing state.
+        """The probability that a first-order chain stops at each absorbing state, from each symbol.
 
-        Those are `END`, the symbols that the training data never leaves, and any named in `absorbing`.
-        What a row lacks of one is the chance of never stopping.
+        `END` and the symbols that the training data never leaves are always absorbing.
+
+        Args:
+            absorbing: A symbol, or a list of symbols, at which to stop as well.
+
+        Returns:
+            A row for each symbol and a column for each absorbing state. If a row sums to less than one, the
+            rest is the probability of never stopping.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> visits = sp.Corpus(["ad buy", "ad ad quit", "mail ad buy", "mail quit"], unit="word")
+            >>> funnel = sp.Markov(pseudocount=0).fit(visits)
+            >>> funnel.absorption_probabilities(["buy", "quit"])["buy"][["ad", "mail"]].round(3).tolist()
+            [0.667, 0.333]
         """
         return self._first_order().absorption_probabilities(absorbing)
 
     def mean_first_passage_times(
         self, targets: Outcomes | None = None, *, if_reached: bool = False
     ) -> pd.DataFrame:
-        """The mean number of steps that a first-order chain takes from each symbol (rows) to each target.
+        """The mean number of steps that a first-order chain takes to reach each target, from each symbol.
 
-        `targets` are all the states unless named. The time is 0 from a state to itself, and infinite if the
-        chain may end or be trapped first. With `if_reached` it is the mean of the runs that do arrive, and
-        infinite only if none can.
+        Args:
+            targets: A symbol or `END`, or a list of them. None means all the states. Each target costs one
+                linear solve.
+            if_reached: Average over only the runs that arrive, so that a time is infinite only if none can.
+                Otherwise it is infinite whenever the chain may end or be trapped before it arrives.
+
+        Returns:
+            A row for each symbol and a column for each target. From a state to itself the time is 0.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> visits = sp.Corpus(["ad buy", "ad ad quit", "mail ad buy", "mail quit"], unit="word")
+            >>> funnel = sp.Markov(pseudocount=0).fit(visits)
+            >>> funnel.mean_first_passage_times("buy", if_reached=True).loc["ad"].round(3).item()
+            1.333
         """
         check_flag("if_reached", if_reached)
         return self._first_order().mean_first_passage_times(targets, if_reached)
@@ -234,12 +307,13 @@ class BackoffDistribution(SequenceDistribution):
         occurred, unknown = np.ones(len(self.vocabulary), dtype=bool), self.vocabulary.unknown_id
         if unknown is not None and self.tree.depth > 1:
             occurred[unknown] = unknown in self.tree.outcomes[self.tree.level(2)]
-        elif unknown:  # every unigram is listed, and one that was never counted is the least likely
+        elif unknown is not None and unknown > 0:
+            # Every unigram is listed, and one that was never counted is the least likely.
             occurred[unknown] = self.log_probs[1 + unknown] > self.log_probs[1 : 1 + unknown].min()
         return occurred
 
 
-def stored_tables(arrays: Mapping[str, Any], vocabulary: Vocabulary) -> tuple[NGramTree, Floats, Floats]:
+def stored_tables(arrays: Mapping[str, Any], vocabulary: Vocabulary) -> BackoffTables:
     """The tree, log-probabilities and back-off weights of a model file."""
     tree = NGramTree.from_arrays(arrays, len(vocabulary))
     log_probs, backoffs = (stored_array(arrays, name, np.float64) for name in ("log_probs", "backoffs"))
@@ -248,7 +322,7 @@ def stored_tables(arrays: Mapping[str, Any], vocabulary: Vocabulary) -> tuple[NG
         len(backoffs) == tree.context_count and backoffs[ROOT] == 0 and np.all(backoffs < np.inf),
         "back-off weights",
     )
-    return tree, log_probs, backoffs
+    return BackoffTables(tree, log_probs, backoffs)
 
 
 def labelled_matrix(log_probs: Floats, histories: pd.Index, vocabulary: Vocabulary) -> pd.DataFrame:

@@ -1,4 +1,8 @@
-"""What a first-order chain does in the long run, from its matrix alone (Kemeny and Snell, 1960)."""
+"""What a first-order chain does in the long run, from its matrix alone (Kemeny and Snell, 1960).
+
+`transition` is (states, states), and other arrays are (states,) unless said. Q is the part of `transition`
+among the transient states, and R the part from those to the absorbing ones.
+"""
 
 import numpy as np
 
@@ -18,8 +22,8 @@ def expected_visits(initial: Floats, transition: Floats, stopping: Floats) -> fl
 def long_run_shares(initial: Floats, transition: Floats) -> Floats:
     """The stationary distribution; where there are several, the one that `initial` leads to.
 
-    Resting half the time changes no share, and lets even a periodic chain settle. Each squaring doubles
-    the steps taken.
+    It is the limit of the powers of the lazy chain (transition + I) / 2, found by repeated squaring. That
+    chain has the same stationary distributions, and converges even if the original is periodic.
     """
     power = (transition + np.eye(len(transition))) / 2
     for _ in range(128):
@@ -46,7 +50,7 @@ def passage_times(transition: Floats, target: int, if_reached: bool) -> Floats:
     `if_reached`, the mean is over all runs, and so is infinite wherever some run never arrives.
     """
     is_target = np.arange(len(transition)) == target
-    before = (transition.T > 0) & ~is_target  # moves backwards; a run stops at the target
+    before = (transition.T > 0) & ~is_target  # the reversed edges, less those out of the target
     inside = _reachable(is_target, before) & ~is_target
     if not if_reached:
         inside &= ~_reachable(~inside & ~is_target, before)
@@ -60,7 +64,7 @@ def passage_times(transition: Floats, target: int, if_reached: bool) -> Floats:
 
 
 def _totals_until_exit(moves: Floats, exits: Floats, rewards: Floats) -> Floats:
-    """(I - moves)⁻¹ rewards: what a run from each state collects, a reward a visit, until it exits."""
+    """(I - moves)⁻¹ rewards: the expected total of the rewards of the states visited before an exit."""
     system = -moves
     np.fill_diagonal(system, 0)
     # The chance of leaving a state is summed, since one minus the chance of staying may round to zero.
@@ -69,7 +73,9 @@ def _totals_until_exit(moves: Floats, exits: Floats, rewards: Floats) -> Floats:
         solved = np.linalg.solve(system, np.column_stack([exits, rewards]))
     except np.linalg.LinAlgError:
         solved = np.zeros((len(system), 1))
-    if not np.allclose(solved[:, 0], 1, rtol=1e-3):  # every run exits once
+    if not np.allclose(
+        solved[:, 0], 1, rtol=1e-3
+    ):  # every run exits once, so this tests the solver's accuracy
         raise SeqprobError(
             "The chain leaves some of its states so rarely that rounding would decide the answer. "
             "Fit it with pseudocount=0, or with a larger one."

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.arrays import Floats, Ints
+from seqprob.base.arrays import Bools, Floats, Ints
 from seqprob.base.errors import SeqprobError
 from seqprob.base.threads import in_threads
 from seqprob.base.validation import require_memory
@@ -30,7 +29,7 @@ def count_ngrams(train: Encoded, n: int) -> tuple[NGramTree, Floats]:
     positions = np.minimum(train.positions, depth).astype(np.min_scalar_type(depth))
     weights = None if np.all(train.weights == 1) else train.token_weights
 
-    # Room for every n-gram there could be: the pages that are never written cost nothing.
+    # Room for every n-gram there could be: memory that is never written to is never allocated.
     parents, outcomes, suffixes = (np.zeros(room, dtype=np.int32) for _ in range(3))
     counts = np.zeros(room)
     outcomes[: size + 2] = np.arange(-1, size + 1)
@@ -40,13 +39,12 @@ def count_ngrams(train: Encoded, n: int) -> tuple[NGramTree, Floats]:
     for length in range(2, depth + 1):
         if length == 2:
             contexts = np.roll(ranks, 1)
-            contexts[positions == 0] = size
+            contexts[positions == 0] = size  # the start symbol
         else:
-            deep = positions >= length - 2  # never the very first token
-            kept = [(ranks[:-1], deep[1:]), (ranks, deep), (tokens, deep), (positions, deep)]
-            each: Any = in_threads if len(deep) > _TOKENS_WORTH_THREADS else map
-            contexts, ranks, tokens, positions = each(lambda pair: pair[0][pair[1]], kept)
-            del kept
+            deep = positions >= length - 2  # the tokens with enough history, so never the very first
+            arrays = ranks[:-1], ranks, tokens, positions
+            contexts, ranks, tokens, positions = _select(arrays, (deep[1:], deep, deep, deep))
+            del arrays
             weights = None if weights is None else weights[deep]
         groups = group_keys(_keys(contexts, tokens, size), (latest.stop - latest.start) * size)
         level = slice(latest.stop, latest.stop + len(groups.keys))
@@ -58,6 +56,13 @@ def count_ngrams(train: Encoded, n: int) -> tuple[NGramTree, Floats]:
 
     nodes = slice(latest.stop)
     return NGramTree(size, parents[nodes], outcomes[nodes], suffixes[nodes]), counts[nodes]
+
+
+def _select(arrays: Sequence[Ints], masks: Sequence[Bools]) -> list[Ints]:
+    pairs = zip(arrays, masks, strict=True)
+    if len(masks[-1]) > _TOKENS_WORTH_THREADS:
+        return in_threads(lambda pair: pair[0][pair[1]], pairs)
+    return [array[mask] for array, mask in pairs]
 
 
 def _keys(contexts: Ints, tokens: Ints, size: int) -> NDArray[np.int64]:
@@ -80,7 +85,7 @@ def _link(columns: Sequence[Ints], groups: Groups, ranks: Ints, first: int, size
 
 
 def _room_needed(train: Encoded, depth: int) -> int:
-    """The most nodes there could be, if they fit. A level has at most one for each token deep enough."""
+    """An upper bound on the nodes, checked against memory. A level has at most one for each token."""
     size = len(train.vocabulary)
     sequences_longer = len(train.lengths) - np.cumsum(np.bincount(train.lengths))
     tokens_from = np.cumsum(sequences_longer[::-1])[::-1][: depth - 1]

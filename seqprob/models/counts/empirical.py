@@ -20,12 +20,15 @@ from seqprob.models.counts.tree import ABSENT, ROOT, pair_keys
 
 @dataclass(frozen=True)
 class Empirical(Model):
-    """Each training sequence with its share of the data, and nothing else.
+    """Gives each training sequence its share of the data, and every other sequence probability zero.
 
-    No model has a higher training likelihood, and none generalises less.
+    No model has a higher training likelihood, so it is the bound that other fits are measured against.
+    It does not generalise at all.
 
-    >>> Empirical().fit(["a", "a", "b", "c"]).predict_next()["a"].item()
-    0.5
+    Examples:
+        >>> import seqprob as sp
+        >>> sp.Empirical().fit(["a", "a", "b", "c"]).predict_next()["a"].item()
+        0.5
     """
 
     remedies: ClassVar[Mapping[str, str]] = {"overfit": "use a smoothed model"}
@@ -41,7 +44,11 @@ class Empirical(Model):
 
 @dataclass(frozen=True, eq=False)
 class EmpiricalDistribution(SequenceDistribution):
-    """What followed each training prefix. After any other prefix, all outcomes are equally likely."""
+    """What followed each training prefix. After any other prefix, all outcomes are equally likely.
+
+    Attributes:
+        table: The weighted count of each outcome after each training prefix, as a sparse table.
+    """
 
     vocabulary: Vocabulary
     table: CountTable  # row 0 is the empty prefix, and entry `i` leads to row `i + 1`

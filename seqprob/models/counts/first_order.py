@@ -1,4 +1,4 @@
-"""Labelled answers about a first-order chain, with a warning where the training data does not back them."""
+"""Labelled answers about a first-order chain, with a warning where the data does not support them."""
 
 from __future__ import annotations
 
@@ -28,14 +28,14 @@ _MOST_OPERATIONS = 1e13  # of linear algebra: some minutes
 class FirstOrderChain:
     """A chain whose states are the outcomes that occurred in training. `END` leads only to itself.
 
-    What smoothing gives to the other outcomes, such as `UNKNOWN`, is shared out, as it is in sampling.
+    The other outcomes, such as `UNKNOWN`, are dropped and the rows renormalised, as in sampling.
     """
 
     vocabulary: Vocabulary
-    states: Ints  # their outcome ids
-    initial: Floats
-    transition: Floats
-    seen: Bools  # which transitions occurred in training
+    states: Ints  # (states,): their outcome ids
+    initial: Floats  # (states,)
+    transition: Floats  # (states, states)
+    seen: Bools  # (states, states): which transitions occurred in training
 
     @classmethod
     def over(
@@ -51,9 +51,9 @@ class FirstOrderChain:
     def stationary_distribution(self) -> pd.Series:
         import pandas as pd
 
-        self._warn_of_guesses()
+        self._warn_of_empty_rows()
         shares = np.zeros(len(self.vocabulary))
-        shares[self.states] = self._checked(
+        shares[self.states] = self._check_smoothing(
             lambda transition: chain.long_run_shares(self.initial, transition),
             lambda state: f"the share of {self._labels[state]!r}",
         )
@@ -72,7 +72,7 @@ class FirstOrderChain:
         unnamed = np.setdiff1d(np.flatnonzero(~self.seen.any(axis=1)), named)
         warn_of_empty_rows([self._labels[state] for state in unnamed], "Such a state is taken as absorbing.")
         targets = np.flatnonzero(stops)
-        chances = self._checked(
+        chances = self._check_smoothing(
             lambda transition: chain.absorption(transition, stops),
             lambda state, column: f"the probability {self._route(state, targets[column])}",
         )
@@ -88,8 +88,8 @@ class FirstOrderChain:
                 f"Each of the {len(columns):,} targets needs {size:,} equations solved, which would take too "
                 "long. Name fewer targets, or fit with fewer symbols."
             )
-        self._warn_of_guesses()
-        times = self._checked(
+        self._warn_of_empty_rows()
+        times = self._check_smoothing(
             lambda transition: np.column_stack(
                 [chain.passage_times(transition, target, if_reached) for target in columns.tolist()]
             ),
@@ -98,30 +98,31 @@ class FirstOrderChain:
         )
         return self._frame(times, columns)
 
-    def _checked(
+    def _check_smoothing(
         self, compute: Callable[[Floats], Floats], describe: Callable[..., str], *, relative: bool = False
     ) -> Floats:
-        """`compute` of the chain, with a warning if the transitions that were seen give another answer."""
+        """`compute(transition)`, with a warning if the observed transitions alone give another answer."""
         result = compute(self.transition)
-        backed = self.seen | ~self.seen.any(axis=1, keepdims=True)  # empty rows have their own warning
-        if not self.transition[~backed].any():
+        supported = self.seen | ~self.seen.any(axis=1, keepdims=True)  # empty rows have their own warning
+        if not self.transition[~supported].any():
             return result
-        bare = compute(_normalised(self.transition * backed))
-        shifts, limit = np.zeros(result.shape), _TIME_SHIFT if relative else _PROBABILITY_SHIFT
-        np.subtract(result, bare, out=shifts, where=result != bare)
+        unsmoothed = compute(_normalised(self.transition * supported))
+        shifts = np.zeros(result.shape)
+        limit = _TIME_SHIFT if relative else _PROBABILITY_SHIFT
+        np.subtract(result, unsmoothed, out=shifts, where=result != unsmoothed)
         if relative:
-            np.divide(shifts, np.minimum(result, bare), out=shifts, where=result != bare)
+            np.divide(shifts, np.minimum(result, unsmoothed), out=shifts, where=result != unsmoothed)
         if moved := np.count_nonzero(np.abs(shifts) > limit):
             worst = np.unravel_index(np.abs(shifts).argmax(), shifts.shape)
             margin = f"{limit:.0%}" if relative else limit
             warn(
                 f"Smoothing moves {moved:,} of these figures by more than {margin}: {describe(*worst)} is "
-                f"{_shown(result[worst])}, and {_shown(bare[worst])} without the transitions that training "
-                "never saw. Fit Markov(pseudocount=0) to leave those out."
+                f"{_shown(result[worst])}, and {_shown(unsmoothed[worst])} without the transitions that "
+                "training never saw. Fit Markov(pseudocount=0) to leave those out."
             )
         return result
 
-    def _warn_of_guesses(self) -> None:
+    def _warn_of_empty_rows(self) -> None:
         warn_of_empty_rows(
             [self._labels[state] for state in np.flatnonzero(~self.seen.any(axis=1))],
             "The result rests on the model's guess at what follows. If sequences stop there, use end=True.",
@@ -167,7 +168,9 @@ def _listed(symbols: Sequence[Any], most: int = 10) -> str:
 
 
 def _shown(value: float) -> str:
-    return "infinite" if np.isinf(value) else f"{value:,.0f}" if value >= 100 else f"{round(value, 6):.3g}"
+    if np.isinf(value):
+        return "infinite"
+    return f"{value:,.0f}" if value >= 100 else f"{round(value, 6):.3g}"
 
 
 def _normalised(weights: Floats) -> Floats:

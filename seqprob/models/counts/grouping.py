@@ -12,7 +12,6 @@ from seqprob.base.threads import in_threads, spans
 _WORD_BITS = 64
 _CHUNK = 1 << 16
 _CHUNKS_AT_ONCE = 4  # for a thread
-_KEYS_WORTH_COMPILING = 500_000
 
 
 class Groups(NamedTuple):
@@ -24,7 +23,7 @@ class Groups(NamedTuple):
 
 def group_keys(keys: NDArray[np.int64], bound: int) -> Groups:
     """Group keys from 0 up to `bound`, overwriting them."""
-    if bound <= len(keys):
+    if bound <= len(keys):  # few enough values to count in a table, with no sort
         sizes, examples = np.bincount(keys), np.empty(bound, dtype=np.int64)
         examples[keys] = np.arange(len(keys))
         distinct = np.flatnonzero(sizes)
@@ -35,8 +34,8 @@ def group_keys(keys: NDArray[np.int64], bound: int) -> Groups:
     order = _sort(keys, bound)
     is_new = np.ones(len(keys), dtype=np.bool_)
     np.not_equal(keys[1:], keys[:-1], out=is_new[1:])
-    news = [np.count_nonzero(is_new[chunk]) for chunk in chunks(len(keys))]
-    before, found = offsets_of(np.array(news)), int(sum(news))
+    new_counts = [np.count_nonzero(is_new[chunk]) for chunk in chunks(len(keys))]
+    before, found = offsets_of(np.array(new_counts)), int(sum(new_counts))
     ranks, starts = np.empty(len(keys), dtype=np.int32), np.empty(found + 1, dtype=order.dtype)
     distinct, examples = np.empty(found, dtype=np.int64), np.empty(found, dtype=order.dtype)
 
@@ -53,7 +52,7 @@ def group_keys(keys: NDArray[np.int64], bound: int) -> Groups:
 
 
 def for_chunks(work: Callable[[slice], None], stop: int, start: int = 0) -> None:
-    """On every core, if there are many."""
+    """Call `work` on each of the `chunks`, in threads if there are many."""
     pieces = list(chunks(stop, start))
     runs = spans(len(pieces), len(pieces) // _CHUNKS_AT_ONCE or 1)
     in_threads(lambda run: list(map(work, pieces[run])), runs)
@@ -65,7 +64,10 @@ def chunks(stop: int, start: int = 0) -> Iterator[slice]:
 
 
 def _sort(keys: NDArray[np.int64], bound: int) -> Ints:
-    """Sort in place, and return the stable argsort. With indices packed in, a plain sort does both."""
+    """Sort in place, and return the stable argsort.
+
+    Each key's index is packed into its low bits, so that one plain sort, which numpy vectorises, does both.
+    """
     index_bits = len(keys).bit_length()
     key_bits = _WORD_BITS - index_bits
     if bound > 1 << key_bits:  # too wide to pack: sort by the low bits, then by the rest
@@ -84,11 +86,6 @@ def _sort(keys: NDArray[np.int64], bound: int) -> Ints:
         packed[chunk] >>= index_bits
 
     for_chunks(pack, len(keys))
-    if len(keys) < _KEYS_WORTH_COMPILING:
-        packed.sort()
-    else:
-        from seqprob.models.counts.kernels import radix_sort
-
-        radix_sort(packed, index_bits, index_bits + int(bound - 1).bit_length())
+    packed.sort()
     for_chunks(unpack, len(keys))
     return order

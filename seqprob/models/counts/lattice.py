@@ -16,52 +16,51 @@ MOST_NGRAMS = 2**20  # the fillings of all distinct windows
 MOST_TERMS, TERMS_PER_TOKEN = 2**23, 32  # the fillings of all tokens' windows: the work of one pass
 
 
-class Windows(NamedTuple):
-    """For each token, where the fillings of its window are, and how they join those of its neighbours.
-
-    Fillings are numbered with the oldest gap as the highest digit. So filling `f` comes from the context
-    `f // fans`, and leads to the context `f % contexts`.
-    """
-
-    firsts: Ints
-    sizes: Ints
-    fans: Ints
-    contexts: Ints
-    begins: Bools  # a sequence
+class Expectation(NamedTuple):
+    scores: Floats  # (tokens,): the log-probability of each, given what was seen before it
+    counts: Floats  # (n-grams,): the expected count of each
 
 
 class Lattice:
-    """A token's window is itself and the `order` before it. `ngrams` holds each filling of each distinct one.
+    """The ways to fill the gaps in each token's window, which is the token and the `order` before it.
 
-    With `by_position`, equal windows at different `steps` are distinct.
+    Equal windows are stored once. With `by_position`, only those at the same position count as equal.
+
+    Attributes:
+        ngrams: Each filling of each distinct window, as a short sequence. Gaps take the values `fillers`.
+        steps: (n-grams,) the position of the window's token; without `by_position`, of its first occurrence.
+        is_observed: (n-grams,) whether the window has no gap.
     """
 
     def __init__(self, data: Encoded, order: int, fillers: Ints, *, by_position: bool = False) -> None:
-        self.data, base, gap = data, len(fillers), data.vocabulary.gap_id
-        positions, order = data.positions, min(order, int(data.lengths.max()) - 1)
-        columns = [
-            np.where(positions >= back, np.roll(data.tokens, back), BEFORE_START)
-            for back in range(order, -1, -1)
-        ]
-        kinds = positions * by_position
-        for column in columns:
-            _, examples, kinds = np.unique(
-                kinds * (gap + 2) + column + 1, return_index=True, return_inverse=True
-            )
-        distinct = np.column_stack([column[examples] for column in columns])
-        is_gap = distinct == gap
-        sizes = base ** is_gap.sum(axis=1)
-        firsts, owners = offsets_of(sizes), np.repeat(np.arange(len(sizes)), sizes)
-        digits = base ** (is_gap[:, ::-1].cumsum(axis=1)[:, ::-1] - is_gap)
+        from seqprob.models.counts.kernels import Windows
+
+        self.data, base = data, len(fillers)
+        distinct = _distinct_windows(data, min(order, int(data.lengths.max()) - 1), by_position)
+        is_gap = distinct.symbols == data.vocabulary.gap_id
+        fillings = base ** is_gap.sum(axis=1)
+        firsts, owners = offsets_of(fillings), np.repeat(np.arange(len(fillings)), fillings)
+
+        # A filling's number within its window, written in `base`, has a digit for each gap.
         numbers = (np.arange(len(owners)) - firsts[owners])[:, None]
-        filled = np.where(is_gap[owners], fillers[numbers // digits[owners] % base], distinct[owners])
+        place_values = base ** (is_gap[:, ::-1].cumsum(axis=1)[:, ::-1] - is_gap)
+        digits = numbers // place_values[owners] % base
+        filled = np.where(is_gap[owners], fillers[digits], distinct.symbols[owners])
         inside = filled != BEFORE_START
         tokens, offsets = filled[inside].astype(np.int32), offsets_of(inside.sum(axis=1))
         self.ngrams = Encoded(tokens, offsets, np.ones(len(owners)), data.vocabulary)
-        self.steps, self.kinds, self._owners = positions[examples][owners], kinds, owners
-        self.is_observed: Bools = ~is_gap.any(axis=1)[owners]  # for each of `ngrams`
-        fans, contexts = base ** is_gap[:, -1].astype(np.int64), base ** is_gap[:, 1:].sum(axis=1)
-        self._windows = Windows(firsts[kinds], sizes[kinds], fans[kinds], contexts[kinds], positions == 0)
+        self.steps = distinct.positions[owners]
+        self.is_observed: Bools = ~is_gap.any(axis=1)[owners]
+
+        self._window_of_token, self._window_of_ngram = distinct.ids, owners
+        self._windows = Windows(
+            firsts=firsts[distinct.ids],
+            fillings=fillings[distinct.ids],
+            choices=np.where(is_gap[:, -1], base, 1)[distinct.ids],
+            states=(base ** is_gap[:, 1:].sum(axis=1))[distinct.ids],
+            is_first=data.positions == 0,
+        )
+        self._state_offsets = offsets_of(self._windows.states)
 
     @property
     def lasts(self) -> Ints:
@@ -70,18 +69,50 @@ class Lattice:
 
     def observed_totals(self, weights: Floats) -> Floats:
         """How often each of `ngrams` was observed whole, given a weight for each sequence."""
-        totals = np.bincount(self.kinds, np.repeat(weights, self.data.lengths))
-        return np.asarray(totals[self._owners] * self.is_observed, dtype=np.float64)
+        totals = np.bincount(self._window_of_token, np.repeat(weights, self.data.lengths))
+        return np.asarray(totals[self._window_of_ngram] * self.is_observed, dtype=np.float64)
 
-    def sum_over(self, log_probs: Floats, *, count: bool) -> tuple[Floats, Floats]:
-        """Each token's score given what was seen before it, and if asked, each n-gram's expected count.
+    def token_scores(self, log_probs: Floats) -> Floats:
+        """(tokens,) each one's log-probability given what was seen before it.
 
-        `log_probs` has that of each n-gram's last token after the others.
+        `log_probs` is (n-grams,): that of each n-gram's last token after the others.
         """
-        from seqprob.models.counts.kernels import sum_over_fillings
+        return self._forward(log_probs)[0]
 
-        weights = self.data.token_weights if count else np.empty(0)
-        return sum_over_fillings(*self._windows, np.array(log_probs), weights)
+    def e_step(self, log_probs: Floats) -> Expectation:
+        """`token_scores`, and the expected counts."""
+        from seqprob.models.counts.kernels import backward_over_fillings
+
+        scores, filtered = self._forward(log_probs)
+        counts = backward_over_fillings(
+            self._windows, log_probs, self._state_offsets, filtered, scores, self.data.token_weights
+        )
+        return Expectation(scores, counts)
+
+    def _forward(self, log_probs: Floats) -> tuple[Floats, Floats]:
+        from seqprob.models.counts.kernels import forward_over_fillings
+
+        filtered = np.full(self._state_offsets[-1], -np.inf)
+        return forward_over_fillings(self._windows, log_probs, self._state_offsets, filtered), filtered
+
+
+class _DistinctWindows(NamedTuple):
+    symbols: Ints  # (windows, order + 1), oldest first
+    positions: Ints  # (windows,): of the first token that has the window
+    ids: Ints  # (tokens,): each token's window
+
+
+def _distinct_windows(data: Encoded, order: int, by_position: bool) -> _DistinctWindows:
+    positions, radix = data.positions, data.vocabulary.gap_id + 2
+    columns = [
+        np.where(positions >= back, np.roll(data.tokens, back), BEFORE_START) for back in range(order, -1, -1)
+    ]
+    ids = positions if by_position else np.zeros_like(positions)
+    for column in columns:  # renumbered after each column, so that no key grows with the order
+        _, examples, ids = np.unique(ids * radix + column + 1, return_index=True, return_inverse=True)
+    return _DistinctWindows(
+        np.column_stack([column[examples] for column in columns]), positions[examples], ids
+    )
 
 
 def gap_scores(
@@ -92,19 +123,19 @@ def gap_scores(
     if not is_small(data, order, fillers, by_position):
         return None
     lattice = Lattice(data, order, fillers, by_position=by_position)
-    return lattice.sum_over(score(lattice), count=False)[0]
+    return lattice.token_scores(score(lattice))
 
 
 def is_small(data: Encoded, order: int, fillers: Ints, by_position: bool) -> bool:
     """Whether the fillings are few enough for a lattice."""
     running = np.append(0, np.cumsum(data.gaps))
     stops = np.arange(1, len(running))
-    counts = running[stops] - running[stops - 1 - np.minimum(data.positions, order)]
+    counts = running[stops] - running[stops - 1 - np.minimum(data.positions, order)]  # gaps in each window
     if not len(fillers) or counts.max() * np.log(len(fillers)) > np.log(MOST_NGRAMS):
         return False
     terms = np.sum(float(len(fillers)) ** counts[counts > 0])
-    # However long the data, a window's places can only hold so many symbols, seen or filled in.
-    distinct = float(2 * len(data.vocabulary)) ** min(order + 1, 20) * (
-        data.lengths.max() if by_position else 1
-    )
+    # However long the data, each place of a window holds one of the symbols, either seen or filled in.
+    distinct = float(2 * len(data.vocabulary)) ** min(order + 1, 20)
+    if by_position:
+        distinct *= data.lengths.max()
     return bool(min(terms, distinct) <= MOST_NGRAMS and terms <= MOST_TERMS + TERMS_PER_TOKEN * len(counts))

@@ -24,14 +24,21 @@ from seqprob.models.counts.transitions import effective_totals
 
 @dataclass(frozen=True)
 class Markov(Model):
-    """The next outcome depends on the last `order` symbols. An unseen context predicts uniformly.
+    """A Markov chain: the next outcome depends on the last `order` symbols.
 
-    `pseudocount` is added to the count of every outcome in every context; 0 is maximum likelihood.
-    `by_position=True` gives each step its own table, shrunk towards the pooled chain: for panels, in which
-    the calendar matters. The result has a `transition_table` of counts and intervals, an `aic` and a `bic`.
+    After a context that training never saw, all outcomes are equally likely. The fitted chain has a
+    `transition_matrix`, a `transition_table` of counts and intervals, an `aic` and a `bic`.
 
-    >>> Markov(order=1, pseudocount=0).fit(["aa", "bb"]).predict_next("a")["a"].item()
-    0.5
+    Args:
+        order: How many symbols the chain remembers. With 0 the outcomes are independent.
+        pseudocount: Added to the count of every outcome in every context. 0 gives maximum likelihood.
+        by_position: Give each position its own table, shrunk towards the chain that pools all positions.
+            This suits panels, in which a position is an age or a date.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> sp.Markov(order=1, pseudocount=0).fit(["aa", "bb"]).predict_next("a")["a"].item()
+        0.5
     """
 
     order: int = 1

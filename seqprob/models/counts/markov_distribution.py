@@ -25,10 +25,10 @@ TABLED_CONTEXTS = 100
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MarkovDistribution(BackoffDistribution, CountedChain):
-    """A Markov chain of any order, with a `transition_table`, an `aic` and a `bic`."""
+    """What `Markov.fit` returns: a chain that keeps its counts, for `transition_table`, `aic` and `bic`."""
 
-    ngram_counts: Floats  # for each node; zero unless it has all the history that the chain keeps
-    effective_totals: Floats | None  # for each context
+    ngram_counts: Floats  # (nodes,): zero unless the n-gram is `tree.maximal`
+    effective_totals: Floats | None  # (contexts,)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -55,7 +55,8 @@ class MarkovDistribution(BackoffDistribution, CountedChain):
         outcomes, labels = self.vocabulary.outcomes, []
         for ids in self.tree.symbols(rows):
             words = [visible(str(outcomes[i])) for i in ids[ids >= 0]]
-            words = ["(start)"] * (len(words) < self.tree.depth - 1) + words
+            if len(words) < self.tree.depth - 1:
+                words.insert(0, "(start)")
             labels.append(("" if self.vocabulary.unit == "char" else " › ").join(words))
         columns = pd.Index(outcomes, dtype=object, name="outcome")
         probabilities = np.exp(self.next_log_probs(rows))

@@ -22,16 +22,22 @@ from seqprob.models.counts.tree import NGramTree
 
 @dataclass(frozen=True)
 class NGram(Model):
-    """The next outcome depends on the last `n - 1` symbols, blended with ever shorter histories.
+    """A smoothed n-gram model: the next outcome depends on the last `n - 1` symbols.
 
-    `smoothing` is `"kneser-ney"` or `"witten-bell"`. Kneser-Ney's `discount` is one of:
+    Each history's estimate is interpolated with those of ever shorter ones, so no outcome is impossible.
 
-    - unset: modified Kneser-Ney, with three discounts for each order, estimated as KenLM does;
-    - a number above 0 and at most 1, for every count and order;
-    - `"tuned"`: the three for each order that suit the validation data best.
+    Args:
+        n: The length of the longest n-grams, which counts the predicted outcome.
+        smoothing: `"kneser-ney"` or `"witten-bell"`.
+        discount: What Kneser-Ney subtracts from each count. None gives modified Kneser-Ney, with three
+            discounts for each length, estimated as KenLM does. A number above 0 and at most 1 is used for
+            every count. `"tuned"` chooses the three for each length by the validation likelihood, or given
+            no validation data, on a tenth of the training data.
 
-    >>> round(NGram(n=2, discount=0.5).fit(["ab", "ab", "cb"]).log_prob("ab"), 4)
-    -0.8952
+    Examples:
+        >>> import seqprob as sp
+        >>> round(sp.NGram(n=2, discount=0.5).fit(["ab", "ab", "cb"]).log_prob("ab"), 4)
+        -0.8952
     """
 
     n: int = 3

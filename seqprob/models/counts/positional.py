@@ -20,7 +20,7 @@ from seqprob.models.counts.markov_distribution import MarkovDistribution
 from seqprob.models.counts.smoothing import presence
 from seqprob.models.counts.table import CountTable
 from seqprob.models.counts.transitions import CountedChain, effective_totals, stored_totals
-from seqprob.models.counts.tree import NGramTree, find_sorted, pair_keys, require_sound, stored_array
+from seqprob.models.counts.tree import Matches, NGramTree, find_sorted, pair_keys, require_sound, stored_array
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,17 +30,24 @@ SHRINKAGES = np.logspace(6, -1, 29)  # largest first, so that a tie goes to the 
 
 @dataclass(frozen=True, eq=False)
 class PositionalDistribution(CountedChain):
-    """p(o | step, h) = (count(step, h, o) + s p(o | h)) / (count(step, h) + s), with s the `shrinkage`.
+    """What `Markov(by_position=True).fit` returns: a chain with a table for each position.
 
-    Beyond the longest training sequence this is the `pooled` chain.
+    With c the training counts and s the `shrinkage`, the probability of outcome o after history h at position
+    t is `(c(t, h, o) + s p(o | h)) / (c(t, h) + s)`, where p is the `pooled` chain. Beyond the longest
+    training sequence it is that of the pooled chain.
+
+    Attributes:
+        pooled: The chain that ignores positions.
+        table: The counts c as a sparse table. `transition_table` gives them with labels.
+        shrinkage: How many observations the pooled chain is worth, chosen by leave-one-out likelihood.
     """
 
     vocabulary: Vocabulary
     pooled: MarkovDistribution
-    cells: Ints  # the sorted `pair_keys` of step and context; each has a row of `table`
+    cells: Ints  # (cells,): the sorted `pair_keys` of step and context; each has a row of `table`
     table: CountTable
     shrinkage: float
-    effective_totals: Floats | None  # for each cell
+    effective_totals: Floats | None  # (cells,)
 
     def __post_init__(self) -> None:
         read_only(self.cells)
@@ -70,7 +77,7 @@ class PositionalDistribution(CountedChain):
         return state[1] + np.int64(state[0] * self.pooled.tree.context_count)
 
     def _score(self, data: Encoded, steps: Ints) -> Floats:
-        cells = self._find_cells(steps, _longest_matches(self.pooled.tree, data)[0])
+        cells = self._find_cells(steps, _longest_matches(self.pooled.tree, data).contexts)
         counts, totals = self.table.count(cells, data.tokens), self.table.total(cells)
         return self._shrink(counts, totals, self.pooled.score_tokens(data))
 
@@ -80,10 +87,11 @@ class PositionalDistribution(CountedChain):
 
     @property
     def free_parameters(self) -> float:
-        """The effective number: that of the pooled chain, what the steps add, and one for the shrinkage.
+        """The effective number: that of the pooled chain, what the positions add, and one for the shrinkage.
 
-        It is Σ count · ∂ log p / ∂ count over the entries: how far each token raises its own likelihood. That
-        runs from the pooled chain's number, as the shrinkage grows, to that of a free table for each step.
+        It is Σ count · ∂ log p / ∂ count over the entries: how much each token raises its own likelihood.
+        With a large shrinkage that is the pooled chain's number, and with a small one that of a free table
+        for each position.
         """
         table, pooled, s = self.table, self.pooled.table, self.shrinkage
         cells, outcomes = np.divmod(table.keys, table.outcome_count)
@@ -95,10 +103,19 @@ class PositionalDistribution(CountedChain):
         return self.pooled.free_parameters + float(table.counts @ slopes) + 1
 
     def transition_matrix(self, position: int) -> pd.DataFrame:
-        """The probability of each outcome (columns) at `position`, from 0, after each history (rows).
+        """The probability of each outcome (columns) after each history (rows), at one position.
 
-        The rows are those of `pooled.transition_matrix()`. Where a history never occurred at this position,
-        so are the probabilities.
+        The rows are those of `pooled.transition_matrix()`. A history that never occurred at this position
+        has the pooled chain's probabilities.
+
+        Args:
+            position: The outcome's place in its sequence, from 0. It must be at least the chain's order.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> panel = sp.Markov(by_position=True).fit(sp.Corpus(["aab"] * 20, end=False))
+            >>> [panel.transition_matrix(position).loc["a"].idxmax() for position in (1, 2)]
+            ['a', 'b']
         """
         order = self.pooled.tree.depth - 1
         check_int("position", position, 0)
@@ -114,7 +131,7 @@ class PositionalDistribution(CountedChain):
         )
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """`pooled transition`: the `transition` of the pooled chain, which each position varies."""
+        """`pooled transition`: the `transition` table of the pooled chain."""
         return {f"pooled {name}": table for name, table in self.pooled.tables().items()}
 
     def to_arrays(self) -> dict[str, Any]:
@@ -157,8 +174,8 @@ class PositionalDistribution(CountedChain):
         return safe_log((counts + self.shrinkage * np.exp(pooled_log_probs)) / (totals + self.shrinkage))
 
 
-class Tally(NamedTuple):
-    """Occurrences to count: each one's step, nodes in the pooled chain's tree, outcome and weight."""
+class Occurrences(NamedTuple):
+    """Tokens to count. `contexts` and `ngrams` are nodes of the pooled chain's tree."""
 
     steps: Ints
     contexts: Ints
@@ -167,26 +184,26 @@ class Tally(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(cls, tree: NGramTree, data: Encoded) -> Tally:
+    def of(cls, tree: NGramTree, data: Encoded) -> Occurrences:
         contexts, ngrams = _longest_matches(tree, data)
         return cls(data.positions, contexts, ngrams, data.tokens, data.token_weights)
 
-    def take(self, places: Ints) -> Tally:
+    def take(self, places: Ints) -> Occurrences:
         steps, contexts, ngrams, outcomes, weights = self
-        return Tally(steps[places], contexts[places], ngrams[places], outcomes[places], weights[places])
+        return Occurrences(steps[places], contexts[places], ngrams[places], outcomes[places], weights[places])
 
 
-class Steps:
-    """A tally counted by step and context, each pair of which is a cell."""
+class StepCounts:
+    """Occurrences counted by outcome in each cell, which is a pair of a step and a context."""
 
-    def __init__(self, tally: Tally, pooled: MarkovDistribution) -> None:
-        self.tally, self.pooled, size = tally, pooled, len(pooled.vocabulary)
-        cell_keys = pair_keys(tally.steps, tally.contexts, pooled.tree.context_count)
+    def __init__(self, occurrences: Occurrences, pooled: MarkovDistribution) -> None:
+        self.occurrences, self.pooled, size = occurrences, pooled, len(pooled.vocabulary)
+        cell_keys = pair_keys(occurrences.steps, occurrences.contexts, pooled.tree.context_count)
         self.cells = group_keys(cell_keys, int(cell_keys.max()) + 1)
         self.entries = group_keys(
-            pair_keys(self.cells.ranks, tally.outcomes, size), len(self.cells.keys) * size
+            pair_keys(self.cells.ranks, occurrences.outcomes, size), len(self.cells.keys) * size
         )
-        counts = np.bincount(self.entries.ranks, tally.weights).astype(np.float64)
+        counts = np.bincount(self.entries.ranks, occurrences.weights).astype(np.float64)
         self.table = CountTable(size, self.entries.keys, counts)
 
     def totals(self, weights: Floats) -> Floats:
@@ -194,18 +211,18 @@ class Steps:
         return np.bincount(self.cells.ranks, weights).astype(np.float64)
 
     def best_shrinkage(self, pseudocount: float) -> float:
-        """That with the best likelihood when one occurrence of each entry is left out of both tables."""
+        """The shrinkage of highest leave-one-out likelihood. A token is left out of the pooled table too."""
         table, size = self.table, self.table.outcome_count
-        examples, left_out = self.tally.take(self.entries.examples), presence(table.counts)
-        above = np.maximum(self.pooled.ngram_counts[examples.ngrams] - left_out, 0) + pseudocount
-        below = np.maximum(self.pooled.table.total(examples.contexts) - left_out, 0) + pseudocount * size
-        prior = np.divide(above, below, out=np.full(len(above), 1 / size), where=below > 0)
+        examples, left_out = self.occurrences.take(self.entries.examples), presence(table.counts)
+        # The pooled chain's probability of each entry, and then the entry's own counts, without that token.
+        counts = np.maximum(self.pooled.ngram_counts[examples.ngrams] - left_out, 0) + pseudocount
+        totals = np.maximum(self.pooled.table.total(examples.contexts) - left_out, 0) + pseudocount * size
+        prior = np.divide(counts, totals, out=np.full(len(counts), 1 / size), where=totals > 0)
         counts, totals = table.counts - left_out, np.maximum(table.total(table.keys // size) - left_out, 0)
-        weights = np.where(prior > 0, table.counts, 0)  # no shrinkage can save an outcome of probability zero
+        weights = np.where(prior > 0, table.counts, 0)  # the others are impossible under any shrinkage
         prior[prior == 0] = 1
-        return float(
-            max(SHRINKAGES, key=lambda s: np.sum(weights * np.log((counts + s * prior) / (totals + s))))
-        )
+        log_likelihoods = [np.sum(weights * np.log((counts + s * prior) / (totals + s))) for s in SHRINKAGES]
+        return float(SHRINKAGES[np.argmax(log_likelihoods)])
 
     def chain(self, shrinkage: float, sample_sizes: Floats | None) -> PositionalDistribution:
         pooled = self.pooled
@@ -215,7 +232,7 @@ class Steps:
 
 
 def fit_positions(train: Encoded, pooled: MarkovDistribution, pseudocount: float) -> PositionalDistribution:
-    steps = Steps(Tally.of(pooled.tree, train), pooled)
+    steps = StepCounts(Occurrences.of(pooled.tree, train), pooled)
     sizes = effective_totals(train, lambda each: steps.totals(np.repeat(each, train.lengths)))
     return steps.chain(steps.best_shrinkage(pseudocount), sizes)
 
@@ -224,19 +241,19 @@ def _with_pooled_counts(
     arrays: Mapping[str, Any], vocabulary: Vocabulary, cells: Ints, table: CountTable
 ) -> dict[str, Any]:
     """The arrays of an older file, whose only counts are those by step."""
-    tree = stored_tables(arrays, vocabulary)[0]
+    tree = stored_tables(arrays, vocabulary).tree
     rows, outcomes = np.divmod(table.keys, table.outcome_count)
     nodes = tree.child(cells[rows] % tree.context_count, outcomes)
     require_sound(np.all(nodes > 0), "counts")
     derived: dict[str, Any] = {"ngram_counts": np.bincount(nodes, table.counts, len(tree))}
-    if np.any(table.counts % 1):  # such weights were no counts, and their sample sizes were not kept
+    if np.any(table.counts % 1):  # fractional weights need sample sizes, which the file lacks
         derived |= {"effective_totals": np.zeros(tree.context_count), "cell_totals": np.zeros(len(cells))}
     return {**arrays, **derived}
 
 
-def _longest_matches(tree: NGramTree, data: Encoded) -> Ints:
-    """(2, tokens): each token's longest known context, and the longest known n-gram that it ends."""
+def _longest_matches(tree: NGramTree, data: Encoded) -> Matches:
+    """Each token's longest known context, and the longest known n-gram that it ends."""
     longest = np.zeros((2, len(data.tokens)), dtype=np.int32)
     for nodes in tree.matches(data):
-        np.maximum(longest, nodes, out=longest)
-    return longest
+        np.maximum(longest, nodes, out=longest)  # a longer n-gram has a higher node
+    return Matches(*longest)

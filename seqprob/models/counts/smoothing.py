@@ -1,4 +1,4 @@
-"""Turns counts into probabilities. Each method only says how a context shares out its mass."""
+"""Turns counts into probabilities. Each method only says how a context divides its mass."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from seqprob.models.counts.tree import ROOT, NGramTree
 Shares = Callable[[int], tuple[Floats, Floats | float]]
 
 FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)  # KenLM's, for when the counts of counts give no usable estimate
-_ALMOST = 1 - 1e-9  # ten weights of 0.1 are a count of one
+_ALMOST = 1 - 1e-9  # so that ten weights of 0.1 reach a count of one despite rounding
 
 
 def interpolate(tree: NGramTree, shares: Shares) -> tuple[Floats, Floats]:
@@ -64,12 +64,12 @@ def context_sums(tree: NGramTree, length: int, values: Floats) -> Floats:
 
 
 def presence(counts: Floats) -> Floats:
-    """How far each n-gram counts as a seen type: a fractional count is a chance of one occurrence."""
+    """How much each n-gram adds to a number of distinct n-grams: 1, or its count if that is less."""
     return np.minimum(counts, 1)
 
 
 def additive(tree: NGramTree, counts: Floats, pseudocount: float) -> Shares:
-    """Only the full contexts keep their counts. Shorter ones stay uniform, and so spread the pseudocounts."""
+    """Add-α smoothing. Only full contexts keep counts, so the pseudocounts back off to the uniform."""
 
     def shares(length: int) -> tuple[Floats, float]:
         level = tree.level(length)
@@ -107,7 +107,7 @@ def kneser_ney(tree: NGramTree, adjusted: Floats, discounts: Floats) -> Shares:
 
 
 def adjust_counts(tree: NGramTree, counts: Floats) -> Floats:
-    """Kneser-Ney's counts, in place: an n-gram that can be extended leftwards counts what came before."""
+    """Kneser-Ney's counts, in place: unless it is maximal, an n-gram counts its distinct predecessors."""
     for length in range(1, tree.depth):  # shortest first, while the longer counts are still the raw ones
         level, longer = tree.level(length), tree.level(length + 1)
         counts[level] *= tree.maximal[level]
@@ -122,7 +122,10 @@ def discount_classes(counts: Floats) -> NDArray[np.uint8]:
 
 
 def estimate_discounts(tree: NGramTree, adjusted: Floats) -> Floats:
-    """Chen and Goodman's three discounts for each length, from how many n-grams have counts of 1 to 4."""
+    """(depth, 3): Chen and Goodman's discounts for the counts k = 1, 2 and 3 or more.
+
+    With n[k] n-grams of count k, D[k] = k - (k + 1) Y n[k + 1] / n[k], where Y = n[1] / (n[1] + 2 n[2]).
+    """
     discounts = np.tile(FALLBACK_DISCOUNTS, (tree.depth, 1))
     classes = np.arange(1, 4)
     for length in range(1, tree.depth + 1):

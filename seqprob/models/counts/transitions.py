@@ -1,4 +1,4 @@
-"""What a Markov chain's training counts tell: labelled transitions with intervals, and free parameters."""
+"""What follows from a Markov chain's counts: labelled transitions with intervals, and free parameters."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ import numpy as np
 from seqprob.base.arrays import Floats, Ints
 from seqprob.base.errors import warn
 from seqprob.base.validation import check_number, require_memory
-from seqprob.data.corpus import Sequences
 from seqprob.data.design import design_of
 from seqprob.data.encoded import Encoded
 from seqprob.models.counts.table import CountTable
@@ -47,16 +46,35 @@ class CountedChain(Parametric):
         """The model's log-probability of each outcome in its row of the table."""
 
     def transition_table(self, *, interval: float = 0.95, min_count: float = 0) -> pd.DataFrame:
-        """A row for each outcome after each context that occurred in training.
+        """The training counts, with a row for each outcome after each context that occurred.
 
-        - `context`: the symbols before. One shorter than the order is how a sequence began.
-        - `count` of the `outcome` there, the context's `total`, and their ratio, the `frequency`.
-        - `low`, `high`: a Clopper-Pearson confidence interval about the frequency, of level `interval`.
-        - `probability`: the model's own, which is smoothed and so may lie outside the interval.
+        Each interval holds for its own row, and assumes that the chain is right: that every sequence follows
+        the same probabilities, whatever came before the context. Where sequences differ, it is too narrow.
+        Weights that are not counts enter by Kish's effective sample size.
 
-        Rows with a count under `min_count` are left out. The interval assumes that the chain is right: that
-        every sequence follows the same probabilities, whatever came before the context. Where sequences
-        differ, it is too narrow. Weights that are not counts enter by Kish's effective sample size.
+        Args:
+            interval: The confidence level of the intervals, between 0 and 1.
+            min_count: Leave out the rows with a lower count. 1 drops the zeros, as a large vocabulary needs.
+
+        Returns:
+            A DataFrame with these columns.
+
+            - `position`, only for a chain by position: the outcome's place in its sequence, from 0.
+            - `context`: the symbols before it, as a string if the sequences are strings, and else as a tuple.
+              One that is shorter than the order is how a sequence began, so the empty one is the start.
+            - `outcome`: a symbol or `END`; `UNKNOWN` only if it occurred.
+            - `count`, `total`: the weighted counts of the transition and of its context.
+            - `frequency`: their ratio.
+            - `low`, `high`: the Clopper-Pearson confidence interval about the frequency.
+            - `probability`: the model's own, which is smoothed and so may lie outside the interval.
+
+        Examples:
+            >>> import seqprob as sp
+            >>> table = sp.Markov().fit(["aab", "ab"]).transition_table(min_count=1)
+            >>> table[table.context == "a"][["outcome", "count", "total", "low", "high"]].round(2)
+              outcome  count  total   low  high
+            0       a    1.0    3.0  0.01  0.91
+            1       b    2.0    3.0  0.09  0.99
         """
         import pandas as pd
 
@@ -83,21 +101,14 @@ class CountedChain(Parametric):
         rows, outcomes = (len(np.unique(ids)) for ids in np.divmod(table.keys, table.outcome_count))
         return rows * (outcomes - 1) if self._share_seen_once > _SPARSE else len(table.keys) - rows
 
-    def aic(self, sequences: Sequences) -> float:
-        self._warn_if_sparse()
-        return super().aic(sequences)
-
-    def bic(self, sequences: Sequences) -> float:
-        self._warn_if_sparse()
-        return super().bic(sequences)
-
-    def _warn_if_sparse(self) -> None:
+    def _deviance(self, data: Encoded) -> float:
         if (share := self._share_seen_once) > _SPARSE:
             warn(
                 f"There is too little data for AIC and BIC to judge {self.details.settings or 'this chain'}: "
                 f"{share:.1%} of the training tokens are transitions that occurred once. Those that never "
                 "occurred are therefore counted as parameters too, which is harsh. Compare on held-out data."
             )
+        return super()._deviance(data)
 
     @property
     def _share_seen_once(self) -> float:
@@ -121,7 +132,8 @@ class CountedChain(Parametric):
         if min_count > 0:
             return rows, outcomes
         rows = np.unique(rows)
-        outcomes = np.union1d(outcomes, np.arange(table.outcome_count - self.vocabulary.unknown))
+        known = np.flatnonzero(np.arange(table.outcome_count) != self.vocabulary.unknown_id)
+        outcomes = np.union1d(outcomes, known)
         size = len(rows) * len(outcomes)
         require_memory(_BYTES_PER_ROW * size, f"A table of {size:,} transitions", "Set min_count=1.")
         return np.repeat(rows, len(outcomes)), np.tile(outcomes, len(rows))
@@ -142,14 +154,18 @@ def clopper_pearson(frequencies: Floats, sizes: Floats, level: float) -> tuple[F
 
 
 def effective_totals(train: Encoded, row_totals: Callable[[Floats], Floats]) -> Floats | None:
-    """Kish's (Σw)² / Σw² in each row, or None if the weights are counts.
+    """The effective sample size of each row, or None if the weights are counts.
 
     `row_totals` sums a weight for each sequence over the tokens of each row.
     """
     if np.all(train.weights == 1) or design_of(train).counted:
         return None
     weights = np.maximum(train.weights / train.weights.max(), 1e-150)  # so that squares stay in range
-    totals, squares = row_totals(weights), row_totals(weights**2)
+    return kish_size(row_totals(weights), row_totals(weights**2))
+
+
+def kish_size(totals: Floats, squares: Floats) -> Floats:
+    """Kish's effective sample size (Σw)² / Σw², from those two sums; 0 where there is no weight."""
     return np.divide(totals**2, squares, out=np.zeros(len(totals)), where=squares > 0)
 
 

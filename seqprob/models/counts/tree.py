@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,15 @@ from seqprob.data.encoded import Encoded
 
 ROOT = 0
 ABSENT = -1
-# Fewer look-ups than this finish in numpy before numba has been imported.
+# numpy finishes fewer look-ups than this in less time than it takes to import numba.
 LOOKUPS_WORTH_COMPILING = 300_000
+
+
+class Matches(NamedTuple):
+    """Nodes for each token, or ABSENT."""
+
+    contexts: Ints  # (tokens,): the symbols before it
+    ngrams: Ints  # (tokens,): those and the token
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +74,7 @@ class NGramTree:
 
     @cached_property
     def maximal(self) -> NDArray[np.bool_]:
-        """Marks the n-grams with all the history there is to keep: the longest, and those from the start."""
+        """(nodes,): the n-grams that cannot be extended leftwards: the longest, and those from the start."""
         marks = np.zeros(len(self), dtype=bool)
         first = self.start
         for length in range(2, self.depth):
@@ -104,7 +111,7 @@ class NGramTree:
         return ids
 
     def longest_match(self, nodes: Ints, outcomes: Ints) -> NDArray[np.int32]:
-        """The longest n-gram that ends each node's symbols followed by its outcome."""
+        """The longest known n-gram that is a suffix of each node's symbols followed by its outcome."""
         if np.any((outcomes < 0) | (outcomes >= self.outcome_count)):
             raise SeqprobError(f"An outcome id must be from 0 to {self.outcome_count - 1}.")
         found = self.child(nodes, outcomes)
@@ -122,23 +129,23 @@ class NGramTree:
         found = self.longest_match(contexts, outcomes)
         return np.where(found < self.context_count, found, self.suffixes[found])
 
-    def matches(self, encoded: Encoded, *, compiled: bool = False) -> Iterator[tuple[Ints, Ints]]:
+    def matches(self, encoded: Encoded, *, compiled: bool = False) -> Iterator[Matches]:
         """For each length from 1: every token's context and the n-gram that the token ends, or ABSENT."""
         firsts = encoded.offsets[:-1][encoded.lengths > 0]
         ngrams = encoded.tokens + 1
-        yield np.zeros_like(ngrams), ngrams
+        yield Matches(np.zeros_like(ngrams), ngrams)
         for length in range(2, self.depth + 1):
             contexts = np.roll(ngrams, 1)
             contexts[firsts] = self.start if length == 2 else ABSENT
             ngrams = self.child(contexts, encoded.tokens, compiled=compiled)
-            yield contexts, ngrams
+            yield Matches(contexts, ngrams)
 
     def to_arrays(self) -> dict[str, Any]:
         return {"parents": self.parents, "outcomes": self.outcomes, "suffixes": self.suffixes}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any], outcome_count: int) -> NGramTree:
-        """Rebuild a saved tree, refusing one in which a look-up could stray or never end."""
+        """Rebuild a saved tree, refusing one in which a look-up could go out of bounds or never end."""
         parents, outcomes, suffixes = (
             stored_array(arrays, name, np.int32) for name in ("parents", "outcomes", "suffixes")
         )

@@ -18,14 +18,14 @@ _SMALLEST_DISCOUNT = 0.01  # every outcome keeps some probability, whatever the 
 class _Level(NamedTuple):
     """For tokens in a seen context: p = share - taken @ discounts + (freed @ discounts) * lower p."""
 
-    tokens: Ints
-    share: Floats
-    taken: Floats
-    freed: Floats
+    tokens: Ints  # (seen,): indices into the held-out tokens
+    share: Floats  # (seen,): the n-gram's count over its context's total
+    taken: Floats  # (seen, 3): what a unit of each discount takes from that share
+    freed: Floats  # (seen, 3): and from all the n-grams of the context
 
 
 def tune_discounts(tree: NGramTree, adjusted: Floats, held_out: Encoded, initial: Floats) -> Floats:
-    """Three discounts for each length of `initial`. Any that the held-out data does not bear on stay put."""
+    """(lengths, 3) discounts, starting from `initial`. Those that the held-out data never uses are kept."""
     levels = [
         _held_out_level(tree, adjusted, length, contexts, ngrams)
         for length, (contexts, ngrams) in enumerate(tree.matches(held_out), 1)
