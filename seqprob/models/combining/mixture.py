@@ -21,7 +21,12 @@ from seqprob.models.combining.weights import mixed, mixing_weights
 
 @dataclass(frozen=True, eq=False)
 class MixtureDistribution(SequenceDistribution):
-    """p(next | prefix) = Σ weight · p_component(next | prefix)."""
+    """What `Mixture.fit` returns: at each step, a weighted mean of its components' probabilities.
+
+    Attributes:
+        components: The fitted models, in the order in which they were listed.
+        weights: The weight of each component. They sum to one.
+    """
 
     vocabulary: Vocabulary
     components: tuple[SequenceDistribution, ...]
@@ -73,10 +78,21 @@ class MixtureDistribution(SequenceDistribution):
 
 @dataclass(frozen=True)
 class Mixture(InRounds):
-    """Interpolate the next-outcome probabilities of models, or of distributions that are fitted already.
+    """Interpolate the next-outcome probabilities of several models.
 
-    The weights maximise the validation likelihood; given no validation data, a tenth of the training
-    data is held out. The result has `components` and `weights`.
+    The weights maximise the validation likelihood. Given no validation data, a tenth of the training data is
+    held out, and the models are fitted to the rest. The result has `components` and `weights`.
+
+    Args:
+        models: A list of models. Each gets its own seed, so one that is listed twice makes an ensemble. An
+            entry may be fitted already if it has the same vocabulary; then pass `fit` validation data that
+            it never saw.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> mixture = sp.Mixture([sp.Markov(order=0), sp.Markov(order=1)])
+        >>> mixture.fit(["abab"] * 20).weights.round(2).tolist()
+        [0.0, 1.0]
     """
 
     models: Sequence[Contender]

@@ -37,6 +37,8 @@ Rounds = Generator[Sequence[Attempt], Iterable[Outcome], SequenceDistribution]
 
 
 class InRounds(Wrapper):
+    """A wrapper that only says which fits it needs, so that `estimate` or a study can make them."""
+
     @abstractmethod
     def _rounds(self, valid: Encoded, seed: int) -> Rounds:
         """Yields each round's attempts, is sent their outcomes in that order, and returns the fit."""

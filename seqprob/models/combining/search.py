@@ -7,7 +7,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from seqprob.base.errors import SeqprobError
 from seqprob.data.encoded import Encoded
@@ -16,19 +16,25 @@ from seqprob.metrics.likelihood import nats_per_token
 from seqprob.model import TRIAL_SHARE, Contender, Model, spelled
 from seqprob.models.combining.rounds import Attempt, InRounds, Outcome, Rounds
 
-TRIAL_SLACK = 1.03  # a trial this far behind the leader's validation loss is dropped
+TRIAL_SLACK = 1.03  # a trial is dropped if its validation loss is over this many times the best
 
 
 @dataclass(frozen=True, init=False)
 class Search(InRounds):
-    """Fit `model` with every combination of the listed settings, and keep the best on validation data.
+    """Fit a model with every combination of the listed settings, and keep the best on validation data.
 
-    A model that trains by steps first gets a short trial of each setting, and only the promising ones
-    a full fit. The result is the winner's own distribution, with every attempt in its `sweep`.
+    With more than two combinations, a model that trains by steps first gets a short trial of each, and only
+    the promising ones get a full fit. Given no validation data, a tenth of the training data is held out.
+    The result is the winner's own distribution, with a row for every attempt in its `sweep`.
 
-    >>> import seqprob as sp
-    >>> sp.Search(sp.Markov(), order=[0, 1]).fit(["abab"] * 20).sweep.chosen.tolist()
-    [False, True]
+    Args:
+        model: The model to tune. Settings that are not listed keep its values.
+        **grid: For each setting to search, a list of the values to try.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> sp.Search(sp.Markov(), order=[0, 1]).fit(["abab"] * 20).sweep.chosen.tolist()
+        [False, True]
     """
 
     model: Model
@@ -45,9 +51,8 @@ class Search(InRounds):
                 raise SeqprobError(
                     f"{type(model).__name__} has no setting {name!r}, only {', '.join(names)}."
                 )
-            listed[name] = (
-                tuple(values) if isinstance(values, Iterable) and not isinstance(values, str) else ()
-            )
+            is_list = isinstance(values, Iterable) and not isinstance(values, str)
+            listed[name] = tuple(values) if is_list else ()
             if not listed[name]:
                 raise SeqprobError(f"Search needs a list of values to try for {name}, not {values!r}.")
         vars(self).update(model=model, grid=listed)
@@ -62,7 +67,7 @@ class Search(InRounds):
         return self.candidates
 
     def with_members(self, members: Sequence[Contender]) -> Model:
-        """The grid stays as the candidates' labels. Applying it again would undo the change."""
+        """The grid is kept only to label the new candidates: applying it again would undo their changes."""
         changed = copy.copy(self)
         vars(changed).update(model=members[0], candidates=tuple(members))
         return changed
@@ -91,13 +96,19 @@ class Search(InRounds):
         return f"Search({self.model}{grid})"
 
 
+class _Best(NamedTuple):
+    rank: tuple[bool, float]  # whether it is only a trial, and its loss; lower is better
+    row: int
+    fitted: SequenceDistribution
+
+
 class _Sweep:
     """The attempts of one search. Only the best fit so far is held in memory."""
 
     def __init__(self, valid: Encoded) -> None:
         self.valid = valid
         self.rows: list[dict[str, Any]] = []
-        self.best: tuple[tuple[bool, float], int, SequenceDistribution] | None = None
+        self.best: _Best | None = None
         self.interrupted = False
 
     def record(
@@ -105,6 +116,7 @@ class _Sweep:
     ) -> list[float]:
         """The validation losses, up to a fit that was interrupted."""
         losses = []
+        # Unlike a loop variable, `map` lets go of each fit before it asks for the next.
         for loss in map(functools.partial(self._record, stage), settings, outcomes):
             losses.append(loss)
             if self.interrupted:
@@ -121,8 +133,8 @@ class _Sweep:
         loss = max(nats_per_token(self.valid, outcome.valid_scores), 0)
         self.interrupted = outcome.fitted.interrupted
         rank = (stage != "full", loss)
-        if self.best is None or rank < self.best[0]:
-            self.best = rank, len(self.rows), outcome.fitted
+        if self.best is None or rank < self.best.rank:
+            self.best = _Best(rank, len(self.rows), outcome.fitted)
         self.rows.append(cells | {"stage": stage, "valid_nats": loss, "error": None})
         return loss
 

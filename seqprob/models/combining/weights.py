@@ -5,16 +5,20 @@ from functools import reduce
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, log_sum_exp, ranges, safe_log
+from seqprob.base.arrays import Floats, ranges, safe_log
 from seqprob.data import splitter
 from seqprob.data.encoded import Encoded
 
 CROSS_FOLDS = 5
-CROSS_TOLERANCE = 1e-4  # nats per token, well under the smallest gap that a study reports
+CROSS_TOLERANCE = 1e-4  # nats per token, well under the smallest difference that a study reports
+MOST_ITERATIONS = 2000
 
 
 def mixed(log_probs: Sequence[Floats], weights: Floats) -> Floats:
-    """A component at a time: with many outcomes, stacking them costs several times as much."""
+    """log Σ_k weights[k] exp(log_probs[k]), for arrays of one shape.
+
+    It adds one component at a time, which is faster than stacking them for a log-sum-exp.
+    """
     used = [(own, weight) for own, weight in zip(log_probs, weights, strict=True) if weight > 0]
     peak = np.maximum(
         reduce(np.maximum, (own for own, _ in used)), np.finfo(np.float64).min, dtype=np.float64
@@ -32,8 +36,8 @@ def mixing_weights(
 ) -> Floats:
     """The weights of highest likelihood, from each component's score of each token.
 
-    `risky` marks the components that find some sequences impossible. The others keep the weight of one
-    token between them, as Laplace's rule would have it, even if no token here needed them.
+    `risky` marks the components that find some sequences impossible. The others together keep a weight of
+    at least 1 / (tokens + 1), even if no token here needed them, so that new sequences stay possible.
     """
     scores = np.stack(token_scores)  # (components, tokens)
     weights = _em(scores, token_weights, tolerance)
@@ -48,19 +52,20 @@ def cross_fitted_scores(token_scores: Sequence[Floats], valid: Encoded, risky: S
     """The mixture's score of each token, under weights that were set on other validation data."""
     design = splitter.inner_design(valid)
     count = min(CROSS_FOLDS, splitter.divisible_into(valid, design))
-    scores, crossed = np.stack(token_scores), np.zeros(len(valid.tokens))
+    crossed = np.zeros(len(valid.tokens))
     for part in splitter.split(valid, design, [1 / count] * count, seed=0):
         tokens = ranges(valid.offsets[part.rows] + part.starts, part.lengths)
         held = np.repeat(part.weights, part.lengths)
-        others = valid.token_weights
+        others = valid.token_weights.copy()
         share = held / others[tokens]  # under one where a row's count is spread over several folds
         others[tokens] -= held
         weights = mixing_weights(token_scores, others, risky, CROSS_TOLERANCE)
-        crossed[tokens] += share * log_sum_exp(scores[:, tokens] + safe_log(weights)[:, None], axis=0)
+        crossed[tokens] += share * mixed([scores[tokens] for scores in token_scores], weights)
     return crossed
 
 
 def _em(scores: Floats, token_weights: Floats, tolerance: float) -> Floats:
+    """EM on (components, tokens) log-probabilities: w[k] ← w[k] · mean of p[k] / Σ_j w[j] p[j]."""
     peak = scores.max(axis=0)
     possible = np.isfinite(peak) & (token_weights > 0)  # other tokens say nothing about the weights
     weights = np.full(len(scores), 1 / len(scores))
@@ -68,9 +73,9 @@ def _em(scores: Floats, token_weights: Floats, tolerance: float) -> Floats:
         return weights
     probabilities = np.exp(scores[:, possible] - peak[possible])
     shares = token_weights[possible] / token_weights[possible].sum()
-    for _ in range(2000):
+    for _ in range(MOST_ITERATIONS):
         gradient = probabilities @ (shares / (weights @ probabilities))
         if gradient.max() < 1 + tolerance:  # by concavity, within this many nats a token of the optimum
             break
-        weights = np.maximum(weights * gradient, 1e-12)  # what a component allows stays possible
+        weights = np.maximum(weights * gradient, 1e-12)  # EM never revives a zero
     return weights / weights.sum()

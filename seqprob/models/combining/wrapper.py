@@ -42,11 +42,13 @@ class Wrapper(Model):
 
     @property
     def remedies(self) -> Mapping[str, str]:  # type: ignore[override]
-        advice: dict[str, dict[str, None]] = {}
-        for fault, words in (pair for model in self._models for pair in model.remedies.items()):
-            advice.setdefault(fault, {})[words] = None
-        joined = {fault: " and ".join(words) for fault, words in advice.items()}
-        return joined if self.members else super().remedies
+        if not self.members:
+            return super().remedies
+        advice: dict[str, list[str]] = {}
+        for model in self._models:
+            for fault, words in model.remedies.items():
+                advice.setdefault(fault, []).append(words)
+        return {fault: " and ".join(dict.fromkeys(words)) for fault, words in advice.items()}
 
     def takes_gaps(self, train: Encoded) -> bool:
         return bool(self.members) or super().takes_gaps(train)  # each member deals with them in its own way
@@ -56,10 +58,8 @@ class Wrapper(Model):
         fitted = [member for member in self.members if not isinstance(member, Model)]
         if fitted and not self._models:
             return fitted[0].vocabulary
-        plain, wanted = (
-            Vocabulary.from_corpus(train),
-            (model.default_vocabulary(train) for model in self._models),
-        )
+        plain = Vocabulary.from_corpus(train)
+        wanted = (model.default_vocabulary(train) for model in self._models)
         return next((own for own in wanted if own != plain), None) or super().default_vocabulary(train)
 
     def unregularised(self) -> Model:
