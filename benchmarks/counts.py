@@ -2,6 +2,7 @@
 
     python benchmarks/counts.py words --data /usr/share/dictd    # Debian's dict-gcide package
     python benchmarks/counts.py growth --data /usr/share/dictd
+    python benchmarks/counts.py routines --data /usr/share/dictd
     python benchmarks/counts.py names --data DIR                 # train.txt and test.txt, a name a line
     python benchmarks/counts.py ptb --data DIR                   # the same, of Mikolov's Penn Treebank
 
@@ -22,10 +23,16 @@ import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 import seqprob as sp
+from seqprob.base.runtime import limit_threads
+from seqprob.data.encoded import encode
+from seqprob.models.combining.weights import mixed
+from seqprob.models.counts import backoff, tree
+from seqprob.models.counts.grouping import group_keys
 
 warnings.simplefilter("ignore", sp.SeqprobWarning)
 
@@ -89,20 +96,8 @@ def words(data, folder):
     if not (shutil.which("lmplz") and shutil.which("build_binary")):
         return print("lmplz and build_binary are not on PATH")
     arpa, binary = folder / "model.arpa", folder / "model.binary"
-    lmplz = [
-        "lmplz",
-        "-o",
-        "5",
-        "-S",
-        "2G",
-        "-T",
-        folder,
-        "--discount_fallback",
-        "--text",
-        path,
-        "--arpa",
-        arpa,
-    ]
+    options = ["-o", "5", "-S", "2G", "-T", folder, "--discount_fallback"]
+    lmplz = ["lmplz", *options, "--text", path, "--arpa", arpa]
     peer, _ = timed(lambda: subprocess.run(lmplz, check=True, capture_output=True))
     print(f"lmplz: {peer:.2f} s; seqprob takes {seconds / peer:.2f} of that")
     peer, _ = timed(lambda: subprocess.run(["build_binary", arpa, binary], check=True, capture_output=True))
@@ -153,36 +148,74 @@ def ptb(data, folder):
     print(f"The 5-gram's test perplexity: {math.exp(nats):.2f}")
 
 
-def measure_stages(path, unit, model):
+def measure_stages(path):
     """Seconds to read, fit and score, and the memory that they add, once libraries and kernels are loaded."""
+    model = sp.NGram(n=5)
     sp.Corpus(["word " * 400] * 1000, unit="word")
     model.fit(["warm"]).log_prob(["warm" * 100] * 1000)
     before = peak_gibibytes()
-    reading, corpus = timed(lambda: sp.read(path, unit=unit))
+    reading, corpus = timed(lambda: sp.read(path, unit="word"))
     fitting, fitted = timed(lambda: model.fit(corpus))
     scoring, _ = timed(lambda: fitted.log_prob(corpus))
     return reading + fitting + scoring, reading, fitting, scoring, peak_gibibytes() - before
 
 
-def compare_sizes(lines, unit, models, folder):
-    paths = [write_lines(folder / f"{step}.txt", lines[::step]) for step in (10, 1)]
-    for model in models:
-        small, large = (
-            np.array(min(in_new_process(measure_stages, p, unit, model) for _ in range(2))) for p in paths
-        )
-        print(f"{model}, {len(lines[::10]):,} and {len(lines):,} sequences")
-        for stage, one, ten in zip(
-            ("all, s", "read, s", "fit, s", "score, s", "GiB"), small, large, strict=True
-        ):
-            print(f"  {stage:<9}{one:7.3f}{ten:7.3f}  x{ten / one:.1f}")
-
-
 def growth(data, folder):
-    compare_sizes(dictionary_paragraphs(data)[0], "word", [sp.NGram(n=5)], folder)
+    lines, _ = dictionary_paragraphs(data)
+    paths = [write_lines(folder / f"{step}.txt", lines[::step]) for step in (10, 1)]
+    small, large = (min(in_new_process(measure_stages, path) for _ in range(2)) for path in paths)
+    print(f"{len(lines[::10]):,} and {len(lines):,} sequences")
+    for stage, one, ten in zip(("all, s", "read, s", "fit, s", "score, s", "GiB"), small, large, strict=True):
+        print(f"  {stage:<9}{one:7.3f}{ten:7.3f}  x{ten / one:.1f}")
+
+
+def report(task, ours, plain):
+    print(f"{task}: {ours * 1e3:.1f} ms against {plain * 1e3:.1f} ms, {plain / ours:.1f} times as fast")
+
+
+def first_scoring(compile_from):
+    """Seconds for a new process to score the shipped names, with compiled look-ups from this many tokens."""
+    backoff.LOOKUPS_WORTH_COMPILING = compile_from
+    corpus = sp.datasets.names()
+    fitted = sp.NGram(n=4).fit(corpus)
+    return timed(lambda: fitted.log_prob(corpus))[0]
+
+
+def time_grouping(task, tokens, size):
+    keys = tree.pair_keys(tokens[:-1], tokens[1:], size)
+    ours, _ = timed(lambda: group_keys(keys.copy(), size**2), 3)
+    plain, _ = timed(lambda: np.unique(keys, return_index=True, return_inverse=True, return_counts=True), 2)
+    report(f"Grouping {len(keys):,} pairs of {task}, against np.unique", ours, plain)
+
+
+def routines(data, folder):
+    """Each routine that stands in for a library's, against that, on one thread."""
+    from scipy.special import logsumexp
+
+    train, test = (sp.Corpus(part, unit="word") for part in dictionary_paragraphs(data))
+    fitted = sp.NGram(n=5).fit(train)
+    size, held_out = len(fitted.vocabulary), encode(test, fitted.vocabulary)
+    rng, weights = np.random.default_rng(0), np.full(3, 1 / 3)
+    with limit_threads(1):
+        time_grouping("words", encode(train, fitted.vocabulary).tokens, size)
+        time_grouping("random bases", rng.integers(4, size=5_000_000), 4)
+
+        ours, _ = timed(lambda: fitted.score_tokens(held_out), 3)
+        limit = "LOOKUPS_WORTH_COMPILING"
+        with mock.patch.object(backoff, limit, math.inf), mock.patch.object(tree, limit, math.inf):
+            plain, _ = timed(lambda: fitted.score_tokens(held_out), 2)
+        report(f"Scoring {len(held_out.tokens):,} tokens, against np.searchsorted", ours, plain)
+
+        rows = [fitted.next_log_probs(fitted.start(10)) for _ in weights]
+        ours, _ = timed(lambda: mixed(rows, weights), 3)
+        plain, _ = timed(lambda: logsumexp(np.stack(rows), axis=0, b=weights[:, None, None]), 3)
+        report(f"Mixing three tables of 10 x {size:,}, against scipy's logsumexp", ours, plain)
+    ours, plain = (in_new_process(first_scoring, least) for least in (backoff.LOOKUPS_WORTH_COMPILING, 0))
+    report("A first scoring of the names by numpy, against the compiled look-ups", ours, plain)
 
 
 if __name__ == "__main__":
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (words, growth, names, ptb)}
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (words, growth, routines, names, ptb)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
