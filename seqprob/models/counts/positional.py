@@ -87,7 +87,7 @@ class PositionalDistribution(CountedChain):
 
     @property
     def free_parameters(self) -> float:
-        """The effective number: that of the pooled chain, what the positions add, and one for the shrinkage.
+        """The effective number, which adds the positions and the shrinkage to that of the pooled chain.
 
         It is Σ count · ∂ log p / ∂ count over the entries: how much each token raises its own likelihood.
         With a large shrinkage that is the pooled chain's number, and with a small one that of a free table

@@ -5,7 +5,7 @@ the elementwise product and @ for the matrix product. A column is a column of th
 so usually an outcome. An HMM has one transition matrix, and an automaton has one for each column.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -34,8 +34,9 @@ class Tokens(NamedTuple):
     is_last: Bools
     weights: Floats
 
-    def take(self, span: slice) -> Self:
-        return self._make(array[span] for array in self)
+    def take(self, span: slice) -> "Tokens":
+        arrays: list[Any] = [array[span] for array in self]
+        return Tokens(*arrays)
 
 
 class Tree(NamedTuple):
