@@ -1,4 +1,4 @@
-"""Event logs and life courses: does memory beyond one step matter, and which clusters are there?"""
+"""Event logs and life courses: what drives them, does longer memory matter, and which clusters are there?"""
 
 from pathlib import Path
 
@@ -15,22 +15,45 @@ DATA = (
     "(McVicar and Anyadike-Danes 2002, in the R package TraMineR)"
 )
 CLUSTERS = 3
+SEPSIS_COVARIATES = "Age"
+MVAD_COVARIATES = "male,catholic,Grammar,funemp,gcse5eq,fmpr,livboth"
+SHOWN_EFFECTS = 2  # of each term
 
 
 def real_data(folder: Path) -> dict[str, sp.Corpus]:
     columns = {"id": "case:concept:name", "symbol": "concept:name", "time": "time:timestamp"}
     return {
-        "sepsis": sp.read(find(folder / "eventlogs", "sepsis.csv"), **columns),
-        "mvad": sp.read(find(folder / "traminer", "mvad.csv"), columns="Jul.93:Jun.99"),
+        "sepsis": sp.read(find(folder / "eventlogs", "sepsis.csv"), **columns, covariates=SEPSIS_COVARIATES),
+        "mvad": sp.read(
+            find(folder / "traminer", "mvad.csv"), columns="Jul.93:Jun.99", covariates=MVAD_COVARIATES
+        ),
     }
 
 
 def generated_data() -> dict[str, sp.Corpus]:
-    rng = np.random.default_rng(0)
-    walks = [np.cumsum(rng.random(12) < rng.choice([0.1, 0.7])) % 3 for _ in range(60)]
-    return {
-        "panel": sp.Corpus([[("school", "work", "home")[step] for step in walk] for walk in walks], end=False)
-    }
+    panel = sp.datasets.careers(n=80)
+    return {"careers": panel.take([row for row, states in enumerate(panel) if sp.GAP not in states])}
+
+
+def causes(corpus: sp.Corpus) -> list[str]:
+    """The terms that `explain` finds, and the strongest effects of each, as Markdown blocks."""
+    why = sp.explain(corpus)
+    found, others = why.table.query("found"), why.table.query("not found")
+    blocks = [
+        f"`explain` finds these terms, on {why.run['tokens']:,} tokens. Each gain is in held-out nats per "
+        "token over the terms above it, with its 95% margin. No gain can be detected from "
+        f"{', '.join(others.index) or 'any other'}.",
+        markdown(found[["gain", "gain_margin"]], 4),
+    ]
+    if "effects" in why.evidence:
+        strongest = why.evidence["effects"].groupby("term").head(SHOWN_EFFECTS)
+        columns = ["term", "context", "against", "outcome", "odds_ratio", "low", "high", "count", "total"]
+        blocks += [
+            "The strongest effects of each term, with 95% intervals. The outcome came `count` times out of "
+            "the `total` times that the context occurred.",
+            markdown(strongest[columns].astype({"count": int, "total": int}), 2),
+        ]
+    return blocks
 
 
 def memory(corpus: sp.Corpus, quick: bool) -> tuple[sp.Results, str]:
@@ -47,8 +70,11 @@ def memory(corpus: sp.Corpus, quick: bool) -> tuple[sp.Results, str]:
     listed = "; ".join(f"{name} {gain:+.2f} ± {error:.2f}" for name, (gain, error) in leads.items())
     gain, error = leads["longer memory"]
     answer = "Memory beyond one step " + ("helps." if gain > 2 * error else "does not clearly help.")
-    if not corpus.end and leads["first order by position"][0] > gain:
-        answer += " But knowing the position in the calendar helps more, with no such memory."
+    if not corpus.end:
+        lead, lead_error = lead_over(results, "first order by position", "longer memory")
+        own_gain, own_error = leads["first order by position"]
+        if lead > 2 * lead_error and own_gain > 2 * own_error:
+            answer += " Knowing the position in the calendar helps more, with no such memory."
     return (
         results,
         f"{answer} Against a first-order chain, in nats a sequence ± one standard error: {listed}.",
@@ -83,7 +109,8 @@ def clusters(corpus: sp.Corpus, quick: bool) -> tuple[pd.DataFrame, plt.Figure]:
 def main() -> None:
     args = arguments(parser("behaviour", __doc__, DATA))
     blocks = [
-        "Every sequence is tested once, by cross-validation. The clusters shown are fitted to all the data."
+        "Every sequence is tested once, by cross-validation. The odds ratios and the clusters are fitted to "
+        "all the data. Only `explain` uses the covariates."
     ]
     tables = {}
     for name, corpus in (generated_data() if args.quick else real_data(args.data)).items():
@@ -92,7 +119,9 @@ def main() -> None:
         groups, figure = clusters(corpus, args.quick)
         heading = f"## {name}: {len(corpus):,} sequences of {corpus.lengths.mean():.0f} steps on average"
         picture = save_figure(figure, args.out, name, f"The transitions of each cluster of {name}")
-        blocks += [heading, finding, markdown(tables[name]), markdown(groups, 2), picture]
+        blocks += [heading, "### What drives them", *causes(corpus)]
+        blocks += ["### Memory", finding, markdown(tables[name])]
+        blocks += ["### Clusters", markdown(groups, 2), picture]
     write_report(args.out, "Behaviour", blocks, pd.concat(tables, names=["data"]))
 
 
