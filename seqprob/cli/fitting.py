@@ -176,6 +176,7 @@ def compare(
         device=device,
         max_seconds=max_seconds,
     )
+    print()
     show_results(results, separator_for(corpus.reading, corpus.symbols))
     print(printable(f"Report: {out / 'index.html'}"), flush=True)
     if refit is not None:
