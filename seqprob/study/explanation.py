@@ -22,6 +22,7 @@ from seqprob.analysis.portrait import portrait
 from seqprob.analysis.selection import Step, memory, select
 from seqprob.analysis.standings import Standings
 from seqprob.base.arrays import Floats
+from seqprob.base.docstrings import inherit_arguments
 from seqprob.base.errors import SeqprobError, SeqprobWarning
 from seqprob.base.runtime import one_thread
 from seqprob.base.text import percent
@@ -56,19 +57,16 @@ SHOWN_EFFECTS = 5  # of each term
 NOUNS = ("action", "activity", "call", "chord", "note", "page", "state", "syllable", "task")
 
 
+@inherit_arguments()
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation(Reasons):
-    """What `explain` found.
+    """What `explain` found. Each argument is an attribute.
 
-    Attributes:
-        table: A row for each term, in the order in which they entered. `gain` is the held-out gain in nats
-            per token over the terms above it or, for a term that was not found, over all that were.
-            `gain_se` is its standard error, `gain_margin` half its 95% interval, and `p_value` and `found`
-            the outcome of its test.
-        summary: The findings in plain sentences.
-        fitted: The `LogLinear` model of the terms that were found, fitted. Its `effects()` has odds ratios.
-        evidence: The tables behind the sentences and figures, by name.
-        run: What was read and sampled, the seed and the versions.
+    In `table`, `gain` is the held-out gain in nats per token over the terms above or, for a term that was not
+    found, over all that were. `gain_se` is its standard error, and `gain_margin` half its 95% interval.
+
+    Args:
+        fitted: The `LogLinear` model of the terms that were found, fitted. Its `effects` has the odds ratios.
     """
 
     fitted: Any

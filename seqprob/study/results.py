@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from seqprob.base.docstrings import inherit_arguments
 from seqprob.base.errors import SeqprobError, SeqprobWarning
 from seqprob.distribution import SequenceDistribution, known_classes
 from seqprob.files import values
@@ -28,22 +29,13 @@ if TYPE_CHECKING:
 TABLES = ("table", "scores", "checks")
 
 
+@inherit_arguments()
 @dataclass(frozen=True, eq=False, repr=False)
 class Results(Findings):
     """A finished study, as `compare` and `load_results` return it. Each argument is an attribute.
 
     Args:
-        table: A row for each model, the lowest test loss first. "Reading a comparison" explains the columns.
-        scores: The log-probability of each test sequence (or block of running text) under each model.
-        verdict: The conclusions in plain sentences.
-        notes: Caveats, and the warnings of the fits.
-        samples: For each model, a table of its samples: the `sequence`, and whether it is a `copy` of a
-            training sequence.
-        evidence: The tables behind the report's figures, by name.
-        run: What `run.json` holds: the data's hashes, the split, settings, seeds and versions.
         fitted: Each row's fitted distribution, by name: that of the first fold and seed.
-        checks: A row for each check that applies, with `passed` and `message`.
-        explanation: An `Explanation` of what drives the sequences, in a default study; otherwise None.
 
     Examples:
         >>> import seqprob as sp
