@@ -6,7 +6,8 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 .PHONY: demo test lint pytest docs
 
 demo: $(VENV)/.product
-	@$(BIN)/seqprob compare
+	@$(BIN)/python -c "import seqprob; seqprob.datasets.tickets('tickets.csv')"
+	@$(BIN)/seqprob compare tickets.csv --id case --symbol activity --time time --covariates priority,channel --effort quick
 
 test: pytest lint docs
 

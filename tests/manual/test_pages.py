@@ -1,4 +1,4 @@
-"""The manual's code runs, and its links lead somewhere."""
+"""The manual's code runs and prints what the pages quote, and its links lead somewhere."""
 
 import re
 import sys
@@ -12,8 +12,8 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-def blocks(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), flags=re.M | re.S)
+def blocks(page, language="python"):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), flags=re.M | re.S)
 
 
 def name(page):
@@ -21,12 +21,15 @@ def name(page):
 
 
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=name)
-def test_the_code_runs(page, tmp_path, monkeypatch):
+def test_the_code_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "manual_page", module := types.ModuleType("manual_page"))
     for block in blocks(page):
         exec(compile(block, name(page), "exec"), vars(module))
     plt.close("all")
+    printed = " ".join(capsys.readouterr().out.split())
+    quoted = [" ".join(part.split()) for block in blocks(page, "output") for part in block.split("…")]
+    assert [part for part in quoted if part not in printed] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
