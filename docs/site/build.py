@@ -6,19 +6,22 @@ Any warning, such as a broken link, fails the build.
 import inspect
 import re
 import shutil
-import subprocess
 import sys
+import textwrap
 from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import typer
 from sphinx.cmd.build import build_main
 
 import seqprob as sp
+from seqprob.cli.app import app
 from seqprob.distribution import known_classes
 
 ROOT = Path(__file__).parents[2]
 SITE = ROOT / "build" / "site"
+ESCAPED = r"\\\1"
 
 
 def toctree(pages: list[str], caption: str = "") -> str:
@@ -76,9 +79,24 @@ def write_reference(docs: Path) -> None:
     (docs / "api.md").write_text(index + toctree([f"reference/{name}" for name in named]), encoding="utf-8")
 
 
-def write_command_reference(docs: Path) -> None:
-    options = ["--name", "seqprob", "--title", "Every command and flag", "--output", docs / "flags.md"]
-    subprocess.run([sys.executable, "-m", "typer", "seqprob.cli.app", "utils", "docs", *options], check=True)
+def flag_list(flags: list, context: typer.Context) -> list[str]:
+    records = filter(None, (flag.get_help_record(context) for flag in flags))
+    return [f"`{name}`\n: {re.sub(r'([][<>*$_])', ESCAPED, text)}" for name, text in records]
+
+
+def command_page() -> str:
+    """What `--help` says of each command. The flags that read a file are listed once, at the end."""
+    blocks, reading = ["# Every command and flag"], {}
+    for name, command in typer.main.get_command(app).commands.items():
+        context = typer.Context(command, info_name=f"seqprob {name}")
+        shared = [flag for flag in command.params if flag.rich_help_panel]
+        reading |= {flag.name: flag for flag in shared}
+        blocks += [f"## seqprob {name}", command.help]
+        blocks += [f"```sh\n{textwrap.dedent(command.epilog.partition('Examples:')[2]).strip()}\n```"]
+        blocks += flag_list([flag for flag in command.params if flag not in shared], context)
+        if shared:
+            blocks += ["It also takes the [reading options](#reading-options)."]
+    return "\n\n".join([*blocks, "## Reading options", *flag_list(list(reading.values()), context)])
 
 
 def append(page: Path, text: str) -> None:
@@ -97,8 +115,11 @@ def main() -> int:
         shutil.copy(ROOT / "LICENSE", source)
         (source / "index.md").write_text(home_page(), encoding="utf-8")
         write_reference(docs)
-        write_command_reference(docs)
-        append(docs / "command.md", toctree(["flags"]))
+        (docs / "flags.md").write_text(command_page(), encoding="utf-8")
+        append(
+            docs / "command.md",
+            "\nThe reference lists [every command and flag](flags.md).\n" + toctree(["flags"]),
+        )
         append(docs / "benchmarks/README.md", toctree(["*", "/reports/*/report"]))
         settings = ["--conf-dir", str(Path(__file__).parent), "--doctree-dir", str(source / ".doctrees")]
         status = build_main([str(source), str(SITE), *settings, "--fail-on-warning", "--quiet"])

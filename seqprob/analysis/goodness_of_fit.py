@@ -19,7 +19,7 @@ from seqprob.analysis.fit_statistics import Pool, Shares, statistics
 from seqprob.analysis.replicates import Sample, sample_test_data, with_replicates
 from seqprob.analysis.rows import Row
 from seqprob.base.arrays import Floats, offsets_of
-from seqprob.base.text import counted, listed, percent
+from seqprob.base.text import counted, listed, precise_percent
 from seqprob.data.plan import Plan
 from seqprob.distribution import SequenceDistribution
 
@@ -170,11 +170,6 @@ def _clearest(table: pd.DataFrame) -> list[Any]:
     return list(ordered[~(ordered["kind"] == "pattern").duplicated()].itertuples())
 
 
-def _precise_percent(share: float) -> str:
-    """With two or three significant figures, so that small or close shares can be told apart."""
-    return percent(share) if share > 0.99 else f"{100 * share:.{3 if share >= 0.1 else 2}g}%"
-
-
 def _described(line: Any) -> str:
-    drawn, real = _precise_percent(line.drawn), _precise_percent(line.observed)
+    drawn, real = precise_percent(line.drawn), precise_percent(line.observed)
     return f"{line.statistic} ({drawn} of {KINDS[line.kind][1]}, against {real} in the test data)"

@@ -24,6 +24,7 @@ LEAST_GAIN, LEAST_TOTAL = 5e-5, 1.0  # nats per token, and in all; less may be t
 # Two folds that gain from a chance pattern gain together, since each is in the other's training data.
 # At worst that doubles the variance.
 SHARED_TRAINING = 2**0.5
+CLOSE = 0.5  # a trial may understate a gain by this factor
 DEEPEST = 10  # steps back
 
 
@@ -40,6 +41,7 @@ class Selection(NamedTuple):
     steps: dict[str, Step]  # of each term: those found, in order of entry, and then the others
     memoryless_nats: float
     nats: float  # of the terms found
+    displaced: Sequence[str] = ()  # terms that were significant until another entered
 
     @property
     def found(self) -> list[str]:
@@ -85,7 +87,10 @@ def select(terms: Terms, folding: Folding, seed: int) -> Selection:
     count, stages = len(rest) + 1, [models.fitted(["previous"])]
     steps = dict.fromkeys(rest, Step(Difference(math.inf, 0, 0), 1.0))
 
+    significant = set[str]()
     while rest and (stage := _best_addition(models, folding, stages[-1], rest, steps, count)):
+        significant |= {name for name in rest if steps[name].found}
+        stages[-1].trials.clear()  # they are large
         stages.append(stage)
         rest.remove(stage.names[-1])
     known = {frozenset(stage.names): stage.held_out for stage in stages}
@@ -113,7 +118,8 @@ def select(terms: Terms, folding: Folding, seed: int) -> Selection:
     found = {name: own if own.found else steps[name] for name, own in found.items()}
     others = sorted(steps.keys() - found.keys(), key=lambda name: (-steps[name].gain.mean, name))
     ranked = found | {name: steps[name] for name in others}
-    return Selection(ranked, folding.nats(held_out()), folding.nats(held_out(*order)))
+    displaced = [name for name in others if name in significant]
+    return Selection(ranked, folding.nats(held_out()), folding.nats(held_out(*order)), displaced)
 
 
 def _best_addition(
@@ -123,20 +129,33 @@ def _best_addition(
 
     A term's gain seldom grows as others enter, so one whose last gain was below the leader's is skipped.
     """
-    leader, lead = None, 0.0
-    for name in sorted(names, key=lambda name: -steps[name].gain.mean):
-        if leader is None or steps[name].gain.mean > lead:
-            trial = models.trial(base, name)
-            steps[name] = step = _score_test(folding, trial.held_out, base.held_out, tests)
-            if step.found and step.gain.mean > lead:
-                leader, lead = trial, step.gain.mean
-    if leader is None:
-        return None
-    stage = models.refitted(leader)
-    if (step := _score_test(folding, stage.held_out, base.held_out, tests)).found:
-        steps[stage.names[-1]] = step
+
+    def test(new: Stage, old: Stage = base) -> Step:
+        return _score_test(folding, new.held_out, old.held_out, tests)
+
+    def refitted(name: str) -> Stage:
+        trial = models.trial(base, name)
+        stage = models.refitted(trial)
+        if not (step := test(stage)).found:
+            return trial
+        steps[name] = step
         return stage
-    return leader
+
+    gains: dict[str, float] = {}  # of the significant trials
+    for name in sorted(names, key=lambda name: -steps[name].gain.mean):
+        if not gains or steps[name].gain.mean > max(gains.values()):
+            steps[name] = test(models.trial(base, name))
+            if steps[name].found:
+                gains[name] = steps[name].gain.mean
+    if not gains:
+        return None
+    leader, *others = sorted(gains, key=lambda name: -gains[name])
+    best = refitted(leader)
+    # If the leader would shut a close term out, their full fits decide between them.
+    for name in others:
+        if gains[name] > CLOSE * gains[leader] and not test(models.trial(best, name), best).found:
+            best = max(best, refitted(name), key=lambda stage: steps[stage.names[-1]].gain.mean)
+    return best
 
 
 def memory(folding: Folding, seed: int) -> list[Step]:

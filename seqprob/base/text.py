@@ -47,7 +47,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def plural(noun: str) -> str:
-    return re.sub("y$", "ie", noun) + "s"
+    return re.sub("(?<![aeiou])y$", "ie", noun) + "s"
 
 
 def listed(items: Sequence[str], last: str = "and") -> str:
@@ -60,6 +60,11 @@ def percent(share: SupportsFloat) -> str:
     if 0 < value < 0.05 or 99.95 <= value < 100 - 1e-9:
         return "under 0.1%" if value < 1 else "over 99.9%"
     return f"{value:.1f}%" if 0 < value < 9.95 or 99 < value < 99.95 else f"{value:.0f}%"
+
+
+def precise_percent(share: float) -> str:
+    """With two or three significant figures, so that small or close shares can be told apart."""
+    return percent(share) if share > 0.99 else f"{100 * share:.{3 if share >= 0.1 else 2}g}%"
 
 
 def markdown_text(text: str) -> str:

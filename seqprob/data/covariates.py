@@ -108,14 +108,14 @@ def column(given: Sequence[Any], name: str) -> list[Value]:
     """One covariate of each sequence."""
     for row, record in enumerate(given):
         if not isinstance(record, Mapping):
-            raise SeqprobError(f"Input {row} is {record!r:.40}. {asking_for([name])}")
+            raise SeqprobError(f"Input {row} is {record!r:.40}. {missing_covariates_message([name])}")
         if name not in record:
             has = listed([repr(each) for each in record]) or "none"
             raise SeqprobError(f"The covariate {name!r} is absent from input {row}, which has {has:.200}.")
     return [plain_value(record[name], name) for record in given]
 
 
-def asking_for(names: Sequence[str]) -> str:
+def missing_covariates_message(names: Sequence[str]) -> str:
     """The message that asks for these covariates."""
     noun = "covariates" if len(names) > 1 else "covariate"
     return (

@@ -74,7 +74,7 @@ class Design:
         return self.method == "contiguous"
 
     @property
-    def is_dealt(self) -> bool:
+    def is_random(self) -> bool:
         """Whether observations are assigned to the parts at random."""
         return self.method not in ("chronological", "contiguous")
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from seqprob.base.arrays import Ints
 from seqprob.base.digest import digest
 from seqprob.base.errors import SeqprobError
-from seqprob.data.covariates import Covariates, asking_for, records_of
+from seqprob.data.covariates import Covariates, missing_covariates_message, records_of
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -148,7 +148,7 @@ def check_lengths(lengths: Ints, fixed: Ints, name: str = "sequence") -> None:
 def required(given: Sequence[Any] | None, covariates: Sequence[str] = ()) -> Sequence[Any]:
     """The inputs, or an error that asks for them."""
     if given is None and covariates:
-        raise SeqprobError(asking_for(covariates))
+        raise SeqprobError(missing_covariates_message(covariates))
     if given is None:
         raise SeqprobError("This distribution is conditional: pass given=, an input for each sequence.")
     return given

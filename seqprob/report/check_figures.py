@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from seqprob.base.docstrings import inherit_arguments
+from seqprob.base.text import precise_percent
 from seqprob.report.drawing import drawing_on, evidence_of
 from seqprob.report.findings import Findings
 from seqprob.report.style import BLUE, GREY, INK, VERMILION, label
@@ -48,7 +49,7 @@ def goodness_of_fit(results: Findings, ax: Axes | None = None) -> Axes:
         beside = ax.get_yaxis_transform()
         ax.text(1.02, -0.9, "draws / test", transform=beside, va="center", fontsize=8, color=GREY)
         for row, shares in enumerate(zip(shown["drawn"], shown["observed"], strict=True)):
-            text = " / ".join(f"{100 * share:.{3 if share >= 0.1 else 2}g}%" for share in shares)
+            text = " / ".join(map(precise_percent, shares))
             ax.text(1.02, row, text, transform=beside, va="center", fontsize=8)
         names = [textwrap.fill(label(name, 70), 40) for name in shown["statistic"]]
         ax.set_yticks(rows, names, parse_math=False, fontsize=8)

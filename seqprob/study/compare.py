@@ -30,7 +30,7 @@ from seqprob.study import explanation, lineup
 from seqprob.study.cluster import Cluster
 from seqprob.study.conclusion import conclude
 from seqprob.study.devices import gpus_of
-from seqprob.study.refit import Refitter, settled
+from seqprob.study.refit import Refitter, with_chosen_settings
 from seqprob.study.results import Results, save_study
 from seqprob.study.runner import Runner
 from seqprob.study.store import Store
@@ -179,7 +179,7 @@ def compare(
         notes = [*corpus.notes, *notes]
         results = conclude(standings, twins, explaining, warning, options, notes, runner, metrics)
     refitter = Refitter(
-        {row.name: settled(row, rows) for row in standings.finished},
+        {row.name: with_chosen_settings(row, rows) for row in standings.finished},
         [part for part in (corpus, *others) if part is not None],
         vocabulary,
         min_count,

@@ -66,5 +66,5 @@ def _is_too_large(parameters: int) -> bool:
 
 
 def epoch_cost(architecture: Architecture, schedule: Schedule, train: Encoded) -> float:
-    outcomes = min(len(train.vocabulary), schedule.rivals or len(train.vocabulary))
+    outcomes = min(len(train.vocabulary), schedule.negative_samples or len(train.vocabulary))
     return len(train.tokens) * (2.5e-5 + 1e-10 * architecture.size(outcomes))

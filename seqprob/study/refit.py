@@ -19,7 +19,7 @@ from seqprob.study.job import import_libraries
 
 @dataclass(frozen=True, eq=False)
 class Refitter:
-    models: Mapping[str, Contender]  # of each finished row, as `settled` gives them
+    models: Mapping[str, Contender]  # of each finished row, as `with_chosen_settings` gives them
     parts: Sequence[Corpus]  # the data, and the validation and test data if they were given
     vocabulary: Vocabulary | None  # the user's
     min_count: float
@@ -37,10 +37,10 @@ class Refitter:
             return model.fit(data, vocabulary=vocabulary, seed=self.seed)
 
 
-def settled(row: Row, rows: Sequence[Row]) -> Contender:
+def with_chosen_settings(row: Row, rows: Sequence[Row]) -> Contender:
     """The row's model with the study's choices made: a search's winner, or the blend's members."""
     if row.members:
-        return Mixture([settled(other, rows) for other in rows if other.name in row.members])
+        return Mixture([with_chosen_settings(other, rows) for other in rows if other.name in row.members])
     assert row.model is not None
     return _winner(row.model, row.fitted.details.settings)
 

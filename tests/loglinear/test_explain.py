@@ -1,3 +1,4 @@
+import re
 from itertools import pairwise
 
 import numpy as np
@@ -183,3 +184,10 @@ def test_it_works_on_one_thread_and_gives_the_others_back(monkeypatch):
         before = threads()
         sp.explain(["abab", "aab", "bba", "ab"] * 5)
         assert seen == [{1}] and threads() >= before
+
+
+def test_of_two_terms_that_stand_in_for_each_other_the_better_enters_and_the_other_is_named():
+    """An escalated ticket is one step longer, so the position nearly gives the planted cause away."""
+    why = sp.explain(sp.datasets.tickets(n=750))
+    assert set(why.table.query("found").index) == {"previous", "priority", "seen"}
+    assert re.search(r"from the position in the sequence[^.]* may be standing in", why.summary)

@@ -80,3 +80,9 @@ def test_a_slow_model_scores_a_sample_of_large_training_data(monkeypatch):
     assert [note[:38] for note in results.notes if "sample of" in note] == [
         "slow: Its training loss is an estimate"
     ]
+
+
+def test_accuracy_on_a_sample_of_the_test_data_is_near_that_on_all(monkeypatch):
+    whole = study([sp.Markov()]).table["top3"].item()
+    monkeypatch.setattr("seqprob.study.evaluation.ACCURACY_CELLS", 150 * 28)
+    assert 0 < abs(study([sp.Markov()]).table["top3"].item() - whole) < 3 * 0.5 / np.sqrt(150)

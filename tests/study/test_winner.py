@@ -7,7 +7,7 @@ import seqprob as sp
 from seqprob.analysis.rows import Role, Row
 from seqprob.cli import main
 from seqprob.data.plan import make_plan
-from seqprob.study.refit import settled
+from seqprob.study.refit import with_chosen_settings
 from seqprob.study.runner import Runner
 
 NAMES = sp.datasets.names()[::10]
@@ -41,7 +41,7 @@ def test_the_blend_is_refitted_from_its_members_winners():
     )
     rows = runner.fit([Row("chain", sp.Search(sp.Markov(), order=[0, 1])), Row("ngram", sp.NGram(n=3))])
     blend = Row("blend", None, Role.BLEND, members=["chain", "ngram"])
-    assert settled(blend, rows) == sp.Mixture([sp.Markov(order=1), sp.NGram(n=3)])
+    assert with_chosen_settings(blend, rows) == sp.Mixture([sp.Markov(order=1), sp.NGram(n=3)])
 
 
 @pytest.fixture

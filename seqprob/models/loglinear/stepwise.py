@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +38,7 @@ class Stage:
     names: tuple[str, ...]
     fits: Sequence[FoldFit]
     held_out: Floats  # (tokens, outcomes): the log-probabilities from the fit that did not see each token
+    trials: dict[str, Stage] = field(default_factory=dict)  # those made on top of it, by term
 
 
 class Stepwise:
@@ -56,10 +57,15 @@ class Stepwise:
         return self._stage(names, [_finished(fit, rounds=2 if names else 0) for fit in fits], design)
 
     def trial(self, base: Stage, name: str) -> Stage:
-        """Add one term with the weights of `base` fixed. It is cheap, but understates the gain a little.
+        """Add one term with the weights of `base` fixed. It is cheap, but understates the gain.
 
         `base` must have the term `previous`.
         """
+        if name not in base.trials:
+            base.trials[name] = self._trial(base, name)
+        return base.trials[name]
+
+    def _trial(self, base: Stage, name: str) -> Stage:
         if name not in self._designs:
             self._designs[name] = self._design(["previous", name])
         design, fits = self._designs[name], []

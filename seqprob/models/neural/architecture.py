@@ -95,7 +95,7 @@ class Schedule:
     batch_size: int
     learning_rate: float
     weight_decay: float = 0.0
-    rivals: int = 0  # the number of negative samples in a sampled softmax; 0 for the full softmax
+    negative_samples: int = 0  # the number of negative samples in a sampled softmax; 0 for the full softmax
     muon: bool = False  # whether the network's hidden matrices are trained by Muon instead of AdamW
 
 

@@ -43,7 +43,7 @@ class Learner:
             network.load_weights(weights)
         else:
             network.init_output_bias(counts)
-        negatives = schedule.rivals
+        negatives = schedule.negative_samples
         self.inclusion = (
             inclusion_probabilities(torch.tensor(counts, device=device), negatives) if negatives else None
         )

@@ -102,7 +102,7 @@ class TorchModel(TrainedModel):
         untrained = TorchDistribution(train.vocabulary, window, {}, self.build, self.dropout)
         size = sum(parameter.numel() for parameter in first.parameters())
         rate = 0.01 * min(1, SMALL_MODULE / size) ** 0.5  # inversely to the width, as for RNN
-        schedule = replace(Sizing.of(train).schedule(self, 14, rate, window), rivals=0)
+        schedule = replace(Sizing.of(train).schedule(self, 14, rate, window), negative_samples=0)
         fitted = self.train_network(untrained, train, valid, schedule, seed)
         with seeded_torch(seed):
             module_checks.check_trained(fitted.module, outcomes, window)

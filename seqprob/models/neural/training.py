@@ -151,7 +151,7 @@ class Training(Generic[Fitted]):
 
 def evaluation_count(schedule: Schedule, train_tokens: int, valid_tokens: int) -> int:
     """How many evaluations to spread over the schedule, so that they take about a twentieth of its time."""
-    if schedule.rivals and schedule.epochs < 3:
+    if schedule.negative_samples and schedule.epochs < 3:
         return 2  # an evaluation uses the full softmax, which costs far more than the sampled one
     # Token for token, evaluating costs a third of training.
     return round(np.clip(0.15 * schedule.epochs * train_tokens / valid_tokens, 5, 30))
