@@ -25,7 +25,8 @@ ESCAPED = r"\\\1"
 
 
 def toctree(pages: list[str], caption: str = "") -> str:
-    return "\n".join(["", "```{toctree}", ":hidden:", ":glob:", f":caption: {caption}", *pages, "```", ""])
+    options = [":hidden:", ":glob:", f":caption: {caption}" if caption else ""]
+    return "\n".join(["", "```{toctree}", *options, *pages, "```", ""])
 
 
 def home_page() -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import daxpy
+from scipy.sparse.linalg import LinearOperator, cg
 
 from seqprob.base.arrays import Bools, Floats, Ints
 from seqprob.models.loglinear import kernels
@@ -227,18 +228,12 @@ def _conjugate_gradients(
 ) -> Floats:
     """Solve A x = b, given `product` by A, `residual` = b − A · start, and a diagonal preconditioner `scale`.
 
-    Unlike scipy's, it stops on the preconditioned residual.
+    The system is scaled on both sides, so that scipy stops on the preconditioned residual.
     """
-    solution, direction, size = start, scale * residual, scale * residual @ residual
-    for _ in range(steps):
-        if size < TINY:
-            break
-        response = product(direction)
-        rate = size / (direction @ response)
-        solution, residual = solution + rate * direction, residual - rate * response
-        previous_size, size = size, scale * residual @ residual
-        direction = scale * residual + size / previous_size * direction
-    return solution
+    root = np.sqrt(scale)
+    scaled = LinearOperator((len(root), len(root)), lambda vector: root * product(root * vector), dtype=float)
+    correction, _ = cg(scaled, root * residual, rtol=0, atol=TINY**0.5, maxiter=steps)
+    return start + root * correction
 
 
 def _two_loop_recursion(slope: Floats, scale: Floats, pairs: deque[tuple[Floats, Floats]]) -> Floats:
