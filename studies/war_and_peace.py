@@ -45,7 +45,8 @@ def main() -> None:
         "Transformer": sp.Transformer(hidden // 2, layers=2, epochs=epochs),
         LONG: sp.RNN("lstm", hidden * 11 // 8, layers=2, epochs=longer),
     }
-    results = sp.compare(train, valid=valid, test=test, models=models, n_jobs=args.n_jobs, threads=2)
+    threads = 1 if args.quick else 2  # one fit takes most of the time
+    results = sp.compare(train, valid=valid, test=test, models=models, n_jobs=args.n_jobs, threads=threads)
     table = results.table[
         ["nats_per_token", "delta", "delta_se", "copied_run", "parameters", "fit_seconds", "settings"]
     ]
