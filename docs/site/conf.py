@@ -1,5 +1,7 @@
 """Sphinx's settings. `build.py` gathers the pages and runs it."""
 
+import inspect
+
 import seqprob
 
 project, release = "seqprob", seqprob.__version__
@@ -15,7 +17,20 @@ add_module_names = False
 autodoc_typehints = "none"
 autodoc_preserve_defaults = True
 napoleon_use_ivar = True
+napoleon_attr_annotations = False
 
+smartquotes = False  # they would turn --flag into a dash
 html_theme = "furo"
+html_static_path = html_css_files = ["wide.css"]
 html_title = f"seqprob {release}"
 html_show_copyright = html_copy_source = False
+
+
+def keep_property_docstring(app, kind, name, value, options, lines):
+    """napoleon would take the words before a colon for the property's type."""
+    if kind == "property":
+        lines[:] = inspect.getdoc(value).splitlines()
+
+
+def setup(app):
+    app.connect("autodoc-process-docstring", keep_property_docstring, priority=600)
