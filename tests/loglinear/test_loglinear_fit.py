@@ -67,6 +67,16 @@ def test_a_fixed_penalty_is_scikit_learns_ridge():
     )
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_fit_that_runs_out_of_steps_says_so(monkeypatch):
+    model = sp.LogLinear(["previous", "position"], penalty=1)
+    converged = model.fit(NAMES)
+    monkeypatch.setattr("seqprob.models.loglinear.model.FIXED_PENALTY_ROUNDS", 1)
+    with pytest.warns(sp.SeqprobWarning, match="penalty=1 did not converge"):
+        stopped = model.fit(NAMES)
+    assert stopped.log_prob(NAMES) != pytest.approx(converged.log_prob(NAMES), abs=1e-3)
+
+
 @pytest.mark.parametrize("term", RULES)
 def test_each_term_learns_a_rule_of_its_kind(term):
     rng = np.random.default_rng(1)

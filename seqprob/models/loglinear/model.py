@@ -35,6 +35,7 @@ WORK = 2.5e8  # the budget, in tokens × outcomes × passes over them
 MIN_ROUNDS, MAX_ROUNDS = 3, 6  # updates of the penalties
 MIN_STEPS, MAX_STEPS = 8, 25  # of L-BFGS in each round
 FIXED_PENALTY_ROUNDS = 20  # at most
+NOTABLE_CHANGE = 0.5  # in the log-likelihood: it moves the AIC by 1
 
 
 @dataclass(frozen=True)
@@ -155,9 +156,17 @@ class LogLinear(Model):
             yield effective.total
             return
         for _ in range(FIXED_PENALTY_ROUNDS):
+            before = fit.loss
             if fit.minimise(MAX_STEPS, 1e-10):
                 break
             yield 0.0
+        else:
+            if (change := abs(fit.loss - before)) > NOTABLE_CHANGE:
+                warn(
+                    f"LogLinear with penalty={self.penalty:g} did not converge: its last {MAX_STEPS} steps "
+                    f"still changed the log-likelihood by {change:,.1f}, so its effects, AIC and BIC are "
+                    "rough. It converges sooner with a larger penalty or fewer terms."
+                )
         yield fit.effective_parameters(4 * steps).total if self.penalty else 0.0
 
 
