@@ -44,7 +44,8 @@ class Corpus:
 
     Args:
         sequences: The sequences, each a string or a list of symbols. A symbol is a `str` or an `int`. A list
-            may hold `GAP` in place of a symbol that was not observed.
+            may hold `GAP` in place of a symbol that was not observed. A corpus given here passes on only its
+            sequences, `unit` and `end`; `take` and slices keep everything.
         unit: How a string is split into symbols: `"char"`, `"word"` (at white space) or `"label"` (the whole
             string is one symbol). None means that the sequences are lists. If it is left out, it is `"char"`
             for strings and None for lists.

@@ -71,9 +71,9 @@ def most_likely(conditions: Conditions, top: int, max_nodes: int) -> Any:
         if (beams.expanded[unproven] >= max_nodes).all():
             limit, advice = f"the node limit, max_nodes={max_nodes},", " Raise max_nodes to go on."
         else:
-            limit, advice = f"its limit of {widest} prefixes of one length", ""
+            limit, advice = f"its limit of {widest} prefixes of one length,", ""
         warn(
-            f"The search hit {limit}{_among(prompt, unproven)} so the result is the best found, "
+            f"The search{_among(prompt, unproven)} hit {limit} so the result is the best found, "
             f"and not proven the most likely.{advice}"
         )
     return prompt.answer(_results(beams, top))
