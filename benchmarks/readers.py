@@ -25,6 +25,10 @@ import seqprob as sp
 from seqprob.base.arrays import log_sum_exp
 from seqprob.data.symbols import index_sequences
 from seqprob.data.tokens import NAMED, split_tokens
+from seqprob.readers.dates import parse_dates
+from seqprob.readers.numbers import parse_numbers
+from seqprob.readers.options import ReadOptions
+from seqprob.readers.times import parse_times
 
 OPTIONS = {
     "names": {},
@@ -96,6 +100,9 @@ def compare_shortcuts() -> None:
     lines = [" ".join(words[start : start + 25]) for start in range(0, len(words), 25)]
     molecules, atom = ["CC(=O)Oc1ccccc1C(=O)[O-]"] * 20_000, re.compile(NAMED["smiles"])
     small, large = rng.normal(size=(16, 8)), rng.normal(size=(100_000, 8))
+    seconds = rng.choice(10**8, 200_000, replace=False)
+    counted = seconds.astype(str).tolist()
+    dated = (np.datetime64("2020-01-01") + seconds.astype("m8[s]")).astype(str).tolist()
     cases = {
         "Number a million words": {
             "seqprob": lambda: index_sequences(lines, "word"),
@@ -109,6 +116,14 @@ def compare_shortcuts() -> None:
         "Split 20,000 molecules": {
             "seqprob": lambda: [split_tokens(text, "smiles") for text in molecules],
             "`finditer`": lambda: [[match[0] for match in atom.finditer(text)] for text in molecules],
+        },
+        "Parse 200,000 times in ISO 8601": {
+            "seqprob": lambda: parse_times(dated, ReadOptions(), None),
+            "The parser of all other dates": lambda: parse_dates(dated, None),
+        },
+        "Parse 200,000 times that are whole numbers": {
+            "seqprob": lambda: parse_times(counted, ReadOptions(), None),
+            "The parser of all other numbers": lambda: parse_numbers(counted, None, None),
         },
         "Log-sum-exp of 16 rows of 8, 1,000 times": {
             "seqprob": lambda: [log_sum_exp(small, 1) for _ in range(1000)],
