@@ -15,9 +15,11 @@ DATA = (
     "(McVicar and Anyadike-Danes 2002, in the R package TraMineR)"
 )
 CLUSTERS = 3
+RARE = 5  # occurrences of a symbol in a cluster
 SEPSIS_COVARIATES = "Age"
 MVAD_COVARIATES = "male,catholic,Grammar,funemp,gcse5eq,fmpr,livboth"
 SHOWN_EFFECTS = 2  # of each term
+RATIOS = ["odds_ratio", "low", "high"]
 
 
 def real_data(folder: Path) -> dict[str, sp.Corpus]:
@@ -47,11 +49,15 @@ def causes(corpus: sp.Corpus) -> list[str]:
     ]
     if "effects" in why.evidence:
         strongest = why.evidence["effects"].groupby("term").head(SHOWN_EFFECTS)
-        columns = ["term", "context", "against", "outcome", "odds_ratio", "low", "high", "count", "total"]
+        columns = ["term", "context", "against", "outcome", *RATIOS, "count", "total"]
+        shown = strongest[columns].astype({"count": int, "total": int})
+        shown[RATIOS] = shown[RATIOS].map(lambda ratio: f"{float(f'{ratio:.3g}'):,g}")
         blocks += [
             "The strongest effects of each term, with 95% intervals. The outcome came `count` times out of "
-            "the `total` times that the context occurred.",
-            markdown(strongest[columns].astype({"count": int, "total": int}), 2),
+            "the `total` times that the context occurred. The penalty shrinks an odds ratio towards 1, and "
+            "not its interval, so it can lie at the edge. An interval is open (0 or inf) where one of the "
+            "counts compared is zero.",
+            markdown(shown),
         ]
     return blocks
 
@@ -97,7 +103,7 @@ def clusters(corpus: sp.Corpus, quick: bool) -> tuple[pd.DataFrame, plt.Figure]:
         )
         # Rows that a cluster all but never visits would show only the prior.
         matrix = fitted.transition_matrix(cluster).drop(index=sp.UNKNOWN, columns=sp.UNKNOWN)
-        matrix.loc[used.index[used < 5]] = np.nan
+        matrix.loc[used.index[used < RARE]] = np.nan
         sns.heatmap(
             matrix, vmin=0, vmax=1, cmap="Blues", cbar=ax is axes[-1], xticklabels=1, yticklabels=1, ax=ax
         )
@@ -110,7 +116,8 @@ def main() -> None:
     args = arguments(parser("behaviour", __doc__, DATA))
     blocks = [
         "Every sequence is tested once, by cross-validation. The odds ratios and the clusters are fitted to "
-        "all the data. Only `explain` uses the covariates."
+        "all the data. Only `explain` uses the covariates. In a cluster's picture, a row is blank if the "
+        f"cluster has that symbol fewer than {RARE} times."
     ]
     tables = {}
     for name, corpus in (generated_data() if args.quick else real_data(args.data)).items():
