@@ -74,20 +74,20 @@ def _hidden(initial: pd.DataFrame, moves: pd.DataFrame, emission: pd.DataFrame) 
     present, visits = initial.to_numpy()[:, 0], np.zeros(len(emission))
     for _ in range(VISITED_STEPS):
         visits, present = visits + present, (present[sources] * chances) @ moves.to_numpy()
-    moves = _most_used_first(moves, visits[sources] * chances)
+    moves = _most_used_first(moves, visits[sources] * chances, MOST_ROWS - 1)  # the start takes a row
     labels = pd.Index(["(start)", *moves.index], name=_axis_name(moves.index), tupleize_cols=False)
     return {
-        "emission": _most_used_first(emission, visits),
+        "emission": _most_used_first(emission, visits, MOST_ROWS),
         "transition": pd.DataFrame(
             np.vstack([initial.to_numpy().T, moves.to_numpy()]), labels, moves.columns
         ),
     }
 
 
-def _most_used_first(table: pd.DataFrame, use: Floats) -> pd.DataFrame:
+def _most_used_first(table: pd.DataFrame, use: Floats, shown: int) -> pd.DataFrame:
     """Move the most used rows to the top, where they are shown, and keep their order among themselves."""
     order = np.argsort(-use, kind="stable")
-    return table.iloc[np.r_[np.sort(order[: MOST_ROWS - 1]), order[MOST_ROWS - 1 :]]]
+    return table.iloc[np.r_[np.sort(order[:shown]), order[shown:]]]
 
 
 def _shown(name: str, table: pd.DataFrame) -> tuple[dict[str, Any], pd.DataFrame]:

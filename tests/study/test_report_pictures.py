@@ -289,6 +289,12 @@ def test_each_readable_family_has_a_picture(model, expected):
     assert all(drawn("learned", results, table=name).has_data() for name in expected)
 
 
+def test_the_hidden_states_that_are_shown_stand_in_order():
+    evidence = sp.compare(NAMES, models=[sp.HMM(states=60, restarts=1, iterations=2)]).evidence
+    for states in evidence["learned emission"].index, evidence["learned transition"].index[1:]:
+        assert len(states) < 60 and states.astype(int).is_monotonic_increasing
+
+
 def test_a_users_family_gets_its_tables_drawn_or_printed():
     tables = {
         "mine": pd.DataFrame([[0.25, 0.75]], ["row"], ["x", "y"]),
