@@ -84,7 +84,7 @@ def _figure(source: Findings | Reasons, sketch: Sketch) -> list[Block]:
     from matplotlib.figure import Figure
 
     draw, options = getattr(figures, sketch.name), {} if sketch.table is None else {"table": sketch.table}
-    with house_style():
+    with house_style(alone=True):
         canvas = Figure(figsize=(WIDTH, sketch.height), layout="constrained")
         try:
             draw(source, canvas.subplots(), **options)

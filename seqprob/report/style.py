@@ -32,10 +32,13 @@ WIDE_FONTS = ("Noto Sans CJK JP", "Noto Sans", "Arial Unicode MS", "Microsoft Ya
 
 
 @contextmanager
-def house_style() -> Iterator[None]:
-    """Seaborn's white grid, in which `$x$` is text and not mathematics. The user's settings are kept."""
-    import matplotlib as mpl
+def house_style(alone: bool = False) -> Iterator[None]:
+    """Seaborn's white grid, in which `$x$` is text and not mathematics.
+
+    It goes on top of the user's settings, unless `alone`: a report's figures have no room for larger fonts.
+    """
     import seaborn as sns
+    from matplotlib import style
     from matplotlib.font_manager import fontManager
 
     installed = {font.name for font in fontManager.ttflist}
@@ -52,7 +55,7 @@ def house_style() -> Iterator[None]:
         "axes.spines.right": False,
         "legend.frameon": False,
     }
-    with mpl.rc_context(settings):
+    with style.context(settings, after_reset=alone):
         yield
 
 
@@ -82,7 +85,7 @@ def legend_beside(ax: Axes) -> None:
 
 def rendered(figure: Figure, form: str) -> bytes:
     buffer = io.BytesIO()
-    with house_style(), warnings.catch_warnings():
+    with house_style(alone=True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure.savefig(buffer, format=form, dpi=110, metadata={"Date": None} if form == "svg" else None)
     return buffer.getvalue()

@@ -5,9 +5,11 @@ import json
 import math
 import re
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+import seaborn as sns
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
@@ -15,8 +17,10 @@ import seqprob as sp
 from seqprob.analysis.portrait import are_states, portrait
 from seqprob.cli.ranking import show_results
 from seqprob.data.encoded import encode
+from seqprob.report.blocks import Sketch
 from seqprob.report.findings import Reasons, check_table
 from seqprob.report.folder import write_explanation
+from seqprob.report.outline import _figure
 from seqprob.report.reason_sections import learned_section
 
 pytestmark = pytest.mark.filterwarnings("ignore:Symbols that are not in the vocabulary")
@@ -189,6 +193,17 @@ def test_axes_have_no_offset_and_no_impossible_value(panel):
 
 
 # The explanation.
+
+
+def test_the_users_theme_does_not_change_a_reports_figure(panel):
+    def picture():
+        (block,) = _figure(panel, Sketch("ranking"))
+        return block.content.png
+
+    plain = picture()
+    with sns.plotting_context("poster"), matplotlib.rc_context({"figure.facecolor": "black"}):
+        assert picture() == plain
+        assert matplotlib.rcParams["axes.labelsize"] == 24
 
 
 def test_the_figures_of_an_explanation_show_its_numbers(panel):
