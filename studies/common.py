@@ -114,7 +114,7 @@ def markdown(table: pd.DataFrame, digits: int = 3) -> str:
 
     def cell(value: object) -> str:
         if isinstance(value, float):
-            return "" if pd.isna(value) else f"{value:,.{0 if abs(value) >= 1000 else digits}f}"
+            return "" if pd.isna(value) else f"{value:z,.{0 if abs(value) >= 1000 else digits}f}"
         text = " ".join(str(value).split())
         return "".join(f"\\{mark}" if mark in "\\|<>*`$[]" else mark for mark in text)
 

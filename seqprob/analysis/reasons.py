@@ -100,8 +100,8 @@ def findings(selection: Selection, effects: pd.DataFrame, noun: str) -> str:
         sentences.append(f"Beyond that, no gain can be detected from {rest}.")
     if displaced := [phrase(term) for term in selection.displaced]:
         sentences.append(
-            f"With fewer terms in the model there was a gain from {' and from '.join(displaced)}, so a term "
-            f"that was found may be standing in for {'one of those' if displaced[1:] else 'that'}."
+            f"With fewer terms in the model there was a gain from {listed(displaced)}, so a term that was "
+            f"found may be standing in for {'one of those' if displaced[1:] else 'that'}."
         )
     return " ".join(sentences)
 
