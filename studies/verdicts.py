@@ -54,7 +54,7 @@ def misses(shown: tuple[str, ...], truth: float) -> bool:
 def judge_verdict(case: Case, results: sp.Results, truth: pd.Series) -> Judgements:
     text, chosen, passed = results.verdict, results.recommended_name, results.checks["passed"]
     yield "recommended", truth[chosen] > truth.min() + MATERIAL and "may mislead" not in text
-    for name in {"near_copies", "shift"} & set(passed.index):
+    for name in sorted({"near_copies", "shift"} & set(passed.index)):
         yield name, passed[name] == (name in case.fails)
     if found := re.search(rf"(\w+) tops the table there, (.*?){GAP}", text):
         gap = truth[chosen] - truth[found[1]]
