@@ -120,9 +120,11 @@ def report(table: pd.DataFrame, out: Path) -> None:
     )
     ax.set(xscale="log", xlabel="Score over the true model's, less 1; a dot a problem", ylabel="")
     blocks = [
-        "Each figure is the competition's score over the true model's, so 1 is perfect. Every problem gets "
-        "the same settings, and a tenth of its training strings choose among them. Seconds are CPU time on "
-        "one thread, with other work on the other core.",
+        "The PAutomaC competition gives strings from known automata and HMMs, and scores a model by its "
+        "perplexity against the true probabilities of the test strings. Each figure here is that score "
+        "divided by the true model's, so 1 is perfect. Every problem gets the same settings, and a tenth of "
+        "its training strings choose among them. Seconds are CPU time on one thread, with other work on the "
+        "other core.",
         "The HMM and the automaton each get short fits of more and more states, until validation loss stops "
         "falling. A family then within 1% of the other's loss gets a full fit of its best size. "
         f"“{BETTER}” is the better of the two on validation data, after {LAST_ITERATIONS} more iterations on "
