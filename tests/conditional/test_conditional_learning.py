@@ -69,6 +69,25 @@ def test_the_laws_hold(name):
     check_distribution(fitted, given=test.given[:3], length=5)
 
 
+def tinted_noise(n, seed):
+    """Pictures that are mostly noise, as photographs are. Their tint decides one word in eleven."""
+    rng = np.random.default_rng(seed)
+    tints = rng.integers(3, size=n)
+    pixels = rng.integers(200, size=(n, 16, 16, 3)) + 25 * np.eye(3, dtype=int)[tints, None, None]
+    words = np.minimum(rng.zipf(1.3, size=(n, 10)), 200).astype(str).tolist()
+    captions = [[*row[:6], "rgb"[tint], *row[6:]] for row, tint in zip(words, tints, strict=True)]
+    return captions, list(pixels.astype(np.uint8))
+
+
+@pytest.mark.filterwarnings("ignore:Symbols that are not in the vocabulary")
+def test_a_picture_that_says_little_is_still_used():
+    captions, pictures = tinted_noise(800, seed=0)
+    fitted = sp.Captioner(width=64, epochs=5).fit(sp.Corpus(captions, given=pictures))
+    captions, pictures = tinted_noise(200, seed=9)
+    own, others = (sp.Corpus(captions, given=given) for given in (pictures, pictures[::-1]))
+    assert fitted.log_prob(own).mean() - fitted.log_prob(others).mean() > np.log(3)
+
+
 def test_a_clip_played_backwards_moves_the_other_way():
     fitted, test = solved("classifier")
     opposite = {"left": "right", "right": "left", "up": "down", "down": "up"}

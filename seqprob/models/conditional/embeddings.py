@@ -104,9 +104,16 @@ class SmallCNN(nn.Module):
     def forward(self, inputs: Sequence[Steps]) -> Tensor:
         if self.is_video:
             inputs = [np.concatenate([now, np.concatenate([now[:1], now[:-1]])], -1) for now in inputs]
-        return torch.cat(
+        features = torch.cat(
             [self.embed_pictures(pixels) for pixels in concatenated(inputs, self).split(self.chunk)]
         )
+        if self.training and not self.is_video and len(features) > 1:
+            # This changes no value, but drops the gradient that all the pictures share. On photographs that
+            # gradient soon makes the features constant, and the decoder never learns to use them. Videos are
+            # learned better with it.
+            mean = features.mean(0)
+            features = features - (mean - mean.detach())
+        return self.norm(features)
 
     def embed_pictures(self, pixels: Tensor) -> Tensor:
         """(pictures, size, size, 3 or 6) bytes to (pictures, width)."""
@@ -116,4 +123,4 @@ class SmallCNN(nn.Module):
             x = torch.cat([x, (now - pixels[..., 3:]) / self.scale], -1)
         grid = self.layers(x.permute(0, 3, 1, 2))
         grid = self.dropout(grid - grid.mean((1, 2, 3), keepdim=True))
-        return self.norm(self.what(grid.amax((2, 3))) + self.where(grid.flatten(1)) / grid.shape[2])
+        return self.what(grid.amax((2, 3))) + self.where(grid.flatten(1)) / grid.shape[2]
