@@ -24,7 +24,7 @@ DATA = (
     "a folder with images.zip and captions.tsv (columns image, split, caption): Flickr8k "
     "(Hodosh, Young and Hockenmaier 2013), at hockenmaier.cs.illinois.edu/8k-pictures.html"
 )
-BLIND = "input-blind"
+BLIND = "input-blind"  # the row that `compare` adds: the best model's decoder, fitted without the pictures
 
 
 def flickr(folder: Path) -> list[sp.Corpus]:
@@ -47,10 +47,10 @@ def main() -> None:
     args = arguments(parser("captions", __doc__, DATA))
     if args.quick:
         train, valid, test = sp.datasets.shapes(100).split(seed=0)
-        models = {BLIND: sp.NGram(), "small CNN": sp.Captioner().shortened(0.05)}
+        models = {"small CNN": sp.Captioner().shortened(0.05)}
     else:
         train, valid, test = flickr(args.data)
-        models = {BLIND: sp.RNN(epochs=6), "small CNN": sp.Captioner()}
+        models = {"small CNN": sp.Captioner()}
         for inject in "input", "state":
             models[f"ResNet-50 as {inject}"] = sp.Captioner(inject, encoder="microsoft/resnet-50")
     # In one process, so that each picture's features are computed once.
@@ -65,16 +65,17 @@ def main() -> None:
         gain, error = lead_over(results, name, BLIND, test.groups)
         table.loc[name, "greedy_bleu"] = bleu(greedy, references, test.unit)
         table.loc[name, ["gain", "gain_se"]] = gain, error
+        worth = "the picture is worth" if gain > 2 * error else "no gain from the picture can be detected:"
         findings.append(
-            f"- **{name}**: the picture is worth {gain:.2f} nats a caption, {gain / error:.0f} standard "
-            f"errors. BLEU-4 is {table['bleu'][name]:.1f} with a beam of 5, and "
+            f"- **{name}**: {worth} {gain:.2f} ± {error:.2f} nats a caption. "
+            f"BLEU-4 is {table['bleu'][name]:.1f} with a beam of 5, and "
             f"{table['greedy_bleu'][name]:.1f} greedily."
         )
     blocks = [
         f"{len(train):,} captions train each model on one thread, and {len(test):,} captions of "
         f"{len(pictures):,} pictures test it. Text is in lower case with no punctuation, and words seen "
-        "fewer than three times are unknown. Gains are over the input-blind model, with errors clustered "
-        "by picture.",
+        "fewer than three times are unknown. Gains are over the input-blind model, which is the same "
+        "decoder without the picture, ± one standard error, clustered by picture.",
         "\n".join(findings),
         markdown(table),
         bleu_signatures(results),
