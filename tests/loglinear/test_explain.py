@@ -190,4 +190,4 @@ def test_of_two_terms_that_stand_in_for_each_other_the_better_enters_and_the_oth
     """An escalated ticket is one step longer, so the position nearly gives the planted cause away."""
     why = sp.explain(sp.datasets.tickets(n=750))
     assert set(why.table.query("found").index) == {"previous", "priority", "seen"}
-    assert re.search(r"from the position in the sequence[^.]* may be standing in", why.summary)
+    assert re.search(r"a gain from [^.]*the position in the sequence[^.]* may be standing in", why.summary)
