@@ -98,7 +98,7 @@ def _cgroups() -> list[int]:
 
 
 @contextmanager
-def explaining_memory_errors(what: str) -> Iterator[None]:
+def explaining_memory_errors(what: str, fix: str = "Try a smaller model, or less data.") -> Iterator[None]:
     """Turn an allocation that fails, in Python, numpy or torch, into an error that says what to do."""
     try:
         yield
@@ -107,9 +107,7 @@ def explaining_memory_errors(what: str) -> Iterator[None]:
     except (MemoryError, RuntimeError) as error:
         # On the CPU, torch raises a plain RuntimeError.
         if isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error):
-            raise OutOfMemory(
-                f"{what} ran out of memory; {min(bounds())}. Try a smaller model, or less data."
-            ) from error
+            raise OutOfMemory(f"{what} ran out of memory; {min(bounds())}. {fix}") from error
         if (torch := sys.modules.get("torch")) and isinstance(error, torch.OutOfMemoryError):
             raise OutOfMemory(
                 f"{what} ran out of the GPU's memory. Lower batch_size, make the model smaller, or use "
