@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 .PHONY: demo test lint pytest docs
 
 demo: $(VENV)/.product
-	@$(BIN)/python -c "import seqprob; seqprob.datasets.tickets('tickets.csv')"
+	@$(BIN)/python -c "import sys; sys.tracebacklimit = 0; import seqprob; seqprob.datasets.tickets('tickets.csv')"
 	@$(BIN)/seqprob compare tickets.csv --id case --symbol activity --time time --covariates priority,channel --effort quick
 
 test: pytest lint docs

@@ -75,3 +75,15 @@ def test_bad_arguments_are_explained(make, tmp_path):
         make(n=0)
     with pytest.raises(sp.SeqprobError, match="Cannot write"):
         make(tmp_path / "absent" / "data.csv", n=1)
+
+
+@pytest.mark.parametrize("make", [tickets, careers])
+def test_a_file_that_is_there_is_refused_unless_its_content_is_the_same(make, tmp_path):
+    make(path := tmp_path / "data.csv", n=5)
+    written = path.read_bytes()
+    assert len(make(path, n=5)) == 5 and path.read_bytes() == written
+    for mine in (b"", b"my,log\n", written[:-1] + b"!"):
+        path.write_bytes(mine)
+        with pytest.raises(sp.SeqprobError, match=r"data\.csv exists.*seqprob\.read"):
+            make(path, n=5)
+        assert path.read_bytes() == mine

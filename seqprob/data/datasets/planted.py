@@ -6,6 +6,7 @@ Every draw comes from `random.Random.random`, whose stream Python keeps the same
 
 import datetime
 import os
+from contextlib import ExitStack
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -48,6 +49,7 @@ def tickets(path: str | os.PathLike[str] | None = None, *, n: int = 1000, seed: 
 
     Args:
         path: Where to write the log as a CSV file too, with an event in each row; None writes nothing.
+            A file that is there with other content is refused.
             `read(path, id="case", symbol="activity", time="time", covariates="priority,channel")` gives
             the same corpus.
         n: The number of tickets.
@@ -92,6 +94,7 @@ def careers(path: str | os.PathLike[str] | None = None, *, n: int = 1000, seed: 
 
     Args:
         path: Where to write the panel as a CSV file too, with a career in each row; None writes nothing.
+            A file that is there with other content is refused.
             `read(path, id="id", columns="age16:age27", covariates="grades,region", gaps="NA")` gives the
             same corpus.
         n: The number of careers.
@@ -169,8 +172,24 @@ def _as_corpus(rows: list[dict[str, str]], path: str | os.PathLike[str] | None, 
     if path is not None:
         if not isinstance(path, str | os.PathLike):
             raise SeqprobError(f"path must be the name of a file, not {path!r:.40}. For a size, use n=.")
-        try:
-            frame.to_csv(Path(path), index=False, lineterminator="\n")
-        except OSError as error:
-            raise SeqprobError(f"Cannot write {path}: {error.strerror or error}.") from None
+        _write_new(Path(os.path.expanduser(path)), frame.to_csv(index=False, lineterminator="\n").encode())
     return Corpus.from_frame(frame, **options)
+
+
+def _write_new(path: Path, content: bytes) -> None:
+    """The path is easily mistaken for that of a file to read, so a file that is there is never replaced."""
+    with ExitStack() as undo:
+        try:
+            if path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content:
+                return
+            with path.open("xb") as file:
+                undo.callback(path.unlink)  # half a file would be refused the next time
+                file.write(content)
+        except FileExistsError:
+            raise SeqprobError(
+                f"{path} exists, and the generated data would replace it. Choose another name, or move it. "
+                "To read a file of your own, use seqprob.read."
+            ) from None
+        except (OSError, ValueError) as error:
+            raise SeqprobError(f"Cannot write {path}: {getattr(error, 'strerror', error)}.") from None
+        undo.pop_all()
