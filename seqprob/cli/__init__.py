@@ -1,5 +1,8 @@
 """The `seqprob` command."""
 
-from seqprob.cli.app import main
+from seqprob.base.startup import exiting_on_interrupt
+
+with exiting_on_interrupt():
+    from seqprob.cli.app import main
 
 __all__ = ["main"]

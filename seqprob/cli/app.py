@@ -13,7 +13,7 @@ import seqprob
 from seqprob.base.errors import SeqprobError, SeqprobWarning
 from seqprob.cli import describing, explaining, filling, fitting, forecasting, generating, scoring, states
 from seqprob.cli.flags import Command, with_reading_flags
-from seqprob.cli.output import printable
+from seqprob.cli.output import printable, quiet_on_closed_pipe
 
 # Plain help, because importing rich's would take as long as all the rest of `seqprob --help`.
 app = typer.Typer(
@@ -70,7 +70,11 @@ def main(args: Sequence[str] | None = None) -> None:
         warnings.simplefilter("default", SeqprobWarning)
         warnings.showwarning = lambda message, *_, **__: _say("Warning", message)
         try:
-            app(args, prog_name="seqprob")
+            with quiet_on_closed_pipe():
+                # On Windows, a pattern such as --columns "job*" would be expanded to names of files.
+                app(args, prog_name="seqprob", windows_expand_args=False)
+        except KeyboardInterrupt:
+            sys.exit(130)
         except (SeqprobError, OSError, MemoryError) as error:
             _say("Error", str(error) or "Out of memory. Try a smaller model, or less data.")
             sys.exit(1)

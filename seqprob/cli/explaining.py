@@ -10,7 +10,7 @@ from seqprob.cli.describing import summary
 from seqprob.cli.flags import DataFile, Reading, Seed
 from seqprob.cli.output import console, printable, working
 from seqprob.files.writing import checked_path
-from seqprob.report.folder import claim_folder
+from seqprob.report.folder import claim_for_explanation
 
 
 def explain(
@@ -38,9 +38,10 @@ def explain(
     corpus = sp.read(file, **reading)
     print(printable(f"Read {file}: {summary(corpus)}."), end="\n\n", flush=True)
     if out:
-        claim_folder(checked_path(out))
+        claim_for_explanation(checked_path(out))
     with working("Explaining"):
         why = sp.explain(corpus, seed=seed)
+        page = why.report(out) if out else None
 
     screen, (first, *rest) = console(), why.summary.split("\n\n")
     screen.print(printable(first))
@@ -54,5 +55,5 @@ def explain(
     screen.print(table)
     for paragraph in rest:
         screen.print(printable(paragraph), end="\n\n")
-    if out:
-        print(printable(f"Report: {why.report(out)}"))
+    if page:
+        print(printable(f"Report: {page}"))

@@ -1,5 +1,6 @@
 """The commands that fit models: compare and fit."""
 
+import itertools
 import os
 from pathlib import Path
 from typing import Annotated, Any
@@ -176,13 +177,16 @@ def compare(
         device=device,
         max_seconds=max_seconds,
     )
-    print()
-    show_results(results, separator_for(corpus.reading, corpus.symbols))
-    print(printable(f"Report: {out / 'index.html'}"), flush=True)
-    if refit is not None:
-        with working(f"Fitting {results.recommended_name} to all the data"):
-            fitted = results.refit()
-        print(printable(f"Fitted {results.recommended_name} to all the data. {_save(fitted, refit)}"))
+    lines = [f"Report: {out / 'index.html'}"]
+    try:
+        if refit is not None:
+            with working(f"Fitting {results.recommended_name} to all the data"):
+                fitted = results.refit()
+            lines.append(f"Fitted {results.recommended_name} to all the data. {_save(fitted, refit)}")
+    finally:  # the study stands, even if the refit fails
+        print()
+        show_results(results, separator_for(corpus.reading, corpus.symbols))
+        print(*map(printable, lines), sep="\n")
 
 
 def fit(
@@ -223,9 +227,9 @@ def fit(
     vocabulary = None if min_count == 1 else sp.Vocabulary.from_corpus(corpus, min_count=min_count, end=end)
     with working(f"Fitting {family} to {summary(corpus)}"):
         fitted = family.fit(corpus, valid=valid_part, vocabulary=vocabulary, seed=seed)
+    saved = _save(fitted, out)
     if corpus.covariates is not None and not fitted.conditional:
         warn(f"{family} does not use the covariates. The models loglinear and rnn do.")
-    saved = _save(fitted, out)
 
     print(printable(f"Read {file}: {summary(corpus)}."))
     print(printable(saved))
@@ -241,7 +245,9 @@ def fit(
 def _save(fitted: Any, out: Path) -> str:
     """Save the model, and return a sentence that says so."""
     if is_arpa(out) and not isinstance(fitted, BackoffDistribution):
-        out = Path(f"{out}.seqprob")  # an error here would lose a fit that may have taken long
+        # An error here would lose a fit that may have taken long. Nobody named this file, so it is a new one.
+        names = (f"{out}{f'.{number}' if number > 1 else ''}.seqprob" for number in itertools.count(1))
+        out = Path(next(itertools.filterfalse(os.path.lexists, names)))
         warn(f"Only back-off n-gram models can be written as ARPA, so this one goes to {out}.")
     if is_arpa(out):
         fitted.to_arpa(out)
@@ -287,10 +293,12 @@ def _check_refit(refit: Path, folder: Path, sources: list[Path | str | None]) ->
 
 def _check_destination(out: Path, flag: str, sources: list[Path | str | None]) -> None:
     """Find out before a long fit that it could not be saved, or would replace its own data."""
-    if out.is_dir() or not out.parent.is_dir() or not os.access(out.parent, os.W_OK):
+    folder = Path(os.path.realpath(out)).parent
+    if (out.exists() and not out.is_file()) or not folder.is_dir() or not os.access(folder, os.W_OK):
         raise SeqprobError(
             f"Cannot write {out}: {flag} must name a file in a folder that exists and is writable."
         )
     read = [checked_path(path) for path in sources if path]
-    if out.exists() and any(os.path.exists(path) and out.samefile(path) for path in read):
+    places = [out] if out.suffix == ".seqprob" or is_arpa(out) else [out, folder]  # data may be a folder
+    if out.exists() and any(os.path.exists(path) and own.samefile(path) for path in read for own in places):
         raise SeqprobError(f"{out} is the data, and the model would replace it. Choose another {flag}.")

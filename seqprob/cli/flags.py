@@ -12,7 +12,7 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 from seqprob.base.errors import warn
-from seqprob.cli.output import quiet_on_closed_pipe, showing_notes
+from seqprob.cli.output import showing_notes
 from seqprob.readers.options import LIST_OPTIONS, ReadOptions
 
 READING_FLAGS = "Reading options"  # their heading in the help
@@ -97,7 +97,7 @@ def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
         options = {flag.name: arguments.pop(flag.name) for flag in flags}
-        with quiet_on_closed_pipe(), showing_notes():
+        with showing_notes():
             command(
                 **arguments, reading={name: value for name, value in options.items() if value is not None}
             )

@@ -5,8 +5,8 @@ import logging
 import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 
@@ -41,14 +41,41 @@ def working(message: str) -> Iterator[None]:
         yield
 
 
+class _Pipe:
+    """A stream that discards what is written once its reader has gone."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            return self._stream.write(text)
+        except BrokenPipeError:
+            self._discard()
+            return len(text)
+
+    def flush(self) -> None:
+        try:
+            self._stream.flush()
+        except BrokenPipeError:
+            self._discard()
+
+    def _discard(self) -> None:
+        with open(os.devnull, "wb") as nowhere:  # Python flushes again as it exits
+            os.dup2(nowhere.fileno(), self._stream.fileno())
+
+
 @contextmanager
 def quiet_on_closed_pipe() -> Iterator[None]:
-    """It is no error if the reader of a pipe closes it early, as `head` does."""
-    try:
-        yield
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits
+    """If the reader of a pipe closes it early, as `head` does, the command goes on and writes its files."""
+    with redirect_stdout(_Pipe(sys.stdout)) as out, redirect_stderr(_Pipe(sys.stderr)):
+        try:
+            yield
+        finally:
+            out.flush()
 
 
 class _Notes(logging.Handler):

@@ -5,7 +5,7 @@ from typing import Any
 from seqprob.cli.output import as_line, console, excerpt, printable
 from seqprob.report.ranking_section import main_cells
 from seqprob.report.spells import as_spells
-from seqprob.report.tables import Cell, metric_cells
+from seqprob.report.tables import Cell, failures, metric_cells
 from seqprob.study import Results
 
 COLUMNS = {
@@ -23,7 +23,7 @@ SHOWN_SAMPLES = 8
 
 
 def show_results(results: Results, separator: str) -> None:
-    screen, errors = console(), results.table["error"].dropna()
+    screen = console()
     if results.explanation is not None:
         screen.print(printable(results.explanation.summary.split("\n\n")[0]))
     screen.print(_table(*main_cells(results, COLUMNS, metrics=False)))
@@ -34,9 +34,7 @@ def show_results(results: Results, separator: str) -> None:
         for limit, names in limits.groupby(limits, sort=False).groups.items():
             screen.print(printable(f"Limited by time ({limit}): {', '.join(names)}"))
         screen.print()
-    for name, error in errors.items():
-        screen.print(printable(f"{name} was not fitted: {error}"), end="\n\n")
-    for paragraph in results.verdict.split("\n\n"):
+    for paragraph in [*failures(results), *results.verdict.split("\n\n")]:
         screen.print(printable(paragraph), end="\n\n")
 
     if results.run["question"] or not results.fitted:

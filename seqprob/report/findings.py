@@ -26,7 +26,7 @@ class Reasons:
             columns are `gain`, `gain_se`, `gain_margin`, `p_value` and `found`.
         summary: The findings in words, with an empty line between paragraphs.
         evidence: The tables behind the sentences and figures, by name, such as "memory" and "effects".
-        run: What was read and sampled, the seed, and the versions of the libraries.
+        run: What was read and sampled, the notes on the data, the seed, and the versions of the libraries.
     """
 
     table: pd.DataFrame

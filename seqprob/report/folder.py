@@ -1,13 +1,17 @@
 """A report's files, replaced as a set and without harm to anything else in their folder."""
 
 import base64
+import hashlib
 import json
-from collections.abc import Callable, Mapping
+import os
+import tempfile
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from seqprob.base.errors import SeqprobError
-from seqprob.files.writing import replacing, replacing_set
+from seqprob.files.writing import replacing_set
 from seqprob.report import figures
 from seqprob.report.blocks import Outline
 from seqprob.report.findings import Findings, Reasons
@@ -17,34 +21,49 @@ from seqprob.report.tables import csv_table, latex_table, markdown_table, rankin
 
 RUN_FILE, RESULTS_FILE = "run.json", "results.study"
 MARK = {"written_by": "seqprob"}
-PICTURES = (  # every name that a release may have given a picture, so that stale ones are removed
+PICTURES = (  # every name that a release may have given a picture
     *figures.__all__,
     *(f"learned_{number}" for number in range(1, 4)),
     *(f"example_{number}" for number in range(8)),
 )
-FILES = (
-    *(RUN_FILE, RESULTS_FILE, "index.html", "report.md", "table.csv", "table.md", "table.tex", "scores.csv"),
-    *(f"figures/{picture}.png" for picture in PICTURES),
-)
+EXPLANATION_PICTURES = ("state_distribution", "index_plot", "transition_graph", "terms", "memory", "effects")
+COMMON_FILES = (RUN_FILE, "index.html", "report.md", "table.csv")
+STUDY_FILES = (*COMMON_FILES, RESULTS_FILE, "table.md", "table.tex", "scores.csv")
+FILES = (*STUDY_FILES, *(f"figures/{picture}.png" for picture in PICTURES))
 
 
-def claim_folder(out: Path) -> Path:
-    """Make the folder and mark it as a study's, unless a report would replace a file that no study wrote."""
-    if not _is_marked(out):
-        for name in FILES:
-            if (out / name).exists():
-                raise SeqprobError(
-                    f"{out / name} was not written by a study, and the report would replace it. "
-                    "Move it, or choose another folder."
-                )
-        with replacing(out / RUN_FILE) as scratch:
-            _write(scratch, json.dumps(MARK))
+def claim_folder(out: Path, names: Collection[str] = FILES) -> Path:
+    """Make the folder, and refuse it if writing `names` there would fail or replace a file of the user's."""
+    own = _own_files(out)
+    for name in names:
+        if name not in own and os.path.lexists(out / name):
+            raise SeqprobError(
+                f"{out / name} was not written by a study, or has been changed since, and the report would "
+                "replace it. Move it, or choose another folder."
+            )
+    for folder in sorted({(out / name).parent for name in names}):
+        try:
+            if folder == out or os.path.lexists(folder):
+                folder.mkdir(parents=True, exist_ok=True)
+                tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise SeqprobError(
+                f"Cannot write to {folder}: {error.strerror or error}. Choose another folder."
+            ) from error
     return out
+
+
+def claim_for_explanation(out: Path) -> Path:
+    if (out / RESULTS_FILE).exists():
+        raise SeqprobError(
+            f"{out} holds a stored study, which the explanation's page would replace. Choose another folder."
+        )
+    return claim_folder(out, [*COMMON_FILES, *(f"figures/{name}.png" for name in EXPLANATION_PICTURES)])
 
 
 def write_report(findings: Findings, out: Path, save_results: Callable[[Path], None] | None) -> Path:
     """Replace the folder's report as a whole. `save_results` writes its results file, if it has one."""
-    claim_folder(out)
+    claim_folder(out, STUDY_FILES)
     cells = ranking_cells(findings)
     files = {
         "table.csv": csv_table(findings.table),
@@ -57,11 +76,7 @@ def write_report(findings: Findings, out: Path, save_results: Callable[[Path], N
 
 def write_explanation(reasons: Reasons, out: Path) -> Path:
     """Replace the folder's report with an explanation's page, unless a study is stored there."""
-    if (out / RESULTS_FILE).exists():
-        raise SeqprobError(
-            f"{out} holds a stored study, which the explanation's page would replace. Choose another folder."
-        )
-    claim_folder(out)
+    claim_for_explanation(out)
     return _replace(
         out, explanation_outline(reasons), reasons.run, {"table.csv": csv_table(reasons.table)}, None
     )
@@ -75,7 +90,6 @@ def _replace(
     save_results: Callable[[Path], None] | None,
 ) -> Path:
     files: dict[str, str | bytes] = {
-        RUN_FILE: json.dumps({**MARK, **run}, indent=1) + "\n",
         **tables,
         **{page: render(page, outline, run["versions"]["seqprob"]) for page in ("report.md", "index.html")},
     }
@@ -84,19 +98,50 @@ def _replace(
             files[f"figures/{content.name}.png"] = content.png
         elif kind == "example" and content["picture"]:
             files[f"figures/{content['name']}.png"] = base64.b64decode(content["picture"])
-    with replacing_set(out, FILES) as scratch:
+    names = [*files, *([RESULTS_FILE] if save_results else [])]
+    claim_folder(out, names)
+    with replacing_set(out, [RUN_FILE, *sorted({*names, *_own_files(out)} - {RUN_FILE})]) as scratch:
         for name, data in files.items():
             _write(scratch / name, data)
         if save_results:
             save_results(scratch / RESULTS_FILE)
+        record = {**MARK, **run, "files": {name: _checksum(scratch / name) for name in names}}
+        _write(scratch / RUN_FILE, json.dumps(record, indent=1) + "\n")
     return out / "index.html"
 
 
-def _is_marked(out: Path) -> bool:
+def _own_files(out: Path) -> set[str]:
+    """Those that the folder's report recorded having written, and that nobody has changed since."""
     try:
-        return bool(MARK.items() <= json.loads((out / RUN_FILE).read_bytes()).items())
+        run = json.loads((out / RUN_FILE).read_bytes())
+        if not MARK.items() <= run.items():
+            return set()
     except (OSError, ValueError, AttributeError):
+        return set()
+    own, checksums = {RUN_FILE}, run.get("files")
+    for name in FILES:
+        with suppress(OSError):
+            if isinstance(checksums, dict):
+                is_own = name in checksums and checksums[name] == _checksum(out / name)
+            else:
+                is_own = _is_of_unrecorded_report(out, name, run)
+            if is_own:
+                own.add(name)
+    return own
+
+
+def _is_of_unrecorded_report(out: Path, name: str, run: Mapping[str, Any]) -> bool:
+    """A report without checksums wrote the files of its kind, and the pictures that it links, all at once."""
+    usual = STUDY_FILES if "models" in run else COMMON_FILES if "versions" in run else ()
+    if name not in usual and f"]({name})".encode() not in (out / "report.md").read_bytes():
         return False
+    seconds_apart = abs((out / name).stat().st_mtime - (out / RUN_FILE).stat().st_mtime)
+    return seconds_apart < 1 or name == RESULTS_FILE  # that one came last, and is slow to write
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _write(path: Path, content: str | bytes) -> None:

@@ -38,7 +38,10 @@ def study_outline(findings: Findings) -> Outline:
 
 def explanation_outline(reasons: Reasons) -> Outline:
     sections = {"The data": data_section(reasons), "The terms and their effects": reasons_section(reasons)}
-    lead = [_finding(reasons), Block("aside", glossary.NATS)]
+    lead = [_finding(reasons)]
+    if notes := [note for note in reasons.run.get("notes", ()) if note not in reasons.summary]:
+        lead += [Block("text", "Notes on the data:"), Block("list", notes)]
+    lead.append(Block("aside", glossary.NATS))
     return Outline("What drives these sequences?", lead, _filled(reasons, sections))
 
 

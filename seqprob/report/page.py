@@ -7,7 +7,7 @@ from seqprob.base.text import markdown_text
 from seqprob.report.blocks import Outline
 from seqprob.report.findings import Findings
 from seqprob.report.ranking_section import main_cells
-from seqprob.report.tables import markdown_table
+from seqprob.report.tables import failures, markdown_table
 
 
 @functools.cache
@@ -36,4 +36,4 @@ def html_summary(findings: Findings) -> str:
     blocks = _templates().get_template("blocks.html").module
     found = [] if findings.explanation is None else findings.explanation.summary.split("\n\n")[:1]
     paragraphs = map(blocks.text, [*found, *findings.verdict.split("\n\n")])
-    return "".join([*paragraphs, blocks.table(main_cells(findings))])
+    return "".join([*paragraphs, blocks.table(main_cells(findings)), *map(blocks.text, failures(findings))])

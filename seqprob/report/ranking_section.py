@@ -28,7 +28,7 @@ def ranking_section(findings: Findings) -> Section:
         yield Block("meanings", meanings)
     if families := _families(findings):
         yield Block("folded", ("What these models are", Block("meanings", families)))
-    if failed := [f"{name}: {error}" for name, error in findings.table["error"].dropna().items()]:
+    if failed := tables.failures(findings):
         yield Block("list", failed)
 
 

@@ -122,6 +122,11 @@ def ranking_cells(
     return [*headings[:at], *own, *headings[at:]], rows
 
 
+def failures(findings: Findings) -> list[str]:
+    """A sentence for each row that has no figures, with the reason."""
+    return [f"{name} was not fitted: {error}" for name, error in findings.table["error"].dropna().items()]
+
+
 def metric_columns(findings: Findings) -> dict[str, list[Cell]]:
     """Each of the user's metrics for each row, under a heading that has the held-out data's."""
     columns = {}

@@ -22,7 +22,7 @@ from seqprob.model import Model, spelled
 from seqprob.models.combining.mixture import MixtureDistribution
 from seqprob.models.external.scoring import is_portable
 from seqprob.report.findings import check_table
-from seqprob.study.explanation import Explained, beside_the_best
+from seqprob.study.explanation import Explained, beside_the_best, with_notes
 from seqprob.study.fits import Fits
 from seqprob.study.job import Job, error_message
 from seqprob.study.lineup import default_lineup
@@ -55,7 +55,7 @@ def conclude(
         table["diagnosis"] = table["diagnosis"].where(table["diagnosis"].isna(), "undetermined")
     explanation = None
     try:
-        explanation = beside_the_best(explaining(), standings) if explaining else None
+        explanation = with_notes(beside_the_best(explaining(), standings), notes) if explaining else None
     except SeqprobError as error:
         problems.append(f"The sequences could not be explained. {error}")
     found = [] if explanation is None else explanation.run["covariates_found"]

@@ -112,7 +112,17 @@ def explain(data: Sequences, *, seed: int = 0) -> Explanation:
             "these sequences alone, leave out given (--given)."
         )
     whole = encode_part(corpus, Vocabulary.from_corpus(corpus), "training")
-    return _explained(whole, kind_of(whole, whole.vocabulary), corpus.reading, int(seed), WORK, "the data")
+    why = _explained(whole, kind_of(whole, whole.vocabulary), corpus.reading, int(seed), WORK, "the data")
+    return with_notes(why, corpus.notes)
+
+
+def with_notes(why: Explanation, notes: Sequence[str]) -> Explanation:
+    """A note on a covariate that was found joins the findings, so that they are never read without it."""
+    found = [f"covariate {name!r}" for name in why.run["covariates_found"]]
+    doubts = [note for note in notes if any(words in note for words in found)]
+    first, *rest = why.summary.split("\n\n")
+    summary = "\n\n".join([" ".join([first, *doubts]), *rest])
+    return replace(why, summary=summary, run={**why.run, "notes": list(notes)})
 
 
 class Explained(NamedTuple):

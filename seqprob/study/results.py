@@ -16,7 +16,7 @@ from seqprob.files.writing import PathLike, checked_path
 from seqprob.report.findings import Findings
 from seqprob.report.folder import RESULTS_FILE, write_report
 from seqprob.report.page import html_summary
-from seqprob.report.tables import latex_table, markdown_table, metric_columns, ranking_cells
+from seqprob.report.tables import failures, latex_table, markdown_table, metric_columns, ranking_cells
 from seqprob.study.explanation import Explanation
 from seqprob.study.fits import Fits
 from seqprob.study.migration import migrated
@@ -119,10 +119,11 @@ class Results(Findings):
 
     def __repr__(self) -> str:
         main = self.table[["nats_per_token", "gap", "gap_margin", "diagnosis", "novelty"]]
-        main = main.fillna({"diagnosis": ""})
+        main = main.assign(diagnosis=main["diagnosis"].fillna("").where(self.table["error"].isna(), "failed"))
         for heading, cells in metric_columns(self).items():
             main[heading] = [cell.text for cell in cells]
-        return f"{self.verdict}\n\n{main.to_string(float_format='{:.3f}'.format, na_rep='')}"
+        table = main.to_string(float_format="{:.3f}".format, na_rep="")
+        return "\n\n".join([self.verdict, table, *failures(self)])
 
 
 def save_study(results: Results, out: Path) -> Path:
