@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 import numpy as np
 
 from seqprob.base.arrays import Floats, Ints
-from seqprob.base.digest import contents
+from seqprob.base.digest import contents, is_shipped
 from seqprob.base.docstrings import inherit_arguments
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.validation import check_flag
@@ -25,7 +25,7 @@ from seqprob.files import values
 from seqprob.files.writing import PathLike
 from seqprob.inference import filling, forecasting, gaps, sampling, search
 from seqprob.inference.conditions import Conditions, Pattern
-from seqprob.inference.prompt import make_prompt
+from seqprob.inference.prompt import DRAWING, make_prompt
 from seqprob.inference.rules import StepRules
 from seqprob.inference.stepping import State, walk_scores
 from seqprob.metrics.anomaly import conformal_p_values
@@ -481,8 +481,8 @@ class SequenceDistribution(ABC):
         """The probability that an outcome is still to come after each prefix.
 
         Occurrences inside the prefix do not count. The result is exact if the possible futures are few, or
-        pass through few states as a chain's do. Otherwise it is estimated from sampled futures. A prefix of
-        probability zero gets NaN and a warning.
+        pass through few states as a chain's do. Otherwise it is estimated from sampled futures. All outcomes
+        share that work. A prefix of probability zero gets NaN and a warning.
 
         Args:
             prefixes: Unfinished sequences, as a corpus, a list or one string. They may have gaps.
@@ -625,7 +625,7 @@ class SequenceDistribution(ABC):
             >>> fitted.sample(3, seed=0, prefix="ma", suffix="ia", exclude=names, unique=True)
             ['marecia', 'markatria', 'marisharia']
         """
-        prompt = make_prompt(self, given, prefix, length, min_length, max_length, allow_unknown)
+        prompt = make_prompt(self, given, prefix, length, min_length, max_length, allow_unknown, DRAWING)
         conditions = Conditions(prompt, suffix, pattern, exclude, unique, where)
         return sampling.sample(prompt, StepRules(temperature, top_k, top_p), conditions, n, seed, max_tries)
 
@@ -755,7 +755,7 @@ class SequenceDistribution(ABC):
 
     @property
     def interrupted(self) -> bool:
-        """Whether Ctrl-C ended the fit, which then returned its best model so far."""
+        """Whether Ctrl-C ended the fit, which then returned its best model so far, with a warning."""
         return self.details.interrupted
 
     def annotated(self, **details: Any) -> Self:
@@ -794,9 +794,8 @@ def _as_batch(sequences: Sequences, vocabulary: Vocabulary) -> Corpus:
 
 @contents.register
 def _contents(fitted: SequenceDistribution) -> list[Any]:
-    """For a digest: what would be saved, which omits caches and the record of the fit, or else all."""
-    can_save = type(fitted).to_arrays is not SequenceDistribution.to_arrays
-    return [type(fitted), fitted.vocabulary, fitted.to_arrays() if can_save else vars(fitted)]
+    """For a digest: what would be saved, which omits caches and the record of the fit."""
+    return [fitted.vocabulary, fitted.to_arrays()]
 
 
 def load(
@@ -828,7 +827,16 @@ def load(
     fitted = values.restore(path, known_classes(classes), values.as_builds(build) or [])
     if not isinstance(fitted, SequenceDistribution):
         raise SeqprobError(f"{path} holds no distribution; load a file that `save` wrote.")
+    warn_if_interrupted(fitted)
     return fitted
+
+
+def warn_if_interrupted(fitted: SequenceDistribution) -> None:
+    if fitted.interrupted:
+        warn(
+            f"The fit of {fitted.details.settings or type(fitted).__name__} was interrupted, so its "
+            "probabilities and effects are those of a part-done fit. Fit it again before you rely on them."
+        )
 
 
 def known_classes(own: Iterable[type] = ()) -> dict[str, type]:
@@ -837,7 +845,7 @@ def known_classes(own: Iterable[type] = ()) -> dict[str, type]:
 
 def shipped_subclasses(base: type[Any]) -> Iterator[type[Any]]:
     """The descendants of `base` that seqprob itself defines, so that no table has to list them."""
-    return (kind for kind in descendants(base) if kind.__module__.startswith("seqprob."))
+    return (kind for kind in descendants(base) if is_shipped(kind))
 
 
 def descendants(base: type[Any]) -> Iterator[type[Any]]:

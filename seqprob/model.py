@@ -6,7 +6,8 @@ import dataclasses
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,10 +19,13 @@ from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.design import warn_if_not_counts
 from seqprob.data.encoded import Encoded, encode_part
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.distribution import SequenceDistribution
+from seqprob.distribution import SequenceDistribution, warn_if_interrupted
 from seqprob.inference.completions import fit_on_completions
 
 TRIAL_SHARE = 0.25  # of a full fit's training, for a trial fit whose result is not kept
+
+# Whether Ctrl-C may end a fit with its best model so far. None outside any fit.
+_MAY_STOP_EARLY: ContextVar[bool | None] = ContextVar("may_stop_early", default=None)
 
 
 class Model(ABC):
@@ -76,7 +80,8 @@ class Model(ABC):
                 machine give the same result, except under a time limit or on a GPU.
 
         Returns:
-            A new, immutable `SequenceDistribution`.
+            A new, immutable `SequenceDistribution`. After Ctrl-C, a family that improves its fit by steps
+            returns its best one so far, with a warning.
 
         Examples:
             >>> import seqprob as sp
@@ -96,17 +101,22 @@ class Model(ABC):
         held_out = None
         if valid is not None:
             held_out = encode_part(as_corpus(valid, vocabulary.unit), vocabulary, "validation", quiet=True)
-        with explaining_memory_errors("The fit"):
-            return self.fit_encoded(encoded, held_out, int(seed)).annotated(reading=corpus.reading)
+        with explaining_memory_errors("The fit"), stopping_early(True):
+            fitted = self.fit_encoded(encoded, held_out, int(seed))
+        warn_if_interrupted(fitted)
+        return fitted.annotated(reading=corpus.reading)
 
     def fit_encoded(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
         """`fit` for data that is already encoded. Models that hold other models call this."""
         check_inputs(self, train, valid)
         has_gaps = train.has_gaps or (valid is not None and valid.has_gaps)
-        if has_gaps and not self.takes_gaps(train):
-            fitted = _fit_on_completions(self, train, valid, seed)
-        else:
-            fitted = self.estimate(train, valid, seed)
+        with stopping_early(False) as may_stop_early:
+            if has_gaps and not self.takes_gaps(train):
+                fitted = _fit_on_completions(self, train, valid, seed)
+            else:
+                fitted = self.estimate(train, valid, seed)
+        if fitted.interrupted and not may_stop_early:
+            raise KeyboardInterrupt
         return fitted.annotated(settings=fitted.details.settings or str(self))  # a search names its winner
 
     @abstractmethod
@@ -213,6 +223,22 @@ class Model(ABC):
 
 
 Contender = Model | SequenceDistribution  # what can enter a study or a mixture
+
+
+@contextmanager
+def stopping_early(is_allowed: bool) -> Iterator[bool]:
+    """The outermost caller decides, so only a user's own call of `fit` ever gets a part-done fit."""
+    decided = is_allowed if (outer := _MAY_STOP_EARLY.get()) is None else outer
+    token = _MAY_STOP_EARLY.set(decided)
+    try:
+        yield decided
+    except SystemError as error:  # what numba makes of Ctrl-C, if it comes as a compiled loop returns
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        raise cause if isinstance(cause, KeyboardInterrupt) else error from None
+    finally:
+        _MAY_STOP_EARLY.reset(token)
 
 
 def check_inputs(model: Model, train: Encoded, valid: Encoded | None) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from seqprob.base.arrays import Floats
+from seqprob.base.digest import is_shipped
 from seqprob.distribution import SequenceDistribution
 from seqprob.model import Contender, Model
 from seqprob.models.external.scoring import ScoringDistribution, ScoringEntry
@@ -93,7 +94,7 @@ class Row:
 
 def is_foreign(model: Model) -> bool:
     """Whether the model, or a part of it, is defined outside seqprob, so that its cost is unknown."""
-    return not all(part.__module__.startswith("seqprob.") for part in model.parts())
+    return not all(is_shipped(type(part)) for part in model.parts())
 
 
 # Pairs of a model that uses the input and the same model without it, the best pair first.

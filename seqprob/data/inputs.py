@@ -79,8 +79,9 @@ def input_key(value: Any) -> Hashable:
     if isinstance(value, str | int | float | np.generic):
         return value
     array = np.asarray(open_image(value) if hasattr(value, "getpixel") else value)
-    # Of any other object, such as a date, the array would hold only its address.
-    return repr(value) if array.dtype.hasobject and not array.ndim else digest(array)
+    if array.dtype.hasobject:  # such as dates, of which the array holds only the addresses
+        return input_key(array.tolist()) if array.ndim else repr(value)
+    return digest(array)
 
 
 def input_content(value: Any) -> Any:

@@ -56,7 +56,7 @@ def _timed_fit(job: Job, model: Contender, train: Encoded) -> TimedFit:
         valid = sampled(valid, tokens, job.seed)
     fitted = fit_entry(model, train, valid, job.seed)
     seconds = time.perf_counter() - started
-    if job.is_shown and isinstance(fitted, LogLinearDistribution) and not fitted.interrupted:
+    if job.is_shown and isinstance(fitted, LogLinearDistribution):
         fitted.effects()  # now, or the study's own process would work them out while the workers wait
     return TimedFit(fitted, seconds, None if train is fold.train else train)
 
@@ -96,7 +96,7 @@ def _on_growing_samples(job: Job, model: Model, seconds: float) -> TimedFit:
         now = time.monotonic()
         affordable = tokens * min((end - now) / (now - started + 1e-6), MAX_GROWTH)
         is_last = train is whole or affordable < min(MIN_GROWTH * tokens, len(whole.tokens))
-        if timed_fit and (is_last or timed_fit.fitted.interrupted):
+        if timed_fit and is_last:
             for warning in caught:
                 if warning.category is SeqprobWarning:
                     warnings.warn(warning.message, stacklevel=1)

@@ -1,6 +1,9 @@
 """Run jobs on a Dask cluster, and say what went wrong when its workers or its scheduler are lost."""
 
+import os
 import pickle
+import site
+import sys
 import time
 import warnings
 from collections import Counter
@@ -16,6 +19,7 @@ from seqprob.base.text import listed
 from seqprob.data.plan import Fold
 from seqprob.study.job import Job, TransferError, packed, packed_plan, run_packed
 from seqprob.study.job_queue import JobQueue
+from seqprob.study.versions import PACKAGE
 
 CONNECT_SECONDS = 10
 PATIENCE_SECONDS = 30  # for a worker to join or to be restarted, and for a busy scheduler to answer
@@ -207,6 +211,20 @@ def _fatal() -> Fit:
 
 
 def _fit(settings: bytes, plan: bytes, memory_limit: int | None) -> bytes:
-    """What a worker runs."""
-    with sharing_memory(worker_limit=memory_limit):
-        return run_packed(settings, plan)
+    """What a worker runs. It outlives the study, so it forgets a user's modules, which may be edited."""
+    loaded = set(sys.modules)
+    try:
+        with sharing_memory(worker_limit=memory_limit):
+            return run_packed(settings, plan)
+    finally:
+        installed = (
+            sys.prefix,
+            sys.base_prefix,
+            *site.getsitepackages(),
+            site.getusersitepackages(),
+            str(PACKAGE),
+        )
+        for name in set(sys.modules) - loaded:
+            file = vars(sys.modules[name]).get("__file__") or ""
+            if file.endswith(".py") and os.path.isfile(file) and not file.startswith(installed):
+                del sys.modules[name]

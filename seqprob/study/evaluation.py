@@ -15,7 +15,7 @@ from seqprob.base.arrays import Floats, read_only
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.text import counted
 from seqprob.data.encoded import Encoded
-from seqprob.distribution import SequenceDistribution
+from seqprob.distribution import SequenceDistribution, warn_if_interrupted
 from seqprob.inference.gaps import held_out_scores, token_scores
 from seqprob.metrics import novelty
 from seqprob.metrics.accuracy import top_k_accuracies
@@ -71,8 +71,9 @@ def evaluate_blend(job: Job, members: Sequence[Fit]) -> Fit:
 
 def evaluate(job: Job, timed_fit: TimedFit, known: KnownScores) -> Fit:
     plan, fold, fitted, is_new = job.plan, job.plan.first, timed_fit.fitted, isinstance(job.model, Model)
-    if fitted.interrupted and is_new:
-        raise KeyboardInterrupt  # Ctrl-C stops the study: half a fit must not enter the ranking
+    for part in job.model.parts() if isinstance(job.model, Model) else [fitted]:
+        if isinstance(part, SequenceDistribution):  # the user fitted it
+            warn_if_interrupted(part)
     if (valid := known.valid) is None:
         valid = _fair_scores(fitted, fold.valid) if is_new else held_out_scores(fitted, fold.valid).tokens
     if job.is_refit:

@@ -15,7 +15,7 @@ from seqprob.base.errors import SeqprobError, SeqprobWarning
 from seqprob.base.memory import explaining_memory_errors
 from seqprob.base.runtime import before_torch, limit_threads
 from seqprob.data.plan import Plan
-from seqprob.model import Contender, Model
+from seqprob.model import Contender, Model, stopping_early
 
 MIN_SECONDS = 1.0  # that a job is given under a deadline
 
@@ -74,7 +74,7 @@ def run_job(job: Job) -> Fit:
             import_libraries(job.model)
             if job.seconds is not None:
                 job = replace(job, seconds=max(job.seconds - (time.monotonic() - started), MIN_SECONDS))
-            with limit_threads(job.threads), explaining_memory_errors("The fit"):
+            with limit_threads(job.threads), explaining_memory_errors("The fit"), stopping_early(False):
                 fit = job.work(job)
         except Exception as error:
             fit = Fit(error=error_message(error))

@@ -9,7 +9,6 @@ import numpy as np
 
 from seqprob.analysis.rows import Role, Row
 from seqprob.analysis.standings import Standings
-from seqprob.base.digest import digest
 from seqprob.base.errors import SeqprobError
 from seqprob.data.plan import Plan
 from seqprob.distribution import SequenceDistribution
@@ -86,7 +85,7 @@ def input_baselines(standings: Standings, effort: str) -> tuple[list[tuple[Row, 
     twins, new = [], list[Row]()
     for row in sorted(standings.finished, key=standings.valid_nats):
         if row.fitted.conditional and (model := _without_input(row)):
-            same = (each for each in (*blind, *new) if digest(_without_input(each)) == digest(model))
+            same = (each for each in (*blind, *new) if _are_equal(_without_input(each), model))
             if (twin := next(same, None)) is None:
                 name = _unused(f"{row.name} without input" if blind or plan.covariates else BLIND, taken)
                 new.append(twin := Row(name, model, Role.BASELINE))
@@ -112,8 +111,14 @@ def _mixes_only(model: Contender | None, rows: Sequence[Row]) -> bool:
 
 
 def _row_of(model: Contender, rows: Sequence[Row]) -> Row | None:
-    same_kind = (row for row in rows if type(row.model) is type(model))
-    return next((row for row in same_kind if row.model is model or digest(row.model) == digest(model)), None)
+    return next((row for row in rows if _are_equal(row.model, model)), None)
+
+
+def _are_equal(first: object, second: object) -> bool:
+    try:
+        return first is second or bool(first == second)
+    except (ValueError, RuntimeError):  # settings that hold arrays or tensors
+        return False
 
 
 def _unused(name: str, taken: Collection[str]) -> str:

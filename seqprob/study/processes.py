@@ -29,8 +29,10 @@ def most_workers(n_jobs: int | None, threads: int) -> int:
 
 
 class Processes:
-    def __init__(self, count: int, threads: int) -> None:
+    def __init__(self, count: int, threads: int, are_fresh: bool) -> None:
         self.count, self.threads = count, threads
+        # loky keeps its workers for as long as their environment stays the same.
+        self._origin = os.urandom(8).hex() if are_fresh else os.getcwd()
         self.running: dict[Future[bytes | None], Job] = {}
         self.deferred: list[Job] = []  # to run in this process: too large to share memory, or not picklable
         self._executor: Any = None
@@ -82,7 +84,8 @@ class Processes:
             initializer=end_with_parent,
             initargs=(os.getpid(),),
             # loky would take the libraries that a worker loads for a leak, and restart it.
-            env=dict.fromkeys(THREAD_VARIABLES, str(self.threads)) | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"},
+            env=dict.fromkeys(THREAD_VARIABLES, str(self.threads))
+            | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15", "SEQPROB_WORKERS": self._origin},
         )
         return self._executor
 

@@ -1,6 +1,8 @@
 """Fit a study's rows on every fold and seed of its plan."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -8,9 +10,10 @@ from typing import Any, NamedTuple
 
 from seqprob.analysis.rows import OUT_OF_TIME, Fit, Role, Row
 from seqprob.base.deadline import Stage, allowed_seconds
-from seqprob.base.digest import digest
+from seqprob.base.digest import NoDigest, digest
 from seqprob.base.errors import SeqprobError
 from seqprob.data.plan import Plan
+from seqprob.distribution import SequenceDistribution
 from seqprob.model import Contender, Model
 from seqprob.models.combining import Mixture
 from seqprob.models.combining.weights import cross_fitted_scores, mixing_weights
@@ -75,6 +78,7 @@ class Runner:
     def fit(self, rows: Sequence[Row]) -> list[Row]:
         """The rows with their fits."""
         rows = self._placed(rows)
+        self._workers.must_be_fresh |= not all(_digest_of(row.model) for row in rows)
         requests = {
             row: dict.fromkeys(self._runs, Request(row.model, _identity(row.model)))
             for row in rows
@@ -110,7 +114,7 @@ class Runner:
 
     def refit(self, name: str, model: Model, plans: Sequence[Plan]) -> list[list[Fit]]:
         """The model's validation scores on each fold of plans that have less training data."""
-        jobs, keys, identity = {}, list[list[str]](), digest(model)
+        jobs, keys, identity = {}, list[list[str]](), _identity(model)
         for plan in plans:
             keys.append([])
             for fold in range(len(plan.folds)):
@@ -206,8 +210,17 @@ def _reason(error: str) -> str:
 
 
 def _identity(model: Contender) -> str:
-    """A model whose fit is never stored is not hashed: a user's function may hold gigabytes."""
-    return digest(model if is_portable(model) else id(model))
+    """One that is never seen again, unless an earlier fit of the model is certain to be the same."""
+    return _digest_of(model) or os.urandom(16).hex()
+
+
+def _digest_of(model: Contender | None) -> str | None:
+    """None if it depends on a user's own code, or on a fit or on weights that were made elsewhere."""
+    parts = model.parts() if isinstance(model, Model) else [model]
+    if not any(isinstance(p, SequenceDistribution) or getattr(p, "encoder", "cnn") != "cnn" for p in parts):
+        with suppress(NoDigest):
+            return digest(model)
+    return None
 
 
 def _key(identity: str, job: Job) -> str:

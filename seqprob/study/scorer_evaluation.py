@@ -25,8 +25,6 @@ def evaluate_scorer(entry: ScoringEntry, fold: Fold, seed: int) -> Fit:
     if isinstance(fitted, ScoringModel):
         fitted = fitted.fit(train, valid=valid, vocabulary=fold.vocabulary, seed=seed)
         seconds = time.perf_counter() - started if fitted.is_vouched_for else np.nan
-        if fitted.interrupted:
-            raise KeyboardInterrupt
     valid_scores = _token_scores(fitted, valid, fold.valid)
     test_scores = _token_scores(fitted, fold.test_corpus, fold.test)
     figures = {"train_ll": _training_total(fitted, train, fold), "fit_seconds": seconds}

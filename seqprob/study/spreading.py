@@ -64,6 +64,4 @@ def _attempt(job: Job) -> Fit:
     assert job.model is not None
     started = time.perf_counter()
     outcome = Attempt(job.model, job.seed).outcome(job.plan.first.train, job.plan.first.valid)
-    if not isinstance(outcome, SeqprobError) and isinstance(job.model, Model) and outcome.fitted.interrupted:
-        raise KeyboardInterrupt
     return Fit(figures={"fit_seconds": time.perf_counter() - started}, outputs=[outcome])

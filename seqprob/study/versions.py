@@ -4,12 +4,13 @@ import functools
 import platform
 from contextlib import suppress
 from importlib import metadata
+from pathlib import Path
 
-from seqprob.base.code import PACKAGE
 from seqprob.base.digest import digest
 from seqprob.base.version import VERSION
 
-LIBRARIES = ("numpy", "scipy", "numba", "torch", "pyro-ppl", "sacrebleu")
+PACKAGE = Path(__file__).resolve().parents[1]
+LIBRARIES = ("numpy", "scipy", "numba", "torch", "pyro-ppl", "sacrebleu", "transformers")
 
 
 @functools.cache

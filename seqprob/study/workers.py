@@ -19,6 +19,7 @@ class Workers:
         self._queue = JobQueue()
         self._processes: Processes | None = None
         self.has_a_fit = False
+        self.must_be_fresh = False  # an old worker may hold an old version of a user's code
 
     @property
     def count(self) -> int:
@@ -62,7 +63,7 @@ class Workers:
         if not (is_timed or is_asked or (self.n_jobs is None and sum(costs) - max(costs) > START_SECONDS)):
             return None
         count = min(most_workers(self.n_jobs, self.threads), len(costs))
-        return Processes(count, self.threads) if count >= (1 if is_timed else 2) else None
+        return Processes(count, self.threads, self.must_be_fresh) if count >= (1 if is_timed else 2) else None
 
     def _step(self, wanted: list[Job]) -> None:
         queue, pool = self._queue, self.cluster or self._processes

@@ -1,5 +1,6 @@
 """Studies on a real Dask scheduler, which these tests start on loopback."""
 
+import importlib
 import os
 import signal
 import socket
@@ -229,3 +230,18 @@ def test_a_searchs_settings_go_to_different_workers(monkeypatch):
     with in_this_process(2) as two:
         sp.compare(NAMES, models=[sp.Search(sp.Markov(), order=[0, 1])], scheduler=two.scheduler_address)
     assert len(sent) == 2
+
+
+def test_a_worker_runs_an_edited_familys_new_code(cluster, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    with distributed.Client(cluster, set_as_default=False) as client:
+        client.run(lambda folder: sys.path.insert(0, folder), str(tmp_path))
+    for order in (0, 2):
+        (tmp_path / "edited_family.py").write_text(
+            "import seqprob as sp\nclass Mine(sp.Model):\n    def estimate(self, *data):\n"
+            f"        return sp.Markov(order={order}).estimate(*data){' ' * order}\n"
+        )
+        models = {"mine": importlib.reload(importlib.import_module("edited_family")).Mine()}
+        models["peer"] = sp.Markov(order=order)
+        losses = sp.compare(NAMES, models=models, scheduler=cluster.scheduler_address).table["nats_per_token"]
+        assert losses["mine"] == losses["peer"]

@@ -1,6 +1,7 @@
 """A study gives one table wherever it runs, and however often it is stopped."""
 
 import errno
+import importlib
 import io
 import itertools
 import json
@@ -10,7 +11,6 @@ import re
 import signal
 import subprocess
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -35,21 +35,18 @@ def assert_same_table(first, second):
     )
 
 
-@dataclass(frozen=True)
-class Counted(sp.Model):
-    n: int
+def test_only_what_changed_is_fitted_again(tmp_path, monkeypatch):
+    def counted(model, *data, estimate=sp.NGram.estimate):
+        FITS.append(model.n)
+        return estimate(model, *data)
 
-    def estimate(self, train, valid, seed):
-        FITS.append(self.n)
-        return sp.NGram(n=self.n).estimate(train, valid, seed)
-
-
-def test_only_what_changed_is_fitted_again(tmp_path):
     def fitted(data, orders, **options):
         FITS.clear()
-        sp.compare(data, models=[Counted(n) for n in orders], out=tmp_path, **options)
+        sp.compare(data, models=[sp.NGram(n=n) for n in orders], out=tmp_path, n_jobs=1, **options)
         return FITS
 
+    monkeypatch.setattr(sp.NGram, "estimate", counted)
+    monkeypatch.setattr("seqprob.study.conclusion.more_data", lambda *arguments: None)
     assert fitted(NAMES, [1, 2]) == [1, 2]
     assert fitted(NAMES, [1, 2, 3]) == [3]
     assert fitted(NAMES, [1], seed=1) == [1]
@@ -58,6 +55,29 @@ def test_only_what_changed_is_fitted_again(tmp_path):
         stored.write_bytes(stored.read_bytes()[:100])
     with pytest.warns(sp.SeqprobWarning, match="could not be reused"):
         assert fitted(NAMES, [2]) == [2]
+
+
+FAMILY = """
+import seqprob as sp
+
+class Mine(sp.Model):
+    def estimate(self, train, valid, seed):
+        from my_order import ORDER
+        return sp.Markov(order=ORDER).estimate(train, valid, seed)
+"""
+
+
+def test_an_edited_family_gives_the_new_codes_result(tmp_path, monkeypatch):
+    monkeypatch.setattr("loky.cpu_count", lambda: 2)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "my_family.py").write_text(FAMILY)
+    for order in (0, 2):
+        (tmp_path / "my_order.py").write_text(f"ORDER = {order}" + " " * order)
+        models = {"mine": importlib.import_module("my_family").Mine(), "peer": sp.Markov(order=order)}
+        table = sp.compare(NAMES, models=models, out=tmp_path / "study", n_jobs=2).table
+        assert table["nats_per_token"]["mine"] == table["nats_per_token"]["peer"]
+        stored = sp.load_results(tmp_path / "study").fitted
+        assert stored["mine"].log_prob("anna") == stored["peer"].log_prob("anna")
 
 
 def test_a_study_reopens_whole(tmp_path):

@@ -119,7 +119,8 @@ class Mixture(InRounds):
         risky = [rules_out_some(component, valid) for component in components]
         weights = mixing_weights(scores, valid.token_weights, risky)
         fitted = MixtureDistribution(valid.vocabulary, tuple(components), read_only(weights))
-        return fitted.annotated(interrupted=any(component.interrupted for component in components))
+        new = (own for own, model in zip(components, self.models, strict=True) if own is not model)
+        return fitted.annotated(interrupted=any(component.interrupted for component in new))
 
     @property
     def members(self) -> Sequence[Contender]:

@@ -14,9 +14,9 @@ from seqprob.base.validation import check_int
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.distribution import SequenceDistribution
+from seqprob.distribution import SequenceDistribution, warn_if_interrupted
 from seqprob.inference.stepping import State
-from seqprob.model import Model, spelled
+from seqprob.model import Model, spelled, stopping_early
 
 ROUNDING = 1e-6  # a log-probability may exceed zero by this much
 
@@ -142,7 +142,9 @@ class ScoringModel(Model):
         held_out = None if valid is None else as_corpus(valid, vocabulary.unit)
         if corpus.gap_count or (held_out is not None and held_out.gap_count):
             raise SeqprobError(f"{self} only scores whole sequences, so it cannot sum over gaps.")
-        fitted = self.prepare(corpus, held_out, vocabulary, int(seed))
+        with stopping_early(True):
+            fitted = self.prepare(corpus, held_out, vocabulary, int(seed))
+        warn_if_interrupted(fitted)
         return fitted.annotated(settings=fitted.details.settings or str(self), reading=corpus.reading)
 
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:

@@ -13,15 +13,16 @@ from seqprob.files.writing import PathLike, checked_path, replacing
 class Checkpoint:
     """The saved state of one fit, identified by a digest of its data, settings and seed."""
 
-    def __init__(self, path: PathLike, fit: object) -> None:
+    def __init__(self, path: PathLike, fit: object, probe: torch.Tensor) -> None:
+        """A user's code has no digest, so `probe` holds what their untrained module computes."""
         self.path = checked_path(path)
         if not self.path.resolve().parent.is_dir():
             raise SeqprobError(f"The folder of the checkpoint {path} does not exist; make it first.")
-        self.fit = digest(fit)
+        self.fit, self.probe = digest(fit), probe
 
     def write(self, state: dict[str, Any]) -> None:
         with replacing(self.path) as scratch, scratch.open("wb") as file:
-            torch.save({"fit": self.fit, "state": state}, file)
+            torch.save({"fit": self.fit, "probe": self.probe, "state": state}, file)
 
     def read(self) -> dict[str, Any] | None:
         if not self.path.exists():
@@ -30,7 +31,7 @@ class Checkpoint:
         try:
             # Runs no code from the file. Before torch 2.10 a crafted one could (CVE-2026-24747).
             saved = torch.load(self.path, map_location="cpu", weights_only=True)
-            fit, state = saved["fit"], saved["state"]
+            fit, probe, state = saved["fit"], saved["probe"], saved["state"]
         except (
             OSError,
             EOFError,
@@ -41,6 +42,6 @@ class Checkpoint:
             UnpicklingError,
         ) as error:
             raise SeqprobError(f"{self.path} is not a whole seqprob checkpoint. {fix}") from error
-        if fit != self.fit:
+        if fit != self.fit or not torch.allclose(probe, self.probe, atol=1e-5):
             raise SeqprobError(f"{self.path} is the checkpoint of other data, settings or seed. {fix}")
         return state

@@ -1,6 +1,7 @@
 """The training loop of every network: when to step, evaluate, save and stop."""
 
 import math
+import re
 import time
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -16,6 +17,8 @@ from seqprob.data.encoded import Encoded
 from seqprob.models.neural.architecture import Schedule
 from seqprob.models.neural.checkpoint import Checkpoint
 from seqprob.models.neural.distribution import Fitted
+from seqprob.models.neural.module import ModuleNetwork
+from seqprob.models.neural.module_checks import fingerprint
 from seqprob.models.neural.optimiser import Learner, rate_at
 from seqprob.models.neural.settings import TrainingSettings
 
@@ -51,7 +54,9 @@ class Training(Generic[Fitted]):
         self.valid = None
         if valid is not None:
             self.valid = untrained.examples(valid if untrained.has_encoder else in_stretches(valid))
-        self.learner = Learner(untrained.build_network(), untrained.weights, self.epochs, schedule, device)
+        network = untrained.build_network()
+        self.checkpoint = _checkpoint(model, network, device, (seed, train, valid))
+        self.learner = Learner(network, untrained.weights, self.epochs, schedule, device)
         self.steps = math.ceil(schedule.epochs * self.epochs.steps)
         self.evaluations = evaluation_count(
             schedule, self.epochs.tokens, 1 if valid is None else len(valid.tokens)
@@ -59,13 +64,9 @@ class Training(Generic[Fitted]):
         self.record = Record()
         self.nats = self.weight = 0.0  # of the training batches since the last evaluation
 
-        self.checkpoint = None
-        if model.checkpoint is not None:
-            settings = replace(model, checkpoint=None, callback=None, device=device.type)
-            self.checkpoint = Checkpoint(model.checkpoint, (settings, seed, train, valid))
-            if saved := self.checkpoint.read():
-                self.learner.load_state_dict(saved["learner"])
-                self.record = Record(**saved["record"])
+        if self.checkpoint and (saved := self.checkpoint.read()):
+            self.learner.load_state_dict(saved["learner"])
+            self.record = Record(**saved["record"])
         self.began = time.monotonic() - self.record.seconds
 
     def run(self) -> Fitted:
@@ -164,3 +165,16 @@ def in_stretches(data: Encoded) -> Encoded:
     index = ranges(np.zeros_like(parts), parts)
     starts, stops = (data.lengths[rows] * i // parts[rows] for i in (index, index + 1))
     return data.stretches(rows, data.offsets[rows] + starts, stops - starts)
+
+
+def _checkpoint(
+    model: TrainingSettings, network: torch.nn.Module, device: torch.device, data: object
+) -> Checkpoint | None:
+    if model.checkpoint is None:
+        return None
+    settings = vars(model) | {"checkpoint": None, "callback": None, "build": None, "device": device.type}
+    probe = np.empty(0)
+    if isinstance(network, ModuleNetwork):
+        probe = fingerprint(network.module, network.outcomes, network.window)
+    layers = re.sub(r" at 0x\w+", "", repr(network))
+    return Checkpoint(model.checkpoint, (settings, layers, data), torch.tensor(probe))
