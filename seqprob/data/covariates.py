@@ -17,6 +17,7 @@ Value = str | float | None  # a category, a number, or an empty cell
 # How R, pandas, Stata, SQL and Excel write a number that is missing.
 NO_NUMBER = ("na", "nan", ".", "null", "n/a", "#n/a")
 FEW_CODES = 10  # a column with no more distinct values may be a list of codes
+LARGEST = 1e100  # in size; sums of the squares of such numbers are still far from overflow
 
 
 class Covariates(dict[str, Value]):
@@ -76,9 +77,16 @@ def plain_value(cell: Any, name: str) -> Value:
     if isinstance(cell, str):  # Excel and R write TRUE, and JSON true
         return cell.capitalize() if cell.lower() in ("true", "false") else str(cell) or None
     if isinstance(cell, Real | Decimal) and not isinstance(cell, bool):
-        if math.isinf(cell):
-            raise SeqprobError(f"The covariate {name!r} is {cell}; give a finite number, or leave it empty.")
-        return None if math.isnan(cell) else float(cell)
+        try:
+            number = float(cell)
+        except OverflowError:
+            number = math.inf if cell > 0 else -math.inf  # type: ignore[operator]
+        if abs(number) > LARGEST:
+            raise SeqprobError(
+                f"The covariate {name!r} is {number:g}, but a number must lie within ±{LARGEST:g}. If that "
+                "stands for a missing value, leave the cell empty; or take logarithms."
+            )
+        return None if math.isnan(number) else number
     if isinstance(cell, Iterable):
         raise SeqprobError(f"The covariate {name!r} is {cell!r:.40}, but must be one category or number.")
     return None if cell is None or str(cell) in ("<NA>", "NaT") else str(cell)

@@ -11,7 +11,8 @@ import numpy as np
 
 from seqprob.base.arrays import Bools, Floats, Ints, offsets_of, ranges
 from seqprob.base.errors import SeqprobError, warn
-from seqprob.data.covariates import FEW_CODES, Value, column, plain_value, spelling
+from seqprob.base.validation import require_memory
+from seqprob.data.covariates import FEW_CODES, LARGEST, Value, column, plain_value, spelling
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import commonest_kind, required
 from seqprob.data.symbols import is_symbol_type, plain_symbol
@@ -20,6 +21,8 @@ GIVEN = "given"  # the name of a lone category that is the whole input
 EMPTY = ""  # the level of an empty cell
 FEW_CATEGORIES = 100  # beyond this, inputs that seldom repeat are taken for a mistake
 OUTLIER_DISTANCE = 20  # from the median, in widths of the range from the 5th to the 95th percentile
+FARTHEST = 1e12  # standard deviations from the training mean; a network squares its inputs in float32
+MOST_LEVELS = 1000
 MOST_POOLED = 64  # combinations of levels; the commonest are kept
 
 
@@ -44,10 +47,13 @@ class Covariate:
         totals: dict[str, float] = {}
         for level, weight in zip(map(spelling, values), weights.tolist(), strict=True):
             totals[level] = totals.get(level, 0) + weight
-        if len(totals) > max(FEW_CODES, len(values) / 2, weights.sum() / 2):
+        most = min(max(FEW_CODES, len(values) // 2, int(weights.sum() / 2)), MOST_LEVELS)
+        if len(totals) > most:
             raise SeqprobError(
                 f"The covariate {name!r} has {len(totals):,} levels in {len(values):,} sequences, such as "
-                f"{max(totals)!r:.40}. Leave it out, group its levels, or write it as a plain number."
+                f"{max(totals)!r:.40}, and the limit for this data is {most:,}. If it names whom a sequence "
+                "belongs to, make it the group instead: group= in read, --group, or groups= in Corpus. "
+                "Otherwise leave it out, merge its levels, or write it as a plain number."
             )
         levels = sorted(totals, key=_level_order)
         return cls(name, levels, [totals[level] / weights.sum() for level in levels])
@@ -78,7 +84,14 @@ class Covariate:
             number = plain_value(float(value), self.name) if value else value
         except ValueError:
             raise SeqprobError(f"The covariate {self.name!r} is a number, not {value!r:.40}.") from None
-        return np.nan if number is None else float(number)
+        if number is None:
+            return np.nan
+        if abs(float(number) - (self.mean or 0)) > FARTHEST * self.sd:
+            raise SeqprobError(
+                f"The covariate {self.name!r} is {number:g}, over {FARTHEST:g} standard deviations from its "
+                f"mean in training, {self.mean:g}. Correct that cell, or leave it empty."
+            )
+        return float(number)
 
 
 def _scale(name: str, numbers: Floats, weights: Floats) -> tuple[float, float, float]:
@@ -87,6 +100,11 @@ def _scale(name: str, numbers: Floats, weights: Floats) -> tuple[float, float, f
     if not np.ptp(numbers):
         return mean, 1.0, 1.0
     sd = float(np.average((numbers - mean) ** 2, weights=weights) ** 0.5)
+    if sd < 1 / LARGEST:
+        raise SeqprobError(
+            f"The covariate {name!r} runs from {numbers.min():g} to {numbers.max():g}, but its standard "
+            f"deviation must be at least {1 / LARGEST:g}. Use a smaller unit, or take logarithms."
+        )
     low, middle, high = np.quantile(numbers, [0.05, 0.5, 0.95])
     farthest = numbers[np.abs(numbers - middle).argmax()]
     if high > low and abs(farthest - middle) > OUTLIER_DISTANCE * (high - low):
@@ -158,15 +176,31 @@ class CovariateCoding:
 
     def matrix(self, given: Sequence[Any] | None, count: int) -> Floats:
         """(sequences, width), with no warning and no pooling: for the data of a fit."""
-        parts = [each.code(self._values(given, each.name))[0] for each in self.covariates]
-        return np.hstack([np.empty((count, 0)), *parts])
+        matrix = self._blank(count)
+        for each, span in zip(self.covariates, self.spans, strict=True):
+            matrix[:, span] = each.code(self._values(given, each.name))[0]
+        return matrix
+
+    def _blank(self, rows: int) -> Floats:
+        if self.width > FEW_CATEGORIES:  # the check takes longer than a small request
+            widest = max(self.covariates, key=lambda each: each.width)
+            require_memory(
+                3 * 8 * rows * self.width,  # with its working copies
+                f"A table of covariates with {rows:,} rows and {self.width:,} columns",
+                f"Leave out {widest.name!r}, merge its levels, or take fewer sequences at once.",
+            )
+        return np.zeros((rows, self.width))
 
     def warn_if_collinear(self, matrix: Floats) -> None:
         """Warn of each covariate whose columns are linearly dependent on those of the ones before it."""
         gram, rank = np.cov(matrix, rowvar=False, bias=True).reshape(self.width, self.width), 0
+
+        def rank_of(span: slice) -> int:
+            return int(np.linalg.matrix_rank(gram[span, span], 1e-9, hermitian=True))
+
         for each, span in zip(self.covariates, self.spans, strict=True):
-            before, rank = rank, int(np.linalg.matrix_rank(gram[: span.stop, : span.stop], 1e-9))
-            if rank - before < np.linalg.matrix_rank(gram[span, span], 1e-9) and rank < len(matrix) - 1:
+            before, rank = rank, rank_of(slice(span.stop))
+            if rank - before < rank_of(span) and rank < len(matrix) - 1:
                 warn(
                     f"The covariate {each.name!r} follows, wholly or in part, from those before it. Their "
                     "effects cannot be told apart, so leave one out before you read the odds ratios."
@@ -174,7 +208,7 @@ class CovariateCoding:
 
     def pooled(self, given: Sequence[Any] | None, count: int) -> tuple[Floats, Pool]:
         """As `matrix`, but a sequence with a new level has a row for each level that training saw."""
-        matrix, owners, shares = np.zeros((count, self.width)), np.arange(count), np.ones(count)
+        matrix, owners, shares = self._blank(count), np.arange(count), np.ones(count)
         for each, span in zip(self.covariates, self.spans, strict=True):
             values = self._values(given, each.name)
             columns, new = each.code(values)
@@ -188,15 +222,19 @@ class CovariateCoding:
                 f"get the prediction {'pooled over its levels' if each.mean is None else 'for its mean'}."
             )
             if each.mean is None:
-                copies = np.where(new[owners], each.width, 1)
-                levels, split = ranges(np.zeros_like(copies), copies), np.repeat(new[owners], copies)
+                commonest = np.argsort(np.negative(each.shares), kind="stable")[:MOST_POOLED]
+                copies = np.where(new[owners], len(commonest), 1)
+                levels = commonest[ranges(np.zeros_like(copies), copies)]
                 rows = np.repeat(np.arange(len(owners)), copies)
-                matrix, owners, shares = matrix[rows], owners[rows], shares[rows]
-                matrix[split, span] = np.eye(each.width)[levels[split]]
-                shares[split] *= np.array(each.shares)[levels[split]]
+                owners = owners[rows]
+                shares = shares[rows] * np.where(new[owners], np.array(each.shares)[levels], 1)
                 order = np.lexsort((-shares, owners))
                 kept = order[np.arange(len(order)) - np.searchsorted(owners, owners) < MOST_POOLED]
-                matrix, owners, shares = matrix[kept], owners[kept], shares[kept]
+                matrix = np.take(matrix, rows[kept], axis=0, out=self._blank(len(kept)), mode="clip")
+                owners, shares = owners[kept], shares[kept]
+                split = np.flatnonzero(new[owners])
+                matrix[split, span] = 0
+                matrix[split, span.start + levels[kept][split]] = 1
         sizes = np.bincount(owners, minlength=count)
         return matrix, Pool(sizes, np.log(shares / np.bincount(owners, shares)[owners]))
 

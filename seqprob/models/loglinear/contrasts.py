@@ -28,15 +28,19 @@ class Contrast(NamedTuple):
 
 
 def contrasts_of(
-    design: Design, block: Block, stratum: int, rows: Ints, contexts: Ints, counts: Floats, totals: Floats
+    design: Design, block: Block, situations: Ints, rows: Ints, contexts: Ints, counts: Floats, totals: Floats
 ) -> Iterator[Contrast]:
     """The contrast of each of these contexts of the block, within one stratum.
 
+    `situations` has the ids of the stratum's own, and a contrast refers to them by their places in it.
     `counts` is (situations, outcomes), and `totals` is the stratum's (outcomes,).
     """
     assert block.label is not None
-    ids, levels, strata = design.situations[block.factor]
-    ids, found = ids[strata == stratum], block.contexts(levels[strata == stratum])
+    if not len(rows):
+        return
+    every, levels, _ = design.situations[block.factor]  # their ids are consecutive
+    ids = np.flatnonzero((every[0] <= situations) & (situations <= every[-1]))
+    found = block.contexts(levels[situations[ids] - every[0]])
     sizes = counts[ids].sum(axis=1)
     covariate = next((c for c in design.terms.coding.covariates if term_of(c.name) == block.term), None)
     for row, context in zip(rows.tolist(), contexts.tolist(), strict=True):
@@ -65,16 +69,16 @@ def contrasts_of(
             )
 
 
-def log_odds_ratios(change: Floats, expected: Floats) -> tuple[Floats, Floats]:
-    """The log odds ratio of each outcome against all the others together.
+def log_odds_ratios(change: Floats, expected: Floats, wanted: Ints) -> tuple[Floats, Floats]:
+    """The log odds ratio of each `wanted` outcome against all the others together.
 
     `change` is the difference in the logits, and `expected` the counts expected with it, both (outcomes,).
-    Also returns each log odds ratio as a linear contrast of `change`, (outcomes, outcomes), for its error.
+    Also returns each log odds ratio as a linear contrast of `change`, (wanted, outcomes), for its error.
     """
-    rest = 1 - np.eye(len(change))
+    rest = wanted[:, None] != np.arange(len(change))
     after = rest * np.maximum(expected, 1e-300)
     before = after * np.exp(change.min() - change)
-    logs = change - change.min() + np.log(before.sum(axis=1) / after.sum(axis=1))
+    logs = change[wanted] - change.min() + np.log(before.sum(axis=1) / after.sum(axis=1))
     # Weighting each other outcome by the lesser of its two shares keeps rare ones from inflating the error.
     shares = np.minimum(*(each / each.sum(axis=1, keepdims=True) for each in (before, after)))
     return logs, 1 - rest - shares / shares.sum(axis=1, keepdims=True)

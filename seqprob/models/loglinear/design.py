@@ -46,6 +46,37 @@ class Totals(NamedTuple):
     own: Floats  # (situations of the factor OWN,)
 
 
+class Layout(NamedTuple):
+    """Which situations hold at some tokens, and which contexts' weights apply to each."""
+
+    incidence: Any  # sparse (situations, contexts)
+    rows: Ints  # (tokens, factors)
+    marks: Marks
+    cells: Ints  # (tokens, outcomes)
+    own_size: int
+
+    def table(self, weights: Floats) -> Floats:
+        """(situations, outcomes): what each adds to the logits."""
+        shape = self.incidence.shape[1], self.cells.shape[1]
+        return self.incidence @ weights[: shape[0] * shape[1]].reshape(shape)
+
+    def totals(self, cells: Floats, values: Floats | None = None) -> Totals:
+        """Sum (tokens, outcomes) over each situation. `values`, if given, replace those of the marks."""
+        table, own = np.zeros((self.incidence.shape[0], cells.shape[1])), np.zeros(self.own_size)
+        marks = self.marks if values is None else self.marks._replace(values=values)
+        kernels.transposed(self.rows, *marks, self.cells, cells, table, own)
+        return Totals(table, own)
+
+    def columns(self, contexts: Ints) -> Floats:
+        """(tokens, contexts): a part of the design matrix, written out."""
+        (restarts, offsets, situations, values), incidence = self.marks, self.incidence[:, contexts]
+        marks = sparse.csr_array((values, situations, offsets), (len(restarts), incidence.shape[0]))
+        new = (marks @ incidence).toarray()
+        running = new.cumsum(axis=0)
+        active = running - (running - new)[restarts][restarts.cumsum() - 1]
+        return active + sum(incidence[rows] for rows in self.rows.T).toarray()  # type: ignore[union-attr]
+
+
 class Design:
     """Tokens are sorted by stratum, and `order` says where each came from.
 
@@ -72,9 +103,38 @@ class Design:
 
         occurring = [self._keys_of(block) for block in terms.blocks]
         self.keys = [np.unique(each.keys) for each in occurring] if keys is None else keys
-        self.incidence = self._incidence(occurring, is_own=False)
         self.own_incidence = self._incidence(occurring, is_own=True)
-        self.split = self.incidence.shape[1] * self.outcomes
+        self._set_incidence(self._incidence(occurring, is_own=False))
+
+    def _set_incidence(self, incidence: Any) -> None:
+        self.incidence, self.split = incidence, incidence.shape[1] * self.outcomes
+        self.layout = Layout(incidence, self.rows, self.marks, self.cells, self.own_size)
+        if self.size > incidence.shape[1]:  # merge the situations that have the same weights, to save memory
+            widths = np.diff(incidence.indptr)
+            contexts = np.full((self.size, widths.max()), -1)
+            contexts[np.arange(widths.max()) < widths[:, None]] = incidence.indices
+            _, firsts, ids = np.unique(contexts, axis=0, return_index=True, return_inverse=True)
+            ids = ids.ravel().astype(np.uint32)
+            marks = self.marks._replace(situations=ids[self.marks.situations])
+            self.layout = Layout(incidence[firsts], ids[self.rows], marks, self.cells, self.own_size)
+
+    def keep_commonest(self, most: int, token_weights: Floats) -> None:
+        """Drop the rarest contexts of the prefix, until the rest have at most this many weights.
+
+        Those of the intercept, `previous` and the covariates stay. The choice never looks at what came next,
+        so it does not bias the penalties that are learned.
+        """
+        counts = self.layout.incidence.T @ self.layout.totals(token_weights[self.order, None]).table[:, 0]
+        blocks = [block for block in self.terms.blocks if block.factor is not Factor.OWN]
+        sizes = np.array(list(map(len, self.keys[: len(blocks)])))
+        stays = np.repeat(
+            [b.term in ("", "previous") or b.factor is Factor.COVARIATES for b in blocks], sizes
+        )
+        too_rare = np.sort(counts[~stays])[: -(most // self.outcomes)].max(initial=0)
+        kept = stays | (counts > too_rare)
+        parts = zip(self.keys, np.split(kept, sizes.cumsum()[:-1]), strict=False)
+        self.keys = [*(keys[own] for keys, own in parts), *self.keys[len(blocks) :]]
+        self._set_incidence(self.incidence[:, np.flatnonzero(kept)])
 
     def _number_situations(self, factor: Factor, levels: Ints, strata: Ints) -> Ints:
         """Number the factor's distinct situations, and give the id of each one here."""
@@ -141,15 +201,23 @@ class Design:
         bounds = [*firsts.tolist(), len(self.strata)]
         return zip(strata.tolist(), map(slice, bounds, bounds[1:]), strict=True)
 
-    def table(self, weights: Floats) -> Floats:
-        """(situations, outcomes): what each adds to the logits."""
-        return self.incidence @ weights[: self.split].reshape(-1, self.outcomes)
+    def of_stratum(self, span: slice) -> tuple[Ints, Layout]:
+        """The ids of the situations of one stratum's tokens, and a layout that numbers them from 0."""
+        restarts, offsets, situations, values = self.marks
+        offsets = offsets[span.start : span.stop + 1]
+        own = slice(offsets[0], offsets[-1])
+        ids = np.union1d(self.rows[span], situations[own])
+        rows, marked = (
+            np.searchsorted(ids, each).astype(np.uint32) for each in (self.rows[span], situations[own])
+        )
+        marks = Marks(restarts[span], offsets - offsets[0], marked, values[own])
+        return ids, Layout(self.incidence[ids], rows, marks, self.cells[span], self.own_size)
 
     def logits(self, weights: Floats, out: Floats | None = None) -> Floats:
         """(tokens, outcomes), with each token's largest at zero."""
         out = np.empty(self.cells.shape) if out is None else out
         own = self.own_incidence @ weights[self.split :]
-        kernels.logits(self.rows, *self.marks, self.cells, self.table(weights), own, out)
+        kernels.logits(self.layout.rows, *self.layout.marks, self.cells, self.layout.table(weights), own, out)
         return out
 
     def log_probs(self, weights: Floats) -> Floats:
@@ -157,30 +225,11 @@ class Design:
         logits -= np.log(np.exp(logits).sum(axis=1, keepdims=True))
         return logits
 
-    def totals(self, cells: Floats, values: Floats | None = None) -> Totals:
-        """Sum (tokens, outcomes) over each situation. `values`, if given, replace those of the marks."""
-        table, own = np.zeros((self.size, self.outcomes)), np.zeros(self.own_size)
-        marks = self.marks if values is None else self.marks._replace(values=values)
-        kernels.transposed(self.rows, *marks, self.cells, cells, table, own)
-        return Totals(table, own)
-
     def transposed(self, cells: Floats, values: Floats | None = None) -> Floats:
         """Xᵀ · cells: the sums of `totals`, for each weight."""
-        table, own = self.totals(cells, values)
-        return np.concatenate([(self.incidence.T @ table).ravel(), self.own_incidence.T @ own])
+        table, own = self.layout.totals(cells, values)
+        return np.concatenate([(self.layout.incidence.T @ table).ravel(), self.own_incidence.T @ own])
 
     def information(self, probabilities: Floats, weights: Floats) -> Floats:
         """The Hessian's diagonal, Σ weight · p (1 − p) · x². It omits cross terms of a shared weight."""
         return self.transposed(weights[:, None] * probabilities * (1 - probabilities), self.marks.values**2)
-
-    def columns(self, span: slice, contexts: Ints) -> Floats:
-        """(tokens, contexts): a part of the design matrix for one stratum's tokens, written out."""
-        restarts, offsets, situations, values = self.marks
-        restarts, offsets = restarts[span], offsets[span.start : span.stop + 1]
-        incidence, own = self.incidence[:, contexts], slice(offsets[0], offsets[-1])
-        shape = len(offsets) - 1, self.size
-        marks = sparse.csr_array((values[own], situations[own], offsets - offsets[0]), shape)
-        new = (marks @ incidence).toarray()
-        running = new.cumsum(axis=0)
-        active = running - (running - new)[restarts][restarts.cumsum() - 1]
-        return active + sum(incidence[rows] for rows in self.rows[span].T).toarray()  # type: ignore[union-attr]

@@ -12,6 +12,7 @@ from seqprob.base.arrays import Floats, Ints
 from seqprob.base.errors import SeqprobError
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
+from seqprob.distribution import warn_if_interrupted
 from seqprob.models.covariates import Pool
 from seqprob.models.criteria import Parametric
 
@@ -123,6 +124,7 @@ class LogLinearDistribution(Parametric):
         """
         import pandas as pd
 
+        warn_if_interrupted(self)
         table, outcomes = self._summary["effects"], np.array([*self.vocabulary.outcomes, None], dtype=object)
         symbols = {name: pd.Series(outcomes[table[name]], dtype=object) for name in ("outcome", "previous")}
         return pd.DataFrame({**table, **symbols})

@@ -68,38 +68,44 @@ def summarise(
 class _Effects:
     def __init__(self, fit: Regressions) -> None:
         self.fit, self.design, self.terms = fit, fit.design, fit.terms
-        weights, ones = fit.weights[:, None], np.ones(len(fit.design.marks.values))
-        self.table = self.design.table(fit.coefficients)
-        self.counts, self.own_counts = self.design.totals(fit.observed * weights, ones)
-        self.expected = self.design.totals(fit.probabilities * weights, ones).table
+        self.overall = fit.weights @ fit.observed
         self.names_previous = len(np.unique(self.design.strata)) > 1
 
     def of_stratum(self, stratum: int, span: slice) -> Iterator[Effect]:
         """The effects on what follows one symbol."""
-        quadratic, rows, outcomes = self.fit.of_stratum(stratum, span)
+        situations, layout = self.design.of_stratum(span)
+        quadratic, rows, outcomes = self.fit.of_stratum(stratum, span, layout)
         totals = self.fit.weights[span] @ self.fit.observed[span]
         if self.names_previous:
             yield from self._of_previous(stratum, span, totals)
         if np.count_nonzero(totals) < 2:
             return
 
+        weights, ones = self.fit.weights[span, None], np.ones(len(layout.marks.values))
+        table = layout.table(self.fit.coefficients)
+        counts = layout.totals(self.fit.observed[span] * weights, ones).table
+        expected = layout.totals(self.fit.probabilities[span] * weights, ones).table
         contexts, columns = np.unique(rows, return_inverse=True)
-        incidence, found, vectors = self.design.incidence[:, contexts], [], []
+        incidence, found, vectors = layout.incidence[:, contexts], [], []
         for number, block in enumerate(self.terms.blocks):
             if block.label is None or block.factor is Factor.OWN:
                 continue
             first, stop = self.fit.starts[number : number + 2]
             own = contexts[(first <= contexts) & (contexts < stop)]
             keys = self.design.keys[number][own - first] // self.terms.size
-            for contrast in contrasts_of(self.design, block, stratum, own, keys, self.counts, totals):
-                change = contrast.coefficients @ self.table[contrast.situations]
-                logs, slopes = log_odds_ratios(change, self.expected[contrast.inside].sum(axis=0))
+            for contrast in contrasts_of(self.design, block, situations, own, keys, counts, totals):
+                wanted = outcomes[rows == contrast.row]
+                if block.factor is not Factor.COVARIATES:
+                    likely = contrast.counts + contrast.counts.sum() * totals / totals.sum()
+                    wanted = wanted[likely[wanted] >= MIN_COUNT]
+                if not len(wanted):
+                    continue
+                change = contrast.coefficients @ table[contrast.situations]
+                logs, slopes = log_odds_ratios(change, expected[contrast.inside].sum(axis=0), wanted)
                 direction = (contrast.coefficients @ incidence[contrast.situations])[columns]
-                likely = contrast.counts + contrast.counts.sum() * totals / totals.sum()
-                for outcome in outcomes[rows == contrast.row].tolist():
-                    if likely[outcome] >= MIN_COUNT or block.factor is Factor.COVARIATES:
-                        found.append((block.term, contrast, outcome, logs[outcome]))
-                        vectors.append(direction * slopes[outcome, outcomes])
+                for outcome, log, slope in zip(wanted.tolist(), logs, slopes, strict=True):
+                    found.append((block.term, contrast, outcome, log))
+                    vectors.append(direction * slope[outcomes])
         if found:
             contrasts = np.transpose(vectors)
             freed = contrasts * np.equal.outer(outcomes, [outcome for _, _, outcome, _ in found])
@@ -154,9 +160,9 @@ class _Effects:
 
     def _of_previous(self, stratum: int, span: slice, inside: Floats) -> Iterator[Effect]:
         """Odds ratios of the plain 2 × 2 counts, since every other term acts within the previous symbol."""
-        observed = self.fit.observed
-        outside = self.fit.weights @ observed - inside
-        cells = np.array([inside, inside.sum() - inside, outside, outside.sum() - outside])
+        came, outside = np.flatnonzero(inside), self.overall - inside
+        observed = self.fit.observed[:, came]
+        cells = np.array([inside, inside.sum() - inside, outside, outside.sum() - outside])[:, came]
         is_full = np.all(cells > 1e-9, axis=0)
         cells = np.where(is_full, cells, np.maximum(cells, 0) + 0.5)  # Haldane's correction
         logs = np.log(cells[0] * cells[3] / (cells[1] * cells[2]))
@@ -166,15 +172,15 @@ class _Effects:
         plain = np.sqrt(np.sum(1 / cells, axis=0))
         errors = np.where(is_full & (not self.terms.penalised), errors, np.maximum(errors, plain))
         context = str([*self.terms.vocabulary.outcomes, "the start"][stratum])
-        for outcome in np.flatnonzero(inside).tolist():
-            ratio, low, high, p_value = self._interval(logs[outcome], 0, errors[outcome])
+        for place, outcome in enumerate(came.tolist()):
+            ratio, low, high, p_value = self._interval(logs[place], 0, errors[place])
             yield Effect(
                 term="previous",
                 context=context,
                 outcome=outcome,
                 odds_ratio=ratio,
                 low=low,
-                high=high if is_full[outcome] else np.inf,
+                high=high if is_full[place] else np.inf,
                 count=inside[outcome],
                 total=inside.sum(),
                 previous=self._previous_id(stratum),
@@ -190,10 +196,12 @@ class _Effects:
         if not len(shared):
             return
         quadratic, blocks = self.fit.of_shared(), design.block_of[design.split + shared]
-        incidence = design.own_incidence[:, shared]
-        chances = design.totals(np.repeat(self.fit.weights[:, None], design.outcomes, axis=1)).own
+        incidence = self.fit.shared_incidence
+        weights, cells = self.fit.weights, design.cells
+        chances = np.bincount(cells.ravel(), np.repeat(weights, design.outcomes), design.own_size)
+        came = np.bincount(cells[self.fit.observed > 0], weights, design.own_size)
         # How often the outcome that came had each pair of levels.
-        together = (incidence.T @ incidence.multiply(self.own_counts[:, None])).toarray()
+        together = (incidence.T @ incidence.multiply(came[:, None])).toarray()
         counts, totals = together.diagonal(), incidence.T @ chances
         terms = np.array([self.terms.blocks[number].term for number in blocks])
         keys = np.concatenate([design.keys[number] for number in np.unique(blocks)]) // self.terms.size

@@ -30,6 +30,11 @@ if TYPE_CHECKING:
 MOST_OUTCOMES = 1000
 LONGEST_PANEL = 1000
 BYTES_PER_CELL = 64  # for each token and outcome
+BYTES_PER_WEIGHT = 320  # mostly the history of L-BFGS
+# With a large alphabet most contexts occur once or twice, yet each has a weight for every outcome. A model of
+# more weights than MOST_WHOLE, and than tokens × outcomes, drops its rarest contexts. The rest take as much
+# memory as the tokens do, or have FEWEST_KEPT weights if that is more.
+MOST_WHOLE, FEWEST_KEPT = 3_000_000, 500_000
 # With more data the evidence is clearer, so fewer updates of the penalties suffice, with fewer steps each.
 WORK = 2.5e8  # the budget, in tokens × outcomes × passes over them
 MIN_ROUNDS, MAX_ROUNDS = 3, 6  # updates of the penalties
@@ -116,8 +121,12 @@ class LogLinear(Model):
         terms = terms_for(self, train)
         data, covariates = _merged(train, terms.coding.matrix(train.given, len(train)))
         design = Design(terms, Facts.of(data), covariates)
+        cells = design.cells.size
+        if design.split > max(MOST_WHOLE, cells):
+            most = max(FEWEST_KEPT, cells * BYTES_PER_CELL // BYTES_PER_WEIGHT)
+            design.keep_commonest(most, data.token_weights)
         require_memory(
-            8 * 40 * len(design.block_of),
+            BYTES_PER_WEIGHT * len(design.block_of),
             f"A LogLinear model of {len(design.block_of):,} weights",
             "Use fewer terms (history has the most), or a smaller vocabulary (min_count).",
         )
@@ -220,8 +229,11 @@ def _positions(train: Encoded) -> tuple[Ints, Sequence[str]]:
 
 def _merged(train: Encoded, covariates: Floats) -> tuple[Encoded, Floats]:
     """Merge equal rows and sort them: the fit is quicker, and the same for copies as for weights."""
-    keys = list(zip(train.row_keys(), map(tuple, covariates.tolist()), strict=True))
+    keys = train.row_keys()
     ranks = {key: rank for rank, key in enumerate(sorted(set(keys)))}
-    _, firsts, copies = np.unique([ranks[key] for key in keys], return_index=True, return_inverse=True)
-    weights = np.bincount(copies, train.weights).astype(np.float64)
+    copies = np.array([ranks[key] for key in keys])
+    order = np.lexsort([*covariates.T[::-1], copies])
+    is_new = np.diff(copies[order], prepend=-1) != 0
+    is_new[1:] |= np.diff(covariates[order], axis=0).any(axis=1)
+    firsts, weights = order[is_new], np.bincount(is_new.cumsum() - 1, train.weights[order]).astype(np.float64)
     return replace(train.take(firsts), weights=weights), covariates[firsts]

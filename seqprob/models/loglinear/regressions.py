@@ -7,10 +7,11 @@ out. The weights that all outcomes share join those regressions, and are solved 
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from seqprob.base.arrays import Floats, Ints, offsets_of
 from seqprob.data.encoded import Encoded
-from seqprob.models.loglinear.design import Design
+from seqprob.models.loglinear.design import Design, Layout
 from seqprob.models.loglinear.intervals import Clusters, Quadratic
 from seqprob.models.loglinear.terms import Factor
 
@@ -43,13 +44,14 @@ class Regressions:
             n for n, block in enumerate(self.terms.blocks) if block.factor is Factor.OWN and block.label
         ]
         self.shared = np.flatnonzero(np.isin(design.block_of[design.split :], listed))
+        self.shared_incidence = design.own_incidence[:, self.shared]
         self.shared_information = np.zeros((len(self.shared),) * 2)
         self.shared_gradient = np.zeros(len(self.shared))
         self.shared_scores = np.zeros((self.clusters.labels.max() + 1, len(self.shared)))
 
-    def of_stratum(self, stratum: int, span: slice) -> Regression:
+    def of_stratum(self, stratum: int, span: slice, layout: Layout) -> Regression:
         rows, outcomes = self._cells(stratum, np.flatnonzero(self.observed[span].any(axis=0)))
-        quadratic = self._quadratic(span, rows, outcomes)
+        quadratic = self._quadratic(span, layout, rows, outcomes)
         if not self.terms.penalised:
             self.rank += quadratic.rank
         return Regression(quadratic, rows, outcomes)
@@ -76,31 +78,38 @@ class Regressions:
         self.rank += max(len(cells) - size, 0)  # each of the rest is taken to be free
         return np.divmod(np.sort(cells[order[:size]]), self.design.outcomes)
 
-    def _quadratic(self, span: slice, rows: Ints, outcomes: Ints) -> Quadratic:
+    def _quadratic(self, span: slice, layout: Layout, rows: Ints, outcomes: Ints) -> Quadratic:
         """H = Σ weight · Fᵀ (diag p − p pᵀ) F, where F[k, j] is the slope of logit k in weight j."""
         design, count = self.design, len(rows)
         cells = rows * design.outcomes + outcomes
         contexts, columns = np.unique(rows, return_inverse=True)
-        features = design.columns(span, contexts)
+        features = layout.columns(contexts)
         weights, probabilities = self.weights[span], self.probabilities[span]
         size = count + len(self.shared)
         means, scores = np.zeros((2, size, len(weights)))
-        information, own_incidence = np.zeros((size, size)), design.own_incidence[:, self.shared]
-        for outcome in range(design.outcomes):
-            here = np.concatenate([np.flatnonzero(outcomes == outcome), np.arange(count, size)])
-            shared = own_incidence[design.cells[span, outcome]].toarray()
-            part = np.vstack([features[:, columns[outcomes == outcome]].T, shared.T])
-            observed = np.flatnonzero(self.observed[span, outcome])
-            scores[np.ix_(here, observed)] = part[:, observed]
-            likely = part * probabilities[:, outcome]
-            means[here] += likely
-            information[np.ix_(here, here)] += (likely * weights) @ part.T
+        information, own, rest = np.zeros((size, size)), slice(count), slice(count, None)
+        # The shared weights' slopes are (tokens × outcomes, shared), and mostly zero.
+        slopes = self.shared_incidence[design.cells[span].ravel()]
+        tokens = np.repeat(np.arange(len(weights)), design.outcomes)
+        averaging = sparse.csr_array((probabilities.ravel(), (tokens, np.arange(len(tokens)))))
+        means[rest] = (averaging @ slopes).toarray().T
+        scores[rest] = slopes[np.flatnonzero(self.observed[span])].toarray().T
+        masses = sparse.diags_array((weights[:, None] * probabilities).ravel())
+        information[rest, rest] = (slopes.T @ (masses @ slopes)).toarray()
+        for outcome in np.unique(outcomes):
+            here = np.flatnonzero(outcomes == outcome)
+            part = features[:, columns[here]].T
+            scores[here] = part * self.observed[span, outcome]
+            means[here] = part * probabilities[:, outcome]
+            likely = means[here] * weights
+            information[np.ix_(here, here)] = likely @ part.T
+            information[here, rest] = likely @ self.shared_incidence[design.cells[span, outcome]]
+        information[rest, own] = information[own, rest].T
         scores -= means
         means *= np.sqrt(weights)
         information -= means @ means.T
         gradient, scores = scores @ weights, self.clusters.summing_matrix(span) @ scores.T
 
-        own, rest = slice(count), slice(count, None)
         quadratic = Quadratic(
             information[own, own], gradient[own], scores[:, own], self.coefficients[cells], self.ridge[cells]
         )
