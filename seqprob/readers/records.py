@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SAMPLE_ROWS = 100
+_INT96_UNIT = "us"  # of Spark's and Hive's times. As nanoseconds, those after 2262 would wrap around.
 _PART = re.compile(r"part[-._]?\d|data_\d|[0-9a-f]{32}-|.+=")
 _BARE = "sequence"  # the column of a JSON Lines file whose lines are strings or lists
 
@@ -46,29 +47,39 @@ def is_data_set(folder: Path) -> bool:
 
 
 def read_parquet(source: Source) -> Table:
-    import pyarrow.parquet
+    from pyarrow.parquet import ParquetFile
 
     path = source.path
     if os.path.isdir(path / "_delta_log"):
         raise source.error("a Delta table keeps its deleted rows too. Export it as plain Parquet.")
     content = None if os.path.isdir(path) else io.BytesIO(source.data)
-    try:
-        whole = pyarrow.parquet.ParquetFile(content).read(use_threads=False) if content else _parts(path)
+    with source.blamed("Parquet file"):
+        if content:
+            file = ParquetFile(content, coerce_int96_timestamp_unit=_INT96_UNIT)
+            source.require_room(_unpacked_size(file.metadata))
+        whole = file.read(use_threads=False) if content else _parts(source)
         frame = whole.to_pandas(integer_object_nulls=True, ignore_metadata=True, use_threads=False)
-    except Exception as error:  # Arrow's errors have no common base beyond this
-        raise source.error(f"this is not a whole Parquet file ({' '.join(str(error).split())}).") from None
     frame.index += 1
     return read_frame(source, frame, in_memory=False)
 
 
-def _parts(folder: Path) -> Any:
+def _parts(source: Source) -> Any:
     """The parts in natural order, with a column for each level of folders named `key=value`."""
-    from pyarrow.dataset import dataset
+    from pyarrow.dataset import ParquetFileFormat, dataset
 
-    files = dataset(folder, format="parquet").files
+    folder, format = source.path, ParquetFileFormat(coerce_int96_timestamp_unit=_INT96_UNIT)
+    files = dataset(folder, format=format).files
     files.sort(key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(20), name))
-    parts = dataset(files, format="parquet", partitioning="hive", partition_base_dir=folder.as_posix())
+    parts = dataset(files, format=format, partitioning="hive", partition_base_dir=folder.as_posix())
+    source.require_room(sum(_unpacked_size(part.metadata) for part in parts.get_fragments()))
     return parts.to_table(use_threads=False)
+
+
+def _unpacked_size(metadata: Any) -> int:
+    """Bytes, in Arrow and in pandas. A run of equal values takes next to nothing in the file."""
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
+    return sum(2 * chunk.total_uncompressed_size + 12 * chunk.num_values for chunk in chunks)
 
 
 def read_json_lines(source: Source) -> Table:

@@ -9,6 +9,7 @@ import logging
 import os
 import sys
 import unicodedata
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -124,9 +125,9 @@ class Source:
     def data(self) -> bytes:
         whole = io.BytesIO()
         with self.stream() as stream:
-            self._require_room(0 if self._is_piped else self.path.stat().st_size)
+            self.require_room(_MEMORY_PER_BYTE * (0 if self._is_piped else self.path.stat().st_size))
             while whole.write(stream.read(_CHUNK)):
-                self._require_room(whole.tell())
+                self.require_room(_MEMORY_PER_BYTE * whole.tell())
         return whole.getvalue()
 
     def head(self) -> list[str]:
@@ -134,9 +135,24 @@ class Source:
         with self.stream() as stream:
             return webencodings.decode(stream.read(2**17), "utf-8")[0].splitlines()[:200]
 
-    def _require_room(self, size: int) -> None:
+    def require_room(self, size: int, part: str = "") -> None:
+        """Refuse the file if reading it, or this part of it, takes `size` bytes and they cannot be had."""
         if size >= _CHUNK:
-            require_memory(size * _MEMORY_PER_BYTE, f"Reading {self.name}", "Read a part of the file.")
+            require_memory(size, f"Reading {part}{self.name}", "Read a part of the file.")
+
+    def require_room_to_unzip(self, content: BinaryIO) -> None:
+        self.require_room(sum(member.file_size for member in zipfile.ZipFile(content).infolist()))
+
+    @contextmanager
+    def blamed(self, kind: str, fix: str = "") -> Iterator[None]:
+        """Take whatever a format's library raises for damage to the file: they raise dozens of kinds."""
+        try:
+            yield
+        except (SeqprobError, MemoryError):
+            raise
+        except Exception as error:
+            cause = " ".join(str(error).split())
+            raise self.error(f"this is not a whole {kind} ({cause}). {fix}".strip()) from None
 
     def text(self) -> str:
         """The content in NFC, with every line ending in a line feed alone."""

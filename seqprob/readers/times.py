@@ -1,7 +1,9 @@
 """A column of times as values that can be put in order: numbers, ISO 8601, a given format, or dates."""
 
+import calendar
 import re
 from contextlib import suppress
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,10 +94,12 @@ def _iso(texts: list[str]) -> Times | None:
     """Strict ISO 8601, as programs write it, in one call."""
     import pyarrow as pa
 
+    # Nanoseconds reach only from 1677 to 2262, and older versions of Arrow wrap around beyond.
+    unit = "ns" if min(texts) > "1678" and max(texts) < "2262" else "us"
     # A zone must follow the minutes: 10-05 is five past ten, not ten o'clock five hours west.
     for zone in (None, "UTC") if texts[0][13:14] == ":" else (None,):
         with suppress(pa.ArrowInvalid, UnicodeError):
-            return _of_array(pa.array(texts, pa.large_string()).cast(pa.timestamp("ns", zone)).to_numpy())
+            return _of_array(pa.array(texts, pa.large_string()).cast(pa.timestamp(unit, zone)).to_numpy())
     return None
 
 
@@ -111,12 +115,21 @@ def _by_format(texts: list[str], format: str) -> Times:
         moments = pd.to_datetime(spelled, format=plain + year_code, errors="coerce", utc=True)
     except (ValueError, re.error) as error:
         raise SeqprobError(f"--time-format {format!r} is no format of strptime: {error}.") from None
-    if len(bad := np.flatnonzero(moments.isna() | pd.Index(texts).isin(["now", "today"]))):
-        raise BadValue(texts[bad[0]], f"does not fit --time-format {format!r}. Correct one of them.")
-    moments = moments.tz_localize(None)
+    seconds, nanoseconds = _of_array(moments.tz_localize(None).to_numpy()).keys
+    # strptime decides where pandas differs: version 2 holds only 1677 to 2262, and all accept "now".
+    for row in np.flatnonzero(moments.isna() | pd.Index(texts).isin(["now", "today"])):
+        try:
+            moment = datetime.strptime(spelled[row], plain + year_code)
+        except (ValueError, OverflowError):
+            raise BadValue(
+                texts[row], f"does not fit --time-format {format!r}. Correct one of them."
+            ) from None
+        seconds[row], nanoseconds[row] = calendar.timegm(moment.utctimetuple()), 1000 * moment.microsecond
     if century:
-        moments = pd.DatetimeIndex([m.replace(year=int(century[1]) * 100 + m.year % 100) for m in moments])
-    return _of_array(moments.to_numpy())
+        dates = seconds.astype("M8[s]").tolist()
+        moved = [date.replace(year=int(century[1]) * 100 + date.year % 100) for date in dates]
+        seconds = np.array(moved, "M8[s]").astype(np.int64)
+    return _dated(seconds, nanoseconds)
 
 
 def _by_tables(texts: list[str], order: str | None) -> Times:

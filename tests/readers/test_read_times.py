@@ -7,6 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 import seqprob as sp
@@ -96,6 +98,39 @@ def test_any_date_with_any_clock_and_zone_gives_the_moment_that_was_written():
                 (moment + timedelta(hours=east)).strftime(date + clock) + zone for moment in (last, first)
             ]
             assert read_times(texts).times.tolist() == [[first.timestamp(), last.timestamp()]], texts
+
+
+FAR = [
+    datetime(1, 1, 1),
+    datetime(1500, 6, 1),
+    datetime(2020, 1, 1, 0, 0, 0, 250_000),
+    datetime(9999, 12, 31),
+]
+FAR_SECONDS = [[moment.replace(tzinfo=UTC).timestamp()] * 2 for moment in FAR]
+
+
+def read_far(path, **options):
+    """The times of a table with a case for each of `FAR`."""
+    return sp.read(path, id="case", symbol="case", time="time", **options).times.tolist()
+
+
+@pytest.mark.parametrize(
+    ("zone", "options"),
+    [("", {}), ("Z", {}), ("999", {}), ("+00:00", {"time_format": "%Y-%m-%dT%H:%M:%S.%f%z"})],
+)
+def test_far_dates_in_text(write, zone, options):
+    rows = [f"{case},{moment.isoformat(timespec='microseconds')}{zone}" for case, moment in enumerate(FAR)]
+    times = read_far(write("a.csv", "\n".join(["case,time", *rows])), **options)
+    np.testing.assert_allclose(times, FAR_SECONDS, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.parquet/part-0.parquet"])
+@pytest.mark.parametrize("int96", [False, True])
+@pytest.mark.parametrize("kind", [pa.timestamp("ms"), pa.timestamp("us", "Asia/Tokyo")])
+def test_far_dates_in_parquet(write, tmp_path, name, int96, kind):
+    table = pa.table({"case": range(len(FAR)), "time": pa.array(FAR, kind)})
+    pyarrow.parquet.write_table(table, write(name, ""), use_deprecated_int96_timestamps=int96)
+    assert read_far(tmp_path / "a.parquet") == FAR_SECONDS
 
 
 def test_a_dot_in_a_clock_is_no_decimal_mark():
