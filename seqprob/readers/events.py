@@ -16,6 +16,8 @@ from seqprob.readers.steps import OR_MISSING, coded_corpus, kept_columns, symbol
 from seqprob.readers.table import Column, Table, joined
 from seqprob.readers.times import Times
 
+_LONGEST_SPELL = 1_000_000  # steps: over a century of hours
+
 
 def event_log(table: Table) -> Corpus:
     source, options = table.source, table.source.options
@@ -128,6 +130,11 @@ def _expand_spells(states: Column, begins: Ints, ends: Ints, starts: Ints, rows:
     durations, holes = ends - begins + (not is_shared), (distances - (not is_shared)) * follows
     for bad, problem in [
         (ends < begins, "the spell ends before it begins. Correct it."),
+        (
+            np.maximum(durations, holes) > _LONGEST_SPELL,
+            f"the spell, or the time before it, is above the limit of {_LONGEST_SPELL:,} steps. Number "
+            "longer steps, such as days or months, and end an open spell at the last step that was observed.",
+        ),
         (holes < 0, "the spell begins before the last one has ended. Give each step one state."),
         (
             (holes > 0) & (not options.gaps and not options.missing),

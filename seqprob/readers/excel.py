@@ -20,6 +20,7 @@ def read_excel(source: Source) -> Table:
 
     stream, wanted = io.BytesIO(source.data), source.options.sheet
     with _excel_errors(source):
+        source.require_room_to_unzip(stream)
         book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
         sheets = {sheet.title: sheet for sheet in book.worksheets}
     visible = [name for name, sheet in sheets.items() if sheet.sheet_state == "visible"]
@@ -33,10 +34,13 @@ def read_excel(source: Source) -> Table:
     if wanted is None and len(sheets) > 1:
         remark = f"Read the sheet {start.key!r}, one of {len(sheets)}; --sheet chooses another."
         source.note(remark, aloud=True)
-    with _excel_errors(source):
-        rows = _rows(sheets[start.key], None)
-        merged, uncomputed = _merged_and_uncomputed(sheets[start.key])
     used = start.header.used(source.options)
+    # A cell that only has a colour, far to the right, would make its row 16,384 cells long.
+    width = 1 + max((i for i, name in enumerate(start.header.names) if name or i in used), default=0)
+    is_ragged = start.header.rest(source.options.columns) is not None
+    with _excel_errors(source):
+        rows = _rows(sheets[start.key], None, None if is_ragged else width)
+        merged, uncomputed = _merged_and_uncomputed(sheets[start.key])
     for cell in uncomputed:
         if cell.min_row > start.above and cell.min_col - 1 in used:
             raise source.error(
@@ -49,9 +53,9 @@ def read_excel(source: Source) -> Table:
     return grid_table(source, iter(rows), start)
 
 
-def _rows(sheet: Any, limit: int | None) -> list[Row]:
+def _rows(sheet: Any, limit: int | None, width: int | None = None) -> list[Row]:
     sheet.reset_dimensions()  # some programs declare a wrong size, which would cut rows off
-    return [list(map(_text, row)) for row in islice(sheet.iter_rows(values_only=True), limit)]
+    return [list(map(_text, row)) for row in islice(sheet.iter_rows(max_col=width, values_only=True), limit)]
 
 
 def _text(cell: Any) -> str:
@@ -88,10 +92,9 @@ def _fill_merged(rows: list[Row], cells: Any, width: int) -> None:
 
 @contextmanager
 def _excel_errors(source: Source) -> Iterator[None]:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # they are about styles and extensions
-            yield
-    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
-        raise source.error(
-            f"this is not a whole .xlsx workbook ({error}). Save it as .xlsx or CSV."
-        ) from None
+    # openpyxl's warnings are about styles and extensions.
+    with (
+        source.blamed(".xlsx workbook", "Save it as .xlsx or CSV."),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        yield

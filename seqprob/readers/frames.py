@@ -37,15 +37,14 @@ def read_frames(source: Source) -> Corpus:
 def read_clips(source: Source) -> tuple[list[NDArray[Any]], NDArray[Any] | None]:
     """Each clip's frames, and the file's labels if it has any."""
     stream = io.BytesIO(source.data)
-    try:
+    with source.blamed(".npz file of plain arrays", _LAYOUT):
+        source.require_room_to_unzip(stream)
         with np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive:
             names = archive.files
             values, lengths, labels = (
                 np.asarray(archive[name]) if name in names else None
                 for name in ("values", "lengths", "labels")
             )
-    except Exception as error:  # numpy and zipfile raise a dozen kinds for damaged files
-        raise source.error(f"this is not a whole .npz file of plain arrays ({error}). {_LAYOUT}") from None
     if values is None or values.ndim < (3 if lengths is None else 1) or values.dtype.kind not in "biuf":
         raise source.error(f"its arrays ({', '.join(names)}) are not clips of numbers. {_LAYOUT}")
     if not values.size:

@@ -19,6 +19,7 @@ from seqprob.readers.table import Table
 
 HEAD_ROWS = 100  # how far down the header may be
 _BATCH = 512  # rows; few enough to be freed before the garbage collector scans them
+_MEMORY_PER_NAME = 100  # bytes, for each cell of the rows that may be the header
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 Row = list[str]
@@ -36,6 +37,8 @@ class Start:
 def find_start(source: Source, heads: dict[str, list[Row]]) -> Start:
     """The first row that has the named columns. `heads` has the first rows for each delimiter or sheet."""
     options, starts = source.options, []
+    widest = max(sum(map(len, rows)) for rows in heads.values())
+    source.require_room(_MEMORY_PER_NAME * widest, f"the {widest:,} cells in the first rows of ")
     for key, rows in heads.items():
         widths = Counter(len(row) for row in rows if any(row))
         usual = max(widths, key=widths.__getitem__, default=0)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqprob.base.errors import SeqprobError
+from seqprob.base.memory import explaining_memory_errors
 from seqprob.data.corpus import Corpus
 from seqprob.readers.conllu import read_conllu
 from seqprob.readers.delimited import read_delimited
@@ -169,6 +170,7 @@ def corpus_from_frame(frame: pd.DataFrame, **options: Any) -> Corpus:
 Corpus._read_frame = corpus_from_frame
 
 
+@explaining_memory_errors("Reading", "Read a part of the file.")
 def read_source(source: Source) -> Corpus:
     reading = source.options.chosen()
     if is_data_set(source.path):

@@ -1,5 +1,6 @@
 """XES event logs as a table with a row for each event. The columns have the names that pm4py gives them."""
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -14,6 +15,9 @@ from seqprob.readers.table import Table
 CASE, ACTIVITY, TIME = "case:concept:name", "concept:name", "time:timestamp"
 _ALIASES = {"case": CASE, "activity": ACTIVITY, "time": TIME, "timestamp": TIME}
 _ALIASES |= {"lifecycle": "lifecycle:transition", "resource": "org:resource"}
+_CHUNK = 2**20
+_MEMORY_PER_BYTE = 20  # of a trace, while it is a tree
+_MEMORY_PER_EVENT = 400
 
 
 def read_xes(source: Source) -> Table:
@@ -63,6 +67,7 @@ def _traces(source: Source) -> Iterator[Any]:
     """Each trace's element, which is dropped before the next is read."""
     from lxml import etree
 
+    _require_room(source)
     with source.stream() as stream:
         try:
             elements = etree.iterparse(
@@ -78,10 +83,31 @@ def _traces(source: Source) -> Iterator[Any]:
                 yield trace
                 trace.clear()
         except (etree.XMLSyntaxError, LookupError) as error:
-            problem = f"this is not whole, well-formed XML ({getattr(error, 'msg', error)}). "
+            cause = " ".join(str(getattr(error, "msg", error)).split())
+            if getattr(error, "code", None) == etree.ErrorTypes.ERR_NO_MEMORY:
+                raise MemoryError from None
+            if re.search("XML_PARSE_HUGE|Huge input|too long", cause):
+                raise source.error(
+                    f"it is above the limit of 10 MB for a value, or of 256 levels ({cause}). Leave out that "
+                    "attribute."
+                ) from None
+            problem = f"this is not whole, well-formed XML ({cause}). "
             raise source.error(
                 f"{problem}Export the log again, or name its --encoding.", kind=NotThisFormat
             ) from None
+
+
+def _require_room(source: Source) -> None:
+    """Size the log up without parsing it, which would take minutes to run out of memory."""
+    tags = unbroken = 0
+    with source.stream() as stream:
+        while chunk := stream.read(_CHUNK):
+            plain = chunk.replace(b"\0", b"")  # as in UTF-16
+            tags += plain.count(b"event>")
+            unbroken = 0 if b"trace>" in plain else unbroken + len(plain)
+            element = f"an element of over {unbroken // 10**6:,} MB, such as a trace, in "
+            source.require_room(_MEMORY_PER_BYTE * unbroken, element)
+            source.require_room(_MEMORY_PER_EVENT * tags // 2, f"over {tags // 2:,} events in ")
 
 
 def _attributes(element: Any) -> dict[str, str]:
