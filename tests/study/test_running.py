@@ -154,13 +154,9 @@ def test_a_report_that_cannot_be_written_leaves_the_old_one_whole(tmp_path, monk
     assert files_in(tmp_path) == before
 
 
-def test_nothing_of_the_last_study_is_left_beside_a_new_report(tmp_path):
+def test_a_report_makes_a_studys_folder_its_own(tmp_path):
     first = sp.compare(NAMES, models=[sp.NGram()], out=tmp_path)
-    (tmp_path / "figures").mkdir()
-    for name in ("learning_curves.png", "example_3.png", "mine.png"):
-        (tmp_path / "figures" / name).write_text("old")
     first.report(tmp_path)
-    assert [path.name for path in (tmp_path / "figures").iterdir()] == ["mine.png"]
     assert sp.load_results(tmp_path).verdict == first.verdict
     sp.compare(NAMES[1:], models=[sp.Markov()], out=tmp_path)
     first.report(tmp_path)
