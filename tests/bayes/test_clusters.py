@@ -25,12 +25,17 @@ def agreement(fitted, data, labels):
     return adjusted_rand_index(fitted.membership(data).argmax(axis=1), labels, data.weights)
 
 
-def test_the_adjusted_rand_index_by_hand():
-    first, ones = np.array([0, 0, 1, 1]), np.ones(4)
-    assert adjusted_rand_index(first, 1 - first, ones) == 1
-    assert adjusted_rand_index(first, np.array([0, 1, 0, 1]), ones) == 0
-    # Of the 16 ordered pairs, 6 are together in both, 8 in the first and 10 in the second.
-    assert adjusted_rand_index(first, np.array([0, 0, 0, 1]), ones) == pytest.approx((6 - 5) / (9 - 5))
+@pytest.mark.parametrize(("rows", "clusters"), [(1, 1), (2, 2), (3, 9), (20, 1), (20, 4), (200, 3)])
+def test_the_adjusted_rand_index_is_that_of_scikit_learn(rows, clusters):
+    from sklearn.metrics import adjusted_rand_score
+
+    rng = np.random.default_rng(0)
+    for first, second in rng.integers(clusters, size=(10, 2, rows)):
+        copies, plain = rng.integers(1, 5, rows), adjusted_rand_score(first, second)
+        assert adjusted_rand_index(first, second, np.ones(rows)) == pytest.approx(plain)
+        assert adjusted_rand_index(first, second, np.full(rows, 0.01), counted=False) == pytest.approx(plain)
+        copied = adjusted_rand_score(first.repeat(copies), second.repeat(copies))
+        assert adjusted_rand_index(first, second, copies) == pytest.approx(copied)
 
 
 @quietly

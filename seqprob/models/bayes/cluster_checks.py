@@ -9,6 +9,7 @@ import numpy as np
 from seqprob.base.arrays import Floats, Ints, log_sum_exp
 from seqprob.base.errors import warn
 from seqprob.data.design import FEW_SEQUENCES, design_of
+from seqprob.data.encoded import Encoded
 from seqprob.metrics.paired import Difference, paired_difference
 from seqprob.models.bayes.cluster_posterior import ClusterPosterior
 from seqprob.models.bayes.cluster_search import ClusterSearch, Solution, log_joint, pair_counts
@@ -46,26 +47,28 @@ def warn_if_unreliable(fitted: ClusterPosterior, search: ClusterSearch, seed: in
 
 
 def stability(
-    fitted: ClusterPosterior, solutions: Sequence[Solution], pairs: Any, weights: Floats
+    fitted: ClusterPosterior, solutions: Sequence[Solution], pairs: Any, data: Encoded
 ) -> float | None:
     """The lowest adjusted Rand index between the fitted clusters and those of any of the solutions."""
     if len(solutions) < 2:
         return None
     labels = fitted._membership(pairs).argmax(axis=1)
     restarts = (log_joint(pairs, each.shares, each.steps).argmax(axis=1) for each in solutions)
-    return min(1.0, *(adjusted_rand_index(labels, other, weights) for other in restarts))
+    counted = design_of(data).counted
+    return min(1.0, *(adjusted_rand_index(labels, other, data.weights, counted) for other in restarts))
 
 
-def adjusted_rand_index(first: Ints, second: Ints, weights: Floats) -> float:
-    """Hubert and Arabie's (1985) agreement of two clusterings: 1 if they are the same, near 0 by chance.
+def adjusted_rand_index(first: Ints, second: Ints, weights: Floats, counted: bool = True) -> float:
+    """Hubert and Arabie's (1985) agreement of two clusterings: 1 if they are the same, about 0 by chance.
 
-    This form takes weights. It counts pairs drawn with replacement, so their scale does not matter.
+    If `counted`, a row of weight 3 is three items. Otherwise a pair of rows has the product of their weights.
     """
     table = np.zeros((first.max() + 1, second.max() + 1))
-    np.add.at(table, (first, second), weights / weights.sum())
-    both, rows, columns = (np.sum(shares**2) for shares in (table, table.sum(axis=1), table.sum(axis=0)))
-    attainable = (rows + columns) / 2 - rows * columns
-    return float((both - rows * columns) / attainable) if attainable > 1e-12 else 1.0
+    np.add.at(table, (first, second), weights)
+    own = np.sum(weights if counted else weights**2)  # no item makes a pair with itself
+    both, rows, columns, pairs = (np.sum(table.sum(axis=axes) ** 2) - own for axes in ((), 1, 0, (0, 1)))
+    attainable = pairs * (rows + columns) / 2 - rows * columns
+    return float((pairs * both - rows * columns) / attainable) if attainable > 1e-12 * pairs**2 else 1.0
 
 
 def held_out_gain(search: ClusterSearch, clusters: int, seed: int) -> Difference | None:

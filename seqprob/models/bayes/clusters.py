@@ -107,7 +107,7 @@ class MarkovMixture(BayesianModel):
             fitted = ClusterPosterior(
                 vocabulary=train.vocabulary, latents=latents, shares=shares, steps=steps
             )
-            return replace(fitted, stability=stability(fitted, solutions, pairs, train.weights))
+            return replace(fitted, stability=stability(fitted, solutions, pairs, train))
 
         return Problem(prior, likelihood, assemble, guess)
 

@@ -1,6 +1,6 @@
 """Plain operations on arrays of draws."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,12 @@ def matching_orders(counts: Floats) -> Ints:
 def reordered(values: Floats, orders: Ints) -> Floats:
     """Permute the states of (draws, states, ...) by the result of `matching_orders`."""
     return values[np.arange(len(orders))[:, None], orders]
+
+
+def relabelled(tables: Sequence[Floats], orders: Ints) -> list[Floats]:
+    """Draws of an HMM's start, transition and emission, with their states permuted."""
+    initial, transition, emission = (reordered(table, orders) for table in tables)
+    return [initial, np.take_along_axis(transition, orders[:, None, :], axis=2), emission]
 
 
 def check_rows(name: str, table: Any, shapes: Iterable[tuple[int, ...]], tolerance: float = 1e-6) -> None:

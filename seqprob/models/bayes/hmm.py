@@ -17,7 +17,7 @@ from seqprob.base.validation import check_flag, check_int, check_number
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.model import Model, variants
-from seqprob.models.bayes.draws import matching_orders, reordered
+from seqprob.models.bayes.draws import matching_orders, relabelled, reordered
 from seqprob.models.bayes.effort import Effort
 from seqprob.models.bayes.hmm_posterior import HMMPosterior, trellis_for
 from seqprob.models.bayes.model import BayesianModel, check_concentration
@@ -81,7 +81,7 @@ class BayesianHMM(BayesianModel):
         shape = (states, size + 1, size) if self.autoregressive else (states, size)
         self.require_room(states**2 + math.prod(shape), "Lower states or draws, or use fewer symbols.")
         prior = partial(priors.hmm, shape, self.concentration, self.transition_concentration, self.stickiness)
-        problem = hmm_problem(prior, shape, train, exchangeable=True)
+        problem = hmm_problem(prior, shape, train)
         return problem if self.autoregressive else replace(problem, guess=self._em_guesses(train, rng))
 
     def _em_guesses(self, train: Encoded, rng: np.random.Generator) -> Callable[[int], dict[str, Floats]]:
@@ -112,7 +112,8 @@ class PyroModel(BayesianModel):
     """A hidden Markov model with a prior that you write in Pyro.
 
     The hidden states are summed out exactly, so the program samples only continuous values. It may not use
-    `pyro.param`. `fit` returns an `HMMPosterior`, whose `summary` lists the program's sites too.
+    `pyro.param`. `fit` returns an `HMMPosterior`, whose `summary` lists the program's sites too. Draws
+    whose states have switched labels are matched to the others.
 
     Args:
         program: A Pyro function that takes the `Vocabulary` and returns three tensors of probabilities: the
@@ -148,14 +149,18 @@ class PyroModel(BayesianModel):
 
         shape = checked_program(self.program, train.vocabulary)
         self.require_room(shape[0] ** 2 + math.prod(shape), "Lower draws, or use fewer states or symbols.")
-        return hmm_problem(partial(self.program, train.vocabulary), shape, train, exchangeable=False)
+        return hmm_problem(partial(self.program, train.vocabulary), shape, train, self.effort.chains)
 
 
 def hmm_problem(
-    prior: Callable[[], Sequence[Any]], emission_shape: tuple[int, ...], train: Encoded, *, exchangeable: bool
+    prior: Callable[[], Sequence[Any]],
+    emission_shape: tuple[int, ...],
+    train: Encoded,
+    chains: int | None = None,
 ) -> Problem:
-    """If the prior's states are `exchangeable`, their labels are arbitrary, and are matched across draws."""
+    """States are matched across draws. `chains` comes with a user's prior, which may tell them apart."""
     from seqprob.models.bayes.problem import Problem
+    from seqprob.models.bayes.relabelling import Relabelling, relabelled_sites
 
     trellis = trellis_for(train, emission_shape)
 
@@ -163,23 +168,25 @@ def hmm_problem(
         return trellis.expected_counts(initial, transition, emission.reshape(len(initial), -1))
 
     def assemble(tables: list[Floats], latents: dict[str, Floats]) -> HMMPosterior:
-        # A program's constants may have been rounded to float32.
-        initial, transition, emission = (table / table.sum(axis=-1, keepdims=True) for table in tables)
         counts = np.stack([likelihood(*draw).emission for draw in zip(*tables, strict=True)])
         occupancy = counts.sum(axis=2) / counts.sum(axis=(1, 2))[:, None]
-        if exchangeable:
+        if chains is None:
             orders = matching_orders(counts)
-            initial, emission, occupancy = (
-                reordered(each, orders) for each in (initial, emission, occupancy)
-            )
-            transition = np.take_along_axis(reordered(transition, orders), orders[:, None, :], axis=2)
+        else:
+            orders = Relabelling(problem, chains).orders(counts, tables)
+            latents = relabelled_sites(latents, tables, orders)
+        # A program's constants may have been rounded to float32.
+        initial, transition, emission = (
+            t / t.sum(axis=-1, keepdims=True) for t in relabelled(tables, orders)
+        )
         return HMMPosterior(
             vocabulary=train.vocabulary,
             latents=latents,
             initial=initial,
             transition=transition,
             emission=emission,
-            occupancy=occupancy,
+            occupancy=reordered(occupancy, orders),
         )
 
-    return Problem(prior, likelihood, assemble, restarts=3)
+    problem = Problem(prior, likelihood, assemble, restarts=3, monitors_variables=chains is not None)
+    return problem

@@ -32,8 +32,8 @@ class Beliefs(NamedTuple):
 class HMMPosterior(Posterior):
     """Posterior draws of a hidden Markov model: what `BayesianHMM` and `PyroModel` fit.
 
-    The four arrays below are also the variables of `summary`. `BayesianHMM` matches its states across
-    draws, and numbers them from the most used.
+    The four arrays below are also the variables of `summary`. States are matched across draws.
+    `BayesianHMM` numbers them from the most used, and `PyroModel` keeps the program's order.
 
     Attributes:
         initial: Shape (draws, states): the probability of starting in each state.

@@ -33,7 +33,7 @@ def fit(problem: Problem, train: Encoded, effort: Effort) -> Posterior:
     chains = [_run_chain(problem, effort.steps, length) for _ in range(effort.chains)]
     fitted = problem.posterior([draw for chain in chains for draw in chain.draws])
 
-    monitored = _invariants(fitted, train)
+    monitored = _invariants(fitted, train) | (_widest_entries(fitted) if problem.monitors_variables else {})
     diagnosed = convergence(np.reshape(list(monitored.values()), (-1, effort.chains, length)))
     checks = [
         {"quantity": name, "r_hat": float(r_hat), "ess": float(ess)}
@@ -69,6 +69,17 @@ def _invariants(fitted: Posterior, train: Encoded) -> dict[str, Floats]:
     rows = [[weighted_total(scores, weights), *scores[tokens]] for scores in fitted.draw_scores(train)]
     names = ["log_likelihood", *(f"log_prob of token {token}" for token in tokens)]
     return dict(zip(names, np.array(rows).T, strict=True)) | fitted.invariants()
+
+
+def _widest_entries(fitted: Posterior) -> dict[str, Floats]:
+    """The entry of each variable that varies most, which is where chains with other labels would differ."""
+    entries = {}
+    for name, variable in fitted._variables(()).items():
+        flat = variable.values.reshape(fitted.draws, -1)
+        if variable.axes and flat.size:
+            widest = flat.var(axis=0).argmax()
+            entries[variable.labels(name)[widest]] = flat[:, widest]
+    return entries
 
 
 def _warn_if_not_converged(fitted: Posterior, chains: list[Chain]) -> None:

@@ -27,6 +27,11 @@ class Variable(NamedTuple):
     values: Floats  # the first axis runs over the draws
     axes: Mapping[str, Sequence[Any]]  # the name and labels of each other axis
 
+    def labels(self, name: str) -> list[str]:
+        """A label for each entry, such as `transition[0, 1]`."""
+        cells = (", ".join(map(str, labels)) for labels in product(*self.axes.values()))
+        return [f"{name}[{cell}]" if self.axes else name for cell in cells]
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Posterior(SequenceDistribution):
@@ -98,11 +103,10 @@ class Posterior(SequenceDistribution):
 
         check_number("interval", interval, above=0, below=1)
         parts = []
-        for name, (values, axes) in self._variables(names).items():
-            flat = values.reshape(self.draws, -1)
+        for name, variable in self._variables(names).items():
+            flat = variable.values.reshape(self.draws, -1)
             lower, upper = np.quantile(flat, [(1 - interval) / 2, (1 + interval) / 2], axis=0)
-            cells = (", ".join(map(str, labels)) for labels in product(*axes.values()))
-            index = pd.Index([f"{name}[{cell}]" if axes else name for cell in cells], name="parameter")
+            index = pd.Index(variable.labels(name), name="parameter")
             columns = {"mean": flat.mean(axis=0), "sd": flat.std(axis=0), "lower": lower, "upper": upper}
             parts.append(pd.DataFrame(columns, index=index))
         return pd.concat(parts)
@@ -163,7 +167,8 @@ class Posterior(SequenceDistribution):
         `r_hat` is the larger of the rank-normalised split R-hat and its folded form, and `ess` is the bulk
         effective sample size (Vehtari et al. 2021). The rows are quantities that do not depend on how
         states or clusters are numbered: the log-likelihood, the log-probabilities of up to ten training
-        tokens, and the concentrations and other scalar latents.
+        tokens, and the concentrations and other scalar latents. A `PyroModel` adds the entry of each table
+        and site that varies most.
         """
         import pandas as pd
 

@@ -64,6 +64,7 @@ class Problem:
         assemble: Makes the posterior from the tables and other latents, each with a first axis of draws.
         guess: Given a number of iterations, returns the latent values at which the next chain starts.
         restarts: Without `guess`, each chain starts at the best of this many runs of EM.
+        monitors_variables: Whether NUTS also diagnoses each variable, since its labels may still be switched.
     """
 
     prior: Callable[[], Sequence[Tensor]]
@@ -71,6 +72,7 @@ class Problem:
     assemble: Callable[[list[Floats], dict[str, Floats]], Posterior]
     guess: Callable[[int], Mapping[str, Floats]] | None = None
     restarts: int = 1
+    monitors_variables: bool = False
 
     def model(self, observe: bool = True) -> Sequence[Tensor]:
         tables = self.prior()
