@@ -6,6 +6,7 @@ import hashlib
 import os
 from collections.abc import Mapping
 from enum import Enum
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,14 @@ def digest(value: Any) -> str:
 
 def is_shipped(kind: type) -> bool:
     return kind.__module__.startswith("seqprob.")
+
+
+def folder_stamp(name: str | os.PathLike[str]) -> tuple[tuple[str, int, int], ...]:
+    """What changes when a folder's files are written again. Any other name has none."""
+    files = sorted(Path(name).resolve().iterdir()) if os.path.isdir(name) else []
+    return tuple(
+        (str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()
+    )
 
 
 def _digest(value: Any) -> bytes:

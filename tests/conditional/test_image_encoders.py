@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import seqprob as sp
+from seqprob.base.digest import digest
 from seqprob.base.runtime import seeded_torch
 from seqprob.models.conditional import pretrained
 
@@ -12,6 +13,7 @@ TINY = {"width": 8, "epochs": 1}
 CONFIGS = {
     "ResNet": {"embedding_size": 8, "hidden_sizes": [8, 16], "depths": [1, 1]},
     "ViTMAE": {"image_size": 32, "hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1},
+    "ViT": {"image_size": 32, "hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1},
     # As in the published models, the last stage is exactly one window wide.
     "Swin": {"image_size": 96, "patch_size": 16, "window_size": 3, "embed_dim": 4}
     | {"depths": [1, 2], "num_heads": [1, 1], "initializer_range": 0.5},
@@ -29,6 +31,13 @@ def write_encoder(family, folder):
         '{"image_processor_type": "ViTImageProcessor", "do_normalize": false}'
     )
     return network.eval().requires_grad_(False)
+
+
+def rewrite_weights(folder, change):
+    from safetensors.torch import load, save
+
+    file = folder / "model.safetensors"
+    file.write_bytes(save(change(load(file.read_bytes())), {"format": "pt"}))
 
 
 def random_pictures(size):
@@ -69,6 +78,39 @@ def test_an_encoder_that_stays_random_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.nn.ReLU, "forward", lambda _, x: torch.nn.functional.dropout(x.relu()))
     with pytest.raises(sp.SeqprobError, match="random even in evaluation"):
         sp.Captioner(encoder=tmp_path, **TINY).fit(sp.datasets.shapes(4))
+
+
+@pytest.mark.parametrize(
+    ("family", "change", "cause"),
+    [
+        ("ResNet", lambda weights: {f"other.{k}": v for k, v in weights.items()}, "no weights for"),
+        ("ResNet", lambda weights: {k: v for k, v in weights.items() if "running" not in k}, "running_mean"),
+        ("ViT", lambda weights: {k: v for k, v in weights.items() if "cls" not in k}, "cls_token"),
+        ("ViT", lambda weights: {k: v[:1] for k, v in weights.items()}, "Cannot load"),
+    ],
+)
+def test_a_checkpoint_that_would_leave_random_weights_is_refused(family, change, cause, tmp_path):
+    write_encoder(family, tmp_path)
+    rewrite_weights(tmp_path, change)
+    with pytest.raises(sp.SeqprobError, match=cause):
+        sp.Captioner(encoder=tmp_path, **TINY).fit(sp.datasets.shapes(4))
+
+
+def test_a_checkpoint_may_lack_weights_that_the_features_do_not_use(tmp_path):
+    network, pictures = write_encoder("ViT", tmp_path), random_pictures(32)
+    rewrite_weights(tmp_path, lambda weights: {k: v for k, v in weights.items() if "pooler" not in k})
+    found = pretrained.pretrained_features(str(tmp_path), pictures)
+    np.testing.assert_allclose(found, direct_features(network, pictures), atol=1e-5)
+
+
+def test_a_folder_that_is_written_again_is_another_encoder(tmp_path):
+    write_encoder("ViT", tmp_path)
+    model, pictures = sp.Captioner(encoder=tmp_path), random_pictures(32)
+    key, features = digest(model), pretrained.pretrained_features(str(tmp_path), pictures)
+    rewrite_weights(tmp_path, lambda weights: weights | {"layernorm.bias": weights["layernorm.bias"] + 1})
+    assert digest(model) == digest(model) != key
+    found = pretrained.pretrained_features(str(tmp_path), pictures)
+    np.testing.assert_allclose(found, np.add(features, 1), atol=1e-5)
 
 
 def test_small_pictures_reach_swin_at_the_size_that_it_was_trained_on(tmp_path):

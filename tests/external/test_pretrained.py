@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,11 +16,12 @@ from seqprob.cli.spec import parse_spec
 
 CONTEXT = 12
 STRINGS = ["the cat", "", "é🙂", "a", " the  hat", "at the"]
+LONG = "the cat sat on the mat, and that was that"
 pytestmark = pytest.mark.filterwarnings("error:The tokeniser")
 
 
-def write_tokeniser(folder, lowercase=False):
-    from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
+def write_tokeniser(folder, lowercase=False, template=None):
+    from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
     from transformers import PreTrainedTokenizerFast
 
     merges = [("t", "h"), ("th", "e"), ("a", "t"), ("Ġ", "the")]
@@ -28,7 +30,13 @@ def write_tokeniser(folder, lowercase=False):
     core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     if lowercase:
         core.normalizer = normalizers.Lowercase()
-    tokeniser = PreTrainedTokenizerFast(tokenizer_object=core, eos_token="<end>")
+    more = {}
+    if template:
+        more = {"bos_token": "<s>", "sep_token": "<sep>"}
+        core.add_special_tokens(list(more.values()))
+        specials = [(token, core.token_to_id(token)) for token in ("<end>", "<s>", "<sep>")]
+        core.post_processor = processors.TemplateProcessing(single=template, special_tokens=specials)
+    tokeniser = PreTrainedTokenizerFast(tokenizer_object=core, eos_token="<end>", **more)
     tokeniser.save_pretrained(folder)
     return tokeniser
 
@@ -70,16 +78,81 @@ def test_text_that_looks_like_a_special_token_stays_text(tiny):
     assert Pretrained(folder).fit(STRINGS).log_prob("<end>") == pytest.approx(direct(network, spelled))
 
 
+def step_by_step(network, prefix, ids, size):
+    ids, first, total = [*prefix, *ids], 0, 0.0
+    for step in range(len(prefix), len(ids)):
+        first += size // 2 * (step - first > size)
+        total += network(torch.tensor([ids[first:step]])).logits[0, -1].log_softmax(0)[ids[step]].item()
+    return total
+
+
+def write_network(family, folder, tokeniser, **settings):
+    import transformers
+
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "initializer_range": 0.5}
+    config = transformers.AutoConfig.for_model(family, vocab_size=len(tokeniser), **sizes | settings)
+    with seeded_torch(0):
+        network = transformers.AutoModelForCausalLM.from_config(config)
+    network.save_pretrained(folder)
+    return network.eval().requires_grad_(False)
+
+
 @pytest.mark.parametrize("window", [None, 5])
 def test_the_window_slides_over_long_text(tiny, window):
     folder, tokeniser, network = tiny
-    text, size = "the cat sat on the mat, and that was that", window or CONTEXT
-    ids, first, wanted = [0, *tokeniser(text).input_ids, 0], 0, 0.0
-    for step in range(1, len(ids)):
-        first += size // 2 * (step - first > size)
-        wanted += network(torch.tensor([ids[first:step]])).logits[0, -1].log_softmax(0)[ids[step]].item()
-    assert first > size
-    assert Pretrained(folder, window=window).fit(STRINGS).log_prob(text) == pytest.approx(wanted, abs=1e-3)
+    ids = [*tokeniser(LONG).input_ids, 0]
+    assert len(ids) > 2 * CONTEXT
+    wanted = step_by_step(network, [0], ids, window or CONTEXT)
+    assert Pretrained(folder, window=window).fit(STRINGS).log_prob(LONG) == pytest.approx(wanted, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [
+        ("mpt", {"max_seq_len": CONTEXT}),
+        ("roberta", {"max_position_embeddings": CONTEXT + 2, "is_decoder": True, "intermediate_size": 8}),
+        ("opt", {"max_position_embeddings": CONTEXT, "ffn_dim": 8, "init_std": 0.5}),
+    ],
+)
+def test_each_family_reads_as_much_as_it_can_and_no_more(family, settings, tmp_path):
+    tokeniser = write_tokeniser(tmp_path)
+    network = write_network(family, tmp_path, tokeniser, bos_token_id=0, **settings)
+    fitted = Pretrained(tmp_path).fit(STRINGS)
+    assert fitted.window == CONTEXT
+    wanted = step_by_step(network, [0], [*tokeniser(LONG).input_ids, 0], CONTEXT)
+    assert fitted.log_prob(LONG) == pytest.approx(wanted, abs=1e-3)
+    assert replace(fitted, window=2048).log_prob(LONG) == fitted.log_prob(LONG)
+
+
+@pytest.mark.parametrize(
+    ("family", "template", "prefix"),
+    [
+        ("biogpt", "<end> $A", ["<end>"]),
+        ("gpt2", "<sep> <s> $A <end>", ["<sep>", "<s>"]),
+        ("gpt2", "$A <end>", ["<s>"]),
+    ],
+)
+def test_a_string_follows_the_tokenisers_own_prefix(family, template, prefix, tmp_path):
+    tokeniser = write_tokeniser(tmp_path, template=template)
+    network = write_network(family, tmp_path, tokeniser, max_position_embeddings=CONTEXT)
+    strings, prefix = [*STRINGS, LONG], tokeniser.convert_tokens_to_ids(prefix)
+    rows, fitted = tokeniser(strings, add_special_tokens=False).input_ids, Pretrained(tmp_path).fit(strings)
+    for end in [0], []:
+        wanted = [step_by_step(network, prefix, [*row, *end], CONTEXT) for row in rows]
+        assert fitted.log_prob(strings, finished=bool(end)) == pytest.approx(wanted, abs=1e-3)
+    assert fitted.score_symbols(sp.Corpus(strings)).sum() == pytest.approx(sum(wanted), abs=1e-2)
+
+
+def test_xglm_begins_with_its_end_token(tmp_path):
+    from transformers import XGLMTokenizer
+
+    tokeniser = XGLMTokenizer(vocab=[(piece, -1.0) for piece in ("<s>", "<pad>", "</s>", "<unk>", *"▁ab")])
+    tokeniser.save_pretrained(tmp_path)
+    network = write_network("xglm", tmp_path, tokeniser, ffn_dim=8, init_std=0.5)
+    ids = tokeniser("ab ba").input_ids
+    assert ids[0] == tokeniser.eos_token_id != tokeniser.bos_token_id
+    found = Pretrained(tmp_path).fit(["ab"]).log_prob("ab ba", finished=False)
+    assert found == pytest.approx(step_by_step(network, ids[:1], ids[1:], CONTEXT), abs=1e-4)
 
 
 @pytest.mark.parametrize(("unit", "places"), [("char", [2, 3, 4, 6, 10, 11, 12]), ("word", [0, 1, 2, 3])])
@@ -118,7 +191,10 @@ def test_what_is_no_causal_language_model_is_refused(tiny, tmp_path):
             kind(BertConfig(vocab_size=len(tiny[1]), **sizes)).save_pretrained(tmp_path / kind.__name__)
         write_tokeniser(tmp_path / kind.__name__)
     tiny[2].save_pretrained(tmp_path / "bare")
+    shutil.copytree(tiny[0], tmp_path / "unmatched")
+    shutil.copy(tmp_path / "BertModel" / "model.safetensors", tmp_path / "unmatched")
     for name, cause in [
+        ("unmatched", "no weights for"),
         ("BertForMaskedLM", "not causal"),
         ("BertModel", "no weights for"),
         ("bare", "tokeni[sz]er"),

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from seqprob.base.digest import contents
 from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_choice, check_int
 from seqprob.data.encoded import Encoded
@@ -23,6 +24,7 @@ from seqprob.models.conditional.codings import (
     SymbolCoding,
 )
 from seqprob.models.conditional.distribution import EncoderDecoderDistribution
+from seqprob.models.conditional.pretrained import encoder_stamp
 from seqprob.models.conditional.shape import EncoderShape
 from seqprob.models.conditional.steps import warn_if_unsplit
 from seqprob.models.neural.architecture import CONDITIONS, GATES, Architecture, Schedule
@@ -150,3 +152,9 @@ class _DecoderAlone(Model):
 
     def __str__(self) -> str:
         return f"{self.model}.without_input()"
+
+
+@contents.register
+def _contents(model: ConditionalModel) -> list[Any]:
+    """An encoder's folder may be written again under the same name."""
+    return [*contents.dispatch(object)(model), *encoder_stamp(model.encoder)]

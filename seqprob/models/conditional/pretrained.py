@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqprob.base.arrays import read_only
+from seqprob.base.digest import folder_stamp
 from seqprob.base.errors import SeqprobError
 from seqprob.base.runtime import seeded_torch
 
@@ -23,7 +24,7 @@ USUAL_SIZE = 224  # assumed for an encoder whose configuration gives none
 ROUNDING = 1e-3  # the most that two runs on one picture may differ, relative to the largest feature
 
 # Fitting, scoring and generating all meet the same pictures, and the encoder costs more than the rest.
-_features_by_picture: dict[tuple[str, bytes], Features] = {}
+_features_by_picture: dict[tuple[str, object, bytes], Features] = {}
 
 
 class SizeError(SeqprobError):
@@ -34,6 +35,7 @@ class SizeError(SeqprobError):
 class FrozenEncoder:
     processor: Any
     network: Any
+    missing: Sequence[str]  # the weights that its checkpoint lacks; they are NaN
 
     @property
     def trained_size(self) -> int:
@@ -57,11 +59,17 @@ class FrozenEncoder:
         return read_only(last.mean(dim=(2, 3) if last.ndim == 4 else 1).float().numpy())
 
 
-@cache
+def encoder_stamp(encoder: str) -> tuple[Any, ...]:
+    """What changes when its folder is written again. Other files that are saved there do not count."""
+    return tuple(
+        file for file in folder_stamp(encoder) if file[0].endswith((".json", ".safetensors", ".bin"))
+    )
+
+
 def accepted_size(encoder: str, preferred: int) -> int:
     """`preferred`, or the size that the encoder was trained on if it fails on that."""
     try:
-        _checked(encoder, preferred)
+        _checked(encoder, preferred, encoder_stamp(encoder))
     except SizeError:
         return _load(encoder).trained_size
     return preferred
@@ -70,9 +78,9 @@ def accepted_size(encoder: str, preferred: int) -> int:
 def pretrained_features(encoder: str, pictures: Iterable[Pixels]) -> list[Features]:
     """A vector for each picture; all are RGB squares of one size."""
     features: list[Features] = []
-    pictures = iter(pictures)
+    pictures, stamp = iter(pictures), encoder_stamp(encoder)
     while batch := list(islice(pictures, BATCH)):
-        keys = [(encoder, hashlib.sha256(picture.tobytes()).digest()) for picture in batch]
+        keys = [(encoder, stamp, hashlib.sha256(picture.tobytes()).digest()) for picture in batch]
         if len(_features_by_picture) > MOST_CACHED:
             _features_by_picture.clear()
         if new := {
@@ -84,14 +92,15 @@ def pretrained_features(encoder: str, pictures: Iterable[Pixels]) -> list[Featur
 
 
 def _run(encoder: str, pictures: Sequence[Pixels]) -> Features:
-    return _checked(encoder, len(pictures[0])).features(pictures)
+    return _checked(encoder, len(pictures[0]), encoder_stamp(encoder)).features(pictures)
 
 
 @lru_cache(maxsize=1)
-def _checked(encoder: str, size: int) -> FrozenEncoder:
+def _checked(encoder: str, size: int, stamp: object) -> FrozenEncoder:
     """The encoder, once it has given the same features twice for a picture of this size.
 
     It is loaded afresh for each size, since Swin shrinks its windows for good when it meets a small picture.
+    `stamp` only tells the cache that a folder has changed.
     """
     loaded = _load(encoder)
     picture = np.random.default_rng(0).integers(256, size=(size, size, 3), dtype=np.uint8)
@@ -106,6 +115,12 @@ def _checked(encoder: str, size: int) -> FrozenEncoder:
             f"The image encoder {encoder!r} fails on pictures of {size} x {size} pixels. {fix} "
             f"The cause: {error!r:.300}"
         ) from error
+    if not np.isfinite(first).all():
+        cause = f"has no weights for {loaded.missing[0]}" if loaded.missing else "gives NaN or infinity"
+        raise SeqprobError(
+            f"The image encoder {encoder!r} {cause}. Write the whole model with its save_pretrained, or use "
+            "an encoder such as 'microsoft/resnet-50'."
+        )
     if np.abs(first - second).max() > ROUNDING * np.abs(first).max():
         raise SeqprobError(
             f"The image encoder {encoder!r} is random even in evaluation, so its scores would not repeat. "
@@ -126,11 +141,13 @@ def _load(encoder: str) -> FrozenEncoder:
     try:
         with seeded_torch(0):  # layers that a checkpoint lacks are drawn from the global generator
             processor = AutoImageProcessor.from_pretrained(encoder, trust_remote_code=False)
-            network = AutoModel.from_pretrained(encoder, trust_remote_code=False, dtype=torch.float32)
-    except (ImportError, OSError, ValueError) as error:
+            network, found = AutoModel.from_pretrained(
+                encoder, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
+            )
+    except Exception as error:  # transformers, safetensors and the Hub's client raise a dozen kinds
         raise SeqprobError(
             f"Cannot load the image encoder {encoder!r}. Use 'cnn', a folder, or a model on the "
-            f"Hugging Face Hub such as 'microsoft/resnet-50'. The cause: {error}"
+            f"Hugging Face Hub such as 'microsoft/resnet-50'. The cause: {error!s:.400}"
         ) from error
     if network.main_input_name != "pixel_values":
         raise SeqprobError(
@@ -138,4 +155,11 @@ def _load(encoder: str) -> FrozenEncoder:
         )
     if hasattr(network.config, "mask_ratio"):  # a masked autoencoder hides patches even in evaluation
         network.config.mask_ratio = 0.0
-    return FrozenEncoder(processor, network.eval().to(memory_format=torch.channels_last))
+    # A checkpoint may lack weights that the features never use, such as a pooler's. NaN shows if they do.
+    weights = network.state_dict()
+    missing = [
+        name for name in weights if name in found["missing_keys"] and weights[name].is_floating_point()
+    ]
+    for name in missing:
+        weights[name].fill_(torch.nan)
+    return FrozenEncoder(processor, network.eval().to(memory_format=torch.channels_last), missing)

@@ -1,8 +1,8 @@
 """Load a causal language model and its tokeniser with transformers, and score strings."""
 
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import chain
+from functools import cached_property, lru_cache
+from itertools import chain, takewhile
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from seqprob.models.neural.windowed import score_in_windows
 
 MOST_LOGITS = 2**25  # in one pass, unless a single window has more
 MOST_TOKENS = 4096
+CONTEXT_NAMES = ("max_position_embeddings", "max_seq_len", "max_target_positions")  # most; MPT; Whisper
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,28 @@ class CausalModel:
     tokeniser: Any
     network: Any
 
-    @property
+    @cached_property
     def limit(self) -> int | None:
         """The most tokens that it reads at once, if it has a limit."""
-        limit = getattr(self.network.config.get_text_config(), "max_position_embeddings", None)
-        return limit if limit and limit > 0 else None
+        config = self.network.config.get_text_config()
+        limit = next(filter(None, (getattr(config, name, None) for name in CONTEXT_NAMES)), 0)
+        if limit <= 0:
+            return None
+        for name, layer in self.network.named_modules():
+            if name.endswith("position_embeddings") and getattr(layer, "padding_idx", None) is not None:
+                # RoBERTa's positions begin after its padding id, and ProphetNet also reads the next one.
+                return limit - layer.padding_idx - 1 - (config.model_type == "prophetnet")
+        return limit
+
+    @cached_property
+    def prefix(self) -> list[int]:
+        """What the tokeniser puts before a text, which need not be its BOS; failing that, the BOS or EOS."""
+        # A text from its own vocabulary, since one with no tokens would leave the prefix and suffix joined.
+        ids = sorted(self.tokeniser.get_vocab().values())[:1000]
+        text = self.tokeniser.decode(ids, skip_special_tokens=True)
+        marked = self.tokeniser(text, return_special_tokens_mask=True, verbose=False)
+        added = len(list(takewhile(bool, marked["special_tokens_mask"])))
+        return marked["input_ids"][:added] or [self._special("bos", "eos")]
 
     @property
     def parameters(self) -> int:
@@ -38,13 +56,16 @@ class CausalModel:
         """Each token's log-probability, rows end to end, and the rows' offsets."""
         rows = self._tokenised(strings)["input_ids"]
         self._warn_if_lossy(strings, rows)
-        start, end = self._special("bos", "eos"), [self._special("eos")] if finished else []
-        targets = [[*row, *end] for row in rows]
+        (start, *rest), end = self.prefix, [self._special("eos")] if finished else []
+        targets = [[*rest, *row, *end] for row in rows]
         previous = np.fromiter(chain.from_iterable([start, *row][:-1] for row in targets), np.int64)
         offsets = offsets_of(np.array([len(row) for row in targets]))
         flat = np.fromiter(chain.from_iterable(targets), np.int64)
         pass_tokens = min(MOST_TOKENS, MOST_LOGITS // len(self.tokeniser))
-        return score_in_windows(self.logits, previous, flat, offsets, window, pass_tokens), offsets
+        window = min(window, self.limit or window)  # a saved model may name a longer one
+        scores = score_in_windows(self.logits, previous, flat, offsets, window, pass_tokens)
+        given = offsets[:-1, None] + np.arange(len(rest))  # the rest of the prefix is read, but not scored
+        return np.delete(scores, given.ravel()), offsets - len(rest) * np.arange(len(offsets))
 
     def stops(self, strings: list[str]) -> Ints | None:
         """Where each token ends in its string, if the tokeniser can tell."""

@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from seqprob.base.arrays import Floats, row_totals
-from seqprob.base.digest import contents
+from seqprob.base.digest import NoDigest, contents, folder_stamp
 from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_int
 from seqprob.data.corpus import Corpus
@@ -28,9 +27,10 @@ LONGEST_WINDOW = 2048  # unless one is asked for: a longer one's logits take gig
 class Pretrained(ScoringModel):
     """A causal language model that was trained elsewhere, as an entry that only scores.
 
-    It learns nothing from your data, and needs the extra `pretrained`. A string is scored after the model's
-    start token and, if sequences end, with its end-of-text token. Only the tokeniser's own tokenisation of
-    the string is counted, so the result is a lower bound on its probability.
+    It learns nothing from your data, and needs the extra `pretrained`. A string is scored after the tokens
+    that its tokeniser begins a text with (or else the model's start token) and, if sequences end, with its
+    end-of-text token. Only the tokeniser's own tokenisation of the string is counted, so the result is a
+    lower bound on its probability.
 
     Args:
         name: The model's name on the Hugging Face Hub, or a folder to which `save_pretrained` wrote the
@@ -125,17 +125,11 @@ class PretrainedDistribution(ScoringDistribution):
 def _loaded(name: str, device: str) -> CausalModel:
     from seqprob.models.external.language_model import load_language_model
 
-    return load_language_model(name, device, _stamp(name))
-
-
-def _stamp(name: str | os.PathLike[str]) -> tuple[Any, ...]:
-    """What changes when a folder's model is written again. A name on the Hub has none."""
-    files = sorted(Path(name).resolve().iterdir()) if os.path.isdir(name) else []
-    return tuple(
-        (str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()
-    )
+    return load_language_model(name, device, folder_stamp(name))
 
 
 @contents.register
 def _contents(model: Pretrained) -> list[Any]:
-    return [type(model), model.name, model.window, model.device, _stamp(model.name)]
+    if not os.path.isdir(model.name):
+        raise NoDigest("A name on the Hub may come to stand for other weights.")
+    return [model.name, model.window, model.device, folder_stamp(model.name)]
