@@ -7,6 +7,7 @@ import torch
 import seqprob as sp
 from seqprob.models.loglinear.facts import Facts, Prefixes
 from seqprob.models.neural.muon import Muon, orthogonalised
+from seqprob.models.neural.optimiser import Learner
 
 RNG = np.random.default_rng(0)
 WORDS = ["".join(RNG.choice(list("abc"), RNG.integers(1, 9))) for _ in range(60)]
@@ -43,6 +44,30 @@ def test_muon_steps_as_that_of_torch_does():
             optimiser.param_groups[0]["lr"] = 0.1
             optimiser.step()
     assert (own - peer).norm() < 0.05 * (peer - start).norm()  # theirs iterates in bfloat16
+
+
+@pytest.mark.parametrize("fault", [np.nan, np.inf])
+@pytest.mark.parametrize(("faulty", "sound"), [("optimiser", "muon"), ("muon", "optimiser")])
+def test_an_overflow_in_one_optimiser_does_not_reach_the_other(faulty, sound, fault, monkeypatch):
+    step = Learner.step
+
+    def overflow_at_first(learner, batch, rate):
+        if learner.steps:
+            return step(learner, batch, rate)
+        learner.scaler = torch.amp.GradScaler("cpu", init_scale=4)  # as on a GPU
+        skipped, stepped = (learner.optimisers[name].param_groups[0]["params"] for name in (faulty, sound))
+        before = [torch.nn.utils.parameters_to_vector(each) for each in (skipped, stepped)]
+        stepped[0].register_hook(lambda gradient: gradient if learner.steps else gradient + 100)
+        skipped[0].register_hook(lambda gradient: gradient if learner.steps else gradient + fault)
+        result = step(learner, batch, rate)
+        after = [torch.nn.utils.parameters_to_vector(each) for each in (skipped, stepped)]
+        assert torch.equal(before[0], after[0]) and not torch.equal(before[1], after[1])
+        assert torch.nn.utils.get_total_norm([p.grad for p in stepped]) == pytest.approx(1, abs=1e-3)
+        assert learner.scaler.get_scale() == 2
+        return result
+
+    monkeypatch.setattr(Learner, "step", overflow_at_first)
+    assert np.isfinite(sp.Transformer(width=16, layers=1, epochs=2).fit(WORDS).log_prob("abc"))
 
 
 def test_sequences_read_end_to_end_have_the_facts_of_each_alone():

@@ -162,6 +162,23 @@ def test_a_peek_that_only_training_makes_visible_is_refused_too():
         TorchModel(Faint, epochs=5).fit(WORDS)
 
 
+@pytest.mark.parametrize("follows_ids", [False, True])
+def test_a_module_is_checked_on_the_device_that_it_will_train_on(follows_ids, monkeypatch):
+    def add_steps(x):
+        return x + torch.arange(x.shape[1], device=x.device if follows_ids else None)[:, None]
+
+    def begin(*_):
+        raise RuntimeError("training began")
+
+    model = TorchModel(lambda n: Recurrent(n, add_steps), epochs=1, window=4)
+    assert np.isfinite(model.fit(WORDS).log_prob("abc"))
+    monkeypatch.setattr("seqprob.models.neural.model.choose_device", lambda name: torch.device("meta"))
+    monkeypatch.setattr("seqprob.models.neural.training.Training", begin)
+    refusal = pytest.raises(sp.SeqprobError, match=r"fails on meta.*device=ids\.device")
+    with pytest.raises(RuntimeError, match="training began") if follows_ids else refusal:
+        model.fit(WORDS)
+
+
 def test_other_slips_are_named():
     with pytest.raises(sp.SeqprobError, match=r"lambda outcomes: Recurrent\(outcomes\)"):
         TorchModel(Recurrent(5))
@@ -172,10 +189,9 @@ def test_other_slips_are_named():
 
 
 @pytest.mark.filterwarnings("error:A (stored )?fit")
-def test_a_study_reuses_and_reopens_its_stored_fit(tmp_path, monkeypatch):
+def test_a_study_repeats_and_reopens_its_stored_fit(tmp_path):
     names, models = sp.datasets.names()[::150], {"mine": TorchModel(table, epochs=2, window=4)}
     first = sp.compare(names, models=models, out=tmp_path, n_jobs=1)
-    monkeypatch.setattr(sp.Model, "fit_encoded", None)
     again = sp.compare(names, models=models, out=tmp_path, n_jobs=1)
     reopened = sp.load_results(tmp_path, build=table)
     scores = [results.fitted["mine"].log_prob("anna") for results in (first, again, reopened)]

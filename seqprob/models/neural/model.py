@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from seqprob.base.runtime import choose_device, seeded_torch
 from seqprob.base.validation import require_memory
@@ -14,6 +14,9 @@ from seqprob.model import Model, variants
 from seqprob.models.neural.architecture import Schedule
 from seqprob.models.neural.distribution import Fitted, NeuralDistribution
 from seqprob.models.neural.settings import TrainingSettings
+
+if TYPE_CHECKING:
+    import torch
 
 Value = TypeVar("Value")
 
@@ -47,8 +50,12 @@ class TrainedModel(TrainingSettings):
         device = choose_device(self.device)  # first, since it decides how torch is loaded
         from seqprob.models.neural.training import Training
 
+        self._check_on(device, untrained)
         with seeded_torch(seed, device):
             return Training(self, untrained, train, valid, schedule, seed, device).run()
+
+    def _check_on(self, device: torch.device, untrained: Any) -> None:
+        """Refuse a network that cannot be trained on this device."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -55,6 +55,23 @@ def check_untrained(module: nn.Module, outcomes: int, window: int, may_shorten: 
     return window
 
 
+@torch.enable_grad()
+def check_on_device(module: nn.Module, outcomes: int, window: int, device: torch.device) -> None:
+    """Move a module that passed on the CPU to `device`, and run it as evaluation and training will."""
+    ids = _ids(outcomes, window).to(device)
+    try:
+        module.to(device).eval()(ids.clone())
+        module.train()(ids).sum().backward()
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # the user's code may raise anything
+        raise SeqprobError(
+            f"The module runs on the CPU, but fails on {device}, where it would train, with {error!r:.300}. "
+            "Make tensors in forward with device=ids.device, and keep constant ones with register_buffer. "
+            "Or pass device='cpu'."
+        ) from error
+
+
 @torch.no_grad()
 def check_trained(module: nn.Module, outcomes: int, window: int) -> None:
     """Check causality again, since training amplifies a leak that was too small to detect at first."""

@@ -1,7 +1,7 @@
 """One training step: the gradient, AdamW or Muon, and a running average of the weights."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,10 @@ MAX_GRADIENT_NORM = 1.0
 def rate_at(progress: float, stride: float) -> float:
     """The share of the peak learning rate, for a step from `progress` to `progress + stride` of the way."""
     return min((progress + stride) / WARM_UP, 1.0, (1 - progress) / (1 - DECAY_START))
+
+
+def _gradient_norm(parameters: Iterable[torch.Tensor]) -> torch.Tensor:
+    return torch.nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None], foreach=True)
 
 
 class Learner:
@@ -93,7 +97,7 @@ class Learner:
         self.scaler.scale(loss).backward()
         for optimiser in self.optimisers.values():
             self.scaler.unscale_(optimiser)
-        torch.nn.utils.clip_grad_norm_(self.learned, MAX_GRADIENT_NORM, foreach=True)
+        self._clip()
         for optimiser in self.optimisers.values():
             for group in optimiser.param_groups:
                 group["lr"] = float(rate * self.schedule.learning_rate)  # a checkpoint holds no numpy numbers
@@ -104,6 +108,17 @@ class Learner:
             mean.lerp_(value.detach(), 1 / (1 + AVERAGED_SHARE * self.steps))
         self.steps += 1
         return float(nats.detach() @ network.tensor(weights)), float(weights.sum())
+
+    def _clip(self) -> None:
+        """The scaler skips only an optimiser whose own gradients overflowed, so they must reach no other."""
+        norm = _gradient_norm(self.learned)
+        if self.scaler.is_enabled() and not norm.isfinite():
+            norms = [
+                _gradient_norm(p for group in optimiser.param_groups for p in group["params"])
+                for optimiser in self.optimisers.values()
+            ]
+            norm = torch.stack(norms).nan_to_num(nan=0, posinf=0).norm()
+        torch.nn.utils.clip_grads_with_norm_(self.learned, MAX_GRADIENT_NORM, norm, foreach=True)
 
     def copy_buffers(self) -> None:
         """Buffers are not averaged: they hold counts, masks of -inf, or statistics that are means already."""

@@ -24,6 +24,7 @@ from seqprob.models.neural.model import TrainedModel
 from seqprob.models.neural.sizing import Sizing
 
 if TYPE_CHECKING:
+    import torch
     from torch import nn
 
     from seqprob.models.neural.module import ModuleNetwork
@@ -107,6 +108,14 @@ class TorchModel(TrainedModel):
         with seeded_torch(seed):
             module_checks.check_trained(fitted.module, outcomes, window)
         return fitted
+
+    def _check_on(self, device: torch.device, untrained: TorchDistribution) -> None:
+        from seqprob.models.neural.module_checks import check_on_device
+
+        if device.type != "cpu":  # where it was checked already, since the fitted model runs there
+            with seeded_torch(0, device):
+                network = untrained.build_network()
+                check_on_device(network.module, network.outcomes, network.window, device)
 
 
 class Prefixes(NamedTuple):
