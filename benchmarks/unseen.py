@@ -4,6 +4,7 @@ import argparse
 import time
 import timeit
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -83,6 +84,20 @@ def forecasts(folder: Path) -> None:
         print(f"{model}: {len(prefixes):,} prefixes in {seconds:.1f} s; mean error {table.se.mean():.4f}")
 
 
+def outcomes(_: Path) -> None:
+    """A forecast of all outcomes against one of a single outcome, in CPU time."""
+    rng = np.random.default_rng(0)
+    chains = [(sp.Markov(), size) for size in (10, 30, 100, 150)]
+    for model, size in [*chains, (sp.Markov(by_position=True), 150), (sp.HMM(states=3), 150)]:
+        rows = [[f"s{i}" for i in rng.integers(size, size=rng.integers(5, 30))] for _ in range(500)]
+        forecast = partial(model.fit(rows).forecast, [["s1"]])
+        one, every = (
+            min(timeit.repeat(partial(forecast, asked), timer=time.process_time, number=1, repeat=3))
+            for asked in ("s2", None)
+        )
+        print(f"{model}, {size} symbols: one {one:.3f} s, all {every:.3f} s, ratio {every / one:.1f}")
+
+
 def kernels(_: Path) -> None:
     """Two steps of the particle filter on 50,000 moves, against the numpy calls that do the same."""
     rng = np.random.default_rng(0)
@@ -107,7 +122,7 @@ def kernels(_: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (mvad, health, phage, patterns, forecasts, kernels)}
+    parts = {each.__name__: each for each in (mvad, health, phage, patterns, forecasts, outcomes, kernels)}
     flags = argparse.ArgumentParser(description=__doc__)
     flags.add_argument("part", choices=parts)
     flags.add_argument("--data", type=Path, required=True, help="a folder with the public data")

@@ -54,7 +54,7 @@ def backtest(
     starts = data.offsets[rows]
     prefixes = data.stretches(rows, starts, cuts + data.vocabulary.end)  # a forecast ignores the last token
     values, errors = forecasting.forecast(fitted, prefixes, targets, horizon, seed)
-    spans = np.minimum(data.lengths[rows] - cuts, horizon or data.lengths.max())
+    spans = np.minimum(data.lengths[rows] - cuts, min(horizon or len(data.tokens), len(data.tokens)))
     futures = data.tokens[ranges(starts + cuts, spans)]
     if np.any(futures == data.vocabulary.gap_id):
         raise SeqprobError(
@@ -81,6 +81,7 @@ def _cuts(data: Encoded, horizon: int | None, cut: int | None, rng: np.random.Ge
     short futures, and so make even the true model look miscalibrated.
     """
     ahead = 1 if data.vocabulary.end or horizon is None else horizon  # steps that must be observed
+    ahead = min(ahead, len(data.tokens) + 1)
     rows, cuts = np.repeat(np.arange(len(data)), data.lengths), data.positions
     usable = (cuts + ahead <= data.lengths[rows]) & (cuts > 0 if cut is None else cuts == cut)
     if data.has_gaps and not data.vocabulary.end:  # with an end, this would favour short futures

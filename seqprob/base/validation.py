@@ -49,6 +49,12 @@ def check_flag(name: str, value: object) -> None:
     check_choice(name, value, (True, False))
 
 
+def check_limit(what: str, size: int, limit: int, unit: str, fix: str) -> None:
+    """Refuse a request that is above one of the limits in the manual's table."""
+    if size > limit:
+        raise SeqprobError(f"{what} is {size:,}, which is above the limit of {limit:,} {unit}. {fix}")
+
+
 def require_memory(size: float, what: str, fix: str) -> None:
     """Refuse at once a request for `size` bytes that this process could never hold."""
     if bound := exceeded_bound(size):

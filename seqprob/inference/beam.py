@@ -6,8 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from seqprob.base.arrays import Bools, Floats, Ints
+from seqprob.base.validation import check_limit
 from seqprob.inference.conditions import Conditions
 from seqprob.inference.patterns import Lookahead
+from seqprob.inference.stepping import most_kept
+
+WIDEST_CELLS = 2**25  # of next-outcome probabilities for one problem: a quarter of a gibibyte
 
 Tokens = tuple[int, ...]
 
@@ -29,8 +33,15 @@ class Finished:
 
     def add(self, found: dict[Tokens, float]) -> None:
         self.log_probs |= found
-        best = sorted(self.log_probs, key=self.score, reverse=True)[: self.capacity]
-        self.log_probs = {tokens: self.log_probs[tokens] for tokens in best}
+        if len(self.log_probs) >= self.capacity:
+            self.log_probs = self.best(self.capacity)
+        if len(self.log_probs) > (most := most_kept(max(map(len, found)))):
+            what = "The greater of top and width" if self.length_penalty else "top"
+            check_limit(what, self.capacity, most, "sequences of this length", "Lower it.")
+
+    def best(self, top: int) -> dict[Tokens, float]:
+        ranked = sorted(self.log_probs, key=self.score, reverse=True)
+        return {tokens: self.log_probs[tokens] for tokens in ranked[:top]}
 
     @property
     def threshold(self) -> float:
@@ -80,6 +91,12 @@ class Beams:
         self.impossible = np.zeros(len(prompt), dtype=bool)
         self.cut_short: dict[int, Tokens] = {}
 
+    def widest(self, step: int = 0) -> int:
+        """The limit on a beam's width, at this step."""
+        prompt = self.prompt
+        length = int((prompt.longest if prompt.exact_length else prompt.shortest).max(initial=step))
+        return max(1, min(most_kept(length), WIDEST_CELLS // len(prompt.source.vocabulary)))
+
     def run(self, problems: Ints, width: int) -> None:
         """Search these problems to the end, keeping `width` unfinished prefixes in each beam."""
         prompt, source, end = self.prompt, self.prompt.source, self.prompt.source.vocabulary.end_id
@@ -115,6 +132,8 @@ class Beams:
             going &= ~self._over_budget(owners, totals, going)
             if not going.any():
                 return
+            if self.budget == np.inf and going.sum() > (widest := self.widest(step)):
+                check_limit("width", width, widest, "prefixes for this search", "Narrow the beam.")
             state = source.advance(state, rows[going], outcomes[going])
             paths = np.column_stack([paths[rows[going]], outcomes[going].astype(np.int32)])
             owners, nodes, totals = owners[going], nodes[going], totals[going]

@@ -21,9 +21,9 @@ def fill(source: Source, corpus: Corpus, data: Encoded, top: int) -> list[list[t
     check_int("top", top)
     if data.given is not None and (lengths := source.fixed_lengths(data.given)) is not None:
         check_lengths(data.lengths, lengths, "sequence")
+    found, proven = gaps.likeliest(source, data, top)
     vocabulary, scores = source.vocabulary, gaps.scores(source, data)
     seen = data.totals(scores.tokens)
-    found, proven = gaps.likeliest(source, data, top)
     filled: list[list[tuple[Any, float]]] = []
     for row, completions in enumerate(found):
         written = [corpus.symbols[code] for code in corpus.codes[slice(*corpus.offsets[row : row + 2])]]

@@ -8,26 +8,27 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats, Ints, log_sum_exp
+from seqprob.base.arrays import Bools, Floats, Ints, log_sum_exp, rows_by_key
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.text import listed, percent
-from seqprob.base.validation import check_int
+from seqprob.base.validation import check_int, check_limit, require_memory
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import input_keys
 from seqprob.data.symbols import END, Outcome, Sentinel
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.inference import gaps, particles
 from seqprob.inference.particles import Moves, Particles
-from seqprob.inference.stepping import Source
+from seqprob.inference.solving import REMAINING as REMAINING
+from seqprob.inference.solving import Graph
+from seqprob.inference.stepping import MOST_CELLS, Source
 
-REMAINING = -1  # as a target: the number of symbols to come, in place of an outcome's probability
-TARGETS_AT_ONCE = 62  # a particle records the targets that it has met in the bits of one int64
 REPLICATES = 8
 WIDTHS = (16, 512)
 PARTICLES_IN_ALL = 2**14  # of one replicate, which sets the width within those limits
 MOST_MOVES = 2**17  # of one prefix at a step, which narrows the walk over many outcomes
 MERGED_WIDTH = 256  # a model with state keys is summed exactly if its merged prefixes stay this few
-MOST_STEPS = 10_000
+MOST_HORIZON = 100_000
+MOST_STEPS = 10_000  # of a walk with no horizon, or with one above the limit
 NEGLIGIBLE = 1e-11  # a share of the futures that is not worth following
 
 
@@ -75,18 +76,49 @@ def forecast(source: Source, data: Encoded, targets: Ints, horizon: int | None, 
     horizons, rng = _horizons(source, prefixes, horizon), np.random.default_rng(seed)
     if not len(data) * len(targets):
         return Forecast(*np.zeros((2, len(data), len(targets))))
-    merges = source.state_keys(source.start(1, data.take(np.arange(1)).given)) is not None
-    each = np.arange(len(data))
-    kept, alike = _distinct_futures(source, prefixes, horizons) if merges else (each, each)
+    _require_room(64, prefixes, targets)
     distinct, columns = np.unique(targets, return_inverse=True)
-    values, errors, unfinished = _estimate(source, prefixes.take(kept), distinct, horizons[kept], merges, rng)
-    values, errors = values[alike][:, columns], errors[alike][:, columns]
+    if source.state_keys(source.start(1, data.take(np.arange(1)).given)) is None:
+        values, errors, unfinished = _estimate(source, prefixes, distinct, horizons, False, rng)
+    else:
+        values, errors, unfinished = _by_state(source, prefixes, distinct, horizons, rng)
+    values, errors = values[:, columns], errors[:, columns]
     _warn(values, unfinished, are_exact=not data.has_gaps)
     return Forecast(np.minimum(values, np.where(targets == REMAINING, np.inf, 1)), errors)
 
 
-def _distinct_futures(source: Source, prefixes: Encoded, horizons: Floats) -> tuple[Ints, Ints]:
-    """The rows of one prefix for each distinct future, and every prefix's index among those."""
+def _require_room(bytes_each: int, prefixes: Encoded, targets: Ints) -> None:
+    if (cells := len(prefixes) * len(targets)) > MOST_CELLS // bytes_each:
+        what = f"A forecast of {len(targets):,} outcomes after {len(prefixes):,} prefixes"
+        require_memory(bytes_each * cells, what, "Name the outcomes, or pass fewer prefixes at a time.")
+
+
+def _by_state(
+    source: Source, prefixes: Encoded, targets: Ints, horizons: Floats, rng: np.random.Generator
+) -> tuple[Floats, Floats, Floats]:
+    """`_estimate` for a model with state keys: solve what can be solved, and walk once from other states."""
+    is_plain, keys = _final_keys(source, prefixes)
+    inputs = input_keys(prefixes.given) if prefixes.given else np.zeros_like(keys)
+    problems, _ = particles.distinct_columns(np.array([inputs, np.unique(horizons, return_inverse=True)[1]]))
+    values, errors = np.zeros((2, len(prefixes), len(targets)))
+    unfinished, is_solved = np.zeros(len(prefixes)), np.zeros(len(prefixes), dtype=bool)
+    for _, rows in rows_by_key(problems):
+        if not len(rows := rows[is_plain[rows]]) or horizons[rows[0]] <= 1:  # one step needs no other state
+            continue
+        graph = Graph.of(source, prefixes.take(rows[:1]).given)
+        if graph is None or (solved := graph.forecast(targets, horizons[rows[0]], MOST_HORIZON)) is None:
+            break  # the other inputs are likely to fare no better
+        rows = rows[np.isin(keys[rows], graph.keys)]  # a probability may underflow, and hide a state
+        values[rows], is_solved[rows] = solved[np.searchsorted(graph.keys, keys[rows])], True
+    if len(rows := np.flatnonzero(~is_solved)):
+        alike, firsts = particles.distinct_columns(np.array([is_plain, keys, problems])[:, rows])
+        found = _estimate(source, prefixes.take(rows[firsts]), targets, horizons[rows[firsts]], True, rng)
+        values[rows], errors[rows], unfinished[rows] = (each[alike] for each in found)
+    return values, errors, unfinished
+
+
+def _final_keys(source: Source, prefixes: Encoded) -> tuple[Bools, Ints]:
+    """Which prefixes are possible and have no gaps, and their state keys. The others get their own index."""
     is_plain = prefixes.observed_lengths == prefixes.lengths
     is_plain &= prefixes.totals(gaps.token_scores(source, prefixes)) > -np.inf
     rows, keys = np.flatnonzero(is_plain), np.arange(len(prefixes))
@@ -98,37 +130,30 @@ def _distinct_futures(source: Source, prefixes: Encoded, horizons: Floats) -> tu
             state = source.advance(
                 state, going, prefixes.tokens[prefixes.offsets[rows] + step].astype(np.int64)
             )
-    inputs = input_keys(prefixes.given) if prefixes.given else np.zeros_like(keys)
-    facts = [is_plain, keys, inputs, np.unique(horizons, return_inverse=True)[1]]
-    _, kept, alike = np.unique(np.array(facts), axis=1, return_index=True, return_inverse=True)
-    return kept, alike.ravel()
+    return is_plain, keys
 
 
 def _estimate(
     source: Source, prefixes: Encoded, targets: Ints, horizons: Floats, merges: bool, rng: np.random.Generator
 ) -> tuple[Floats, Floats, Floats]:
     """The values, their errors, and the share of each prefix's futures that was cut off."""
-    values, errors = np.zeros((2, len(prefixes), len(targets)))
+    _require_room(48 * REPLICATES, prefixes, targets)
     width = int(np.clip(min(PARTICLES_IN_ALL / len(prefixes), MOST_MOVES / len(source.vocabulary)), *WIDTHS))
     width = max(width, gaps.width_for(prefixes)) if prefixes.has_gaps else width
     first = prefixes.take(np.arange(1))
     # The first prefix goes alone: it shows soon if a model never ends, or has few enough states to be exact.
     trial = _run(source, first, targets[:1], horizons[:1], MERGED_WIDTH if merges else WIDTHS[0], rng)
-    size = TARGETS_AT_ONCE
     if merges and trial.exact.all() and horizons.max() > 1:
-        size, width = 1, max(width, MERGED_WIDTH)
-    unfinished = np.zeros(len(prefixes))
-    for start in range(0, len(targets), size):
-        some = slice(start, start + size)
-        run = _run(source, prefixes, targets[some], horizons, width, rng)
-        values[:, some], unfinished = run.values, np.maximum(unfinished, run.unfinished)
-        if len(rows := np.flatnonzero(~run.exact)):
-            repeated = np.tile(rows, REPLICATES - 1)
-            again = _run(source, prefixes.take(repeated), targets[some], horizons[repeated], width, rng)
-            runs = np.vstack([run.values[rows], again.values]).reshape(REPLICATES, len(rows), -1)
-            weights = np.append(run.weights[rows], again.weights).reshape(REPLICATES, -1)
-            values[rows, some], errors[rows, some] = _pooled(runs, weights)
-    return values, errors, unfinished
+        width = max(width, MERGED_WIDTH)
+    run = _run(source, prefixes, targets, horizons, width, rng)
+    values, errors = run.values, np.zeros(run.values.shape)
+    if len(rows := np.flatnonzero(~run.exact)):
+        repeated = np.tile(rows, REPLICATES - 1)
+        again = _run(source, prefixes.take(repeated), targets, horizons[repeated], width, rng)
+        runs = np.vstack([run.values[rows], again.values]).reshape(REPLICATES, len(rows), -1)
+        weights = np.append(run.weights[rows], again.weights).reshape(REPLICATES, -1)
+        values[rows], errors[rows] = _pooled(runs, weights)
+    return values, errors, run.unfinished
 
 
 def _pooled(runs: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -161,7 +186,7 @@ def _without_end(data: Encoded) -> Encoded:
 
 
 def _horizons(source: Source, prefixes: Encoded, horizon: int | None) -> Floats:
-    limits = np.full(len(prefixes), np.inf if horizon is None else float(horizon))
+    limits = np.full(len(prefixes), np.inf if horizon is None else float(min(horizon, 2**62)))
     fixed = source.fixed_lengths(prefixes.given) if prefixes.given else None
     if fixed is not None:
         return np.clip(fixed - prefixes.lengths, 0, limits)
@@ -169,6 +194,8 @@ def _horizons(source: Source, prefixes: Encoded, horizon: int | None) -> Floats:
         raise SeqprobError(
             "This model predicts no end, so say how many steps to look ahead: horizon= (--horizon)."
         )
+    if not source.vocabulary.end:
+        check_limit("horizon", horizon or 0, MOST_HORIZON, "steps for a model with no end", "Lower it.")
     return limits
 
 
@@ -185,7 +212,7 @@ def _run(
         if run.unfinished.max() > 0.5:
             raise StillGoing(
                 f"After {MOST_STEPS:,} steps, most futures of a prefix were still going: the model ends very "
-                "late, or never. Say how far to look: horizon= (--horizon)."
+                f"late, or never. Say how far to look: horizon= (--horizon), up to {MOST_HORIZON:,}."
             )
     return run
 
@@ -198,14 +225,18 @@ def _follow_futures(walk: Particles, prefixes: Encoded, targets: Ints, horizons:
         P(o occurs) = Σ_t Σ_(futures f of t symbols, without o) P(f | prefix) P(o | prefix, f)
 
     For `REMAINING`, the sum is over all futures, and any symbol takes the place of o.
+
+    All targets share one walk. Each particle carries the share of its weight that has yet to meet each one,
+    so particles with one state merge whatever they have met.
     """
     vocabulary, lengths = walk.source.vocabulary, prefixes.lengths
-    symbols, bits = gaps.all_symbols(vocabulary), 1 << np.arange(len(targets))
-    bit_of = np.zeros(len(vocabulary), dtype=np.int64)
-    bit_of[targets[targets != REMAINING]] = bits[targets != REMAINING]
+    symbols, unmet = gaps.all_symbols(vocabulary), np.ones((len(walk), len(targets)))
+    column_of = np.full(len(vocabulary), -1)
+    column_of[targets[targets != REMAINING]] = np.flatnonzero(targets != REMAINING)
     values, unfinished = np.zeros((walk.count, len(targets))), np.zeros(walk.count)
     prefix_weights = np.where(lengths == 0, 0, -np.inf)
-    limits = lengths + np.where(np.isinf(horizons), MOST_STEPS, horizons)
+    is_open = horizons > MOST_HORIZON
+    limits = lengths + np.where(is_open, MOST_STEPS, horizons)
     tokens = np.append(prefixes.tokens, vocabulary.gap_id)  # the future is a run of gaps
     for step in count():
         if not len(walk):
@@ -216,13 +247,14 @@ def _follow_futures(walk: Particles, prefixes: Encoded, targets: Ints, horizons:
         rows = np.flatnonzero((is_future & (step < limits))[owners])
         probs = np.exp(log_probs[rows] + (walk.weights[rows] - prefix_weights[owners[rows]])[:, None])
         gains = np.where(targets == REMAINING, probs[:, symbols].sum(1, keepdims=True), probs[:, targets])
-        np.add.at(values, owners[rows], gains * ((walk.nodes[rows, None] & bits) == 0))
+        gainers, firsts = np.unique(owners[rows], return_index=True)
+        values[gainers] += np.add.reduceat(gains * unmet[rows], firsts)
 
         # Extend the particles, but drop those that have met every target.
         places = np.where(is_future, -1, prefixes.offsets[:-1] + step)
         moves = gaps.follow(walk, log_probs, tokens[places[owners]], symbols)
-        met = moves.nodes | (bit_of[moves.outcomes] * is_future[owners[moves.rows]])
-        moves = Moves(moves.rows, moves.outcomes, met, moves.weights).where(met != bits.sum())
+        last_unmet = np.where(np.count_nonzero(unmet, axis=1) == 1, targets[unmet.argmax(axis=1)], REMAINING)
+        moves = moves.where(moves.outcomes != np.where(is_future[owners], last_unmet, REMAINING)[moves.rows])
         totals = walk.totals(moves)
         prefix_weights = np.where(step + 1 == lengths, totals, prefix_weights)
 
@@ -230,12 +262,31 @@ def _follow_futures(walk: Particles, prefixes: Encoded, targets: Ints, horizons:
         going = np.exp(
             np.where(is_future & (totals > -np.inf), totals - np.nan_to_num(prefix_weights), -np.inf)
         )
-        unfinished += going * (np.isinf(horizons) & (step + 1 == limits))
+        unfinished += going * (is_open & (step + 1 == limits))
         goes_on = (step + 1 < limits) & (~is_future | (going > NEGLIGIBLE))
         settled = np.where(is_future, prefix_weights + np.log1p(-np.minimum(going, 1 - 1e-9)), -np.inf)
-        walk.move(moves.where(goes_on[owners[moves.rows]]), settled=settled)
+        moves, into = walk.move(moves.where(goes_on[owners[moves.rows]]), settled=settled)
+        met = np.where(is_future[owners[moves.rows]], column_of[moves.outcomes], -1)
+        unmet = _still_unmet(unmet, moves, met, into, len(walk))
+        # Weight that has met every target is of no more use.
+        peaks = unmet.max(axis=1, initial=1e-300)
+        walk.weights, unmet = walk.weights + np.log(peaks), unmet / peaks[:, None]
     values[prefix_weights == -np.inf] = np.nan
     return _Run(values, walk.exact, prefix_weights, unfinished)
+
+
+def _still_unmet(unmet: Floats, moves: Moves, met: Ints, into: Ints, size: int) -> Floats:
+    """The rows of `unmet` for `size` new particles. `met` has the column that each move meets, or -1."""
+    if len(into) == size:  # none merged
+        shares, after = np.ones(size), unmet[moves.rows[np.argsort(into)]]
+    else:
+        from scipy.sparse import coo_array
+
+        shares = np.exp(moves.weights - particles.log_totals(into, moves.weights, size)[into])
+        after = coo_array((shares, (into, moves.rows)), (size, len(unmet))).tocsr() @ unmet
+    lost = shares * unmet[moves.rows, met] * (met >= 0)
+    after -= np.bincount(into * unmet.shape[1] + np.maximum(met, 0), lost, after.size).reshape(after.shape)
+    return np.maximum(after, 0)
 
 
 def _warn(values: Floats, unfinished: Floats, *, are_exact: bool) -> None:

@@ -12,11 +12,12 @@ import numpy as np
 from seqprob.base.arrays import Bools, Floats, Ints, log_sum_exp, offsets_of, ranges
 from seqprob.base.errors import warn
 from seqprob.base.text import counted
+from seqprob.base.validation import check_limit
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.inference import particles
 from seqprob.inference.particles import Moves, Particles
-from seqprob.inference.stepping import Source, Walkable
+from seqprob.inference.stepping import Source, Walkable, most_kept
 
 NARROW = 40  # particles for each sequence in a fit or a study, which score the same data many times
 WIDTHS = (64, 4096)
@@ -144,8 +145,10 @@ def likeliest(source: Source, data: Encoded, top: int) -> tuple[list[list[tuple[
     proven, fillers = np.ones(len(data), dtype=bool), np.arange(len(source.vocabulary.symbols))
     rng = np.random.default_rng(0)  # each particle has one parent, so nothing is left to chance
     for batch, walk in _walks(source, data, max(width_for(data), top), rng, traced=True):
-        dropped, last = np.full(len(batch), -np.inf), []
+        dropped, last, length = np.full(len(batch), -np.inf), [], int(data.lengths[batch].max())
         for _, moves, is_last in _steps(walk, data.take(batch), fillers):
+            if np.bincount(walk.owners[moves.rows]).max(initial=0) > most_kept(length):
+                check_limit("top", top, most_kept(length), "completions of this length", "Ask for fewer.")
             last.append(_ends(walk, moves.where(is_last)))
             dropped = np.maximum(dropped, walk.move_best(moves.where(~is_last), top))
         ends = _joined(last)

@@ -69,7 +69,9 @@ class Particles:
         """The log weight of each owner's moves."""
         return log_totals(self.owners[moves.rows], moves.weights, self.count)
 
-    def move(self, moves: Moves, *, lookahead: Floats | None = None, settled: Floats | None = None) -> None:
+    def move(
+        self, moves: Moves, *, lookahead: Floats | None = None, settled: Floats | None = None
+    ) -> tuple[Moves, Ints]:
         """Make these moves, merge those with the same future, and resample if there are too many.
 
         Args:
@@ -77,6 +79,9 @@ class Particles:
             lookahead: (moves,) A guess at the log share of each one's weight that will count in the end.
             settled: (problems,) The log weight that has already left the walk. Particles that are light
                 compared with it may all die out.
+
+        Returns:
+            The moves that survived, and the new particle that each became.
         """
         into: Ints = np.arange(len(moves.rows))  # the new particle that each move becomes
         kept = moves
@@ -93,6 +98,7 @@ class Particles:
             survives = factors[into] > 0
             moves, into = moves.where(survives), (np.cumsum(factors > 0) - 1)[into[survives]]
         self._advance(kept, moves, into)
+        return moves, into
 
     def move_best(self, moves: Moves, top: int) -> Floats:
         """Make the heaviest moves, in search of `top` sequences. Returns each owner's best weight dropped."""

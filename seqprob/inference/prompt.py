@@ -6,19 +6,29 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seqprob.base.arrays import Floats, Ints
 from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.validation import check_flag, check_int
+from seqprob.base.validation import check_flag, check_int, check_limit
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode
 from seqprob.data.inputs import as_inputs, required
 from seqprob.data.symbols import GAP, SEPARATORS, UNKNOWN, UNKNOWN_SPELLING, AnySequence, Outcome, can_spell
 from seqprob.inference.stepping import Source, State
+
+
+class Reach(NamedTuple):
+    """How long the sequences may be that one way of generating makes."""
+
+    most: int  # that may be asked for
+    patience: int  # with a greater `max_length`, a sequence that is still going at this length is an error
+
+
+DRAWING, SEARCHING = Reach(10**7, 50_000), Reach(100_000, 10_000)
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,7 @@ class Prompt:
     exact_length: bool  # then `longest` was asked for, and reaching it cuts nothing short
     banned: int | None  # the id of UNKNOWN, unless it may be generated
     string_unit: str | None  # None if sequences come back as lists
+    exceeded: Reach | None = None  # set if `max_length` was above it, so that `longest` is its patience
 
     def __len__(self) -> int:
         return len(self.longest)
@@ -58,6 +69,14 @@ class Prompt:
             # An unsmoothed model of running text has seen only one beginning, but can continue any passage.
             warn(f"{impossible} as a beginning. It is continued all the same.")
         return state, scores
+
+    def refuse_if_endless(self) -> None:
+        """To be called when a sequence reaches `longest` and would go on."""
+        if self.exceeded:
+            raise SeqprobError(
+                f"A sequence was still going after {self.exceeded.patience:,} symbols, and may never end. "
+                f"Set max_length within its limit of {self.exceeded.most:,}, to have such sequences cut off."
+            )
 
     def symbols(self, tokens: Ints, offsets: Ints) -> list[list[Outcome]]:
         """The prefix followed by each row of a ragged array of outcome ids."""
@@ -96,12 +115,15 @@ def make_prompt(
     min_length: int,
     max_length: int,
     allow_unknown: bool,
+    reach: Reach = SEARCHING,
 ) -> Prompt:
     """Check the arguments that all ways of generating share. Every length includes the prefix."""
     check_int("length", length, 0, optional=True)
     check_int("min_length", min_length, 0)
     check_int("max_length", max_length, 0)
     check_flag("allow_unknown", allow_unknown)
+    for name, least in (("length", length or 0), ("min_length", min_length)):
+        check_limit(name, least, reach.most, "symbols", "Go on in parts, with prefix=.")
     vocabulary = source.vocabulary
     if isinstance(given, Corpus) and given.given is not None:
         given = given.given
@@ -114,7 +136,9 @@ def make_prompt(
     count = 1 if inputs is None else len(inputs)
     exact = _exact_lengths(source, inputs, length)
     shortest = np.broadcast_to(min_length if exact is None else exact, count)
-    longest = np.broadcast_to(min(max_length, 2**62) if exact is None else exact, count)
+    if is_open := exact is None and max_length > reach.most:
+        max_length = max(min_length, len(symbols)) + reach.patience
+    longest = np.broadcast_to(max_length if exact is None else exact, count)
     for what, least in (("The prefix's length", len(symbols)), ("min_length", min_length)):
         if count and least > longest.min():
             limit = "max_length" if exact is None else "length"
@@ -133,6 +157,7 @@ def make_prompt(
         exact_length=exact is not None,
         banned=None if allow_unknown else vocabulary.unknown_id,
         string_unit=vocabulary.unit if spelled else None,
+        exceeded=reach if is_open else None,
     )
 
 

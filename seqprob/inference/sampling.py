@@ -6,7 +6,7 @@ import numpy as np
 
 from seqprob.base.arrays import Bools, Floats, Ints, offsets_of
 from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.validation import check_int, require_memory
+from seqprob.base.validation import check_int, check_limit, require_memory
 from seqprob.inference.conditions import Conditions
 from seqprob.inference.drawing import Draws, draw
 from seqprob.inference.guided import Guide
@@ -20,6 +20,10 @@ BATCH_BYTES = 2**24  # bounds a state that is one array, whose size can be read
 LARGE_BATCH = 2**17
 SMALL_BATCH = 256  # the first batch, when lengths are still unknown, and the least for long sequences
 RARE = 1 / 500  # a share of plain draws that meet the conditions, below which a guide is worth a try
+MOST_SYMBOLS = 2 * 10**8  # in all the draws of one call
+LONGEST_GUIDED = 5000  # a guide keeps every move of every step
+OVERHEAD = 8  # of each sequence, in symbols
+MOST_PATIENCE = 100  # the limit on max_tries, as a multiple of its default
 FEWEST_HITS = 5  # expected within max_tries, for plain draws to be preferred to an approximate guide
 
 
@@ -39,6 +43,11 @@ class _Guides:
         """Whether a guide draws for this problem from now on."""
         conditions, prompt = self.conditions, self.conditions.prompt
         if problem in self.in_use or not conditions.can_guide(problem):
+            return False
+        if (length := int(prompt.shortest[problem])) > LONGEST_GUIDED:
+            if is_exhausted:
+                unit = "symbols for draws that are too rare to wait for"
+                check_limit("The length to draw", length, LONGEST_GUIDED, unit, "Loosen the conditions.")
             return False
         if problem not in self._made:
             if not is_exhausted and any(guide.is_empty for guide in self._made.values()):
@@ -72,8 +81,7 @@ def sample(
     check_int("n", n, 0)
     check_int("seed", seed, 0, optional=True)
     check_int("max_tries", max_tries, optional=True)
-    tokens_at_least = int(n) * float(np.sum(np.maximum(prompt.shortest, 0) + 8.0))
-    require_memory(8 * tokens_at_least, f"Drawing {n:,} sequences", "Ask for fewer or shorter ones.")
+    _check_size(prompt, n, np.maximum(prompt.shortest, 0).sum() / max(1, len(prompt)))
     rng = np.random.default_rng(seed)
     outcomes = len(prompt.source.vocabulary)
     kept: list[list[Any]] = [[] for _ in range(len(prompt))]
@@ -91,6 +99,8 @@ def sample(
         else:
             draws = guides.in_use[guided].draw(len(problems))
             counts[guided], problems = len(draws.cut), problems[: len(draws.cut)]
+        if draws.cut.any():
+            prompt.refuse_if_endless()
         tried += counts
         mean_length = len(prompt.prefix) + len(draws.tokens) / len(problems) + 1
         room = BATCH_BYTES / draws.row_bytes if draws.row_bytes else BATCH_TOKENS / mean_length
@@ -98,6 +108,8 @@ def sample(
 
         sequences, bounds = prompt.sequences(draws.tokens, draws.offsets), offsets_of(counts)
         good = _admitted(conditions, draws, problems, sequences)
+        if good.any():
+            _check_size(prompt, n, np.diff(draws.offsets)[good].mean())
         for problem in np.flatnonzero(counts).tolist():
             first, stop = bounds[problem : problem + 2]
             rows = first + np.flatnonzero(good[first:stop])[: missing[problem]]
@@ -108,15 +120,31 @@ def sample(
             if not missing[problem]:
                 guides.release(problem)
                 continue
-            max_failures, found = max_tries or _default_max_tries(mean_length, outcomes), len(kept[problem])
+            default, found = _default_max_tries(mean_length, outcomes), len(kept[problem])
+            max_failures = min(max_tries or default, MOST_PATIENCE * default)
             is_exhausted = failures[problem] >= max_failures
             is_rare = found + 1 < RARE * tried[problem]
             if (is_exhausted or is_rare) and guides.take_over(problem, max_failures, is_exhausted):
                 tried[problem], failures[problem] = found, 0
             elif is_exhausted:
-                raise _exhausted(conditions, problem, failures[problem], found, n)
+                raise _exhausted(conditions, problem, failures[problem], found, n, MOST_PATIENCE * default)
     _warn(prompt, n, guides.approximate, cut_count)
     return prompt.answer(kept)
+
+
+def _check_size(prompt: Prompt, n: int, mean_length: float) -> None:
+    """`mean_length` is that of what follows the prefix, as far as it is known."""
+    count, fix = int(n) * len(prompt), "Ask for fewer or shorter ones at a time."
+    size = count * round(len(prompt.prefix) + mean_length + OVERHEAD)
+    check_limit(
+        f"The total length of {count:,} sequences",
+        size,
+        MOST_SYMBOLS,
+        f"symbols (each sequence counts {OVERHEAD} more)",
+        fix,
+    )
+    if size > MOST_CELLS:
+        require_memory(8 * size, f"Drawing {count:,} sequences", fix)
 
 
 def _admitted(conditions: Conditions, draws: Draws, problems: Ints, sequences: list[Any]) -> Bools:
@@ -158,14 +186,19 @@ def _default_max_tries(mean_length: float, outcomes: int) -> int:
     return int(max(2_000, round(2e8 / (mean_length * max(outcomes, 200)), -3)))
 
 
-def _exhausted(conditions: Conditions, problem: int, tries: int, found: int, n: int) -> SeqprobError:
+def _exhausted(
+    conditions: Conditions, problem: int, tries: int, found: int, n: int, limit: int
+) -> SeqprobError:
     prompt, described = conditions.prompt, conditions.in_words(problem)
     if not described:
         return SeqprobError(
             f"{tries:,} draws in a row{prompt.where(problem)} came to a point where only UNKNOWN can follow. "
             "Pass allow_unknown=True, or fit with a vocabulary that holds more of the symbols."
         )
+    fix = "ask for fewer, or raise max_tries"
+    if tries >= limit:
+        fix = f"or ask for fewer: max_tries has a limit of {limit:,} for such draws"
     return SeqprobError(
         f"Found {found} of {n} sequences{prompt.where(problem)}, then {tries:,} draws in a row failed the "
-        f"conditions ({described}). Loosen them, ask for fewer, or raise max_tries.{conditions.unguided_note}"
+        f"conditions ({described}). Loosen them, {fix}.{conditions.unguided_note}"
     )

@@ -1,20 +1,19 @@
 """Searches for likely sequences. They use the model's own probabilities, with no temperature or top-k."""
 
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from seqprob.base.arrays import Bools, Ints, offsets_of
 from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.validation import check_int, check_number, require_memory
+from seqprob.base.validation import check_int, check_number
 from seqprob.inference.beam import Beams
 from seqprob.inference.conditions import Conditions
 from seqprob.inference.prompt import Prompt
 from seqprob.inference.stepping import MOST_CELLS, MOST_ROWS
 
 WIDENING = 4
-WIDEST_CELLS = 2**25  # of next-outcome probabilities for one problem: a quarter of a gibibyte
 
 
 def greedy(conditions: Conditions) -> Any:
@@ -41,7 +40,6 @@ def beam_search(conditions: Conditions, width: int, top: int, length_penalty: fl
     check_int("width", width)
     check_int("top", top)
     check_number("length_penalty", length_penalty, at_least=0, at_most=10)
-    require_memory(32 * width * len(prompt.source.vocabulary), f"A beam of width {width}", "Narrow it.")
     # With a penalty a prefix's score can still rise, so it is dropped only once `width` sequences beat it.
     beams = Beams(conditions, max(top, width) if length_penalty else top, length_penalty)
     _run_in_batches(beams, np.arange(len(prompt)), width)
@@ -59,7 +57,7 @@ def most_likely(conditions: Conditions, top: int, max_nodes: int) -> Any:
     check_int("top", top)
     check_int("max_nodes", max_nodes)
     prompt, beams = conditions.prompt, Beams(conditions, top, budget=max_nodes)
-    widest = max(1, WIDEST_CELLS // len(prompt.source.vocabulary))
+    widest = beams.widest()
     unproven, width = np.ones(len(prompt), dtype=bool), max(top, WIDENING)
     while len(problems := np.flatnonzero(unproven & (beams.expanded < max_nodes))):
         _run_in_batches(beams, problems, min(width, widest))
@@ -71,7 +69,7 @@ def most_likely(conditions: Conditions, top: int, max_nodes: int) -> Any:
         if (beams.expanded[unproven] >= max_nodes).all():
             limit, advice = f"the node limit, max_nodes={max_nodes},", " Raise max_nodes to go on."
         else:
-            limit, advice = f"its limit of {widest} prefixes of one length,", ""
+            limit, advice = f"its limit of {widest:,} prefixes of one length,", ""
         warn(
             f"The search{_among(prompt, unproven)} hit {limit} so the result is the best found, "
             f"and not proven the most likely.{advice}"
@@ -89,13 +87,14 @@ def _run_in_batches(beams: Beams, problems: Ints, width: int) -> None:
 def _results(beams: Beams, top: int) -> list[list[tuple[Any, float]]]:
     prompt = beams.prompt
     if not prompt.exact_length and (cut := beams.overlong > beams.threshold).any():
+        prompt.refuse_if_endless()
         warn(
             f"The search was cut at max_length={prompt.longest[0] + len(prompt.prefix)}{_among(prompt, cut)} "
             "with better prefixes still open; raise it to let them finish."
         )
     results = []
     for problem, finished in enumerate(beams.finished):
-        best = dict(islice(finished.log_probs.items(), top))
+        best = finished.best(top)
         if not best and problem in beams.cut_short:
             best = {beams.cut_short[problem]: -np.inf}
         if beams.impossible[problem]:

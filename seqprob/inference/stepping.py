@@ -13,6 +13,8 @@ State = Any
 
 MOST_ROWS = 2048
 MOST_CELLS = 2**23  # of next-outcome probabilities held at once
+MOST_KEPT = 100_000  # prefixes that a search for the likeliest may keep at once
+MOST_KEPT_SYMBOLS = 10**7  # in those prefixes together
 
 
 class Stepper(Protocol):
@@ -41,6 +43,11 @@ class Source(Walkable, Protocol):
     def fixed_lengths(self, given: Sequence[Any]) -> Ints | None: ...
     def score_tokens(self, data: Encoded) -> Floats: ...
     def score_gaps(self, data: Encoded) -> Floats | None: ...
+
+
+def most_kept(length: int) -> int:
+    """How many prefixes a search may keep, on its way to sequences of this length. It is at least 100."""
+    return int(np.clip(MOST_KEPT_SYMBOLS // max(length, 1), 100, MOST_KEPT))
 
 
 def walk(stepper: Stepper, data: Encoded) -> Iterator[tuple[Ints, Floats]]:

@@ -1,11 +1,13 @@
 """Forecasts and anomaly scores, against hand calculations, enumeration and linear algebra."""
 
+import itertools
+
 import numpy as np
 import pytest
 from toy_distributions import Arbitrary, Chain, Tags, enumerated, independent
 
 import seqprob as sp
-from seqprob.inference import forecasting
+from seqprob.inference import forecasting, solving
 from seqprob.metrics.anomaly import conformal_p_values
 
 VISITS = sp.Markov(pseudocount=0).fit([["ad", "buy"], ["ad", "ad", "quit"]])
@@ -50,6 +52,79 @@ def test_sampled_futures_are_unbiased_and_their_errors_honest():
     with pytest.warns(sp.SeqprobWarning, match="standard error"):
         remaining = fitted.expected_remaining("a")
     assert remaining == pytest.approx(np.linalg.solve(np.eye(3) - table[:3, :3], np.ones(3))[0] - 1, rel=0.03)
+
+
+class Keyed(Chain):
+    """Its prefixes merge, and it counts how often it is asked what comes next."""
+
+    calls = 0
+
+    def state_keys(self, state):
+        return state
+
+    def next_log_probs(self, state):
+        self.calls += 1
+        return super().next_log_probs(state)
+
+
+@pytest.fixture(params=["solved", "walked"])
+def either_way(request, monkeypatch):
+    if request.param == "walked":
+        monkeypatch.setattr(solving, "MOST_STATES", 0)
+
+
+def test_all_outcomes_of_a_large_chain_cost_what_one_does(either_way):
+    size, rng = 150, np.random.default_rng(0)
+    table = rng.dirichlet([1] * size + [2 * size], size + 2)
+    fitted = Keyed(sp.Vocabulary(range(size), unknown=False), table)
+    fitted.forecast([[1]], 2)
+    for_one, fitted.calls = fitted.calls, 0
+    found = fitted.forecast([[1]])
+    assert fitted.calls <= for_one + 5 and not found.se.any()
+    moves = table[:size, :size]
+    for target in range(size):
+        reaches = np.linalg.solve(np.eye(size) - moves * (np.arange(size) != target), moves[:, target])
+        assert found.probability[target] == pytest.approx(reaches[1], rel=1e-8)
+
+
+@pytest.mark.parametrize("end", [True, False])
+@pytest.mark.parametrize(
+    "model", [sp.Markov(order=0), sp.Markov(order=2), sp.NGram(n=3), sp.Markov(by_position=True)], ids=str
+)
+def test_chains_within_a_horizon_against_enumeration(model, end, either_way):
+    vocabulary = sp.Vocabulary("abc", end=end, unknown=False)
+    fitted = model.fit(sp.Corpus(["abcab", "aabbc", "cbbba", "abacc"], end=end), vocabulary=vocabulary)
+    futures = ["".join(each) for each in itertools.product("abc", repeat=4)]
+    for prefix in ("", "ab", "cca"):
+        firsts = [{text[: text.index(s) + 1] for text in futures if s in text} for s in "abc"]
+        begins = [np.exp(fitted.log_prob([prefix + t for t in own], finished=False)).sum() for own in firsts]
+        wanted = np.array(begins) / np.exp(fitted.log_prob(prefix, finished=False))
+        assert fitted.forecast(prefix, horizon=4).probability.tolist() == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize("model", [sp.Markov(order=0), sp.Markov(order=2), sp.NGram(n=3)], ids=str)
+def test_solving_to_the_end_agrees_with_walking(model, monkeypatch):
+    fitted, prefixes = model.fit(["abcab", "aabbc", "cb", "abacc"]), ["", "ab", "cca", ["a", sp.GAP]]
+    outcomes = fitted.vocabulary.outcomes
+    solved, remaining = fitted.forecast(prefixes, outcomes), fitted.expected_remaining(prefixes)
+    monkeypatch.setattr(solving, "MOST_STATES", 0)
+    assert fitted.forecast(prefixes, outcomes).probability.tolist() == pytest.approx(solved.probability)
+    assert fitted.expected_remaining(prefixes) == pytest.approx(remaining)
+
+
+def test_a_chain_that_ends_very_late_is_solved():
+    late = Keyed(sp.Vocabulary("ab", unknown=False), [[1 - 4e-6, 1e-6, 3e-6]] * 4)
+    assert late.forecast("a", "b").probability[0] == pytest.approx(1 / 4)
+    assert late.expected_remaining("a") == pytest.approx(1 / 3e-6 - 1)
+    within = late.forecast("a", "b", horizon=20_000).probability[0]
+    assert within == pytest.approx((1 - (1 - 4e-6) ** 20_000) / 4)
+
+
+def test_sampled_futures_are_shared_by_any_number_of_outcomes():
+    probs = np.append(np.linspace(1, 2, 100) / 300, 0.5)
+    found = independent(sp.Vocabulary(range(100), unknown=False), probs).forecast([[1]])
+    assert found.se.all()
+    assert found.probability.tolist() == pytest.approx(probs[:-1] / (probs[:-1] + 0.5), rel=0.02)
 
 
 def test_an_input_may_fix_the_horizon():

@@ -160,7 +160,7 @@ def test_each_input_gets_its_own_draws_and_length():
         ({"top_k": 0}, "top_k"),
         ({"top_p": 1.5}, "top_p"),
         ({"n": -1}, "n must"),
-        ({"n": 10**13}, "GiB"),
+        ({"n": 10**13}, "above the limit"),
         ({"seed": -1}, "seed"),
         ({"given": "x"}, "list of inputs"),
     ],

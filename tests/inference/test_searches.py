@@ -130,7 +130,7 @@ def test_unknown_is_searched_only_if_allowed():
         Chain(fitted.vocabulary, [[0, 1]]).greedy(length=1)
 
 
-@pytest.mark.parametrize("options", [{"width": 0}, {"width": 10**13}, {"top": 0}, {"length_penalty": -1}])
+@pytest.mark.parametrize("options", [{"width": 0}, {"top": 0}, {"length_penalty": -1}])
 def test_bad_settings_are_named(options):
     with pytest.raises(sp.SeqprobError, match=next(iter(options))):
         Listed(a=1).beam_search(**options)
