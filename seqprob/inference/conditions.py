@@ -13,6 +13,7 @@ from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_flag
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.symbols import AnySequence, Outcome, join_symbols, unit_argument
+from seqprob.inference.matching import Matcher
 from seqprob.inference.patterns import Acceptor, Lookahead, compile_conditions
 from seqprob.inference.prompt import Prompt, symbols_of
 
@@ -46,7 +47,7 @@ class Conditions:
         vocabulary = prompt.source.vocabulary
         self._unit = vocabulary.unit or "word"  # a pattern sees a list's symbols with spaces between them
         self._suffix = symbols_of(suffix, vocabulary.unit)
-        self._pattern = None if pattern is None else _compiled(pattern)
+        self._pattern = None if pattern is None else Matcher(pattern)
         self._excluded = (
             set() if exclude is None else _keys(as_corpus(exclude, vocabulary.unit), vocabulary.unit)
         )
@@ -113,7 +114,7 @@ class Conditions:
         """Whether the sequence has the suffix and the pattern."""
         if self._suffix and symbols[-len(self._suffix) :] != self._suffix:
             return False
-        return not self._pattern or bool(self._pattern.fullmatch(join_symbols(symbols, self._unit)))
+        return not self._pattern or self._pattern.matches(join_symbols(symbols, self._unit))
 
     def admit(self, problem: int, symbols: list[Outcome], sequence: Any) -> bool:
         """Whether to keep this draw. One that is kept is remembered, for `unique`."""
@@ -126,15 +127,6 @@ class Conditions:
             if self._unique:
                 self._taken[problem].add(key)
         return True
-
-
-def _compiled(pattern: Pattern) -> re.Pattern[str]:
-    try:
-        compiled = re.compile(pattern)
-        compiled.fullmatch("")  # a pattern of bytes fails only when it is used
-    except (re.error, TypeError, OverflowError) as error:
-        raise SeqprobError(f"pattern={pattern!r:.60} is not a regular expression: {error}.") from None
-    return compiled
 
 
 def _keys(corpus: Corpus, unit: str | None) -> set[tuple[Outcome, ...]]:

@@ -22,6 +22,10 @@ WIDTH, WIDTH_PER_DRAW = 1024, 8  # of the particle filter
 PATIENCE = 100  # steps to go on with no match, beyond those that the shortest match may need
 NEGLIGIBLE = np.log(1e-9)  # the open prefixes' weight, relative to the accepted weight, at which to stop
 MOST_PREFIXES, MOST_WORK = 2**15, 2**18  # of one length, and in all, for draws by counts
+MOST_WORK_CELLS = 2**26  # the same work, times the outcomes
+# Over many outcomes the filter narrows, to this many particles times outcomes, after so many moves.
+FEW_OUTCOMES, NARROW_CELLS, MOST_EXACT_MOVES, MOST_MOVES = 256, 2**20, 2**26, 2**23
+CANDIDATES, FADING = 16, np.log(0.1)  # moves to list for each particle then; the weight at which they fade
 MOST_DRAWS = 1e17  # a count must fit in 64 bits
 FEWEST_HITS = 32  # the fewest accepted draws to aim for in one simulation
 
@@ -55,7 +59,8 @@ class Guide:
         self, lookahead: Lookahead, rules: StepRules, problem: int, wanted: int, rng: np.random.Generator
     ) -> None:
         self.lookahead, self.rules, self.problem, self.rng = lookahead, rules, problem, rng
-        self._accepted = self._summed(min(max(WIDTH, WIDTH_PER_DRAW * wanted), particles.MOST_PARTICLES))
+        width = min(max(WIDTH, WIDTH_PER_DRAW * wanted), particles.MOST_PARTICLES)
+        self._accepted = self._summed(width)
         self.is_empty, self.exact = not len(self._accepted.steps), bool(self._accepted.walk.exact[0])
         self.chance = float(np.exp(np.logaddexp.reduce(self._accepted.moves.weights)))
         self._draws_at_once, self._unused = 0, np.empty(0, dtype=np.int64)
@@ -81,20 +86,31 @@ class Guide:
         return Draws(np.delete(tokens, offsets[1:] - 1), offsets_of(steps), last.outcomes != end, never, 0)
 
     def _summed(self, width: int) -> Accepted:
-        walk, ends, accepted = self._begin(width), [], np.full(1, -np.inf)
+        walk, ends, accepted, work = self._begin(width), [], np.full(1, -np.inf), 0
+        outcomes = len(walk.source.vocabulary)
+        narrow = min(walk.width, width * NARROW_CELLS / WIDTH / outcomes)
+        candidates = 0  # how many moves to list, once the walk has narrowed
         patience = (
             self.lookahead.prompt.shortest[self.problem] + len(self.lookahead.acceptor.moves) + PATIENCE
         )
         for step in count():
             weights = walk.weights[:, None] + safe_log(self._probs(walk))
-            moves, last, log_chances = self._step(walk, weights, step)
+            moves, last, log_chances = self._step(walk, weights, step, candidates)
             ends.append(last)
             accepted = np.logaddexp(accepted, walk.totals(last))
-            if not len(moves.rows) or walk.totals(moves)[0] < accepted[0] + NEGLIGIBLE:
+            if not len(moves.rows) or (going := walk.totals(moves)[0]) < accepted[0] + NEGLIGIBLE:
                 break
             if accepted[0] == -np.inf and step > patience:  # the model may allow no match, yet never end
                 walk.exact[:] = False
                 break
+            work += len(moves.rows) + weights.size // 8  # a move that is ruled out costs less
+            if outcomes > FEW_OUTCOMES and work > (MOST_EXACT_MOVES if walk.exact[0] else MOST_MOVES):
+                # Any width keeps the sum unbiased. It fades once the open prefixes are both unlikely and,
+                # by the lookahead's guess, a small part of the sum.
+                guessed = walk.totals(moves._replace(weights=moves.weights + log_chances))[0] - accepted[0]
+                share = np.exp(min(0, max(going, guessed) - FADING))
+                walk.width, walk.merges = max(1, int(narrow * share)), False
+                candidates, walk.exact[:] = CANDIDATES * walk.width, False
             walk.move(moves, lookahead=log_chances)
         return _gathered(walk, ends)
 
@@ -110,7 +126,9 @@ class Guide:
             if not len(moves.rows):
                 break
             work += len(moves.rows)
-            if limited and (len(moves.rows) > room or work > MOST_WORK):
+            if limited and (
+                len(moves.rows) > room or work > min(MOST_WORK, MOST_WORK_CELLS / probs.shape[1])
+            ):
                 return False
             walk.move(moves)
             counts = dealt[moves.rows, moves.outcomes]
@@ -131,8 +149,11 @@ class Guide:
         probs = step_weights(walk.source.next_log_probs(walk.state), self.rules, self.lookahead.prompt.banned)
         return probs / np.maximum(probs.sum(axis=1, keepdims=True), 1e-300)
 
-    def _step(self, walk: Particles, weights: Floats, step: int) -> Step:
-        """`weights` is (particles, outcomes): the log weight of every extension."""
+    def _step(self, walk: Particles, weights: Floats, step: int, candidates: int = 0) -> Step:
+        """`weights` is (particles, outcomes): the log weight of every extension.
+
+        Listing a move costs more than computing it, so `candidates` thins the unfinished to about so many.
+        """
         prompt, end = self.lookahead.prompt, walk.source.vocabulary.end_id
         longest = prompt.longest[self.problem]
         nodes, log_chances = self.lookahead.after(np.full(len(walk), self.problem), walk.nodes, step)
@@ -140,10 +161,18 @@ class Guide:
             end is not None and step == longest and not prompt.exact_length
         ):  # a cut draw is judged as if it ended
             log_chances[:] = log_chances[:, [end]]
-        rows, outcomes = np.nonzero(weights + log_chances > -np.inf)
-        moves = Moves(rows, outcomes, nodes[rows, outcomes], weights[rows, outcomes])
-        is_last = (outcomes == end) | (step >= longest - (end is None))
-        return Step(moves.where(~is_last), moves.where(is_last), log_chances[rows, outcomes][~is_last])
+        priorities = weights + log_chances
+        is_live = priorities > -np.inf
+        is_last = (np.arange(weights.shape[1]) == end) | (step >= longest - (end is None))
+        going, ending = is_live & ~is_last, is_live & is_last
+        if candidates and going.any():
+            priorities[:, is_last] = -np.inf
+            odds = np.exp(priorities - priorities.max())
+            odds *= candidates / odds.sum()
+            going &= self.rng.random(odds.shape) < odds
+            weights[going] -= np.log(np.minimum(odds[going], 1))
+        unfinished, accepted = (Moves(*np.nonzero(own), nodes[own], weights[own]) for own in (going, ending))
+        return Step(unfinished, accepted, log_chances[going])
 
 
 def _gathered(walk: Particles, ends: list[Moves]) -> Accepted:

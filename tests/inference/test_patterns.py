@@ -1,6 +1,7 @@
 """Patterns and suffixes in search and in rare draws, against `re` and enumeration."""
 
 import itertools
+import random
 import re
 from collections import Counter
 
@@ -11,9 +12,11 @@ from hypothesis import strategies as st
 from toy_distributions import Arbitrary, Chain, Listed, enumerated, independent
 
 import seqprob as sp
-from seqprob.inference import guided
+from seqprob.inference import guided, matching, patterns
 from seqprob.inference.conditions import Conditions
+from seqprob.inference.matching import Matcher
 from seqprob.inference.prompt import make_prompt
+from seqprob.inference.rules import StepRules
 
 ATOMS = ["a", "b", "é", ".", "[ab]", "[^a]", r"\w", r"\W", r"\.", "[].]", r"\x61", "A", " ", "{", "&", r"\$"]
 PATTERNS = st.recursive(
@@ -192,3 +195,108 @@ def test_a_search_says_when_it_could_not_steer():
 def test_a_match_that_the_model_rules_out_at_every_length_is_given_up():
     with pytest.raises(sp.SeqprobError, match="Found 0 of 1"):
         sp.Markov(pseudocount=0).fit(["abab", "ab"]).sample(pattern=".*aa.*", max_tries=500)
+
+
+CONTEXTS = [r"\b", r"\B", "^", "$", r"\1", r"\2", "", r"\141", "(?#a)", "#a\n", "{}"]
+GROUPS = ["(", "(?:", "(?=", "(?!", "(?<=", "(?<!", "(?>", "(?i:", "(?-i:", "(?x:", "(?(1)"]
+REPEATS = [times + manner for times in ("*", "+", "?", "{2}", "{,2}", "{2,}") for manner in ("", "?", "+")]
+
+
+def random_pattern(rng, depth):
+    if not depth or rng.random() < 0.15:
+        return rng.choice(["a", "b", ".", "A", " "] * 3 + CONTEXTS)
+    if rng.random() < 0.5:
+        return random_pattern(rng, depth - 1) + rng.choice(["", "", "|"]) + random_pattern(rng, depth - 1)
+    return f"{rng.choice(GROUPS)}{random_pattern(rng, depth - 1)}){rng.choice(['', rng.choice(REPEATS)])}"
+
+
+def test_the_matcher_agrees_with_re_on_all_of_its_syntax():
+    rng, texts = random.Random(0), [*map("".join, all_sequences("ab", 4) + all_sequences("aA \n", 2))]
+    cases = [r"(?P<é>a|b)(?P=é)+", r"(?i)(a)\1", r"(a|)*\1b?", r"(?:(a)|b)*(?(1)a|b)", r"(?>a|ab)b?$\n?"]
+    for _ in range(800):
+        flags = rng.choice(["", "", "(?i)", "(?x)", "(?ms)"])
+        cases.append(f"{flags}({random_pattern(rng, 1)}){random_pattern(rng, 3)}")
+    matched = 0
+    for pattern in cases:
+        try:
+            wanted = [bool(re.fullmatch(pattern, text)) for text in texts]
+        except re.error:
+            with pytest.raises(sp.SeqprobError, match="not a regular expression"):
+                Matcher(pattern)
+        else:
+            assert list(map(Matcher(pattern).matches, texts)) == wanted, pattern
+            matched += any(wanted)
+    assert matched > 300
+
+
+@pytest.mark.parametrize("pattern", [r"(\w+ ?)+ million", r"(\w+ ?)+\b million", r"(?=(\w+ ?)+ million).*"])
+def test_a_pattern_on_which_backtracking_would_never_end(pattern):
+    matcher, text = Matcher(pattern), "shares of the company rose to " * 10
+    assert matcher.matches(text + "a million")
+    assert not matcher.matches(text + "a billion")
+
+
+def test_repeats_are_counted_and_not_written_out():
+    assert [Matcher("a{6000}").matches("a" * n) for n in (5999, 6000, 6001)] == [False, True, False]
+    assert Matcher("b{1,4000000000}").matches("bbb")
+    assert Matcher("((a{1,1000}){1,1000}){2,1000}").matches("a" * 9)
+
+
+def test_a_pattern_with_too_many_states_is_still_matched(monkeypatch):
+    monkeypatch.setattr(matching, "MOST_CACHED", 100)
+    draws = RARE.sample(3, seed=0, pattern=".*a.{14}")
+    assert [text[-15] for text in draws] == ["a"] * 3
+    with pytest.raises(sp.SeqprobError, match="too large or too intricate"):
+        RARE.sample(seed=0, pattern=".*a.{60}", max_tries=10)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "words"),
+    [
+        ("(" * 101 + "a" + ")" * 101, "too deeply: the limit is 100"),
+        ("(" * 500 + "a" + ")" * 500, "too deeply: the limit is 100"),
+        ("a" * 500_001, "the limit is 500,000"),
+        ("(){4000000000}", "limit of 10,000 steps"),
+        ("((a?){1000}){1000}", "limit of 10,000 steps"),
+        (r"(.*)(.*)(.*)(.*)\1\2\3\4q", "limit of 10,000 steps"),
+        ("a{99999999999}", "not a regular expression"),
+        (b"a", "not a regular expression"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_pattern_past_a_limit_is_refused_by_name(monkeypatch, pattern, words):
+    monkeypatch.setattr(matching, "MOST_STEPS", 10_000)
+    with pytest.raises(sp.SeqprobError, match=words):
+        RARE.sample(seed=0, pattern=pattern)
+
+
+def test_groups_may_nest_up_to_the_limit():
+    assert RARE.greedy(pattern="(" * 100 + "z" + ")" * 100) == "z"
+    assert Matcher("(?:" * 100 + "z" + ")++" * 100).matches("") is False
+
+
+def test_steering_past_a_limit_is_refused_by_name(monkeypatch):
+    monkeypatch.setattr(patterns, "MOST_LOOKAHEAD", 1000)
+    with pytest.raises(sp.SeqprobError, match="limit of 1,000 for steps times edges"):
+        RARE.greedy(pattern=".*z", length=500)
+    monkeypatch.setattr(patterns, "MOST_MOVES", 20)
+    with pytest.raises(sp.SeqprobError, match=r"suffix's length .* limit of 20"):
+        RARE.greedy(suffix="abz" * 3)
+
+
+def test_a_filter_over_many_outcomes_narrows_and_stays_unbiased(monkeypatch):
+    monkeypatch.setattr(guided, "MOST_EXACT_MOVES", 0)
+    monkeypatch.setattr(guided, "MOST_MOVES", 0)
+    monkeypatch.setattr(guided, "MOST_WORK_CELLS", 0)
+    monkeypatch.setattr(guided, "NARROW_CELLS", 2**17)
+    size, end = 1000, 0.3
+    vocabulary = sp.Vocabulary([f"w{i}" for i in range(size)], unit="word", unknown=False)
+    fitted = independent(vocabulary, [(1 - end) / size] * size + [end])
+    prompt = make_prompt(fitted, None, None, None, 0, 1000, False)
+    lookahead = patterns.Lookahead(prompt, Conditions(prompt, None, ".* w1 w2").acceptor)
+    guide = guided.Guide(lookahead, StepRules(), 0, 5, np.random.default_rng(0))
+    assert guide.chance == pytest.approx((1 - end) * ((1 - end) / size) ** 2, rel=0.1)
+    assert not guide.exact
+    assert guide._accepted.walk.width == 1  # by the end, when the open prefixes weigh next to nothing
+    draws = guide.draw(400)
+    assert np.diff(draws.offsets).mean() == pytest.approx(2 + 1 / end, rel=0.15)
