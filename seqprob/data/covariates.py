@@ -54,6 +54,15 @@ def records_of(frame: Any) -> list[Covariates]:
     for name, (_, cells) in zip(names, frame.items(), strict=True):
         values = [plain_value(cell, name) for cell in cells.astype(object).where(cells.notna(), None)]
         is_category = cells.dtype.name == "category"
+        if (
+            is_category
+            and len(set(values) - {None}) < cells.nunique()
+            and cells.cat.categories.dtype.kind in "iu"
+        ):
+            raise SeqprobError(
+                f"The covariate {name!r} has codes too long to tell apart as numbers, such as "
+                f"{cells.cat.categories.max()}. Make them strings, with astype(str)."
+            )
         if not is_category and any(isinstance(value, float) for value in values):
             values = [None if str(value).lower() in NO_NUMBER else value for value in values]
             words = {value for value in values if isinstance(value, str)}

@@ -81,17 +81,17 @@ class Covariate:
 
     def _number(self, value: Value) -> float:
         try:
-            number = plain_value(float(value), self.name) if value else value
+            number = None if value is None else float(value)
         except ValueError:
             raise SeqprobError(f"The covariate {self.name!r} is a number, not {value!r:.40}.") from None
         if number is None:
             return np.nan
-        if abs(float(number) - (self.mean or 0)) > FARTHEST * self.sd:
+        if abs(number - (self.mean or 0)) > FARTHEST * self.sd:
             raise SeqprobError(
                 f"The covariate {self.name!r} is {number:g}, over {FARTHEST:g} standard deviations from its "
                 f"mean in training, {self.mean:g}. Correct that cell, or leave it empty."
             )
-        return float(number)
+        return number
 
 
 def _scale(name: str, numbers: Floats, weights: Floats) -> tuple[float, float, float]:

@@ -24,6 +24,7 @@ from seqprob.models.loglinear.distribution import LogLinearDistribution, Trainin
 from seqprob.models.loglinear.names import TERMS, term_of
 
 if TYPE_CHECKING:
+    from seqprob.models.loglinear.facts import Facts
     from seqprob.models.loglinear.fitting import Fit
     from seqprob.models.loglinear.terms import Terms
 
@@ -35,6 +36,7 @@ BYTES_PER_WEIGHT = 320  # mostly the history of L-BFGS
 # more weights than MOST_WHOLE, and than tokens × outcomes, drops its rarest contexts. The rest take as much
 # memory as the tokens do, or have FEWEST_KEPT weights if that is more.
 MOST_WHOLE, FEWEST_KEPT = 3_000_000, 500_000
+MOST_MARKS, SMALL_WORK = 64, 2e8  # of `seen` for each token; any number do if marks × outcomes is this small
 # With more data the evidence is clearer, so fewer updates of the penalties suffice, with fewer steps each.
 WORK = 2.5e8  # the budget, in tokens × outcomes × passes over them
 MIN_ROUNDS, MAX_ROUNDS = 3, 6  # updates of the penalties
@@ -120,7 +122,9 @@ class LogLinear(Model):
         _check_size(train)
         terms = terms_for(self, train)
         data, covariates = _merged(train, terms.coding.matrix(train.given, len(train)))
-        design = Design(terms, Facts.of(data), covariates)
+        facts = Facts.of(data)
+        _check_seen(terms, facts)
+        design = Design(terms, facts, covariates)
         cells = design.cells.size
         if design.split > max(MOST_WHOLE, cells):
             most = max(FEWEST_KEPT, cells * BYTES_PER_CELL // BYTES_PER_WEIGHT)
@@ -128,7 +132,7 @@ class LogLinear(Model):
         require_memory(
             BYTES_PER_WEIGHT * len(design.block_of),
             f"A LogLinear model of {len(design.block_of):,} weights",
-            "Use fewer terms (history has the most), or a smaller vocabulary (min_count).",
+            "Use fewer terms or covariates, or a smaller vocabulary (min_count).",
         )
         fit = Fit(design, data.tokens, data.token_weights, seed)
         history: list[dict[str, float]] = []
@@ -211,6 +215,22 @@ def _check_size(train: Encoded) -> None:
         )
     what = f"LogLinear on {len(train.tokens):,} tokens of {outcomes:,} outcomes"
     require_memory(BYTES_PER_CELL * len(train.tokens) * outcomes, what, fix)
+
+
+def _check_seen(terms: Terms, facts: Facts) -> None:
+    """`seen` adds up all that a sequence has shown, once for each previous symbol in that sequence."""
+    if "seen" not in terms.names:
+        return
+    groups = facts.sequences * terms.size + terms.strata(facts)
+    lasts = -1 - np.unique(groups[::-1], return_index=True)[1]
+    marks, (tokens, outcomes) = int(facts.counts[lasts].sum()), facts.counts.shape
+    if marks > MOST_MARKS * tokens and marks * outcomes > SMALL_WORK:
+        others = [name for name in terms.names if name != "seen"]
+        raise SeqprobError(
+            f"These sequences hold so many different symbols that the term 'seen' would add up "
+            f"{math.ceil(marks / tokens):,} contexts for each token, and the limit is {MOST_MARKS}. Leave it "
+            f"out, as in terms={others}, or use shorter sequences or a smaller vocabulary (min_count)."
+        )
 
 
 def _positions(train: Encoded) -> tuple[Ints, Sequence[str]]:
