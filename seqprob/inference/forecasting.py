@@ -29,6 +29,7 @@ MOST_MOVES = 2**17  # of one prefix at a step, which narrows the walk over many 
 MERGED_WIDTH = 256  # a model with state keys is summed exactly if its merged prefixes stay this few
 MOST_HORIZON = 100_000
 MOST_STEPS = 10_000  # of a walk with no horizon, or with one above the limit
+WIDE_STEPS = 300  # into the future, after which a sampled walk narrows in proportion to its length
 NEGLIGIBLE = 1e-11  # a share of the futures that is not worth following
 
 
@@ -238,9 +239,12 @@ def _follow_futures(walk: Particles, prefixes: Encoded, targets: Ints, horizons:
     is_open = horizons > MOST_HORIZON
     limits = lengths + np.where(is_open, MOST_STEPS, horizons)
     tokens = np.append(prefixes.tokens, vocabulary.gap_id)  # the future is a run of gaps
+    width, longest = walk.width, lengths.max()
     for step in count():
         if not len(walk):
             break
+        if step > longest + WIDE_STEPS and not walk.exact[walk.owners].any():  # any width is unbiased
+            walk.width = max(min(width, WIDTHS[0]), int(width * WIDE_STEPS / (step - longest)))
         log_probs, owners = walk.source.next_log_probs(walk.state), walk.owners
         is_future = step >= lengths
         # Add what this step contributes to each target that the particle has not met.

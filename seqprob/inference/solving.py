@@ -36,7 +36,8 @@ class Graph(NamedTuple):
             links.append(np.zeros(tables[-1].shape, dtype=np.int64))
             rows, outcomes = np.nonzero((tables[-1] > 0) & (np.arange(len(source.vocabulary)) != end))
             if len(rows):
-                links[-1][rows, outcomes] = source.state_keys(source.advance(state, rows, outcomes))
+                after = source.advance(state, rows, outcomes)
+                links[-1][rows, outcomes] = cast(Ints, source.state_keys(after))
             reached, firsts = np.unique(links[-1][rows, outcomes], return_index=True)
             if not (is_new := ~np.isin(reached, keys)).any():
                 order = np.argsort(keys)
@@ -50,7 +51,8 @@ class Graph(NamedTuple):
         """(states, targets). None if that takes over `most_steps`, as when the chain may never end."""
         size, is_symbol = len(self.keys), np.arange(self.probs.shape[1]) != self.end
         cells = np.arange(size)[:, None] * size + self.successors
-        moves = np.bincount(cells.ravel(), (self.probs * is_symbol).ravel(), size**2).reshape(size, size)
+        moves = np.zeros((size, size))
+        moves.flat = np.bincount(cells.ravel(), (self.probs * is_symbol).ravel(), size**2)
         gains = np.where(targets == REMAINING, moves.sum(axis=1, keepdims=True), self.probs[:, targets])
         # A target counts once, so what follows its first occurrence is taken off again.
         recurs = (targets != REMAINING) & is_symbol[targets]

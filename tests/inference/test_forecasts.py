@@ -127,6 +127,14 @@ def test_sampled_futures_are_shared_by_any_number_of_outcomes():
     assert found.probability.tolist() == pytest.approx(probs[:-1] / (probs[:-1] + 0.5), rel=0.02)
 
 
+def test_a_walk_that_narrows_stays_unbiased(monkeypatch):
+    monkeypatch.setattr(forecasting, "WIDE_STEPS", 5)
+    table = np.array([[0.9, 0.099, 0.001], [0.3, 0.68, 0.02]] * 2)
+    found = Chain(sp.Vocabulary("abc", end=False, unknown=False), table).forecast(["a"] * 30, "c", 80)
+    wanted = 1 - np.linalg.matrix_power(table[:2, :2], 80)[0].sum()
+    assert found.probability.mean() == pytest.approx(wanted, abs=4 * found.se.mean() / 30**0.5)
+
+
 def test_an_input_may_fix_the_horizon():
     fitted = Tags(sp.Vocabulary("ab", end=False))
     assert fitted.expected_remaining(["a", ""], given=["xyz", "x"]) == pytest.approx([2, 1])
