@@ -50,9 +50,8 @@ class Graph(NamedTuple):
     def forecast(self, targets: Ints, horizon: float, most_steps: int) -> Floats | None:
         """(states, targets). None if that takes over `most_steps`, as when the chain may never end."""
         size, is_symbol = len(self.keys), np.arange(self.probs.shape[1]) != self.end
-        cells = np.arange(size)[:, None] * size + self.successors
         moves = np.zeros((size, size))
-        moves.flat = np.bincount(cells.ravel(), (self.probs * is_symbol).ravel(), size**2)
+        np.add.at(moves, (np.arange(size)[:, None], self.successors), self.probs * is_symbol)
         gains = np.where(targets == REMAINING, moves.sum(axis=1, keepdims=True), self.probs[:, targets])
         # A target counts once, so what follows its first occurrence is taken off again.
         recurs = (targets != REMAINING) & is_symbol[targets]
