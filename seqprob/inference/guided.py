@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, offsets_of, safe_log
+from seqprob.base.arrays import Bools, Floats, Ints, offsets_of, safe_log
 from seqprob.inference import particles
 from seqprob.inference.drawing import Draws
 from seqprob.inference.particles import Moves, Particles
@@ -23,9 +23,11 @@ PATIENCE = 100  # steps to go on with no match, beyond those that the shortest m
 NEGLIGIBLE = np.log(1e-9)  # the open prefixes' weight, relative to the accepted weight, at which to stop
 MOST_PREFIXES, MOST_WORK = 2**15, 2**18  # of one length, and in all, for draws by counts
 MOST_WORK_CELLS = 2**26  # the same work, times the outcomes
-# Over many outcomes the filter narrows, to this many particles times outcomes, after so many moves.
-FEW_OUTCOMES, NARROW_CELLS, MOST_EXACT_MOVES, MOST_MOVES = 256, 2**20, 2**26, 2**23
-CANDIDATES, FADING = 16, np.log(0.1)  # moves to list for each particle then; the weight at which they fade
+FEW_OUTCOMES = 256  # over more, a long walk of the filter narrows
+MOST_EXACT_MOVES, MOST_MOVES = 2**26, 2**23  # before it does, while it is exact and once it is not
+NARROW_CELLS = 2**20  # particles times outcomes after that, for a filter of `WIDTH`
+CANDIDATES = 16  # the moves to list for each of those particles
+FADING = np.log(0.1)  # the open prefixes' weight, below which it narrows further
 MOST_DRAWS = 1e17  # a count must fit in 64 bits
 FEWEST_HITS = 32  # the fewest accepted draws to aim for in one simulation
 
@@ -171,8 +173,12 @@ class Guide:
             odds *= candidates / odds.sum()
             going &= self.rng.random(odds.shape) < odds
             weights[going] -= np.log(np.minimum(odds[going], 1))
-        unfinished, accepted = (Moves(*np.nonzero(own), nodes[own], weights[own]) for own in (going, ending))
-        return Step(unfinished, accepted, log_chances[going])
+
+        def listed(chosen: Bools) -> Moves:
+            rows, outcomes = np.nonzero(chosen)
+            return Moves(rows, outcomes, nodes[chosen], weights[chosen])
+
+        return Step(listed(going), listed(ending), log_chances[going])
 
 
 def _gathered(walk: Particles, ends: list[Moves]) -> Accepted:

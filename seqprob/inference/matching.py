@@ -212,8 +212,7 @@ class Matcher:
             raise SeqprobError(f"pattern={pattern!r:.60} is not a regular expression in a string.")
         if len(self._text) > MOST_CHARACTERS:
             raise SeqprobError(
-                f"The pattern has {len(self._text):,} characters, and the limit is {MOST_CHARACTERS:,}. "
-                "Shorten it, or test the draws with a function in where."
+                f"pattern has {len(self._text):,} characters: the limit is {MOST_CHARACTERS:,}. Shorten it."
             )
         try:
             self._parsed = _Parser(re.compile(pattern))
@@ -362,8 +361,7 @@ class Matcher:
         if self._steps_left < 0:
             raise TooIntricate(
                 f"pattern={self._text!r:.60} found no match within the limit of {MOST_STEPS:,} steps, beyond "
-                f"{STEPS_PER_CHARACTER} for each character. Simplify its repeats and back-references, or "
-                "test the draws with a function in where."
+                f"{STEPS_PER_CHARACTER} for each character. Simplify its repeats and back-references."
             )
 
 
