@@ -8,6 +8,7 @@ import numpy as np
 from seqprob.base.arrays import Bools, Floats, Ints
 from seqprob.base.validation import check_limit
 from seqprob.inference.conditions import Conditions
+from seqprob.inference.particles import ranks
 from seqprob.inference.patterns import Lookahead
 from seqprob.inference.stepping import most_kept
 
@@ -121,6 +122,8 @@ class Beams:
 
             ends = outcomes == end if end is not None else np.zeros(len(rows), dtype=bool)
             fits = _ranks(beams, ends) < width
+            if self.lookahead and self.budget < np.inf:  # all beams share a limit, halved for sorting
+                fits[fits] = ranks(owners[fits], totals[fits]) < WIDEST_CELLS / 2 / len(source.vocabulary)
             np.maximum.at(self.dropped, owners[~fits], totals[~fits])
 
             complete = fits & (ends if end is not None else prompt.longest[owners] == step + 1)

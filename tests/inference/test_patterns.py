@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from toy_distributions import Arbitrary, Chain, Listed, enumerated, independent
 
 import seqprob as sp
-from seqprob.inference import guided, matching, patterns
+from seqprob.inference import beam, guided, matching, patterns
 from seqprob.inference.conditions import Conditions
 from seqprob.inference.matching import Matcher
 from seqprob.inference.prompt import make_prompt
@@ -300,3 +300,13 @@ def test_a_filter_over_many_outcomes_narrows_and_stays_unbiased(monkeypatch):
     assert guide._accepted.walk.width == 1  # by the end, when the open prefixes weigh next to nothing
     draws = guide.draw(400)
     assert np.diff(draws.offsets).mean() == pytest.approx(2 + 1 / end, rel=0.15)
+
+
+def test_the_beams_of_an_exact_search_share_its_memory(monkeypatch):
+    monkeypatch.setattr(beam, "WIDEST_CELLS", 400)
+    fitted, rows = independent(RARE.vocabulary, [0.4, 0.3, 0.2, 0.1]), []
+    original = patterns.Lookahead.after
+    monkeypatch.setattr(patterns.Lookahead, "after", lambda *a: rows.append(len(a[1])) or original(*a))
+    with pytest.warns(sp.SeqprobWarning, match="prefixes of one length"):
+        assert fitted.most_likely(pattern=".*zzzzzz")[0][0] == "zzzzzz"
+    assert max(rows) <= 100
