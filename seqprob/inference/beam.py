@@ -122,8 +122,8 @@ class Beams:
 
             ends = outcomes == end if end is not None else np.zeros(len(rows), dtype=bool)
             fits = _ranks(beams, ends) < width
-            if self.lookahead and self.budget < np.inf:  # all beams share a limit, halved for sorting
-                fits[fits] = ranks(owners[fits], totals[fits]) < WIDEST_CELLS / 2 / len(source.vocabulary)
+            if self.lookahead and self.budget < np.inf:  # the beams of all nodes share one limit
+                fits[fits] = ranks(owners[fits], totals[fits]) < WIDEST_CELLS // len(source.vocabulary)
             np.maximum.at(self.dropped, owners[~fits], totals[~fits])
 
             complete = fits & (ends if end is not None else prompt.longest[owners] == step + 1)
