@@ -435,7 +435,7 @@ class SequenceDistribution(ABC):
     def _encode(self, sequences: Sequences, given: Iterable[Any] | None = None) -> tuple[Corpus, Encoded]:
         corpus = _as_batch(sequences, self.vocabulary)
         if given is not None:
-            corpus = corpus.replaced(given=as_inputs(given, len(corpus)))
+            corpus = corpus.with_given(as_inputs(given, len(corpus)))
         if self.conditional:
             required(corpus.given, self.covariate_names)
         return corpus, encode(corpus, self.vocabulary)

@@ -8,7 +8,6 @@ import numpy as np
 from seqprob.base.errors import SeqprobError, SeqprobWarning, warn
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded, encode
-from seqprob.data.observations import sample_of
 from seqprob.data.plan import Plan
 from seqprob.distribution import SequenceDistribution
 from seqprob.metrics import novelty
@@ -76,15 +75,14 @@ def holdout_figures(plan: Plan) -> dict[str, float]:
     if plan.inputs:
         return {}
     if plan.kind == "text":
-        lengths = np.minimum(test.lengths, PASSAGES * PASSAGE_TOKENS)
-        figures = _novelty_figures(test.stretches(np.arange(len(test)), test.offsets[:-1], lengths), plan)
+        figures = _novelty_figures(test.openings(PASSAGES * PASSAGE_TOKENS), plan)
     else:
         figures = _novelty_figures(_holdout(plan, _size(plan)[0]), plan)
     return {f"holdout_{name}": value for name, value in figures.items()}
 
 
 def _holdout(plan: Plan, size: int) -> Encoded:
-    return sample_of(plan.first.test, size, seed=0)
+    return plan.first.test.sample(0, rows=size)
 
 
 def _novelty_figures(sample: Encoded, plan: Plan) -> dict[str, float]:

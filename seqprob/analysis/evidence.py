@@ -209,14 +209,8 @@ def _strips(standings: Standings) -> Lines:
         steps, stride = int(train.lengths.max()), stride_of(train)
     names = coloured_names(train)
     for name, data in _sources(fits, plan).items():
-        shown = spread(_in_lines(data, steps) if plan.kind == "text" else data, STRIPS)
+        shown = spread(data.blocks_of(steps) if plan.kind == "text" else data, STRIPS)
         yield from ({"model": name} | line for line in spell_lines(shown, names, steps, stride))
-
-
-def _in_lines(text: Encoded, width: int) -> Encoded:
-    starts = np.flatnonzero(text.positions % width == 0)
-    rows = np.searchsorted(text.offsets, starts, side="right") - 1
-    return text.stretches(rows, starts, np.minimum(text.offsets[rows + 1] - starts, width))
 
 
 def _length_shares(sources: Mapping[str | None, Encoded]) -> Lines:

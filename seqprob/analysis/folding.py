@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, offsets_of
+from seqprob.base.arrays import Floats, Ints
 from seqprob.base.errors import SeqprobError
 from seqprob.base.text import counted
 from seqprob.data import splitter
 from seqprob.data.design import Design, design_of
 from seqprob.data.encoded import Encoded
-from seqprob.data.observations import Observations, in_blocks
+from seqprob.data.observations import Observations
 from seqprob.data.vocabulary import derived_vocabulary
 from seqprob.metrics.likelihood import nats_per_token
 from seqprob.metrics.paired import Difference, gain
 
 BLOCKS = 50  # that running text is cut into
 BLOCK_TOKENS = 100, 2000  # the least and the greatest length of a block
-FEWEST_SAMPLED = 20  # sequences; long ones are cut short so that there are this many
 FEWEST_OBSERVATIONS = 5
 
 
@@ -48,7 +47,7 @@ class Folding:
     @cached_property
     def data(self) -> Encoded:
         """The parts, end to end."""
-        return joined(self.parts)
+        return Encoded.join(self.parts)
 
     @cached_property
     def folds(self) -> Ints:
@@ -60,7 +59,7 @@ class Folding:
         return Observations.of(self.data)
 
     def without(self, fold: int) -> Encoded:
-        return joined([part for number, part in enumerate(self.parts) if number != fold])
+        return Encoded.join([part for number, part in enumerate(self.parts) if number != fold])
 
     def at_tokens(self, log_probs: Floats) -> Floats:
         """From (tokens, outcomes), the entry of the outcome that came."""
@@ -74,33 +73,16 @@ class Folding:
         return gain(self.data.totals(scores), self.data.totals(reference), self.observations)
 
 
-def joined(parts: Sequence[Encoded]) -> Encoded:
-    """The rows of several parts of one corpus."""
-
-    def listed(name: str) -> list[object] | None:
-        lists = [getattr(part, name) for part in parts]
-        return None if None in lists else [value for values in lists for value in values]
-
-    return replace(
-        parts[0],
-        tokens=np.concatenate([part.tokens for part in parts]),
-        offsets=offsets_of(np.concatenate([part.lengths for part in parts])),
-        weights=np.concatenate([part.weights for part in parts]),
-        given=listed("given"),
-        groups=listed("groups"),
-    )
-
-
 def as_rows(data: Encoded) -> Encoded:
     """Cut running text into blocks. With covariates or many sequences, a sequence's blocks form a group."""
     if not design_of(data).is_text:
         return data
     is_grouped = data.given is not None or design_of(data).unit == "sequence"
-    data = replace(
-        data, groups=(data.groups or list(range(len(data)))) if is_grouped and len(data) > 1 else None
+    data = data.replaced(
+        groups=(data.groups or np.arange(len(data))) if is_grouped and len(data) > 1 else None
     )
-    blocks = in_blocks(data, np.clip(len(data.tokens) / BLOCKS, *BLOCK_TOKENS))
-    return replace(blocks, design=Design.of(replace(blocks, design=None), "rows", may_cut=False))
+    blocks = data.even_blocks(len(data.tokens) // np.clip(len(data.tokens) / BLOCKS, *BLOCK_TOKENS))
+    return blocks.replaced(design=Design.of(blocks.replaced(design=None), "rows", may_cut=False))
 
 
 def without_gaps(data: Encoded, seed: int) -> Encoded:
@@ -109,10 +91,8 @@ def without_gaps(data: Encoded, seed: int) -> Encoded:
         return data
     if design_of(data).is_text:
         starts = np.flatnonzero(~data.gaps & ((data.positions == 0) | np.roll(data.gaps, 1)))
-        rows = np.searchsorted(data.offsets, starts, side="right") - 1
-        data = replace(data, groups=data.groups or list(range(len(data))))
-        stops = np.minimum(np.append(starts[1:], len(data.tokens)), data.offsets[rows + 1])
-        return data.stretches(rows, starts, stops - starts).before_gaps()
+        cut = data.replaced(groups=data.groups or np.arange(len(data))).blocks(starts).before_gaps()
+        return cut.take(cut.lengths > 0)
     # An end is never a gap, so cutting at gaps would make ends too frequent. Hide them at the same rate.
     positions, is_end = data.positions, data.tokens == data.vocabulary.end_id
     shares = np.bincount(positions, data.gaps) / np.maximum(np.bincount(positions, ~is_end), 1)
@@ -130,19 +110,4 @@ def with_commonest(data: Encoded, count: int) -> Encoded:
         return data
     counts = np.bincount(data.tokens, data.token_weights, len(old))[: len(old.symbols)]
     kept = np.sort(np.argsort(-counts, kind="stable")[:count])
-    new = derived_vocabulary([old.symbols[number] for number in kept], old.unit, old.end, True)
-    ids = new.lookup(old.outcomes)
-    return replace(data, tokens=np.where(ids < 0, len(new) - 1, ids)[data.tokens], vocabulary=new)
-
-
-def sampled(data: Encoded, tokens: int, seed: int) -> Encoded:
-    """About this many tokens, in whole sequences or, if those are very long, in their openings."""
-    if len(data.tokens) <= tokens:
-        return data
-    longest = tokens // min(len(data), FEWEST_SAMPLED)
-    if design_of(data).is_text:
-        data, longest = in_blocks(data, tokens // BLOCKS), tokens
-    order = np.random.default_rng(seed).permutation(len(data))
-    lengths = np.minimum(data.lengths, longest)
-    rows = np.sort(order[np.cumsum(lengths[order]) <= tokens])
-    return data.stretches(rows, data.offsets[rows], lengths[rows])
+    return data.in_vocabulary(derived_vocabulary([old.symbols[n] for n in kept], old.unit, old.end, True))

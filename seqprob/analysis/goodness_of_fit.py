@@ -8,7 +8,6 @@ standardised difference (Westfall and Young 1993), and so a band that holds for 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,8 +17,9 @@ from seqprob.analysis.checks import Check, Checked
 from seqprob.analysis.fit_statistics import Pool, Shares, statistics
 from seqprob.analysis.replicates import Sample, sample_test_data, with_replicates
 from seqprob.analysis.rows import Row
-from seqprob.base.arrays import Floats, offsets_of
+from seqprob.base.arrays import Floats
 from seqprob.base.text import counted, listed, precise_percent
+from seqprob.data.encoded import Encoded
 from seqprob.data.plan import Plan
 from seqprob.distribution import SequenceDistribution
 
@@ -63,15 +63,9 @@ def _pool(fits: Sequence[SequenceDistribution], sample: Sample, plan: Plan) -> P
             banned.append(vocabulary.unknown_id)  # its rate is a guess, and has a check of its own
         ids[banned] = -1
         part = with_replicates(fitted, sample.parts[number], sample, banned, plan.fit_seed(0, number))
-        parts.append(replace(part, tokens=ids[part.tokens]))
+        parts.append(part.replaced(tokens=ids[part.tokens], vocabulary=plan.first.vocabulary))
         cells.append((sample.batches[number] * versions + np.arange(versions)[:, None]).ravel())
-    data = replace(
-        parts[0],
-        tokens=np.concatenate([part.tokens for part in parts]),
-        offsets=offsets_of(np.concatenate([part.lengths for part in parts])),
-        weights=np.concatenate([part.weights for part in parts]),
-    )
-    return Pool(data, np.concatenate(cells), sample.batch_count * versions)
+    return Pool(Encoded.join(parts), np.concatenate(cells), sample.batch_count * versions)
 
 
 def _estimation_error(sample: Sample, plan: Plan) -> float:

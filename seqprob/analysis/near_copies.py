@@ -11,7 +11,6 @@ from seqprob.base.text import percent
 from seqprob.data.design import design_of
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import input_key
-from seqprob.data.observations import sample_of
 from seqprob.data.plan import Fold, Plan
 from seqprob.data.similarity import as_strings, chance_thresholds, similarities, with_inputs
 
@@ -80,8 +79,8 @@ def _nearest(fold: Fold, share: float) -> Floats:
     train = fold.train
     length = min(float(train.lengths.mean()), COMPARED_SYMBOLS)
     affordable = WORK / (len(train) * length * max(length, 64))
-    test = sample_of(fold.test, math.ceil(share * np.clip(affordable, FEWEST_QUERIES, MOST_QUERIES)), seed=0)
-    given = None if train.given is None else [*(test.given or ()), *train.given]
+    test = fold.test.sample(0, rows=math.ceil(share * np.clip(affordable, FEWEST_QUERIES, MOST_QUERIES)))
+    given = None if train.inputs is None else [*(test.inputs or ()), *train.inputs]
     strings = with_inputs(_beginnings(test) + _beginnings(train), given, train.given_unit)
     strings = [string[: 2 * COMPARED_SYMBOLS] for string in strings]
     queries, pool = strings[: len(test)], strings[len(test) :]
@@ -94,6 +93,5 @@ def _nearest(fold: Fold, share: float) -> Floats:
 
 
 def _beginnings(data: Encoded) -> list[str]:
-    lengths = np.minimum(data.lengths - data.vocabulary.end, COMPARED_SYMBOLS)
-    cut = data.stretches(np.arange(len(data)), data.offsets[:-1], lengths)
+    cut = data.openings(np.minimum(data.lengths - data.vocabulary.end, COMPARED_SYMBOLS))
     return as_strings(cut.tokens[~cut.gaps], offsets_of(cut.observed_lengths))  # two gaps are no match

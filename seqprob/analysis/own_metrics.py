@@ -7,7 +7,6 @@ adding or editing one refits nothing.
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -129,8 +128,8 @@ def _held_out(plan: Plan) -> Sample:
 
 def _passages(text: Corpus) -> list[Any]:
     size = min(PASSAGE_TOKENS, int(text.lengths.max()))
-    starts = np.concatenate([np.arange(a, b - size + 1, size) for a, b in pairwise(text.offsets)])
-    return list(text.cut(starts, np.full(len(starts), size)))
+    blocks = text.blocks_of(size)
+    return list(blocks.take(blocks.lengths == size))
 
 
 def _at_most(rows: Ints) -> Ints:

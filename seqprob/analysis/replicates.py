@@ -9,7 +9,7 @@ import numpy as np
 from seqprob.analysis.draws import DRAW_CELLS, longest_draw
 from seqprob.base.arrays import Ints, offsets_of, ranges
 from seqprob.data.encoded import Encoded
-from seqprob.data.observations import Observations, sample_of
+from seqprob.data.observations import Observations
 from seqprob.data.plan import Plan
 from seqprob.distribution import SequenceDistribution
 from seqprob.inference.rules import choose
@@ -57,7 +57,7 @@ def sample_test_data(plan: Plan) -> Sample:
         context, longest = 0, max(int(test.lengths.max()) for test in tests)
         steps = min(MOST_STEPS, longest_draw(plan) if plan.first.vocabulary.end else longest)
         size = max(tokens // int(np.clip(plan.test.lengths.mean(), SHORTEST_MEAN, MOST_STEPS)), fewest)
-        parts = [_beginnings(sample_of(_independent(test), size, seed=0), steps) for test in tests]
+        parts = [_beginnings(_independent(test).sample(0, rows=size), steps) for test in tests]
         clusters = Observations.of(*parts).clusters
     batches = np.unique(clusters, return_inverse=True)[1] % MOST_BATCHES
     sample = Sample(parts, context, np.split(batches, np.cumsum(list(map(len, parts)))[:-1]), 0, steps)
@@ -75,12 +75,11 @@ def _independent(test: Encoded) -> Encoded:
     groups, firsts = np.unique(seen.clusters[order], return_index=True)
     weights = np.bincount(seen.clusters, test.weights)[groups].astype(np.float64)
     design = replace(seen.design, counted=False)
-    return replace(test.take(order[firsts]), weights=weights, design=design)
+    return test.take(order[firsts]).replaced(weights=weights, design=design)
 
 
 def _beginnings(data: Encoded, steps: int) -> Encoded:
-    rows = np.flatnonzero(data.lengths)
-    return data.stretches(rows, data.offsets[rows], np.minimum(data.lengths[rows], steps))
+    return data.take(data.lengths > 0).openings(steps)
 
 
 def _passages(text: Encoded, context: int, steps: int, most: int) -> tuple[Encoded, Ints]:
@@ -114,10 +113,6 @@ def with_replicates(
             break
         state, live = fitted.advance(state, rows[going], chosen[going]), live[going]
         rows = np.arange(len(live))
-    return replace(
-        real.without_input(),
-        tokens=np.concatenate([real.tokens, drawn[drawn >= 0]]),
-        offsets=offsets_of(np.concatenate([real.lengths, np.sum(drawn >= 0, axis=1)])),
-        weights=np.tile(real.weights, 1 + sample.replicates),
-        groups=None,
-    )
+    copies = real.take(np.tile(everyone, sample.replicates))
+    draws = copies.with_steps(offsets_of(np.sum(drawn >= 0, axis=1)), tokens=drawn[drawn >= 0])
+    return Encoded.join([real, draws])

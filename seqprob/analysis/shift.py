@@ -9,7 +9,7 @@ from seqprob.base.arrays import Floats
 from seqprob.base.text import listed, percent
 from seqprob.data.design import design_of
 from seqprob.data.encoded import Encoded, encode
-from seqprob.data.observations import Observations, in_blocks, sample_of
+from seqprob.data.observations import Observations, in_blocks
 from seqprob.data.plan import Fold, Plan
 from seqprob.data.symbols import END, GAP, UNKNOWN
 from seqprob.data.vocabulary import derived_vocabulary
@@ -68,8 +68,8 @@ def _tallies(fold: Fold) -> Tallies:
         test = encode(fold.test_corpus, wider, quiet=True)
     if design_of(test).unit == "block":
         test = in_blocks(test)
-        train = in_blocks(train, min(test.lengths.mean(), len(train.tokens)))
-    samples = [sample_of(part, MOST_ROWS, seed=0) for part in (train, test)]
+        train = train.even_blocks(max(len(train.tokens) // test.lengths.mean(), 1))
+    samples = [part.sample(0, rows=MOST_ROWS) for part in (train, test)]
 
     numbers = {outcome: number for number, outcome in enumerate(outcomes)}
     tokens = [np.array([*map(numbers.get, part.vocabulary.outcomes), 0])[part.tokens] for part in samples]

@@ -11,7 +11,7 @@ from seqprob.base.text import counted, percent, shortened
 from seqprob.cli.flags import DataFile, Reading
 from seqprob.cli.output import as_line, console, excerpt, printable, separator_for, showing_notes
 from seqprob.data.corpus import Corpus
-from seqprob.data.covariates import Value, are_covariates, column, names_of, other_inputs
+from seqprob.data.covariates import Value
 from seqprob.data.encoded import encode
 from seqprob.data.inputs import commonest_kind, input_keys
 from seqprob.data.symbols import GAP, Outcome
@@ -49,9 +49,7 @@ def describe(file: DataFile, *, reading: Reading) -> None:
 
 
 def summary(corpus: Corpus) -> str:
-    inputs = (
-        "" if corpus.given is None else " with inputs" if other_inputs(corpus.given) else " with covariates"
-    )
+    inputs = " with inputs" if corpus.inputs else " with covariates" if corpus.covariate_names else ""
     counts, noun = _observed_counts(corpus), _NOUNS.get(corpus.unit, "symbol")
     gaps = f" and {counted(corpus.gap_count, 'gap')}" if corpus.gap_count else ""
     return (
@@ -98,14 +96,14 @@ def _facts(corpus: Corpus) -> Iterator[tuple[str, str]]:
             f"{counted(int(np.sum(data.totals(data.gaps) > 0)), 'sequence')}. They are assumed missing at "
             "random: whether a step was observed must not depend on what it held.",
         )
-    if are_covariates(corpus.given):
+    if corpus.covariate_names:
         data = data.without_input()
     distinct = len(set(data.pair_keys()))
     yield "Duplicates", f"{len(corpus) - distinct:,} ({counted(distinct, 'distinct sequence')})"
-    for number, name in enumerate(names_of(corpus.given)):
-        yield "" if number else "Covariates", f"{name}: {_values(column(corpus.given or [], name))}"
-    if corpus.given and other_inputs(corpus.given):
-        yield "Inputs", f"{commonest_kind(corpus.given)}, {input_keys(corpus.given).max() + 1:,} distinct"
+    for number, name in enumerate(corpus.covariate_names):
+        yield "" if number else "Covariates", f"{name}: {_values(corpus.covariate(name))}"
+    if corpus.inputs:
+        yield "Inputs", f"{commonest_kind(corpus.inputs)}, {input_keys(corpus.inputs).max() + 1:,} distinct"
     if np.any(corpus.weights != 1):
         weights = corpus.weights
         yield (
@@ -117,7 +115,7 @@ def _facts(corpus: Corpus) -> Iterator[tuple[str, str]]:
     if data.token_count and not data.has_gaps:
         best = bound(data)
         per_token = f"{abs(best) / data.token_count:.4f} nats per token"
-        models = "a model without the covariates" if are_covariates(corpus.given) else "any model"
+        models = "a model without the covariates" if corpus.covariate_names else "any model"
         yield "Bound", f"{best:,.4f}, the highest log-likelihood that {models} can reach ({per_token})"
     for note in corpus.notes:
         yield "Note", note

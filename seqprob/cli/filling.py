@@ -25,7 +25,7 @@ def fill(model: ModelFile, file: DataFile, top: Top = 1, *, reading: Reading) ->
     if corpus.step_names and not corpus.end and "gaps" in corpus.reading:  # reading dropped the last gaps
         rows = corpus.replaced(unit=None)
         padded = Corpus([row + [GAP] * (len(corpus.step_names) - len(row)) for row in rows], unit=None)
-        corpus = corpus.replaced(symbols=padded.symbols, codes=padded.codes, offsets=padded.offsets)
+        corpus = corpus.replaced(symbols=padded.symbols).with_steps(padded.offsets, codes=padded.codes)
     if not corpus.gap_count:
         raise SeqprobError(f"{file} has no gaps to fill. Say what marks one, as in --gaps NA or --gaps '?'.")
     with working("Filling"):

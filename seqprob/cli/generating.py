@@ -3,7 +3,6 @@
 import math
 import os
 import warnings
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -235,7 +234,7 @@ def _next_outcomes(fitted: SequenceDistribution, corpus: Corpus, top: int) -> Ra
         return likeliest(next_outcomes(fitted, data))
     if not vocabulary.end:  # append a dummy token, so that the walk gives the step after each sequence
         tokens = np.insert(data.tokens, data.offsets[1:], 0)
-        data = replace(data, tokens=tokens, offsets=data.offsets + np.arange(len(data) + 1))
+        data = data.with_steps(data.offsets + np.arange(len(data) + 1), tokens=tokens)
     ranked: Ranked = [[] for _ in range(len(data))]
     for here, log_probs in walk(fitted, data):
         rows = np.searchsorted(data.offsets, here, side="right") - 1

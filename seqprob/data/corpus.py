@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats, Ints, as_indices, offsets_of, ranges, read_only
+from seqprob.base.arrays import Bools, Floats, Ints, read_only
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.validation import check_choice, check_flag, check_number
 from seqprob.data import splitter
-from seqprob.data.covariates import are_covariates, as_covariates, other_inputs
+from seqprob.data.covariates import as_covariates
 from seqprob.data.design import Design
 from seqprob.data.inputs import as_inputs, input_keys
+from seqprob.data.rows import Rows
 from seqprob.data.similarity import as_strings, families, with_inputs
 from seqprob.data.symbols import (
     GAP,
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Corpus:
+class Corpus(Rows):
     """Sequences of symbols, with what is known about each: weights, ids, groups, times and inputs.
 
     A corpus has a length, and can be iterated over. `corpus[i]` is one sequence, as a string or a list, and a
@@ -66,7 +66,7 @@ class Corpus:
         given_unit: How an input string is split into symbols. None means as by `unit`, or into characters if
             there is a `token`.
         covariates: A DataFrame of categories and numbers with a row for each sequence, matched by position
-            and not by index. The rows become `given`, so the two cannot both be set.
+            and not by index. They cannot be set together with `given`.
 
     Attributes:
         unit: How strings are split into symbols. With a `token`, it is `"token:"` and the expression.
@@ -76,7 +76,7 @@ class Corpus:
         groups: Each sequence's group, or None.
         times: Each sequence's first and last time, of shape (sequences, 2), or None. Dates are seconds since
             1970 in UTC.
-        given: Each sequence's input, or None.
+        given: Each sequence's input, or a dict of its covariates; or None.
         columns: The columns that `read` was told to `keep`, by name, with a value for each sequence.
         notes: Whatever `read` skipped, trimmed, reordered or found doubtful, as sentences.
         reading: The options with which `read` read the file. A fitted model keeps them for new files.
@@ -93,16 +93,11 @@ class Corpus:
     unit: str | None
     end: bool
     symbols: tuple[Outcome, ...]
-    codes: Ints  # indices into `symbols`, all sequences end to end
-    offsets: Ints
+    weight_kind: str
 
     # Set by the readers.
-    columns: Mapping[str, Sequence[Any]] = {}
     notes: tuple[str, ...] = ()
-    step_names: tuple[str, ...] = ()  # a panel's columns
     reading: Mapping[str, Any] = {}
-
-    design: Design | None = None  # set by a split on each of its parts
 
     # The readers import this module, so they set this hook to avoid a circular import.
     _read_frame: ClassVar[Callable[..., Corpus]]
@@ -136,12 +131,14 @@ class Corpus:
         self.end = unit != "label" if end is None else end
         check_flag("end", self.end)
         self.symbols, codes, offsets = index_sequences(rows, unit)
-        self.codes, self.offsets = read_only(codes), read_only(offsets)
-        self.weight_kind = weight_kind
-        self.weights = _checked_weights(_one_each("weights", weights, len(rows)), len(rows), weight_kind)
-        self.ids = _one_each("ids", ids, len(rows))
-        self.groups = _one_each("groups", groups, len(rows))
-        self.times = _checked_times(_one_each("times", times, len(rows)))
+        self.offsets, self.by_step, self.weight_kind = read_only(offsets), {"codes": codes}, weight_kind
+        self.by_sequence = {}
+        own = self.replaced(
+            weights=_checked_weights(_one_each("weights", weights, len(rows)), len(rows), weight_kind),
+            ids=_one_each("ids", ids, len(rows)),
+            groups=_one_each("groups", groups, len(rows)),
+            times=_checked_times(_one_each("times", times, len(rows))),
+        )
         if covariates is not None:
             if given is not None:
                 raise SeqprobError(
@@ -149,7 +146,7 @@ class Corpus:
                     "is a category, list it among the covariates."
                 )
             given = as_covariates(covariates, len(rows))
-        self.given = None if given is None else as_inputs(given, len(rows))
+        self.by_sequence = own.with_given(None if given is None else as_inputs(given, len(rows))).by_sequence
         self.given_unit = given_unit or (unit if self.token is None else "char")
 
     @classmethod
@@ -181,12 +178,28 @@ class Corpus:
         """The covariates as a DataFrame with a row for each sequence, or None if there are none."""
         import pandas as pd
 
-        return pd.DataFrame(self.given) if are_covariates(self.given) else None
+        return (
+            pd.DataFrame({name: self.covariate(name) for name in names})
+            if (names := self.covariate_names)
+            else None
+        )
 
     @property
-    def lengths(self) -> Ints:
-        """The number of symbols in each sequence. Gaps count, and `END` does not."""
-        return np.diff(self.offsets)
+    def codes(self) -> Ints:
+        """Indices into `symbols`, all sequences end to end."""
+        return self.by_step["codes"]
+
+    @cached_property
+    def ids(self) -> Sequence[Any] | None:
+        return self._listed("ids")
+
+    @property
+    def times(self) -> Floats | None:
+        return self.by_sequence.get("times")
+
+    @cached_property
+    def columns(self) -> Mapping[str, Sequence[Any]]:
+        return {name: values.tolist() for name, values in self.by_sequence.get("columns", {}).items()}
 
     @property
     def gap_count(self) -> int:
@@ -198,7 +211,7 @@ class Corpus:
         weights = None if np.all(self.weights == 1) else np.repeat(self.weights, self.lengths)
         return np.bincount(self.codes, weights, len(self.symbols)).astype(np.float64)
 
-    def take(self, rows: Iterable[int] | Ints | Bools) -> Corpus:
+    def take(self, rows: Iterable[int] | Ints | Bools) -> Self:
         """A corpus of some of the sequences, with all that is known about them.
 
         Args:
@@ -211,19 +224,17 @@ class Corpus:
             >>> list(corpus.take([2, 1])), list(corpus.take(corpus.lengths > 2))
             (['cleo', 'bo'], ['anna', 'cleo'])
         """
-        chosen = np.arange(len(self))[as_indices(rows, len(self))]
+        return super().take(rows)._rescaled()
 
-        def pick(values: Sequence[Any] | None) -> list[Any] | None:
-            return None if values is None else [values[row] for row in chosen]
+    def replaced(self, **changes: Any) -> Self:
+        changed = super().replaced(**changes)
+        for values in (changed.offsets, *changed.by_step.values(), *changed.by_sequence.values()):
+            if isinstance(values, np.ndarray):
+                read_only(values)
+        return changed
 
-        return self.cut(self.offsets[chosen], self.lengths[chosen]).replaced(
-            weights=_checked_weights(self.weights[chosen], len(chosen), self.weight_kind),
-            times=None if self.times is None else self.times[chosen],
-            ids=pick(self.ids),
-            groups=pick(self.groups),
-            given=pick(self.given),
-            columns={name: pick(values) for name, values in self.columns.items()},
-        )
+    def _rescaled(self) -> Self:
+        return self.replaced(weights=_checked_weights(self.weights, len(self), self.weight_kind))
 
     def distinct(self) -> Corpus:
         """A corpus that has each sequence once, with a weight of 1.
@@ -240,7 +251,7 @@ class Corpus:
         first: dict[tuple[int, bytes], int] = {}
         for row in np.flatnonzero(self.weights).tolist():
             first.setdefault((inputs[row], self._codes_of(row).tobytes()), row)
-        return self.take(list(first.values())).replaced(weights=read_only(np.ones(len(first))))
+        return self.take(list(first.values())).replaced(weights=np.ones(len(first)))
 
     def split(
         self,
@@ -298,17 +309,14 @@ class Corpus:
         design = Design.of(whole, by, self.weight_kind, may_cut=may_cut)
         return whole.replaced(design=design), design
 
-    def select(self, part: splitter.Selection) -> Corpus:
-        """One part of a split."""
-        taken = self.take(part.rows)
-        if self.design and self.design.is_text:
-            return taken.cut(taken.offsets[:-1] + part.starts, part.lengths).replaced(end=False)
-        return taken.replaced(weights=read_only(part.weights)) if self.weight_kind == "frequency" else taken
+    def select(self, part: splitter.Selection) -> Self:
+        taken = super().select(part)._rescaled()
+        return taken.replaced(end=False) if self.design and self.design.is_text else taken
 
     def _families(self, similarity: float | None) -> Ints:
         if not len(self):
             return np.empty(0, dtype=np.int64)
-        strings = with_inputs(as_strings(self.codes, self.offsets), self.given, self.given_unit)
+        strings = with_inputs(as_strings(self.codes, self.offsets), self.inputs, self.given_unit)
         found = families(strings, similarity, self.groups)
         if (largest := np.bincount(found).max()) > len(self) / 2:
             fix = "A higher similarity (--similarity) may make smaller families."
@@ -320,17 +328,15 @@ class Corpus:
             )
         return found
 
-    def cut(self, starts: Ints, lengths: Ints) -> Corpus:
-        """A copy whose rows are these stretches of `codes`."""
-        return self.replaced(
-            codes=read_only(self.codes[ranges(starts, lengths)]), offsets=read_only(offsets_of(lengths))
-        )
-
-    def replaced(self, **attributes: Any) -> Corpus:
-        """A copy with these attributes changed, unchecked."""
-        changed = copy.copy(self)
-        vars(changed).update(attributes)
-        return changed
+    @classmethod
+    def _coded_alike(cls, parts: Sequence[Self]) -> Sequence[Self]:
+        codes = {s: code for code, s in enumerate(dict.fromkeys(s for part in parts for s in part.symbols))}
+        return [
+            part.replaced(
+                symbols=tuple(codes), codes=np.array([codes[s] for s in part.symbols], np.int32)[part.codes]
+            )
+            for part in parts
+        ]
 
     def _codes_of(self, row: int) -> Ints:
         return self.codes[self.offsets[row] : self.offsets[row + 1]]
@@ -338,9 +344,6 @@ class Corpus:
     @cached_property
     def _spells_strings(self) -> bool:
         return can_spell(self.symbols, self.unit)
-
-    def __len__(self) -> int:
-        return len(self.offsets) - 1
 
     def __getitem__(self, row: int | slice) -> Any:
         """One sequence as a string or a list, or a slice as a corpus."""
@@ -353,9 +356,7 @@ class Corpus:
         return map(self.__getitem__, range(len(self)))
 
     def __repr__(self) -> str:
-        inputs = ""
-        if self.given is not None:
-            inputs = ", with inputs" if other_inputs(self.given) else ", with covariates"
+        inputs = ", with inputs" if self.inputs else ", with covariates" if self.covariate_names else ""
         unit = unit_argument(self.unit)
         return f"<Corpus of {len(self):,} sequences, {len(self.codes):,} symbols, {unit}{inputs}>"
 

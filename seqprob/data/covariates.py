@@ -108,19 +108,6 @@ def spelling(value: Value) -> str:
     return value if isinstance(value, str) else np.format_float_positional(value, trim="-")
 
 
-def are_covariates(given: Sequence[Any] | None) -> bool:
-    return bool(given and isinstance(given[0], Covariates))
-
-
-def names_of(given: Sequence[Any] | None) -> tuple[str, ...]:
-    return tuple(given[0]) if given and are_covariates(given) else ()
-
-
-def other_inputs(given: Sequence[Any] | None) -> Sequence[Any] | None:
-    """The inputs, unless they are covariates, which change neither the kind of data nor how it is split."""
-    return None if are_covariates(given) else given
-
-
 def column(given: Sequence[Any], name: str) -> list[Value]:
     """One covariate of each sequence."""
     for row, record in enumerate(given):

@@ -11,7 +11,6 @@ import numpy as np
 from seqprob.base.arrays import Floats, Ints
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.validation import check_choice
-from seqprob.data.covariates import other_inputs
 from seqprob.data.inputs import commonest_kind, input_keys
 
 METHODS = ("random", "rows", "grouped", "similarity", "chronological", "contiguous")
@@ -22,7 +21,7 @@ PANEL_SHARE = 0.9  # the least share of a panel's rows that are of full length
 Unit = Literal["sequence", "group", "block"]
 
 
-class Rows(Protocol):
+class Splittable(Protocol):
     """A `Corpus` or an `Encoded`."""
 
     @property
@@ -32,7 +31,7 @@ class Rows(Protocol):
     @property
     def groups(self) -> Sequence[Any] | None: ...
     @property
-    def given(self) -> Sequence[Any] | None: ...
+    def inputs(self) -> Sequence[Any] | None: ...
     @property
     def design(self) -> Design | None: ...
 
@@ -47,14 +46,14 @@ class Design:
 
     @classmethod
     def of(
-        cls, rows: Rows, by: str | None = None, weight_kind: str = "frequency", *, may_cut: bool = True
+        cls, rows: Splittable, by: str | None = None, weight_kind: str = "frequency", *, may_cut: bool = True
     ) -> Design:
         """The design for the method `by` or, if that is unset, the one that suits the rows.
 
         Without `may_cut`, the rows are known to be whole sequences, however few and long.
         """
         check_choice("The split", by, (*METHODS, None))
-        if by == "contiguous" and other_inputs(rows.given) is not None:
+        if by == "contiguous" and rows.inputs is not None:
             raise SeqprobError(
                 "Sequences with inputs cannot be cut into contiguous parts; split them at random."
             )
@@ -79,18 +78,18 @@ class Design:
         return self.method not in ("chronological", "contiguous")
 
 
-def design_of(rows: Rows) -> Design:
+def design_of(rows: Splittable) -> Design:
     """The design that the rows carry, or else the one that suits them."""
     design = rows.design or Design.of(rows)
     reweighted = design.counted and np.any(rows.weights % 1)  # by a model that wraps another
     return replace(design, counted=False) if reweighted else design
 
 
-def is_running_text(rows: Rows) -> bool:
+def is_running_text(rows: Splittable) -> bool:
     """One sequence, or a few long ones: too few to split by sequence."""
     count = len(rows.lengths)
     few_and_long = 0 < count < FEW_SEQUENCES and rows.lengths.mean() >= LONG_SEQUENCE
-    return other_inputs(rows.given) is None and (count == 1 or bool(few_and_long))
+    return rows.inputs is None and (count == 1 or bool(few_and_long))
 
 
 def is_panel(lengths: Ints, weights: Floats) -> bool:
@@ -98,9 +97,9 @@ def is_panel(lengths: Ints, weights: Floats) -> bool:
     return bool(np.average(lengths == lengths.max(), weights=weights) >= PANEL_SHARE)
 
 
-def group_labels(rows: Rows) -> Sequence[Any]:
+def group_labels(rows: Splittable) -> Sequence[Any]:
     """A label for each row, shared within a group: the group's name, or else the row's input."""
-    return rows.groups if rows.groups is not None else rows.given or []
+    return rows.groups if rows.groups is not None else rows.inputs or []
 
 
 def warn_if_not_counts(weights: Floats, weight_kind: str) -> None:
@@ -119,10 +118,10 @@ def _are_counts(weights: Floats) -> bool:
     return bool(np.any(weights > 1) and not np.any(weights % 1) and weights.sum() < 2**53)
 
 
-def _shares_inputs(rows: Rows) -> bool:
+def _shares_inputs(rows: Splittable) -> bool:
     """Whether several rows share an input, as a picture's captions do. Equal texts or labels do not count."""
-    if not rows.given or commonest_kind(rows.given) in ("symbols", "covariates"):
+    if not rows.inputs or commonest_kind(rows.inputs) == "symbols":
         return False
     if rows.design:
         return rows.design.unit == "group"
-    return bool(FEW_SEQUENCES <= input_keys(rows.given).max() + 1 < len(rows.given))
+    return bool(FEW_SEQUENCES <= input_keys(rows.inputs).max() + 1 < len(rows.inputs))

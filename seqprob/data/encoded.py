@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.arrays import Bools, Floats, Ints, as_indices, offsets_of, ranges, row_totals
+from seqprob.base.arrays import Bools, Floats, Ints, row_totals
 from seqprob.base.digest import contents
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.data import splitter
@@ -20,12 +19,12 @@ from seqprob.data.corpus import Corpus
 from seqprob.data.design import Design
 from seqprob.data.inputs import input_content, input_key, input_keys
 from seqprob.data.prefix_tree import PrefixTree, build_prefix_tree
+from seqprob.data.rows import Rows
 from seqprob.data.symbols import GAP, unit_argument
-from seqprob.data.vocabulary import Vocabulary
+from seqprob.data.vocabulary import Vocabulary, derived_vocabulary
 
 
-@dataclass(frozen=True, eq=False)
-class Encoded:
+class Encoded(Rows):
     """A corpus as arrays of outcome ids: the form in which a model family receives its data.
 
     You need it only to write a family of your own. Sequence `i` is `tokens[offsets[i]:offsets[i + 1]]`, and
@@ -37,7 +36,7 @@ class Encoded:
         offsets: Where each sequence starts in `tokens`, and then where the last one stops.
         weights: The weight of each sequence.
         vocabulary: The outcomes that the ids stand for.
-        given: The input of each sequence, or None if there are no inputs.
+        given: The input of each sequence, or a dict of its covariates. None if there are neither.
         given_unit: How an input string is split into symbols.
         groups: The group of each sequence, or None if there are no groups.
         design: How the whole corpus is split, which `hold_out` follows. None infers it from these sequences.
@@ -54,28 +53,32 @@ class Encoded:
         'b'
     """
 
-    tokens: Ints
-    offsets: Ints
-    weights: Floats
-    vocabulary: Vocabulary
-    given: Sequence[Any] | None = None
-    given_unit: str | None = None
-    groups: Sequence[Any] | None = None
-    design: Design | None = None
-    step_names: tuple[str, ...] = ()
-
-    def __len__(self) -> int:
-        return len(self.offsets) - 1
-
-    @cached_property
-    def lengths(self) -> Ints:
-        """The number of tokens in each sequence, including `END`."""
-        return np.diff(self.offsets)
+    def __init__(
+        self,
+        tokens: Ints,
+        offsets: Ints,
+        weights: Floats,
+        vocabulary: Vocabulary,
+        given: Sequence[Any] | None = None,
+        given_unit: str | None = None,
+        groups: Sequence[Any] | None = None,
+        design: Design | None = None,
+        step_names: tuple[str, ...] = (),
+    ) -> None:
+        self.offsets, self.by_step, self.by_sequence = offsets, {"tokens": tokens}, {"weights": weights}
+        self.vocabulary, self.given_unit, self.design, self.step_names = (
+            vocabulary,
+            given_unit,
+            design,
+            step_names,
+        )
+        if given is not None or groups is not None:
+            self.by_sequence = self.replaced(groups=groups).with_given(given).by_sequence
 
     @property
-    def positions(self) -> Ints:
-        """Each token's place in its sequence, from 0."""
-        return np.arange(len(self.tokens)) - np.repeat(self.offsets[:-1], self.lengths)
+    def tokens(self) -> Ints:
+        """The outcome ids of all sequences, end to end."""
+        return self.by_step["tokens"]
 
     @property
     def token_weights(self) -> Floats:
@@ -112,10 +115,6 @@ class Encoded:
         """The distinct prefixes of the sequences."""
         return build_prefix_tree(self.tokens, self.offsets, self.weights)
 
-    def totals(self, per_token: NDArray[Any]) -> Floats:
-        """Each sequence's sum of one value per token."""
-        return row_totals(per_token, self.offsets)
-
     def row_keys(self) -> list[bytes]:
         """One value for each row, equal for equal rows."""
         raw = self.tokens.astype(np.int32).tobytes()
@@ -126,43 +125,31 @@ class Encoded:
         return list(zip(map(input_key, self.given or [0] * len(self)), self.row_keys(), strict=True))
 
     def with_tokens(self, tokens: Ints) -> Encoded:
-        return replace(self, tokens=tokens.astype(self.tokens.dtype))
+        return self.replaced(tokens=tokens.astype(self.tokens.dtype))
 
-    def without_input(self) -> Encoded:
-        return replace(self, given=None, given_unit=None)
+    def in_vocabulary(self, vocabulary: Vocabulary) -> Self:
+        """The same sequences, in which outcomes that this vocabulary lacks are `UNKNOWN`."""
+        if vocabulary == self.vocabulary:
+            return self
+        ids = np.append(vocabulary.lookup(self.vocabulary.outcomes), vocabulary.gap_id)
+        ids = np.where(ids < 0, len(vocabulary) - 1, ids).astype(self.tokens.dtype)
+        return self.replaced(tokens=ids[self.tokens], vocabulary=vocabulary)
 
-    def take(self, rows: Iterable[int] | Ints | Bools) -> Encoded:
-        """Some of the sequences, with their weights, inputs and groups.
-
-        Args:
-            rows: The positions of the sequences, from 0 and in the order wanted; or a True or False for each
-                sequence.
-        """
-        chosen = as_indices(rows, len(self))
-        return self.stretches(chosen, self.offsets[:-1][chosen], self.lengths[chosen])
-
-    def stretches(self, rows: Ints, starts: Ints, lengths: Ints) -> Encoded:
-        """New rows cut from `tokens`, each with the weight, input and group of its old row."""
-        return replace(
-            self,
-            tokens=self.tokens[ranges(starts, lengths)],
-            offsets=offsets_of(lengths),
-            weights=self.weights[rows],
-            given=None if self.given is None else [self.given[row] for row in rows],
-            groups=None if self.groups is None else [self.groups[row] for row in rows],
+    @classmethod
+    def _coded_alike(cls, parts: Sequence[Self]) -> Sequence[Self]:
+        one = parts[0].vocabulary
+        symbols = dict.fromkeys(symbol for part in parts for symbol in part.vocabulary.symbols)
+        shared = (
+            one
+            if len(symbols) == len(one.symbols)
+            else derived_vocabulary([*symbols], one.unit, one.end, one.unknown)
         )
+        return [part.in_vocabulary(shared) for part in parts]
 
     def before_gaps(self) -> Encoded:
         """Each row up to its first gap. One that was cut has no end."""
-        rows = np.arange(len(self))
         stops = np.append(np.flatnonzero(self.gaps), len(self.tokens))
-        stops = np.minimum(stops[np.searchsorted(stops, self.offsets[:-1])], self.offsets[1:])
-        return self.stretches(rows, self.offsets[:-1], stops - self.offsets[:-1])
-
-    def select(self, part: splitter.Selection) -> Encoded:
-        """One part of a split."""
-        cut = self.stretches(part.rows, self.offsets[part.rows] + part.starts, part.lengths)
-        return replace(cut, weights=part.weights)
+        return self.openings(stops[np.searchsorted(stops, self.offsets[:-1])] - self.offsets[:-1])
 
     def hold_out(self, seed: int, share: float = 0.1) -> tuple[Encoded, Encoded]:
         """Split off validation data, for a fit that was given none.
@@ -192,19 +179,18 @@ class Encoded:
 
 @contents.register
 def _contents(data: Encoded) -> list[Any]:
-    inputs = None if data.given is None else ascii([input_content(value) for value in data.given])
-    groups = None if data.groups is None else input_keys(data.groups)
-    return [
-        data.tokens,
-        data.offsets,
-        data.weights,
-        data.vocabulary,
-        inputs,
-        data.given_unit,
-        groups,
-        data.design,
-        data.step_names,
-    ]
+    """Every column but those that only label a row."""
+
+    def content(name: str, values: Any) -> Any:
+        if isinstance(values, dict):
+            return {key: content(name, each) for key, each in values.items()}
+        if name == "groups":
+            return input_keys(values)
+        return ascii([input_content(value) for value in values]) if values.dtype.hasobject else values
+
+    columns = {name: values for name, values in data.by_sequence.items() if name not in ("ids", "columns")}
+    known = [[name, content(name, values)] for name, values in sorted({**columns, **data.by_step}.items())]
+    return [known, data.offsets, data.vocabulary, data.given_unit, data.design, data.step_names]
 
 
 def encode(corpus: Corpus, vocabulary: Vocabulary, *, name: str = "sequence", quiet: bool = False) -> Encoded:
@@ -231,19 +217,36 @@ def encode(corpus: Corpus, vocabulary: Vocabulary, *, name: str = "sequence", qu
         tokens[unseen] = vocabulary.unknown_id
         if not quiet:
             warn(_unseen_message(corpus, corpus.codes[unseen], name))
+    others = {name: values for name, values in corpus.by_step.items() if name != "codes"}
     if vocabulary.end_id is not None:
         tokens = np.insert(tokens, offsets[1:], vocabulary.end_id)
+        others = {name: _with_blanks(values, offsets[1:]) for name, values in others.items()}
         offsets = offsets + np.arange(len(offsets))
-    details = corpus.given, corpus.given_unit, corpus.groups, corpus.design, corpus.step_names
-    return Encoded(tokens, offsets, corpus.weights, vocabulary, *details)
+    data = Encoded(
+        tokens,
+        offsets,
+        corpus.weights,
+        vocabulary,
+        None,
+        corpus.given_unit,
+        None,
+        corpus.design,
+        corpus.step_names,
+    )
+    return data.replaced(by_sequence=corpus.by_sequence, by_step={"tokens": tokens, **others})
+
+
+def _with_blanks(values: NDArray[Any], places: Ints) -> NDArray[Any]:
+    """A step's other columns have no value at `END`: NaN among numbers, and otherwise None."""
+    is_number = values.dtype.kind in "fiu"
+    return np.insert(
+        values.astype(float if is_number else object), places, np.array(np.nan if is_number else None)
+    )
 
 
 def encode_part(corpus: Corpus, vocabulary: Vocabulary, part: str, *, quiet: bool = False) -> Encoded:
     """Training or validation data, without the rows of weight zero."""
-    if not corpus.weights.all():
-        corpus = corpus.take(np.flatnonzero(corpus.weights)).replaced(
-            weights=corpus.weights[corpus.weights > 0]
-        )
+    corpus = corpus.counting()
     if corpus.design is None:
         corpus, _ = corpus.designed(None)
     data = encode(corpus, vocabulary, name=f"{part} sequence", quiet=quiet)

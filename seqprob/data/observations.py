@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -87,19 +87,5 @@ class Observations:
         return np.concatenate([part.totals(own) for part, own in zip(self.parts, token_scores, strict=True)])
 
 
-def in_blocks(text: Encoded, size: float | None = None) -> Encoded:
-    """The same tokens in rows of about `size`. No block runs from one sequence into the next."""
-    tokens = len(text.tokens)
-    count = tokens // size if size else np.clip(tokens // BLOCK_TOKENS, FEWEST_BLOCKS, MOST_BLOCKS)
-    cuts = np.union1d(np.linspace(0, tokens, int(count) + 1).astype(np.int64), text.offsets)
-    return text.stretches(np.searchsorted(text.offsets, cuts[:-1], "right") - 1, cuts[:-1], np.diff(cuts))
-
-
-def sample_of(data: Encoded, size: int, seed: int) -> Encoded:
-    """Up to `size` rows, drawn without replacement. Counts are drawn as that many rows of weight one."""
-    counted = design_of(data).counted
-    occurrences = np.cumsum(data.weights if counted else data.weights > 0)
-    total = int(occurrences[-1])
-    drawn = np.random.default_rng(seed).choice(total, min(size, total), replace=False)
-    sample = data.take(np.searchsorted(occurrences, drawn, side="right"))
-    return replace(sample, weights=np.ones(len(sample))) if counted else sample
+def in_blocks(text: Encoded) -> Encoded:
+    return text.even_blocks(np.clip(len(text.tokens) // BLOCK_TOKENS, FEWEST_BLOCKS, MOST_BLOCKS))

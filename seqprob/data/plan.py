@@ -18,7 +18,6 @@ from seqprob.base.seeds import Branch, child_seed, root_seeds
 from seqprob.base.text import counted
 from seqprob.data import splitter
 from seqprob.data.corpus import Corpus
-from seqprob.data.covariates import are_covariates, names_of
 from seqprob.data.design import (
     FEW_SEQUENCES,
     Design,
@@ -183,13 +182,13 @@ def make_plan(
     """
     given = {name: part for name, part in (("valid", valid), ("test", test)) if part is not None}
     for name, part in given.items():
-        if (own := set(names_of(part.given))) != set(names_of(data.given)):
-            odd = min(own ^ set(names_of(data.given)))
+        if (own := set(part.covariate_names)) != set(data.covariate_names):
+            odd = min(own ^ set(data.covariate_names))
             raise SeqprobError(
                 f"The covariate {odd!r} is absent from the {'training' if odd in own else name} data. "
                 "Read every part with the same covariates."
             )
-        if (part.given is None) != (data.given is None):
+        if (part.inputs is None) != (data.inputs is None):
             raise SeqprobError(
                 f"Either the training and the {name} data both have inputs, or neither has. "
                 f"Give each its given= (--given, --{name}-given)."
@@ -198,7 +197,7 @@ def make_plan(
         raise SeqprobError("folds makes its own validation and test parts; leave out valid and test.")
     warn_if_not_counts(data.weights, data.weight_kind)
     if data.ids is None:
-        data = data.replaced(ids=list(range(len(data))))  # so that a test score can be traced to its row
+        data = data.replaced(ids=np.arange(len(data)))  # so that a test score can be traced to its row
 
     if valid is not None and test is not None:
         if by is not None or similarity is not None:
@@ -219,7 +218,7 @@ def make_plan(
         folds=made,
         kind=kind_of(data, made[0].vocabulary),
         inputs=_kind_of_inputs(data),
-        covariates=names_of(data.given),
+        covariates=data.covariate_names,
         design=design_of(data),
         given=tuple(given),
         weights=_use_of_weights([data, *given.values()]),
@@ -249,10 +248,11 @@ def _subsampled(part: Corpus, tokens: int, seed: int, *, latest: bool = False) -
         return part
     if design_of(part).is_text:
         lengths = np.ceil(share * part.lengths).astype(np.int64)
-        return part.cut(part.offsets[1:] - lengths if latest else part.offsets[:-1], lengths)
-    order = np.random.default_rng(seed).permutation(np.flatnonzero(part.weights))
-    count = max(int(np.searchsorted(np.cumsum(part.lengths[order]), tokens)), FEW_SEQUENCES)
-    return part.take(np.sort(order[:count]))
+        return part.stretches(
+            np.arange(len(part)), part.offsets[:-1] + latest * (part.lengths - lengths), lengths
+        )
+    whole = part.replaced(design=replace(design_of(part), counted=False))  # a row keeps its count
+    return whole.sample(seed, rows=max(round(share * len(part)), FEW_SEQUENCES)).replaced(design=part.design)
 
 
 def _splits(
@@ -310,12 +310,12 @@ def kind_of(data: Corpus | Encoded, vocabulary: Vocabulary) -> Kind:
 
 
 def _kind_of_inputs(data: Corpus) -> str | None:
-    if not data.given or are_covariates(data.given):
+    if not data.inputs:
         return None
-    kind = commonest_kind(data.given)
-    if kind == "symbols" and data.given_unit == "label" and input_keys(data.given).max() < MOST_CATEGORIES:
+    kind = commonest_kind(data.inputs)
+    if kind == "symbols" and data.given_unit == "label" and input_keys(data.inputs).max() < MOST_CATEGORIES:
         return "category"
-    return "vector" if kind == "numbers" and np.ndim(data.given[0]) == 1 else kind
+    return "vector" if kind == "numbers" and np.ndim(data.inputs[0]) == 1 else kind
 
 
 def _use_of_weights(parts: Sequence[Corpus]) -> str | None:

@@ -11,7 +11,7 @@ from seqprob.base.arrays import Floats, Ints
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.text import counted
 from seqprob.base.validation import check_int, check_number
-from seqprob.data.design import Design, Rows, design_of, group_labels
+from seqprob.data.design import Design, Splittable, design_of, group_labels
 from seqprob.data.inputs import input_keys
 
 VALID_SHARE = 1 / 9  # of all but the test data, which makes 80/10/10
@@ -28,7 +28,7 @@ class Selection(NamedTuple):
 
 
 def split(
-    data: Rows, design: Design, fractions: Sequence[float], seed: int, times: Floats | None = None
+    data: Splittable, design: Design, fractions: Sequence[float], seed: int, times: Floats | None = None
 ) -> list[Selection]:
     """A part for each fraction. `times` is (rows, 2), each row's first and last time."""
     check_int("seed", seed, 0)
@@ -45,7 +45,9 @@ def split(
     return [_whole_rows(data, rows) for rows in _random_parts(_clusters(data, design), shares, rng, noun)]
 
 
-def folds(data: Rows, design: Design, count: int, seed: int) -> list[tuple[Selection, Selection, Selection]]:
+def folds(
+    data: Splittable, design: Design, count: int, seed: int
+) -> list[tuple[Selection, Selection, Selection]]:
     """The training, validation and test part of each fold.
 
     Everything is tested once. A fold validates on the beginning of the next fold's test part, so that the
@@ -76,7 +78,7 @@ def folds(data: Rows, design: Design, count: int, seed: int) -> list[tuple[Selec
     return made
 
 
-def inner_design(data: Rows) -> Design:
+def inner_design(data: Splittable) -> Design:
     """How to divide one part again: at random, without breaking up an observation of its design."""
     design = design_of(data)
     if design.is_text:
@@ -87,7 +89,7 @@ def inner_design(data: Rows) -> Design:
     return replace(design, method="rows" if len(data.lengths) > 1 else "contiguous")
 
 
-def divisible_into(data: Rows, design: Design) -> int:
+def divisible_into(data: Splittable, design: Design) -> int:
     """The most parts that the design can make of the data."""
     if design.is_text:
         return int(data.lengths.max(initial=0))
@@ -100,14 +102,14 @@ def _deals_occurrences(design: Design) -> bool:
     return design.method == "random" and design.counted
 
 
-def _clusters(data: Rows, design: Design) -> Ints:
+def _clusters(data: Splittable, design: Design) -> Ints:
     """A number for each row, shared by the rows that must stay together."""
     if design.method in ("grouped", "similarity"):
         return input_keys(group_labels(data))
     return np.arange(len(data.lengths))
 
 
-def _whole_rows(data: Rows, rows: Ints) -> Selection:
+def _whole_rows(data: Splittable, rows: Ints) -> Selection:
     return Selection(rows, np.zeros_like(rows), data.lengths[rows], data.weights[rows])
 
 
@@ -120,7 +122,7 @@ def _random_parts(groups: Ints, shares: Floats, rng: np.random.Generator, noun: 
     return [np.flatnonzero(np.isin(groups, order[start:stop])) for start, stop in pairwise(cuts)]
 
 
-def _occurrences(data: Rows, shares: Floats, rng: np.random.Generator) -> list[Selection]:
+def _occurrences(data: Splittable, shares: Floats, rng: np.random.Generator) -> list[Selection]:
     """Deal out each row's count, as if the row were written out that many times."""
     _check_enough(int(data.weights.sum()), len(shares) - 1, "sequence")
     counts = rng.multinomial(data.weights.astype(np.int64), np.diff(shares)).T  # (parts, rows)
@@ -136,7 +138,7 @@ def _occurrences(data: Rows, shares: Floats, rng: np.random.Generator) -> list[S
     ]
 
 
-def _stretches(data: Rows, shares: Floats) -> list[Selection]:
+def _stretches(data: Splittable, shares: Floats) -> list[Selection]:
     cuts = np.rint(np.outer(shares, data.lengths)).astype(np.int64)
     lengths, rows = np.diff(cuts, axis=0), np.arange(len(data.lengths))
     if not lengths.sum(axis=1).all():

@@ -183,7 +183,7 @@ def next_outcomes(source: Source, data: Encoded) -> Floats:
 
 
 def _without_end(data: Encoded) -> Encoded:
-    return data.stretches(np.arange(len(data)), data.offsets[:-1], data.lengths - data.vocabulary.end)
+    return data.openings(data.lengths - data.vocabulary.end)
 
 
 def _horizons(source: Source, prefixes: Encoded, horizon: int | None) -> Floats:

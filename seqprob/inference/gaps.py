@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
@@ -167,7 +166,7 @@ def next_probs(source: Source, prefixes: Encoded) -> tuple[Floats, bool]:
     """(rows, outcomes): what follows each prefix, or NaN if that is impossible; and whether all is exact."""
     size, rng = len(source.vocabulary), np.random.default_rng(0)
     tokens = np.insert(prefixes.tokens, prefixes.offsets[1:], size)  # one more gap, which may be the end
-    data = replace(prefixes, tokens=tokens, offsets=prefixes.offsets + np.arange(len(prefixes) + 1))
+    data = prefixes.with_steps(prefixes.offsets + np.arange(len(prefixes) + 1), tokens=tokens)
     probs, is_exact = np.zeros((len(data), size)), True
     for batch, walk in _walks(source, data, width_for(data), rng):
         for step, moves, is_last in _steps(walk, data.take(batch), all_symbols(source.vocabulary)):

@@ -60,6 +60,6 @@ def _probed(stepper: Stepper, data: Encoded) -> Iterator[Floats]:
     """The (rows, outcomes) log-probabilities at each of the first steps of the first sequences."""
     count = np.clip(PROBED_CELLS // (PROBED_STEPS * len(data.vocabulary)), 2, PROBED_ROWS)
     rows = np.flatnonzero(data.lengths)[:count]
-    probe = data.stretches(rows, data.offsets[rows], np.minimum(data.lengths[rows], PROBED_STEPS))
+    probe = data.take(rows).openings(PROBED_STEPS)
     probe = probe.with_tokens(np.where(probe.gaps, 0, probe.tokens))  # any prefix will do
     return (log_probs for _, log_probs in walk(stepper, probe))

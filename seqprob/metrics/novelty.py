@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from seqprob.base.arrays import Bools, Floats
-from seqprob.data.covariates import other_inputs
 from seqprob.data.encoded import Encoded
 from seqprob.data.similarity import as_strings
 
@@ -19,7 +18,7 @@ def copies_are_defined(train: Encoded) -> bool:
     It cannot with inputs other than covariates, or with no end and unequal lengths, where one sequence may
     be the beginning of another.
     """
-    return other_inputs(train.given) is None and (train.vocabulary.end or len(np.unique(train.lengths)) == 1)
+    return train.inputs is None and (train.vocabulary.end or len(np.unique(train.lengths)) == 1)
 
 
 def novelty(train: Encoded, log_probs: Floats) -> float:

@@ -12,9 +12,10 @@ import numpy as np
 from seqprob.base.arrays import Bools, Floats, Ints, offsets_of, ranges
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.validation import require_memory
-from seqprob.data.covariates import FEW_CODES, LARGEST, Value, column, plain_value, spelling
+from seqprob.data.covariates import FEW_CODES, LARGEST, Value, plain_value, spelling
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import commonest_kind, required
+from seqprob.data.rows import Rows
 from seqprob.data.symbols import is_symbol_type, plain_symbol
 
 GIVEN = "given"  # the name of a lone category that is the whole input
@@ -116,10 +117,10 @@ def _scale(name: str, numbers: Floats, weights: Floats) -> tuple[float, float, f
     return mean, sd, 1.0 if is_plain else 10.0 ** math.floor(math.log10(sd))
 
 
-def offered(given: Sequence[Any] | None) -> list[str]:
-    """The names of the covariates that these inputs hold. A category for each sequence is one."""
-    if not given:
-        return []
+def offered(data: Rows) -> list[str]:
+    """The names of the data's covariates. An input that is a category, or a dict, serves too."""
+    if not (given := data.inputs):
+        return list(data.covariate_names)
     if isinstance(given[0], Mapping):
         return list(given[0])
     try:
@@ -149,8 +150,9 @@ class CovariateCoding:
 
     @classmethod
     def learn(cls, train: Encoded, names: Sequence[str]) -> CovariateCoding:
-        coding = cls(lone=bool(names) and not isinstance(required(train.given, names)[0], Mapping))
-        learned = [Covariate.learn(name, coding._values(train.given, name), train.weights) for name in names]
+        is_input = bool(names) and not train.covariate_names
+        coding = cls(lone=is_input and not isinstance(required(train.inputs, names)[0], Mapping))
+        learned = [Covariate.learn(name, coding._values(train, name), train.weights) for name in names]
         return replace(coding, covariates=learned)
 
     @property
@@ -168,17 +170,18 @@ class CovariateCoding:
     def width(self) -> int:
         return sum(each.width for each in self.covariates)
 
-    def _values(self, given: Sequence[Any] | None, name: str) -> list[Value]:
-        given = required(given, self.names)
-        if not self.lone:
-            return column(given, name)
-        return [str(value) for value in categories(given)]
+    def _values(self, data: Rows, name: str) -> list[Value]:
+        if self.lone:
+            return [str(value) for value in categories(required(data.given))]
+        if not data.covariate_names:
+            required(data.inputs, self.names)
+        return data.covariate(name)
 
-    def matrix(self, given: Sequence[Any] | None, count: int) -> Floats:
+    def matrix(self, data: Rows) -> Floats:
         """(sequences, width), with no warning and no pooling: for the data of a fit."""
-        matrix = self._blank(count)
+        matrix = self._blank(len(data))
         for each, span in zip(self.covariates, self.spans, strict=True):
-            matrix[:, span] = each.code(self._values(given, each.name))[0]
+            matrix[:, span] = each.code(self._values(data, each.name))[0]
         return matrix
 
     def _blank(self, rows: int) -> Floats:
@@ -206,11 +209,12 @@ class CovariateCoding:
                     "effects cannot be told apart, so leave one out before you read the odds ratios."
                 )
 
-    def pooled(self, given: Sequence[Any] | None, count: int) -> tuple[Floats, Pool]:
+    def pooled(self, data: Rows) -> tuple[Floats, Pool]:
         """As `matrix`, but a sequence with a new level has a row for each level that training saw."""
+        count = len(data)
         matrix, owners, shares = self._blank(count), np.arange(count), np.ones(count)
         for each, span in zip(self.covariates, self.spans, strict=True):
-            values = self._values(given, each.name)
+            values = self._values(data, each.name)
             columns, new = each.code(values)
             matrix[:, span] = columns[owners]
             if not new.any():

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.base.arrays import read_only, row_totals
+from seqprob.base.arrays import row_totals
 from seqprob.base.text import listed
 from seqprob.data.corpus import Corpus
 from seqprob.data.symbols import GAP
@@ -65,11 +65,11 @@ def with_gaps(source: Source, corpus: Corpus) -> Corpus:
         raise source.error("every symbol is a gap, so nothing was observed. Check --gaps.")
     symbols = [symbol for symbol, marked in zip(corpus.symbols, is_mark, strict=True) if not marked]
     codes = np.where(is_mark, len(symbols), np.cumsum(~is_mark) - 1).astype(np.int32)[corpus.codes]
-    corpus = corpus.replaced(symbols=(*symbols, GAP), codes=read_only(codes))
+    corpus = corpus.replaced(symbols=(*symbols, GAP), codes=codes)
 
     observed = codes != len(symbols)
     if len(unseen := np.flatnonzero((row_totals(observed, corpus.offsets) == 0) & (corpus.lengths > 0))):
-        names = unseen + 1 if corpus.ids is None else [corpus.ids[row] for row in unseen]
+        names = unseen + 1 if corpus.ids is None else [corpus.ids[row] for row in unseen.tolist()]
         result = (
             "read as empty, which tells a model nothing" if corpus.step_names else "only the length is known"
         )
@@ -79,5 +79,5 @@ def with_gaps(source: Source, corpus: Corpus) -> Corpus:
         lengths = np.maximum(np.append(0, last_seen)[corpus.offsets[1:]] - corpus.offsets[:-1], 0)
         if shortened := np.count_nonzero(lengths < corpus.lengths):
             source.note(f"Gaps at the end of a row only shorten it, as in {shortened:,} of the rows.")
-        corpus = corpus.cut(corpus.offsets[:-1], lengths)
+        corpus = corpus.openings(lengths)
     return corpus if corpus.gap_count else corpus.replaced(symbols=tuple(symbols))

@@ -235,9 +235,11 @@ def _annotated(corpus: Corpus, source: Source, reading: dict[str, Any]) -> Corpu
     """Add the notes, and the options with which a saved model will read other files."""
     if "separator" not in reading:
         reading["unit"] = corpus.unit
-    if corpus.given is not None and isinstance(corpus.given[0], str):
+    if corpus.inputs and isinstance(corpus.inputs[0], str):
         reading["given_unit"] = corpus.given_unit
-    if source.options.covariates and corpus.given:  # by name, since another file may order them otherwise
-        kinds = {name: {type(row[name]) for row in corpus.given} for name in corpus.given[0]}
+    if (
+        source.options.covariates and corpus.covariate_names
+    ):  # by name, since another file may order them otherwise
+        kinds = {name: set(map(type, corpus.covariate(name))) for name in corpus.covariate_names}
         reading |= {"covariates": list(kinds), "categories": [name for name in kinds if str in kinds[name]]}
     return corpus.replaced(notes=tuple(source.notes), reading=reading)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.base.arrays import Ints, offsets_of, read_only
+from seqprob.base.arrays import Ints, offsets_of
 from seqprob.data.corpus import Corpus
 from seqprob.readers.gaps import marks_of, warn_of_marks
 from seqprob.readers.pieces import folded
@@ -37,12 +37,14 @@ def coded_corpus(symbols: Column, lengths: Ints, end: bool, **details: Any) -> C
     source, unit = symbols.table.source, symbols.table.source.options.unit
     codes, used = pd.factorize(symbols.codes)
     # The symbols have codes already, so build a corpus of empty sequences and then put the codes in.
-    return source.corpus([""] * len(lengths), end=end and unit != "label", **details).replaced(
-        unit=unit,
-        given_unit=details.get("given_unit", unit),
-        symbols=tuple(symbols.values[code] for code in used),
-        codes=read_only(codes.astype(np.int32)),
-        offsets=read_only(offsets_of(lengths)),
+    return (
+        source.corpus([""] * len(lengths), end=end and unit != "label", **details)
+        .replaced(
+            unit=unit,
+            given_unit=details.get("given_unit", unit),
+            symbols=tuple(symbols.values[code] for code in used),
+        )
+        .with_steps(offsets_of(lengths), codes=codes.astype(np.int32))
     )
 
 

@@ -5,7 +5,6 @@ import warnings
 from dataclasses import replace
 from typing import NamedTuple
 
-from seqprob.analysis.folding import sampled
 from seqprob.analysis.rows import is_foreign
 from seqprob.base.errors import SeqprobError, SeqprobWarning
 from seqprob.data.encoded import Encoded
@@ -53,7 +52,7 @@ def _timed_fit(job: Job, model: Contender, train: Encoded) -> TimedFit:
     valid = fold.valid
     if train is not fold.train:
         tokens = min(max(len(train.tokens) // 8, FEWEST_TOKENS), MOST_VALID_TOKENS)
-        valid = sampled(valid, tokens, job.seed)
+        valid = valid.sample(job.seed, steps=tokens)
     fitted = fit_entry(model, train, valid, job.seed)
     seconds = time.perf_counter() - started
     if job.is_shown and isinstance(fitted, LogLinearDistribution):
@@ -70,7 +69,7 @@ def _with_max_seconds(job: Job, network: TrainingSettings, seconds: float) -> Ti
         seconds = max(budget - scoring, budget / 4)
         if FEWEST_EPOCHS * epoch <= seconds or tokens < FEWEST_TOKENS:
             break
-        train = sampled(whole, tokens, job.seed)
+        train = whole.sample(job.seed, steps=tokens)
     # If the user's own limit is the tighter one, the row is not marked as limited by the study.
     if network.max_seconds is not None and network.max_seconds <= seconds:
         return _timed_fit(job, job.model or network, train)
@@ -85,7 +84,7 @@ def _on_growing_samples(job: Job, model: Model, seconds: float) -> TimedFit:
     whole, end = job.plan.first.train, time.monotonic() + seconds
     tokens = max(FEWEST_TOKENS, len(whole.tokens) // MAX_GROWTH**3)
     while True:
-        train, started = sampled(whole, tokens, job.seed), time.monotonic()
+        train, started = whole.sample(job.seed, steps=tokens), time.monotonic()
         with warnings.catch_warnings(record=True) as caught:
             try:
                 timed_fit: TimedFit | None = _timed_fit(job, model, train)

@@ -230,7 +230,7 @@ def _check_covariates(plan: Plan) -> None:
         coding = CovariateCoding.learn(plan.first.train, plan.covariates)
     for name, part in (("validation", plan.first.valid), ("test", plan.first.test)):
         try:
-            coding.matrix(part.given, len(part))
+            coding.matrix(part)
         except SeqprobError as error:
             raise SeqprobError(f"In the {name} data: {error}") from None
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqprob.analysis.draws import draw, draw_figures, novelty_applies
-from seqprob.analysis.folding import sampled
 from seqprob.analysis.predictions import predict, prediction_figures
 from seqprob.analysis.rows import Fit
 from seqprob.base.arrays import Floats, read_only
@@ -120,7 +119,7 @@ def _scored_part(job: Job, train: Encoded) -> Encoded:
     parts = job.model.parts() if isinstance(job.model, Model) else [job.model]
     is_slow = job.libraries or any(isinstance(part, SequenceDistribution) for part in parts)
     tokens = min(SAMPLED_TOKENS, SAMPLED_CELLS // len(train.vocabulary))
-    return sampled(train, tokens, seed=0) if is_slow and len(train.tokens) > 3 * tokens else train
+    return train.sample(0, steps=tokens) if is_slow and len(train.tokens) > 3 * tokens else train
 
 
 def _check_scores(fitted: SequenceDistribution, valid: Encoded, parts: Sequence[Floats]) -> None:
@@ -142,8 +141,6 @@ def _fair_scores(fitted: SequenceDistribution, valid: Encoded) -> Floats:
 
 
 def _next_symbol_figures(fitted: SequenceDistribution, test: Encoded) -> dict[str, float]:
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(test.weights * test.lengths))
-    lengths = np.minimum(test.lengths[rows], ACCURACY_STEPS)
-    wanted = np.cumsum(lengths) - lengths < min(ACCURACY_TOKENS, ACCURACY_CELLS // len(test.vocabulary))
-    sample = test.stretches(rows[wanted], test.offsets[rows[wanted]], lengths[wanted])
+    sample = test.counting().openings(ACCURACY_STEPS)
+    sample = sample.sample(0, steps=min(ACCURACY_TOKENS, ACCURACY_CELLS // len(test.vocabulary)))
     return dict(zip(("top1", "top3"), top_k_accuracies(fitted, sample, (1, 3)), strict=True))

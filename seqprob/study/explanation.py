@@ -13,8 +13,6 @@ from seqprob.analysis import reasons
 from seqprob.analysis.folding import (
     FEWEST_OBSERVATIONS,
     Folding,
-    joined,
-    sampled,
     with_commonest,
     without_gaps,
 )
@@ -106,7 +104,7 @@ def explain(data: Sequences, *, seed: int = 0) -> Explanation:
     corpus, design = as_corpus(data).designed(None)
     check_size(corpus, design, "explain")
     warn_if_not_counts(corpus.weights, corpus.weight_kind)
-    if corpus.given is not None and not offered(corpus.given):
+    if corpus.given is not None and not offered(corpus):
         raise SeqprobError(
             "explain takes sequences with covariates, with one category each, or with no input. To explain "
             "these sequences alone, leave out given (--given)."
@@ -136,13 +134,13 @@ class Explained(NamedTuple):
 def explain_study(job: Job, reading: Mapping[str, Any], effort: str) -> Explained:
     """From the first fold's training and validation data. The test data is left alone."""
     plan, fold, share = job.plan, job.plan.first, min(EFFORTS[effort], (job.seconds or math.inf) / SECONDS)
-    data, source = joined([fold.train, fold.valid]), "the training and validation data"
+    data, source = Encoded.join([fold.train, fold.valid]), "the training and validation data"
     with warnings.catch_warnings(action="ignore", category=SeqprobWarning):  # the rows have given them
         why = _explained(data, plan.kind, reading, job.seed, WORK * share, source)
         found = tuple(why.table.index[why.table["found"]])
         if plan.has_gaps or not (found and why.fitted.vocabulary == fold.vocabulary):
             return Explained(why, {})
-        train, seen = sampled(fold.train, why.run["tokens"], job.seed), Observations.of(fold.valid)
+        train, seen = fold.train.sample(job.seed, steps=why.run["tokens"]), Observations.of(fold.valid)
         totals = {
             terms: seen.totals([LogLinear(terms).fit_encoded(train, None, job.seed).score_tokens(fold.valid)])
             for terms in dict.fromkeys([found, (), ("previous",)])
@@ -187,8 +185,8 @@ def _explained(
     data = with_commonest(known, MOST_SYMBOLS)
     if kind == "text" and len(whole) < FEWEST_OBSERVATIONS:  # too few texts to compare by a covariate
         data = data.without_input()
-    crowding = max(1, (len(TERMS) + len(offered(data.given))) / USUAL_TERMS)
-    data = sampled(data, int(work / (len(data.vocabulary) + TOKEN_COST) / crowding), seed)
+    crowding = max(1, (len(TERMS) + len(offered(data))) / USUAL_TERMS)
+    data = data.sample(seed, steps=int(work / (len(data.vocabulary) + TOKEN_COST) / crowding))
     terms = terms_for(LogLinear(), data)
     if kind == "text":  # its blocks begin anywhere, so a position in them means nothing
         terms = replace(terms, names=[name for name in terms.names if name != "position"])

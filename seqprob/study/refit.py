@@ -4,10 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from seqprob.analysis.rows import Row
-from seqprob.base.arrays import offsets_of
 from seqprob.base.errors import SeqprobError
 from seqprob.base.runtime import limit_threads
 from seqprob.data.corpus import Corpus
@@ -30,7 +27,8 @@ class Refitter:
     def fit(self, name: str) -> Any:
         if not isinstance(model := self.models[name], Model):
             raise SeqprobError(f"{name} entered the study already fitted, so it has no settings to refit.")
-        data = pooled(self.parts)
+        data = Corpus.join(self.parts)
+        data = data.replaced(design=None) if len(self.parts) > 1 else data
         vocabulary = self.vocabulary or Vocabulary.from_corpus(data, min_count=self.min_count, end=self.end)
         import_libraries(model)
         with limit_threads(self.threads):
@@ -48,25 +46,3 @@ def with_chosen_settings(row: Row, rows: Sequence[Row]) -> Contender:
 def _winner(model: Contender, settings: str) -> Contender:
     candidates = model.candidates if isinstance(model, Search) else ()
     return next((each for each in candidates if str(each) == settings), model)
-
-
-def pooled(parts: Sequence[Corpus]) -> Corpus:
-    """One corpus of several that were read alike."""
-    if len(parts) == 1:
-        return parts[0]
-    symbols = dict.fromkeys(symbol for part in parts for symbol in part.symbols)
-    places = {symbol: code for code, symbol in enumerate(symbols)}
-    codes = [np.array([places[s] for s in part.symbols], dtype=np.int32)[part.codes] for part in parts]
-    grouped = all(part.groups is not None for part in parts)
-    return parts[0].replaced(
-        symbols=tuple(symbols),
-        codes=np.concatenate(codes),
-        offsets=offsets_of(np.concatenate([part.lengths for part in parts])),
-        weights=np.concatenate([part.weights for part in parts]),
-        given=None if parts[0].given is None else [value for part in parts for value in part.given or ()],
-        groups=[label for part in parts for label in part.groups or ()] if grouped else None,
-        ids=None,
-        times=None,
-        columns={},
-        design=None,
-    )

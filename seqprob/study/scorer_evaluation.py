@@ -1,7 +1,6 @@
 """What a study measures of an entry that only scores, which is handed the sequences as they were written."""
 
 import time
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from seqprob.base.arrays import Floats, weighted_total
 from seqprob.base.errors import SeqprobError, warn
 from seqprob.base.text import counted
 from seqprob.data.corpus import Corpus
-from seqprob.data.encoded import Encoded
+from seqprob.data.encoded import Encoded, encode
 from seqprob.data.observations import Observations
 from seqprob.data.plan import Fold
 from seqprob.model import spelled
@@ -20,7 +19,7 @@ TRAINING_TOKENS = 50_000  # are scored, or as many as the test part has: the sco
 
 
 def evaluate_scorer(entry: ScoringEntry, fold: Fold, seed: int) -> Fit:
-    train, valid = _with_weight(fold.train_corpus), _with_weight(fold.valid_corpus)
+    train, valid = fold.train_corpus.counting(), fold.valid_corpus.counting()
     started, fitted, seconds = time.perf_counter(), entry, np.nan
     if isinstance(fitted, ScoringModel):
         fitted = fitted.fit(train, valid=valid, vocabulary=fold.vocabulary, seed=seed)
@@ -29,12 +28,6 @@ def evaluate_scorer(entry: ScoringEntry, fold: Fold, seed: int) -> Fit:
     test_scores = _token_scores(fitted, fold.test_corpus, fold.test)
     figures = {"train_ll": _training_total(fitted, train, fold), "fit_seconds": seconds}
     return Fit(fitted, None, figures, valid_scores, test_scores)
-
-
-def _with_weight(corpus: Corpus) -> Corpus:
-    """Without the rows of weight zero, like the encoded part."""
-    rows = np.flatnonzero(corpus.weights)
-    return corpus.take(rows).replaced(weights=corpus.weights[rows]) if len(rows) < len(corpus) else corpus
 
 
 def _token_scores(fitted: ScoringDistribution, corpus: Corpus, data: Encoded) -> Floats:
@@ -55,11 +48,11 @@ def _block_totals(fitted: ScoringDistribution, corpus: Corpus, data: Encoded, bl
         )
         cuts = blocks.offsets - ends * (np.searchsorted(data.offsets, blocks.offsets, side="right") - 1)
         rows = np.searchsorted(data.offsets, blocks.offsets[:-1], side="right") - 1
-        pieces = corpus.take(rows).replaced(codes=corpus.codes, offsets=cuts)
+        pieces = corpus.stretches(rows, cuts[:-1], np.diff(cuts))
         return np.asarray(fitted.log_prob(pieces))
     shares = fitted.checked(shares, len(corpus.codes))
     if ends:
-        begun = replace(data, offsets=corpus.offsets).totals(shares)
+        begun = corpus.totals(shares)
         ending = np.subtract(fitted.log_prob(corpus), begun, np.zeros(len(begun)), where=begun > -np.inf)
         shares = np.insert(shares, corpus.offsets[1:], ending)
     if np.any(data.totals(shares) > ROUNDING):
@@ -72,13 +65,7 @@ def _training_total(fitted: ScoringDistribution, train: Corpus, fold: Fold) -> f
     data, most = fold.train, max(TRAINING_TOKENS, len(fold.test.tokens))
     if len(data.tokens) <= most:
         return weighted_total(data.totals(_token_scores(fitted, train, data)), data.weights)
-    order = np.random.default_rng(0).permutation(len(train))
-    lengths = np.minimum(train.lengths[order], most)
-    rows = order[np.cumsum(lengths + data.vocabulary.end) - lengths <= most]
-    sample = train.take(rows)
-    sample = sample.cut(sample.offsets[:-1], lengths[: len(rows)])
-    sizes, weights = sample.lengths + data.vocabulary.end, data.weights[rows]
-    warn(f"Its training loss is an estimate, from a sample of {counted(int(sizes.sum()), 'token')}.")
-    encoded = data.stretches(rows, data.offsets[rows], sizes)
-    total = weighted_total(encoded.totals(_token_scores(fitted, sample, encoded)), weights)
-    return total * data.token_count / float(weights @ sizes)
+    sample = train.sample(0, steps=most)
+    encoded = encode(sample, data.vocabulary, quiet=True)
+    warn(f"Its training loss is an estimate, from a sample of {counted(len(encoded.tokens), 'token')}.")
+    return weighted_total(fitted.log_prob(sample), sample.weights) * data.token_count / encoded.token_count

@@ -1,5 +1,3 @@
-import dataclasses
-
 import numpy as np
 import pytest
 
@@ -140,5 +138,5 @@ def test_a_part_that_is_one_long_sequence_can_still_be_split():
 def test_holding_out_loses_no_weight_that_a_model_has_made_fractional():
     train = numbered(100, weights=[3] * 100).split()[0]
     data = encode(train, sp.Vocabulary.from_corpus(train))
-    parts = dataclasses.replace(data, weights=data.weights * 0.35).hold_out(seed=0)
+    parts = data.replaced(weights=data.weights * 0.35).hold_out(seed=0)
     assert sum(part.weights.sum() for part in parts) == pytest.approx(0.35 * data.weights.sum())

@@ -87,7 +87,7 @@ def page(panel, tmp_path_factory):
 
 def test_a_panels_shares_and_lines_are_its_weighted_counts():
     data = encoded([["a", "a", "b"], ["a", "b", "b"], ["b", "b", "b"]], end=False, weights=[2, 1, 1])
-    reasons = reasons_for(dataclasses.replace(data, step_names=("May", "June", "July")), "panel")
+    reasons = reasons_for(data.replaced(step_names=("May", "June", "July")), "panel")
     ax = drawn("state_distribution", reasons)
     layers = {layer.get_gid(): layer.get_data() for layer in ax.patches}
     assert layers["a"].values.tolist() == [0.75, 0.5, 0]

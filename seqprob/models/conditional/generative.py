@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -98,7 +98,7 @@ def fit_generative(model: Model, train: Encoded, valid: Encoded | None, seed: in
     def inputs_given_labels(data: Encoded) -> Encoded:
         inputs = encode(input_corpus(required(data.given), unit), vocabulary, quiet=True)
         labels = data.tokens.tolist()
-        return replace(inputs, weights=data.weights, groups=data.groups, design=data.design, given=labels)
+        return inputs.replaced(by_sequence=data.by_sequence, design=data.design).with_given(labels)
 
     likelihood = Stratified(model).estimate(
         inputs_given_labels(train), valid and inputs_given_labels(valid), seed

@@ -69,7 +69,7 @@ class Markov(Model):
         log_probs, backoffs = interpolate(tree, additive(tree, counts, pseudocount))
 
         def context_totals(weights: Floats) -> Floats:
-            _, recounted = count_ngrams(replace(train, weights=weights), tree.depth)
+            _, recounted = count_ngrams(train.replaced(weights=weights), tree.depth)
             return np.bincount(tree.parents, recounted * tree.maximal, tree.context_count).astype(np.float64)
 
         totals = effective_totals(train, context_totals)

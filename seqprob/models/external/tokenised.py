@@ -135,10 +135,10 @@ def cut(corpus: Corpus, unit: str) -> Cut:
             rows.append(list(split_text(text, unit, row)))
             stops += np.cumsum([len(token) for token in rows[-1]]).tolist()
     lists = Corpus(rows, unit=None)
-    own = {
-        name: getattr(lists, name) for name in ("unit", "symbols", "codes", "offsets", "given", "step_names")
-    }
-    return Cut(corpus.replaced(**own), np.array(stops, dtype=np.int64))
+    tokens = corpus.without_input().with_steps(lists.offsets, codes=lists.codes)
+    return Cut(
+        tokens.replaced(unit=None, symbols=lists.symbols, step_names=()), np.array(stops, dtype=np.int64)
+    )
 
 
 @dataclass(frozen=True, eq=False)

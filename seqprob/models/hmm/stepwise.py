@@ -31,9 +31,7 @@ def random_batches(
     count = int(len(data.tokens) / size)
     if count < FEWEST_BATCHES or states == 1:
         return []
-    begins = np.flatnonzero(data.positions % STRETCH == 0)
-    rows = np.searchsorted(data.offsets, begins, side="right") - 1
-    pieces = data.stretches(rows, begins, np.diff(begins, append=len(data.tokens)))
+    pieces = data.blocks_of(STRETCH)
     parts = np.array_split(rng.permutation(len(pieces)), count)
     return [Trellis.of(pieces.take(part), states, by_symbol=by_symbol) for part in parts[:most]]
 

@@ -11,6 +11,7 @@ import numpy as np
 from seqprob.base.arrays import Floats, Ints
 from seqprob.base.errors import SeqprobError
 from seqprob.data.encoded import Encoded
+from seqprob.data.rows import Rows
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import warn_if_interrupted
 from seqprob.models.covariates import Pool
@@ -61,7 +62,7 @@ class LogLinearDistribution(Parametric):
     def start(self, n: int, given: Sequence[Any] | None = None) -> State:
         from seqprob.models.loglinear.facts import Prefixes
 
-        covariates, pool = self.terms.coding.pooled(given, n)
+        covariates, pool = self.terms.coding.pooled(Rows.empty(n).with_given(given))
         return State(pool, covariates, Prefixes.start(len(covariates), len(self.vocabulary)))
 
     def next_log_probs(self, state: State) -> Floats:
@@ -74,7 +75,7 @@ class LogLinearDistribution(Parametric):
     def score_tokens(self, data: Encoded) -> Floats:
         from seqprob.models.loglinear.facts import Facts
 
-        covariates, pool = self.terms.coding.pooled(data.given, len(data))
+        covariates, pool = self.terms.coding.pooled(data)
 
         def score(copies: Encoded) -> Floats:
             facts, size = Facts.of(copies), MOST_CELLS // len(self.vocabulary)

@@ -50,7 +50,7 @@ def summarise(
     terms: Terms, keys: Sequence[Ints], coefficients: Floats, penalties: Floats, data: Encoded
 ) -> dict[str, Any]:
     """The columns of `effects`; and the rank of the design, if there is no penalty."""
-    design = Design(terms, Facts.of(data), terms.coding.matrix(data.given, len(data)), keys)
+    design = Design(terms, Facts.of(data), terms.coding.matrix(data), keys)
     fit = Regressions(design, coefficients, penalties, data)
     effects = _Effects(fit)
     with np.errstate(over="ignore"):

@@ -121,7 +121,7 @@ class LogLinear(Model):
 
         _check_size(train)
         terms = terms_for(self, train)
-        data, covariates = _merged(train, terms.coding.matrix(train.given, len(train)))
+        data, covariates = _merged(train, terms.coding.matrix(train))
         facts = Facts.of(data)
         _check_seen(terms, facts)
         design = Design(terms, facts, covariates)
@@ -188,7 +188,7 @@ def terms_for(model: LogLinear, train: Encoded) -> Terms:
     from seqprob.models.loglinear.terms import Terms
 
     wanted = [name for name in model.terms or () if name not in TERMS]
-    available = {term_of(name): name for name in offered(train.given)}
+    available = {term_of(name): name for name in offered(train)}
     if absent := [name for name in wanted if name not in available]:
         close = get_close_matches(absent[0], [*TERMS, *available], 1)
         hint = f" Did you mean {close[0]!r}?" if close else ""
@@ -201,7 +201,7 @@ def terms_for(model: LogLinear, train: Encoded) -> Terms:
     covariates = list(available if model.terms is None else wanted)
     coding = CovariateCoding.learn(train, [available[name] for name in covariates])
     if len(covariates) > 1:
-        coding.warn_if_collinear(coding.matrix(train.given, len(train)))
+        coding.warn_if_collinear(coding.matrix(train))
     names = [name for name in TERMS if model.terms is None or name in model.terms]
     return Terms(names, train.vocabulary, coding, *_positions(train), model.penalty)
 
@@ -256,4 +256,4 @@ def _merged(train: Encoded, covariates: Floats) -> tuple[Encoded, Floats]:
     is_new = np.diff(copies[order], prepend=-1) != 0
     is_new[1:] |= np.diff(covariates[order], axis=0).any(axis=1)
     firsts, weights = order[is_new], np.bincount(is_new.cumsum() - 1, train.weights[order]).astype(np.float64)
-    return replace(train.take(firsts), weights=weights), covariates[firsts]
+    return train.take(firsts).replaced(weights=weights), covariates[firsts]

@@ -46,7 +46,7 @@ class Stepwise:
 
     def __init__(self, terms: Terms, data: Encoded, folds: Ints, seed: int) -> None:
         self.terms, self.data, self.folds, self.seed = terms, data, folds, seed
-        self.facts, self.covariates = Facts.of(data), terms.coding.matrix(data.given, len(data))
+        self.facts, self.covariates = Facts.of(data), terms.coding.matrix(data)
         self.weights = [data.token_weights * np.where(folds == n, HELD_OUT, 1) for n in np.unique(folds)]
         self._designs: dict[str, Design] = {}
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from seqprob.base.arrays import Floats, Ints
 from seqprob.data.encoded import Encoded
+from seqprob.data.rows import Rows
 from seqprob.models.covariates import CovariateCoding, Pool
 from seqprob.models.neural.batches import Examples
 from seqprob.models.neural.distribution import NeuralDistribution
@@ -28,12 +29,12 @@ class CovariateRNNDistribution(NeuralDistribution):
     coding: CovariateCoding
 
     def examples(self, data: Encoded) -> Examples:
-        return Examples(data, covariates=self.coding.matrix(data.given, len(data)))
+        return Examples(data, covariates=self.coding.matrix(data))
 
     def start(self, n: int, given: Sequence[Any] | None = None) -> Any:
         from seqprob.models.neural import inference
 
-        matrix, pool = self.coding.pooled(given, n)
+        matrix, pool = self.coding.pooled(Rows.empty(n).with_given(given))
         return PooledState(pool, inference.start(self.network, len(matrix), None, matrix))
 
     def next_log_probs(self, state: Any) -> Floats:
@@ -46,7 +47,7 @@ class CovariateRNNDistribution(NeuralDistribution):
     def score_tokens(self, data: Encoded) -> Floats:
         from seqprob.models.neural import scoring
 
-        matrix, pool = self.coding.pooled(data.given, len(data))
+        matrix, pool = self.coding.pooled(data)
         return pool.score(data, lambda copies: scoring.score(self.network, Examples(copies, None, matrix)))
 
     @property

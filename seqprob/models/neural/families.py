@@ -13,7 +13,6 @@ from seqprob.base.docstrings import inherit_arguments
 from seqprob.base.errors import SeqprobError
 from seqprob.base.validation import check_choice, check_flag, check_int
 from seqprob.data.corpus import Corpus
-from seqprob.data.covariates import names_of
 from seqprob.data.design import design_of
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
@@ -223,7 +222,7 @@ class RNN(LanguageModel):
         return either(self.terms, is_small and not design_of(train).is_text)
 
     def untrained(self, architecture: Architecture, train: Encoded) -> NeuralDistribution:
-        if not (names := names_of(train.given)):
+        if not (names := train.covariate_names):
             return super().untrained(architecture, train)
         coding = CovariateCoding.learn(train, names)
         return CovariateRNNDistribution(

@@ -161,10 +161,8 @@ def evaluation_count(schedule: Schedule, train_tokens: int, valid_tokens: int) -
 def in_stretches(data: Encoded) -> Encoded:
     """Long sequences cut into equal parts. Each loses its context, which adds about 0.002 nats a token."""
     parts = -(-data.lengths // STRETCH)
-    rows = np.repeat(np.arange(len(data)), parts)
-    index = ranges(np.zeros_like(parts), parts)
-    starts, stops = (data.lengths[rows] * i // parts[rows] for i in (index, index + 1))
-    return data.stretches(rows, data.offsets[rows] + starts, stops - starts)
+    rows, index = np.repeat(np.arange(len(data)), parts), ranges(np.zeros_like(parts), parts)
+    return data.blocks(data.offsets[rows] + data.lengths[rows] * index // parts[rows])
 
 
 def _checkpoint(

@@ -1,0 +1,237 @@
+"""The row store: sequences end to end, with columns for each sequence and for each step.
+
+`Corpus` and `Encoded` are both such a store. Every split, fold, sample and block is a call of `stretches`,
+which knows no column by name, so a new column passes through all of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqprob.base.arrays import Bools, Floats, Ints, as_indices, offsets_of, ranges, row_totals
+from seqprob.data.covariates import Covariates, Value, column
+from seqprob.data.design import Design, design_of
+from seqprob.data.splitter import Selection
+
+Columns = Mapping[str, Any]  # each an array, or further columns by name
+
+SEQUENCE_COLUMNS = ("weights", "ids", "groups", "times", "inputs", "covariates", "columns")
+FEWEST_SAMPLED = 20  # sequences; long ones are cut short so that a sample has this many
+SAMPLED_BLOCKS = 50  # in a sample of running text
+
+
+class Rows:
+    """Row `i` is the steps from `offsets[i]` to `offsets[i + 1]`. Nothing here is changed in place."""
+
+    offsets: Ints
+    by_sequence: Columns
+    by_step: Columns
+
+    given_unit: str | None = None
+    design: Design | None = None  # set by a split on each of its parts
+    step_names: tuple[str, ...] = ()  # a panel's columns
+
+    @staticmethod
+    def empty(count: int) -> Rows:
+        """This many sequences of no steps."""
+        rows = Rows()
+        rows.offsets, rows.by_sequence, rows.by_step = np.zeros(count + 1, np.int64), {}, {}
+        return rows
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def lengths(self) -> Ints:
+        """The length of each sequence. Gaps count, and so does `END` in encoded data."""
+        return np.diff(self.offsets)
+
+    @property
+    def positions(self) -> Ints:
+        """Each step's place in its sequence, from 0."""
+        return np.arange(self.offsets[-1]) - np.repeat(self.offsets[:-1], self.lengths)
+
+    @property
+    def weights(self) -> Floats:
+        """Each sequence's weight."""
+        return self.by_sequence["weights"]
+
+    @cached_property
+    def groups(self) -> Sequence[Any] | None:
+        """Each sequence's group, or None."""
+        return self._listed("groups")
+
+    @cached_property
+    def inputs(self) -> Sequence[Any] | None:
+        """Each sequence's input, or None. Covariates are no input: they do not change the kind of data."""
+        return self._listed("inputs")
+
+    @property
+    def covariate_names(self) -> tuple[str, ...]:
+        return tuple(self.by_sequence.get("covariates", ()))
+
+    def covariate(self, name: str) -> list[Value]:
+        """One covariate of each sequence: from its column, or from inputs that are dicts."""
+        if name in self.covariate_names:
+            return self.by_sequence["covariates"][name].tolist()
+        return column(self.given or [], name)
+
+    @cached_property
+    def given(self) -> Sequence[Any] | None:
+        """What a distribution is given with each sequence: its input, a dict of its covariates, or None."""
+        if not (names := self.covariate_names):
+            return self.inputs
+        return [
+            Covariates(zip(names, row, strict=True)) for row in zip(*map(self.covariate, names), strict=True)
+        ]
+
+    def _listed(self, name: str) -> list[Any] | None:
+        return self.by_sequence[name].tolist() if name in self.by_sequence else None
+
+    def totals(self, per_step: NDArray[Any]) -> Floats:
+        """Each sequence's sum of one value per step."""
+        return row_totals(per_step, self.offsets)
+
+    # Copies with changes.
+
+    def replaced(self, **changes: Any) -> Self:
+        """A copy with these attributes or columns changed, unchecked. None removes a column."""
+        kind, changed = type(self), object.__new__(type(self))
+        own = {k: v for k, v in vars(self).items() if not isinstance(getattr(kind, k, None), cached_property)}
+        for name, value in changes.items():
+            if name in SEQUENCE_COLUMNS or name in own["by_step"]:
+                store = "by_sequence" if name in SEQUENCE_COLUMNS else "by_step"
+                columns = {**own[store], name: as_column(value)}
+                own[store] = {key: each for key, each in columns.items() if each is not None}
+            else:
+                own[name] = value
+        vars(changed).update(own)
+        return changed
+
+    def with_given(self, given: Sequence[Any] | None) -> Self:
+        """Records of covariates become columns. Anything else is an input."""
+        given = None if given is None else list(given)
+        if not (
+            given and all(isinstance(each, Covariates) and each.keys() == given[0].keys() for each in given)
+        ):
+            return self.replaced(inputs=given, covariates=None)
+        return self.replaced(
+            inputs=None, covariates={name: [row[name] for row in given] for name in given[0]}
+        )
+
+    def without_input(self) -> Self:
+        return self.replaced(inputs=None, covariates=None, given_unit=None)
+
+    def with_steps(self, offsets: Ints, **by_step: NDArray[Any]) -> Self:
+        """The same sequences, made of other steps. The old steps' columns go with them."""
+        return self.replaced(offsets=offsets, by_step=as_column(by_step))
+
+    # The gather, and what is made from it.
+
+    def stretches(self, rows: Ints, starts: Ints, lengths: Ints) -> Self:
+        """New rows, each `lengths` steps from the step `starts` of the whole, with the columns of `rows`."""
+        steps = ranges(starts, lengths)
+        return self.replaced(
+            offsets=offsets_of(lengths),
+            by_sequence=_each(lambda values: values[rows], self.by_sequence),
+            by_step=_each(lambda values: values[steps], self.by_step),
+        )
+
+    def take(self, rows: Iterable[int] | Ints | Bools) -> Self:
+        """Some of the sequences, with all that is known about them.
+
+        Args:
+            rows: The positions of the sequences, from 0 and in the order wanted; or a True or False for each
+                sequence.
+        """
+        chosen = as_indices(rows, len(self))
+        return self.stretches(chosen, self.offsets[:-1][chosen], self.lengths[chosen])
+
+    def select(self, part: Selection) -> Self:
+        """One part of a split."""
+        cut = self.stretches(part.rows, self.offsets[part.rows] + part.starts, part.lengths)
+        return cut.replaced(weights=part.weights)
+
+    def counting(self) -> Self:
+        """Without the rows of weight zero."""
+        return self if self.weights.all() else Rows.take(self, self.weights > 0)
+
+    def openings(self, steps: int | Ints) -> Self:
+        """The first steps of each row."""
+        return self.stretches(np.arange(len(self)), self.offsets[:-1], np.minimum(self.lengths, steps))
+
+    def blocks(self, cuts: Ints) -> Self:
+        """The same steps, with a new row begun at each of these steps of the whole. Empty rows are dropped."""
+        cuts = np.union1d(cuts, self.offsets)
+        return self.stretches(np.searchsorted(self.offsets, cuts[:-1], "right") - 1, cuts[:-1], np.diff(cuts))
+
+    def even_blocks(self, count: float) -> Self:
+        """About this many blocks of one length. None runs from one sequence into the next."""
+        return self.blocks(np.linspace(0, self.offsets[-1], int(count) + 1).astype(np.int64))
+
+    def blocks_of(self, width: int) -> Self:
+        """Each row as blocks of this length, and a shorter one for what is left."""
+        return self.blocks(np.flatnonzero(self.positions % width == 0))
+
+    def sample(self, seed: int, *, rows: int | None = None, steps: int | None = None) -> Self:
+        """A sample without replacement: of at most this many rows, or else of about this many steps.
+
+        Rows come in random order, and a count is drawn as that many rows of weight one. Steps come in the
+        data's order: in whole sequences, in the openings of very long ones, or in blocks of running text.
+        """
+        rng, design = np.random.default_rng(seed), design_of(self)
+        if rows is not None:
+            ends = np.cumsum(self.weights if design.counted else self.weights > 0)
+            drawn = rng.choice(int(ends[-1]), min(rows, int(ends[-1])), replace=False)
+            sample = Rows.take(self, np.searchsorted(ends, drawn, side="right"))
+            return sample.replaced(weights=np.ones(len(sample))) if design.counted else sample
+        if steps is None or self.offsets[-1] <= steps:
+            return self
+        whole, longest = self.counting(), steps
+        if design.is_text:
+            whole = whole.even_blocks(whole.offsets[-1] // max(steps // SAMPLED_BLOCKS, 1))
+        else:
+            longest //= min(len(whole), FEWEST_SAMPLED)
+        order, lengths = rng.permutation(len(whole)), np.minimum(whole.lengths, longest)
+        chosen = np.sort(order[np.cumsum(lengths[order]) <= steps])
+        return whole.stretches(chosen, whole.offsets[chosen], lengths[chosen])
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """The rows of all the parts, with the columns that they share."""
+        if len(parts) == 1:
+            return parts[0]
+        parts = cls._coded_alike(parts)
+        return parts[0].replaced(
+            offsets=offsets_of(np.concatenate([part.lengths for part in parts])),
+            by_sequence=_each(lambda *values: np.concatenate(values), *(part.by_sequence for part in parts)),
+            by_step=_each(lambda *values: np.concatenate(values), *(part.by_step for part in parts)),
+        )
+
+    @classmethod
+    def _coded_alike(cls, parts: Sequence[Self]) -> Sequence[Self]:
+        """The parts, with the same number for the same symbol in each."""
+        return parts
+
+
+def as_column(values: Any) -> Any:
+    """An array. The entries of a list are kept as they are, whatever their type."""
+    if isinstance(values, Mapping):
+        return {name: as_column(each) for name, each in values.items()}
+    if values is None:
+        return None
+    return values if isinstance(values, np.ndarray) else np.fromiter(values, object)
+
+
+def _each(change: Callable[..., NDArray[Any]], *stores: Columns) -> Columns:
+    """`change` applied to each column that all the stores have."""
+    shared = {name: [own[name] for own in stores] for name in stores[0] if all(name in own for own in stores)}
+    return {
+        name: _each(change, *values) if isinstance(values[0], Mapping) else change(*values)
+        for name, values in shared.items()
+    }
