@@ -28,11 +28,11 @@ from unittest import mock
 import numpy as np
 
 import seqprob as sp
-from seqprob.base.runtime import limit_threads
 from seqprob.data.encoded import encode
 from seqprob.models.combining.weights import mixed
 from seqprob.models.counts import backoff, tree
 from seqprob.models.counts.grouping import group_keys
+from seqprob.utils.runtime import limit_threads
 
 warnings.simplefilter("ignore", sp.SeqprobWarning)
 

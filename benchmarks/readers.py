@@ -22,13 +22,13 @@ from pathlib import Path
 import numpy as np
 
 import seqprob as sp
-from seqprob.base.arrays import log_sum_exp
 from seqprob.data.symbols import index_sequences
 from seqprob.data.tokens import NAMED, split_tokens
-from seqprob.readers.dates import parse_dates
-from seqprob.readers.numbers import parse_numbers
-from seqprob.readers.options import ReadOptions
-from seqprob.readers.times import parse_times
+from seqprob.io.dates import parse_dates
+from seqprob.io.numbers import parse_numbers
+from seqprob.io.options import ReadOptions
+from seqprob.io.times import parse_times
+from seqprob.utils.arrays import log_sum_exp
 
 OPTIONS = {
     "names": {},

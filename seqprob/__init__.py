@@ -1,18 +1,18 @@
 """Find out which probability model explains your sequences."""
 
-from seqprob.base.startup import exiting_on_interrupt
+from seqprob.utils.startup import exiting_on_interrupt
 
 with exiting_on_interrupt():
     from seqprob import testing
-    from seqprob.analysis.diagnosis import Diagnosis, diagnose
-    from seqprob.base.errors import SeqprobError, SeqprobWarning
-    from seqprob.base.version import VERSION
+    from seqprob.checks.diagnose import Diagnosis, diagnose
     from seqprob.data import datasets
     from seqprob.data.corpus import Corpus
     from seqprob.data.encoded import Encoded
     from seqprob.data.symbols import END, GAP, UNKNOWN
     from seqprob.data.vocabulary import Vocabulary
     from seqprob.distribution import SequenceDistribution, load
+    from seqprob.explain.result import Explanation, explain
+    from seqprob.io import read
     from seqprob.model import Model
     from seqprob.models.bayes import BayesianHMM, BayesianMarkov, MarkovMixture, PyroModel
     from seqprob.models.combining import Mixture, Search
@@ -22,9 +22,11 @@ with exiting_on_interrupt():
     from seqprob.models.hmm import HMM, Automaton, HMMDistribution
     from seqprob.models.loglinear import LogLinear
     from seqprob.models.neural import RNN, TorchModel, Transformer
-    from seqprob.readers import read
     from seqprob.report import figures
-    from seqprob.study import Explanation, Results, compare, explain, load_results
+    from seqprob.results import Results, load_results
+    from seqprob.study import compare
+    from seqprob.utils.errors import SeqprobError, SeqprobWarning
+    from seqprob.utils.version import VERSION
 
 __version__ = VERSION
 

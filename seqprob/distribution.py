@@ -11,24 +11,24 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints
-from seqprob.base.digest import contents, is_shipped
-from seqprob.base.docstrings import inherit_arguments
-from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.validation import check_flag
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.encoded import Encoded, encode, observed_lengths
 from seqprob.data.inputs import as_inputs, check_lengths, required
 from seqprob.data.symbols import END, AnySequence, Outcome
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.files import values
-from seqprob.files.writing import PathLike
 from seqprob.inference import filling, forecasting, gaps, sampling, search
 from seqprob.inference.conditions import Conditions, Pattern
 from seqprob.inference.prompt import DRAWING, make_prompt
 from seqprob.inference.rules import StepRules
 from seqprob.inference.stepping import State, walk_scores
+from seqprob.io import values
+from seqprob.io.writing import PathLike
 from seqprob.metrics.anomaly import conformal_p_values
+from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.digest import contents, is_shipped
+from seqprob.utils.docstrings import inherit_arguments
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.validation import check_flag
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,15 +12,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from seqprob.base.errors import SeqprobError, SeqprobWarning
-from seqprob.base.memory import explaining_memory_errors
-from seqprob.base.validation import check_int
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.design import warn_if_not_counts
 from seqprob.data.encoded import Encoded, encode_part
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution, warn_if_interrupted
 from seqprob.inference.completions import fit_on_completions
+from seqprob.utils.errors import SeqprobError, SeqprobWarning
+from seqprob.utils.memory import explaining_memory_errors
+from seqprob.utils.validation import check_int
 
 TRIAL_SHARE = 0.25  # of a full fit's training, for a trial fit whose result is not kept
 

@@ -11,8 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, log_sum_exp, offsets_of, ranges
-from seqprob.base.errors import SeqprobError, SeqprobWarning
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import as_inputs
 from seqprob.data.symbols import split_text
@@ -22,6 +20,8 @@ from seqprob.inference import gaps
 from seqprob.inference.rules import choose
 from seqprob.inference.stepping import State
 from seqprob.models.neural.torch_model import builds_in
+from seqprob.utils.arrays import Floats, log_sum_exp, offsets_of, ranges
+from seqprob.utils.errors import SeqprobError, SeqprobWarning
 
 __all__ = ["check_distribution"]
 

@@ -1,6 +1,6 @@
 """The `seqprob` command."""
 
-from seqprob.base.startup import exiting_on_interrupt
+from seqprob.utils.startup import exiting_on_interrupt
 
 with exiting_on_interrupt():
     from seqprob.cli.app import main

@@ -10,10 +10,10 @@ from typing import Annotated
 import typer
 
 import seqprob
-from seqprob.base.errors import SeqprobError, SeqprobWarning
 from seqprob.cli import describing, explaining, filling, fitting, forecasting, generating, scoring, states
 from seqprob.cli.flags import Command, with_reading_flags
 from seqprob.cli.output import printable, quiet_on_closed_pipe
+from seqprob.utils.errors import SeqprobError, SeqprobWarning
 
 # Plain help, because importing rich's would take as long as all the rest of `seqprob --help`.
 app = typer.Typer(

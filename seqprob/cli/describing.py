@@ -6,8 +6,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from seqprob.base.errors import SeqprobWarning
-from seqprob.base.text import counted, percent, shortened
 from seqprob.cli.flags import DataFile, Reading
 from seqprob.cli.output import as_line, console, excerpt, printable, separator_for, showing_notes
 from seqprob.data.corpus import Corpus
@@ -16,8 +14,10 @@ from seqprob.data.encoded import encode
 from seqprob.data.inputs import commonest_kind, input_keys
 from seqprob.data.symbols import GAP, Outcome
 from seqprob.data.vocabulary import Vocabulary
+from seqprob.io import read
 from seqprob.metrics.likelihood import bound
-from seqprob.readers import read
+from seqprob.utils.errors import SeqprobWarning
+from seqprob.utils.text import counted, percent, shortened
 
 SHOWN_SEQUENCES = 5
 SHOWN_SYMBOLS = 40

@@ -9,7 +9,7 @@ import seqprob as sp
 from seqprob.cli.describing import summary
 from seqprob.cli.flags import DataFile, Reading, Seed
 from seqprob.cli.output import console, printable, working
-from seqprob.files.writing import checked_path
+from seqprob.io.writing import checked_path
 from seqprob.report.folder import claim_for_explanation
 
 

@@ -1,6 +1,5 @@
 """The command that completes sequences with gaps."""
 
-from seqprob.base.errors import SeqprobError
 from seqprob.cli.flags import DataFile, ModelFile, Reading
 from seqprob.cli.generating import Top, write_ranked
 from seqprob.cli.output import working
@@ -9,6 +8,7 @@ from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode
 from seqprob.data.symbols import GAP
 from seqprob.inference import filling
+from seqprob.utils.errors import SeqprobError
 
 
 def fill(model: ModelFile, file: DataFile, top: Top = 1, *, reading: Reading) -> None:

@@ -8,10 +8,6 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import seqprob as sp
-from seqprob.base.arrays import weighted_total
-from seqprob.base.deadline import timed
-from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.text import listed
 from seqprob.cli.describing import summary
 from seqprob.cli.flags import DataFile, MinCount, Reading, Seed, Valid, ValidGiven
 from seqprob.cli.output import printable, separator_for, working
@@ -21,13 +17,17 @@ from seqprob.cli.spec import parse_named_specs, parse_spec
 from seqprob.data.corpus import Corpus
 from seqprob.data.design import METHODS
 from seqprob.data.encoded import encode_part
-from seqprob.files.writing import checked_path
 from seqprob.inference.gaps import scores_or_warning
+from seqprob.io.writing import checked_path
 from seqprob.metrics.likelihood import nats_per_token
 from seqprob.model import Model
 from seqprob.models.counts.backoff import BackoffDistribution
 from seqprob.models.external.scoring import ScoringDistribution
 from seqprob.report.folder import FILES
+from seqprob.utils.arrays import weighted_total
+from seqprob.utils.deadline import timed
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.text import listed
 
 
 @timed

@@ -11,9 +11,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from seqprob.base.errors import warn
 from seqprob.cli.output import showing_notes
-from seqprob.readers.options import LIST_OPTIONS, ReadOptions
+from seqprob.io.options import LIST_OPTIONS, ReadOptions
+from seqprob.utils.errors import warn
 
 READING_FLAGS = "Reading options"  # their heading in the help
 

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 from typer import Option
 
-from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.text import counted, percent
 from seqprob.cli.flags import DataFile, ModelFile, Reading, Seed
 from seqprob.cli.output import as_line, outcome_names, printable, working, write_table
 from seqprob.cli.saved import SavedModel
 from seqprob.data.encoded import encode
 from seqprob.inference import forecasting
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.text import counted, percent
 
 if TYPE_CHECKING:
-    from seqprob.analysis.backtest import Backtest
+    from seqprob.checks.backtest import Backtest
 
 
 def forecast(
@@ -73,7 +73,7 @@ def forecast(
     targets = forecasting.outcome_ids(vocabulary, [by_name.get(name, name) for name in typed] or None)
     data = encode(corpus, vocabulary)
     if backtest:
-        from seqprob.analysis.backtest import backtest as run_backtest
+        from seqprob.checks.backtest import backtest as run_backtest
 
         with working("Forecasting"):
             results, sequences = run_backtest(saved.fitted, data, targets, horizon, cut, seed)

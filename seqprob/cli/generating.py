@@ -9,9 +9,6 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument, Option
 
-from seqprob.base.arrays import Floats
-from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.validation import check_int
 from seqprob.cli.flags import DataFile, Length, MaxLength, ModelFile, Reading
 from seqprob.cli.output import as_line, outcome_names, working, write_lines, write_table
 from seqprob.cli.saved import SavedModel
@@ -21,6 +18,9 @@ from seqprob.distribution import SequenceDistribution
 from seqprob.inference.conditions import NoMatch
 from seqprob.inference.forecasting import next_outcomes
 from seqprob.inference.stepping import walk
+from seqprob.utils.arrays import Floats
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.validation import check_int
 
 Top = Annotated[int, Option(help="How many of the likeliest results to list for each sequence or input.")]
 Width = Annotated[

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 
-from seqprob.base.text import as_text_cell, shortened
 from seqprob.data.corpus import Corpus
 from seqprob.data.symbols import GAP, UNKNOWN, UNKNOWN_SPELLING, Sentinel, can_spell
-from seqprob.readers.options import gap_marks
-from seqprob.readers.source import LOG
+from seqprob.io.options import gap_marks
+from seqprob.io.source import LOG
+from seqprob.utils.text import as_text_cell, shortened
 
 if TYPE_CHECKING:
     from rich.console import Console

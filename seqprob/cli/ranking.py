@@ -6,7 +6,7 @@ from seqprob.cli.output import as_line, console, excerpt, printable
 from seqprob.report.ranking_section import main_cells
 from seqprob.report.spells import as_spells
 from seqprob.report.tables import Cell, failures, metric_cells
-from seqprob.study import Results
+from seqprob.results import Results
 
 COLUMNS = {
     "nats_per_token": ("Nats/\ntoken", ".3f"),

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import seqprob as sp
-from seqprob.base.errors import SeqprobError
-from seqprob.base.text import listed
 from seqprob.cli.flags import Reading
 from seqprob.cli.output import separator_for
 from seqprob.data.corpus import Corpus
 from seqprob.data.symbols import GAP
 from seqprob.distribution import SequenceDistribution
-from seqprob.files.writing import checked_path
-from seqprob.readers import read_inputs, read_like
+from seqprob.io import read_inputs, read_like
+from seqprob.io.writing import checked_path
 from seqprob.report.folder import RESULTS_FILE
-from seqprob.study.results import load_model
+from seqprob.results import load_model
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.text import listed
 
 
 def is_arpa(path: Path) -> bool:

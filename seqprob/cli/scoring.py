@@ -6,16 +6,16 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from seqprob.base.errors import SeqprobError
 from seqprob.cli.flags import DataFile, ModelFile, Reading
 from seqprob.cli.output import as_line, outcome_names, working, write_table
 from seqprob.cli.saved import SavedModel, open_model
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode, observed_lengths
 from seqprob.distribution import SequenceDistribution
+from seqprob.io import read_like
+from seqprob.io.options import LAYOUTS
 from seqprob.models.external.scoring import ScoringDistribution
-from seqprob.readers import read_like
-from seqprob.readers.options import LAYOUTS
+from seqprob.utils.errors import SeqprobError
 
 
 def score(

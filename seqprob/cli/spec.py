@@ -7,10 +7,10 @@ import warnings
 from difflib import get_close_matches
 from typing import Any
 
-from seqprob.base.errors import SeqprobError
 from seqprob.distribution import shipped_subclasses
 from seqprob.model import Model
 from seqprob.models.combining.blind import Blind
+from seqprob.utils.errors import SeqprobError
 
 _CONSTANTS = {"true": True, "false": False, "none": None}
 _LONGEST_RANGE = 100

@@ -5,8 +5,6 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Option
 
-from seqprob.base.arrays import Ints
-from seqprob.base.errors import SeqprobError, warn
 from seqprob.cli.flags import DataFile, ModelFile, Reading
 from seqprob.cli.output import as_line, outcome_names, printable, working, write_table
 from seqprob.cli.saved import SavedModel
@@ -16,6 +14,8 @@ from seqprob.model import spelled
 from seqprob.models.bayes.cluster_posterior import ClusterPosterior
 from seqprob.models.bayes.hmm_posterior import HMMPosterior, mean_hmm
 from seqprob.models.hmm.hidden import HiddenStates
+from seqprob.utils.arrays import Ints
+from seqprob.utils.errors import SeqprobError, warn
 
 
 def states(

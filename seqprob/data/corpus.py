@@ -10,9 +10,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats, Ints, read_only
-from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.validation import check_choice, check_flag, check_number
 from seqprob.data import splitter
 from seqprob.data.covariates import as_covariates
 from seqprob.data.design import Design
@@ -30,6 +27,9 @@ from seqprob.data.symbols import (
     with_token,
 )
 from seqprob.data.tokens import Token, token_of
+from seqprob.utils.arrays import Bools, Floats, Ints, read_only
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.validation import check_choice, check_flag, check_number
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.base.errors import SeqprobError
-from seqprob.base.text import listed
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.text import listed
 
 Value = str | float | None  # a category, a number, or an empty cell
 

@@ -8,10 +8,10 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints
-from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.validation import check_choice
 from seqprob.data.inputs import commonest_kind, input_keys
+from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.validation import check_choice
 
 METHODS = ("random", "rows", "grouped", "similarity", "chronological", "contiguous")
 FEW_SEQUENCES = 10

@@ -11,9 +11,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.arrays import Bools, Floats, Ints, row_totals
-from seqprob.base.digest import contents
-from seqprob.base.errors import SeqprobError, warn
 from seqprob.data import splitter
 from seqprob.data.corpus import Corpus
 from seqprob.data.design import Design
@@ -22,6 +19,9 @@ from seqprob.data.prefix_tree import PrefixTree, build_prefix_tree
 from seqprob.data.rows import Rows
 from seqprob.data.symbols import GAP, unit_argument
 from seqprob.data.vocabulary import Vocabulary, derived_vocabulary
+from seqprob.utils.arrays import Bools, Floats, Ints, row_totals
+from seqprob.utils.digest import contents
+from seqprob.utils.errors import SeqprobError, warn
 
 
 class Encoded(Rows):

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.arrays import Ints
-from seqprob.base.digest import digest
-from seqprob.base.errors import SeqprobError
 from seqprob.data.covariates import Covariates, missing_covariates_message, records_of
+from seqprob.utils.arrays import Ints
+from seqprob.utils.digest import digest
+from seqprob.utils.errors import SeqprobError
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints
 from seqprob.data.design import Design, Unit, design_of, group_labels
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import input_keys
+from seqprob.utils.arrays import Floats, Ints
 
 BLOCK_TOKENS = 500  # long enough that neighbouring blocks are nearly independent
 FEWEST_BLOCKS, MOST_BLOCKS = 10, 200

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, offsets_of, ranges
+from seqprob.utils.arrays import Floats, Ints, offsets_of, ranges
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,10 +13,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.arrays import Bools, Floats, Ints, as_indices, offsets_of, ranges, row_totals
 from seqprob.data.covariates import Covariates, Value, column
 from seqprob.data.design import Design, design_of
 from seqprob.data.splitter import Selection
+from seqprob.utils.arrays import Bools, Floats, Ints, as_indices, offsets_of, ranges, row_totals
 
 Columns = Mapping[str, Any]  # each an array, or further columns by name
 
@@ -166,7 +166,7 @@ class Rows:
         return self.stretches(np.arange(len(self)), self.offsets[:-1], np.minimum(self.lengths, steps))
 
     def blocks(self, cuts: Ints) -> Self:
-        """The same steps, with a new row begun at each of these steps of the whole. Empty rows are dropped."""
+        """The same steps, with a new row begun at each of these steps of the whole, and no empty row."""
         cuts = np.union1d(cuts, self.offsets)
         return self.stretches(np.searchsorted(self.offsets, cuts[:-1], "right") - 1, cuts[:-1], np.diff(cuts))
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.arrays import Floats, Ints, offsets_of, row_totals
-from seqprob.base.errors import SeqprobError, warn
 from seqprob.data.inputs import commonest_kind, input_keys
 from seqprob.data.symbols import index_sequences
+from seqprob.utils.arrays import Floats, Ints, offsets_of, row_totals
+from seqprob.utils.errors import SeqprobError, warn
 
 SAVED_NATS = 20  # a match that saves this much has a chance of about e⁻²⁰
 CHUNK_CELLS = 2**23  # similarities held at once

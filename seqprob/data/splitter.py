@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints
-from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.text import counted
-from seqprob.base.validation import check_int, check_number
 from seqprob.data.design import Design, Splittable, design_of, group_labels
 from seqprob.data.inputs import input_keys
+from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.text import counted
+from seqprob.utils.validation import check_int, check_number
 
 VALID_SHARE = 1 / 9  # of all but the test data, which makes 80/10/10
 NOUNS = {"grouped": "group", "similarity": "family"}

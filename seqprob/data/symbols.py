@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Ints, offsets_of
-from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import check_choice
 from seqprob.data import tokens
+from seqprob.utils.arrays import Ints, offsets_of
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.validation import check_choice
 
 
 class Sentinel(Enum):

@@ -7,7 +7,7 @@ and saved just as `"char"` and `"word"` are.
 import re
 from functools import lru_cache
 
-from seqprob.base.errors import SeqprobError
+from seqprob.utils.errors import SeqprobError
 
 Token = str | re.Pattern[str]
 

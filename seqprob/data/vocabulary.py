@@ -11,10 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.base.arrays import Ints
-from seqprob.base.digest import contents
-from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.validation import check_flag, check_number
 from seqprob.data.corpus import Sequences, as_corpus
 from seqprob.data.symbols import (
     END,
@@ -31,6 +27,10 @@ from seqprob.data.symbols import (
     with_token,
 )
 from seqprob.data.tokens import Token, token_of
+from seqprob.utils.arrays import Ints
+from seqprob.utils.digest import contents
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.validation import check_flag, check_number
 
 
 @dataclass(frozen=True, init=False, repr=False)

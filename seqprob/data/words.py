@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqprob.base.arrays import Ints, offsets_of
+from seqprob.utils.arrays import Ints, offsets_of
 
 
 def index_words(texts: Sequence[str]) -> tuple[tuple[str, ...], Ints, Ints]:

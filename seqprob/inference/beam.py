@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats, Ints
-from seqprob.base.validation import check_limit
 from seqprob.inference.conditions import Conditions
 from seqprob.inference.particles import ranks
 from seqprob.inference.patterns import Lookahead
 from seqprob.inference.stepping import most_kept
+from seqprob.utils.arrays import Bools, Floats, Ints
+from seqprob.utils.validation import check_limit
 
 WIDEST_CELLS = 2**25  # of next-outcome probabilities for one problem: a quarter of a gibibyte
 

@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.inference import gaps
 from seqprob.inference.stepping import Walkable
+from seqprob.utils.arrays import Floats, Ints
 
 Fitted = TypeVar("Fitted", bound=Walkable)
 Fit = Callable[[Encoded, Encoded | None], Fitted]

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import check_flag
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.symbols import AnySequence, Outcome, join_symbols, unit_argument
 from seqprob.inference.matching import Matcher
 from seqprob.inference.patterns import Acceptor, Lookahead, compile_conditions
 from seqprob.inference.prompt import Prompt, symbols_of
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.validation import check_flag
 
 Pattern = str | re.Pattern[str]
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Ints, offsets_of
 from seqprob.inference.prompt import Prompt
 from seqprob.inference.rules import StepRules, choose, step_weights
+from seqprob.utils.arrays import Bools, Ints, offsets_of
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.base.errors import warn
-from seqprob.base.text import percent
-from seqprob.base.validation import check_int
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import check_lengths
 from seqprob.data.symbols import GAP, can_spell, join_symbols
 from seqprob.inference import gaps
 from seqprob.inference.stepping import Source
+from seqprob.utils.errors import warn
+from seqprob.utils.text import percent
+from seqprob.utils.validation import check_int
 
 
 def fill(source: Source, corpus: Corpus, data: Encoded, top: int) -> list[list[tuple[Any, float]]]:

@@ -8,10 +8,6 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats, Ints, log_sum_exp, rows_by_key
-from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.text import listed, percent
-from seqprob.base.validation import check_int, check_limit, require_memory
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import input_keys
 from seqprob.data.symbols import END, Outcome, Sentinel
@@ -21,6 +17,10 @@ from seqprob.inference.particles import Moves, Particles
 from seqprob.inference.solving import REMAINING as REMAINING
 from seqprob.inference.solving import Graph
 from seqprob.inference.stepping import MOST_CELLS, Source
+from seqprob.utils.arrays import Bools, Floats, Ints, log_sum_exp, rows_by_key
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.text import listed, percent
+from seqprob.utils.validation import check_int, check_limit, require_memory
 
 REPLICATES = 8
 WIDTHS = (16, 512)

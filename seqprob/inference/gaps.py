@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats, Ints, log_sum_exp, offsets_of, ranges
-from seqprob.base.errors import warn
-from seqprob.base.text import counted
-from seqprob.base.validation import check_limit
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.inference import particles
 from seqprob.inference.particles import Moves, Particles
 from seqprob.inference.stepping import Source, Walkable, most_kept
+from seqprob.utils.arrays import Bools, Floats, Ints, log_sum_exp, offsets_of, ranges
+from seqprob.utils.errors import warn
+from seqprob.utils.text import counted
+from seqprob.utils.validation import check_limit
 
 NARROW = 40  # particles for each sequence in a fit or a study, which score the same data many times
 WIDTHS = (64, 4096)

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats, Ints, offsets_of, safe_log
 from seqprob.inference import particles
 from seqprob.inference.drawing import Draws
 from seqprob.inference.particles import Moves, Particles
 from seqprob.inference.patterns import Lookahead
 from seqprob.inference.rules import StepRules, step_weights
+from seqprob.utils.arrays import Bools, Floats, Ints, offsets_of, safe_log
 
 WIDTH, WIDTH_PER_DRAW = 1024, 8  # of the particle filter
 PATIENCE = 100  # steps to go on with no match, beyond those that the shortest match may need

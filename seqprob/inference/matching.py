@@ -15,7 +15,7 @@ from itertools import pairwise
 from operator import getitem
 from typing import Any, NamedTuple
 
-from seqprob.base.errors import SeqprobError
+from seqprob.utils.errors import SeqprobError
 
 MOST_CHARACTERS, MOST_NESTING = 500_000, 100
 MOST_STEPS, STEPS_PER_CHARACTER = 2**22, 20  # of threads, between one match and the next

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats, Ints, offsets_of, safe_log
 from seqprob.inference.stepping import MOST_CELLS, State, Walkable
+from seqprob.utils.arrays import Bools, Floats, Ints, offsets_of, safe_log
 
 MOST_PARTICLES = 8192  # in one batch
 MOST_TOKENS = 2**18  # bounds a state that grows with every token, as a Transformer's does

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats, Ints, rows_by_key, safe_log
-from seqprob.base.errors import SeqprobError
 from seqprob.data.symbols import END, SEPARATORS, Outcome, join_symbols
 from seqprob.inference.matching import Matcher, State, TooIntricate
 from seqprob.inference.prompt import Prompt
+from seqprob.utils.arrays import Bools, Floats, Ints, rows_by_key, safe_log
+from seqprob.utils.errors import SeqprobError
 
 DEAD = -1
 MOST_NODES = 5000  # under a pattern

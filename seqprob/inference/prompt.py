@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.arrays import Floats, Ints
-from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.validation import check_flag, check_int, check_limit
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode
 from seqprob.data.inputs import as_inputs, required
 from seqprob.data.symbols import GAP, SEPARATORS, UNKNOWN, UNKNOWN_SPELLING, AnySequence, Outcome, can_spell
 from seqprob.inference.stepping import Source, State
+from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.validation import check_flag, check_int, check_limit
 
 
 class Reach(NamedTuple):

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints
-from seqprob.base.validation import check_int, check_number
+from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.validation import check_int, check_number
 
 _ROUNDING = 1e-12  # so that 0.7 + 0.1 counts as reaching top_p = 0.8
 

@@ -4,9 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats, Ints, offsets_of
-from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.validation import check_int, check_limit, require_memory
 from seqprob.inference.conditions import Conditions
 from seqprob.inference.drawing import Draws, draw
 from seqprob.inference.guided import Guide
@@ -14,6 +11,9 @@ from seqprob.inference.patterns import Lookahead
 from seqprob.inference.prompt import Prompt
 from seqprob.inference.rules import StepRules
 from seqprob.inference.stepping import MOST_CELLS
+from seqprob.utils.arrays import Bools, Floats, Ints, offsets_of
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.validation import check_int, check_limit, require_memory
 
 BATCH_TOKENS = 2**17  # bounds a state that grows with every token, as a Transformer's does
 BATCH_BYTES = 2**24  # bounds a state that is one array, whose size can be read

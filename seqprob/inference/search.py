@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Ints, offsets_of
-from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.validation import check_int, check_number
 from seqprob.inference.beam import Beams
 from seqprob.inference.conditions import Conditions
 from seqprob.inference.prompt import Prompt
 from seqprob.inference.stepping import MOST_CELLS, MOST_ROWS
+from seqprob.utils.arrays import Bools, Ints, offsets_of
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.validation import check_int, check_number
 
 WIDENING = 4
 

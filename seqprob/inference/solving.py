@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints
 from seqprob.inference.stepping import Walkable
+from seqprob.utils.arrays import Floats, Ints
 
 REMAINING = -1  # as a target: the number of symbols to come, in place of an outcome's probability
 MOST_STATES = 1024

@@ -5,9 +5,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
+from seqprob.utils.arrays import Floats, Ints
 
 State = Any
 

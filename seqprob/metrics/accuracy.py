@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.base.arrays import Floats
 from seqprob.data.encoded import Encoded
 from seqprob.data.symbols import AnySequence, join_symbols, split_text
 from seqprob.inference.stepping import Stepper, walk
+from seqprob.utils.arrays import Floats
 
 
 def top_k_accuracies(stepper: Stepper, data: Encoded, ks: Sequence[int]) -> list[float]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from seqprob.base.arrays import Floats
+from seqprob.utils.arrays import Floats
 
 ROUNDING = 1e-6  # relative: the same sequence scores a little differently in another batch
 

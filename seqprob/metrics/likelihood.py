@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, offsets_of, weighted_total
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import input_keys
 from seqprob.data.prefix_tree import build_prefix_tree
 from seqprob.inference.stepping import Stepper, walk
+from seqprob.utils.arrays import Floats, offsets_of, weighted_total
 
 PROBED_ROWS, PROBED_STEPS = 32, 32
 PROBED_CELLS = 5 * 10**6  # with many outcomes, there are fewer rows

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints
 from seqprob.metrics.paired import CONFIDENCE, DIGITS, paired_difference
+from seqprob.utils.arrays import Floats, Ints
 
 
 class Mean(NamedTuple):

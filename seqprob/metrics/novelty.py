@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats
 from seqprob.data.encoded import Encoded
 from seqprob.data.similarity import as_strings
+from seqprob.utils.arrays import Bools, Floats
 
 EDIT_BUDGET = 10**8  # training tokens compared, over all queries; each comparison handles 64 symbols at once
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints
 from seqprob.data.observations import Observations
+from seqprob.utils.arrays import Floats, Ints
 
 CONFIDENCE = 0.95
 DIGITS = 3  # to which nats per token are shown

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats, Ints, offsets_of, ranges
-from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.validation import require_memory
 from seqprob.data.covariates import FEW_CODES, LARGEST, Value, plain_value, spelling
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import commonest_kind, required
 from seqprob.data.rows import Rows
 from seqprob.data.symbols import is_symbol_type, plain_symbol
+from seqprob.utils.arrays import Bools, Floats, Ints, offsets_of, ranges
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.validation import require_memory
 
 GIVEN = "given"  # the name of a lone category that is the whole input
 EMPTY = ""  # the level of an empty cell

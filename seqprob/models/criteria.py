@@ -3,12 +3,12 @@
 import math
 from abc import abstractmethod
 
-from seqprob.base.arrays import weighted_total
-from seqprob.base.errors import SeqprobError
 from seqprob.data.corpus import Sequences
 from seqprob.data.encoded import Encoded
 from seqprob.distribution import SequenceDistribution
 from seqprob.inference.gaps import scores_or_warning
+from seqprob.utils.arrays import weighted_total
+from seqprob.utils.errors import SeqprobError
 
 
 class Parametric(SequenceDistribution):

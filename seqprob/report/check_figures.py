@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from seqprob.base.docstrings import inherit_arguments
-from seqprob.base.text import precise_percent
 from seqprob.report.drawing import drawing_on, evidence_of
 from seqprob.report.findings import Findings
 from seqprob.report.style import BLUE, GREY, INK, VERMILION, label
+from seqprob.utils.docstrings import inherit_arguments
+from seqprob.utils.text import precise_percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqprob.base.docstrings import inherit_arguments
 from seqprob.report.drawing import drawing_on, evidence_of
 from seqprob.report.findings import Findings, Reasons
 from seqprob.report.style import INK, OTHER, label, symbol_colours
+from seqprob.utils.docstrings import inherit_arguments
 
 if TYPE_CHECKING:
     import pandas as pd

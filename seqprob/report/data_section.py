@@ -1,11 +1,11 @@
 """The section that shows the data."""
 
-from seqprob.base.text import counted, listed, percent, shortened
 from seqprob.report.blocks import Block, Section, Sketch
 from seqprob.report.data_figures import legend_height
 from seqprob.report.findings import Findings, Reasons
 from seqprob.report.graph import graph_of
 from seqprob.report.style import label
+from seqprob.utils.text import counted, listed, percent, shortened
 
 NAMED_SYMBOLS, SHOWN_CHARACTERS = 5, 400
 SPLITS = {

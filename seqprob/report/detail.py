@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.base.text import as_text, listed, shortened, visible
 from seqprob.data.symbols import SEPARATORS
 from seqprob.report import tables
 from seqprob.report.blocks import Block, Section, Sketch, has_states, height_for_rows
@@ -13,6 +12,7 @@ from seqprob.report.data_figures import legend_height
 from seqprob.report.findings import Findings
 from seqprob.report.spells import SEPARATOR, as_spells, spell
 from seqprob.report.tables import Cell, cell
+from seqprob.utils.text import as_text, listed, shortened, visible
 
 SHOWN_SAMPLES, SHOWN_CHARACTERS = 12, 400
 FULL_SHADE = 10  # nats of surprise

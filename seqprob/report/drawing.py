@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from seqprob.base.errors import SeqprobError
 from seqprob.report.findings import Findings, Reasons
 from seqprob.report.style import WIDTH, house_style, label
+from seqprob.utils.errors import SeqprobError
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,14 +10,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from seqprob.base.errors import SeqprobError
-from seqprob.files.writing import replacing_set
+from seqprob.io.writing import replacing_set
 from seqprob.report import figures
 from seqprob.report.blocks import Outline
 from seqprob.report.findings import Findings, Reasons
 from seqprob.report.outline import explanation_outline, study_outline
 from seqprob.report.page import render
 from seqprob.report.tables import csv_table, latex_table, markdown_table, ranking_cells
+from seqprob.utils.errors import SeqprobError
 
 RUN_FILE, RESULTS_FILE = "run.json", "results.study"
 MARK = {"written_by": "seqprob"}

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from seqprob.base.docstrings import inherit_arguments
-from seqprob.base.text import percent
 from seqprob.report.data_figures import colours_of
 from seqprob.report.drawing import drawing_on, evidence_of
 from seqprob.report.findings import Findings, Reasons
 from seqprob.report.style import GREY, INK, label
+from seqprob.utils.docstrings import inherit_arguments
+from seqprob.utils.text import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqprob.base.docstrings import inherit_arguments
 from seqprob.metrics.paired import DIGITS
 from seqprob.report.drawing import NothingToDraw, drawing_on, evidence_of, keep_within, name_rows
 from seqprob.report.findings import Findings
 from seqprob.report.style import BLUE, GREY, INK, VERMILION, label, legend_beside, model_styles
 from seqprob.report.tables import cell
+from seqprob.utils.docstrings import inherit_arguments
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -3,7 +3,6 @@
 import base64
 from collections.abc import Iterable, Iterator, Mapping
 
-from seqprob.base.deadline import Stage, seconds_left
 from seqprob.report import detail, figures, glossary
 from seqprob.report.blocks import Block, Outline, Picture, Sketch
 from seqprob.report.data_section import data_section
@@ -17,6 +16,7 @@ from seqprob.report.ranking_section import (
 )
 from seqprob.report.reason_sections import learned_section, reasons_section
 from seqprob.report.style import WIDTH, house_style, rendered
+from seqprob.utils.deadline import Stage, seconds_left
 
 
 def study_outline(findings: Findings) -> Outline:

@@ -3,11 +3,11 @@
 import functools
 from typing import Any
 
-from seqprob.base.text import markdown_text
 from seqprob.report.blocks import Outline
 from seqprob.report.findings import Findings
 from seqprob.report.ranking_section import main_cells
 from seqprob.report.tables import failures, markdown_table
+from seqprob.utils.text import markdown_text
 
 
 @functools.cache

@@ -1,10 +1,10 @@
 """The sections that rank the models, and say whether the ranking can be trusted."""
 
-from seqprob.base.text import listed
 from seqprob.metrics.paired import DIGITS
 from seqprob.report import glossary, tables
 from seqprob.report.blocks import Block, Section, Sketch, has_states, height_for_rows
 from seqprob.report.findings import Findings
+from seqprob.utils.text import listed
 
 
 def main_cells(
@@ -66,14 +66,14 @@ def metrics_section(findings: Findings) -> Section:
 
 def covariates_section(findings: Findings) -> Section:
     if (names := findings.run.get("covariates")) and "twins" in findings.evidence:
-        twins = findings.evidence["twins"].set_index("model")
+        ablations = findings.evidence["twins"].set_index("model")
         yield Block(
             "text",
             f"Each model that uses {listed(names)}, beside the same model fitted without. Losses are on the "
             "test data, in nats per token. A gain counts only if it is larger than its margin.",
         )
-        shown = twins.assign(gain_margin=twins["gain_margin"].clip(lower=10**-DIGITS))
-        yield Block("table", tables.table_cells(shown, tables.TWINS))
+        shown = ablations.assign(gain_margin=ablations["gain_margin"].clip(lower=10**-DIGITS))
+        yield Block("table", tables.table_cells(shown, tables.ABLATIONS))
 
 
 def checks_section(findings: Findings) -> Section:

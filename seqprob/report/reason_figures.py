@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqprob.base.docstrings import inherit_arguments
-from seqprob.base.errors import SeqprobError
 from seqprob.report.drawing import NothingToDraw, drawing_on, evidence_of, name_rows
 from seqprob.report.findings import Findings, Reasons
 from seqprob.report.spells import SEPARATOR
 from seqprob.report.style import BLUE, GREY, INK, VERMILION, label
+from seqprob.utils.docstrings import inherit_arguments
+from seqprob.utils.errors import SeqprobError
 
 if TYPE_CHECKING:
     import pandas as pd

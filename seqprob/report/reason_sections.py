@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from seqprob.base.text import percent, visible
 from seqprob.report import glossary
 from seqprob.report.blocks import Block, Section, Sketch, height_for_rows
 from seqprob.report.findings import Findings, Reasons
 from seqprob.report.reason_figures import digits_of, effect_texts
 from seqprob.report.tables import Cell, Cells, cell
+from seqprob.utils.text import percent, visible
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from seqprob.base.text import shortened, visible
+from seqprob.utils.text import shortened, visible
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from seqprob.base.text import as_text_cell, latex_text, markdown_text
 from seqprob.metrics.means import Mean, columns_of, digits_for
 from seqprob.metrics.paired import DIGITS
 from seqprob.report.findings import Findings
+from seqprob.utils.text import as_text_cell, latex_text, markdown_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +58,7 @@ NEWNESS = {
     "edit_distance": ("Edits to nearest", ".2f"),
     "copied_run": ("Copied run", ".1f"),
 }
-TWINS = {
+ABLATIONS = {
     "without": ("Set beside", ""),
     "nats_per_token": ("With", ".3f"),
     "nats_without": ("Without", ".3f"),

@@ -12,7 +12,7 @@ from typer.main import get_command
 
 import seqprob as sp
 from seqprob.cli.app import app
-from seqprob.readers import ReadOptions
+from seqprob.io import ReadOptions
 
 NAMES = list(sp.datasets.names())[::20]
 NAMES_FILE = {"names.txt": "\n".join(NAMES)}

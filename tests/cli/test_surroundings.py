@@ -88,7 +88,7 @@ def test_ctrl_c_during_import_ends_the_command_quietly_but_reaches_a_program(tmp
 def test_a_full_cache_of_compiled_code_neither_fails_nor_serves_old_code(tmp_path):
     def answer(source, before="pass"):
         (tmp_path / "loop.py").write_text(
-            f"from seqprob.base.compiled import kernel\n@kernel\ndef f(x): return {source}"
+            f"from seqprob.utils.compiled import kernel\n@kernel\ndef f(x): return {source}"
         )
         program = f"import resource, loop; {before}; print(loop.f(1))"
         ended = python("-B", "-c", program, cwd=tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"))

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import seqprob as sp
-from seqprob.base.digest import digest
-from seqprob.base.runtime import seeded_torch
 from seqprob.models.conditional import pretrained
+from seqprob.utils.digest import digest
+from seqprob.utils.runtime import seeded_torch
 
 TINY = {"width": 8, "epochs": 1}
 CONFIGS = {

@@ -7,8 +7,8 @@ import pytest
 from torch import nn
 
 import seqprob as sp
-from seqprob.base.digest import NoDigest, digest
 from seqprob.data.encoded import encode
+from seqprob.utils.digest import NoDigest, digest
 
 
 def test_a_key_tells_settings_and_fits_apart():

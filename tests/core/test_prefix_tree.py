@@ -3,8 +3,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from seqprob.base.arrays import offsets_of
 from seqprob.data.prefix_tree import build_prefix_tree
+from seqprob.utils.arrays import offsets_of
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import seqprob as sp
-from seqprob.base.digest import digest
+from seqprob.utils.digest import digest
 
 MOLECULES = ["CC(=O)Cl", "c1ccccc1Br", "C[C@@H](N)C(=O)[O-]", "C%10CC%101", "[Na+].[Cl-]", r"F/C=C\F", ""]
 

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import seqprob as sp
-from seqprob.base.runtime import limit_threads
 from seqprob.data.encoded import encode
 from seqprob.models.counts import grouping, tree
 from seqprob.models.counts.counting import count_ngrams
 from seqprob.testing import check_distribution
+from seqprob.utils.runtime import limit_threads
 
 WORDS = ["anna", "hannah", "ann", "", "nan", "han", "anna"]
 MODELS = [

@@ -10,9 +10,9 @@ import torch
 
 import seqprob as sp
 from seqprob import Pretrained
-from seqprob.base.digest import digest
-from seqprob.base.runtime import seeded_torch
 from seqprob.cli.spec import parse_spec
+from seqprob.utils.digest import digest
+from seqprob.utils.runtime import seeded_torch
 
 CONTEXT = 12
 STRINGS = ["the cat", "", "é🙂", "a", " the  hat", "at the"]

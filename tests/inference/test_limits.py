@@ -6,7 +6,7 @@ from toy_distributions import Chain, Listed, independent
 
 import seqprob as sp
 from seqprob import distribution
-from seqprob.analysis.backtest import backtest
+from seqprob.checks.backtest import backtest
 from seqprob.data.encoded import encode
 from seqprob.inference import prompt, sampling, stepping
 

@@ -12,8 +12,8 @@ from scipy import stats
 from toy_distributions import Arbitrary, Chain, Listed, Tags, enumerated, independent
 
 import seqprob as sp
-from seqprob.base.arrays import safe_log
 from seqprob.inference.rules import StepRules, choose, step_weights
+from seqprob.utils.arrays import safe_log
 
 CLOSED = sp.Vocabulary("abc", unknown=False)
 

@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 
 import seqprob as sp
-from seqprob.base.arrays import safe_log
+from seqprob.utils.arrays import safe_log
 
 
 class Prefixes(sp.SequenceDistribution):

@@ -6,7 +6,7 @@ import pytest
 from loglinear_sources import RULES, chain, loss, ruled
 
 import seqprob as sp
-from seqprob.study import explanation
+from seqprob.explain import result as explanation
 
 TERMS = {"previous", "history", "position", "duration", "seen", "recency", "repeat"}
 
@@ -173,7 +173,7 @@ def test_a_numbers_odds_ratio_is_for_a_step_of_its_own_size(scale, step):
 def test_it_works_on_one_thread_and_gives_the_others_back(monkeypatch):
     from threadpoolctl import threadpool_info, threadpool_limits
 
-    from seqprob.study import explanation
+    from seqprob.explain import result as explanation
 
     def threads():
         return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}

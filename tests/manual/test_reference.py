@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import seqprob as sp
-from seqprob.base.docstrings import explained_arguments, inherit_arguments
 from seqprob.distribution import known_classes
+from seqprob.utils.docstrings import explained_arguments, inherit_arguments
 
 LINES = (Path(__file__).parents[1] / "promises/surface.txt").read_text(encoding="utf-8").splitlines()
 CALLS = sorted(

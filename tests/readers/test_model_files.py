@@ -13,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from seqprob.files import archive as archives
 
 import seqprob as sp
-from seqprob.files import archive as archives
-from seqprob.files import values
+from seqprob.io import values
 
 DATA = ["ab", "ab", "cb", "abc"]
 MODELS = [sp.Empirical(), sp.Markov(order=2), sp.NGram(n=3), sp.Mixture([sp.Markov(), sp.NGram(n=2)])]

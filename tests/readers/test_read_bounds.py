@@ -10,7 +10,7 @@ import pyarrow.parquet
 import pytest
 
 import seqprob as sp
-from seqprob.base import memory
+from seqprob.utils import memory
 
 pytestmark = pytest.mark.filterwarnings("error")
 

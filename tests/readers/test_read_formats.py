@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import seqprob as sp
-from seqprob.readers import read_like
+from seqprob.io import read_like
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -6,7 +6,7 @@ import pytest
 
 import seqprob as sp
 from seqprob import GAP
-from seqprob.readers import read_like
+from seqprob.io import read_like
 
 pytestmark = pytest.mark.filterwarnings("error")
 

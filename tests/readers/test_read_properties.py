@@ -17,7 +17,7 @@ import pandas as pd
 import pytest
 
 import seqprob as sp
-from seqprob.readers import ReadOptions, read_inputs, read_like
+from seqprob.io import ReadOptions, read_inputs, read_like
 
 pytestmark = pytest.mark.filterwarnings("ignore::seqprob.SeqprobWarning")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import seqprob as sp
-from seqprob.readers import read_inputs, read_like
+from seqprob.io import read_inputs, read_like
 
 pytestmark = pytest.mark.filterwarnings("error")
 

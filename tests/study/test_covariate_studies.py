@@ -24,10 +24,10 @@ def test_the_default_study_keeps_its_blind_line_up_and_adds_twins(tmp_path):
     assert results.table["bound_nats"]["loglinear-covariates"] < bare["bound_nats"].iloc[0]
 
     assert "The covariates are worth" in results.verdict
-    twins = sp.load_results(tmp_path).evidence["twins"].set_index("model")
-    assert twins["without"].to_dict() == {"loglinear-covariates": "loglinear", "lstm-covariates": "lstm"}
+    ablations = sp.load_results(tmp_path).evidence["twins"].set_index("model")
+    assert ablations["without"].to_dict() == {"loglinear-covariates": "loglinear", "lstm-covariates": "lstm"}
     losses = results.table["nats_per_token"]
-    assert twins["gain"]["lstm-covariates"] == pytest.approx(losses["lstm"] - losses["lstm-covariates"])
+    assert ablations["gain"]["lstm-covariates"] == pytest.approx(losses["lstm"] - losses["lstm-covariates"])
     assert "What the covariates add" in (tmp_path / "index.html").read_text(encoding="utf-8")
     assert len(results.samples["loglinear-covariates"]) > 100
 
@@ -40,8 +40,8 @@ def test_each_of_a_users_models_gets_its_twin(matters):
         "all": sp.Search(sp.LogLinear(), penalty=[None, 30]),
     }
     results = sp.compare(people(matters), models=models, folds=3, n_jobs=1)
-    twins = results.evidence["twins"].set_index("model")["without"].to_dict()
-    assert twins == {"by sex": "chain", "all": "all without input"}
+    ablations = results.evidence["twins"].set_index("model")["without"].to_dict()
+    assert ablations == {"by sex": "chain", "all": "all without input"}
     assert ("The covariates are worth" in results.verdict) == matters
     assert ("No gain from the covariates can be detected" in results.verdict) != matters
 

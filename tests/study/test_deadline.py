@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 
 import seqprob as sp
-from seqprob.analysis.rows import Fit
-from seqprob.base import deadline
 from seqprob.cli import main
-from seqprob.data.plan import make_plan
-from seqprob.study import budget, progress
-from seqprob.study.evaluation import fit_and_evaluate
-from seqprob.study.job import Job
-from seqprob.study.job_queue import JobQueue
-from seqprob.study.spreading import whole
+from seqprob.compare import budget, progress
+from seqprob.compare.evaluate import fit_and_evaluate
+from seqprob.compare.job import Job
+from seqprob.compare.job_queue import JobQueue
+from seqprob.compare.plan import make_plan
+from seqprob.compare.rows import Fit
+from seqprob.compare.spreading import whole
+from seqprob.utils import deadline
 
 NAMES = list(sp.datasets.names())
 PLAN = make_plan(sp.Corpus(NAMES))
@@ -40,7 +40,7 @@ def clock(monkeypatch):
 
 @pytest.fixture
 def in_this_process(monkeypatch):
-    monkeypatch.setattr("seqprob.study.workers.most_workers", lambda *arguments: 0)
+    monkeypatch.setattr("seqprob.compare.schedule.most_workers", lambda *arguments: 0)
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ import pytest
 import torch
 
 import seqprob as sp
-from seqprob.base import runtime
-from seqprob.base.runtime import choose_device, seeded_torch
 from seqprob.cli.app import main
+from seqprob.compare.devices import devices_of, placed
 from seqprob.models.neural.settings import TrainingSettings
-from seqprob.study.devices import devices_of, placed
+from seqprob.utils import runtime
+from seqprob.utils.runtime import choose_device, seeded_torch
 
 WORDS = ["ab", "abb", "ba", "bab"] * 10
 TINY = {"hidden": 8, "layers": 1, "epochs": 1}
@@ -24,7 +24,7 @@ TINY = {"hidden": 8, "layers": 1, "epochs": 1}
 @pytest.fixture(autouse=True)
 def no_extras(monkeypatch):
     monkeypatch.setattr("seqprob.report.outline._figure", lambda *arguments: [])
-    monkeypatch.setattr("seqprob.study.conclusion.more_data", lambda *arguments: None)
+    monkeypatch.setattr("seqprob.conclusion.more_data", lambda *arguments: None)
 
 
 @pytest.fixture

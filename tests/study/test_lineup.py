@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import seqprob as sp
-from seqprob.data.plan import make_plan
-from seqprob.study.lineup import default_lineup
+from seqprob.compare.default_models import default_lineup
+from seqprob.compare.plan import make_plan
 
 
 def lineup_for(corpus, effort="standard"):

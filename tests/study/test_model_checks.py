@@ -92,7 +92,7 @@ def test_a_model_of_unknown_cost_has_a_named_stand_in():
 
 
 def test_a_check_that_breaks_leaves_a_note_and_the_study(monkeypatch):
-    monkeypatch.setattr("seqprob.analysis.goodness_of_fit.with_replicates", lambda *arguments: 1 / 0)
+    monkeypatch.setattr("seqprob.checks.goodness_of_fit.with_replicates", lambda *arguments: 1 / 0)
     results = sp.compare(coins(200), models=[sp.Markov(0)])
     assert "fit" not in results.checks.index and "The check fit could not be made" in results.notes[-1]
 

@@ -103,7 +103,7 @@ def test_weights_folds_and_empty_sequences():
 
 @pytest.mark.parametrize("data", [NAMES, sp.Corpus([TEXT], end=False)], ids=["names", "text"])
 def test_only_a_sample_of_a_large_training_part_is_scored(data, monkeypatch):
-    monkeypatch.setattr("seqprob.study.scorer_evaluation.TRAINING_TOKENS", 300)
+    monkeypatch.setattr("seqprob.compare.scorer_evaluation.TRAINING_TOKENS", 300)
     sizes = []
 
     def mine(rows):

@@ -6,7 +6,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import seqprob as sp
-from seqprob.base.text import latex_text, markdown_text
+from seqprob.utils.text import latex_text, markdown_text
 
 SYMBOLS = ["<script>document.title='run'</script>", "$x$", r"$\frac{$", "|", "名前", "имя", "=1+1"]
 MODELS = {

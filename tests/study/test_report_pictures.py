@@ -14,10 +14,10 @@ from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
 import seqprob as sp
-from seqprob.analysis.portrait import are_states, portrait
 from seqprob.cli.ranking import show_results
 from seqprob.data.encoded import encode
 from seqprob.report.blocks import Sketch
+from seqprob.report.data_summary import are_states, data_summary
 from seqprob.report.findings import Reasons, check_table
 from seqprob.report.folder import write_explanation
 from seqprob.report.outline import _figure
@@ -48,7 +48,7 @@ def reasons_for(data, kind):
         ],
     )
     memory = pd.DataFrame(gains | {"steps_back": [1, 2, 3]})
-    evidence = {"effects": effects, "differences": effects, "memory": memory} | portrait(data, kind)
+    evidence = {"effects": effects, "differences": effects, "memory": memory} | data_summary(data, kind)
     run = {"kind": kind, "versions": {"seqprob": sp.__version__}}
     return Reasons(table.rename_axis("term"), "The <i>finding.\n\nThe method.", evidence, run)
 

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 import seqprob as sp
-from seqprob.analysis.rows import Row
-from seqprob.data.plan import make_plan
-from seqprob.study.runner import Runner
+from seqprob.compare.plan import make_plan
+from seqprob.compare.rows import Row
+from seqprob.compare.run import Runner
 
 NAMES = sp.datasets.names()[::10]
 PARTS = NAMES.split(seed=0)
@@ -73,7 +73,7 @@ def test_the_blends_scores_from_its_members_are_those_of_the_mixture():
 
 
 def test_a_slow_model_scores_a_sample_of_large_training_data(monkeypatch):
-    monkeypatch.setattr("seqprob.study.evaluation.SAMPLED_TOKENS", 900)
+    monkeypatch.setattr("seqprob.compare.evaluate.SAMPLED_TOKENS", 900)
     results = study({"slow": Picky(), "exact": sp.Markov(order=0)})
     losses = results.table["train_nats"]
     assert 0 < abs(losses["slow"] - losses["exact"]) < 3 / np.sqrt(900)
@@ -84,5 +84,5 @@ def test_a_slow_model_scores_a_sample_of_large_training_data(monkeypatch):
 
 def test_accuracy_on_a_sample_of_the_test_data_is_near_that_on_all(monkeypatch):
     whole = study([sp.Markov()]).table["top3"].item()
-    monkeypatch.setattr("seqprob.study.evaluation.ACCURACY_CELLS", 150 * 28)
+    monkeypatch.setattr("seqprob.compare.evaluate.ACCURACY_CELLS", 150 * 28)
     assert 0 < abs(study([sp.Markov()]).table["top3"].item() - whole) < 3 * 0.5 / np.sqrt(150)

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import seqprob as sp
-from seqprob.analysis.rows import Role, Row
 from seqprob.cli import main
-from seqprob.data.plan import make_plan
-from seqprob.study.refit import with_chosen_settings
-from seqprob.study.runner import Runner
+from seqprob.compare.plan import make_plan
+from seqprob.compare.refit import with_chosen_settings
+from seqprob.compare.rows import Role, Row
+from seqprob.compare.run import Runner
 
 NAMES = sp.datasets.names()[::10]
 PROBES = ["anna", "zed", "mia"]

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from seqprob.base.validation import check_choice, check_int
 from seqprob.data.corpus import Corpus
+from seqprob.utils.validation import check_choice, check_int
 
 if TYPE_CHECKING:
     from PIL.Image import Image

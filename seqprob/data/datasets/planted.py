@@ -11,9 +11,9 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import check_int
 from seqprob.data.corpus import Corpus
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.validation import check_int
 
 # The weight of each next step, before any cause acts.
 ACTIVITIES: dict[str, dict[str, float]] = {

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, log_sum_exp
-from seqprob.base.errors import warn
 from seqprob.data.design import FEW_SEQUENCES, design_of
 from seqprob.data.encoded import Encoded
 from seqprob.metrics.paired import Difference, paired_difference
 from seqprob.models.bayes.cluster_posterior import ClusterPosterior
 from seqprob.models.bayes.cluster_search import ClusterSearch, Solution, log_joint, pair_counts
+from seqprob.utils.arrays import Floats, Ints, log_sum_exp
+from seqprob.utils.errors import warn
 
 _MIN_STABILITY = 0.9
 _HELD_OUT_RESTARTS = 3

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, log_sum_exp, rows_by_key
-from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.validation import check_choice, check_int, check_number
 from seqprob.data.corpus import Sequences
 from seqprob.data.encoded import Encoded
 from seqprob.inference import gaps
 from seqprob.models.bayes.cluster_search import log_joint, pair_counts, step_columns
 from seqprob.models.bayes.draws import check_rows, mix_scores, reweighted
 from seqprob.models.bayes.posterior import Posterior, Variable, outcome_labels
+from seqprob.utils.arrays import Floats, Ints, log_sum_exp, rows_by_key
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.validation import check_choice, check_int, check_number
 
 if TYPE_CHECKING:
     import pandas as pd

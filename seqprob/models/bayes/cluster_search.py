@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, log_sum_exp
 from seqprob.data.encoded import Encoded
 from seqprob.models.bayes.draws import pair_columns
+from seqprob.utils.arrays import Floats, Ints, log_sum_exp
 
 _PSEUDOCOUNTS = 0.05 + np.geomspace(0.005, 5, 13)
 _SHRINKAGES = np.geomspace(1e6, 0.1, 22)

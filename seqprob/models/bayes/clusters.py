@@ -11,9 +11,6 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from seqprob.base.arrays import Floats
-from seqprob.base.docstrings import inherit_arguments
-from seqprob.base.validation import check_flag, check_int
 from seqprob.data.encoded import Encoded
 from seqprob.model import Model, variants
 from seqprob.models.bayes.cluster_checks import stability, warn_if_unreliable
@@ -21,6 +18,9 @@ from seqprob.models.bayes.cluster_posterior import ClusterPosterior
 from seqprob.models.bayes.cluster_search import ClusterSearch, expected_counts, pair_counts
 from seqprob.models.bayes.draws import matching_orders, reordered
 from seqprob.models.bayes.model import BayesianModel, check_concentration
+from seqprob.utils.arrays import Floats
+from seqprob.utils.docstrings import inherit_arguments
+from seqprob.utils.validation import check_flag, check_int
 
 if TYPE_CHECKING:
     from seqprob.models.bayes.problem import Problem

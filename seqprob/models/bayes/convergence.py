@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Floats
+from seqprob.utils.arrays import Floats
 
 CONSTANT_RANGE = 1e-12  # draws that span less than this differ only by rounding
 

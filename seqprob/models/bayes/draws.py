@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, log_sum_exp
-from seqprob.base.errors import SeqprobError
 from seqprob.data.encoded import Encoded
+from seqprob.utils.arrays import Floats, Ints, log_sum_exp
+from seqprob.utils.errors import SeqprobError
 
 
 def mix_scores(components: Iterable[Floats], log_weights: Floats, data: Encoded) -> Floats:

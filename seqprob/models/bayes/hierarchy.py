@@ -15,10 +15,10 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import betaln, digamma, gammaln
 
-from seqprob.base.arrays import Floats, Ints
 from seqprob.models.bayes.markov_posterior import context_totals
 from seqprob.models.counts.smoothing import interpolate
 from seqprob.models.counts.tree import NGramTree
+from seqprob.utils.arrays import Floats, Ints
 
 LOG_CENTRE, LOG_SPREAD = 1.5, 2.0  # of each concentration's log-normal prior
 MAX_SWEEPS = 50

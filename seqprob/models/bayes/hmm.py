@@ -10,10 +10,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from seqprob.base.arrays import Floats
-from seqprob.base.docstrings import inherit_arguments
-from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import check_flag, check_int, check_number
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.model import Model, variants
@@ -21,6 +17,10 @@ from seqprob.models.bayes.draws import matching_orders, relabelled, reordered
 from seqprob.models.bayes.effort import Effort
 from seqprob.models.bayes.hmm_posterior import HMMPosterior, trellis_for
 from seqprob.models.bayes.model import BayesianModel, check_concentration
+from seqprob.utils.arrays import Floats
+from seqprob.utils.docstrings import inherit_arguments
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.validation import check_flag, check_int, check_number
 
 if TYPE_CHECKING:
     from seqprob.models.bayes.problem import Problem

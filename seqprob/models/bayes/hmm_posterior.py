@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, rows_by_key, safe_log
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.bayes.draws import check_rows, pair_columns, reweighted
 from seqprob.models.bayes.posterior import Posterior, Variable, outcome_labels
 from seqprob.models.hmm import HMMDistribution
+from seqprob.utils.arrays import Floats, Ints, rows_by_key, safe_log
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from seqprob.base.arrays import Floats
-from seqprob.base.docstrings import inherit_arguments
-from seqprob.base.validation import check_int
 from seqprob.data.encoded import Encoded
 from seqprob.model import Model, variants
 from seqprob.models.bayes.markov_posterior import MarkovPosterior, draw_dirichlet
 from seqprob.models.bayes.model import BayesianModel, check_concentration
 from seqprob.models.counts.counting import count_ngrams
 from seqprob.models.counts.markov import Markov
+from seqprob.utils.arrays import Floats
+from seqprob.utils.docstrings import inherit_arguments
+from seqprob.utils.validation import check_int
 
 if TYPE_CHECKING:
     from seqprob.models.bayes.problem import Problem

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, log_sum_exp, rows_by_key, safe_log
-from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import require_memory
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.bayes.draws import check_rows, reweighted
 from seqprob.models.bayes.posterior import Posterior, Variable, outcome_labels
 from seqprob.models.counts.tree import ABSENT, ROOT, NGramTree
+from seqprob.utils.arrays import Floats, Ints, log_sum_exp, rows_by_key, safe_log
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.validation import require_memory
 
 
 class Beliefs(NamedTuple):

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from seqprob.base.arrays import Bools, Floats, safe_log, weighted_total
 from seqprob.models.hmm.em import Run, Tables, normalised
 from seqprob.models.hmm.trellis import Trellis
+from seqprob.utils.arrays import Bools, Floats, safe_log, weighted_total
 
 CANDIDATES = 3  # pairs that are tried for each merge
 REFIT_ITERATIONS = 15  # of EM after a merge

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from seqprob.base.runtime import before_torch
-from seqprob.base.validation import check_choice, check_int, check_number, require_memory
 from seqprob.data.encoded import Encoded
 from seqprob.model import Model
 from seqprob.models.bayes.effort import Effort
+from seqprob.utils.runtime import before_torch
+from seqprob.utils.validation import check_choice, check_int, check_number, require_memory
 
 if TYPE_CHECKING:
     from seqprob.models.bayes.posterior import Posterior

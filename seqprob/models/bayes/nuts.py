@@ -8,14 +8,14 @@ import numpy as np
 from pyro.infer import MCMC, NUTS
 from pyro.infer.autoguide import init_to_value
 
-from seqprob.base.arrays import Floats, weighted_total
-from seqprob.base.errors import warn
 from seqprob.data.encoded import Encoded
 from seqprob.models.bayes.convergence import convergence
 from seqprob.models.bayes.effort import Effort
 from seqprob.models.bayes.posterior import Posterior
 from seqprob.models.bayes.problem import Draw, Problem
 from seqprob.models.bayes.warm_start import warm_start
+from seqprob.utils.arrays import Floats, weighted_total
+from seqprob.utils.errors import warn
 
 TREE_DEPTH = 7  # at most 127 gradients a draw
 MONITORED_TOKENS = 10  # evenly spaced training tokens whose log-probabilities are diagnosed

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, read_only
-from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import check_choice, check_int, check_number
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.models.bayes.draws import mix_scores
+from seqprob.utils.arrays import Floats, read_only
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.validation import check_choice, check_int, check_number
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,11 +11,11 @@ from pyro import poutine
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 
-from seqprob.base.arrays import Floats
-from seqprob.base.errors import SeqprobError
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.bayes.hierarchy import LOG_CENTRE, LOG_SPREAD
 from seqprob.models.bayes.hmm_posterior import check_hmm_tables
+from seqprob.utils.arrays import Floats
+from seqprob.utils.errors import SeqprobError
 
 # With a lower pseudocount, a hundred draws could give an unseen outcome almost no probability.
 MIN_PSEUDOCOUNT = 0.05

@@ -14,9 +14,9 @@ from pyro import poutine
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 
-from seqprob.base.arrays import Floats
-from seqprob.base.runtime import seeded_torch
 from seqprob.models.bayes.posterior import Posterior
+from seqprob.utils.arrays import Floats
+from seqprob.utils.runtime import seeded_torch
 
 # Maps tables to their log-likelihood, followed by its gradient with respect to each table's logarithm.
 # For tables of probabilities that gradient is the expected counts, so this is EM's E-step.

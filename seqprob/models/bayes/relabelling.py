@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints
-from seqprob.base.runtime import seeded_torch
 from seqprob.models.bayes.draws import matching_orders, relabelled, reordered
 from seqprob.models.bayes.problem import Problem
+from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.runtime import seeded_torch
 
 PRIOR_DRAWS = 500
 ALIKE = 0.2  # the Kolmogorov-Smirnov distance up to which two priors count as one; chance stays well below

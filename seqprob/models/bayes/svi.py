@@ -13,13 +13,13 @@ from pyro.optim.optim import PyroOptim
 from pyro.poutine.guide import GuideMessenger
 from torch.distributions import biject_to
 
-from seqprob.base.errors import SeqprobError
 from seqprob.data.encoded import Encoded
 from seqprob.models.bayes.effort import Effort
 from seqprob.models.bayes.posterior import Posterior
 from seqprob.models.bayes.problem import Draw, Problem, base_distribution
 from seqprob.models.bayes.warm_start import Start, warm_start
 from seqprob.models.combining.weights import mixing_weights
+from seqprob.utils.errors import SeqprobError
 
 FIRST_LEARNING_RATE, LAST_LEARNING_RATE = 0.2, 0.01
 STACKING_DRAWS = 5  # from each guide, to estimate the weights of the guides

@@ -9,8 +9,8 @@ from pyro.infer.autoguide.initialization import InitMessenger
 from torch import Tensor
 from torch.distributions import Dirichlet
 
-from seqprob.base.errors import SeqprobError
 from seqprob.models.bayes.problem import LogLikelihood, Problem, Values, base_distribution
+from seqprob.utils.errors import SeqprobError
 
 TRIAL_SHARE = 0.2  # of the iterations, after which only the best restart goes on
 

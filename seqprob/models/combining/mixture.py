@@ -6,9 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, read_only
-from seqprob.base.errors import SeqprobError
-from seqprob.base.seeds import Branch, child_seed
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
@@ -17,6 +14,9 @@ from seqprob.metrics.likelihood import rules_out_some
 from seqprob.model import Contender, Model
 from seqprob.models.combining.rounds import Attempt, InRounds, Rounds
 from seqprob.models.combining.weights import mixed, mixing_weights
+from seqprob.utils.arrays import Floats, Ints, read_only
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.seeds import Branch, child_seed
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,8 +116,8 @@ class Mixture(InRounds):
                 raise outcome
             components.append(outcome.fitted)
             scores.append(outcome.valid_scores)
-        risky = [rules_out_some(component, valid) for component in components]
-        weights = mixing_weights(scores, valid.token_weights, risky)
+        has_zero_probabilities = [rules_out_some(component, valid) for component in components]
+        weights = mixing_weights(scores, valid.token_weights, has_zero_probabilities)
         fitted = MixtureDistribution(valid.vocabulary, tuple(components), read_only(weights))
         new = (own for own, model in zip(components, self.models, strict=True) if own is not model)
         return fitted.annotated(interrupted=any(component.interrupted for component in new))

@@ -4,13 +4,13 @@ from abc import abstractmethod
 from collections.abc import Generator, Iterable, Sequence
 from typing import NamedTuple
 
-from seqprob.base.arrays import Floats
-from seqprob.base.errors import SeqprobError
 from seqprob.data.encoded import Encoded
 from seqprob.distribution import SequenceDistribution
 from seqprob.inference.gaps import token_scores
 from seqprob.model import Contender, fit_entry
 from seqprob.models.combining.wrapper import Wrapper
+from seqprob.utils.arrays import Floats
+from seqprob.utils.errors import SeqprobError
 
 
 class Scored(NamedTuple):

@@ -5,9 +5,9 @@ from functools import reduce
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, ranges, safe_log
 from seqprob.data import splitter
 from seqprob.data.encoded import Encoded
+from seqprob.utils.arrays import Floats, ranges, safe_log
 
 CROSS_FOLDS = 5
 CROSS_TOLERANCE = 1e-4  # nats per token, well under the smallest difference that a study reports
@@ -32,23 +32,28 @@ def mixed(log_probs: Sequence[Floats], weights: Floats) -> Floats:
 
 
 def mixing_weights(
-    token_scores: Sequence[Floats], token_weights: Floats, risky: Sequence[bool] = (), tolerance: float = 1e-6
+    token_scores: Sequence[Floats],
+    token_weights: Floats,
+    has_zero_probabilities: Sequence[bool] = (),
+    tolerance: float = 1e-6,
 ) -> Floats:
     """The weights of highest likelihood, from each component's score of each token.
 
-    `risky` marks the components that find some sequences impossible. The others together keep a weight of
+    `has_zero_probabilities` marks the components that find some sequences impossible. The others together keep a weight of
     at least 1 / (tokens + 1), even if no token here needed them, so that new sequences stay possible.
     """
     scores = np.stack(token_scores)  # (components, tokens)
     weights = _em(scores, token_weights, tolerance)
-    safe, least = ~np.array(risky, dtype=bool), 1 / (max(token_weights.sum(), 1) + 1)
+    safe, least = ~np.array(has_zero_probabilities, dtype=bool), 1 / (max(token_weights.sum(), 1) + 1)
     if safe.any() and weights[safe].sum() < least:
         weights *= 1 - least
         weights[safe] += least * _em(scores[safe], token_weights, tolerance)
     return weights
 
 
-def cross_fitted_scores(token_scores: Sequence[Floats], valid: Encoded, risky: Sequence[bool]) -> Floats:
+def cross_fitted_scores(
+    token_scores: Sequence[Floats], valid: Encoded, has_zero_probabilities: Sequence[bool]
+) -> Floats:
     """The mixture's score of each token, under weights that were set on other validation data."""
     design = splitter.inner_design(valid)
     count = min(CROSS_FOLDS, splitter.divisible_into(valid, design))
@@ -59,7 +64,7 @@ def cross_fitted_scores(token_scores: Sequence[Floats], valid: Encoded, risky: S
         others = valid.token_weights.copy()
         share = held / others[tokens]  # under one where a row's count is spread over several folds
         others[tokens] -= held
-        weights = mixing_weights(token_scores, others, risky, CROSS_TOLERANCE)
+        weights = mixing_weights(token_scores, others, has_zero_probabilities, CROSS_TOLERANCE)
         crossed[tokens] += share * mixed([scores[tokens] for scores in token_scores], weights)
     return crossed
 

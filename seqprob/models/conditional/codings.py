@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.arrays import Floats, read_only
-from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.validation import check_int, require_memory
 from seqprob.data.symbols import Symbol, check_unit
 from seqprob.models.conditional.pictures import distinct_pictures, some_pictures, square, typical_side
 from seqprob.models.conditional.pretrained import accepted_size, pretrained_features
 from seqprob.models.conditional.steps import number_steps, picture_steps, symbol_steps
+from seqprob.utils.arrays import Floats, read_only
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.validation import check_int, require_memory
 
 Steps = NDArray[Any]
 

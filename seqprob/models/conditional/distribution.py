@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqprob.base.arrays import Ints
-from seqprob.base.errors import SeqprobError
 from seqprob.models.conditional.codings import Coding, Steps
 from seqprob.models.conditional.shape import EncoderShape
 from seqprob.models.neural.distribution import NeuralDistribution
+from seqprob.utils.arrays import Ints
+from seqprob.utils.errors import SeqprobError
 
 if TYPE_CHECKING:
     from torch import nn

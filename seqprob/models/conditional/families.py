@@ -9,9 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.base.docstrings import inherit_arguments
-from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import check_choice, check_int
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import check_lengths, required
@@ -33,6 +30,9 @@ from seqprob.models.conditional.stratified import check_unconditional
 from seqprob.models.counts import Markov
 from seqprob.models.neural.architecture import LARGE_VOCABULARY, Architecture, check_heads
 from seqprob.models.neural.model import either
+from seqprob.utils.docstrings import inherit_arguments
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.validation import check_choice, check_int
 
 
 @inherit_arguments()

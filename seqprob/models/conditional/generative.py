@@ -8,8 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, log_sum_exp, safe_log
-from seqprob.base.errors import SeqprobError
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded, encode
 from seqprob.data.inputs import commonest_kind, required
@@ -19,6 +17,8 @@ from seqprob.distribution import SequenceDistribution
 from seqprob.model import Model
 from seqprob.models.conditional.steps import symbol_steps
 from seqprob.models.conditional.stratified import Stratified, StratifiedDistribution
+from seqprob.utils.arrays import Floats, Ints, log_sum_exp, safe_log
+from seqprob.utils.errors import SeqprobError
 
 UNSEEN_LABEL = 1e-7  # the probability of a label, or UNKNOWN, that has no training input
 

@@ -9,9 +9,6 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from seqprob.base.digest import contents
-from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import check_choice, check_int
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import commonest_kind, required
 from seqprob.distribution import SequenceDistribution
@@ -30,6 +27,9 @@ from seqprob.models.conditional.steps import warn_if_unsplit
 from seqprob.models.neural.architecture import CONDITIONS, GATES, Architecture, Schedule
 from seqprob.models.neural.distribution import NeuralDistribution
 from seqprob.models.neural.model import NeuralModel, either
+from seqprob.utils.digest import contents
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.validation import check_choice, check_int
 
 FEWEST_STEPS = 300
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.arrays import offsets_of
-from seqprob.base.errors import SeqprobError
 from seqprob.data.inputs import input_keys, open_image
 from seqprob.models.conditional.steps import picture_steps
+from seqprob.utils.arrays import offsets_of
+from seqprob.utils.errors import SeqprobError
 
 
 def distinct_pictures(given: Sequence[Any]) -> tuple[list[Any], list[slice]]:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.arrays import read_only
-from seqprob.base.digest import folder_stamp
-from seqprob.base.errors import SeqprobError
-from seqprob.base.runtime import seeded_torch
+from seqprob.utils.arrays import read_only
+from seqprob.utils.digest import folder_stamp
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.runtime import seeded_torch
 
 Pixels = NDArray[np.uint8]
 Features = NDArray[np.float32]

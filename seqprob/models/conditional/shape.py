@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from seqprob.base.validation import check_choice, check_flag, check_int, check_number
 from seqprob.models.neural.architecture import GATES
+from seqprob.utils.validation import check_choice, check_flag, check_int, check_number
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.base.arrays import Floats
-from seqprob.base.errors import SeqprobError, warn
 from seqprob.data.inputs import input_kind
 from seqprob.data.symbols import Symbol, is_symbol_type, plain_symbol, split_text
+from seqprob.utils.arrays import Floats
+from seqprob.utils.errors import SeqprobError, warn
 
 
 def symbol_steps(value: Any, unit: str | None, row: int) -> Sequence[Symbol]:

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, ranges, read_only, rows_by_key
-from seqprob.base.errors import SeqprobError, warn
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import required
 from seqprob.data.symbols import Symbol, sort_key
@@ -22,6 +20,8 @@ from seqprob.models.combining.mixture import MixtureDistribution
 from seqprob.models.combining.wrapper import Wrapper
 from seqprob.models.counts.markov_distribution import MarkovDistribution
 from seqprob.models.covariates import are_categories, categories
+from seqprob.utils.arrays import Floats, Ints, ranges, read_only, rows_by_key
+from seqprob.utils.errors import SeqprobError, warn
 
 if TYPE_CHECKING:
     import pandas as pd

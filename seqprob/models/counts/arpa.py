@@ -9,18 +9,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, safe_log
-from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.validation import check_flag
 from seqprob.data.symbols import check_unit
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.files.writing import PathLike, checked_path
+from seqprob.io.writing import PathLike, checked_path
 from seqprob.models.counts.arpa_parser import ArpaFile, Section, parse_arpa
 from seqprob.models.counts.arpa_words import read_vocabulary
 from seqprob.models.counts.backoff import BackoffDistribution, BackoffTables
 from seqprob.models.counts.grouping import group_keys
 from seqprob.models.counts.smoothing import context_sums
 from seqprob.models.counts.tree import ROOT, NGramTree, pair_keys
+from seqprob.utils.arrays import Floats, Ints, safe_log
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.validation import check_flag
 
 _ROUNDING = 5e-5  # a normalised file, written to six digits, has totals within this of one
 

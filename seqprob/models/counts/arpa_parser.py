@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints
-from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import require_memory
 from seqprob.models.counts.arpa_words import HEADER, LOG_ZERO
+from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.validation import require_memory
 
 _COUNT = re.compile(r"ngram\s+([0-9]{1,9})\s*=\s*([0-9]{1,30})")
 _BYTES_PER_NGRAM = 100

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from seqprob.base.arrays import Floats
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.files.writing import PathLike, replacing
+from seqprob.io.writing import PathLike, replacing
 from seqprob.models.counts.arpa_words import END_WORD, LOG_ZERO, UNKNOWN_WORD, spell_vocabulary
 from seqprob.models.counts.tree import NGramTree
+from seqprob.utils.arrays import Floats
 
 _LINES_AT_ONCE = 100_000
 

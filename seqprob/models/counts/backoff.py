@@ -8,14 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats, Ints, read_only
-from seqprob.base.errors import SeqprobError
-from seqprob.base.threads import in_threads, spans
-from seqprob.base.validation import check_flag, require_memory
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
-from seqprob.files.writing import PathLike
+from seqprob.io.writing import PathLike
 from seqprob.models.counts import chain
 from seqprob.models.counts.arpa_writer import write_arpa
 from seqprob.models.counts.first_order import FirstOrderChain, Outcomes, warn_of_empty_rows
@@ -28,6 +24,10 @@ from seqprob.models.counts.tree import (
     require_sound,
     stored_array,
 )
+from seqprob.utils.arrays import Bools, Floats, Ints, read_only
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.threads import in_threads, spans
+from seqprob.utils.validation import check_flag, require_memory
 
 if TYPE_CHECKING:
     import pandas as pd

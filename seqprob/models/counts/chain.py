@@ -6,8 +6,8 @@ among the transient states, and R the part from those to the absorbing ones.
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats
-from seqprob.base.errors import SeqprobError
+from seqprob.utils.arrays import Bools, Floats
+from seqprob.utils.errors import SeqprobError
 
 
 def expected_visits(initial: Floats, transition: Floats, stopping: Floats) -> float:

@@ -8,13 +8,13 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.arrays import Bools, Floats, Ints
-from seqprob.base.errors import SeqprobError
-from seqprob.base.threads import in_threads
-from seqprob.base.validation import require_memory
 from seqprob.data.encoded import Encoded
 from seqprob.models.counts.grouping import Groups, for_chunks, group_keys
 from seqprob.models.counts.tree import NGramTree, pair_keys
+from seqprob.utils.arrays import Bools, Floats, Ints
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.threads import in_threads
+from seqprob.utils.validation import require_memory
 
 _TOKENS_WORTH_THREADS = 500_000
 _BYTES_PER_NGRAM = 64  # the tree, the counts, the probabilities and the work of smoothing

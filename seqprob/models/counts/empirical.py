@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, safe_log
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
@@ -16,6 +15,7 @@ from seqprob.model import Model
 from seqprob.models.counts.ngram import NGram
 from seqprob.models.counts.table import CountTable
 from seqprob.models.counts.tree import ABSENT, ROOT, pair_keys
+from seqprob.utils.arrays import Floats, Ints, safe_log
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats, Ints
-from seqprob.base.errors import SeqprobError, warn
 from seqprob.data.symbols import Outcome
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.counts import chain
+from seqprob.utils.arrays import Bools, Floats, Ints
+from seqprob.utils.errors import SeqprobError, warn
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,8 +6,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, weighted_total
-from seqprob.base.errors import warn
 from seqprob.data.design import design_of
 from seqprob.models.counts.counting import count_ngrams
 from seqprob.models.counts.lattice import Lattice
@@ -15,6 +13,8 @@ from seqprob.models.counts.markov_distribution import MarkovDistribution
 from seqprob.models.counts.positional import SHRINKAGES, Occurrences, PositionalDistribution, StepCounts
 from seqprob.models.counts.smoothing import additive, interpolate
 from seqprob.models.counts.transitions import kish_size
+from seqprob.utils.arrays import Floats, weighted_total
+from seqprob.utils.errors import warn
 
 MOST_ITERATIONS = 300
 TOLERANCE = 1e-8  # nats per token

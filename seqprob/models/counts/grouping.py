@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.arrays import Ints, offsets_of
-from seqprob.base.threads import in_threads, spans
+from seqprob.utils.arrays import Ints, offsets_of
+from seqprob.utils.threads import in_threads, spans
 
 _WORD_BITS = 64
 _CHUNK = 1 << 16

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.arrays import Bools, Floats, Ints
-from seqprob.base.compiled import kernel
+from seqprob.utils.arrays import Bools, Floats, Ints
+from seqprob.utils.compiled import kernel
 
 _BLOCK = 1024
 

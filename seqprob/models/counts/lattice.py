@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats, Ints, offsets_of
 from seqprob.data.encoded import Encoded
 from seqprob.inference.gaps import all_symbols
+from seqprob.utils.arrays import Bools, Floats, Ints, offsets_of
 
 BEFORE_START = -1
 MOST_NGRAMS = 2**20  # the fillings of all distinct windows

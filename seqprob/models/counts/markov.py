@@ -8,8 +8,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from seqprob.base.arrays import Floats
-from seqprob.base.validation import check_flag, check_int, check_number
 from seqprob.data.encoded import Encoded
 from seqprob.inference.gaps import seen_symbols
 from seqprob.model import Model, variants
@@ -20,6 +18,8 @@ from seqprob.models.counts.markov_distribution import MarkovDistribution
 from seqprob.models.counts.positional import PositionalDistribution, fit_positions
 from seqprob.models.counts.smoothing import additive, interpolate
 from seqprob.models.counts.transitions import effective_totals
+from seqprob.utils.arrays import Floats
+from seqprob.utils.validation import check_flag, check_int, check_number
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats, Ints, read_only
-from seqprob.base.text import visible
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.counts.backoff import BackoffDistribution, stored_tables
 from seqprob.models.counts.table import CountTable
 from seqprob.models.counts.transitions import CountedChain, stored_totals
 from seqprob.models.counts.tree import ABSENT, pair_keys, require_sound, stored_array
+from seqprob.utils.arrays import Bools, Floats, Ints, read_only
+from seqprob.utils.text import visible
 
 if TYPE_CHECKING:
     import pandas as pd

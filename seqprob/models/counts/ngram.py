@@ -8,9 +8,6 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from seqprob.base.arrays import Floats
-from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import check_choice, check_int, check_number
 from seqprob.data.encoded import Encoded
 from seqprob.model import Model, variants
 from seqprob.models.counts import smoothing
@@ -18,6 +15,9 @@ from seqprob.models.counts.backoff import BackoffDistribution
 from seqprob.models.counts.counting import count_ngrams
 from seqprob.models.counts.markov import Markov
 from seqprob.models.counts.tree import NGramTree
+from seqprob.utils.arrays import Floats
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.validation import check_choice, check_int, check_number
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, read_only, safe_log
-from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import check_int, check_number
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.counts.backoff import labelled_matrix, stored_tables
@@ -21,6 +18,9 @@ from seqprob.models.counts.smoothing import presence
 from seqprob.models.counts.table import CountTable
 from seqprob.models.counts.transitions import CountedChain, effective_totals, stored_totals
 from seqprob.models.counts.tree import Matches, NGramTree, find_sorted, pair_keys, require_sound, stored_array
+from seqprob.utils.arrays import Floats, Ints, read_only, safe_log
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.validation import check_int, check_number
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.arrays import Floats
 from seqprob.models.counts.grouping import chunks, for_chunks
 from seqprob.models.counts.tree import ROOT, NGramTree
+from seqprob.utils.arrays import Floats
 
 # For one length: the mass that each n-gram keeps, and the mass that each context reserves for its suffix.
 Shares = Callable[[int], tuple[Floats, Floats | float]]

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, read_only
 from seqprob.models.counts.tree import (
     ABSENT,
     expand_ranges,
@@ -18,6 +17,7 @@ from seqprob.models.counts.tree import (
     require_sound,
     stored_array,
 )
+from seqprob.utils.arrays import Floats, Ints, read_only
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints
-from seqprob.base.errors import warn
-from seqprob.base.validation import check_number, require_memory
 from seqprob.data.design import design_of
 from seqprob.data.encoded import Encoded
 from seqprob.models.counts.table import CountTable
 from seqprob.models.counts.tree import NGramTree, require_sound, stored_array
 from seqprob.models.criteria import Parametric
+from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.errors import warn
+from seqprob.utils.validation import check_number, require_memory
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.arrays import Ints, ranges, read_only
-from seqprob.base.errors import SeqprobError
 from seqprob.data.encoded import Encoded
+from seqprob.utils.arrays import Ints, ranges, read_only
+from seqprob.utils.errors import SeqprobError
 
 ROOT = 0
 ABSENT = -1

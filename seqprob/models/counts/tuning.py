@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from seqprob.base.arrays import Floats, Ints
 from seqprob.data.encoded import Encoded
 from seqprob.models.counts.smoothing import context_sums, discount_classes, presence
 from seqprob.models.counts.tree import ABSENT, NGramTree
+from seqprob.utils.arrays import Floats, Ints
 
 _SMALLEST_DISCOUNT = 0.01  # every outcome keeps some probability, whatever the held-out data lacks
 

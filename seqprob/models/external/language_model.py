@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqprob.base.arrays import Floats, Ints, offsets_of
-from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.runtime import choose_device, seeded_torch
 from seqprob.models.neural.windowed import score_in_windows
+from seqprob.utils.arrays import Floats, Ints, offsets_of
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.runtime import choose_device, seeded_torch
 
 MOST_LOGITS = 2**25  # in one pass, unless a single window has more
 MOST_TOKENS = 4096

@@ -7,15 +7,15 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
-from seqprob.base.arrays import Floats, row_totals
-from seqprob.base.digest import NoDigest, contents, folder_stamp
-from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import check_int
 from seqprob.data.corpus import Corpus
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.external.scoring import ScoringDistribution, ScoringModel
 from seqprob.models.external.strings import onto_symbols, strings_of
 from seqprob.models.neural.settings import check_device
+from seqprob.utils.arrays import Floats, row_totals
+from seqprob.utils.digest import NoDigest, contents, folder_stamp
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.validation import check_int
 
 if TYPE_CHECKING:
     from seqprob.models.external.language_model import CausalModel

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from seqprob.base.arrays import Floats
-from seqprob.base.errors import SeqprobError
 from seqprob.data.corpus import Corpus
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.external.scoring import ScoringDistribution, ScoringModel
+from seqprob.utils.arrays import Floats
+from seqprob.utils.errors import SeqprobError
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,15 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints
-from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import check_int
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution, warn_if_interrupted
 from seqprob.inference.stepping import State
 from seqprob.model import Model, spelled, stopping_early
+from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.validation import check_int
 
 ROUNDING = 1e-6  # a log-probability may exceed zero by this much
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, offsets_of
-from seqprob.base.errors import SeqprobError
 from seqprob.data.corpus import Corpus
 from seqprob.data.symbols import SEPARATORS
+from seqprob.utils.arrays import Floats, Ints, offsets_of
+from seqprob.utils.errors import SeqprobError
 
 
 def strings_of(corpus: Corpus, reader: str) -> list[str]:

@@ -12,9 +12,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, row_totals
-from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import check_choice, check_flag, check_number
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode, encode_part
 from seqprob.data.symbols import split_text, unit_argument, with_token
@@ -26,6 +23,9 @@ from seqprob.model import Contender, Model, spelled
 from seqprob.models.counts import NGram
 from seqprob.models.external.scoring import ScoringDistribution, ScoringModel
 from seqprob.models.external.strings import onto_symbols, strings_of
+from seqprob.utils.arrays import Floats, Ints, row_totals
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.validation import check_choice, check_flag, check_number
 
 # Words and white space are tokens, except that a single space between two words is implied.
 WORDS = re.compile(r"\S+|\s{2,}|[^\S ]|\A | \Z")

@@ -5,9 +5,9 @@ A call covers any stretch of tokens, so a long sequence can be taken in blocks.
 
 import numpy as np
 
-from seqprob.base.arrays import Floats
-from seqprob.base.compiled import compiled_with
 from seqprob.models.hmm.layout import KernelTables, Pass, Tokens
+from seqprob.utils.arrays import Floats
+from seqprob.utils.compiled import compiled_with
 
 # Sums may be reordered, so that they vectorise, and division by zero gives inf for the caller to notice.
 kernel = compiled_with(fastmath={"reassoc", "contract"}, error_model="numpy")

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats
-from seqprob.base.docstrings import inherit_arguments
 from seqprob.models.hmm.hidden import HiddenStates
+from seqprob.utils.arrays import Bools, Floats
+from seqprob.utils.docstrings import inherit_arguments
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, safe_log, weighted_total
 from seqprob.models.hmm.trellis import Trellis
+from seqprob.utils.arrays import Floats, safe_log, weighted_total
 
 Tables = Sequence[Floats]  # initial, transition, emission
 

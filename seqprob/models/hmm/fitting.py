@@ -12,15 +12,15 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from seqprob.base.arrays import Floats
-from seqprob.base.errors import SeqprobError
-from seqprob.base.runtime import one_thread
-from seqprob.base.validation import check_int, check_number, require_memory
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.model import Model, variants
 from seqprob.models.hmm.hidden import HiddenStates
+from seqprob.utils.arrays import Floats
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.runtime import one_thread
+from seqprob.utils.validation import check_int, check_number, require_memory
 
 DEFAULT_STATES = 16
 THREADED_STATES = 256  # with fewer, threads gain nothing, and lose much on a busy machine

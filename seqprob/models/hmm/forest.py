@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, row_totals, weighted_total
 from seqprob.data.prefix_tree import PrefixTree, build_prefix_tree
 from seqprob.models.hmm import tree
 from seqprob.models.hmm.layout import Cuts, KernelTables, Pass, Tree
+from seqprob.utils.arrays import Floats, Ints, row_totals, weighted_total
 
 
 class Batch(NamedTuple):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats
+from seqprob.utils.arrays import Bools, Floats
 
 
 class GapColumn(NamedTuple):

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, read_only, safe_log
-from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import check_choice, require_memory
 from seqprob.data.corpus import Sequences
 from seqprob.data.encoded import Encoded
 from seqprob.data.symbols import GAP, AnySequence
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.criteria import Parametric
+from seqprob.utils.arrays import Floats, Ints, read_only, safe_log
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.validation import check_choice, require_memory
 
 if TYPE_CHECKING:
     import pandas as pd

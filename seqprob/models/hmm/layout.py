@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats, Ints
+from seqprob.utils.arrays import Bools, Floats, Ints
 
 
 class KernelTables(NamedTuple):

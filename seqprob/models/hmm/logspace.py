@@ -6,9 +6,9 @@ explains what comes later. The notation is that of `layout`, and tables are prob
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints
-from seqprob.base.compiled import kernel
 from seqprob.models.hmm.layout import KernelTables, Tokens
+from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.compiled import kernel
 
 UNDERFLOW_LIMIT = 1e-200  # a plain sum above this has lost nothing that matters to underflow
 

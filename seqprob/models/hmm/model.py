@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from seqprob.base.docstrings import inherit_arguments
 from seqprob.models.hmm.distribution import AutomatonDistribution, HMMDistribution
 from seqprob.models.hmm.fitting import HiddenStateModel
+from seqprob.utils.docstrings import inherit_arguments
 
 
 @inherit_arguments()

@@ -7,9 +7,9 @@ import numpy as np
 import seaborn as sns
 from matplotlib.axes import Axes
 
-from seqprob.base.arrays import Floats, Ints
-from seqprob.base.validation import check_int
 from seqprob.data.symbols import Outcome
+from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.validation import check_int
 
 MOST_LABELS = 60  # along one axis
 MOST_NUMBERS = 10  # rows or columns of a table whose cells show their values

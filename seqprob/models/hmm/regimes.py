@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from seqprob.base.arrays import Floats, log_sum_exp
 from seqprob.data.encoded import Encoded
+from seqprob.utils.arrays import Floats, log_sum_exp
 
 SHORTEST_WINDOW = 32
 WINDOW_RATIO = 4  # between one length of window and the next

@@ -5,12 +5,12 @@ from itertools import chain, cycle
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, safe_log, weighted_total
 from seqprob.data.encoded import Encoded
 from seqprob.models.hmm.em import Tables
 from seqprob.models.hmm.regimes import find_regimes
 from seqprob.models.hmm.stepwise import random_batches, stepwise_em
 from seqprob.models.hmm.trellis import Trellis
+from seqprob.utils.arrays import Floats, Ints, safe_log, weighted_total
 
 # How strongly each state starts out tied to one symbol. A strong tie suits data in which a symbol nearly
 # identifies its state, and a weak one suits a few noisy states, so the restarts cycle through these.

@@ -8,9 +8,9 @@ The expected counts come from its gradient (Eisner, 2016), which is propagated b
 
 import numpy as np
 
-from seqprob.base.arrays import Floats
 from seqprob.models.hmm.chain import kernel
 from seqprob.models.hmm.layout import Cuts, Messages, Tree
+from seqprob.utils.arrays import Floats
 
 CHUNK = 192  # nodes per matrix product: enough to run at full rate, few enough to stay in cache
 

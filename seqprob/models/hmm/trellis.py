@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, offsets_of, safe_log, weighted_total
 from seqprob.data.encoded import Encoded
 from seqprob.data.prefix_tree import build_prefix_tree
 from seqprob.models.hmm import chain, logspace, tree
 from seqprob.models.hmm.forest import Batch, Forest, subtree
 from seqprob.models.hmm.gaps import GapColumn
 from seqprob.models.hmm.layout import KernelTables, Pass, Tokens, Tree
+from seqprob.utils.arrays import Floats, Ints, offsets_of, safe_log, weighted_total
 
 BLOCK_CELLS = 2**24  # tokens (or tree nodes) × states held at once: 128 MiB an array, and two arrays
 TREE_WIDTH = 8  # with fewer tokens at each position than this, matrix products are too small to be faster

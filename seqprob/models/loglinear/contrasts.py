@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints
 from seqprob.models.loglinear.design import Design
 from seqprob.models.loglinear.names import term_of
 from seqprob.models.loglinear.terms import Block, Factor
+from seqprob.utils.arrays import Floats, Ints
 
 THE_REST = "the average of the others"
 

@@ -15,10 +15,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from seqprob.base.arrays import Bools, Floats, Ints, offsets_of, ranges
 from seqprob.models.loglinear import kernels
 from seqprob.models.loglinear.facts import COUNTS, Facts
 from seqprob.models.loglinear.terms import Block, Factor, Terms
+from seqprob.utils.arrays import Bools, Floats, Ints, offsets_of, ranges
 
 
 class Situations(NamedTuple):

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints
-from seqprob.base.errors import SeqprobError
 from seqprob.data.encoded import Encoded
 from seqprob.data.rows import Rows
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import warn_if_interrupted
 from seqprob.models.covariates import Pool
 from seqprob.models.criteria import Parametric
+from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.errors import SeqprobError
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints
-from seqprob.base.runtime import one_thread
 from seqprob.data.encoded import Encoded
 from seqprob.models.loglinear.contrasts import THE_REST, Contrast, contrasts_of, log_odds_ratios
 from seqprob.models.loglinear.design import Design
 from seqprob.models.loglinear.facts import Facts
 from seqprob.models.loglinear.regressions import Regressions
 from seqprob.models.loglinear.terms import Factor, Terms
+from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.runtime import one_thread
 
 MIN_COUNT = 3  # observed and expected together; rarer effects of the prefix are not listed
 NONE = -1  # in place of an outcome's id

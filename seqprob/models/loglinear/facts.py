@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Ints
-from seqprob.base.compiled import kernel
 from seqprob.data.encoded import Encoded
+from seqprob.utils.arrays import Ints
+from seqprob.utils.compiled import kernel
 
 # A memory is these numbers and then, for each outcome in turn: its count, the position at which it last
 # occurred, and its rank, which is how many different symbols have come since.

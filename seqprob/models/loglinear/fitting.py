@@ -10,9 +10,9 @@ import numpy as np
 from scipy.linalg.blas import daxpy
 from scipy.sparse.linalg import LinearOperator, cg
 
-from seqprob.base.arrays import Bools, Floats, Ints
 from seqprob.models.loglinear import kernels
 from seqprob.models.loglinear.design import Design
+from seqprob.utils.arrays import Bools, Floats, Ints
 
 NO_PENALTY = 1e-6  # stands in for 0, so that the weight of something that never happens stays finite
 INTERCEPT_PENALTY, PREVIOUS_PENALTY = 0.05, 0.5

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, sparse, special
 
-from seqprob.base.arrays import Floats, Ints
 from seqprob.data.encoded import Encoded
 from seqprob.data.observations import Observations
 from seqprob.metrics.paired import CONFIDENCE
+from seqprob.utils.arrays import Floats, Ints
 
 MANY_CLUSTERS = 50  # with fewer, the sandwich gets the usual correction, and Student's t
 LEAST_INFORMATION = 2e-3  # a weight of something that never happens has less, and is no free parameter

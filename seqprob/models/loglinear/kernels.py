@@ -14,8 +14,8 @@ Shapes, for T tokens, K outcomes, F factors with one level at a token, and M mar
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats, Ints
-from seqprob.base.compiled import compiled_with
+from seqprob.utils.arrays import Bools, Floats, Ints
+from seqprob.utils.compiled import compiled_with
 
 kernel = compiled_with(fastmath=True, error_model="numpy")
 

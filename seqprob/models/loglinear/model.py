@@ -10,11 +10,6 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, read_only
-from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.runtime import one_thread
-from seqprob.base.text import listed
-from seqprob.base.validation import check_number, require_memory
 from seqprob.data.design import FEW_SEQUENCES, design_of, is_panel
 from seqprob.data.encoded import Encoded
 from seqprob.model import Model, variants
@@ -22,6 +17,11 @@ from seqprob.models.combining.blind import Blind
 from seqprob.models.covariates import CovariateCoding, offered
 from seqprob.models.loglinear.distribution import LogLinearDistribution, Training
 from seqprob.models.loglinear.names import TERMS, term_of
+from seqprob.utils.arrays import Floats, Ints, read_only
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.runtime import one_thread
+from seqprob.utils.text import listed
+from seqprob.utils.validation import check_number, require_memory
 
 if TYPE_CHECKING:
     from seqprob.models.loglinear.facts import Facts

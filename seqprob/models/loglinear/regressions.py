@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from seqprob.base.arrays import Floats, Ints, offsets_of
 from seqprob.data.encoded import Encoded
 from seqprob.models.loglinear.design import Design, Layout
 from seqprob.models.loglinear.intervals import Clusters, Quadratic
 from seqprob.models.loglinear.terms import Factor
+from seqprob.utils.arrays import Floats, Ints, offsets_of
 
 WORK = 2e10  # the budget, in tokens × weights²
 MIN_WEIGHTS, MAX_WEIGHTS = 200, 1200  # the range of the limit on one regression's weights

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Floats, Ints, safe_log
 from seqprob.data.encoded import Encoded
 from seqprob.models.covariates import CovariateCoding
 from seqprob.models.loglinear.design import Design
@@ -16,6 +15,7 @@ from seqprob.models.loglinear.facts import Facts
 from seqprob.models.loglinear.fitting import Fit
 from seqprob.models.loglinear.names import term_of
 from seqprob.models.loglinear.terms import Terms
+from seqprob.utils.arrays import Floats, Ints, safe_log
 
 HELD_OUT = 1e-12  # the weight of a fold's own tokens: they do not move the fit, but are still predicted
 FROZEN = 1e12  # a penalty that keeps a block at zero

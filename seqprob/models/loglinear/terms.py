@@ -16,14 +16,14 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.base.arrays import Ints
-from seqprob.base.text import visible
 from seqprob.data.covariates import spelling
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.covariates import Covariate, CovariateCoding
 from seqprob.models.loglinear import facts
 from seqprob.models.loglinear.facts import Facts
 from seqprob.models.loglinear.names import TERMS, term_of
+from seqprob.utils.arrays import Ints
+from seqprob.utils.text import visible
 
 # Where each level of `duration` begins.
 DURATIONS = np.array([*range(1, 14), 15, 17, 20, 24, 28, 32, 36, 42, 48, 64, 96, 128, 256])

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import check_choice, check_flag, check_int, check_number
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.validation import check_choice, check_flag, check_int, check_number
 
 GATES = {"lstm": 4, "gru": 3, "vanilla": 1}  # blocks of weights in each kind of recurrent cell
 CONDITIONS = ("context", "initial", "first_input", "memory", "aligned")

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqprob.base.arrays import Bools, Floats, Ints, offsets_of, ranges
 from seqprob.data.encoded import Encoded
+from seqprob.utils.arrays import Bools, Floats, Ints, offsets_of, ranges
 
 POOLED_BATCHES = 32  # sorted by length together: enough to save padding, few enough to keep batches random
 RESTART_SHARE = 0.1  # of a text's windows begin with the start id, as a prompt does

@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from seqprob.base.digest import digest
-from seqprob.base.errors import SeqprobError
-from seqprob.files.writing import PathLike, checked_path, replacing
+from seqprob.io.writing import PathLike, checked_path, replacing
+from seqprob.utils.digest import digest
+from seqprob.utils.errors import SeqprobError
 
 
 class Checkpoint:

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from seqprob.base.arrays import Floats, Ints
 from seqprob.data.encoded import Encoded
 from seqprob.data.rows import Rows
 from seqprob.models.covariates import CovariateCoding, Pool
 from seqprob.models.neural.batches import Examples
 from seqprob.models.neural.distribution import NeuralDistribution
+from seqprob.utils.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from seqprob.models.neural.inference import Prefixes

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.arrays import Floats, Ints
-from seqprob.base.errors import SeqprobError
-from seqprob.base.runtime import before_torch, seeded_torch
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import required
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.models.neural.architecture import Architecture
 from seqprob.models.neural.batches import Epochs, Examples
+from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.runtime import before_torch, seeded_torch
 
 if TYPE_CHECKING:
     from torch import nn

@@ -9,9 +9,6 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
-from seqprob.base.docstrings import inherit_arguments
-from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import check_choice, check_flag, check_int
 from seqprob.data.corpus import Corpus
 from seqprob.data.design import design_of
 from seqprob.data.encoded import Encoded
@@ -26,6 +23,9 @@ from seqprob.models.neural.distribution import NeuralDistribution
 from seqprob.models.neural.model import NeuralModel, either
 from seqprob.models.neural.sizing import Sizing
 from seqprob.models.neural.warm_start import starting_weights, widened
+from seqprob.utils.docstrings import inherit_arguments
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.validation import check_choice, check_flag, check_int
 
 TERMS_TOKENS, TERMS_OUTCOMES = 60_000, 150  # with more of either, `terms` is off by default: it is too slow
 FINE_TUNING_RATE = 0.3  # times the usual learning rate, with `init`

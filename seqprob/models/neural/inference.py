@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqprob.base.arrays import Floats, Ints
 from seqprob.models.neural.layers import Carry, rows_of
 from seqprob.models.neural.network import Network
+from seqprob.utils.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)

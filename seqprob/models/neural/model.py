@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from seqprob.base.runtime import choose_device, seeded_torch
-from seqprob.base.validation import require_memory
 from seqprob.data.encoded import Encoded
 from seqprob.model import Model, variants
 from seqprob.models.neural.architecture import Schedule
 from seqprob.models.neural.distribution import Fitted, NeuralDistribution
 from seqprob.models.neural.settings import TrainingSettings
+from seqprob.utils.runtime import choose_device, seeded_torch
+from seqprob.utils.validation import require_memory
 
 if TYPE_CHECKING:
     import torch

@@ -9,8 +9,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqprob.base.arrays import Floats, Ints
-from seqprob.base.errors import SeqprobError
 from seqprob.model import spelled
 from seqprob.models.neural.batches import Examples, previous_ids
 from seqprob.models.neural.layers import Carry
@@ -19,6 +17,8 @@ from seqprob.models.neural.module_checks import NOT_FINITE
 from seqprob.models.neural.network import Trainable
 from seqprob.models.neural.scoring import MOST_LOGITS, MOST_TOKENS
 from seqprob.models.neural.windowed import chunks, score_in_windows
+from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.errors import SeqprobError
 
 
 class ModuleNetwork(Trainable):

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from seqprob.base.errors import SeqprobError, warn
+from seqprob.utils.errors import SeqprobError, warn
 
 ROWS, STEPS = 3, 4  # of a short trial
 CUTS = 8  # places in a trial after which the ids are changed

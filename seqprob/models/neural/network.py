@@ -9,14 +9,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from seqprob.base.arrays import Floats, Ints, read_only
-from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import require_memory
 from seqprob.models.neural.architecture import Architecture
 from seqprob.models.neural.layers import Carry, Conditioning
 from seqprob.models.neural.loss import Losses, full_loss, sampled_loss
 from seqprob.models.neural.recurrent import RecurrentDecoder
 from seqprob.models.neural.transformer import TransformerDecoder
+from seqprob.utils.arrays import Floats, Ints, read_only
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.validation import require_memory
 
 MIXED_PRECISION_WIDTH = 96  # in a narrower network, converting to bfloat16 costs more than it saves
 

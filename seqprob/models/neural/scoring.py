@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from seqprob.base.arrays import Floats, Ints
 from seqprob.models.neural.batches import Batch, Examples, padded_batch, previous_ids
 from seqprob.models.neural.layers import Carry, rows_of
 from seqprob.models.neural.network import Network
+from seqprob.utils.arrays import Floats, Ints
 
 # Limits on one pass through the network.
 MOST_ROWS = 256

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
-from seqprob.base.errors import SeqprobError
-from seqprob.base.validation import check_flag, check_int, check_number
 from seqprob.model import Model
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.validation import check_flag, check_int, check_number
 
 
 @dataclass(frozen=True, kw_only=True)

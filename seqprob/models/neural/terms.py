@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqprob.base.arrays import Bools, Ints
 from seqprob.models.loglinear import facts
 from seqprob.models.loglinear.facts import OWN_SHAPE, Prefixes
 from seqprob.models.loglinear.terms import DURATIONS
+from seqprob.utils.arrays import Bools, Ints
 
 INPUT_SCALE = 0.3  # at full size, these inputs are overfitted before the network has learned anything else
 

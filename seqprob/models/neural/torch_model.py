@@ -9,11 +9,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.arrays import Floats, Ints
-from seqprob.base.docstrings import inherit_arguments
-from seqprob.base.errors import SeqprobError
-from seqprob.base.runtime import seeded_torch
-from seqprob.base.validation import check_int
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
@@ -22,6 +17,11 @@ from seqprob.models.neural.batches import Epochs, Examples, WindowEpochs, window
 from seqprob.models.neural.distribution import TrainedDistribution
 from seqprob.models.neural.model import TrainedModel
 from seqprob.models.neural.sizing import Sizing
+from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.docstrings import inherit_arguments
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.runtime import seeded_torch
+from seqprob.utils.validation import check_int
 
 if TYPE_CHECKING:
     import torch

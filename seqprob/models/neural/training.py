@@ -10,9 +10,6 @@ from typing import Any, Generic
 import numpy as np
 import torch
 
-from seqprob.base.arrays import ranges
-from seqprob.base.errors import SeqprobError
-from seqprob.base.runtime import forked_torch
 from seqprob.data.encoded import Encoded
 from seqprob.models.neural.architecture import Schedule
 from seqprob.models.neural.checkpoint import Checkpoint
@@ -21,6 +18,9 @@ from seqprob.models.neural.module import ModuleNetwork
 from seqprob.models.neural.module_checks import fingerprint
 from seqprob.models.neural.optimiser import Learner, rate_at
 from seqprob.models.neural.settings import TrainingSettings
+from seqprob.utils.arrays import ranges
+from seqprob.utils.errors import SeqprobError
+from seqprob.utils.runtime import forked_torch
 
 PATIENCE = 0.25  # the share of the schedule, and at least three evaluations, that may pass with no gain
 STRETCH = 2048  # long validation sequences are scored in parts of this length, side by side

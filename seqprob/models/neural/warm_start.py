@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.base.errors import SeqprobError, warn
-from seqprob.base.text import percent
 from seqprob.data.encoded import Encoded
 from seqprob.data.symbols import unit_argument
 from seqprob.data.vocabulary import Vocabulary, derived_vocabulary
 from seqprob.models.neural.architecture import Architecture
 from seqprob.models.neural.distribution import NeuralDistribution
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.text import percent
 
 _FIRST_LAYER = "decoder.layers.0.weight_ih_l0"
 

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqprob.base.arrays import Floats, Ints
 from seqprob.models.neural.batches import padded_ranges, sliding_windows
 from seqprob.models.neural.scoring import similar_rows
+from seqprob.utils.arrays import Floats, Ints
 
 
 @torch.no_grad()

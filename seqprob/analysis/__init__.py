@@ -1,1 +1,0 @@
-"""From a plan and its fits to conclusions: tables, checks, diagnoses and the verdict."""

@@ -1,0 +1,1 @@
+"""Whether the data is a fair test, and whether a model fits it."""

@@ -1,0 +1,169 @@
+"""Whether a model's draws can be told from the test data: a max-statistic permutation test.
+
+Each batch of test rows has several replicates drawn from the model. If the model is true, any of them could
+have been the real one, so choosing one at random as real gives the null distribution of the largest
+standardised difference (Westfall and Young 1993), and so a band that holds for all statistics at once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from seqprob.checks.calibration import calibration
+from seqprob.checks.data import Check, Checked
+from seqprob.checks.fit_statistics import Pool, Shares, statistics
+from seqprob.checks.replicates import Sample, sample_test_data, with_replicates
+from seqprob.compare.plan import Plan
+from seqprob.compare.rows import Row
+from seqprob.data.encoded import Encoded
+from seqprob.distribution import SequenceDistribution
+from seqprob.utils.arrays import Floats
+from seqprob.utils.text import counted, listed, precise_percent
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SHUFFLES, LEVEL = 499, 0.05
+FEWEST_OBSERVATIONS = 10  # with fewer, hardly any model could fail
+KINDS = {  # what each kind of statistic is called, and what it is a share of
+    "length": ("lengths", "sequences"),
+    "run length": ("run lengths", "that symbol's runs"),
+    "position": ("symbols by position", "tokens there"),
+    "pattern": ("short patterns", "tokens"),
+}
+
+
+def goodness_of_fit(row: Row, plan: Plan, *, is_shifted: bool) -> Checked | None:
+    """The check `fit`, or None if it does not apply. `is_shifted` says that the check `shift` failed."""
+    if plan.inputs or plan.has_gaps or plan.test.count < 2 or row.only_scores:
+        return None
+    sample = sample_test_data(plan)
+    if sample.batch_count < FEWEST_OBSERVATIONS or not all(map(len, sample.parts)):
+        return None
+    fits = [fit.fitted for fit in row.fits[0] if fit.fitted is not None]
+    shares = list(statistics(_pool(fits, sample, plan), is_text=plan.kind == "text"))
+    table = _envelope(shares, sample.batch_count, _estimation_error(sample, plan), plan.seeds[0])
+    if table is None:
+        return None
+    tables = {"fit": table, "calibration": calibration(fits, sample)}
+    check = _check(row.name, table, _compared(sample, plan), is_shifted)
+    return Checked(check, {name: own.assign(model=row.name) for name, own in tables.items()})
+
+
+def _pool(fits: Sequence[SequenceDistribution], sample: Sample, plan: Plan) -> Pool:
+    """All folds in the first one's outcomes. A cell holds one version of one batch, the real one first."""
+    parts, cells, versions = [], [], 1 + sample.replicates
+    for number, (fitted, fold) in enumerate(zip(fits, plan.folds, strict=True)):
+        vocabulary, ids = fold.vocabulary, plan.first.vocabulary.lookup(fold.vocabulary.outcomes)
+        banned = [vocabulary.end_id] if plan.kind == "text" and vocabulary.end_id is not None else []
+        if vocabulary.unknown_id is not None and vocabulary.unknown_id not in fold.train.tokens:
+            banned.append(vocabulary.unknown_id)  # its rate is a guess, and has a check of its own
+        ids[banned] = -1
+        part = with_replicates(fitted, sample.parts[number], sample, banned, plan.fit_seed(0, number))
+        parts.append(part.replaced(tokens=ids[part.tokens], vocabulary=plan.first.vocabulary))
+        cells.append((sample.batches[number] * versions + np.arange(versions)[:, None]).ravel())
+    return Pool(Encoded.join(parts), np.concatenate(cells), sample.batch_count * versions)
+
+
+def _estimation_error(sample: Sample, plan: Plan) -> float:
+    """The variance that fitting adds to a share, relative to that of the test data: their ratio of sizes.
+
+    Folds train on each other's test data, so there the errors cancel instead.
+    """
+    return sample.parts[0].token_count / plan.first.train.token_count if len(plan.folds) == 1 else 0.0
+
+
+def _envelope(shares: Sequence[Shares], batches: int, extra: float, seed: int) -> pd.DataFrame | None:
+    """A row for each statistic that varies: its two shares, their difference `z`, and the band's `limit`."""
+    import pandas as pd
+
+    # (batches, versions, statistics)
+    counts = np.hstack([own.counts for own in shares])
+    counts = counts.reshape(batches, len(counts) // batches, -1)
+    totals = np.hstack([own.totals for own in shares]).reshape(counts.shape)
+    real, drawn = totals[:, 0].sum(axis=0), totals[:, 1:].sum(axis=(0, 1))
+    residuals = counts - totals * _ratio(counts.sum(axis=(0, 1)), real + drawn)
+    residuals -= residuals.mean(axis=1, keepdims=True)
+    kept = (np.abs(residuals).max(axis=(0, 1)) > 1e-9 * (real + drawn)) & (real > 0) & (drawn > 0)
+    if not kept.any():
+        return None
+    z = _standardised(residuals[..., kept], seed)
+    z, largest = z[0] / np.sqrt(1 + extra), np.abs(z[1:]).max(axis=1)
+    table = pd.DataFrame(
+        {
+            "kind": [own.kind for own in shares for _ in own.names],
+            "statistic": [name for own in shares for name in own.names],
+            "drawn": _ratio(counts[:, 1:].sum(axis=(0, 1)), drawn),
+            "observed": _ratio(counts[:, 0].sum(axis=0), real),
+        }
+    )
+    limit = np.sort(largest)[-round(LEVEL * (SHUFFLES + 1))] + 1e-9  # a tie is no failure
+    return table[kept].reset_index(drop=True).assign(z=-z, limit=limit)
+
+
+def _standardised(residuals: Floats, seed: int) -> Floats:
+    """From (batches, versions, statistics) to (1 + shuffles, statistics), with the real data first.
+
+    z = Σ_b r[b, v_b] / √max(Σ_b r[b, v_b]², Σ_b mean_v r[b, v]²), for the version v_b chosen in batch b.
+    """
+    batches, versions, _ = residuals.shape
+    chosen = np.random.default_rng(seed).integers(versions, size=(1 + SHUFFLES, batches))
+    chosen[0] = 0
+    picks = np.eye(versions)[chosen].reshape(len(chosen), -1)
+    flat = residuals.reshape(batches * versions, -1)
+    # Real rows may vary more than draws do, as when weights depend on content, so take the larger variance.
+    variances = np.maximum(picks @ flat**2, np.sum(flat**2, axis=0) / versions)
+    return picks @ flat / np.sqrt(variances)
+
+
+def _ratio(counts: Floats, totals: Floats) -> Floats:
+    return counts / np.where(totals > 0, totals, 1)
+
+
+def _compared(sample: Sample, plan: Plan) -> str:
+    if plan.kind == "text":
+        return f"{counted(sample.tokens, 'token')} of test text"
+    rows = counted(sum(map(len, sample.parts)), "test sequence")
+    if plan.test.unit == "group":
+        rows += f" (one from each {plan.observation})"
+    is_cut = plan.test.lengths[plan.test.weights > 0].max() > sample.steps
+    return f"the first {sample.steps} tokens of {rows}" if is_cut else rows
+
+
+def _check(name: str, table: pd.DataFrame, compared: str, is_shifted: bool) -> Check:
+    outside = table[table["z"].abs() > table["limit"]]
+    if outside.empty:
+        kinds = listed([words for kind, (words, _) in KINDS.items() if kind in set(table["kind"])])
+        return Check(
+            True,
+            f"Draws from {name} cannot be told from {compared} by their {kinds}: no statistic of "
+            f"{len(table):,} lies outside their joint 95% band. Smaller or other faults may remain.",
+        )
+    faults = [
+        f"It makes too {word}: {listed([_described(line) for line in _clearest(own)])}."
+        for word, own in (("often", outside[outside["z"] > 0]), ("seldom", outside[outside["z"] < 0]))
+        if len(own)
+    ]
+    remedy = "Another family of model, or more training data, may do better."
+    if is_shifted:
+        remedy = "The cause may be that the test data differs from the training data."
+    return Check(
+        False,
+        f"Draws from {name} can be told from {compared}: {len(outside):,} of {len(table):,} statistics "
+        f"{'lies' if len(outside) == 1 else 'lie'} outside their joint 95% band. {' '.join(faults)} "
+        f"Do not rely on its draws or forecasts in these respects. {remedy}",
+    )
+
+
+def _clearest(table: pd.DataFrame) -> list[Any]:
+    """The pattern with the largest difference, and the statistic of any other kind with the largest."""
+    ordered = table.sort_values("z", key=abs, ascending=False, kind="stable")
+    return list(ordered[~(ordered["kind"] == "pattern").duplicated()].itertuples())
+
+
+def _described(line: Any) -> str:
+    drawn, real = precise_percent(line.drawn), precise_percent(line.observed)
+    return f"{line.statistic} ({drawn} of {KINDS[line.kind][1]}, against {real} in the test data)"

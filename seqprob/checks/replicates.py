@@ -1,0 +1,118 @@
+"""Test data with a model's replicates of it: draws with each row's weight, covariates and context."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from seqprob.compare.draws import DRAW_CELLS, longest_draw
+from seqprob.compare.plan import Plan
+from seqprob.data.encoded import Encoded
+from seqprob.data.observations import Observations
+from seqprob.distribution import SequenceDistribution
+from seqprob.inference.rules import choose
+from seqprob.utils.arrays import Ints, offsets_of, ranges
+
+DRAWN_TOKENS = 60_000
+FEWEST_REPLICATES, MOST_REPLICATES = 4, 9
+FEWEST_ROWS = 30
+SHORTEST_MEAN = 8  # shorter rows count as this long, which bounds how many are drawn at once
+MOST_STEPS = 500
+PASSAGE, CONTEXT = 100, 50  # tokens of running text that are drawn, and real ones that come before them
+MOST_BATCHES = 100
+
+
+class Sample(NamedTuple):
+    """The rows of the test data that the check uses."""
+
+    parts: list[Encoded]  # one for each fold
+    context: int  # tokens at the start of each row that are given, and not compared
+    batches: list[Ints]  # for each part, a number for each row; no observation lies in two batches
+    replicates: int  # draws for each row
+    steps: int  # the most tokens of a row that are compared
+
+    @property
+    def batch_count(self) -> int:
+        return int(np.concatenate(self.batches).max(initial=-1)) + 1
+
+    @property
+    def tokens(self) -> int:
+        return sum(len(part.tokens) - self.context * len(part) for part in self.parts)
+
+
+def sample_test_data(plan: Plan) -> Sample:
+    drawn = min(DRAWN_TOKENS, DRAW_CELLS // len(plan.first.vocabulary))
+    tokens, fewest = drawn // FEWEST_REPLICATES // len(plan.folds), -(-FEWEST_ROWS // len(plan.folds))
+    tests = [fold.test for fold in plan.folds]
+    if plan.kind == "text":
+        typical = int(np.median(plan.first.test.lengths[plan.first.test.weights > 0]))
+        steps = int(np.clip(min(plan.test.lengths.sum() // FEWEST_ROWS, typical // 2), 1, PASSAGE))
+        context = min(CONTEXT, typical // 3)
+        cut = [_passages(test, context, steps, max(tokens // steps, fewest)) for test in tests]
+        parts, clusters = [part for part, _ in cut], np.concatenate([rows for _, rows in cut])
+        if plan.test.unit == "block":  # given what came before, a true model's errors are uncorrelated
+            clusters = np.arange(len(clusters))
+    else:
+        context, longest = 0, max(int(test.lengths.max()) for test in tests)
+        steps = min(MOST_STEPS, longest_draw(plan) if plan.first.vocabulary.end else longest)
+        size = max(tokens // int(np.clip(plan.test.lengths.mean(), SHORTEST_MEAN, MOST_STEPS)), fewest)
+        parts = [_beginnings(_independent(test).sample(0, rows=size), steps) for test in tests]
+        clusters = Observations.of(*parts).clusters
+    batches = np.unique(clusters, return_inverse=True)[1] % MOST_BATCHES
+    sample = Sample(parts, context, np.split(batches, np.cumsum(list(map(len, parts)))[:-1]), 0, steps)
+    affordable = drawn // max(sample.tokens, SHORTEST_MEAN * len(clusters), 1)
+    return sample._replace(replicates=int(np.clip(affordable, FEWEST_REPLICATES, MOST_REPLICATES)))
+
+
+def _independent(test: Encoded) -> Encoded:
+    """One row of each group, chosen by weight, with the group's weight: draws are independent."""
+    seen = Observations.of(test)
+    if seen.unit != "group":
+        return test
+    with np.errstate(divide="ignore"):
+        order = np.argsort(np.random.default_rng(0).exponential(size=len(test)) / test.weights)
+    groups, firsts = np.unique(seen.clusters[order], return_index=True)
+    weights = np.bincount(seen.clusters, test.weights)[groups].astype(np.float64)
+    design = replace(seen.design, counted=False)
+    return test.take(order[firsts]).replaced(weights=weights, design=design)
+
+
+def _beginnings(data: Encoded, steps: int) -> Encoded:
+    return data.take(data.lengths > 0).openings(steps)
+
+
+def _passages(text: Encoded, context: int, steps: int, most: int) -> tuple[Encoded, Ints]:
+    """Evenly spread stretches that overlap only by their contexts, and the row that each is from."""
+    counts = np.maximum(text.lengths - context, 0) // steps * (text.weights > 0)
+    rows, numbers = np.repeat(np.arange(len(text)), counts), ranges(np.zeros_like(counts), counts)
+    kept = np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(np.int64)
+    starts = text.offsets[rows[kept]] + steps * numbers[kept]
+    return text.stretches(rows[kept], starts, np.full(len(kept), context + steps)), rows[kept]
+
+
+def with_replicates(
+    fitted: SequenceDistribution, part: Encoded, sample: Sample, banned: Sequence[int], seed: int
+) -> Encoded:
+    """The rows without their contexts, then a draw for each row, then another for each, and so on."""
+    rng, everyone, end = np.random.default_rng(seed), np.arange(len(part)), part.vocabulary.end_id
+    real = part.stretches(everyone, part.offsets[:-1] + sample.context, part.lengths - sample.context)
+    state = fitted.start(len(part), part.given if fitted.conditional else None)
+    for step in range(sample.context):
+        state = fitted.advance(state, everyone, part.tokens[part.offsets[:-1] + step].astype(np.int64))
+
+    rows = np.tile(everyone, sample.replicates)  # each live draw's row of the state
+    longest = real.lengths[rows] if end is None else np.full(len(rows), sample.steps)
+    live, drawn = np.arange(len(rows)), np.full((len(rows), sample.steps), -1, dtype=np.int32)
+    for step in range(sample.steps):
+        weights = np.exp(fitted.next_log_probs(state))
+        weights[:, banned] = 1e-300  # drawn only where nothing else can be
+        drawn[live, step] = chosen = choose(weights, rows, rng.random(len(live)))
+        going = (chosen != end) & (longest[live] > step + 1)
+        if not going.any():
+            break
+        state, live = fitted.advance(state, rows[going], chosen[going]), live[going]
+        rows = np.arange(len(live))
+    copies = real.take(np.tile(everyone, sample.replicates))
+    draws = copies.with_steps(offsets_of(np.sum(drawn >= 0, axis=1)), tokens=drawn[drawn >= 0])
+    return Encoded.join([real, draws])

@@ -1,0 +1,1 @@
+"""Fit models on one plan, and rank them by their out-of-fold scores."""

@@ -1,0 +1,149 @@
+"""One model on one fold: fit it, and measure all that the study will say about it."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seqprob.compare.budget import TimedFit, fit_within_budget
+from seqprob.compare.draws import draw, draw_figures, novelty_applies
+from seqprob.compare.job import Job
+from seqprob.compare.predictions import predict, prediction_figures
+from seqprob.compare.rows import Fit
+from seqprob.compare.scorer_evaluation import evaluate_scorer
+from seqprob.data.encoded import Encoded
+from seqprob.distribution import SequenceDistribution, warn_if_interrupted
+from seqprob.inference.gaps import held_out_scores, token_scores
+from seqprob.metrics import novelty
+from seqprob.metrics.accuracy import top_k_accuracies
+from seqprob.metrics.likelihood import largest_total, log_likelihood, rules_out_some
+from seqprob.model import Model
+from seqprob.models.combining.mixture import MixtureDistribution
+from seqprob.models.combining.weights import cross_fitted_scores, mixed, mixing_weights
+from seqprob.models.external.scoring import ScoringEntry
+from seqprob.utils.arrays import Floats, read_only
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.text import counted
+
+# Ranking outcomes needs a whole row of probabilities for each token, so a large test part is sampled.
+ACCURACY_TOKENS = 50_000
+ACCURACY_CELLS = 5 * 10**7
+ACCURACY_STEPS = 2000
+# A slow model scores a sample of the training data, if that is over three times as large as either of these.
+SAMPLED_TOKENS, SAMPLED_CELLS = 100_000, 5 * 10**8
+
+
+class KnownScores(NamedTuple):
+    """Token scores that need not be worked out again."""
+
+    train: Floats | None = None
+    valid: Floats | None = None
+    test: Floats | None = None
+
+
+def fit_and_evaluate(job: Job) -> Fit:
+    if isinstance(job.model, ScoringEntry):
+        return evaluate_scorer(job.model, job.plan.first, job.seed)
+    return evaluate(job, fit_within_budget(job), KnownScores())
+
+
+def evaluate_blend(job: Job, members: Sequence[Fit]) -> Fit:
+    """From its members' scores. With gaps, a mixture's scores are no mixture of theirs."""
+    fold, started = job.plan.first, time.perf_counter()
+    if job.plan.has_gaps:
+        return evaluate(job, fit_within_budget(replace(job, seconds=None)), KnownScores())
+    valid, has_zero_probabilities = (
+        [fit.valid_scores for fit in members],
+        [fit.has_zero_probabilities for fit in members],
+    )
+    components = tuple(fit.fitted for fit in members if fit.fitted)
+    weights = read_only(mixing_weights(valid, fold.valid.token_weights, has_zero_probabilities))
+    blend = MixtureDistribution(fold.vocabulary, components, weights)
+    timed_fit = TimedFit(blend.annotated(settings=str(job.model)), time.perf_counter() - started)
+    scored = _scored_part(job, fold.train)
+    train = [
+        fit.train_scores if len(fit.train_scores) == len(scored.tokens) else token_scores(own, scored)
+        for fit, own in zip(members, components, strict=True)
+    ]
+    test = [fit.test_scores for fit in members]
+    return evaluate(job, timed_fit, KnownScores(*(mixed(scores, weights) for scores in (train, valid, test))))
+
+
+def evaluate(job: Job, timed_fit: TimedFit, known: KnownScores) -> Fit:
+    plan, fold, fitted, is_new = job.plan, job.plan.first, timed_fit.fitted, isinstance(job.model, Model)
+    for part in job.model.parts() if isinstance(job.model, Model) else [fitted]:
+        if isinstance(part, SequenceDistribution):  # the user fitted it
+            warn_if_interrupted(part)
+    if (valid := known.valid) is None:
+        valid = _fair_scores(fitted, fold.valid) if is_new else held_out_scores(fitted, fold.valid).tokens
+    if job.is_refit:
+        return Fit(valid_scores=valid)
+    figures = {"fit_seconds": timed_fit.seconds if is_new else np.nan}
+    trained = fold.train if timed_fit.sample is None else timed_fit.sample
+    scored = _scored_part(job, trained)
+    train = token_scores(fitted, scored) if known.train is None else known.train
+    if (test := known.test) is None:
+        test = (tested := held_out_scores(fitted, fold.test)).tokens
+        if fold.test.has_gaps:
+            figures["estimate_se"] = tested.error(fold.test.weights) / fold.test.token_count
+    _check_scores(fitted, fold.valid, (train, valid, test))
+    figures["train_ll"] = log_likelihood(scored, train) * (fold.train.token_count / scored.token_count)
+    if scored is not trained:
+        warn(f"Its training loss is an estimate, from a sample of {counted(len(scored.tokens), 'token')}.")
+    outputs: list[Any] = []
+    if job.is_shown:
+        figures |= {} if fold.test.has_gaps else _next_symbol_figures(fitted, fold.test)
+        if plan.inputs is None:
+            outputs = draw(fitted, plan, job.seed)
+            figures |= draw_figures(outputs, plan)
+        else:
+            outputs = predict(fitted, fold)
+            figures |= {} if fold.test.has_gaps else prediction_figures(outputs, fold)
+    if scored is fold.train and novelty_applies(plan) and not fitted.conditional:
+        figures["novelty"] = novelty.novelty(fold.train, fold.train.totals(train))  # exact, unlike the draws'
+    is_reusable = trained is fold.train and len(train) <= 3 * SAMPLED_TOKENS
+    return Fit(
+        fitted,
+        figures=figures,
+        valid_scores=valid,
+        test_scores=test,
+        outputs=outputs,
+        has_zero_probabilities=rules_out_some(fitted, fold.valid),
+        share=trained.token_count / fold.train.token_count,
+        is_cut_short=timed_fit.is_cut_short,
+        train_scores=train if is_reusable else np.empty(0),
+    )
+
+
+def _scored_part(job: Job, train: Encoded) -> Encoded:
+    """The training data, or a sample of it for a slow model. Count models are quick enough for all."""
+    parts = job.model.parts() if isinstance(job.model, Model) else [job.model]
+    is_slow = job.libraries or any(isinstance(part, SequenceDistribution) for part in parts)
+    tokens = min(SAMPLED_TOKENS, SAMPLED_CELLS // len(train.vocabulary))
+    return train.sample(0, steps=tokens) if is_slow and len(train.tokens) > 3 * tokens else train
+
+
+def _check_scores(fitted: SequenceDistribution, valid: Encoded, parts: Sequence[Floats]) -> None:
+    if not all(np.all(scores < 1e-6) for scores in parts):
+        raise SeqprobError("Some scores are NaN or above zero; run seqprob.testing.check_distribution on it.")
+    if (total := largest_total(fitted, valid)) > 1.01:
+        raise SeqprobError(
+            f"Its next-symbol probabilities sum to {total:.3g}, which would flatter it; run "
+            "seqprob.testing.check_distribution on it."
+        )
+
+
+def _fair_scores(fitted: SequenceDistribution, valid: Encoded) -> Floats:
+    """Validation scores. A mixture's are cross-fitted, since its weights were set on the same data."""
+    if not isinstance(fitted, MixtureDistribution):
+        return held_out_scores(fitted, valid).tokens
+    scores = [held_out_scores(component, valid).tokens for component in fitted.components]
+    return cross_fitted_scores(scores, valid, [rules_out_some(each, valid) for each in fitted.components])
+
+
+def _next_symbol_figures(fitted: SequenceDistribution, test: Encoded) -> dict[str, float]:
+    sample = test.counting().openings(ACCURACY_STEPS)
+    sample = sample.sample(0, steps=min(ACCURACY_TOKENS, ACCURACY_CELLS // len(test.vocabulary)))
+    return dict(zip(("top1", "top3"), top_k_accuracies(fitted, sample, (1, 3)), strict=True))

@@ -1,0 +1,344 @@
+"""The plan of a study: what its data is, how that was split, and the seed of each fit.
+
+`make_plan` decides all of this once. The line-up, the error bars, the checks and the report only read it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from seqprob.data import splitter
+from seqprob.data.corpus import Corpus
+from seqprob.data.design import (
+    FEW_SEQUENCES,
+    Design,
+    design_of,
+    is_panel,
+    is_running_text,
+    warn_if_not_counts,
+)
+from seqprob.data.encoded import Encoded, encode, encode_part
+from seqprob.data.inputs import commonest_kind, input_key, input_keys
+from seqprob.data.observations import Observations
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.utils.digest import digest
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.seeds import Branch, child_seed, root_seeds
+from seqprob.utils.text import counted
+
+FEWEST_SYMBOLS = 100  # of a running text
+MOST_CATEGORIES = 100
+
+Kind = Literal["sequences", "panel", "text"]
+Split = tuple[Corpus, Corpus, Corpus]
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """One split, encoded. A study without cross-validation has a single fold."""
+
+    train: Encoded
+    valid: Encoded
+    test: Encoded
+    test_corpus: Corpus  # as the user wrote it, unseen symbols included
+    train_corpus: Corpus  # likewise, for entries that only score
+    valid_corpus: Corpus
+
+    @classmethod
+    def of(cls, split: Split, vocabulary: Vocabulary) -> Fold:
+        train, valid, test = split
+        fold = cls(
+            encode_part(train, vocabulary, "training"),
+            encode_part(valid, vocabulary, "validation", quiet=True),
+            encode(test, vocabulary, name="test sequence"),
+            test,
+            train,
+            valid,
+        )
+        if fold.test.has_gaps and not fold.test.token_count:
+            raise SeqprobError("The test data holds nothing but gaps, so nothing can be scored.")
+        if not fold.test.token_count:
+            raise SeqprobError("The test data is empty: it needs a token in a sequence of positive weight.")
+        return fold
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.train.vocabulary
+
+    @cached_property
+    def summary(self) -> dict[str, dict[str, Any]]:
+        """The size and the digest of each part."""
+        return {
+            name: {
+                "sequences": len(part),
+                "weight": float(part.weights.sum()),
+                "tokens": part.token_count,
+                "sha256": digest(part),
+            }
+            for name, part in (("train", self.train), ("valid", self.valid), ("test", self.test))
+        }
+
+    @cached_property
+    def digest(self) -> str:
+        """A digest of the three parts, and of the raw test symbols, on which predictions are judged."""
+        return digest([self.summary, ascii(self.test_corpus.symbols), self.test_corpus.codes])
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    folds: tuple[Fold, ...]
+    kind: Kind
+    inputs: str | None  # "category", "symbols", "vector", "numbers", "image" or "video"
+    covariates: tuple[str, ...]  # their names. They leave `inputs` None, and the study otherwise as it is.
+    design: Design  # of the data that was split; a given part may have its own groups and counts
+    given: tuple[str, ...]  # which of "valid" and "test" the user supplied
+    weights: str | None  # "counts", "rows", "sampling" or "fractions"; None if every weight is one
+    seeds: tuple[int, ...]  # of each repeat
+    shares: tuple[float, ...] = (1.0, 1.0, 1.0)  # of the first fold's three parts, kept under a deadline
+
+    @property
+    def first(self) -> Fold:
+        """The fold whose fits, samples and figures a study shows."""
+        return self.folds[0]
+
+    @cached_property
+    def valid(self) -> Observations:
+        return Observations.of(*(fold.valid for fold in self.folds))
+
+    @cached_property
+    def test(self) -> Observations:
+        return Observations.of(*(fold.test for fold in self.folds))
+
+    @cached_property
+    def gaps(self) -> tuple[int, int]:
+        """The number of gaps, and the number of symbols including them."""
+        fold = self.first
+        parts = fold.train, fold.valid, fold.test
+        symbols = sum(len(part.tokens) - len(part) * fold.vocabulary.end for part in parts)
+        return sum(int(part.gaps.sum()) for part in parts), symbols
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.gaps[0] > 0
+
+    @property
+    def observation(self) -> str:
+        """What error bars count, as a noun."""
+        return "family" if self.test.design.method == "similarity" else self.test.unit
+
+    def fit_seed(self, repeat: int, fold: int) -> int:
+        seed = self.seeds[repeat]
+        return seed if len(self.folds) == 1 else child_seed(seed, Branch.FOLD, fold)
+
+    def only(self, fold: int) -> Plan:
+        """The same plan with one fold's data: all that a worker needs."""
+        return replace(self, folds=(self.folds[fold],))
+
+    def record(self) -> dict[str, Any]:
+        """The plan as `run.json` records it."""
+        vocabulary = self.first.vocabulary
+        return {
+            "seed": self.seeds[0],
+            "seeds": list(self.seeds),
+            "split": "given" if len(self.given) == 2 else self.design.method,
+            "kind": self.kind,
+            "inputs": self.inputs,
+            "covariates": list(self.covariates),
+            "observation": self.observation,
+            "weights": self.weights,
+            "gaps": self.gaps[0],
+            "shares_used": list(self.shares),
+            "vocabulary": {
+                "symbols": len(vocabulary.symbols),
+                "unit": vocabulary.unit,
+                "end": vocabulary.end,
+                "unknown": vocabulary.unknown,
+            },
+            "data": [fold.summary for fold in self.folds],
+        }
+
+
+def make_plan(
+    data: Corpus,
+    valid: Corpus | None = None,
+    test: Corpus | None = None,
+    *,
+    vocabulary_of: Callable[[Corpus], Vocabulary] = Vocabulary.from_corpus,
+    by: str | None = None,
+    similarity: float | None = None,
+    folds: int | None = None,
+    seed: int = 0,
+    repeats: int = 1,
+    most_tokens: tuple[int, int] | None = None,
+) -> Plan:
+    """The parts that are not given are split off `data`. `vocabulary_of` gets each fold's training part.
+
+    With `most_tokens`, the training part is sampled down to the first, and each other part to the second.
+    """
+    given = {name: part for name, part in (("valid", valid), ("test", test)) if part is not None}
+    for name, part in given.items():
+        if (own := set(part.covariate_names)) != set(data.covariate_names):
+            odd = min(own ^ set(data.covariate_names))
+            raise SeqprobError(
+                f"The covariate {odd!r} is absent from the {'training' if odd in own else name} data. "
+                "Read every part with the same covariates."
+            )
+        if (part.inputs is None) != (data.inputs is None):
+            raise SeqprobError(
+                f"Either the training and the {name} data both have inputs, or neither has. "
+                f"Give each its given= (--given, --{name}-given)."
+            )
+    if folds is not None and given:
+        raise SeqprobError("folds makes its own validation and test parts; leave out valid and test.")
+    warn_if_not_counts(data.weights, data.weight_kind)
+    if data.ids is None:
+        data = data.replaced(ids=np.arange(len(data)))  # so that a test score can be traced to its row
+
+    if valid is not None and test is not None:
+        if by is not None or similarity is not None:
+            warn("Both the validation and the test data are given, so nothing is split, and split is unused.")
+        data, valid, test = designed_alike(data, valid, test)
+        splits = [(data, valid, test)]
+    else:
+        data, design = data.designed(by, similarity)
+        splits = _splits(data, design, valid, test, folds, seed)
+
+    sizes = [_size(part) for part in splits[0]]
+    if most_tokens:
+        splits = [_subsampled_split(split, *most_tokens, seed) for split in splits]
+    made = tuple(Fold.of(split, vocabulary_of(split[0])) for split in splits)
+    if len(given) == 2 and made[0].summary["valid"] == made[0].summary["test"]:
+        warn("The validation and the test data are the same, so the scores of tuned models are too good.")
+    return Plan(
+        folds=made,
+        kind=kind_of(data, made[0].vocabulary),
+        inputs=_kind_of_inputs(data),
+        covariates=data.covariate_names,
+        design=design_of(data),
+        given=tuple(given),
+        weights=_use_of_weights([data, *given.values()]),
+        seeds=tuple(root_seeds(seed, repeats)),
+        shares=tuple(
+            _size(part) / size if size else 1.0 for part, size in zip(splits[0], sizes, strict=True)
+        ),
+    )
+
+
+def _size(part: Corpus) -> float:
+    return float(part.weights @ (part.lengths + part.end))
+
+
+def _subsampled_split(split: Split, train_tokens: int, held_out_tokens: int, seed: int) -> Split:
+    train, valid, test = split
+    return (
+        _subsampled(train, train_tokens, seed, latest=True),
+        _subsampled(valid, held_out_tokens, seed),
+        _subsampled(test, held_out_tokens, seed),
+    )
+
+
+def _subsampled(part: Corpus, tokens: int, seed: int, *, latest: bool = False) -> Corpus:
+    """About `tokens` tokens: random rows, or the start of each running text (with `latest`, its end)."""
+    if (share := tokens / max(len(part.codes), 1)) >= 1:
+        return part
+    if design_of(part).is_text:
+        lengths = np.ceil(share * part.lengths).astype(np.int64)
+        return part.stretches(
+            np.arange(len(part)), part.offsets[:-1] + latest * (part.lengths - lengths), lengths
+        )
+    whole = part.replaced(design=replace(design_of(part), counted=False))  # a row keeps its count
+    return whole.sample(seed, rows=max(round(share * len(part)), FEW_SEQUENCES)).replaced(design=part.design)
+
+
+def _splits(
+    data: Corpus, design: Design, valid: Corpus | None, test: Corpus | None, folds: int | None, seed: int
+) -> list[Split]:
+    if valid is None and test is None:
+        check_size(data, design, "compare models on")
+        if folds is None:
+            chosen: Sequence[Any] = [splitter.split(data, design, (0.8, 0.1, 0.1), seed, data.times)]
+        else:
+            chosen = splitter.folds(data, design, folds, seed)
+        return [(data.select(a), data.select(b), data.select(c)) for a, b, c in chosen]
+    shares = 1 - splitter.VALID_SHARE, splitter.VALID_SHARE
+    train, rest = map(data.select, splitter.split(data, design, shares, seed, data.times))
+    valid, test = (rest if part is None else _designed_like(part, design) for part in (valid, test))
+    return [(train, valid, test)]
+
+
+def designed_alike(train: Corpus, *held_out: Corpus) -> list[Corpus]:
+    """Parts that the user made, each with its design."""
+    # A few long sequences are not running text if the parts have ten or more in all, or came from a split.
+    are_whole = train.end and len(train) > 1 and sum(map(len, (train, *held_out))) >= FEW_SEQUENCES
+    may_cut = train.design is None and not are_whole and len(train.codes) >= FEWEST_SYMBOLS // 2
+    train, design = train.designed(None, may_cut=may_cut)
+    return [train, *(_designed_like(part, design) for part in held_out)]
+
+
+def _designed_like(part: Corpus, design: Design) -> Corpus:
+    """A user's held-out part with a design of the training data's kind, but its own groups and counts."""
+    if design.is_text:
+        return part.replaced(design=part.design if part.design and part.design.is_text else design)
+    whole_rows = "rows" in (design.method, part.design and part.design.method)
+    return part.replaced(design=design).designed("rows" if whole_rows else None, may_cut=False)[0]
+
+
+def check_size(data: Corpus, design: Design, purpose: str) -> None:
+    count = int(data.weights.sum() if design.counted else np.count_nonzero(data.weights))
+    symbols = int(data.lengths[data.weights > 0].sum())
+    can_be_cut = symbols >= FEWEST_SYMBOLS and (design.is_text or is_running_text(data))
+    if count < FEW_SEQUENCES and not can_be_cut:
+        raise SeqprobError(
+            f"Too little data to {purpose}: {counted(count, 'sequence')} with "
+            f"{counted(symbols, 'symbol')}. A study needs {FEW_SEQUENCES} sequences, or {FEWEST_SYMBOLS} "
+            "symbols that it may cut into stretches, with split='contiguous' (--split contiguous)."
+        )
+
+
+def kind_of(data: Corpus | Encoded, vocabulary: Vocabulary) -> Kind:
+    if design_of(data).is_text:
+        return "text"
+    has_gaps = data.has_gaps if isinstance(data, Encoded) else data.gap_count > 0
+    # Trailing gaps shorten a panel's rows, so with gaps its named steps are evidence enough.
+    has_steps = is_panel(data.lengths, data.weights) or (has_gaps and data.step_names)
+    return "panel" if has_steps and not vocabulary.end else "sequences"
+
+
+def _kind_of_inputs(data: Corpus) -> str | None:
+    if not data.inputs:
+        return None
+    kind = commonest_kind(data.inputs)
+    if kind == "symbols" and data.given_unit == "label" and input_keys(data.inputs).max() < MOST_CATEGORIES:
+        return "category"
+    return "vector" if kind == "numbers" and np.ndim(data.inputs[0]) == 1 else kind
+
+
+def _use_of_weights(parts: Sequence[Corpus]) -> str | None:
+    part = next((part for part in parts if np.any(part.weights != 1)), None)
+    if part is None:
+        return None
+    if part.weight_kind == "sampling":
+        return "sampling"
+    if np.any(part.weights % 1):
+        return "fractions"
+    return "rows" if design_of(parts[0]).method == "rows" else "counts"
+
+
+def without_duplicates(corpora: Sequence[Corpus | None]) -> list[Corpus | None]:
+    """Keep each sequence once, in the first of the corpora that holds it."""
+    seen: set[Hashable] = set()
+    kept: list[Corpus | None] = []
+    for corpus in corpora:
+        if corpus is not None:
+            corpus = corpus.distinct()
+            inputs = map(input_key, corpus.given) if corpus.given else [None] * len(corpus)
+            keys = list(zip(inputs, map(input_key, corpus), strict=True))
+            corpus = corpus.take([row for row, key in enumerate(keys) if key not in seen])
+            seen.update(keys)
+        kept.append(corpus)
+    return kept

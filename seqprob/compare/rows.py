@@ -1,0 +1,101 @@
+"""The rows of a study: each a model, what it is there for, and its fits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+
+from seqprob.distribution import SequenceDistribution
+from seqprob.model import Contender, Model
+from seqprob.models.external.scoring import ScoringDistribution, ScoringEntry
+from seqprob.utils.arrays import Floats
+from seqprob.utils.digest import is_shipped
+
+OUT_OF_TIME = "skipped: max_seconds ran out."
+
+
+class Role(StrEnum):
+    MODEL = "model"
+    BLEND = "blend"  # it only mixes other rows
+    BASELINE = "baseline"  # added only to measure the others against
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """One model on one fold with one seed, and all that was measured of it. Studies store these fields."""
+
+    fitted: SequenceDistribution | None = None
+    error: str | None = None
+    figures: dict[str, float] = field(default_factory=dict)  # cells of the table
+    valid_scores: Floats = field(default_factory=lambda: np.empty(0))  # of each token
+    test_scores: Floats = field(default_factory=lambda: np.empty(0))
+    outputs: list[Any] = field(default_factory=list)  # draws, or a prediction for each distinct input
+    warnings: list[str] = field(default_factory=list)
+    has_zero_probabilities: bool = False  # whether it finds some sequences impossible
+    share: float = 1.0  # of the training data that there was time to use
+    is_cut_short: bool = False  # whether its training was shortened for lack of time
+    train_scores: Floats = field(default_factory=lambda: np.empty(0))  # for the blend, and not stored
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    name: str
+    model: Contender | None
+    role: Role = Role.MODEL
+    skipped: str | None = None  # why there is no model
+    members: Sequence[str] = ()  # for the blend, the rows whose fits it mixes
+    fits: Sequence[Sequence[Fit]] = ()  # by repeat, then by fold
+    keys: Sequence[Sequence[str]] = ()  # under which those are stored
+
+    @property
+    def error(self) -> str | None:
+        if self.skipped:
+            return f"skipped: {self.skipped}"
+        return next((fit.error for by_fold in self.fits for fit in by_fold if fit.error is not None), None)
+
+    @property
+    def first(self) -> Fit:
+        """The fit that the study shows."""
+        return self.fits[0][0]
+
+    @property
+    def fitted(self) -> SequenceDistribution:
+        assert self.first.fitted is not None, "only a row with no error has a distribution"
+        return self.first.fitted
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether it had less data or training than the other rows could have, for lack of time."""
+        return any(fit.share < 1 or fit.is_cut_short for by_fold in self.fits for fit in by_fold)
+
+    @property
+    def only_scores(self) -> bool:
+        """Whether it only scores whole sequences: it has no draws, and no scores of single tokens."""
+        return isinstance(self.model, ScoringEntry)
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether its scores may be too good: it may have seen the test data, or not be normalised."""
+        fitted = self.fitted
+        return self.was_fitted_before or (
+            isinstance(fitted, ScoringDistribution) and not fitted.is_vouched_for
+        )
+
+    @property
+    def was_fitted_before(self) -> bool:
+        """Whether the user fitted it, or a part of it, on data of which the study knows nothing."""
+        parts = self.model.parts() if isinstance(self.model, Model) else [self.model]
+        return not self.members and any(isinstance(part, SequenceDistribution) for part in parts)
+
+
+def is_foreign(model: Model) -> bool:
+    """Whether the model, or a part of it, is defined outside seqprob, so that its cost is unknown."""
+    return not all(is_shipped(type(part)) for part in model.parts())
+
+
+# Pairs of a model that uses the input and the same model without it, the best pair first.
+Ablations = Sequence[tuple[Row, Row]]

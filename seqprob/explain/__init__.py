@@ -1,0 +1,1 @@
+"""Which terms and covariates drive the sequences."""

@@ -1,1 +1,0 @@
-"""The model file, and atomic replacement of files."""

@@ -1,0 +1,67 @@
+"""A table's columns as covariates: which hold numbers, and which categories."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from seqprob.data.covariates import FEW_CODES, NO_NUMBER, Covariates, Value, are_typos
+from seqprob.io.numbers import is_number
+from seqprob.io.options import LAYOUTS
+from seqprob.io.table import Column, Table
+
+
+def read_covariates(table: Table, per_sequence: Callable[[Column], Column]) -> list[Covariates]:
+    """`per_sequence` turns a column of the table into one with a row for each sequence."""
+    options, header = table.source.options, table.header
+    wanted, categories = header.expand(options.covariates or []), header.places(options.categories)
+    steps = [place for layout in LAYOUTS for place in header.places(getattr(options, layout))]
+    if strays := set(categories) - set(header.places(wanted)):
+        raise table.source.error(f"{header.names[min(strays)]!r} is in --categories but not in --covariates.")
+    columns = {}
+    for name, place in zip(wanted, header.places(wanted), strict=True):
+        column = table.column(name, trimmed=True).single("covariate").mapped(str)
+        if place in steps:
+            raise table.source.error(
+                f"{column.name!r} is part of the sequences, so as a covariate it would give them away. "
+                "Leave it out of --covariates, or of the sequences."
+            )
+        is_category = (
+            place in categories or _is_category(column) or table.raw_cells(place).dtype == "category"
+        )
+        if not is_category:
+            column = column.mapped(lambda cell: "" if cell.lower() in NO_NUMBER else cell)
+        single = per_sequence(column)
+        columns[column.name] = [cell or None for cell in single.cells] if is_category else _numbers(single)
+        if len(blanks := single.blanks()):
+            table.source.note(
+                f"The covariate {column.name!r} is empty for {len(blanks):,} of the sequences, which "
+                "makes a level of its own."
+            )
+    return [Covariates(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _is_category(column: Column) -> bool:
+    """Whether the column holds words, or nothing at all. A stray word among many numbers is an error."""
+    distinct = {text for text in column.values if text and text.lower() not in NO_NUMBER}
+    words = {text for text in distinct if not is_number(text)}
+    if are_typos(len(words), len(distinct)):
+        rows = np.flatnonzero(column.holds(words.__contains__))
+        raise column.error(
+            rows,
+            f"{column.cells[rows[0]]!r:.40} is not a number, as the column's other cells are. Correct or "
+            "empty the cell, or name the column in --categories.",
+        )
+    return bool(words) or not distinct
+
+
+def _numbers(column: Column) -> list[Value]:
+    values: list[Any] = [None if math.isnan(value) else value for value in column.numbers().tolist()]
+    distinct = set(values) - {None}
+    if 2 < len(distinct) <= FEW_CODES and all(map(float.is_integer, distinct)):
+        column.table.source.warn(
+            f"The covariate {column.name!r} is read as a number, so its effect is a straight line. If its "
+            f"{len(distinct)} values are codes, name it in --categories."
+        )
+    return values

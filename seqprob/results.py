@@ -1,0 +1,222 @@
+"""What a study returns, and how it is kept and reopened."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from seqprob.compare.fits import Fits
+from seqprob.compare.refit import Refitter
+from seqprob.compare.store import Store
+from seqprob.distribution import SequenceDistribution, known_classes
+from seqprob.explain.result import Explanation
+from seqprob.io import values
+from seqprob.io.writing import PathLike, checked_path
+from seqprob.migration import migrated
+from seqprob.report.findings import Findings
+from seqprob.report.folder import RESULTS_FILE, write_report
+from seqprob.report.page import html_summary
+from seqprob.report.tables import failures, latex_table, markdown_table, metric_columns, ranking_cells
+from seqprob.utils.docstrings import inherit_arguments
+from seqprob.utils.errors import SeqprobError, SeqprobWarning
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TABLES = ("table", "scores", "checks")
+
+
+@inherit_arguments()
+@dataclass(frozen=True, eq=False, repr=False)
+class Results(Findings):
+    """A finished study, as `compare` and `load_results` return it. Each argument is an attribute.
+
+    Args:
+        fitted: Each row's fitted distribution, by name: that of the first fold and seed.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> models = {"frequencies": sp.Markov(order=0), "chain": sp.Markov(order=1)}
+        >>> results = sp.compare(["abab", "ababab"] * 10, models=models)
+        >>> results.table.index.tolist()
+        ['chain', 'frequencies']
+        >>> results.recommended.predict_next("a").idxmax()
+        'b'
+    """
+
+    fitted: Mapping[str, Any]
+    _refitter: Refitter | None = field(default=None, kw_only=True)
+
+    @property
+    def best_name(self) -> str:
+        """The model with the highest validation likelihood, unless that only repeats its training data."""
+        return self._chosen(self.run["best"])
+
+    @property
+    def best(self) -> Any:
+        """The fitted distribution of `best_name`."""
+        return self.fitted[self.best_name]
+
+    @property
+    def recommended_name(self) -> str:
+        """The model with the fewest parameters that the validation data cannot tell from the best."""
+        return self._chosen(next(iter(self.table.index[self.table["recommended"]]), None))
+
+    @property
+    def recommended(self) -> Any:
+        """The fitted distribution of `recommended_name`."""
+        return self.fitted[self.recommended_name]
+
+    def refit(self, name: str | None = None) -> Any:
+        """Fit a row's model again, to the training, validation and test data together.
+
+        It has the settings that the study chose. Having seen the test data, it can no longer be judged on it.
+
+        Args:
+            name: A row of the table. None is the recommended one.
+        """
+        if self._refitter is None:
+            raise SeqprobError(
+                "A reopened study holds no data to refit to. Run compare again with the same out=, which "
+                "reuses the stored fits, and call refit on what it returns."
+            )
+        name = self.recommended_name if name is None else name
+        self.fitted[name]  # raises a clear error if the row has no fit
+        return self._refitter.fit(name)
+
+    def _chosen(self, name: object) -> str:
+        if name is None:
+            raise SeqprobError("No model was fitted; the table's error column says why.")
+        return str(name)
+
+    def report(self, out: PathLike) -> Path:
+        """Write the report: `index.html`, `report.md`, the figures, the tables and `run.json`.
+
+        Args:
+            out: The folder to write to. If it holds another study, that is replaced as a whole, and
+                `load_results` then opens this one.
+
+        Returns:
+            The path of the HTML page.
+        """
+        folder = checked_path(out)
+        is_study = (folder / RESULTS_FILE).exists()
+        return save_study(self, folder) if is_study else write_report(self, folder, None)
+
+    def to_markdown(self) -> str:
+        """The main columns of the table, as a Markdown table."""
+        return markdown_table(*ranking_cells(self))
+
+    def to_latex(self) -> str:
+        """The main columns of the table, as a `tabular` that needs the booktabs package."""
+        return latex_table(*ranking_cells(self))
+
+    def _repr_html_(self) -> str:
+        return html_summary(self)
+
+    def __repr__(self) -> str:
+        main = self.table[["nats_per_token", "gap", "gap_margin", "diagnosis", "novelty"]]
+        main = main.assign(diagnosis=main["diagnosis"].fillna("").where(self.table["error"].isna(), "failed"))
+        for heading, cells in metric_columns(self).items():
+            main[heading] = [cell.text for cell in cells]
+        table = main.to_string(float_format="{:.3f}".format, na_rep="")
+        return "\n\n".join([self.verdict, table, *failures(self)])
+
+
+def save_study(results: Results, out: Path) -> Path:
+    """The report, together with the file that `load_results` reads."""
+    return write_report(results, out, lambda path: _save(results, path))
+
+
+def _save(results: Results, path: Path) -> None:
+    """All but the rows' fitted models, which the store holds already."""
+    content = {each.name: getattr(results, each.name) for each in fields(Findings)}
+    content |= {name: _packed(content[name]) for name in TABLES}
+    for name in ("samples", "evidence"):
+        content[name] = {key: _packed(table) for key, table in content[name].items()}
+    if why := results.explanation:
+        evidence = {key: _packed(table) for key, table in why.evidence.items()}
+        content["explanation"] = vars(why) | {"table": _packed(why.table), "evidence": evidence}
+    values.save(content, path)
+
+
+def load_results(
+    out: PathLike, *, classes: Iterable[type[SequenceDistribution]] = (), build: Any = None
+) -> Results:
+    """Reopen the last study that `compare(out=...)` finished.
+
+    Args:
+        out: The study's folder.
+        classes: The distribution classes of your own that it holds.
+        build: The function that a `TorchModel` in it was made with, or a list of such functions.
+
+    Examples:
+        >>> import tempfile
+        >>> import seqprob as sp
+        >>> with tempfile.TemporaryDirectory() as out:
+        ...     _ = sp.compare(["abab", "ababab"] * 10, models={"chain": sp.Markov()}, out=out)
+        ...     print(sp.load_results(out).recommended_name)
+        chain
+    """
+    return _reopened(checked_path(out), list(classes), None, values.as_builds(build))
+
+
+def load_model(out: Path, name: str | None) -> Any:
+    """One model of a stored study, the recommended one if it has no `name`. The others are not read."""
+    name = _reopened(out, [], ()).recommended_name if name is None else name
+    with warnings.catch_warnings(action="ignore", category=SeqprobWarning):  # the error will say it
+        return _reopened(out, [], [name]).fitted[name]
+
+
+def _reopened(
+    out: Path, classes: Sequence[type], wanted: Collection[str] | None, builds: values.Builds = None
+) -> Results:
+    path = out / RESULTS_FILE
+    if not path.is_file():
+        raise SeqprobError(
+            f"{out} holds no finished study. Run compare with out= set to it, to make or resume one."
+        )
+    content = values.restore(path, known_classes())
+    try:
+        content |= {name: _unpacked(**content[name]) for name in TABLES if name in content}
+        for name in ("samples", "evidence"):
+            content[name] = {key: _unpacked(**table) for key, table in content[name].items()}
+        if why := content.get("explanation"):
+            evidence = {key: _unpacked(**table) for key, table in why["evidence"].items()}
+            content["explanation"] = Explanation(
+                **why | {"table": _unpacked(**why["table"]), "evidence": evidence}
+            )
+        content = migrated(content)
+        findings = Findings(**content)
+        errors = dict(findings.table["error"].dropna())
+        keys = {name: model["key"] for name, model in findings.run["models"].items() if name not in errors}
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise SeqprobError(f"{path} is not the record of a study: {error}") from error
+    store, fitted, lost = Store(out, classes), {}, {}
+    for name, key in keys.items():
+        if key and (wanted is None or name in wanted) and (fit := store.get(key, builds)) and fit.fitted:
+            fitted[name] = fit.fitted.annotated(
+                reading=fit.fitted.details.reading or findings.run.get("reading", {})
+            )
+        else:
+            lost[name] = f"The fit of {name} was not reopened with the study. {store.why_absent(key)}"
+    return Results(**content, fitted=Fits(fitted, errors, lost))
+
+
+def _packed(table: pd.DataFrame) -> dict[str, Any]:
+    def cells(column: Any) -> Any:
+        return column.to_numpy() if column.dtype.kind in "biuf" else column.tolist()
+
+    index = cells(table.index)
+    if isinstance(index, list):  # the ids of sequences may be of any type, such as dates
+        index = [label if isinstance(label, str | int) else str(label) for label in index]
+    return {"index": index, "name": table.index.name, "columns": {key: cells(table[key]) for key in table}}
+
+
+def _unpacked(index: Any, name: str | None, columns: Mapping[str, Any]) -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame(columns, index=pd.Index(index, name=name))
