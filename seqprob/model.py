@@ -23,6 +23,7 @@ from seqprob.utils.memory import explaining_memory_errors
 from seqprob.utils.validation import check_int
 
 TRIAL_SHARE = 0.25  # of a full fit's training, for a trial fit whose result is not kept
+UNKNOWN_SECONDS = 10.0
 
 # Whether Ctrl-C may end a fit with its best model so far. None outside any fit.
 _MAY_STOP_EARLY: ContextVar[bool | None] = ContextVar("may_stop_early", default=None)
@@ -162,6 +163,17 @@ class Model(ABC):
             train: The training data.
         """
         return Vocabulary.from_corpus(train, end=False if self.fixed_length else None)
+
+    def expected_seconds(self, train: Encoded) -> float:
+        """Roughly how long a fit takes on one core. A factor of two or three is near enough.
+
+        A study uses it to order its fits, to share out `max_seconds` and to say that it will take long. By
+        default it is 10 if the model names any `libraries`, and otherwise 0, which means not known.
+
+        Args:
+            train: The training data.
+        """
+        return UNKNOWN_SECONDS if self.libraries else 0.0
 
     def unregularised(self) -> Model:
         """A model of the same size that may fit its training data as closely as it can.

@@ -6,22 +6,28 @@ import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from seqprob.compare.fits import Fits
-from seqprob.compare.refit import Refitter
+from seqprob.compare.job import import_libraries
+from seqprob.compare.rows import Row
 from seqprob.compare.store import Store
+from seqprob.data.corpus import Corpus
+from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution, known_classes
 from seqprob.explain.result import Explanation
 from seqprob.io import values
 from seqprob.io.writing import PathLike, checked_path
 from seqprob.migration import migrated
+from seqprob.model import Contender, Model
+from seqprob.models.combining import Mixture, Search
 from seqprob.report.findings import Findings
 from seqprob.report.folder import RESULTS_FILE, write_report
 from seqprob.report.page import html_summary
 from seqprob.report.tables import failures, latex_table, markdown_table, metric_columns, ranking_cells
 from seqprob.utils.docstrings import inherit_arguments
 from seqprob.utils.errors import SeqprobError, SeqprobWarning
+from seqprob.utils.runtime import limit_threads
+from seqprob.utils.text import listed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -195,12 +201,10 @@ def _reopened(
         keys = {name: model["key"] for name, model in findings.run["models"].items() if name not in errors}
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise SeqprobError(f"{path} is not the record of a study: {error}") from error
-    store, fitted, lost = Store(out, classes), {}, {}
+    store, fitted, lost = Store(out), {}, {}
     for name, key in keys.items():
-        if key and (wanted is None or name in wanted) and (fit := store.get(key, builds)) and fit.fitted:
-            fitted[name] = fit.fitted.annotated(
-                reading=fit.fitted.details.reading or findings.run.get("reading", {})
-            )
+        if key and (wanted is None or name in wanted) and (fit := store.fitted(key, classes, builds)):
+            fitted[name] = fit.annotated(reading=fit.details.reading or findings.run.get("reading", {}))
         else:
             lost[name] = f"The fit of {name} was not reopened with the study. {store.why_absent(key)}"
     return Results(**content, fitted=Fits(fitted, errors, lost))
@@ -220,3 +224,53 @@ def _unpacked(index: Any, name: str | None, columns: Mapping[str, Any]) -> pd.Da
     import pandas as pd
 
     return pd.DataFrame(columns, index=pd.Index(index, name=name))
+
+
+class NoSuchFit(SeqprobError, KeyError):
+    __str__ = SeqprobError.__str__  # a KeyError would put its message in quotes
+
+
+class Fits(dict[str, Any]):
+    def __init__(self, fitted: Mapping[str, Any], errors: Mapping[Any, str], lost: Mapping[str, str]) -> None:
+        """`errors` are of the rows that were not fitted. `lost` says why others were not reopened."""
+        super().__init__(fitted)
+        self.reasons = {name: f"{name} was not fitted: {error}" for name, error in errors.items()}
+        self.reasons.update(lost)
+
+    def __missing__(self, name: str) -> NoReturn:
+        names = [*self, *self.reasons]
+        raise NoSuchFit(self.reasons.get(name) or f"The study has no model {name!r}, only {listed(names)}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Refitter:
+    models: Mapping[str, Contender]  # of each finished row, as `with_chosen_settings` gives them
+    parts: Sequence[Corpus]  # the data, and the validation and test data if they were given
+    vocabulary: Vocabulary | None  # the user's
+    min_count: float
+    end: bool
+    seed: int
+    threads: int
+
+    def fit(self, name: str) -> Any:
+        if not isinstance(model := self.models[name], Model):
+            raise SeqprobError(f"{name} entered the study already fitted, so it has no settings to refit.")
+        data = Corpus.join(self.parts)
+        data = data.replaced(design=None) if len(self.parts) > 1 else data
+        vocabulary = self.vocabulary or Vocabulary.from_corpus(data, min_count=self.min_count, end=self.end)
+        import_libraries(model)
+        with limit_threads(self.threads):
+            return model.fit(data, vocabulary=vocabulary, seed=self.seed)
+
+
+def with_chosen_settings(row: Row, rows: Sequence[Row]) -> Contender:
+    """The row's model with the study's choices made: a search's winner, or the blend's members."""
+    if row.members:
+        return Mixture([with_chosen_settings(other, rows) for other in rows if other.name in row.members])
+    assert row.model is not None
+    return _winner(row.model, row.fitted.details.settings)
+
+
+def _winner(model: Contender, settings: str) -> Contender:
+    candidates = model.candidates if isinstance(model, Search) else ()
+    return next((each for each in candidates if str(each) == settings), model)

@@ -1,41 +1,52 @@
 """`compare`: make the plan, fit every row, and gather the results."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from seqprob.checks.data import question
+import numpy as np
+
+from seqprob.checks.data import Check, Checked, is_fair, question, run_checks
+from seqprob.checks.goodness_of_fit import goodness_of_fit
+from seqprob.checks.more_data import more_data
 from seqprob.compare import default_models as lineup
+from seqprob.compare.default_models import default_lineup
 from seqprob.compare.devices import gpus_of
-from seqprob.compare.executors import Cluster
-from seqprob.compare.own_metrics import Metrics, check_metrics
+from seqprob.compare.job import Job, error_message
+from seqprob.compare.own_metrics import Metrics, check_metrics, measure
 from seqprob.compare.plan import Plan, make_plan, without_duplicates
+from seqprob.compare.predictions import signatures
 from seqprob.compare.ranking import Ranking
-from seqprob.compare.refit import Refitter, with_chosen_settings
-from seqprob.compare.rows import Row
+from seqprob.compare.rows import Ablations, Row
 from seqprob.compare.run import Runner
 from seqprob.compare.store import Store
-from seqprob.compare.table import COLUMNS
-from seqprob.compare.versions import versions
-from seqprob.conclusion import conclude
+from seqprob.compare.table import COLUMNS, ranking_table, score_table
+from seqprob.compare.verdict import caveats, verdict
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.explain import result as explanation
+from seqprob.explain.result import Explained, beside_the_best, with_notes
 from seqprob.io.writing import PathLike, checked_path
-from seqprob.model import Contender, Model, check_same_vocabulary
+from seqprob.model import Contender, Model, check_same_vocabulary, spelled
 from seqprob.models.covariates import CovariateCoding
+from seqprob.models.external.scoring import is_portable
 from seqprob.models.neural.settings import check_device
+from seqprob.report.evidence import evidence, samples
+from seqprob.report.findings import check_table
 from seqprob.report.folder import claim_folder
-from seqprob.results import Results, save_study
+from seqprob.results import Fits, Refitter, Results, save_study, with_chosen_settings
 from seqprob.utils.deadline import timed
 from seqprob.utils.errors import SeqprobError, SeqprobWarning, warn
 from seqprob.utils.memory import explaining_memory_errors
-from seqprob.utils.runtime import choose_device
-from seqprob.utils.text import listed
+from seqprob.utils.runtime import choose_device, limit_threads
+from seqprob.utils.text import listed, percent
 from seqprob.utils.validation import check_choice, check_flag, check_int
+from seqprob.utils.version import versions
 
 # For each second of max_seconds, the most tokens in the training part, and in each held-out part.
 TOKENS_A_SECOND = 15_000, 300
@@ -158,9 +169,8 @@ def compare(
         "max_seconds": None if max_seconds is None else float(max_seconds),
         "reading": dict(corpus.reading),
     }
-    cluster = None if scheduler is None else Cluster(scheduler, versions)
     store = Store(folder) if folder else None
-    with closing(Runner(plan, int(threads), store, n_jobs, cluster, device)) as runner:
+    with closing(Runner(plan, int(threads), store, n_jobs, scheduler, device)) as runner:
         explaining = None if own or plan.inputs or warning else _explaining(runner, corpus, effort)
         rows = runner.fit(own or lineup.default_lineup(plan, effort))
         ablations, lacking = lineup.input_baselines(Ranking(rows, plan), effort)
@@ -184,7 +194,7 @@ def compare(
         [part for part in (corpus, *others) if part is not None],
         vocabulary,
         min_count,
-        plan.first.vocabulary.end,
+        plan.vocabulary.end,
         int(seed),
         int(threads),
     )
@@ -201,7 +211,7 @@ def _token_limits(seconds: float) -> tuple[int, int]:
 
 def _explaining(runner: Runner, corpus: Corpus, effort: str) -> Callable[[], explanation.Explained]:
     work = partial(explanation.explain_study, reading=corpus.reading, effort=effort)
-    tokens = len(runner.plan.first.train.tokens)
+    tokens = runner.plan.tokens
     seconds = min(explanation.SECONDS * explanation.EFFORTS[effort], 1 + tokens / 1000)
     return runner.begin("explanation", work, seconds)
 
@@ -220,7 +230,7 @@ def _check_fitted(rows: Sequence[Row], plan: Plan) -> None:
         if isinstance(row.model, SequenceDistribution):
             if len(plan.folds) > 1:
                 raise SeqprobError(f"{row.name} is fitted already, so it cannot be refitted for each fold.")
-            own, wanted = row.model.vocabulary, plan.first.vocabulary
+            own, wanted = row.model.vocabulary, plan.vocabulary
             if not row.only_scores or (own.unit, own.end) != (wanted.unit, wanted.end):
                 check_same_vocabulary(row.model, wanted)
 
@@ -228,8 +238,8 @@ def _check_fitted(rows: Sequence[Row], plan: Plan) -> None:
 def _check_covariates(plan: Plan) -> None:
     """One bad covariate would cost every row that uses them, and only after the other fits."""
     with warnings.catch_warnings(action="ignore", category=SeqprobWarning):  # the rows will give them
-        coding = CovariateCoding.learn(plan.first.train, plan.covariates)
-    for name, part in (("validation", plan.first.valid), ("test", plan.first.test)):
+        coding = CovariateCoding.learn(plan.train, plan.covariates)
+    for name, part in (("validation", plan.valid.data), ("test", plan.test.data)):
         try:
             coding.matrix(part)
         except SeqprobError as error:
@@ -246,3 +256,141 @@ def _warnings_as_notes() -> Iterator[list[str]]:
     for message in dict.fromkeys(str(warning.message) for warning in caught):
         notes.append(message)
         warn(message)
+
+
+def conclude(
+    ranking: Ranking,
+    ablations: Ablations,
+    explaining: Callable[[], Explained] | None,
+    question: str | None,
+    options: Mapping[str, Any],
+    notes: Sequence[str],
+    runner: Runner,
+    metrics: Metrics,
+) -> Results:
+    """A `question` about the data takes the place of the verdict."""
+    checks = run_checks(ranking.plan)
+    checked, problems = ({}, []) if question else _model_checks(ranking, checks, runner)
+    checks |= {name: own.check for name, own in checked.items()}
+    behind_checks = {name: table for own in checked.values() for name, table in own.evidence.items()}
+    measured = measure(metrics, ranking)
+    for note in (note for metric in measured for note in metric.notes):
+        problems.append(note)
+        warn(note)
+    table = ranking_table(ranking, measured, trusted=is_fair(checks))
+    if question:
+        table["diagnosis"] = table["diagnosis"].where(table["diagnosis"].isna(), "undetermined")
+    explanation = None
+    try:
+        explanation = with_notes(beside_the_best(explaining(), ranking), notes) if explaining else None
+    except SeqprobError as error:
+        problems.append(f"The sequences could not be explained. {error}")
+    failed = {name: check.message for name, check in checks.items() if not check.passed}
+    found = [] if explanation is None else explanation.run["covariates_found"]
+    run = {
+        **ranking.plan.record(),
+        **options,
+        "best": ranking.best.name if ranking.finished else None,
+        "question": question,
+        "metrics": list(metrics),
+        "models": {row.name: _record(row) for row in ranking.rows},
+        "signatures": signatures(ranking.plan),
+        "versions": dict(versions()),
+    }
+    fitted = {
+        r.name: r.fitted.annotated(reading=options["reading"]) if isinstance(r.model, Model) else r.fitted
+        for r in ranking.ranked
+    }
+    return Results(
+        table=table,
+        scores=score_table(ranking),
+        verdict=question
+        or verdict(ranking, table.to_dict("index"), failed, is_fair(checks), ablations, found, measured),
+        notes=[*notes, *_notes(ranking), *problems],
+        samples=samples(ranking),
+        evidence=evidence(ranking, ablations) | behind_checks,
+        run=run,
+        fitted=Fits(fitted, dict(table["error"].dropna()), {}),
+        checks=check_table(checks),
+        explanation=explanation,
+    )
+
+
+def _model_checks(
+    ranking: Ranking, checks: Mapping[str, Check], runner: Runner
+) -> tuple[dict[str, Checked], list[str]]:
+    """The checks of the recommended model that apply, and a note for each that could not be made."""
+    if not ranking.finished:
+        return {}, []
+    plan, is_shifted = ranking.plan, "shift" in checks and not checks["shift"].passed
+    stand_in = next((row for row in default_lineup(plan, "quick") if row.name == "ngram"), None)
+    fit_check = partial(_fit_check, row=ranking.recommended, is_shifted=is_shifted)
+    pending: dict[str, Callable[[], Checked | None]] = {
+        "more_data": lambda: more_data(ranking, stand_in, runner),
+        "fit": runner.begin("fit", fit_check, 3, ranking.recommended.model),
+    }
+    checked, problems = {}, []
+    with limit_threads(runner.threads), warnings.catch_warnings(action="ignore", category=SeqprobWarning):
+        for name, run_check in pending.items():
+            try:
+                if outcome := run_check():
+                    checked[name] = outcome
+            except Exception as error:  # the fits are done, and a user's model may raise anything
+                problems.append(f"The check {name} could not be made. {error_message(error)}")
+    return dict(sorted(checked.items())), problems
+
+
+def _fit_check(job: Job, row: Row, is_shifted: bool) -> Checked | None:
+    return goodness_of_fit(row, job.plan, is_shifted=is_shifted)
+
+
+def _record(row: Row) -> dict[str, Any]:
+    return {
+        "settings": None if row.model is None else spelled(row.model),
+        "chosen": None if row.error else row.fitted.details.settings,
+        "key": row.keys[0][0] if row.error is None and is_portable(row.model) else None,
+        "only_scores": row.only_scores,
+    }
+
+
+def _notes(ranking: Ranking) -> Iterator[str]:
+    yield from caveats(ranking)
+    if ranking.plan.has_gaps:
+        yield from _on_gaps(ranking)
+    for row in ranking.ranked:
+        yield from (f"{row.name}: {warning}" for warning in row.warnings)
+    if any(row.fitted.conditional and math.isfinite(row.figure("novelty")) for row in ranking.ranked):
+        draws = max(len(row.outputs) for row in ranking.ranked)
+        yield (
+            f"Models that use covariates draw for those of random training sequences. Their novelty is a "
+            f"share of {draws:,} such draws, so it may be off by up to {percent(draws**-0.5)}."
+        )
+    for row in ranking.ranked:
+        if row.members:
+            members = sorted(((weight, name) for name, weight in row.members.items()), reverse=True)
+            shares = ", ".join(f"{name} {percent(weight)}" for weight, name in members)
+            mean = ", on average over the folds" if ranking.plan.folds[1:] else ""
+            yield (
+                f"The blend mixes next-symbol probabilities, with weights set on validation "
+                f"data{mean}: {shares}."
+            )
+
+
+def _on_gaps(ranking: Ranking) -> Iterator[str]:
+    yield (
+        "A gap is no token in any loss. Novelty, the check fit and, if the training data has gaps, the bound "
+        "and the table's diagnosis need whole sequences, and do not apply. Test data with gaps gives no "
+        "accuracies, and no mark for your own metrics."
+    )
+    errors = {row.name: np.nan_to_num(row.figure("estimate_se")) for row in ranking.ranked}
+    if estimated := [name for name, error in errors.items() if error]:
+        yield (
+            f"For {listed(estimated)}, some test sequences have too many fillings to try them all. Sampling "
+            f"them adds a standard error of at most {max(errors.values()):.1g} nats per token to a test loss."
+        )
+    if ranking.plan.train.has_gaps:
+        yield (
+            "HMMs, automata and Markov chains of low order are fitted to the gaps exactly. Other models are "
+            "fitted to data whose gaps were drawn, so their counts include draws, and their intervals are a "
+            "little too narrow."
+        )

@@ -27,7 +27,7 @@ def main() -> None:
         # The validation part shrinks too: whoever has 100 names has no 3,000 more to tune on.
         parts = {"valid": valid[: max(size // 8, 25)], "test": test, "vocabulary": vocabulary}
         results = sp.compare(pool[:size], models=models(size, args.quick), **parts, n_jobs=args.n_jobs)
-        tables[size] = results.table[["nats_per_token", "delta", "delta_se", "tied", "settings"]]
+        tables[size] = results.table[["nats_per_token", "gap", "gap_se", "tied", "settings"]]
     table = pd.concat(tables, names=["names"])
 
     findings = []

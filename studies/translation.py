@@ -49,7 +49,7 @@ def main() -> None:
             for part in ("train", "val", "test2016")
         )
     results = sp.compare(train, valid=valid, test=test, models=models, min_count=2, n_jobs=args.n_jobs)
-    table = results.table[["nats_per_token", "delta", "delta_se", "bleu", "chrf", "fit_seconds"]]
+    table = results.table[["nats_per_token", "gap", "gap_se", "bleu", "chrf", "fit_seconds"]]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", sp.SeqprobWarning)
         best = results.table.loc[["context", "attention", "transformer"], "valid_ll"].idxmax()

@@ -48,7 +48,7 @@ def main() -> None:
     threads = 1 if args.quick else 2  # one fit takes most of the time
     results = sp.compare(train, valid=valid, test=test, models=models, n_jobs=args.n_jobs, threads=threads)
     table = results.table[
-        ["nats_per_token", "delta", "delta_se", "copied_run", "parameters", "fit_seconds", "settings"]
+        ["nats_per_token", "gap", "gap_se", "copied_run", "parameters", "fit_seconds", "settings"]
     ]
     completion = {"prefix": prompt, "length": len(prompt) + 200}
     blocks = [

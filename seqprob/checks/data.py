@@ -10,7 +10,7 @@ import numpy as np
 from seqprob.checks.leakage import near_copies
 from seqprob.checks.shift import shift
 from seqprob.compare.plan import Plan
-from seqprob.data.encoded import Encoded
+from seqprob.data.encoded import unknown_share
 from seqprob.data.symbols import GAP
 from seqprob.utils.text import counted, listed, percent
 
@@ -53,7 +53,7 @@ def is_fair(checks: Mapping[str, Check]) -> bool:
 
 def question(plan: Plan, reading: Mapping[str, Any]) -> str | None:
     """A question to replace the verdict, if it looks as if the wrong column or unit was read."""
-    train = plan.first.train
+    train = plan.train
     single = np.mean(train.lengths <= 2) if train.vocabulary.end else 0
     may_be_labels = plan.inputs and not reading.get("symbol")
     if single >= NEARLY_ALL_SINGLE and not may_be_labels:
@@ -71,15 +71,8 @@ def question(plan: Plan, reading: Mapping[str, Any]) -> str | None:
     return None
 
 
-def unknown_share(parts: list[Encoded]) -> float:
-    """The weighted share of the observed symbols that are outside the vocabulary."""
-    unknown = sum(part.token_weights @ (part.tokens == part.vocabulary.unknown_id) for part in parts)
-    symbols = sum(part.weights @ (part.observed_lengths - part.vocabulary.end) for part in parts)
-    return float(unknown / symbols) if symbols else 0.0
-
-
 def _unknown_symbols(plan: Plan) -> tuple[bool, str] | None:
-    if not plan.first.vocabulary.unknown:
+    if not plan.vocabulary.unknown:
         return None
     share = unknown_share([fold.test for fold in plan.folds])
     if not share:
@@ -92,7 +85,7 @@ def _unknown_symbols(plan: Plan) -> tuple[bool, str] | None:
     examples = listed([f"{symbol!r:.40}" for symbol in sorted(counts, key=lambda s: -counts[s])[:3]])
     such_as = f", such as {examples}," if examples else ""
     fact = f"Symbols outside the vocabulary{such_as} make up {percent(share)} of the test data."
-    if unknown_share([plan.first.train]):
+    if unknown_share([fold.train for fold in plan.folds]):
         if share < MOST_UNKNOWN:
             return True, f"{fact} The models learned how often that happens."
         return False, (

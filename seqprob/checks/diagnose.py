@@ -114,7 +114,7 @@ def diagnose(model: Model, corpus: Sequences, *, valid: Sequences | None = None,
     def measure(fitted: SequenceDistribution) -> tuple[Losses, Floats]:
         scores = held_out_scores(fitted, held_out).tokens
         losses = Losses(nats_per_token(train, token_scores(fitted, train)), nats_per_token(held_out, scores))
-        return losses, seen.totals([scores])
+        return losses, scores
 
     losses, scores = measure(model.fit_encoded(train, held_out, seed))
     if scale.informative:

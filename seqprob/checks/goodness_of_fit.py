@@ -43,7 +43,7 @@ def goodness_of_fit(row: Row, plan: Plan, *, is_shifted: bool) -> Checked | None
     sample = sample_test_data(plan)
     if sample.batch_count < FEWEST_OBSERVATIONS or not all(map(len, sample.parts)):
         return None
-    fits = [fit.fitted for fit in row.fits[0] if fit.fitted is not None]
+    fits = [fit.fitted for fit in row.by_fold if fit.fitted is not None]
     shares = list(statistics(_pool(fits, sample, plan), is_text=plan.kind == "text"))
     table = _envelope(shares, sample.batch_count, _estimation_error(sample, plan), plan.seeds[0])
     if table is None:
@@ -54,16 +54,16 @@ def goodness_of_fit(row: Row, plan: Plan, *, is_shifted: bool) -> Checked | None
 
 
 def _pool(fits: Sequence[SequenceDistribution], sample: Sample, plan: Plan) -> Pool:
-    """All folds in the first one's outcomes. A cell holds one version of one batch, the real one first."""
+    """All folds in the plan's outcomes. A cell holds one version of one batch, the real one first."""
     parts, cells, versions = [], [], 1 + sample.replicates
     for number, (fitted, fold) in enumerate(zip(fits, plan.folds, strict=True)):
-        vocabulary, ids = fold.vocabulary, plan.first.vocabulary.lookup(fold.vocabulary.outcomes)
+        vocabulary, ids = fold.vocabulary, plan.vocabulary.lookup(fold.vocabulary.outcomes)
         banned = [vocabulary.end_id] if plan.kind == "text" and vocabulary.end_id is not None else []
         if vocabulary.unknown_id is not None and vocabulary.unknown_id not in fold.train.tokens:
             banned.append(vocabulary.unknown_id)  # its rate is a guess, and has a check of its own
         ids[banned] = -1
         part = with_replicates(fitted, sample.parts[number], sample, banned, plan.fit_seed(0, number))
-        parts.append(part.replaced(tokens=ids[part.tokens], vocabulary=plan.first.vocabulary))
+        parts.append(part.replaced(tokens=ids[part.tokens], vocabulary=plan.vocabulary))
         cells.append((sample.batches[number] * versions + np.arange(versions)[:, None]).ravel())
     return Pool(Encoded.join(parts), np.concatenate(cells), sample.batch_count * versions)
 
@@ -73,7 +73,7 @@ def _estimation_error(sample: Sample, plan: Plan) -> float:
 
     Folds train on each other's test data, so there the errors cancel instead.
     """
-    return sample.parts[0].token_count / plan.first.train.token_count if len(plan.folds) == 1 else 0.0
+    return sample.parts[0].token_count / plan.train.token_count if len(plan.folds) == 1 else 0.0
 
 
 def _envelope(shares: Sequence[Shares], batches: int, extra: float, seed: int) -> pd.DataFrame | None:

@@ -24,7 +24,7 @@ CHAIN_ROWS = 20_000  # training sequences for the chain that sets the thresholds
 def near_copies(plan: Plan) -> tuple[bool, str] | None:
     if plan.kind == "text":
         return None
-    if "test" in plan.given and (overlap := _shared_groups(plan.first) or _copied_rows(plan)):
+    if "test" in plan.given and (overlap := _shared_groups(plan.train, plan.test.data) or _copied_rows(plan)):
         return False, f"{overlap} Models that memorise get the credit for that. Take them out of one part."
     nearest = np.concatenate([_nearest(fold, 1 / len(plan.folds)) for fold in plan.folds])
     found = nearest[nearest > 0]
@@ -48,11 +48,11 @@ def near_copies(plan: Plan) -> tuple[bool, str] | None:
     )
 
 
-def _shared_groups(fold: Fold) -> str | None:
-    if fold.train.groups is None or fold.test.groups is None:
+def _shared_groups(train: Encoded, test: Encoded) -> str | None:
+    if train.groups is None or test.groups is None:
         return None
-    tested = set(map(input_key, fold.test.groups))
-    shared = tested.intersection(map(input_key, fold.train.groups))
+    tested = set(map(input_key, test.groups))
+    shared = tested.intersection(map(input_key, train.groups))
     if len(shared) < MOST_SHARE * len(tested):
         return None
     return f"{len(shared):,} of the {len(tested):,} groups in the test data are in the training data too."
@@ -60,7 +60,7 @@ def _shared_groups(fold: Fold) -> str | None:
 
 def _copied_rows(plan: Plan) -> str | None:
     """A message if far more test sequences are in the training data than its own repeats would predict."""
-    train, test = plan.first.train, plan.first.test
+    train, test = plan.train, plan.test.data
     counts: Counter[Any] = Counter()
     for pair, weight in zip(train.pair_keys(), train.weights, strict=True):
         counts[pair] += weight if design_of(train).counted else 1

@@ -3,58 +3,50 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from seqprob.checks.data import Check, Checked
 from seqprob.compare.plan import Plan
 from seqprob.compare.ranking import Ranking
-from seqprob.compare.rows import Fit, Role, Row, is_foreign
-from seqprob.data import splitter
-from seqprob.data.encoded import Encoded
+from seqprob.compare.rows import Role, Row, is_foreign
+from seqprob.compare.run import Runner
 from seqprob.metrics.paired import Difference, gain
 from seqprob.model import Model
 from seqprob.models.combining.search import Search
-from seqprob.utils.arrays import weighted_total
+from seqprob.utils.arrays import Floats
 from seqprob.utils.text import percent
 
 HALVINGS = 3
-FEWEST_TOKENS = 20  # of a part to train on
 STEPWISE_WORK = 3e7  # tokens × parameters, up to which a model that trains by steps is refitted
 LITTLE, LITTLE_NATS = 0.02, 0.005  # a gain under this share of the loss, or under this many nats
 MUCH, MUCH_NATS = 0.1, 0.05  # a gain over this share of the loss, and over this many nats
 
-Refit = Callable[[str, Model, Sequence[Plan]], list[list[Fit]]]  # the fits by plan, then by fold
 
-
-def more_data(ranking: Ranking, stand_in: Row | None, refit: Refit) -> Checked | None:
+def more_data(ranking: Ranking, stand_in: Row | None, runner: Runner) -> Checked | None:
     """The check `more_data`. `stand_in` is an unfitted row to use if no fitted one is cheap to refit."""
     import pandas as pd
 
     plan, chosen = ranking.plan, ranking.recommended
     if chosen.was_fitted_before or chosen.only_scores or plan.valid.count < 2:
         return None
-    if not (plans := _halved(plan)):
+    if len(sizes := _sizes(plan)) < 2:
         return None
     row = next((row for row in _candidates(ranking) if _cheap_form(row, plan)), stand_in)
     model = row and (_cheap_form(row, plan) if row.fits else row.model)
     if row is None or not isinstance(model, Model):
         return None
-    plans = [plan, *plans]
-    fits = [row.fits[0], *refit(row.name, model, plans[1:])] if row.fits else refit(row.name, model, plans)
-
-    lines, scores = [], []
-    for own, by_fold in zip(plans, fits, strict=True):
-        if any(fit.error is not None for fit in by_fold):  # a model may refuse so little data
+    known = [ranking.valid[row]] if row.fits else []
+    scores, lines = list[Floats](), []
+    for tokens, own in zip(
+        sizes, [*known, *runner.on_less_data(row.name, model, range(len(known), len(sizes)))], strict=True
+    ):
+        if own is None or not math.isfinite(
+            nats := plan.valid.nats(own)
+        ):  # a model may refuse so little data
             break
-        scores.append(plan.valid.totals([fit.valid_scores for fit in by_fold]))
-        nats = 0.0 - weighted_total(scores[-1], plan.valid.weights) / plan.valid.token_count
-        if not math.isfinite(nats):
-            break
-        gap = gain(scores[0], scores[-1], plan.valid)
-        size = {"share": _tokens(own) / _tokens(plan), "tokens": _tokens(own)}
+        scores.append(own)
+        gap, size = gain(scores[0], own, plan.valid), {"share": tokens / sizes[0], "tokens": tokens}
         lines.append({"model": row.name, **size, "nats": nats, "gap": gap.mean, "gap_margin": gap.margin})
     if len(lines) < 2:
         return None
@@ -84,7 +76,7 @@ def _cheap_form(row: Row, plan: Plan) -> Model | None:
     if (
         not isinstance(model, Model)
         or row.only_scores
-        or row.first.has_zero_probabilities
+        or row.has_zero_probabilities
         or "torch" in model.libraries
     ):
         return None
@@ -93,38 +85,23 @@ def _cheap_form(row: Row, plan: Plan) -> Model | None:
     if model.shortened(0.5) == model:
         return model
     if isinstance(model, Search):  # the winner alone, if every fold had the same
-        winners = {fit.fitted.details.settings for fit in row.fits[0] if fit.fitted}
+        winners = {fit.fitted.details.settings for fit in row.by_fold if fit.fitted}
         model = next((each for each in model.candidates if winners == {str(each)}), None)
-    return (
-        model if len(plan.first.train.tokens) * (row.fitted.parameters or math.inf) <= STEPWISE_WORK else None
-    )
+    return model if plan.tokens * (row.parameters or math.inf) <= STEPWISE_WORK else None
 
 
-def _halved(plan: Plan) -> list[Plan]:
-    """Plans with less and less training data, each about half of the one before."""
-    plans = [plan]
-    for _ in range(HALVINGS):
-        halves = [_half(fold.train, plan.seeds[0]) for fold in plans[-1].folds]
-        folds = tuple(replace(f, train=half) for f, half in zip(plan.folds, halves, strict=True) if half)
-        smaller = replace(plan, folds=folds)
-        # A few uneven groups or weights may allow nothing like a half.
-        if len(folds) < len(halves) or not 1 / 3 <= _tokens(smaller) / _tokens(plans[-1]) <= 2 / 3:
+def _sizes(plan: Plan) -> list[float]:
+    """The mean tokens of the folds' training data, and of each half of it that can be made."""
+    folds, sizes = plan.folds, list[float]()
+    while len(folds) == len(plan.folds) and len(sizes) <= HALVINGS:
+        size = float(np.mean([fold.train.token_count for fold in folds]))
+        if (
+            sizes and not 1 / 3 <= size / sizes[-1] <= 2 / 3
+        ):  # a few uneven groups may allow nothing like a half
             break
-        plans.append(smaller)
-    return plans[1:]
-
-
-def _half(train: Encoded, seed: int) -> Encoded | None:
-    """Half of the observations at random. Of running text, the later half, next to the validation data."""
-    design = splitter.inner_design(train)
-    if train.design and design.is_text and not train.design.is_text:
-        return None
-    _, half = train.hold_out(seed, 0.5)
-    return half if half is not train and half.token_count >= FEWEST_TOKENS else None
-
-
-def _tokens(plan: Plan) -> float:
-    return float(np.mean([fold.train.token_count for fold in plan.folds]))
+        sizes.append(size)
+        folds = tuple(half for fold in folds if (half := fold.halved(plan.seeds[0])))
+    return sizes
 
 
 def _check(row: Row, chosen: Row, last: Difference, nats: float, share: float) -> Check:

@@ -42,11 +42,11 @@ class Sample(NamedTuple):
 
 
 def sample_test_data(plan: Plan) -> Sample:
-    drawn = min(DRAWN_TOKENS, DRAW_CELLS // len(plan.first.vocabulary))
+    drawn = min(DRAWN_TOKENS, DRAW_CELLS // len(plan.vocabulary))
     tokens, fewest = drawn // FEWEST_REPLICATES // len(plan.folds), -(-FEWEST_ROWS // len(plan.folds))
     tests = [fold.test for fold in plan.folds]
     if plan.kind == "text":
-        typical = int(np.median(plan.first.test.lengths[plan.first.test.weights > 0]))
+        typical = int(np.median(np.concatenate([test.counting().lengths for test in tests])))
         steps = int(np.clip(min(plan.test.lengths.sum() // FEWEST_ROWS, typical // 2), 1, PASSAGE))
         context = min(CONTEXT, typical // 3)
         cut = [_passages(test, context, steps, max(tokens // steps, fewest)) for test in tests]
@@ -55,7 +55,7 @@ def sample_test_data(plan: Plan) -> Sample:
             clusters = np.arange(len(clusters))
     else:
         context, longest = 0, max(int(test.lengths.max()) for test in tests)
-        steps = min(MOST_STEPS, longest_draw(plan) if plan.first.vocabulary.end else longest)
+        steps = min(MOST_STEPS, longest_draw(plan) if plan.vocabulary.end else longest)
         size = max(tokens // int(np.clip(plan.test.lengths.mean(), SHORTEST_MEAN, MOST_STEPS)), fewest)
         parts = [_beginnings(_independent(test).sample(0, rows=size), steps) for test in tests]
         clusters = Observations.of(*parts).clusters

@@ -33,7 +33,7 @@ def shift(plan: Plan) -> tuple[bool, str] | None:
         return True, "The parts were dealt at random, so they differ only by chance."
     if len(plan.folds) > 1 or plan.test.count < 2:
         return None
-    tallies = _tallies(plan.first)
+    tallies = _tallies(*plan.folds)
     rng = np.random.default_rng(0)
     # The first line is the real split, and the others deal the same observations out at random.
     splits = np.array([tallies.is_test, *(rng.permutation(tallies.is_test) for _ in range(SHUFFLES))])

@@ -5,7 +5,6 @@ import warnings
 from dataclasses import replace
 from typing import NamedTuple
 
-from seqprob.compare.costs import cost, epoch_cost
 from seqprob.compare.devices import trains_a_network
 from seqprob.compare.job import Job
 from seqprob.compare.rows import is_foreign
@@ -34,37 +33,37 @@ class TimedFit(NamedTuple):
 
 
 def fit_within_budget(job: Job) -> TimedFit:
-    model, fold = job.model, job.plan.first
+    model, fold = job.model, job.fold
     assert model is not None
-    if job.seconds is None or job.is_refit or not isinstance(model, Model):
+    if job.seconds is None or job.halvings is not None or not isinstance(model, Model):
         return _timed_fit(job, model, fold.train)
     seconds = FITTING_SHARE * job.seconds
     network = model.model if isinstance(model, Blind) else model
     if trains_a_network(network):
         return _with_max_seconds(job, network, seconds)
-    if 0 < cost(model, fold.train) < seconds / 2 and not is_foreign(model):
+    if 0 < model.expected_seconds(fold.train) < seconds / 2 and not is_foreign(model):
         return _timed_fit(job, model, fold.train)
     return _on_growing_samples(job, model, seconds)
 
 
 def _timed_fit(job: Job, model: Contender, train: Encoded) -> TimedFit:
-    fold, started = job.plan.first, time.perf_counter()
+    fold, started = job.fold, time.perf_counter()
     valid = fold.valid
     if train is not fold.train:
         tokens = min(max(len(train.tokens) // 8, FEWEST_TOKENS), MOST_VALID_TOKENS)
         valid = valid.sample(job.seed, steps=tokens)
     fitted = fit_entry(model, train, valid, job.seed)
     seconds = time.perf_counter() - started
-    if job.is_shown and isinstance(fitted, LogLinearDistribution):
+    if job.is_handed_back and isinstance(fitted, LogLinearDistribution):
         fitted.effects()  # now, or the study's own process would work them out while the workers wait
     return TimedFit(fitted, seconds, None if train is fold.train else train)
 
 
 def _with_max_seconds(job: Job, network: TrainingSettings, seconds: float) -> TimedFit:
-    fold, budget = job.plan.first, seconds
+    fold, budget = job.fold, seconds
     train = whole = fold.train
     while isinstance(network, LanguageModel):
-        epoch, tokens = epoch_cost(*network.blueprint(train), train), int(len(train.tokens) / MIN_GROWTH)
+        epoch, tokens = network.blueprint(train).epoch_seconds(train), int(len(train.tokens) / MIN_GROWTH)
         scoring = SCORING_COST * epoch * (len(fold.valid.tokens) + len(fold.test.tokens)) / len(train.tokens)
         seconds = max(budget - scoring, budget / 4)
         if FEWEST_EPOCHS * epoch <= seconds or tokens < FEWEST_TOKENS:
@@ -81,7 +80,7 @@ def _with_max_seconds(job: Job, network: TrainingSettings, seconds: float) -> Ti
 
 def _on_growing_samples(job: Job, model: Model, seconds: float) -> TimedFit:
     """Each fit's time tells how large a sample the next can afford."""
-    whole, end = job.plan.first.train, time.monotonic() + seconds
+    whole, end = job.fold.train, time.monotonic() + seconds
     tokens = max(FEWEST_TOKENS, len(whole.tokens) // MAX_GROWTH**3)
     while True:
         train, started = whole.sample(job.seed, steps=tokens), time.monotonic()

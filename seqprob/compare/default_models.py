@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.compare.foreign import is_from_another_library, refusal
 from seqprob.compare.plan import Plan
 from seqprob.compare.ranking import Ranking
 from seqprob.compare.rows import Role, Row
@@ -126,15 +125,15 @@ def _unused(name: str, taken: Collection[str]) -> str:
 
 
 def _ngram(plan: Plan, effort: str) -> Model:
-    orders = [2, 3, 4, 5] if len(plan.first.vocabulary) > LARGE_VOCABULARY else [2, 3, 4, 5, 6, 8, 12]
-    longest = max(int(plan.first.train.lengths.max()) + 1, 2)
+    orders = [2, 3, 4, 5] if len(plan.vocabulary) > LARGE_VOCABULARY else [2, 3, 4, 5, 6, 8, 12]
+    longest = max(int(plan.train.lengths.max()) + 1, 2)
     return Search(
         NGram(discount=None if effort == "quick" else "tuned"), n=[n for n in orders if n <= longest]
     )
 
 
 def _counts(plan: Plan, effort: str) -> list[Row]:
-    is_large = len(plan.first.vocabulary) > LARGE_VOCABULARY
+    is_large = len(plan.vocabulary) > LARGE_VOCABULARY
     pseudocounts = [0.001, 0.01, 0.1] if is_large else [0.01, 0.1, 1]
     reason = None
     if plan.kind == "text":
@@ -154,7 +153,7 @@ def _counts(plan: Plan, effort: str) -> list[Row]:
 
 
 def _hidden(plan: Plan, effort: str) -> list[Row]:
-    tokens, outcomes, sizes = len(plan.first.train.tokens), len(plan.first.vocabulary), HMM_STATES[effort]
+    tokens, outcomes, sizes = plan.tokens, len(plan.vocabulary), HMM_STATES[effort]
     states = [k for k in sizes if k * k <= min(HMM_WORK[effort] / tokens, 4 * tokens)] or sizes[:1]
     if effort == "quick":
         return [Row("hmm", Search(HMM(**EM_SETTINGS[effort]), states=states))]
@@ -172,7 +171,7 @@ def _hidden(plan: Plan, effort: str) -> list[Row]:
 
 
 def _loglinear(plan: Plan, effort: str) -> Row:
-    tokens, outcomes = len(plan.first.train.tokens), len(plan.first.vocabulary)
+    tokens, outcomes = plan.tokens, len(plan.vocabulary)
     if outcomes > LOGLINEAR_OUTCOMES:
         reason = (
             f"with {outcomes:,} outcomes, its weights for every pair of them are too many to fit or read."
@@ -185,7 +184,7 @@ def _loglinear(plan: Plan, effort: str) -> Row:
 
 
 def _automaton(plan: Plan, effort: str) -> Row:
-    tokens, outcomes = len(plan.first.train.tokens), len(plan.first.vocabulary)
+    tokens, outcomes = plan.tokens, len(plan.vocabulary)
     sizes = AUTOMATON_STATES[effort]
     if outcomes > LARGE_VOCABULARY:
         return Row(
@@ -198,7 +197,7 @@ def _automaton(plan: Plan, effort: str) -> Row:
 
 def _neural(plan: Plan, effort: str) -> dict[str, Model]:
     if effort == "quick":
-        is_huge = len(plan.first.vocabulary) > HUGE_VOCABULARY
+        is_huge = len(plan.vocabulary) > HUGE_VOCABULARY
         return {"lstm": RNN(hidden=48 if is_huge else 128, layers=1).shortened(0.15 if is_huge else 0.25)}
     if effort == "standard":
         return {"lstm": RNN(), "transformer": Transformer().shortened(0.5)}
@@ -211,13 +210,13 @@ def _neural(plan: Plan, effort: str) -> dict[str, Model]:
 
 
 def _blind(plan: Plan, effort: str) -> Model:
-    if plan.first.train.lengths.max() == 1:
+    if plan.train.lengths.max() == 1:
         return Markov(order=0)
-    return RNN() if plan.first.vocabulary.end and effort != "quick" else _ngram(plan, effort)
+    return RNN() if plan.vocabulary.end and effort != "quick" else _ngram(plan, effort)
 
 
 def _conditional(plan: Plan, effort: str) -> dict[str, Model]:
-    train, share = plan.first.train, {"quick": 0.3, "standard": 1, "thorough": 2}[effort]
+    train, share = plan.train, {"quick": 0.3, "standard": 1, "thorough": 2}[effort]
     models: dict[str, Model]
     if plan.inputs == "category":
         models = {"stratified-ngram": Stratified(_ngram(plan, effort))}
@@ -233,3 +232,37 @@ def _conditional(plan: Plan, effort: str) -> dict[str, Model]:
     else:
         models = {"tagger": Tagger()}
     return {name: model.shortened(share) for name, model in models.items()}
+
+
+# By the library of one of the object's classes. The first that applies is used.
+RECIPES = {
+    "transformers": "is a model of transformers. Enter it by its name or its folder: sp.Pretrained(name).",
+    "torch": "is a torch module. To train and rank it, enter sp.TorchModel(build), where build(outcomes) "
+    "makes a new module that takes (rows, steps) ids to (rows, steps, outcomes) logits. If it is trained "
+    "already, enter sp.Scorer(function), with a function from a list of sequences to their "
+    "log-probabilities.",
+    "hmmlearn": "is a model of hmmlearn. Fit it, and enter "
+    "sp.Scorer(lambda rows: [model.score(np.reshape(row, (-1, 1))) for row in rows]). It predicts no end, so "
+    "give the study its lists of integers as sp.Corpus(rows, end=False). Or let the study fit one: "
+    "sp.HMM(states=n).",
+}
+
+
+def refusal(name: object, entry: Any) -> str:
+    kind = entry if isinstance(entry, type) else type(entry)
+    libraries = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    called = kind.__name__ if name is None else name
+    if recipe := next((words for library, words in RECIPES.items() if library in libraries), None):
+        return f"{called} {recipe}"
+    if callable(entry) and not isinstance(entry, type):
+        return (
+            f"{getattr(entry, '__name__', called) if name is None else name} is a function. If it takes a "
+            "list of sequences to their log-probabilities, enter sp.Scorer(function). If it builds a torch "
+            "module, enter sp.TorchModel(build)."
+        )
+    shown = name if name is not None else getattr(entry, "__name__", None) or f"{entry!r:.60}"
+    return f"{shown} is no model or fitted distribution. Write one as a call: NGram(n=3)."
+
+
+def is_from_another_library(entry: Any) -> bool:
+    return any(base.__module__.partition(".")[0] in RECIPES for base in type(entry).__mro__)

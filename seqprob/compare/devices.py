@@ -5,12 +5,12 @@ import sys
 from collections.abc import Iterable
 from typing import Any, TypeGuard
 
-from seqprob.compare.versions import versions
 from seqprob.model import Model
 from seqprob.models.combining.wrapper import Wrapper
 from seqprob.models.external.pretrained import Pretrained
 from seqprob.models.neural.settings import TrainingSettings
 from seqprob.utils.runtime import choose_device
+from seqprob.utils.version import versions
 
 
 def devices_of(entries: Iterable[object]) -> set[str]:

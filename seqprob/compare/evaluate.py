@@ -10,7 +10,7 @@ import numpy as np
 from seqprob.compare.budget import TimedFit, fit_within_budget
 from seqprob.compare.draws import draw, draw_figures, novelty_applies
 from seqprob.compare.job import Job
-from seqprob.compare.predictions import predict, prediction_figures
+from seqprob.compare.predictions import predict
 from seqprob.compare.rows import Fit
 from seqprob.compare.scorer_evaluation import evaluate_scorer
 from seqprob.data.encoded import Encoded
@@ -45,13 +45,13 @@ class KnownScores(NamedTuple):
 
 def fit_and_evaluate(job: Job) -> Fit:
     if isinstance(job.model, ScoringEntry):
-        return evaluate_scorer(job.model, job.plan.first, job.seed)
+        return evaluate_scorer(job.model, job.fold, job.seed)
     return evaluate(job, fit_within_budget(job), KnownScores())
 
 
 def evaluate_blend(job: Job, members: Sequence[Fit]) -> Fit:
     """From its members' scores. With gaps, a mixture's scores are no mixture of theirs."""
-    fold, started = job.plan.first, time.perf_counter()
+    fold, started = job.fold, time.perf_counter()
     if job.plan.has_gaps:
         return evaluate(job, fit_within_budget(replace(job, seconds=None)), KnownScores())
     valid, has_zero_probabilities = (
@@ -72,13 +72,13 @@ def evaluate_blend(job: Job, members: Sequence[Fit]) -> Fit:
 
 
 def evaluate(job: Job, timed_fit: TimedFit, known: KnownScores) -> Fit:
-    plan, fold, fitted, is_new = job.plan, job.plan.first, timed_fit.fitted, isinstance(job.model, Model)
+    plan, fold, fitted, is_new = job.plan, job.fold, timed_fit.fitted, isinstance(job.model, Model)
     for part in job.model.parts() if isinstance(job.model, Model) else [fitted]:
         if isinstance(part, SequenceDistribution):  # the user fitted it
             warn_if_interrupted(part)
     if (valid := known.valid) is None:
         valid = _fair_scores(fitted, fold.valid) if is_new else held_out_scores(fitted, fold.valid).tokens
-    if job.is_refit:
+    if job.halvings is not None:
         return Fit(valid_scores=valid)
     figures = {"fit_seconds": timed_fit.seconds if is_new else np.nan}
     trained = fold.train if timed_fit.sample is None else timed_fit.sample
@@ -93,14 +93,13 @@ def evaluate(job: Job, timed_fit: TimedFit, known: KnownScores) -> Fit:
     if scored is not trained:
         warn(f"Its training loss is an estimate, from a sample of {counted(len(scored.tokens), 'token')}.")
     outputs: list[Any] = []
-    if job.is_shown:
-        figures |= {} if fold.test.has_gaps else _next_symbol_figures(fitted, fold.test)
+    if job.repeat == 0:
+        figures |= {} if plan.test.data.has_gaps else _next_symbol_figures(fitted, fold.test, len(plan.folds))
         if plan.inputs is None:
-            outputs = draw(fitted, plan, job.seed)
-            figures |= draw_figures(outputs, plan)
+            outputs = draw(fitted, plan, fold, job.seed)
+            figures |= draw_figures(outputs, plan, fold)
         else:
             outputs = predict(fitted, fold)
-            figures |= {} if fold.test.has_gaps else prediction_figures(outputs, fold)
     if scored is fold.train and novelty_applies(plan) and not fitted.conditional:
         figures["novelty"] = novelty.novelty(fold.train, fold.train.totals(train))  # exact, unlike the draws'
     is_reusable = trained is fold.train and len(train) <= 3 * SAMPLED_TOKENS
@@ -143,7 +142,7 @@ def _fair_scores(fitted: SequenceDistribution, valid: Encoded) -> Floats:
     return cross_fitted_scores(scores, valid, [rules_out_some(each, valid) for each in fitted.components])
 
 
-def _next_symbol_figures(fitted: SequenceDistribution, test: Encoded) -> dict[str, float]:
+def _next_symbol_figures(fitted: SequenceDistribution, test: Encoded, folds: int) -> dict[str, float]:
     sample = test.counting().openings(ACCURACY_STEPS)
-    sample = sample.sample(0, steps=min(ACCURACY_TOKENS, ACCURACY_CELLS // len(test.vocabulary)))
+    sample = sample.sample(0, steps=min(ACCURACY_TOKENS, ACCURACY_CELLS // len(test.vocabulary)) // folds)
     return dict(zip(("top1", "top3"), top_k_accuracies(fitted, sample, (1, 3)), strict=True))

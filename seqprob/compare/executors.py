@@ -1,75 +1,185 @@
-"""Run jobs on a Dask cluster, and say what went wrong when its workers or its scheduler are lost."""
+"""Where jobs run: a `concurrent.futures` executor in this process, loky's on this machine, or Dask's."""
 
+import multiprocessing
 import os
-import pickle
 import site
 import sys
 import time
 import warnings
-from collections import Counter
-from collections.abc import Callable, Mapping
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
 
-from seqprob.compare.job import Job, TransferError, packed, packed_plan, run_packed
-from seqprob.compare.job_queue import JobQueue
-from seqprob.compare.plan import Fold
-from seqprob.compare.rows import Fit
-from seqprob.compare.versions import PACKAGE
+from seqprob.compare.job import forget_data, run_packed
 from seqprob.utils.errors import SeqprobError, warn
-from seqprob.utils.memory import sharing_memory
+from seqprob.utils.memory import bounds
+from seqprob.utils.runtime import end_with_parent
 from seqprob.utils.text import listed
+from seqprob.utils.version import PACKAGE, versions
 
+IDLE_SECONDS = 300  # for which a worker process waits for the next study
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 CONNECT_SECONDS = 10
-PATIENCE_SECONDS = 30  # for a worker to join or to be restarted, and for a busy scheduler to answer
-POLL_SECONDS = 0.5
-MOST_LOSSES = 2  # workers that may die during one fit; the first death may have had another cause
+PATIENCE_SECONDS = 30  # for a cluster's worker to join or to be restarted, and for a busy scheduler to answer
 
 KEPT = "With out=, the fits that were finished are kept."
 
 
-class Cluster:
-    """A study's connection to a scheduler, made when the first job needs it.
+class InProcess(Executor):
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        future = Future[Any]()
+        future.set_result(function(*arguments, **keywords))
+        return future
 
-    Each worker is handed one job at a time. Dask would queue several on it, and blame them all for its death.
+
+class Worker(NamedTuple):
+    """Room for one job at a time."""
+
+    executor: Executor
+    run: Callable[..., bytes]
+    fits: int = 1  # that share its machine's memory
+    memory_limit: int | None = None
+
+    def submit(self, job: bytes, study: str, plan: bytes | None) -> Future[bytes]:
+        return self.executor.submit(self.run, job, study, plan, self.fits, self.memory_limit)
+
+
+def most_workers(n_jobs: int | None, threads: int) -> int:
+    """Zero in a daemon process, which may not start others."""
+    import loky
+
+    if multiprocessing.current_process().daemon:
+        return 0
+    room = max(int(loky.cpu_count()) // threads, 1)
+    return room if n_jobs is None or n_jobs == -1 else min(n_jobs, room)
+
+
+class Processes:
+    """Workers on this machine. Idle ones are left for the next study, which then need not load libraries."""
+
+    def __init__(self, count: int, threads: int, are_fresh: bool) -> None:
+        self.count, self._executor = count, None
+        self._environment = dict.fromkeys(THREAD_VARIABLES, str(threads)) | {
+            # loky would take the libraries that a worker loads for a leak, and restart it.
+            "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",
+            # loky keeps its workers for as long as their environment stays the same.
+            "SEQPROB_WORKERS": os.urandom(8).hex() if are_fresh else os.getcwd(),
+        }
+
+    def workers(self) -> dict[Hashable, Worker | None]:
+        import loky
+
+        executor = self._executor or loky.get_reusable_executor(
+            self.count,
+            timeout=IDLE_SECONDS,
+            initializer=end_with_parent,
+            initargs=(os.getpid(),),
+            env=self._environment,
+        )
+        self._executor = executor
+        return dict.fromkeys(range(self.count), Worker(executor, run_packed, self.count))
+
+    @contextmanager
+    def explaining_errors(self) -> Iterator[None]:
+        try:
+            with warnings.catch_warnings():
+                # loky replaces a worker that left for being idle, and no work is lost.
+                warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+                yield
+        except BrokenExecutor as error:
+            raise SeqprobError(
+                f"A worker process died, most likely for lack of memory: up to {self.count} fits ran at "
+                f"once, and {min(bounds())}. Try n_jobs=1 (--n-jobs 1). {KEPT}"
+            ) from error
+
+    def has_died(self, future: Future[Any]) -> bool:
+        return False  # a death breaks the whole executor
+
+    def be_patient(self, is_stuck: bool) -> None:
+        """There is always a worker."""
+
+    def stop(self, futures: Sequence[Future[Any]]) -> None:
+        if self._executor:
+            self._executor.shutdown(kill_workers=True)
+        self._executor = None
+
+    def close(self) -> None:
+        """The workers leave by themselves."""
+
+
+class Cluster:
+    """A study's connection to a Dask scheduler, made when the first job needs it.
+
+    Each job is tied to one worker. Dask would queue several on it, and blame them all for its death.
     """
 
-    def __init__(self, address: str, versions: Callable[[], dict[str, str]]) -> None:
-        self.address, self.versions = address, versions
+    def __init__(self, address: str) -> None:
+        self.address = address
         self._client: Any = None
-        self._data: dict[Fold, Any] = {}  # the future of each fold that was sent
         self._admitted: set[str] = set()
-        self.running: dict[str, tuple[Job, Future[bytes]]] = {}  # by the worker's address
-        self._losses = Counter[str]()  # of workers, by the key of the fit
-        self._idle_since: float | None = None
+        self._alive: Mapping[str, Any] = {}
+        self._stuck_since: float | None = None
 
-    def step(self, queue: JobQueue) -> None:
-        """Collect what has ended, start what can start, and wait a moment."""
+    def workers(self) -> dict[Hashable, Worker | None]:
+        """Those that are alive, by address. One that cannot start a job now is None."""
         self._client = self._client or self._connect()
+        self._client.nthreads(callback_timeout=PATIENCE_SECONDS)  # unlike `scheduler_info`, it notices a loss
+        self._alive = self._client.scheduler_info(n_workers=-1)["workers"]
+        ready = [name for name, own in self._alive.items() if own["status"] == "running"]
+        if new := [name for name in ready if name not in self._admitted]:
+            self._admit(self._client.run(versions, workers=new, on_error="return"))
+        return dict.fromkeys(self._alive) | {
+            name: Worker(
+                self._client.get_executor(workers=[name], pure=False),
+                _run_on_dask,
+                1,
+                self._alive[name]["memory_limit"],
+            )
+            for name in self._admitted.intersection(ready)
+        }
+
+    @contextmanager
+    def explaining_errors(self) -> Iterator[None]:
         try:
-            self._dispatch(queue)
-        except (OSError, CancelledError) as error:
-            raise self._lost() from error
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                yield
         except SeqprobError:
             raise
-        except Exception as error:
-            if self._client.status != "running":  # Dask then raises several kinds, plain Exception among them
-                raise self._lost() from error
+        except Exception as error:  # Dask raises several kinds, plain Exception among them
+            if isinstance(error, OSError | CancelledError) or self._client.status != "running":
+                raise SeqprobError(
+                    f"The Dask scheduler at {self.address} was lost. Start it and its workers again and "
+                    f"rerun the study, or leave out scheduler (--scheduler) to fit on this machine. {KEPT}"
+                ) from error
             raise SeqprobError(
                 f"The Dask cluster at {self.address} could not run a fit. See that the scheduler and the "
                 f"workers have this seqprob and this Dask. {type(error).__name__}: {error}"
             ) from error
 
-    def stop(self) -> None:
+    def has_died(self, future: Future[Any]) -> bool:
+        """Whether the worker went without ending the job."""
+        return not future.done() or type(future.exception()).__name__ == "KilledWorker"
+
+    def be_patient(self, is_stuck: bool) -> None:
+        """Wait a while for a worker, and then give up."""
+        self._stuck_since = (self._stuck_since or time.monotonic()) if is_stuck else None
+        if self._stuck_since is None:
+            return
+        if time.monotonic() - self._stuck_since > PATIENCE_SECONDS:
+            raise self._no_workers(bool(self._alive), bool(self._admitted))
+        time.sleep(0.5)
+
+    def stop(self, futures: Sequence[Future[Any]]) -> None:
         """Dask cannot halt a job that has begun, but drops its result."""
-        for _, future in self.running.values():
+        for future in futures:
             future.cancel()
-        self.running = {}
 
     def close(self) -> None:
-        """The scheduler then drops the study's data, and the jobs that have not ended."""
         if self._client:
+            with suppress(Exception):  # whatever went wrong has been raised already
+                self._client.run(forget_data, on_error="ignore", callback_timeout=CONNECT_SECONDS)
             with suppress(OSError):
                 self._client.close(timeout=CONNECT_SECONDS)
 
@@ -88,49 +198,6 @@ class Cluster:
                 f"printed, or leave out scheduler (--scheduler) to fit on this machine. Dask says: {error}"
             ) from error
 
-    def _lost(self) -> SeqprobError:
-        return SeqprobError(
-            f"The Dask scheduler at {self.address} was lost. Start it and its workers again and rerun the "
-            f"study, or leave out scheduler (--scheduler) to fit on this machine. {KEPT}"
-        )
-
-    def _dispatch(self, queue: JobQueue) -> None:
-        if self.running:
-            wait([future for _, future in self.running.values()], POLL_SECONDS, FIRST_COMPLETED)
-        alive = self._client.nthreads(callback_timeout=PATIENCE_SECONDS)
-        for worker, (job, future) in list(self.running.items()):
-            if worker not in alive or future.done():
-                del self.running[worker]
-                self._settle(job, self._outcome(future), queue)
-        free = self._free(self.running) if queue.sendable and len(self.running) < len(alive) else {}
-        for worker, memory_limit in free.items():
-            while worker not in self.running and (jobs := queue.sendable):
-                job = queue.take(jobs, len(alive))
-                try:
-                    self.running[worker] = job, self._submit(job, worker, memory_limit)
-                except TransferError as error:
-                    queue.done(job, Fit(error=str(error)))
-        if self.running or not queue.sendable:
-            self._idle_since = None
-            return
-        self._idle_since = self._idle_since or time.monotonic()
-        if time.monotonic() - self._idle_since > PATIENCE_SECONDS:
-            raise self._no_workers(bool(alive), bool(self._losses))
-        time.sleep(POLL_SECONDS)
-
-    def _settle(self, job: Job, fit: Fit | None, queue: JobQueue) -> None:
-        if job not in queue:  # its row has failed on another worker
-            return
-        if fit is not None:
-            queue.done(job, fit)
-            return
-        queue.put_back(job)
-        self._losses[key := queue.key_of(job)] += 1
-        if (
-            self._losses[key] >= MOST_LOSSES
-        ):  # the row has failed; its other jobs would only kill more workers
-            queue.abandon(_fatal(), row_of=job)
-
     def _no_workers(self, are_paused: bool, have_died: bool) -> SeqprobError:
         opening = f"The Dask scheduler at {self.address} has had no worker to use for {PATIENCE_SECONDS} s."
         if are_paused:
@@ -138,23 +205,15 @@ class Cluster:
                 f"{opening} Its workers are out of reach, or have paused for lack of memory. Start them "
                 f"again, with a higher --memory-limit if their logs ask for it. {KEPT}"
             )
-        cause = " Those it had died during a fit, and were not restarted." if have_died else ""
+        cause = " Those it had have died, and were not restarted." if have_died else ""
         return SeqprobError(
             f"{opening}{cause} Start some with `dask worker {self.address} --nthreads 1`, or leave out "
             f"scheduler (--scheduler) to fit on this machine. {KEPT}"
         )
 
-    def _free(self, busy: Mapping[str, object]) -> dict[str, int | None]:
-        """The workers that can start a job now, each with its memory limit."""
-        known = self._client.scheduler_info(n_workers=-1)["workers"]
-        free = [worker for worker in known if worker not in busy and known[worker]["status"] == "running"]
-        if new := [worker for worker in free if worker not in self._admitted]:
-            self._admit(self._client.run(self.versions, workers=new, on_error="return"))
-        return {worker: known[worker]["memory_limit"] for worker in free if worker in self._admitted}
-
     def _admit(self, answers: Mapping[str, Any]) -> None:
         """Refuse workers that run another seqprob: the study records this machine's version for every fit."""
-        own = self.versions()
+        own = versions()
         for worker, found in answers.items():
             if isinstance(found, OSError):  # it has just died
                 continue
@@ -177,45 +236,12 @@ class Cluster:
                 "start the workers again."
             )
 
-    def _submit(self, job: Job, worker: str, memory_limit: int | None) -> Future[bytes]:
-        settings = packed(job)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            if (fold := job.plan.first) not in self._data:
-                # A task, which the scheduler can repeat. Scattered data would die with its worker.
-                self._data[fold] = self._client.submit(bytes, packed_plan(job.plan), pure=False)
-            executor = self._client.get_executor(workers=[worker], pure=False)
-            return executor.submit(_fit, settings, self._data[fold], memory_limit)
 
-    def _outcome(self, future: Future[bytes]) -> Fit | None:
-        """None if the worker died."""
-        from distributed import KilledWorker
-
-        if not future.done():
-            future.cancel()
-            return None
-        try:
-            return pickle.loads(future.result())
-        except TransferError as error:
-            return Fit(error=str(error))
-        except KilledWorker:  # Dask gave up first, on the job or on its data
-            self._data = {fold: data for fold, data in self._data.items() if data.status != "error"}
-            return None
-
-
-def _fatal() -> Fit:
-    return Fit(
-        error=f"{MOST_LOSSES} Dask workers died while fitting it; their logs say why. If they ran out of "
-        "memory, make the model smaller, or start fewer workers on each machine."
-    )
-
-
-def _fit(settings: bytes, plan: bytes, memory_limit: int | None) -> bytes:
-    """What a worker runs. It outlives the study, so it forgets a user's modules, which may be edited."""
+def _run_on_dask(*arguments: Any) -> bytes:
+    """A Dask worker outlives the study, so it forgets a user's modules, which may be edited."""
     loaded = set(sys.modules)
     try:
-        with sharing_memory(worker_limit=memory_limit):
-            return run_packed(settings, plan)
+        return run_packed(*arguments)
     finally:
         installed = (
             sys.prefix,

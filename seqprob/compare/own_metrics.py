@@ -14,10 +14,9 @@ import numpy as np
 
 from seqprob.compare.draws import PASSAGE_TOKENS
 from seqprob.compare.plan import Plan
-from seqprob.compare.predictions import rows_by_input
+from seqprob.compare.predictions import references
 from seqprob.compare.ranking import Ranking
 from seqprob.compare.rows import Role, Row
-from seqprob.data.corpus import Corpus
 from seqprob.metrics.means import MISSING, Mean, columns_of, digits_for, mean_of
 from seqprob.utils.arrays import Floats, Ints
 from seqprob.utils.errors import SeqprobError
@@ -73,10 +72,10 @@ def measure(metrics: Metrics, ranking: Ranking) -> list[Measured]:
         return []
     samples: dict[Row | None, Sample] = {}
     # Leaving out the sequences with gaps would bias the test data's mean towards short ones.
-    if not any(fold.test.has_gaps for fold in ranking.plan.folds):
+    if not ranking.plan.test.data.has_gaps:
         samples[None] = _held_out(ranking.plan)
     for row in ranking.ranked:
-        if outputs := row.first.outputs:
+        if outputs := row.outputs:
             samples[row] = Sample(outputs, _weights_of(outputs, ranking.plan))
     return [_measured(name, function, samples) for name, function in metrics.items()]
 
@@ -85,7 +84,7 @@ def _weights_of(outputs: Sequence[Any], plan: Plan) -> Floats:
     """The one output for an input counts as much as that input's references do in the test data."""
     if not plan.inputs:
         return np.ones(len(outputs))
-    return np.array([plan.first.test.weights[rows].sum() for rows in rows_by_input(plan.first)])
+    return np.array([plan.test.weights[rows].sum() for rows in references(plan)])
 
 
 def _measured(name: str, function: Callable[[Any], Any], samples: Mapping[Row | None, Sample]) -> Measured:
@@ -115,25 +114,13 @@ def _value(function: Callable[[Any], Any], sequence: Any) -> float:
 
 def _held_out(plan: Plan) -> Sample:
     """The test data as written. Running text is cut into passages as long as the draws."""
+    corpus, seen = plan.test_corpus, plan.test
     if plan.kind == "text":
-        passages = [passage for fold in plan.folds for passage in _passages(fold.test_corpus)]
-        rows = _at_most(np.arange(len(passages)))
-        return Sample([passages[row] for row in rows], np.ones(len(rows)))
-    seen = plan.test
-    places = [(fold.test_corpus, row) for fold in plan.folds for row in range(len(fold.test))]
-    rows = _at_most(np.flatnonzero(seen.weights))
-    sequences = [corpus[row] for corpus, row in map(places.__getitem__, rows.tolist())]
-    return Sample(sequences, seen.weights[rows], seen.clusters[rows], seen.counted)
-
-
-def _passages(text: Corpus) -> list[Any]:
-    size = min(PASSAGE_TOKENS, int(text.lengths.max()))
-    blocks = text.blocks_of(size)
-    return list(blocks.take(blocks.lengths == size))
-
-
-def _at_most(rows: Ints) -> Ints:
-    return np.sort(np.random.default_rng(0).permutation(rows)[:MOST_HELD_OUT])
+        blocks = corpus.blocks_of(size := min(PASSAGE_TOKENS, int(corpus.lengths.max())))
+        passages = list(blocks.take(blocks.lengths == size).sample(0, rows=MOST_HELD_OUT))
+        return Sample(passages, np.ones(len(passages)))
+    rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(seen.weights))[:MOST_HELD_OUT])
+    return Sample(list(corpus.take(rows)), seen.weights[rows], seen.clusters[rows], seen.counted)
 
 
 def in_words(measured: Measured, ranking: Ranking) -> str:
@@ -145,7 +132,7 @@ def in_words(measured: Measured, ranking: Ranking) -> str:
     noun = "output" if ranking.plan.inputs else "draw"
     fact = (
         f"The metric {measured.name} averages {own.written(digits)} over "
-        f"{counted(len(chosen.first.outputs), noun)} of {chosen.name}, against {real.written(digits)} "
+        f"{counted(len(chosen.outputs), noun)} of {chosen.name}, against {real.written(digits)} "
         "over the test data."
     )
     candidates = [row for row in ranking.eligible if row in measured.drawn and row.role != Role.BASELINE]

@@ -8,9 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seqprob.data import splitter
 from seqprob.data.corpus import Corpus
@@ -18,13 +19,14 @@ from seqprob.data.design import (
     FEW_SEQUENCES,
     Design,
     design_of,
-    is_panel,
     is_running_text,
     warn_if_not_counts,
 )
 from seqprob.data.encoded import Encoded, encode, encode_part
 from seqprob.data.inputs import commonest_kind, input_key, input_keys
+from seqprob.data.kind import Kind, kind_of
 from seqprob.data.observations import Observations
+from seqprob.data.symbols import END
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.utils.digest import digest
 from seqprob.utils.errors import SeqprobError, warn
@@ -32,9 +34,9 @@ from seqprob.utils.seeds import Branch, child_seed, root_seeds
 from seqprob.utils.text import counted
 
 FEWEST_SYMBOLS = 100  # of a running text
+FEWEST_TOKENS = 20  # of a half to train on
 MOST_CATEGORIES = 100
 
-Kind = Literal["sequences", "panel", "text"]
 Split = tuple[Corpus, Corpus, Corpus]
 
 
@@ -83,15 +85,22 @@ class Fold:
             for name, part in (("train", self.train), ("valid", self.valid), ("test", self.test))
         }
 
-    @cached_property
-    def digest(self) -> str:
-        """A digest of the three parts, and of the raw test symbols, on which predictions are judged."""
-        return digest([self.summary, ascii(self.test_corpus.symbols), self.test_corpus.codes])
+    def halved(self, seed: int) -> Fold | None:
+        """With half of the training data, if it has such a half. Of running text, that is the later half."""
+        if splitter.inner_design(self.train).is_text and not design_of(self.train).is_text:
+            return None
+        _, half = self.train.hold_out(seed, 0.5)
+        return (
+            replace(self, train=half)
+            if half is not self.train and half.token_count >= FEWEST_TOKENS
+            else None
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     folds: tuple[Fold, ...]
+    train: Encoded  # all that any fold trains on: the training part or, with several folds, the whole corpus
     kind: Kind
     inputs: str | None  # "category", "symbols", "vector", "numbers", "image" or "video"
     covariates: tuple[str, ...]  # their names. They leave `inputs` None, and the study otherwise as it is.
@@ -99,28 +108,59 @@ class Plan:
     given: tuple[str, ...]  # which of "valid" and "test" the user supplied
     weights: str | None  # "counts", "rows", "sampling" or "fractions"; None if every weight is one
     seeds: tuple[int, ...]  # of each repeat
-    shares: tuple[float, ...] = (1.0, 1.0, 1.0)  # of the first fold's three parts, kept under a deadline
+    shares: tuple[float, ...] = (1.0, 1.0, 1.0)  # of the three parts, kept under a deadline
 
     @property
-    def first(self) -> Fold:
-        """The fold whose fits, samples and figures a study shows."""
-        return self.folds[0]
+    def vocabulary(self) -> Vocabulary:
+        """The outcomes of all the folds."""
+        return self.train.vocabulary
+
+    @property
+    def tokens(self) -> int:
+        """How many tokens a model is fitted to."""
+        return sum(len(fold.train.tokens) for fold in self.folds) // len(self.folds)
 
     @cached_property
     def valid(self) -> Observations:
-        return Observations.of(*(fold.valid for fold in self.folds))
+        return self._pooled([fold.valid for fold in self.folds])
 
     @cached_property
     def test(self) -> Observations:
-        return Observations.of(*(fold.test for fold in self.folds))
+        return self._pooled([fold.test for fold in self.folds])
+
+    def _pooled(self, parts: Sequence[Encoded]) -> Observations:
+        return Observations.of(*(part.in_vocabulary(self.vocabulary) for part in parts), in_corpus_order=True)
+
+    @cached_property
+    def test_corpus(self) -> Corpus:
+        """The test data as it was written. Unless it is cut into blocks, its rows are those of `test`."""
+        corpus = Corpus.join([fold.test_corpus for fold in self.folds])
+        return corpus if self.test.unit == "block" else corpus.take(self.test.order)
+
+    @cached_property
+    def test_symbols(self) -> NDArray[Any]:
+        """Each token of `test` as it was written."""
+        corpora = [fold.test_corpus for fold in self.folds]
+        symbols = [np.array([*own.symbols, END], dtype=object) for own in corpora]
+        codes = [np.insert(c.codes, c.offsets[1:], -1) if self.vocabulary.end else c.codes for c in corpora]
+        return self.test.aligned([own[each] for own, each in zip(symbols, codes, strict=True)])
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the data as it was encoded, and as it was written, which is how a scorer and BLEU see it."""
+        parts = [part for f in self.folds for part in (f.train_corpus, f.valid_corpus, f.test_corpus)]
+        symbols = {id(part.symbols): part.symbols for part in parts}  # the parts of a split share them
+        written = [*map(ascii, symbols.values()), *(part.codes for part in parts)]
+        return digest([[fold.summary for fold in self.folds], written])
 
     @cached_property
     def gaps(self) -> tuple[int, int]:
         """The number of gaps, and the number of symbols including them."""
-        fold = self.first
-        parts = fold.train, fold.valid, fold.test
-        symbols = sum(len(part.tokens) - len(part) * fold.vocabulary.end for part in parts)
-        return sum(int(part.gaps.sum()) for part in parts), symbols
+        parts = [fold.test for fold in self.folds]
+        if len(self.folds) == 1:
+            parts += [self.train, self.folds[0].valid]
+        symbols = sum(np.count_nonzero(part.tokens != self.vocabulary.end_id) for part in parts)
+        return sum(int(part.gaps.sum()) for part in parts), int(symbols)
 
     @property
     def has_gaps(self) -> bool:
@@ -135,13 +175,9 @@ class Plan:
         seed = self.seeds[repeat]
         return seed if len(self.folds) == 1 else child_seed(seed, Branch.FOLD, fold)
 
-    def only(self, fold: int) -> Plan:
-        """The same plan with one fold's data: all that a worker needs."""
-        return replace(self, folds=(self.folds[fold],))
-
     def record(self) -> dict[str, Any]:
         """The plan as `run.json` records it."""
-        vocabulary = self.first.vocabulary
+        vocabulary = self.vocabulary
         return {
             "seed": self.seeds[0],
             "seeds": list(self.seeds),
@@ -198,6 +234,8 @@ def make_plan(
     warn_if_not_counts(data.weights, data.weight_kind)
     if data.ids is None:
         data = data.replaced(ids=np.arange(len(data)))  # so that a test score can be traced to its row
+    if folds is not None:
+        data = data.replaced(row=np.arange(len(data)))  # so that the folds' scores can be put in its order
 
     if valid is not None and test is not None:
         if by is not None or similarity is not None:
@@ -208,29 +246,35 @@ def make_plan(
         data, design = data.designed(by, similarity)
         splits = _splits(data, design, valid, test, folds, seed)
 
-    sizes = [_size(part) for part in splits[0]]
+    sizes = _sizes(splits)
     if most_tokens:
         splits = [_subsampled_split(split, *most_tokens, seed) for split in splits]
     made = tuple(Fold.of(split, vocabulary_of(split[0])) for split in splits)
     if len(given) == 2 and made[0].summary["valid"] == made[0].summary["test"]:
         warn("The validation and the test data are the same, so the scores of tuned models are too good.")
+    train = made[0].train
+    if len(made) > 1:
+        whole = _subsampled(data, most_tokens[0], seed) if most_tokens else data
+        train = encode_part(whole, vocabulary_of(whole), "training", quiet=True)
     return Plan(
         folds=made,
-        kind=kind_of(data, made[0].vocabulary),
+        train=train,
+        kind=kind_of(data, train.vocabulary),
         inputs=_kind_of_inputs(data),
         covariates=data.covariate_names,
         design=design_of(data),
         given=tuple(given),
         weights=_use_of_weights([data, *given.values()]),
         seeds=tuple(root_seeds(seed, repeats)),
-        shares=tuple(
-            _size(part) / size if size else 1.0 for part, size in zip(splits[0], sizes, strict=True)
-        ),
+        shares=tuple(kept / size if size else 1.0 for kept, size in zip(_sizes(splits), sizes, strict=True)),
     )
 
 
-def _size(part: Corpus) -> float:
-    return float(part.weights @ (part.lengths + part.end))
+def _sizes(splits: Sequence[Split]) -> list[float]:
+    """The tokens in each of the three parts, over all folds."""
+    return np.sum(
+        [[part.weights @ (part.lengths + part.end) for part in split] for split in splits], axis=0
+    ).tolist()
 
 
 def _subsampled_split(split: Split, train_tokens: int, held_out_tokens: int, seed: int) -> Split:
@@ -298,15 +342,6 @@ def check_size(data: Corpus, design: Design, purpose: str) -> None:
             f"{counted(symbols, 'symbol')}. A study needs {FEW_SEQUENCES} sequences, or {FEWEST_SYMBOLS} "
             "symbols that it may cut into stretches, with split='contiguous' (--split contiguous)."
         )
-
-
-def kind_of(data: Corpus | Encoded, vocabulary: Vocabulary) -> Kind:
-    if design_of(data).is_text:
-        return "text"
-    has_gaps = data.has_gaps if isinstance(data, Encoded) else data.gap_count > 0
-    # Trailing gaps shorten a panel's rows, so with gaps its named steps are evidence enough.
-    has_steps = is_panel(data.lengths, data.weights) or (has_gaps and data.step_names)
-    return "panel" if has_steps and not vocabulary.end else "sequences"
 
 
 def _kind_of_inputs(data: Corpus) -> str | None:

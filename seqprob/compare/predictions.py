@@ -10,12 +10,13 @@ from seqprob.data.inputs import input_keys
 from seqprob.data.symbols import split_text
 from seqprob.distribution import SequenceDistribution
 from seqprob.metrics.accuracy import label_accuracy, overlap_scores, overlap_signatures
+from seqprob.utils.arrays import Ints
 from seqprob.utils.errors import SeqprobWarning
 
 BEAM_WIDTH = 5
 
 
-def rows_by_input(fold: Fold) -> list[list[int]]:
+def _rows_by_input(fold: Fold) -> list[list[int]]:
     """The test rows of each distinct input: a picture may have five captions."""
     rows: dict[Any, list[int]] = {}
     keys = input_keys(fold.test.given or [])
@@ -24,9 +25,15 @@ def rows_by_input(fold: Fold) -> list[list[int]]:
     return list(rows.values())
 
 
+def references(plan: Plan) -> list[Ints]:
+    """For each of a row's outputs, the rows of the test data that have its input."""
+    places = map(plan.test.rows_of, range(len(plan.folds)))
+    return [own[rows] for fold, own in zip(plan.folds, places, strict=True) for rows in _rows_by_input(fold)]
+
+
 def predict(fitted: SequenceDistribution, fold: Fold) -> list[Any]:
     """The output of a beam search for each distinct input."""
-    firsts = fold.test.take(np.array([rows[0] for rows in rows_by_input(fold)]))
+    firsts = fold.test.take(np.array([rows[0] for rows in _rows_by_input(fold)]))
     inputs = list(firsts.given or [])
     limits: list[dict[str, Any]]
     if fold.vocabulary.end:
@@ -49,33 +56,35 @@ def predict(fitted: SequenceDistribution, fold: Fold) -> list[Any]:
     return outputs
 
 
-def prediction_figures(outputs: list[Any], fold: Fold) -> dict[str, float]:
+def prediction_figures(outputs: list[Any], plan: Plan) -> dict[str, float]:
     """The table's `accuracy`, `bleu` and `chrf`, as far as they apply, from the outputs of `predict`."""
-    corpus, groups, unit = fold.test_corpus, rows_by_input(fold), fold.vocabulary.unit
+    if not (plan.inputs and outputs) or plan.test.data.has_gaps:
+        return {}
+    corpus, unit = plan.test_corpus, plan.vocabulary.unit
+    groups = [rows.tolist() for rows in references(plan)]
     pairs = [(output, row) for output, rows in zip(outputs, groups, strict=True) for row in rows]
     weights = corpus.weights[[row for _, row in pairs]]
     guesses = [_symbols(output, unit) for output, _ in pairs]
     truths = [_symbols(corpus[row], unit) for _, row in pairs]
-    if not fold.vocabulary.end:
+    if not plan.vocabulary.end:
         return {"accuracy": label_accuracy(guesses, truths, weights)}
-    if not _has_overlap_scores(fold):
+    if not _has_overlap_scores(plan):
         return {}
-    references = [[corpus[row] for row in rows] for rows in groups]
+    wanted = [[corpus[row] for row in rows] for rows in groups]
     exact = label_accuracy([[guess] for guess in guesses], [[truth] for truth in truths], weights)
-    return overlap_scores(outputs, references, unit) | {"accuracy": exact}
+    return overlap_scores(outputs, wanted, unit) | {"accuracy": exact}
 
 
 def signatures(plan: Plan) -> dict[str, str]:
     """sacrebleu's signatures of the columns `bleu` and `chrf`, if the study has them."""
-    fold = plan.first
-    if plan.inputs is None or not _has_overlap_scores(fold):
+    if plan.inputs is None or not _has_overlap_scores(plan):
         return {}
-    return overlap_signatures([len(rows) for rows in rows_by_input(fold)], fold.vocabulary.unit)
+    return overlap_signatures([len(rows) for rows in references(plan)], plan.vocabulary.unit)
 
 
-def _has_overlap_scores(fold: Fold) -> bool:
+def _has_overlap_scores(plan: Plan) -> bool:
     """Not for labels or tags, nor for an input that is a category, which has no one right output."""
-    return fold.vocabulary.end and not fold.test.has_gaps and fold.test_corpus.given_unit != "label"
+    return plan.vocabulary.end and not plan.test.data.has_gaps and plan.train.given_unit != "label"
 
 
 def _symbols(sequence: Any, unit: str | None) -> list[Any]:

@@ -4,13 +4,10 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 
-import numpy as np
-
 from seqprob.compare.plan import Plan
 from seqprob.compare.rows import Row
 from seqprob.metrics.bound import MEMORISED, Scale
 from seqprob.metrics.paired import Difference, gain
-from seqprob.utils.arrays import weighted_total
 
 FAR_BEHIND = 1.1  # times the best validation loss
 
@@ -22,8 +19,12 @@ class Ranking:
         self.rows, self.plan = rows, plan
         self._scales: dict[bool, Scale] = {}
         self.finished = [row for row in rows if row.error is None]  # in the order of entry
-        self.valid = {r: plan.valid.totals([fit.valid_scores for fit in r.fits[0]]) for r in self.finished}
-        self.test = {r: plan.test.totals([fit.test_scores for fit in r.fits[0]]) for r in self.finished}
+        # The out-of-fold scores, aligned with the tokens of `plan.valid.data` and of `plan.test.data`.
+        self.valid = {r: plan.valid.aligned([fit.valid_scores for fit in r.by_fold]) for r in self.finished}
+        self.test = {r: plan.test.aligned([fit.test_scores for fit in r.by_fold]) for r in self.finished}
+        self._nats = {
+            r: (plan.valid.nats(self.valid[r]), plan.test.nats(self.test[r])) for r in self.finished
+        }
 
     def scale(self, row: Row) -> Scale:
         """Covariates lower the bound, but only for the models that use them."""
@@ -34,14 +35,14 @@ class Ranking:
         return self._scales[is_blind]
 
     def train_nats(self, row: Row) -> float:
-        total = sum(fit.figures["train_ll"] for fit in row.fits[0])
+        total = sum(fit.figures["train_ll"] for fit in row.by_fold)
         return 0.0 - total / sum(fold.train.token_count for fold in self.plan.folds)
 
     def valid_nats(self, row: Row) -> float:
-        return 0.0 - weighted_total(self.valid[row], self.plan.valid.weights) / self.plan.valid.token_count
+        return self._nats[row][0]
 
     def test_nats(self, row: Row) -> float:
-        return 0.0 - weighted_total(self.test[row], self.plan.test.weights) / self.plan.test.token_count
+        return self._nats[row][1]
 
     def valid_gain(self, row: Row, other: Row) -> Difference:
         return gain(self.valid[row], self.valid[other], self.plan.valid)
@@ -84,10 +85,9 @@ class Ranking:
 
     def size(self, row: Row) -> float:
         """The row's parameters; infinite if it does not say."""
-        return np.inf if row.fitted.parameters is None else row.fitted.parameters
+        return math.inf if row.parameters is None else row.parameters
 
     def _only_repeats(self, row: Row) -> bool:
         return (
-            row.first.has_zero_probabilities
-            and self.train_nats(row) <= self.scale(row).loss_at(MEMORISED) + 1e-9
+            row.has_zero_probabilities and self.train_nats(row) <= self.scale(row).loss_at(MEMORISED) + 1e-9
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -47,7 +47,7 @@ class Row:
     model: Contender | None
     role: Role = Role.MODEL
     skipped: str | None = None  # why there is no model
-    members: Sequence[str] = ()  # for the blend, the rows whose fits it mixes
+    members: Mapping[str, float] = field(default_factory=dict)  # the rows that the blend mixes, with weights
     fits: Sequence[Sequence[Fit]] = ()  # by repeat, then by fold
     keys: Sequence[Sequence[str]] = ()  # under which those are stored
 
@@ -58,14 +58,38 @@ class Row:
         return next((fit.error for by_fold in self.fits for fit in by_fold if fit.error is not None), None)
 
     @property
-    def first(self) -> Fit:
-        """The fit that the study shows."""
-        return self.fits[0][0]
+    def by_fold(self) -> Sequence[Fit]:
+        """The fits with the first seed. Further seeds only give the spread."""
+        return self.fits[0]
 
     @property
     def fitted(self) -> SequenceDistribution:
-        assert self.first.fitted is not None, "only a row with no error has a distribution"
-        return self.first.fitted
+        """The one distribution that the study hands back. No score is read from it alone."""
+        fitted = self.by_fold[0].fitted
+        assert fitted is not None, "only a row with no error has a distribution"
+        return fitted
+
+    @property
+    def outputs(self) -> list[Any]:
+        return [output for fit in self.by_fold for output in fit.outputs]
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys(warning for fit in self.by_fold for warning in fit.warnings))
+
+    @property
+    def has_zero_probabilities(self) -> bool:
+        return any(fit.has_zero_probabilities for fit in self.by_fold)
+
+    @property
+    def parameters(self) -> int | None:
+        sizes = [fit.fitted.parameters if fit.fitted else None for fit in self.by_fold]
+        return None if None in sizes else round(sum(filter(None, sizes)) / len(sizes))
+
+    def figure(self, name: str) -> float:
+        """The mean over the folds that have it, or NaN."""
+        values = [fit.figures[name] for fit in self.by_fold if name in fit.figures]
+        return float(np.mean(values)) if values else np.nan
 
     @property
     def is_limited(self) -> bool:

@@ -1,227 +1,246 @@
-"""Fit a study's rows on every fold and seed of its plan."""
+"""Cross-validation: fit a study's rows on every fold and seed of its plan. One split is the simplest case."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
-from seqprob.compare.costs import cost
+from seqprob.compare.budget import TimedFit
 from seqprob.compare.devices import default_gpu, devices_of, gpus_of, placed
-from seqprob.compare.evaluate import evaluate_blend, fit_and_evaluate
-from seqprob.compare.executors import Cluster
-from seqprob.compare.job import Job
+from seqprob.compare.evaluate import KnownScores, evaluate, evaluate_blend, fit_and_evaluate
+from seqprob.compare.executors import most_workers
+from seqprob.compare.job import Job, Result
 from seqprob.compare.plan import Plan
 from seqprob.compare.progress import Progress
 from seqprob.compare.rows import OUT_OF_TIME, Fit, Role, Row
-from seqprob.compare.schedule import Workers
+from seqprob.compare.schedule import Scheduler, Steps
 from seqprob.compare.store import Store
-from seqprob.compare.versions import versions
 from seqprob.distribution import SequenceDistribution
-from seqprob.model import Contender, Model
-from seqprob.models.combining import Mixture
+from seqprob.model import Contender, Model, check_inputs
+from seqprob.models.combining import Mixture, Search
+from seqprob.models.combining.rounds import Attempt, InRounds, Outcome
 from seqprob.models.combining.weights import cross_fitted_scores, mixing_weights
-from seqprob.models.external.scoring import ScoringEntry, is_portable
-from seqprob.models.neural.torch_model import builds_in
+from seqprob.models.external.scoring import is_portable
+from seqprob.utils.arrays import Floats
 from seqprob.utils.deadline import Stage, allowed_seconds
 from seqprob.utils.digest import NoDigest, digest
 from seqprob.utils.errors import SeqprobError
+from seqprob.utils.runtime import limit_threads
+from seqprob.utils.version import versions
 
 LEAST_BLEND_WEIGHT = 0.01  # a lighter member slows the blend and adds nothing
 
-Run = tuple[int, int]  # (repeat, fold)
-
-
-class Request(NamedTuple):
-    """A model to fit, before it is given a fold and a seed."""
-
-    model: Contender
-    identity: str  # the digest that stands for it in the key of its fit
-    work: Callable[[Job], Fit] = fit_and_evaluate
+Jobs = Mapping[str, Job]  # by the key of the fit; by repeat, then by fold
 
 
 class Runner:
     def __init__(
         self,
         plan: Plan,
-        threads: int,
-        store: Store | None,
-        n_jobs: int | None,
-        cluster: Cluster | None,
+        threads: int = 1,
+        store: Store | None = None,
+        n_jobs: int | None = 1,
+        address: str | None = None,
         device: str = "auto",
     ) -> None:
         self.plan, self.threads, self.store, self.n_jobs = plan, threads, store, n_jobs
-        self.cluster, self.device = cluster, device
-        self._workers, self._progress = Workers(n_jobs, threads, cluster), Progress()
+        self.has_cluster, self.device = address is not None, device
+        self._scheduler, self._progress = Scheduler(n_jobs, threads, address), Progress()
+        self._runs = list(product(range(len(plan.seeds)), range(len(plan.folds))))
 
     def close(self) -> None:
-        self._workers.close()
+        self._scheduler.close()
+
+    def fit(self, rows: Sequence[Row]) -> list[Row]:
+        """The rows with their fits."""
+        rows, jobs = self._placed(rows), {}
+        for row in (row for row in rows if row.model is not None):
+            self._scheduler.needs_fresh_workers |= (known := _digest_of(row.model)) is None
+            identity = known or os.urandom(16).hex()  # one that is never seen again
+            jobs[row] = dict(self._job(row.model, identity, *run) for run in self._runs)
+        done = self._fitted(jobs, Stage.FITS)
+        return [done.get(row, row) for row in rows]
+
+    def blend(self, rows: Sequence[Row]) -> list[Row]:
+        """A row that mixes the fits of these, if there are two. Each fold's validation data weighs them."""
+        rows = [row for row in rows if row.error is None]
+        if len(rows) < 2:
+            return []
+        jobs, members, fair_scores = {}, {}, {}
+        for repeat, fold in self._runs:
+            fits, valid = [row.fits[repeat][fold] for row in rows], self.plan.folds[fold].valid
+            scores, has_zeros = (
+                [fit.valid_scores for fit in fits],
+                [fit.has_zero_probabilities for fit in fits],
+            )
+            kept = _worth_mixing(mixing_weights(scores, valid.token_weights, has_zeros).tolist(), has_zeros)
+            blend = Mixture([fitted for i in kept if (fitted := fits[i].fitted)])
+            key, job = self._job(blend, digest([rows[i].keys[repeat][fold] for i in kept]), repeat, fold)
+            jobs[key] = replace(
+                job, work=partial(evaluate_blend, members=[replace(fits[i], outputs=[]) for i in kept])
+            )
+            members[repeat, fold] = [rows[i].name for i in kept]
+            # Over all the rows, since the validation data also chose which of them to keep.
+            fair_scores[repeat, fold] = cross_fitted_scores(scores, valid, has_zeros)
+        row = Row("blend", next(iter(jobs.values())).model, Role.BLEND)
+        row = self._fitted({row: jobs}, Stage.CHECKS)[row]
+        weights = Counter[str]()
+        for fold, fit in enumerate(row.by_fold):
+            own = getattr(fit.fitted, "weights", [0] * len(members[0, fold]))
+            weights.update(
+                {name: w / len(row.by_fold) for name, w in zip(members[0, fold], own, strict=True)}
+            )
+        judged = [
+            [replace(fit, valid_scores=fair_scores[repeat, fold]) for fold, fit in enumerate(by_fold)]
+            for repeat, by_fold in enumerate(row.fits)
+        ]
+        return [replace(row, fits=judged, members=dict(weights))]
+
+    def on_less_data(self, name: str, model: Model, halvings: Sequence[int]) -> list[Floats | None]:
+        """The out-of-fold validation scores after each number of halvings. None where a fit failed."""
+        identity, folds = _digest_of(model) or os.urandom(16).hex(), range(len(self.plan.folds))
+        jobs = {
+            Row(f"{name} on less data", model): dict(
+                self._job(model, identity, 0, fold, count) for fold in folds
+            )
+            for count in halvings
+        }
+        rows = self._fitted(jobs, Stage.CHECKS).values()
+        if any(row.error == OUT_OF_TIME for row in rows):
+            raise SeqprobError(_reason(OUT_OF_TIME))
+        return [
+            None if row.error else self.plan.valid.aligned([fit.valid_scores for fit in row.by_fold])
+            for row in rows
+        ]
 
     def begin(
         self, name: str, work: Callable[[Job], Any], seconds: float, model: Contender | None = None
     ) -> Callable[[], Any]:
         """Have a worker do some work other than a fit. Call what this returns for the result."""
-        job = Job(partial(_as_output, work), model, self.plan, self.plan.seeds[0], self.threads, cost=seconds)
-        is_local = bool(self.cluster or gpus_of([model])) or not is_portable(model)
-        self._workers.add(name, replace(job, is_local=is_local), is_fit=False)
+        is_local = bool(self.has_cluster or gpus_of([model])) or not is_portable(model)
+        self._scheduler.add(
+            name,
+            Job(work, model, self.plan, self.plan.seeds[0], self.threads, cost=seconds, is_local=is_local),
+        )
 
-        def result() -> Any:
-            fit = dict(self._workers.finished([name], Stage.CHECKS))[name]
-            if fit.error is not None:
-                raise SeqprobError(_reason(fit.error))
-            return fit.outputs[0]
+        def value() -> Any:
+            result = dict(self._scheduler.finished([name], Stage.CHECKS))[name]
+            if result.error is not None:
+                raise SeqprobError(_reason(result.error))
+            return result.value
 
-        return result
-
-    def fit(self, rows: Sequence[Row]) -> list[Row]:
-        """The rows with their fits."""
-        rows = self._placed(rows)
-        self._workers.must_be_fresh |= not all(_digest_of(row.model) for row in rows)
-        requests = {
-            row: dict.fromkeys(self._runs, Request(row.model, _identity(row.model)))
-            for row in rows
-            if row.model is not None
-        }
-        done = self._run(requests, Stage.FITS)
-        return [done.get(row, row) for row in rows]
-
-    def blend(self, rows: Sequence[Row]) -> list[Row]:
-        """A row that mixes the fits of these, if there are two, with weights from validation data."""
-        rows = [row for row in rows if row.error is None]
-        if len(rows) < 2:
-            return []
-        requests, members, fair_scores = {}, {}, {}
-        for repeat, fold in self._runs:
-            fits, valid = [row.fits[repeat][fold] for row in rows], self.plan.folds[fold].valid
-            scores, has_zero_probabilities = (
-                [fit.valid_scores for fit in fits],
-                [fit.has_zero_probabilities for fit in fits],
-            )
-            kept = _worth_mixing(
-                mixing_weights(scores, valid.token_weights, has_zero_probabilities).tolist(),
-                has_zero_probabilities,
-            )
-            blend = Mixture([fitted for i in kept if (fitted := fits[i].fitted)])
-            identity = digest([rows[i].keys[repeat][fold] for i in kept])
-            work = partial(evaluate_blend, members=[replace(fits[i], outputs=[]) for i in kept])
-            requests[repeat, fold] = Request(blend, identity, work)
-            members[repeat, fold] = [rows[i].name for i in kept]
-            # Over all the rows, since the validation data also chose which of them to keep.
-            fair_scores[repeat, fold] = cross_fitted_scores(scores, valid, has_zero_probabilities)
-        row = Row("blend", requests[0, 0].model, Role.BLEND, members=members[0, 0])
-        row = self._run({row: requests}, Stage.CHECKS)[row]
-        judged = [
-            [replace(fit, valid_scores=fair_scores[repeat, fold]) for fold, fit in enumerate(by_fold)]
-            for repeat, by_fold in enumerate(row.fits)
-        ]
-        return [replace(row, fits=judged)]
-
-    def refit(self, name: str, model: Model, plans: Sequence[Plan]) -> list[list[Fit]]:
-        """The model's validation scores on each fold of plans that have less training data."""
-        jobs, keys, identity = {}, list[list[str]](), _identity(model)
-        for plan in plans:
-            keys.append([])
-            for fold in range(len(plan.folds)):
-                job = replace(
-                    self._job(Request(model, identity), plan, 0, fold), is_shown=False, is_refit=True
-                )
-                keys[-1].append(key := _key(identity, job))
-                jobs[key] = f"{name} on less data", job
-        fits = self._fits(jobs, Stage.CHECKS)
-        if any(fit.error == OUT_OF_TIME for fit in fits.values()):
-            raise SeqprobError(_reason(OUT_OF_TIME))
-        return [[fits[key] for key in by_fold] for by_fold in keys]
+        return value
 
     def _placed(self, rows: Sequence[Row]) -> Sequence[Row]:
         """A GPU becomes part of a model's settings, and so of its fit's key and of `results.refit`."""
         device: str | None = self.device
         if device == "auto":  # each of a cluster's workers chooses for itself
-            must_choose = not self.cluster and "auto" in devices_of(row.model for row in rows)
+            must_choose = not self.has_cluster and "auto" in devices_of(row.model for row in rows)
             device = default_gpu() if must_choose else None
         return rows if device is None else [replace(row, model=placed(row.model, device)) for row in rows]
 
     def device_record(self, rows: Sequence[Row]) -> str:
         """Where the networks of these fitted rows ran."""
-        used = {
-            "cpu" if name == "auto" and not self.cluster else name
-            for name in devices_of(row.model for row in rows)
+        names = devices_of(row.model for row in rows)
+        return (
+            ", ".join(sorted({"cpu" if n == "auto" and not self.has_cluster else n for n in names})) or "cpu"
+        )
+
+    def _job(
+        self, model: Contender | None, identity: str, repeat: int, fold: int, halvings: int | None = None
+    ) -> tuple[str, Job]:
+        # Unless a number of jobs was asked for, the fits on a GPU take turns, in this process.
+        takes_turns = not self.has_cluster and self.n_jobs in (None, -1) and bool(gpus_of([model]))
+        seed, is_local = self.plan.fit_seed(repeat, fold), takes_turns or not is_portable(model)
+        work = [seed, self.threads, fold, repeat == 0, halvings, allowed_seconds()]
+        job = Job(
+            fit_and_evaluate, model, self.plan, seed, self.threads, fold, repeat, halvings, is_local=is_local
+        )
+        return digest([identity, self.plan.digest, work, versions()])[:32], job
+
+    def _fitted(self, jobs: Mapping[Row, Jobs], stage: Stage) -> dict[Row, Row]:
+        """Each fit is taken from the store, or stored as soon as it is finished."""
+        store, scheduler, folds = self.store, self._scheduler, len(self.plan.folds)
+        names = {key: row.name for row, own in jobs.items() for key in own}
+        fits = {key: fit for key in names if store and (fit := store.get(key))}
+        pending = {key: _costed(job) for own in jobs.values() for key, job in own.items() if key not in fits}
+        scheduler.has_a_fit |= bool(fits)
+        for key, job in pending.items():
+            scheduler.add(key, job, _in_rounds(job) if self._is_worth_spreading(job) else None)
+        if pending and not (
+            self.has_cluster or allowed_seconds() or gpus_of(j.model for j in pending.values())
+        ):
+            workers = max(most_workers(self.n_jobs, self.threads), 1)
+            self._progress.announce_estimate([job.cost for job in pending.values()], workers)
+        with self._progress.round(names, fits) as show:
+            for key, result in scheduler.finished(pending, stage):
+                fit = result.value or Fit(error=result.error)
+                fits[key] = replace(fit, warnings=list(dict.fromkeys(result.warnings)))
+                if store and is_portable(pending[key].model):
+                    store.put(key, fits[key])
+                show(fits)
+        keys = {
+            row: [list(own)[i : i + folds] for i in range(0, len(own), folds)] for row, own in jobs.items()
         }
-        return ", ".join(sorted(used)) or "cpu"
-
-    @property
-    def _runs(self) -> list[Run]:
-        return list(product(range(len(self.plan.seeds)), range(len(self.plan.folds))))
-
-    def _run(self, requests: Mapping[Row, Mapping[Run, Request]], stage: Stage) -> dict[Row, Row]:
-        plan, jobs = self.plan, {}
-        keys: dict[Row, list[list[str]]] = {row: [[] for _ in plan.seeds] for row in requests}
-        for row, (repeat, fold) in product(requests, self._runs):
-            job = self._job(request := requests[row][repeat, fold], plan, repeat, fold)
-            keys[row][repeat].append(key := _key(request.identity, job))
-            jobs[key] = row.name, job
-        fits = self._fits(jobs, stage)
         return {
-            row: replace(row, keys=own, fits=[[fits[key] for key in by_fold] for by_fold in own])
+            row: replace(row, keys=own, fits=[[fits[key] for key in each] for each in own])
             for row, own in keys.items()
         }
 
-    def _job(self, request: Request, plan: Plan, repeat: int, fold: int) -> Job:
-        # Unless a number of jobs was asked for, the fits on a GPU take turns, in this process.
-        takes_turns = not self.cluster and self.n_jobs in (None, -1) and bool(gpus_of([request.model]))
-        return Job(
-            request.work,
-            request.model,
-            plan.only(fold),
-            plan.fit_seed(repeat, fold),
-            self.threads,
-            is_shown=repeat == fold == 0,
-            is_local=takes_turns or not is_portable(request.model),
-        )
-
-    def _fits(self, jobs: Mapping[str, tuple[str, Job]], stage: Stage) -> dict[str, Fit]:
-        """The fit of each (name, job), by key: from the store, or stored as soon as it is finished."""
-        store, workers = self.store, self._workers
-        fits = {
-            key: fit
-            for key, (_, job) in jobs.items()
-            if store and (fit := store.get(key, list(builds_in([job.model]))))
-        }
-        pending = {
-            key: replace(job, cost=cost(job.model, job.plan.first.train))
-            for key, (_, job) in jobs.items()
-            if key not in fits
-        }
-        workers.has_a_fit |= bool(fits)
-        for key, job in pending.items():
-            workers.add(key, job)
-        if pending and not (self.cluster or allowed_seconds() or gpus_of(j.model for j in pending.values())):
-            self._progress.announce_estimate([job.cost for job in pending.values()], self._workers.count)
-        with self._progress.round({key: name for key, (name, _) in jobs.items()}, fits) as show:
-            for key, fit in workers.finished(pending, stage):
-                if store and is_portable(pending[key].model):
-                    store.put(key, fit)
-                fits[key] = fit
-                show(fits)
-        return fits
+    def _is_worth_spreading(self, job: Job) -> bool:
+        """A count model's fit takes longer to send than to make, so only a cluster spreads its search."""
+        members = getattr(job.model, "members", ()) if type(job.model) in (Search, Mixture) else ()
+        has_fits = sum(isinstance(member, Model) for member in members) > 1
+        return has_fits and allowed_seconds() is None and bool(job.libraries or self.has_cluster)
 
 
-def _as_output(work: Callable[[Job], Any], job: Job) -> Fit:
-    return Fit(outputs=[work(job)])
+def _in_rounds(job: Job) -> Steps:
+    """A search or a mixture as a job for each attempt, and one to evaluate the result, which is the same."""
+    model, fold, results = job.model, job.fold, list[Result]()
+    assert isinstance(model, InRounds)
+    rounds = model._rounds(fold.valid, job.seed)
+    try:
+        check_inputs(model, fold.train, fold.valid)
+        attempts = next(rounds)
+        while True:
+            new = yield [
+                _costed(replace(job, work=_attempt, model=each.model, seed=each.seed)) for each in attempts
+            ]
+            if failed := next((result for result in new if result.error is not None), None):
+                return failed
+            with limit_threads(job.threads):
+                results += [result._replace(value=None) for result in new]
+                attempts = rounds.send([result.value for result in new])
+    except SeqprobError as error:
+        return Result(error=str(error))
+    except StopIteration as stop:
+        fitted = stop.value.annotated(settings=stop.value.details.settings or str(model))
+    timed_fit = TimedFit(fitted, sum(result.seconds for result in results))
+    (last,) = yield [replace(job, work=partial(evaluate, timed_fit=timed_fit, known=KnownScores()), cost=0.0)]
+    return last._replace(warnings=[warning for result in (*results, last) for warning in result.warnings])
+
+
+def _attempt(job: Job) -> Outcome:
+    assert job.model is not None
+    return Attempt(job.model, job.seed).outcome(job.fold.train, job.fold.valid)
+
+
+def _costed(job: Job) -> Job:
+    return replace(
+        job, cost=job.model.expected_seconds(job.fold.train) if isinstance(job.model, Model) else 0.0
+    )
 
 
 def _reason(error: str) -> str:
     return "There was no time for it within max_seconds." if error == OUT_OF_TIME else error
 
 
-def _identity(model: Contender) -> str:
-    """One that is never seen again, unless an earlier fit of the model is certain to be the same."""
-    return _digest_of(model) or os.urandom(16).hex()
-
-
 def _digest_of(model: Contender | None) -> str | None:
-    """None if it depends on a user's own code, or on a fit or on weights that were made elsewhere."""
+    """None unless an earlier fit is sure to be the same: not with a user's code, or outside weights."""
     parts = model.parts() if isinstance(model, Model) else [model]
     if not any(isinstance(p, SequenceDistribution) or getattr(p, "encoder", "cnn") != "cnn" for p in parts):
         with suppress(NoDigest):
@@ -229,16 +248,9 @@ def _digest_of(model: Contender | None) -> str | None:
     return None
 
 
-def _key(identity: str, job: Job) -> str:
-    work: list[object] = [job.seed, job.threads, job.is_shown, job.is_refit, allowed_seconds()]
-    if isinstance(job.model, ScoringEntry):  # it sees the symbols that are UNKNOWN to the others
-        parts = job.plan.first.train_corpus, job.plan.first.valid_corpus
-        work += [(ascii(part.symbols), part.codes) for part in parts]
-    return digest([identity, job.plan.first.digest, *work, versions()])[:32]
-
-
-def _worth_mixing(weights: Sequence[float], has_zero_probabilities: Sequence[bool]) -> list[int]:
+def _worth_mixing(weights: Sequence[float], has_zeros: Sequence[bool]) -> list[int]:
     """The heavy members, and always one that gives every sequence a probability."""
-    safe = [i for i in range(len(weights)) if not has_zero_probabilities[i]]
-    heaviest = max(safe, key=weights.__getitem__, default=None)
+    heaviest = max(
+        (i for i in range(len(weights)) if not has_zeros[i]), key=weights.__getitem__, default=None
+    )
     return [i for i, weight in enumerate(weights) if weight >= LEAST_BLEND_WEIGHT or i == heaviest]

@@ -32,7 +32,7 @@ def evaluate_scorer(entry: ScoringEntry, fold: Fold, seed: int) -> Fit:
 
 def _token_scores(fitted: ScoringDistribution, corpus: Corpus, data: Encoded) -> Floats:
     """Each sequence's or block's whole score, on its first token. Only such totals may be read from it."""
-    rows = Observations.of(data).parts[0]
+    rows = Observations.of(data).data
     totals = fitted.log_prob(corpus) if rows is data else _block_totals(fitted, corpus, data, rows)
     scores = np.zeros(len(data.tokens))
     scores[rows.offsets[:-1][rows.lengths > 0]] = totals[rows.lengths > 0]

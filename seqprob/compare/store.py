@@ -3,34 +3,41 @@
 import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from seqprob.compare.rows import Fit
-from seqprob.distribution import SequenceDistribution, descendants, known_classes
+from seqprob.distribution import SequenceDistribution, known_classes
 from seqprob.io import values
 from seqprob.utils.errors import SeqprobError, warn
 
 
 class Store:
-    """One file for each fit, named by a key of its data, settings, seed and code."""
+    """One file for each fit, named by a key of its data, settings, seed and versions."""
 
-    def __init__(self, out: Path, classes: Iterable[type] | None = None) -> None:
-        """Unless `classes` are listed, any class that the running program has defined may be restored."""
+    def __init__(self, out: Path) -> None:
         self.folder = out / "fits"
-        self.classes = classes
 
-    def get(self, key: str, builds: values.Builds = None) -> Fit | None:
-        """`builds` are the functions that a `TorchModel` in the fit may have been made with."""
+    def get(self, key: str) -> Fit | None:
+        """A fit to reuse, which holds only classes that seqprob ships."""
+        content = self._content(key, (), None)
+        return content and Fit(**content)
+
+    def fitted(self, key: str, classes: Iterable[type], builds: values.Builds) -> SequenceDistribution | None:
+        """Only the distribution, which every release has stored in the same way."""
+        content = self._content(key, classes, builds)
+        return content and content["fitted"]
+
+    def _content(self, key: str, classes: Iterable[type], builds: values.Builds) -> Any:
         if not self._path(key).exists():
             return None
-        own = descendants(SequenceDistribution) if self.classes is None else self.classes
         try:
-            return Fit(**values.restore(self._path(key), known_classes(own), builds))
+            return values.restore(self._path(key), known_classes(classes), builds)
         except SeqprobError as error:
             warn(f"A stored fit could not be reused. {error}")
             return None
 
     def why_absent(self, key: str | None) -> str:
-        """Why `get` gave nothing. A row whose fit is never stored has no key."""
+        """Why `fitted` gave nothing. A row whose fit is never stored has no key."""
         if key is None:
             return "It is a function, and a study stores no code. Call the function itself."
         if self._path(key).exists():

@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqprob.compare.draws import holdout_figures, novelty_applies
+from seqprob.compare.draws import holdout_figures
 from seqprob.compare.limits import limit_of
 from seqprob.compare.own_metrics import Measured
+from seqprob.compare.predictions import prediction_figures
 from seqprob.compare.ranking import Ranking
-from seqprob.compare.row_diagnosis import diagnose_row
-from seqprob.compare.rows import Row
-from seqprob.metrics import novelty
-from seqprob.metrics.paired import gain
+from seqprob.compare.rows import Role, Row
+from seqprob.metrics.bound import NARROW_GAP, NEAR_THE_BOUND
+from seqprob.metrics.likelihood import log_likelihood
 from seqprob.model import spelled
-from seqprob.utils.arrays import weighted_total
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FIRST_COLUMNS = [
-    *("nats_per_token", "perplexity", "delta", "delta_se", "delta_margin", "tied"),
+    *("nats_per_token", "perplexity", "tied"),
     *("holdout_ll", "valid_ll", "train_ll", "bound", "diagnosis", "novelty", "holdout_novelty"),
     *("gap", "gap_se", "gap_margin", "valid_nats", "train_nats", "bound_nats", "recommended", "role"),
     "bits_per_token",
@@ -40,19 +40,19 @@ def score_table(ranking: Ranking) -> pd.DataFrame:
     import pandas as pd
 
     plan = ranking.plan
+    test = plan.test.data
     if plan.test.unit == "block":
-        index = pd.RangeIndex(len(plan.test.weights), name="block")
+        index = pd.RangeIndex(len(test), name="block")
     else:
-        ids = [name for fold in plan.folds for name in fold.test_corpus.ids or range(len(fold.test))]
-        index = pd.Index(ids, name="sequence", tupleize_cols=False)
-    return pd.DataFrame({row.name: ranking.test[row] for row in ranking.ranked}, index=index)
+        index = pd.Index(list(plan.test_corpus.ids or range(len(test))), name="sequence", tupleize_cols=False)
+    return pd.DataFrame({row.name: test.totals(ranking.test[row]) for row in ranking.ranked}, index=index)
 
 
 def ranking_table(ranking: Ranking, metrics: Sequence[Measured], *, trusted: bool) -> pd.DataFrame:
     """In a study that is not `trusted`, no row is called balanced."""
     import pandas as pd
 
-    shared, lines = _shared_cells(ranking), {}
+    shared, lines = holdout_figures(ranking.plan), {}
     for row in ranking.ranked:
         diagnosis = diagnose_row(row, ranking, trusted=trusted)
         lines[row] = _own_cells(row, ranking) | _gap_cells(row, ranking) | {"diagnosis": diagnosis}
@@ -76,37 +76,38 @@ def _beside_its_holdout(column: str) -> tuple[str, bool]:
 
 def _own_cells(row: Row, ranking: Ranking) -> dict[str, Any]:
     """Losses pool the folds, and other figures average them. Further seeds only give the spread."""
-    plan, fits = ranking.plan, row.fits[0]
-    scores = (plan.test.totals([fit.test_scores for fit in by_fold]) for by_fold in row.fits)
-    totals = np.array([weighted_total(own, plan.test.weights) for own in scores])
-    nats = 0.0 - totals / plan.test.token_count
-    cells: dict[str, Any] = {
-        name: np.mean([fit.figures[name] for fit in fits if name in fit.figures])
-        for name in row.first.figures
-    }
+    plan, fits = ranking.plan, row.by_fold
+    nats = np.array([plan.test.nats(plan.test.aligned([fit.test_scores for fit in own])) for own in row.fits])
+    cells: dict[str, Any] = {name: row.figure(name) for fit in fits for name in fit.figures}
+    for name in cells.keys() & {"top1", "top3"}:
+        cells[name] = np.average(
+            [fit.figures[name] for fit in fits], weights=[f.test.token_count for f in plan.folds]
+        )
+    cells |= prediction_figures(row.outputs, plan)
     with np.errstate(over="ignore", invalid="ignore"):
-        cells |= {"holdout_ll": totals[0], "nats_per_token": nats[0], "perplexity": np.exp(nats[0])}
+        cells |= {
+            "holdout_ll": log_likelihood(plan.test.data, ranking.test[row]),
+            "nats_per_token": nats[0],
+            "perplexity": np.exp(nats[0]),
+        }
         cells["bits_per_token"] = nats[0] / np.log(2)
         if len(row.fits) > 1:
             cells |= {"seed_mean": nats.mean(), "seed_sd": nats.std(ddof=1)}
     if limit := limit_of(row, plan):
         cells["limited"] = limit
     return cells | {
-        "valid_ll": weighted_total(ranking.valid[row], plan.valid.weights) / len(fits),
+        "valid_ll": log_likelihood(plan.valid.data, ranking.valid[row]) / len(fits),
         "valid_nats": ranking.valid_nats(row),
         "train_nats": ranking.train_nats(row),
         "recommended": row is ranking.recommended,
-        "parameters": row.fitted.parameters,
+        "parameters": row.parameters,
         "settings": spelled(row.fitted),
     }
 
 
 def _gap_cells(row: Row, ranking: Ranking) -> dict[str, Any]:
-    top = ranking.ranked[0]
-    gap = ranking.test_gain(row, top)
-    delta = gain(ranking.test[row], ranking.test[top], ranking.plan.test, per_token=False)
-    cells = {"gap": 0.0 - gap.mean, "gap_se": gap.error, "gap_margin": gap.margin, "tied": gap.tied}
-    return cells | {"delta": delta.mean, "delta_se": delta.error, "delta_margin": delta.margin}
+    gap = ranking.test_gain(row, ranking.ranked[0])
+    return {"gap": 0.0 - gap.mean, "gap_se": gap.error, "gap_margin": gap.margin, "tied": gap.tied}
 
 
 def _fixed_cells(row: Row, ranking: Ranking) -> dict[str, Any]:
@@ -115,11 +116,42 @@ def _fixed_cells(row: Row, ranking: Ranking) -> dict[str, Any]:
     return {"bound": 0.0 - lowest * tokens, "bound_nats": lowest, "role": row.role.value, "error": row.error}
 
 
-def _shared_cells(ranking: Ranking) -> dict[str, float]:
-    plan = ranking.plan
-    cells = holdout_figures(plan)
-    if novelty_applies(plan):
-        shares = [novelty.novel_share(fold.test, fold.train) for fold in plan.folds]
-        sizes = [fold.test.weights.sum() for fold in plan.folds]
-        cells["holdout_novelty"] = float(np.average(shares, weights=sizes))
-    return cells
+NEAR_THE_BEST = 1.01  # times the lowest validation loss in the study
+
+
+def diagnose_row(row: Row, ranking: Ranking, *, trusted: bool) -> str | None:
+    """Validation data decides. Test data, or a study that is not `trusted`, can only rule out balance."""
+    if row.only_scores:
+        return None
+    scale, best = ranking.scale(row), ranking.best
+    if not scale.informative or row.was_fitted_before or row.is_limited:
+        return "undetermined"
+    train, valid = ranking.train_nats(row), ranking.valid_nats(row)
+    singles = (
+        r for r in ranking.finished if r.role != Role.BLEND and not (r.was_fitted_before or r.only_scores)
+    )
+    others = [
+        other
+        for other in singles
+        if other is not row and not other.is_limited and ranking.valid_nats(other) < math.inf
+    ]
+    closer = [other for other in others if ranking.train_nats(other) < train]
+    looser = [other for other in others if ranking.train_nats(other) > train]
+    smaller = [other for other in looser if ranking.size(other) < ranking.size(row)]
+    if any(ranking.valid_gain(other, row).is_clear_gain for other in smaller):
+        return "overfit"
+
+    keeps_up = valid < math.inf and not ranking.valid_gain(best, row).is_clear_gain
+    if scale.is_overfit(train, valid):
+        pays_off = keeps_up and any(ranking.valid_gain(row, other).is_clear_gain for other in looser)
+        return "undetermined" if pays_off else "overfit"
+
+    # Another model must beat even its training loss. Otherwise better smoothing might be all that it needs.
+    better = [other for other in closer if ranking.valid_gain(other, row).is_clear_gain]
+    if scale.share(valid - train) < NARROW_GAP and any(ranking.valid_nats(o) < train for o in better):
+        return "too simple"
+
+    large_enough = closer or scale.reach(train) >= NEAR_THE_BOUND
+    near = keeps_up and valid <= NEAR_THE_BEST * ranking.valid_nats(best) + 1e-3
+    holds = trusted and ranking.test_gain(row, ranking.ranked[0]).tied
+    return "balanced" if large_enough and near and holds else "undetermined"

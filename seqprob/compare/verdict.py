@@ -4,15 +4,15 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from seqprob.checks.data import Check, is_fair, unknown_share
 from seqprob.compare.limits import time_caveats
 from seqprob.compare.own_metrics import Measured, in_words
 from seqprob.compare.plan import Plan
 from seqprob.compare.ranking import Ranking
 from seqprob.compare.rows import Ablations, Role
+from seqprob.data.encoded import unknown_share
+from seqprob.data.kind import are_states
 from seqprob.metrics.paired import DIGITS, Difference
 from seqprob.models.external.scoring import ScoringDistribution
-from seqprob.report.data_summary import are_states
 from seqprob.utils.text import counted, listed, percent
 
 WEIGHTS = {
@@ -27,7 +27,8 @@ WEIGHTS = {
 def verdict(
     ranking: Ranking,
     cells: Mapping[str, Mapping[str, Any]],
-    checks: Mapping[str, Check],
+    failed: Mapping[str, str],
+    is_fair: bool,
     ablations: Ablations,
     found: Sequence[str],
     metrics: Sequence[Measured],
@@ -35,7 +36,6 @@ def verdict(
     """`cells` is the table by row. `found` are the covariates that the study's explanation found."""
     if not ranking.finished:
         return "No model could be fitted. The reason for each is in its row."
-    failed = {name: check.message for name, check in checks.items() if not check.passed}
     doubts = [f"The check {name} failed. {message}" for name, message in failed.items()]
     doubts += caveats(ranking)
     if ranking.test_nats(ranking.ranked[0]) == math.inf:
@@ -46,12 +46,12 @@ def verdict(
 
     chosen, plan = ranking.recommended, ranking.plan
     advice = [
-        "" if is_fair(checks) and not chosen.is_in_doubt else "This ranking may mislead: see below.",
+        "" if is_fair and not chosen.is_in_doubt else "This ranking may mislead: see below.",
         _recommendation(ranking),
         _on_test_data(ranking),
         _for_drawing(ranking),
         f"Without smoothing, {chosen.name} finds some sequences impossible."
-        if chosen.first.has_zero_probabilities
+        if chosen.has_zero_probabilities
         else "",
         _worth_of_input(ranking, ablations, found) if plan.inputs or plan.covariates else "",
         "" if "near_copies" in failed else _novelty(cells[chosen.name], plan),
@@ -193,7 +193,8 @@ def _worth_of_input(ranking: Ranking, ablations: Ablations, found: Sequence[str]
         return f"There is too little test data to tell what the {noun} {adds}."
     if found and gap.tied:
         return (
-            f"Cross-validation on the training and validation data finds an effect of {listed(found)}. The "
+            f"Cross-validation{'' if plan.folds[1:] else ' on the training and validation data'} finds an "
+            f"effect of {listed(found)}. The "
             f"test data is too small to confirm it: there, {aware.name} is tied with itself without the "
             f"{noun}, and the gap is {_amount(gap)}."
         )
@@ -239,7 +240,7 @@ def _gaps(ranking: Ranking, cells: Mapping[str, Mapping[str, Any]]) -> str:
 
 def _novelty(cells: Mapping[str, Any], plan: Plan) -> str:
     """Only for names, text and the like: nobody asks a model of life courses or cases to be original."""
-    if are_states(plan.first.train, plan.kind):
+    if are_states(plan.train, plan.kind):
         return ""
     if not math.isnan(cells.get("copied_run", math.nan)):
         return (

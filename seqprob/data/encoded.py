@@ -257,6 +257,13 @@ def encode_part(corpus: Corpus, vocabulary: Vocabulary, part: str, *, quiet: boo
     return data
 
 
+def unknown_share(parts: list[Encoded]) -> float:
+    """The weighted share of the observed symbols that are outside the vocabulary."""
+    unknown = sum(part.token_weights @ (part.tokens == part.vocabulary.unknown_id) for part in parts)
+    symbols = sum(part.weights @ (part.observed_lengths - part.vocabulary.end) for part in parts)
+    return float(unknown / symbols) if symbols else 0.0
+
+
 def observed_lengths(corpus: Corpus) -> Ints:
     """The number of symbols in each sequence that are no gap."""
     is_seen = np.array([symbol is not GAP for symbol in corpus.symbols], dtype=bool)[corpus.codes]

@@ -20,7 +20,7 @@ from seqprob.utils.arrays import Bools, Floats, Ints, as_indices, offsets_of, ra
 
 Columns = Mapping[str, Any]  # each an array, or further columns by name
 
-SEQUENCE_COLUMNS = ("weights", "ids", "groups", "times", "inputs", "covariates", "columns")
+SEQUENCE_COLUMNS = ("weights", "ids", "groups", "times", "inputs", "covariates", "columns", "row")
 FEWEST_SAMPLED = 20  # sequences; long ones are cut short so that a sample has this many
 SAMPLED_BLOCKS = 50  # in a sample of running text
 

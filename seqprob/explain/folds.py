@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,8 +13,8 @@ from seqprob.data.design import Design, design_of
 from seqprob.data.encoded import Encoded
 from seqprob.data.observations import Observations
 from seqprob.data.vocabulary import derived_vocabulary
-from seqprob.metrics.likelihood import nats_per_token
 from seqprob.metrics.paired import Difference, gain
+from seqprob.model import Model
 from seqprob.utils.arrays import Floats, Ints
 from seqprob.utils.errors import SeqprobError
 from seqprob.utils.text import counted
@@ -45,9 +45,13 @@ class Folding:
         return cls([part for part in parts if len(part.tokens)])
 
     @cached_property
+    def observations(self) -> Observations:
+        return Observations.of(*self.parts)
+
+    @property
     def data(self) -> Encoded:
         """The parts, end to end."""
-        return Encoded.join(self.parts)
+        return self.observations.data
 
     @cached_property
     def folds(self) -> Ints:
@@ -55,22 +59,27 @@ class Folding:
         return np.repeat(np.arange(len(self.parts)), [len(part.tokens) for part in self.parts])
 
     @cached_property
-    def observations(self) -> Observations:
-        return Observations.of(self.data)
-
-    def without(self, fold: int) -> Encoded:
-        return Encoded.join([part for number, part in enumerate(self.parts) if number != fold])
+    def pairs(self) -> list[tuple[Encoded, Encoded]]:
+        """Each fold's training data, with what it holds out."""
+        return [(Encoded.join([own for own in self.parts if own is not part]), part) for part in self.parts]
 
     def at_tokens(self, log_probs: Floats) -> Floats:
         """From (tokens, outcomes), the entry of the outcome that came."""
         return log_probs[np.arange(len(log_probs)), self.data.tokens]
 
     def nats(self, log_probs: Floats) -> float:
-        return nats_per_token(self.data, self.at_tokens(log_probs))
+        return self.observations.nats(self.at_tokens(log_probs))
 
     def gain(self, scores: Floats, reference: Floats) -> Difference:
         """From two models' held-out scores of each token."""
-        return gain(self.data.totals(scores), self.data.totals(reference), self.observations)
+        return gain(scores, reference, self.observations)
+
+
+def out_of_fold(
+    model: Model, folds: Iterable[tuple[Encoded, Encoded]], seen: Observations, seed: int
+) -> Floats:
+    """The score of each token of `seen`, under the fit to the training data of the fold that holds it out."""
+    return seen.aligned([model.fit_encoded(train, None, seed).score_tokens(held) for train, held in folds])
 
 
 def as_rows(data: Encoded) -> Encoded:

@@ -10,18 +10,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from seqprob.compare.job import Job
-from seqprob.compare.plan import check_size, kind_of
+from seqprob.compare.plan import check_size
 from seqprob.compare.ranking import Ranking
-from seqprob.compare.versions import versions
 from seqprob.data.corpus import Sequences, as_corpus
 from seqprob.data.design import design_of, warn_if_not_counts
 from seqprob.data.encoded import Encoded, encode_part
-from seqprob.data.observations import Observations
+from seqprob.data.kind import kind_of
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.explain import reasons
 from seqprob.explain.folds import (
     FEWEST_OBSERVATIONS,
     Folding,
+    out_of_fold,
     with_commonest,
     without_gaps,
 )
@@ -40,6 +40,7 @@ from seqprob.utils.errors import SeqprobError, SeqprobWarning
 from seqprob.utils.runtime import one_thread
 from seqprob.utils.text import percent
 from seqprob.utils.validation import check_int
+from seqprob.utils.version import versions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -127,44 +128,46 @@ class Explained(NamedTuple):
     """A study's explanation, before it is set beside the best model."""
 
     why: Explanation
-    totals: Mapping[tuple[str, ...], Floats]  # of each validation observation, under these terms
+    scores: Mapping[tuple[str, ...], Floats]  # of each validation token, under these terms
     is_sampled: bool = False
 
 
 def explain_study(job: Job, reading: Mapping[str, Any], effort: str) -> Explained:
-    """From the first fold's training and validation data. The test data is left alone."""
-    plan, fold, share = job.plan, job.plan.first, min(EFFORTS[effort], (job.seconds or math.inf) / SECONDS)
-    data, source = Encoded.join([fold.train, fold.valid]), "the training and validation data"
+    """One split's test data is left alone. Folds test on all the data, so then all of it is explained."""
+    plan, share = job.plan, min(EFFORTS[effort], (job.seconds or math.inf) / SECONDS)
+    data, source = plan.train, "the data"
+    if len(plan.folds) == 1:
+        data, source = Encoded.join([data, plan.folds[0].valid]), "the training and validation data"
     with warnings.catch_warnings(action="ignore", category=SeqprobWarning):  # the rows have given them
         why = _explained(data, plan.kind, reading, job.seed, WORK * share, source)
         found = tuple(why.table.index[why.table["found"]])
-        if plan.has_gaps or not (found and why.fitted.vocabulary == fold.vocabulary):
+        if plan.has_gaps or not (found and why.fitted.vocabulary == plan.vocabulary):
             return Explained(why, {})
-        train, seen = fold.train.sample(job.seed, steps=why.run["tokens"]), Observations.of(fold.valid)
-        totals = {
-            terms: seen.totals([LogLinear(terms).fit_encoded(train, None, job.seed).score_tokens(fold.valid)])
+        folds = [(fold.train.sample(job.seed, steps=why.run["tokens"]), fold.valid) for fold in plan.folds]
+        scores = {
+            terms: out_of_fold(LogLinear(terms), folds, plan.valid, job.seed)
             for terms in dict.fromkeys([found, (), ("previous",)])
         }
-    return Explained(why, totals, train is not fold.train)
+    return Explained(why, scores, any(len(fold.train.tokens) > why.run["tokens"] for fold in plan.folds))
 
 
 def beside_the_best(explained: Explained, ranking: Ranking) -> Explanation:
     why = explained.why
-    if not (explained.totals and ranking.finished):
+    if not (explained.scores and ranking.finished):
         return why
     first, *rest = why.summary.split("\n\n")
     return replace(why, summary="\n\n".join([f"{first} {_against_the_best(explained, ranking)}", *rest]))
 
 
 def _against_the_best(explained: Explained, ranking: Ranking) -> str:
-    best, seen = ranking.best, Observations.of(ranking.plan.first.valid)
-    (found, own), top = next(iter(explained.totals.items())), seen.totals([best.first.valid_scores])
+    best, seen = ranking.best, ranking.plan.valid
+    (found, own), top = next(iter(explained.scores.items())), ranking.valid[best]
     lead = gain(top, own, seen)
     if not lead.is_clear_gain:
         return "No model in the study clearly beats these terms on the validation data."
     shares = []
     for name, terms in (("symbol frequencies", ()), ("a first-order chain", ("previous",))):
-        possible = gain(top, explained.totals[terms], seen)
+        possible = gain(top, explained.scores[terms], seen)
         if possible.is_clear_gain and possible.mean > lead.mean and terms != found:
             shares.append((percent(1 - lead.mean / possible.mean), name))
     if not shares:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from seqprob.explain.folds import Folding
+from seqprob.explain.folds import Folding, out_of_fold
 from seqprob.metrics.paired import CONFIDENCE, Difference
 from seqprob.models.counts import Markov, NGram
 from seqprob.models.loglinear.names import term_of
@@ -166,10 +166,7 @@ def memory(folding: Folding, seed: int) -> list[Step]:
 
     def scores(depth: int) -> Floats:
         model = NGram(n=depth + 1, discount="tuned") if depth else Markov(order=0)
-        parts = enumerate(folding.parts)
-        return np.concatenate(
-            [model.fit_encoded(folding.without(n), None, seed).score_tokens(p) for n, p in parts]
-        )
+        return out_of_fold(model, folding.pairs, folding.observations, seed)
 
     steps, best = list[Step](), scores(0)
     deepest = min(DEEPEST, int(folding.data.lengths.max()) - 1)

@@ -39,10 +39,10 @@ class Difference(NamedTuple):
         return "{:.3f} ± {:.3f}".format(*self.shown)
 
 
-def gain(scores: Floats, reference: Floats, seen: Observations, *, per_token: bool = True) -> Difference:
-    """By how many nats one model beats another, from each one's log-probability of each row."""
-    sizes = seen.lengths if per_token else None
-    return paired_difference(scores, reference, seen.weights, seen.clusters, sizes, counted=seen.counted)
+def gain(scores: Floats, reference: Floats, seen: Observations) -> Difference:
+    """By how many nats per token one model beats another, from each one's score of each token."""
+    totals = seen.data.totals(scores), seen.data.totals(reference)
+    return paired_difference(*totals, seen.weights, seen.clusters, seen.lengths, counted=seen.counted)
 
 
 def paired_difference(
@@ -58,7 +58,7 @@ def paired_difference(
 
     Pairing cancels what both models find hard, which is most of the spread between sequences. Leaving out
     observation i moves the mean by d_i = r_i / (total (1 - h_i)), where r_i is its residual and h_i its share
-    of the total size, and the squared error is (n - 1) / n Σ d_i². The degrees of degrees are Kish's
+    of the total size, and the squared error is (n - 1) / n Σ d_i². The degrees of freedom are Kish's
     effective count, 1 / Σ h_i², less one, since a few long sequences may hold most of the tokens.
 
     Args:

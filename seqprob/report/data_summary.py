@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seqprob.data.encoded import Encoded
+from seqprob.data.kind import COLOURED, are_states, commonest, symbol_counts
 from seqprob.data.symbols import GAP, SEPARATORS, join_symbols
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.arrays import Ints
 from seqprob.utils.text import as_text
 
 if TYPE_CHECKING:
@@ -18,9 +19,6 @@ if TYPE_CHECKING:
 
 Lines = Iterator[dict[str, Any]]  # the rows of a table
 
-COLOURED = 20  # the commonest symbols, which pictures tell apart; the rest are pooled
-COVERED = 0.9  # the share of the data that those must make up to be states
-FEW_LETTERS, LONGEST_WORD, PUNCTUATED = 8, 20, 0.05
 INDEX_ROWS, MOST_STEPS = 200, 240
 STRETCHES, SHORTEST_STRETCH = 40, 50  # of a running text
 EXCERPTS, EXCERPT_TOKENS = 12, 400
@@ -52,33 +50,6 @@ def data_summary(data: Encoded, kind: str) -> dict[str, pd.DataFrame]:
             shown = spread(data, INDEX_ROWS)
             tables["index"] = spell_lines(shown, names, int(data.lengths.max()), stride_of(data))
     return {name: table for name, lines in tables.items() if len(table := pd.DataFrame(list(lines)))}
-
-
-def are_states(data: Encoded, kind: str) -> bool:
-    """Whether the symbols are a few states or events, better seen as colours than read as writing."""
-    if kind == "panel":
-        return True
-    counts, common = symbol_counts(data), commonest(data, COLOURED)
-    if counts[common].sum() < COVERED * counts.sum():
-        return False
-    unit = data.vocabulary.unit
-    if unit is None or SEPARATORS[unit] or len(common) <= FEW_LETTERS:
-        return True
-    # Many characters are writing if spaces and punctuation are common, or if they spell short words.
-    marks = [symbol for symbol in common if not str(data.vocabulary.outcomes[symbol]).isalnum()]
-    is_long = np.average(data.lengths, weights=data.weights) > LONGEST_WORD
-    return bool(is_long and counts[marks].sum() < PUNCTUATED * counts.sum())
-
-
-def symbol_counts(data: Encoded) -> Floats:
-    """The weighted count of each outcome, with none for `END`."""
-    counts = np.bincount(data.tokens, data.token_weights, len(data.vocabulary))[: len(data.vocabulary)]
-    return np.where(np.arange(len(counts)) == data.vocabulary.end_id, 0, counts)
-
-
-def commonest(data: Encoded, most: int) -> Ints:
-    counts = symbol_counts(data)
-    return np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))]
 
 
 def coloured_names(data: Encoded) -> dict[int, str]:

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from seqprob.compare.draws import encode_draws
 from seqprob.compare.plan import Plan
-from seqprob.compare.predictions import rows_by_input
+from seqprob.compare.predictions import references
 from seqprob.compare.ranking import Ranking
-from seqprob.compare.rows import Ablations, Fit, Role
-from seqprob.data.encoded import Encoded
+from seqprob.compare.rows import Ablations, Role, Row
+from seqprob.data.encoded import Encoded, encode
+from seqprob.data.kind import are_states
 from seqprob.data.symbols import END, join_symbols
 from seqprob.data.tokens import token_of
 from seqprob.metrics import novelty
 from seqprob.report.data_summary import (
     Lines,
-    are_states,
     coloured_names,
     data_summary,
     shown_symbol,
@@ -34,7 +34,7 @@ from seqprob.utils.text import as_text
 if TYPE_CHECKING:
     import pandas as pd
 
-Fits = Mapping[str, Fit]  # of the models that finished, best holdout first
+Scores = Mapping[str, Floats]  # out of fold, of the models that finished, best holdout first
 
 SHOWN_ROWS = 8
 SHOWN_TOKENS = 300
@@ -47,28 +47,27 @@ def evidence(ranking: Ranking, ablations: Ablations) -> dict[str, pd.DataFrame]:
     import pandas as pd
 
     plan, rows = ranking.plan, ranking.ranked
-    pictured = data_summary(plan.first.train, plan.kind)
+    pictured = data_summary(plan.train, plan.kind)
     if not rows:
         return pictured
-    fits = {row.name: row.first for row in rows}
-    compared = {r.name: r.first for r in rows if r.role != Role.BLEND and ranking.test_nats(r) < np.inf}
-    stepped = {row.name: row.first for row in rows if not row.only_scores}
-    test, whole_sequences = plan.first.test, plan.kind != "text"
-    by_token = {name: fit for name, fit in compared.items() if name in stepped and whole_sequences}
+    singles = [row for row in rows if row.role != Role.BLEND and ranking.test_nats(row) < np.inf]
+    stepped = [row for row in rows if not row.only_scores]
+    test, whole_sequences = plan.test.data, plan.kind != "text"
+    by_token = {row.name: ranking.test[row] for row in singles if row in stepped and whole_sequences}
     tables = {
         "twins": _ablations(ranking, ablations),
-        "curves": _curves(fits),
-        "sweeps": _sweeps(fits),
+        "curves": _curves(rows),
+        "sweeps": _sweeps(rows),
         "by_position": _differences(by_token, test, test.positions),
         "by_length": _differences(by_token, test, _token_lengths(test)),
-        "disagreements": _disagreements(compared, plan),
-        "surprises": _surprises(*next(iter(stepped.items())), plan) if stepped else [],
+        "disagreements": _disagreements({row.name: ranking.test[row] for row in singles}, plan),
+        "surprises": _surprises(stepped[0].name, ranking.test[stepped[0]], plan) if stepped else [],
     }
     if plan.inputs is None and stepped:
-        sources = _sources(compared, plan)
+        sources = _sources(singles, plan)
         tables["symbols"] = _symbol_shares(sources, plan)
-        tables["lengths"] = _length_shares(sources) if plan.first.vocabulary.end and whole_sequences else []
-        tables["strips"] = _strips(ranking) if are_states(plan.first.train, plan.kind) else []
+        tables["lengths"] = _length_shares(sources) if plan.vocabulary.end and whole_sequences else []
+        tables["strips"] = _strips(ranking) if are_states(plan.train, plan.kind) else []
     elif stepped:
         tables["examples"] = _examples(stepped, plan)
     made = {name: table for name, rows in tables.items() if len(table := pd.DataFrame(list(rows)))}
@@ -81,10 +80,12 @@ def samples(ranking: Ranking) -> dict[str, pd.DataFrame]:
 
     plan, tables = ranking.plan, {}
     for row in sorted(ranking.ranked, key=lambda row: row is not ranking.recommended):
-        name, fit = row.name, row.first
-        if fit.outputs and plan.inputs is None:
-            copies = novelty.are_copies(encode_draws(fit.outputs, plan), plan.first.train)
-            tables[name] = pd.DataFrame({"sequence": fit.outputs, "copy": copies})
+        if row.outputs and plan.inputs is None:
+            copies = [
+                novelty.are_copies(encode_draws(fit.outputs, fold.vocabulary), fold.train)
+                for fit, fold in zip(row.by_fold, plan.folds, strict=True)
+            ]
+            tables[row.name] = pd.DataFrame({"sequence": row.outputs, "copy": np.concatenate(copies)})
     return tables
 
 
@@ -102,17 +103,17 @@ def _ablations(ranking: Ranking, ablations: Ablations) -> Lines:
             }
 
 
-def _curves(fits: Fits) -> Lines:
-    for name, fit in fits.items():
-        for number, row in enumerate(fit.fitted.details.history if fit.fitted else ()):
+def _curves(rows: Sequence[Row]) -> Lines:
+    for name, fitted in ((row.name, row.fitted) for row in rows):
+        for number, row in enumerate(fitted.details.history):
             for part in ("train", "valid"):
                 if (nats := row.get(f"{part}_nats")) is not None and np.isfinite(nats):
                     yield {"model": name, "step": row.get("step", number), "part": part, "nats": nats}
 
 
-def _sweeps(fits: Fits) -> Lines:
-    for name, fit in fits.items():
-        for row in fit.fitted.details.sweep if fit.fitted else ():
+def _sweeps(rows: Sequence[Row]) -> Lines:
+    for name, fitted in ((row.name, row.fitted) for row in rows):
+        for row in fitted.details.sweep:
             outcome = {key: row[key] for key in ("stage", "valid_nats", "chosen", "error")}
             settings = ", ".join(f"{key}={value}" for key, value in row.items() if key not in outcome)
             yield {"model": name, "settings": settings} | outcome
@@ -122,7 +123,7 @@ def _token_lengths(data: Encoded) -> Ints:
     return np.repeat(data.lengths - data.vocabulary.end, data.lengths)
 
 
-def _differences(fits: Fits, test: Encoded, places: Ints) -> Lines:
+def _differences(fits: Scores, test: Encoded, places: Ints) -> Lines:
     """Each model's mean log-probability per token minus the first one's, by bins of each token's `places`."""
     if len(fits) < 2:
         return
@@ -136,22 +137,16 @@ def _differences(fits: Fits, test: Encoded, places: Ints) -> Lines:
     totals = np.bincount(bins, weights)
     centres = np.bincount(bins, weights * places) / totals
     (leader, best), *others = fits.items()
-    for name, fit in others:
-        gaps = np.bincount(bins, weights * (fit.test_scores[counted] - best.test_scores[counted])) / totals
+    for name, scores in others:
+        gaps = np.bincount(bins, weights * (scores[counted] - best[counted])) / totals
         for centre, gap in zip(centres, gaps, strict=True):
             yield {"model": name, "against": leader, "at": centre, "difference": gap}
 
 
 def _written(plan: Plan, row: int) -> list[Any]:
     """The tokens of one test sequence or block as the user wrote them, with `END`."""
-    test, corpus, rows = plan.first.test, plan.first.test_corpus, plan.test.parts[0]
-    tokens = np.arange(rows.offsets[row], rows.offsets[row + 1])[:SHOWN_TOKENS]
-    ends_before = (np.searchsorted(test.offsets, tokens, side="right") - 1) * test.vocabulary.end
-    symbols = [
-        END if test.tokens[token] == test.vocabulary.end_id else corpus.symbols[corpus.codes[token - ends]]
-        for token, ends in zip(tokens, ends_before, strict=True)
-    ]
-    return [shown_symbol(symbol, test.vocabulary) for symbol in symbols]
+    start, stop = plan.test.data.offsets[row : row + 2]
+    return [shown_symbol(symbol, plan.vocabulary) for symbol in plan.test_symbols[start:stop][:SHOWN_TOKENS]]
 
 
 def _distinct_rows(data: Encoded, values: Floats, count: int) -> list[int]:
@@ -164,51 +159,55 @@ def _distinct_rows(data: Encoded, values: Floats, count: int) -> list[int]:
     return list(chosen.values())
 
 
-def _disagreements(fits: Fits, plan: Plan) -> Lines:
+def _disagreements(fits: Scores, plan: Plan) -> Lines:
     if len(fits) < 2:
         return
-    rows = plan.test.parts[0]
-    (first, a), (second, b) = [(name, rows.totals(e.test_scores)) for name, e in list(fits.items())[:2]]
+    rows = plan.test.data
+    (first, a), (second, b) = [(name, rows.totals(own)) for name, own in list(fits.items())[:2]]
     with np.errstate(invalid="ignore"):  # a row of weight zero may be impossible under both
         gaps = a - b
     for favoured, other, lead in ((first, second, gaps), (second, first, -gaps)):
         for row in _distinct_rows(rows, lead, SHOWN_ROWS // 2):
             if lead[row] > 0:
-                symbols, unit = [s for s in _written(plan, row) if s is not END], plan.first.vocabulary.unit
+                symbols, unit = [s for s in _written(plan, row) if s is not END], plan.vocabulary.unit
                 text = join_symbols(symbols, unit) if unit and token_of(unit) else as_text(symbols, unit)
                 yield {"sequence": text, "favoured": favoured, "other": other, "lead": lead[row]}
 
 
-def _surprises(name: str, fit: Fit, plan: Plan) -> Lines:
+def _surprises(name: str, scores: Floats, plan: Plan) -> Lines:
     """The rows with the highest loss per token. By total loss, they would just be the longest."""
-    rows = plan.test.parts[0]
-    losses = -rows.totals(fit.test_scores) / np.maximum(rows.observed_lengths, 1)
+    rows = plan.test.data
+    losses = -rows.totals(scores) / np.maximum(rows.observed_lengths, 1)
     for rank, row in enumerate(_distinct_rows(rows, losses, SHOWN_ROWS)):
-        for symbol, score in zip(_written(plan, row), fit.test_scores[rows.offsets[row] :], strict=False):
+        for symbol, score in zip(_written(plan, row), scores[rows.offsets[row] :], strict=False):
             text = None if symbol is END else str(symbol)
             line = {"rank": rank, "nats_per_token": losses[row], "symbol": text, "surprise": -score}
             yield line | {"model": name}
 
 
-def _sources(fits: Fits, plan: Plan) -> dict[str | None, Encoded]:
+def _sources(rows: Sequence[Row], plan: Plan) -> dict[str | None, Encoded]:
     """The test data, under the key None, and each model's draws."""
     drawn: dict[str | None, Encoded] = {
-        name: encode_draws(fit.outputs, plan) for name, fit in fits.items() if fit.outputs
+        row.name: encode_draws(row.outputs, plan.vocabulary) for row in rows if row.outputs
     }
-    return {None: plan.first.test, **drawn}
+    is_cut = plan.test.unit == "block"
+    return {
+        None: encode(plan.test_corpus, plan.vocabulary, quiet=True) if is_cut else plan.test.data,
+        **drawn,
+    }
 
 
 def _strips(ranking: Ranking) -> Lines:
     """Spells of test data, and of draws from the recommended, the best single and the worst model."""
-    plan, train = ranking.plan, ranking.plan.first.train
+    plan, train = ranking.plan, ranking.plan.train
     drawn = [row for row in ranking.ranked if not row.only_scores]
     singles = [row for row in drawn if row.role == Role.MODEL and ranking.test_nats(row) < np.inf]
-    fits = {row.name: row.first for row in (ranking.recommended, *singles[:1], *singles[-1:])}
+    shown_rows = [ranking.recommended, *singles[:1], *singles[-1:]]
     steps, stride = int(min(np.quantile(train.lengths, 0.95, method="higher"), STRIP_STEPS)), 1
     if plan.kind == "panel":
         steps, stride = int(train.lengths.max()), stride_of(train)
     names = coloured_names(train)
-    for name, data in _sources(fits, plan).items():
+    for name, data in _sources(shown_rows, plan).items():
         shown = spread(data.blocks_of(steps) if plan.kind == "text" else data, STRIPS)
         yield from ({"model": name} | line for line in spell_lines(shown, names, steps, stride))
 
@@ -225,7 +224,7 @@ def _length_shares(sources: Mapping[str | None, Encoded]) -> Lines:
 
 
 def _symbol_shares(sources: Mapping[str | None, Encoded], plan: Plan) -> Lines:
-    symbols = plan.first.vocabulary.symbols
+    symbols = plan.vocabulary.symbols
     counts = {
         name: np.bincount(data.tokens, data.token_weights, len(symbols))[: len(symbols)]
         for name, data in sources.items()
@@ -236,12 +235,12 @@ def _symbol_shares(sources: Mapping[str | None, Encoded], plan: Plan) -> Lines:
             yield {"model": name, "id": outcome, "symbol": str(symbols[outcome]), "share": share}
 
 
-def _examples(fits: Fits, plan: Plan) -> Lines:
-    groups, inputs = rows_by_input(plan.first), plan.first.test.given or []
+def _examples(rows: Sequence[Row], plan: Plan) -> Lines:
+    groups, inputs, made = references(plan), plan.test.data.inputs or [], {r.name: r.outputs for r in rows}
     for example in np.unique(np.linspace(0, len(groups) - 1, SHOWN_ROWS).astype(int)):
-        row = groups[example][0]
+        row = int(groups[example][0])
         text, picture = describe_input(inputs[row])
-        outputs = {None: plan.first.test_corpus[row]} | {name: e.outputs[example] for name, e in fits.items()}
+        outputs = {None: plan.test_corpus[row]} | {name: own[example] for name, own in made.items()}
         for name, output in outputs.items():
             yield {
                 "example": example,

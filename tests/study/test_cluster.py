@@ -15,8 +15,9 @@ import pandas as pd
 import pytest
 
 import seqprob as sp
-from seqprob.compare.versions import versions
+from seqprob.compare import executors
 from seqprob.utils.validation import require_memory
+from seqprob.utils.version import versions
 
 distributed = pytest.importorskip("distributed")
 
@@ -130,7 +131,7 @@ def test_the_data_is_sent_once(cluster, monkeypatch):
         return submit(self, function, *arguments, **options)
 
     monkeypatch.setattr(distributed.Client, "submit", counting)
-    monkeypatch.setattr("seqprob.conclusion.more_data", lambda *arguments: None)
+    monkeypatch.setattr("seqprob.study.more_data", lambda *arguments: None)
     data = [[*name, "a rare symbol"] for name in NAMES]
     sp.compare(data, models=[sp.Markov(), sp.NGram()], repeats=2, scheduler=cluster.scheduler_address)
     assert [count > 0 for count in sent] == [True, False, False, False, False]
@@ -168,14 +169,14 @@ def test_a_worker_with_other_libraries_gets_a_warning(cluster):
 
 
 def test_a_cluster_with_no_workers_says_how_to_start_one(monkeypatch):
-    monkeypatch.setattr("seqprob.compare.executors.PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(executors, "PATIENCE_SECONDS", 1)
     with in_this_process(0) as empty, pytest.raises(sp.SeqprobError, match="no worker") as caught:
         sp.compare(NAMES, models=[sp.Markov()], scheduler=(address := empty.scheduler_address))
     assert f"dask worker {address}" in str(caught.value)
 
 
 def test_an_absent_scheduler_is_named_unless_every_fit_is_stored(monkeypatch, tmp_path):
-    monkeypatch.setattr("seqprob.compare.executors.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(executors, "CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         study = {"models": [sp.Markov()], "out": tmp_path}
@@ -204,7 +205,7 @@ time.sleep(120)
 
 
 def test_a_lost_scheduler_gives_a_clear_error_and_keeps_the_finished_fits(monkeypatch, tmp_path):
-    monkeypatch.setattr("seqprob.compare.executors.CONNECT_SECONDS", 2)
+    monkeypatch.setattr(executors, "CONNECT_SECONDS", 2)
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     command = [sys.executable, "-c", SCHEDULER % LOOPBACK]
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as scheduler:
@@ -226,7 +227,7 @@ def test_a_searchs_settings_go_to_different_workers(monkeypatch):
         return submit(self, function, *arguments, **options)
 
     monkeypatch.setattr(distributed.Client, "submit", noting)
-    monkeypatch.setattr("seqprob.conclusion.more_data", lambda *arguments: None)
+    monkeypatch.setattr("seqprob.study.more_data", lambda *arguments: None)
     with in_this_process(2) as two:
         sp.compare(NAMES, models=[sp.Search(sp.Markov(), order=[0, 1])], scheduler=two.scheduler_address)
     assert len(sent) == 2

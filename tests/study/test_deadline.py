@@ -9,13 +9,11 @@ import pytest
 
 import seqprob as sp
 from seqprob.cli import main
-from seqprob.compare import budget, progress
+from seqprob.compare import budget, progress, schedule
 from seqprob.compare.evaluate import fit_and_evaluate
 from seqprob.compare.job import Job
-from seqprob.compare.job_queue import JobQueue
 from seqprob.compare.plan import make_plan
-from seqprob.compare.rows import Fit
-from seqprob.compare.spreading import whole
+from seqprob.compare.schedule import Scheduler
 from seqprob.utils import deadline
 
 NAMES = list(sp.datasets.names())
@@ -40,7 +38,7 @@ def clock(monkeypatch):
 
 @pytest.fixture
 def in_this_process(monkeypatch):
-    monkeypatch.setattr("seqprob.compare.schedule.most_workers", lambda *arguments: 0)
+    monkeypatch.setattr(schedule, "most_workers", lambda *arguments: 0)
 
 
 @dataclass(frozen=True)
@@ -60,23 +58,24 @@ class Slow(sp.Model):
 def test_a_sample_grows_to_use_most_of_the_time_and_no_more(clock, seconds):
     made = budget.fit_within_budget(Job(fit_and_evaluate, Slow(rate=1), PLAN, 0, 1, seconds=seconds))
     assert Clock.now <= seconds
-    if seconds > len(PLAN.first.train.tokens) / 1000:
+    if seconds > len(PLAN.train.tokens) / 1000:
         assert made.sample is None
     else:
         assert len(made.sample.tokens) / 1000 > 0.35 * seconds
 
 
-def test_cheap_jobs_go_first_and_leave_their_time_to_the_rest(clock):
+def test_cheap_jobs_go_first_and_leave_their_time_to_the_rest(clock, in_this_process):
     @deadline.timed
     def shares(max_seconds):
-        queue, taken = JobQueue(), []
-        for cost in (50, 2, 9):
-            queue.add(str(cost), whole(Job(fit_and_evaluate, None, PLAN, 0, 1, cost=cost)), cost)
-        while queue.waiting:
-            job = queue.take(queue.waiting, 1)
+        scheduler, taken = Scheduler(1, 1), []
+
+        def work(job):
             Clock.now += min(job.cost, job.seconds)
-            taken.append((job.cost, job.seconds))
-            queue.done(job, Fit())
+            taken.append((job.cost, round(job.seconds)))
+
+        for cost in (50, 2, 9):
+            scheduler.add(str(cost), Job(work, None, PLAN, 0, 1, cost=cost))
+        list(scheduler.finished(["50", "2", "9"], deadline.Stage.FITS))
         return taken
 
     assert shares(max_seconds=50) == [(2, 10), (9, 14), (50, 19)]  # of 30 s, since 20 are in reserve

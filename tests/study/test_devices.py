@@ -24,7 +24,7 @@ TINY = {"hidden": 8, "layers": 1, "epochs": 1}
 @pytest.fixture(autouse=True)
 def no_extras(monkeypatch):
     monkeypatch.setattr("seqprob.report.outline._figure", lambda *arguments: [])
-    monkeypatch.setattr("seqprob.conclusion.more_data", lambda *arguments: None)
+    monkeypatch.setattr("seqprob.study.more_data", lambda *arguments: None)
 
 
 @pytest.fixture

@@ -67,7 +67,7 @@ class Needy(sp.Model):
 
 def test_a_fit_that_needs_more_than_its_share_runs_alone_and_a_search_keeps_its_winner(monkeypatch):
     monkeypatch.setattr("loky.cpu_count", lambda: 2)
-    monkeypatch.setattr("seqprob.conclusion.more_data", lambda *arguments: None)
+    monkeypatch.setattr("seqprob.study.more_data", lambda *arguments: None)
     models = {"small": Needy(0.4), "search": sp.Search(Needy(0), share=[0.1, 0.6]), "huge": Needy(1.1)}
     results = sp.compare(WORDS, models=models, n_jobs=2)
     assert results.fitted["small"].details.settings != f"0.4 in {os.getpid()}"

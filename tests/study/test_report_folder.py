@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 import seqprob as sp
+from seqprob.compare import run
 
 WORDS = ["abab", "ababab", "aab", "abb"] * 10
 STUDY = {"models": {"chain": sp.Markov()}, "n_jobs": 1}
@@ -66,7 +67,7 @@ def test_a_study_is_refused_before_any_fit_if_a_file_is_the_users(study, monkeyp
         forget_checksums(study)
     save(study, name)
     before = contents(study)
-    monkeypatch.setattr("seqprob.compare.run.Runner.fit", None)
+    monkeypatch.setattr(run.Runner, "fit", None)
     with pytest.raises(sp.SeqprobError, match=rf"{os.path.basename(name)} was not written by a study"):
         sp.compare(WORDS, out=study, **STUDY)
     assert contents(study) == before
@@ -93,7 +94,7 @@ def test_a_study_without_checksums_resumes(study):
 @pytest.mark.parametrize(("file", "out"), [("mine", "mine"), ("mine", "mine/below"), ("figures", ".")])
 def test_a_file_in_place_of_a_folder_is_refused_before_any_fit(tmp_path, monkeypatch, file, out):
     save(tmp_path, file)
-    monkeypatch.setattr("seqprob.compare.run.Runner.fit", None)
+    monkeypatch.setattr(run.Runner, "fit", None)
     with pytest.raises(sp.SeqprobError, match="Cannot write to"):
         sp.compare(WORDS, out=tmp_path / out, **STUDY)
 

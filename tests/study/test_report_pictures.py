@@ -16,8 +16,9 @@ from matplotlib.figure import Figure
 import seqprob as sp
 from seqprob.cli.ranking import show_results
 from seqprob.data.encoded import encode
+from seqprob.data.kind import are_states
 from seqprob.report.blocks import Sketch
-from seqprob.report.data_summary import are_states, data_summary
+from seqprob.report.data_summary import data_summary
 from seqprob.report.findings import Reasons, check_table
 from seqprob.report.folder import write_explanation
 from seqprob.report.outline import _figure

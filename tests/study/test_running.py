@@ -46,7 +46,7 @@ def test_only_what_changed_is_fitted_again(tmp_path, monkeypatch):
         return FITS
 
     monkeypatch.setattr(sp.NGram, "estimate", counted)
-    monkeypatch.setattr("seqprob.conclusion.more_data", lambda *arguments: None)
+    monkeypatch.setattr("seqprob.study.more_data", lambda *arguments: None)
     assert fitted(NAMES, [1, 2]) == [1, 2]
     assert fitted(NAMES, [1, 2, 3]) == [3]
     assert fitted(NAMES, [1], seed=1) == [1]
@@ -194,7 +194,7 @@ def test_the_number_of_jobs_changes_no_result():
 
 def test_off_a_terminal_only_a_long_study_prints_a_line_as_each_model_ends(monkeypatch, capsys, tmp_path):
     def lines(quiet_seconds, **options):
-        monkeypatch.setattr("seqprob.compare.progress.QUIET_SECONDS", quiet_seconds)
+        monkeypatch.setattr(progress, "QUIET_SECONDS", quiet_seconds)
         models = {"chain": sp.Markov(), "a\ntagger": sp.Tagger(), "ngram": sp.NGram()}
         sp.compare(NAMES, models=models, repeats=2, n_jobs=1, **options)
         return [re.sub(r"^\[0:0\d:\d\d\] ", "", line) for line in capsys.readouterr().err.splitlines()]

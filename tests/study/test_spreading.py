@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import seqprob as sp
+from seqprob.compare import evaluate
 from seqprob.compare.plan import make_plan
 from seqprob.compare.rows import Row
 from seqprob.compare.run import Runner
@@ -65,15 +66,15 @@ def test_one_search_uses_workers_and_what_cannot_travel_is_fitted_here(monkeypat
 
 
 def test_the_blends_scores_from_its_members_are_those_of_the_mixture():
-    runner = Runner(plan := make_plan(NAMES), 1, None, 1, None)
+    runner = Runner(plan := make_plan(NAMES))
     (blend,) = runner.blend(runner.fit([Row("a", sp.NGram(n=2)), Row("b", sp.Markov(order=2))]))
     assert len(blend.fitted.components) == 2
-    assert blend.first.test_scores == pytest.approx(blend.fitted.score_tokens(plan.first.test))
-    assert blend.first.figures["train_ll"] == pytest.approx(blend.fitted.score_tokens(plan.first.train).sum())
+    assert blend.by_fold[0].test_scores == pytest.approx(blend.fitted.score_tokens(plan.test.data))
+    assert blend.figure("train_ll") == pytest.approx(blend.fitted.score_tokens(plan.train).sum())
 
 
 def test_a_slow_model_scores_a_sample_of_large_training_data(monkeypatch):
-    monkeypatch.setattr("seqprob.compare.evaluate.SAMPLED_TOKENS", 900)
+    monkeypatch.setattr(evaluate, "SAMPLED_TOKENS", 900)
     results = study({"slow": Picky(), "exact": sp.Markov(order=0)})
     losses = results.table["train_nats"]
     assert 0 < abs(losses["slow"] - losses["exact"]) < 3 / np.sqrt(900)
@@ -84,5 +85,5 @@ def test_a_slow_model_scores_a_sample_of_large_training_data(monkeypatch):
 
 def test_accuracy_on_a_sample_of_the_test_data_is_near_that_on_all(monkeypatch):
     whole = study([sp.Markov()]).table["top3"].item()
-    monkeypatch.setattr("seqprob.compare.evaluate.ACCURACY_CELLS", 150 * 28)
+    monkeypatch.setattr(evaluate, "ACCURACY_CELLS", 150 * 28)
     assert 0 < abs(study([sp.Markov()]).table["top3"].item() - whole) < 3 * 0.5 / np.sqrt(150)

@@ -6,9 +6,9 @@ import pytest
 import seqprob as sp
 from seqprob.cli import main
 from seqprob.compare.plan import make_plan
-from seqprob.compare.refit import with_chosen_settings
 from seqprob.compare.rows import Role, Row
 from seqprob.compare.run import Runner
+from seqprob.results import with_chosen_settings
 
 NAMES = sp.datasets.names()[::10]
 PROBES = ["anna", "zed", "mia"]
@@ -36,11 +36,9 @@ def test_refit_is_the_winning_setting_on_all_the_data(given):
 
 
 def test_the_blend_is_refitted_from_its_members_winners():
-    runner = Runner(
-        make_plan(NAMES, vocabulary_of=lambda _: sp.Vocabulary.from_corpus(NAMES)), 1, None, 1, None
-    )
+    runner = Runner(make_plan(NAMES))
     rows = runner.fit([Row("chain", sp.Search(sp.Markov(), order=[0, 1])), Row("ngram", sp.NGram(n=3))])
-    blend = Row("blend", None, Role.BLEND, members=["chain", "ngram"])
+    blend = Row("blend", None, Role.BLEND, members={"chain": 0.5, "ngram": 0.5})
     assert with_chosen_settings(blend, rows) == sp.Mixture([sp.Markov(order=1), sp.NGram(n=3)])
 
 

@@ -69,6 +69,9 @@ class BayesianModel(Model):
     def problem(self, train: Encoded, rng: np.random.Generator) -> Problem:
         """The prior, the likelihood of `train`, and how their draws become a distribution."""
 
+    def expected_seconds(self, train: Encoded) -> float:
+        return 2 + 2e-5 * len(train.tokens) if self.method == "svi" else super().expected_seconds(train)
+
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> Posterior:
         before_torch()
         from seqprob.models.bayes import nuts, svi

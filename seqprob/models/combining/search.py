@@ -77,6 +77,10 @@ class Search(InRounds):
         vars(changed)["model"] = change(self.model)
         return changed
 
+    def expected_seconds(self, train: Encoded) -> float:
+        each = [model.expected_seconds(train) for model in self.candidates]
+        return TRIAL_SHARE * sum(each) + max(each) if len(each) > 2 and self.libraries else sum(each)
+
     def _rounds(self, valid: Encoded, seed: int) -> Rounds:
         sweep, settings, models = _Sweep(valid), self._combinations(), self.candidates
         kept = list(range(len(models)))

@@ -39,7 +39,7 @@ def mixing_weights(
 ) -> Floats:
     """The weights of highest likelihood, from each component's score of each token.
 
-    `has_zero_probabilities` marks the components that find some sequences impossible. The others together keep a weight of
+    The components that have no zero probabilities together keep a weight of
     at least 1 / (tokens + 1), even if no token here needed them, so that new sequences stay possible.
     """
     scores = np.stack(token_scores)  # (components, tokens)

@@ -62,6 +62,10 @@ class Wrapper(Model):
         wanted = (model.default_vocabulary(train) for model in self._models)
         return next((own for own in wanted if own != plain), None) or super().default_vocabulary(train)
 
+    def expected_seconds(self, train: Encoded) -> float:
+        own = sum(model.expected_seconds(train) for model in self._models)
+        return own if self.members else super().expected_seconds(train)
+
     def unregularised(self) -> Model:
         return self._changed(lambda m: m.unregularised()) if self.members else super().unregularised()
 

@@ -33,6 +33,9 @@ class Empirical(Model):
 
     remedies: ClassVar[Mapping[str, str]] = {"overfit": "use a smoothed model"}
 
+    def expected_seconds(self, train: Encoded) -> float:
+        return 1e-6 * len(train.tokens)
+
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> EmpiricalDistribution:
         tree, size = train.prefix_tree, len(train.vocabulary)
         table = CountTable(size, pair_keys(tree.parents + 1, tree.outcomes, size), tree.weights)

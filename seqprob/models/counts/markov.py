@@ -57,6 +57,9 @@ class Markov(Model):
         check_number("pseudocount", self.pseudocount, at_least=0, at_most=1e100)
         check_flag("by_position", self.by_position)
 
+    def expected_seconds(self, train: Encoded) -> float:
+        return 1.5e-7 * len(train.tokens) * (self.order + 1)
+
     def estimate(
         self, train: Encoded, valid: Encoded | None, seed: int
     ) -> MarkovDistribution | PositionalDistribution:

@@ -60,6 +60,9 @@ class NGram(Model):
         if self.smoothing == "witten-bell" and self.discount is not None:
             raise SeqprobError("Witten-Bell smoothing has no discount; leave it out, or use 'kneser-ney'.")
 
+    def expected_seconds(self, train: Encoded) -> float:
+        return 2e-7 * len(train.tokens) * min(self.n, 20)
+
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> BackoffDistribution:
         tree, counts = count_ngrams(train, int(self.n))
         if self.smoothing == "witten-bell":

@@ -19,6 +19,7 @@ from seqprob.model import Model, variants
 from seqprob.models.hmm.hidden import HiddenStates
 from seqprob.utils.arrays import Floats
 from seqprob.utils.errors import SeqprobError
+from seqprob.utils.memory import bounds
 from seqprob.utils.runtime import one_thread
 from seqprob.utils.validation import check_int, check_number, require_memory
 
@@ -105,6 +106,12 @@ class HiddenStateModel(Model):
     @abstractmethod
     def _pseudocounts(self, states: int) -> tuple[float, float, float]:
         """What is added to each expected count of `initial`, `transition` and `emission`."""
+
+    def expected_seconds(self, train: Encoded) -> float:
+        states = self.states or DEFAULT_STATES
+        if 8 * states**2 > min(bounds()).size:  # the fit is refused at once
+            return 0.0
+        return self.iterations * (0.004 + 3e-11 * len(train.tokens) * (states + 32) ** 2)
 
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> HiddenStates:
         from seqprob.models.hmm.em import Run, Tables, successive_halving

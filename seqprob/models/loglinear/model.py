@@ -114,6 +114,9 @@ class LogLinear(Model):
         return variants(self, learned | fewer | more)
 
     @one_thread()
+    def expected_seconds(self, train: Encoded) -> float:
+        return 2 + 5e-6 * len(train.tokens) * len(train.vocabulary)
+
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> LogLinearDistribution:
         from seqprob.models.loglinear.design import Design
         from seqprob.models.loglinear.facts import Facts

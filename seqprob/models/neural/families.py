@@ -20,11 +20,12 @@ from seqprob.models.covariates import CovariateCoding
 from seqprob.models.neural.architecture import GATES, LARGE_VOCABULARY, Architecture, Schedule, check_heads
 from seqprob.models.neural.covariates import CovariateRNNDistribution
 from seqprob.models.neural.distribution import NeuralDistribution
-from seqprob.models.neural.model import NeuralModel, either
+from seqprob.models.neural.model import BYTES_PER_PARAMETER, NeuralModel, either
 from seqprob.models.neural.sizing import Sizing
 from seqprob.models.neural.warm_start import starting_weights, widened
 from seqprob.utils.docstrings import inherit_arguments
 from seqprob.utils.errors import SeqprobError
+from seqprob.utils.memory import bounds
 from seqprob.utils.validation import check_choice, check_flag, check_int
 
 TERMS_TOKENS, TERMS_OUTCOMES = 60_000, 150  # with more of either, `terms` is off by default: it is too slow
@@ -34,6 +35,10 @@ FINE_TUNING_RATE = 0.3  # times the usual learning rate, with `init`
 class Blueprint(NamedTuple):
     architecture: Architecture
     schedule: Schedule
+
+    def epoch_seconds(self, train: Encoded) -> float:
+        outcomes = min(len(train.vocabulary), self.schedule.negative_samples or len(train.vocabulary))
+        return len(train.tokens) * (2.5e-5 + 1e-10 * self.architecture.size(outcomes))
 
 
 @dataclass(frozen=True)
@@ -85,6 +90,16 @@ class LanguageModel(NeuralModel):
     def width_and_dropout(self, train: Encoded) -> tuple[int, float]:
         architecture, _ = self._blueprint_with_init(train)
         return architecture.width, architecture.dropout
+
+    def expected_seconds(self, train: Encoded) -> float:
+        try:
+            blueprint = self.blueprint(train)
+        except SeqprobError:  # the fit will say why
+            return 0.0
+        if BYTES_PER_PARAMETER * blueprint.architecture.size(len(train.vocabulary)) > min(bounds()).size:
+            return 0.0  # it is refused at once
+        seconds = 2 + blueprint.epoch_seconds(train) * blueprint.schedule.epochs
+        return min(seconds, self.max_seconds or seconds)
 
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> NeuralDistribution:
         train, valid = self.with_validation(train, valid, seed)

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
-from seqprob.model import Model
+from seqprob.data.encoded import Encoded
+from seqprob.model import UNKNOWN_SECONDS, Model
 from seqprob.utils.errors import SeqprobError
 from seqprob.utils.validation import check_flag, check_int, check_number
 
@@ -72,6 +73,9 @@ class TrainingSettings(Model):
             raise SeqprobError(f"checkpoint must be the path of a file, not {self.checkpoint!r}.")
         if not (self.callback is None or callable(self.callback)):
             raise SeqprobError(f"callback must be a function of (step, distribution), not {self.callback!r}.")
+
+    def expected_seconds(self, train: Encoded) -> float:
+        return self.max_seconds or UNKNOWN_SECONDS + 2e-3 * len(train.tokens) * self.epoch_scale
 
     def unregularised(self) -> Self:
         return replace(self, dropout=0.0, weight_decay=0.0, early_stopping=False, checkpoint=None)
