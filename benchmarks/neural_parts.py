@@ -22,8 +22,7 @@ from seqprob.models.conditional.encoder import BidirectionalRNN
 from seqprob.models.neural import scoring, transformer
 from seqprob.models.neural.layers import Dropout
 from seqprob.models.neural.loss import CrossEntropy
-from seqprob.models.neural.muon import Muon
-from seqprob.models.neural.optimiser import Learner
+from seqprob.models.neural.optimiser import Learner, Muon
 
 WARM_UP = 2  # steps that are not timed
 

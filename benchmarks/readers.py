@@ -24,10 +24,9 @@ import numpy as np
 import seqprob as sp
 from seqprob.data.symbols import index_sequences
 from seqprob.data.tokens import NAMED, split_tokens
-from seqprob.io.dates import parse_dates
 from seqprob.io.numbers import parse_numbers
 from seqprob.io.options import ReadOptions
-from seqprob.io.times import parse_times
+from seqprob.io.times import parse_dates, parse_times
 from seqprob.utils.arrays import log_sum_exp
 
 OPTIONS = {

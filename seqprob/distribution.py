@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import copy
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -21,9 +20,9 @@ from seqprob.inference.conditions import Conditions, Pattern
 from seqprob.inference.prompt import DRAWING, make_prompt
 from seqprob.inference.rules import StepRules
 from seqprob.inference.stepping import State, walk_scores
-from seqprob.io import values
+from seqprob.io import model_file
 from seqprob.io.writing import PathLike
-from seqprob.metrics.anomaly import conformal_p_values
+from seqprob.metrics.likelihood import conformal_p_values
 from seqprob.utils.arrays import Floats, Ints
 from seqprob.utils.digest import contents, is_shipped
 from seqprob.utils.docstrings import inherit_arguments
@@ -32,8 +31,6 @@ from seqprob.utils.validation import check_flag
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -46,24 +43,6 @@ class Details:
     sweep: Sequence[Mapping[str, Any]] = ()
     interrupted: bool = False
     ran_out_of_time: bool = False  # whether max_seconds ended its training; not saved
-
-
-def _unless_a_field(method: Method) -> Method:
-    """Hide a method from a subclass that declares a field of the same name.
-
-    A dataclass would take the inherited method for that field's default, so adding a method to the base class
-    would break such a subclass.
-    """
-
-    class Hidden:
-        __doc__ = method.__doc__
-
-        def __get__(self, instance: Any, owner: type) -> Any:
-            if instance is None and method.__name__ in inspect.get_annotations(owner):
-                raise AttributeError(method.__name__)
-            return method.__get__(instance, owner)
-
-    return cast(Method, Hidden())
 
 
 class SequenceDistribution(ABC):
@@ -212,7 +191,6 @@ class SequenceDistribution(ABC):
         """
         return None
 
-    @_unless_a_field
     def tables(self) -> dict[str, pd.DataFrame]:
         """What the model learned, as labelled tables, if its family can be read that way.
 
@@ -355,7 +333,6 @@ class SequenceDistribution(ABC):
             state = self.advance(state, np.array([0]), np.array([token], dtype=np.int64))
         return pd.Series(np.exp(self.next_log_probs(state)[0]), index=outcomes, name="probability")
 
-    @_unless_a_field
     @inherit_arguments(log_prob)
     def p_values(
         self, sequences: Sequences, held_out: Sequences, *, per_token: bool = True, finished: bool = True
@@ -399,7 +376,6 @@ class SequenceDistribution(ABC):
             )
         return float(values[0]) if isinstance(sequences, str) else values
 
-    @_unless_a_field
     def log_odds(self, sequences: Sequences, against: SequenceDistribution, *, finished: bool = True) -> Any:
         """The log of how many times likelier each sequence is under this distribution than under another.
 
@@ -442,7 +418,6 @@ class SequenceDistribution(ABC):
 
     # Gaps and forecasts.
 
-    @_unless_a_field
     def fill(
         self, sequence: AnySequence, top: int = 1, *, given: Iterable[Any] | None = None
     ) -> list[tuple[Any, float]]:
@@ -468,7 +443,6 @@ class SequenceDistribution(ABC):
         """
         return filling.fill(self, *self._encode([sequence], given), top)[0]
 
-    @_unless_a_field
     def forecast(
         self,
         prefixes: Sequences,
@@ -517,7 +491,6 @@ class SequenceDistribution(ABC):
         }
         return pd.DataFrame(columns | {"probability": values.ravel(), "se": errors.ravel()})
 
-    @_unless_a_field
     @inherit_arguments(forecast)
     def expected_remaining(
         self,
@@ -785,7 +758,7 @@ class SequenceDistribution(ABC):
             ...     sp.load(f"{folder}/model.seqprob").details.settings
             'NGram(n=2)'
         """
-        values.save(self, path)
+        model_file.save(self, path)
 
 
 def _as_batch(sequences: Sequences, vocabulary: Vocabulary) -> Corpus:
@@ -824,7 +797,7 @@ def load(
         >>> loaded.log_prob("ab") == fitted.log_prob("ab")
         True
     """
-    fitted = values.restore(path, known_classes(classes), values.as_builds(build) or [])
+    fitted = model_file.restore(path, known_classes(classes), model_file.as_builds(build) or [])
     if not isinstance(fitted, SequenceDistribution):
         raise SeqprobError(f"{path} holds no distribution; load a file that `save` wrote.")
     warn_if_interrupted(fitted)

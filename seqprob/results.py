@@ -15,7 +15,7 @@ from seqprob.data.corpus import Corpus
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution, known_classes
 from seqprob.explain.result import Explanation
-from seqprob.io import values
+from seqprob.io import model_file
 from seqprob.io.writing import PathLike, checked_path
 from seqprob.migration import migrated
 from seqprob.model import Contender, Model
@@ -146,7 +146,7 @@ def _save(results: Results, path: Path) -> None:
     if why := results.explanation:
         evidence = {key: _packed(table) for key, table in why.evidence.items()}
         content["explanation"] = vars(why) | {"table": _packed(why.table), "evidence": evidence}
-    values.save(content, path)
+    model_file.save(content, path)
 
 
 def load_results(
@@ -167,7 +167,7 @@ def load_results(
         ...     print(sp.load_results(out).recommended_name)
         chain
     """
-    return _reopened(checked_path(out), list(classes), None, values.as_builds(build))
+    return _reopened(checked_path(out), list(classes), None, model_file.as_builds(build))
 
 
 def load_model(out: Path, name: str | None) -> Any:
@@ -178,14 +178,14 @@ def load_model(out: Path, name: str | None) -> Any:
 
 
 def _reopened(
-    out: Path, classes: Sequence[type], wanted: Collection[str] | None, builds: values.Builds = None
+    out: Path, classes: Sequence[type], wanted: Collection[str] | None, builds: model_file.Builds = None
 ) -> Results:
     path = out / RESULTS_FILE
     if not path.is_file():
         raise SeqprobError(
             f"{out} holds no finished study. Run compare with out= set to it, to make or resume one."
         )
-    content = values.restore(path, known_classes())
+    content = model_file.restore(path, known_classes())
     try:
         content |= {name: _unpacked(**content[name]) for name in TABLES if name in content}
         for name in ("samples", "evidence"):

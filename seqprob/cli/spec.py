@@ -9,7 +9,7 @@ from typing import Any
 
 from seqprob.distribution import shipped_subclasses
 from seqprob.model import Model
-from seqprob.models.combining.blind import Blind
+from seqprob.models.combining.wrapper import Blind
 from seqprob.utils.errors import SeqprobError
 
 _CONSTANTS = {"true": True, "false": False, "none": None}

@@ -11,7 +11,7 @@ from seqprob.compare.rows import is_foreign
 from seqprob.data.encoded import Encoded
 from seqprob.distribution import SequenceDistribution
 from seqprob.model import Contender, Model, fit_entry
-from seqprob.models.combining.blind import Blind
+from seqprob.models.combining.wrapper import Blind
 from seqprob.models.loglinear.distribution import LogLinearDistribution
 from seqprob.models.neural.families import LanguageModel
 from seqprob.models.neural.settings import TrainingSettings

@@ -22,8 +22,8 @@ from seqprob.compare.store import Store
 from seqprob.distribution import SequenceDistribution
 from seqprob.model import Contender, Model, check_inputs
 from seqprob.models.combining import Mixture, Search
-from seqprob.models.combining.rounds import Attempt, InRounds, Outcome
 from seqprob.models.combining.weights import cross_fitted_scores, mixing_weights
+from seqprob.models.combining.wrapper import Attempt, InRounds, Outcome
 from seqprob.models.external.scoring import is_portable
 from seqprob.utils.arrays import Floats
 from seqprob.utils.deadline import Stage, allowed_seconds

@@ -7,7 +7,7 @@ from typing import Any
 
 from seqprob.compare.rows import Fit
 from seqprob.distribution import SequenceDistribution, known_classes
-from seqprob.io import values
+from seqprob.io import model_file
 from seqprob.utils.errors import SeqprobError, warn
 
 
@@ -22,16 +22,18 @@ class Store:
         content = self._content(key, (), None)
         return content and Fit(**content)
 
-    def fitted(self, key: str, classes: Iterable[type], builds: values.Builds) -> SequenceDistribution | None:
+    def fitted(
+        self, key: str, classes: Iterable[type], builds: model_file.Builds
+    ) -> SequenceDistribution | None:
         """Only the distribution, which every release has stored in the same way."""
         content = self._content(key, classes, builds)
         return content and content["fitted"]
 
-    def _content(self, key: str, classes: Iterable[type], builds: values.Builds) -> Any:
+    def _content(self, key: str, classes: Iterable[type], builds: model_file.Builds) -> Any:
         if not self._path(key).exists():
             return None
         try:
-            return values.restore(self._path(key), known_classes(classes), builds)
+            return model_file.restore(self._path(key), known_classes(classes), builds)
         except SeqprobError as error:
             warn(f"A stored fit could not be reused. {error}")
             return None
@@ -58,7 +60,7 @@ class Store:
         del content["train_scores"]
         try:
             self.folder.mkdir(exist_ok=True)
-            values.save(content, self._path(key))
+            model_file.save(content, self._path(key))
         except (SeqprobError, OSError) as error:
             warn(f"A fit was not stored, and will be made again if the study is run again. {error}")
 

@@ -11,11 +11,10 @@ from typing import Any
 
 from seqprob.data.inputs import IMAGE_SUFFIXES
 from seqprob.io.gaps import CELL_MARKS
-from seqprob.io.header import Header
+from seqprob.io.header import Header, range_doubt
 from seqprob.io.numbers import is_number
 from seqprob.io.source import FRAME, Source
 from seqprob.io.splitting import as_lists, likely_separator, start_with_ids
-from seqprob.io.waves import range_doubt
 from seqprob.utils.errors import SeqprobError
 
 # Patterns of column names, the most telling first.

@@ -11,12 +11,12 @@ from seqprob.data.corpus import Corpus
 from seqprob.io.covariates import read_covariates
 from seqprob.io.events import event_log
 from seqprob.io.gaps import with_gaps
+from seqprob.io.header import range_doubt, uneven, waves
 from seqprob.io.options import conditions
 from seqprob.io.pieces import as_given, as_sequences
 from seqprob.io.source import Source, nfc, places
 from seqprob.io.steps import OR_MISSING, coded_corpus, kept_columns, symbol_column
 from seqprob.io.table import Column, Table, joined
-from seqprob.io.waves import range_doubt, uneven, waves
 from seqprob.utils.arrays import offsets_of
 
 

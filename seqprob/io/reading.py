@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,14 +15,14 @@ from seqprob.io.conllu import read_conllu
 from seqprob.io.delimited import read_delimited
 from seqprob.io.excel import read_excel
 from seqprob.io.fasta import is_fasta, is_fastq, read_fasta, read_fastq
-from seqprob.io.folder import read_folder
+from seqprob.io.folder import is_image, read_folder, read_images
 from seqprob.io.frames import read_frames
 from seqprob.io.gaps import with_gaps
 from seqprob.io.layouts import corpus_from_table
-from seqprob.io.options import COLUMN_OPTIONS, TABLE_FORMATS, ReadOptions, flags
+from seqprob.io.options import COLUMN_OPTIONS, LAYOUTS, TABLE_FORMATS, TEXT_FORMATS, ReadOptions, flags
 from seqprob.io.pautomac import counted_format, read_counted
 from seqprob.io.records import is_data_set, read_frame, read_json_lines, read_parquet
-from seqprob.io.source import FRAME, Source
+from seqprob.io.source import FRAME, NotThisFormat, Source
 from seqprob.io.table import Table
 from seqprob.io.text import read_text
 from seqprob.io.xes import read_xes
@@ -31,6 +31,9 @@ from seqprob.utils.memory import explaining_memory_errors
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_TRAINING_ONLY = ("weight", "weight_kind", "group", "keep", "sheet")
+_TABLE_ONLY = (*COLUMN_OPTIONS, "given", "delimiter", "header")
 
 _TABLE_READERS: dict[str | None, Callable[[Source], Table]] = {
     "csv": read_delimited,
@@ -243,3 +246,85 @@ def _annotated(corpus: Corpus, source: Source, reading: dict[str, Any]) -> Corpu
         kinds = {name: set(map(type, corpus.covariate(name))) for name in corpus.covariate_names}
         reading |= {"covariates": list(kinds), "categories": [name for name in kinds if str in kinds[name]]}
     return corpus.replaced(notes=tuple(source.notes), reading=reading)
+
+
+def read_like(reading: Mapping[str, Any], path: str | os.PathLike[str], **options: Any) -> Corpus:
+    """Read `path` with those of a model's `reading` options that suit it, and `options` on top."""
+    return _read(reading, Source.at(path, ReadOptions.of(options)), options)
+
+
+def read_inputs(reading: Mapping[str, Any], path: str | os.PathLike[str], **options: Any) -> Corpus:
+    """Read a file of inputs alone, for a conditional model. Use the corpus's `given`, `ids` and `columns`."""
+    source = replace(Source.at(path, ReadOptions.of(options)), inputs_only=True)
+    return read_images(source, [source.path]) if is_image(source.path) else _read(reading, source, options)
+
+
+def _read(reading: Mapping[str, Any], source: Source, options: Mapping[str, Any]) -> Corpus:
+    typed = source.options
+    # An option given as "" or False cancels the saved one.
+    cancelled = [name for name, value in options.items() if value is False or value == ""]
+    saved = _without(reading, *_TRAINING_ONLY, *cancelled)
+    if typed.among(LAYOUTS) and not set(typed.among(LAYOUTS)) & set(saved):
+        saved = _without(saved, *LAYOUTS, "id", "time", "spells", "where", "header")
+    if any("#" not in str(getattr(typed, layout)) for layout in typed.among(LAYOUTS)):
+        saved = _without(saved, "header")
+    if typed.date_order or typed.time:
+        saved = _without(saved, "time_format")
+    if typed.covariates or "covariates" not in saved:
+        saved = _without(saved, "categories")
+    if typed.unit or typed.separator:
+        saved = _without(saved, "unit", "separator")
+
+    is_text = saved.get("format") in TEXT_FORMATS  # the model's own file was read so, whatever it looked like
+    named = typed.format or (source.implied_format if is_text else evident_format(source))
+    if saved.get("format") == "lines" and named in ("csv", "tsv") and not typed.among(("format", *LAYOUTS)):
+        named = "lines"  # the model's own file was one of those, too
+    if named or typed.among(COLUMN_OPTIONS):
+        return _read_as(named or "csv", saved, source, typed)
+    try:
+        return _read_as(_own_format(saved), saved, source, typed)
+    except NotThisFormat:  # whatever a model was fitted to, it takes plain lines
+        return _read_as(None, saved, source, typed)
+
+
+def _own_format(saved: Mapping[str, Any]) -> str | None:
+    format = saved.get("format")
+    if format in (None, "excel", "parquet") and saved.keys() & {*LAYOUTS, "covariates"}:
+        return "csv"
+    return None if format == "npz" else format
+
+
+def _read_as(format: str | None, saved: dict[str, Any], source: Source, typed: ReadOptions) -> Corpus:
+    """Read in this format, with the `saved` options that apply to it and the user's `typed` ones on top."""
+    if format not in ("csv", "tsv"):
+        saved = _without(saved, "decimal")
+    if format not in ("csv", "tsv", "excel"):
+        saved = _without(saved, "header")
+    if format == "xes":  # its times are ISO 8601, and its own names serve if the model's file was no log
+        saved = _without(saved, "time_format")
+        if "symbol" not in saved:
+            saved = _without(saved, *LAYOUTS, "id", "time", "where")
+    if format not in TABLE_FORMATS and (format, saved.get("format")) != ("conllu", "conllu"):
+        saved = _without(saved, *_TABLE_ONLY)
+    if format in ("fasta", "fastq", "pautomac", "abbadingo", "npz"):
+        saved = _without(saved, "separator")
+    merged = saved | typed.chosen() | {"format": format}
+    if os.path.isdir(source.path) and format != "parquet":
+        merged["given"] = typed.given
+    elif source.inputs_only and format in TABLE_FORMATS:
+        merged = _without(merged, *LAYOUTS, "spells")
+        if "covariates" not in merged:
+            merged["given"] = typed.given or typed.column or saved.get("given")
+    if "symbol" not in merged and not typed.time:
+        merged = _without(merged, "time")
+    if format in (None, *TEXT_FORMATS) and merged.get("unit", "") is None and not merged.get("separator"):
+        merged["unit"] = "word"  # the model's sequences were lists
+    source.options = ReadOptions.of(merged)
+    source.id_optional = ("symbol" not in merged and not typed.id) or (
+        "symbol" in saved and "id" not in merged
+    )
+    return read_source(source)
+
+
+def _without(options: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name not in names}

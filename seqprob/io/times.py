@@ -1,20 +1,209 @@
-"""A column of times as values that can be put in order: numbers, ISO 8601, a given format, or dates."""
+"""A column of times as values that can be put in order: numbers, ISO 8601, a given format, or dates.
+
+A time is cut into its date, clock and zone, and `strptime` reads the first two by the short tables below.
+What they do not cover needs `time_format`.
+"""
 
 import calendar
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqprob.io.dates import NOT_A_TIME, disagree, parse_dates
 from seqprob.io.numbers import BadValue, is_number, parse_numbers
 from seqprob.io.options import ReadOptions
 from seqprob.utils.arrays import Floats, Ints
 from seqprob.utils.errors import SeqprobError
 
+# Dates are matched with a space in place of whatever separates their fields.
+_PLAIN = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%Y %m", "%m %Y", "%b %Y", "%Y %b", "%G w %V %u")
+_READINGS = {
+    "dmy": (*_PLAIN, "%d %m %Y", "%d %m %y", "%d %b %y", "%b %d %y"),
+    "mdy": (*_PLAIN, "%m %d %Y", "%m %d %y", "%d %b %y", "%b %d %y"),
+    "ymd": (*_PLAIN, "%y %m %d", "%y %b %d"),
+    "months": ("%b %y", "%y %b"),
+    "days": ("%b %d", "%d %b", "%b"),
+    "clock": ("",),
+}
+_STEP = {"months": 30}  # the resolution in days of a reading that is coarser than a day
+_MONTH = re.compile(
+    r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(r?uary|ch|il|e|y|ust|t|t?ember|ober)\b"
+)
+_CLOCKS = ("%H %M %S", "%H %M", "%I %M %S %p", "%I %M %p", "%I %p", "%H", "")
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
+_FIELD = r"(?:\d++(?:st|nd|rd|th)?|[a-z]{3,}+)"
+# A clock with a colon, AM or PM may stand anywhere. Any other must follow a whole date.
+_PLACES = (
+    r"(?<![\d.:/+-])(?<![a-z]{3})(?=\d\d?:\d|\d\d? ?[ap]\.?m)",
+    rf"^(?:\d{{8}}|\d{{4}}-W\d\d-\d|(?:{_WEEKDAY}\W+)?+(?:{_FIELD}\W*?){{3}})[.,]?[\s_:T]*",
+)
+_CLOCK = (
+    r"(?P<time>(\d\d?(?:[:.h-]\d\d?(?:[:.-]\d\d?)?|\d\d(?:\d\d)?)?)(?:[.,:](\d+))?\s*([ap]\.?m\b\.?)?"
+    r"\s*((?:[a-z]{1,5}\b(?![- ]\d\d?\b))?\s*(?:[+-]\d\d?:?(?:\d\d)?\b)?)(?:\s*\(.*\))?)"
+)
+_CLOCK_PATTERNS = [re.compile(place + _CLOCK, re.IGNORECASE) for place in _PLACES]
+_TIDY_CLOCK = re.compile(r"\d+(:\d+)+")
+_FILLER = re.compile(rf"\b(?:{_WEEKDAY}|at|of)\b|(?<=\d)(?:st|nd|rd|th)\b")
+# Hours east of UTC. Names that mean several zones, such as CST, IST and BST, are left out.
+_ZONES = {"UTC": 0, "GMT": 0, "Z": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
+
 _START_OF_2000 = 946_684_800  # a leap year, which stands in where times have none
+_ZONES |= {"EDT": -4, "EST": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8, "JST": 9}
+NOT_A_TIME = (
+    "is not a date or time in a known form that fits the whole column and any --date-order. Correct it, or "
+    "give the form in strptime's codes, such as --time-format '%d/%m/%Y %H:%M'."
+)
+
+
+class Dates(NamedTuple):
+    seconds: Ints  # since 1970 in UTC
+    nanoseconds: Ints
+    kind: str  # this and `format` are as in `Times`
+    format: str
+
+
+def parse_dates(texts: list[str], order: str | None) -> Dates:
+    # Each distinct date, clock and zone is parsed once. Reversed, the dicts keep the first text that has it.
+    dates, clocks, fractions, zones = zip(*map(_split_time, texts), strict=True)
+    days, kind, format = _days(dict(zip(dates[::-1], texts[::-1], strict=True)), order)
+    clock_seconds = _seconds(dict(zip(clocks[::-1], texts[::-1], strict=True)), _CLOCKS, "1970")[0]
+    zoned = dict(zip(zones[::-1], texts[::-1], strict=True))
+    east = {zone: _offset(zone, text) for zone, text in zoned.items()}
+    if "" in zoned and len(zoned) > 1:
+        raise BadValue(
+            zoned[""], f"has no time zone, but {zoned[max(zoned)]!r} has. Give one to all or none."
+        )
+    seconds = [days[d] + clock_seconds[c] - east[z] for d, c, z in zip(dates, clocks, zones, strict=True)]
+    nanoseconds = np.array([int(fraction[:9].ljust(9, "0")) for fraction in fractions])
+    if kind in ("days", "clock"):
+        return Dates(np.array(seconds), nanoseconds, kind, _format_like(texts[0], format))
+    return Dates(np.array(seconds), nanoseconds, "dates", "")
+
+
+def _split_time(text: str) -> tuple[str, str, str, str]:
+    """The date, the clock, the fraction of a second, and the zone."""
+    for pattern in _CLOCK_PATTERNS:
+        if found := pattern.search(text):
+            _, clock, fraction, half, zone = found.groups("")
+            date = f"{text[: found.start('time')].removesuffix('T')} {text[found.end() :]}"
+            return date, clock + half.replace(".", ""), fraction, zone.strip()
+    return text, "", "", ""
+
+
+def _fields(text: str) -> str:
+    """A date or a clock with a space between its fields, and three letters for a month."""
+    if _TIDY_CLOCK.fullmatch(text):  # a long log has 86,400 of these
+        return text.replace(":", " ")
+    text = _FILLER.sub(" ", text.lower()).strip(" _,:")
+    text = re.sub(r"q([1-4])", lambda quarter: f" {calendar.month_abbr[3 * int(quarter[1]) - 2]} ", text)
+    text = re.sub(r"w(\d\d)-?(\d?)$", lambda week: f"w {week[1]} {week[2] or 1}", text)
+    packed = r"^(\d\d)(\d\d)((?:19|20)\d\d)$|^(\d{4})(\d\d)(\d\d)$|^(\d\d)(\d\d)(\d\d)?$"
+    if found := re.match(packed, text):
+        return " ".join(filter(None, found.groups()))
+    return _MONTH.sub(r"\1", " ".join(re.findall(r"\d+|(?!h\d)[^\W\d_]+", text)))
+
+
+def _seconds(examples: dict[str, str], formats: Sequence[str], year: str) -> tuple[dict[str, int], str]:
+    """Each date's or clock's seconds since 1970, and the last one's format.
+
+    `examples` has a whole time for each, last row first. `year` is for formats without one.
+    """
+    seconds, last, year_code = {}, formats[0], "%Y" if year else ""
+    for part, text in reversed(examples.items()):
+        fields = _fields(part)
+        for format in (last, *formats):
+            with suppress(ValueError):
+                moment = datetime.strptime(f"{fields}|{year}", f"{format}|{year_code}")
+                seconds[part], last = int((moment - datetime(1970, 1, 1)).total_seconds()), format
+                break
+        else:
+            raise BadValue(text, NOT_A_TIME)
+    return seconds, last
+
+
+def _days(examples: dict[str, str], order: str | None) -> tuple[dict[str, int], str, str]:
+    """The start of each date under the reading that fits them all, that reading's name, and its format."""
+    date, text = next(reversed(examples.items()))
+    # Nov-19 is how spreadsheets write a month; Nov 19 is how people write a day.
+    is_month = order == "ymd" or re.fullmatch(r"[^\W\d]+ ?[-/.']\d\d", date)
+    partial = ["months", "days"] if is_month else ["days", "months"]
+    if date != text:  # it has a clock, so it is no month
+        partial = ["days"]
+    fits, misfits = {}, []
+    for name in (*([order] if order else ["dmy", "mdy", "ymd"]), *partial, "clock"):
+        try:
+            seconds, format = _seconds(examples, _READINGS[name], "2000" if name in ("days", "clock") else "")
+            fits[name] = np.array([seconds[date] for date in examples]), format
+        except BadValue as bad:
+            misfits.append(bad.value)
+    if not fits or ("clock" in fits and date == text):
+        raise BadValue(min(misfits, key=list(examples.values()).index), NOT_A_TIME)
+
+    (name, (days, format)), *alternatives = fits.items()
+    for alternative, (other, other_format) in alternatives:
+        if not len(rows := np.flatnonzero(days != other)):
+            continue
+        # Digits alone have no usual order. With a month's name, the usual one holds if it is more compact.
+        date, text = list(examples.items())[rows[-1]]
+        is_tighter = np.ptp(other) / _STEP.get(alternative, 1) < np.ptp(days) / _STEP.get(name, 1)
+        if not re.search("[a-z]", _fields(date)) or (is_tighter and disagree(days, other)):
+            readings = (
+                _described(text, name, days[rows[-1]], format),
+                _described(text, alternative, other[rows[-1]], other_format),
+            )
+            raise BadValue(text, f"is ambiguous, and no other row settles it. Is it {' or '.join(readings)}?")
+    if "%y" in format:
+        _check_century(days, text, format)
+    return dict(zip(examples, days.tolist(), strict=True)), name, format
+
+
+def _described(text: str, reading: str, seconds: int, format: str) -> str:
+    """A date as one reading has it, and the flag that chooses that reading."""
+    day = np.datetime64(int(seconds), "s").item()
+    if reading in ("days", "months"):
+        shown = f"{day:%d %B}" if reading == "days" else f"{day:%B %Y}"
+        return f"{shown} (--time-format '{_format_like(text, format)}')"
+    return f"{day:%Y-%m-%d} (--date-order {reading})"
+
+
+def _check_century(days: Ints, text: str, format: str) -> None:
+    """Two-digit years count as 1969 to 2068, unless they would lie closer together in another hundred."""
+    years = np.unique(days.astype("M8[s]").astype("M8[Y]").astype(int)) + 1970
+    if years[0] < 2000 <= years[-1] and np.diff(years).max() > 100 - np.ptp(years):
+        form = _format_like(text, format)
+        raise BadValue(
+            text,
+            f"has a two-digit year, and the order depends on the century. Is '{years[-1] % 100:02} "
+            f"{years[-1] - 100} (--time-format '{form.replace('%y', '19%y')}', if all are in the 1900s) or "
+            f"{years[-1]} (--time-format '{form}')? Otherwise write four digits.",
+        )
+
+
+def _format_like(text: str, date_format: str) -> str:
+    """The format with this text's own punctuation, and with its clock."""
+    _, clock, fraction, zone = _split_time(text)
+    clock_format = _seconds({clock: text}, _CLOCKS, "1970")[1]
+    codes = iter(f"{date_format} {clock_format}".replace("%S", "%S %f" if fraction else "%S").split())
+    spelled = re.sub(r"\d+|[^\W\d_]{2,}", lambda field: next(codes, field[0]), text.removesuffix(zone))
+    return spelled + ("%z" if zone[-1:].isdigit() else zone)
+
+
+def disagree(first: Any, second: Any) -> bool:
+    """Whether the two arrays rank their entries differently."""
+    return bool(np.any(np.unique(first, return_inverse=True)[1] != np.unique(second, return_inverse=True)[1]))
+
+
+def _offset(zone: str, text: str) -> int:
+    """Seconds east of UTC."""
+    if found := re.search(r"([+-])(\d\d?):?(\d\d)?$", zone):
+        seconds = 3600 * int(found[2]) + 60 * int(found[3] or 0)
+        return -seconds if found[1] == "-" else seconds
+    if zone and zone.upper() not in _ZONES:
+        raise BadValue(text, f"names the time zone {zone}. Write its offset instead, like +01:00.")
+    return _ZONES.get(zone.upper(), 0) * 3600
 
 
 class Times(NamedTuple):

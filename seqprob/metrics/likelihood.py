@@ -13,6 +13,8 @@ from seqprob.utils.arrays import Floats, offsets_of, weighted_total
 PROBED_ROWS, PROBED_STEPS = 32, 32
 PROBED_CELLS = 5 * 10**6  # with many outcomes, there are fewer rows
 
+ROUNDING = 1e-6  # relative: the same sequence scores a little differently in another batch
+
 
 def log_likelihood(data: Encoded, token_scores: Floats) -> float:
     return weighted_total(data.totals(token_scores), data.weights)
@@ -63,3 +65,11 @@ def _probed(stepper: Stepper, data: Encoded) -> Iterator[Floats]:
     probe = data.take(rows).openings(PROBED_STEPS)
     probe = probe.with_tokens(np.where(probe.gaps, 0, probe.tokens))  # any prefix will do
     return (log_probs for _, log_probs in walk(stepper, probe))
+
+
+def conformal_p_values(losses: Floats, held_out: Floats, weights: Floats) -> Floats:
+    """(1 + the held-out weight with at least this loss) / (1 + all held-out weight): Vovk et al., 2005."""
+    order = np.argsort(held_out)
+    at_least = np.append(np.cumsum(weights[order][::-1])[::-1], 0)
+    places = np.searchsorted(held_out[order], losses * (1 - ROUNDING))
+    return np.asarray((1 + at_least[places]) / (1 + at_least[0]))

@@ -9,20 +9,60 @@ import random
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING
+from contextvars import ContextVar
+from itertools import pairwise
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from seqprob.utils.errors import SeqprobError, warn
 from seqprob.utils.text import counted
-from seqprob.utils.threads import limit_own_threads, thread_count
 
 if TYPE_CHECKING:
     import torch
 
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+MOST_THREADS = 8  # more would only wait for memory
+
 GLANCE_SECONDS = 0.1
+
+_LIMIT: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+@contextmanager
+def limit_own_threads(threads: int) -> Iterator[None]:
+    token = _LIMIT.set(threads)
+    try:
+        yield
+    finally:
+        _LIMIT.reset(token)
+
+
+def thread_count() -> int:
+    """The limit of a study's fit, else OMP_NUM_THREADS as for the other libraries, else the cores."""
+    import loky
+
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return _LIMIT.get() or min(int(asked if asked.isdecimal() else 0) or loky.cpu_count(), MOST_THREADS)
+
+
+def in_threads(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> list[Result]:
+    """The results in order. No piece may write what another reads."""
+    pieces = list(pieces)
+    if len(pieces) < 2 or (threads := thread_count()) < 2:
+        return list(map(work, pieces))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, pieces))
+
+
+def spans(size: int, count: int) -> list[slice]:
+    """`count` slices of about one length that cover `size`."""
+    return [slice(*pair) for pair in pairwise(size * number // count for number in range(count + 1))]
 
 
 @contextmanager

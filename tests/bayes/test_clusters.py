@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import seqprob as sp
-from seqprob.models.bayes.cluster_checks import adjusted_rand_index
+from seqprob.models.bayes.clusters import adjusted_rand_index
 from seqprob.testing import check_distribution
 
 QUICK = {"steps": 30, "draws": 20}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from seqprob.models.bayes.convergence import convergence
+from seqprob.models.bayes.nuts import convergence
 
 NOISE = np.random.default_rng(0).normal(size=(20, 2, 500))  # quantities, chains, draws
 

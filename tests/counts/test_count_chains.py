@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import seqprob as sp
-from seqprob.models.counts import chain
+from seqprob.models.counts import first_order
 
 
 def test_empirical_reaches_the_bound_and_gives_nothing_else():
@@ -73,8 +73,8 @@ def test_a_maximum_likelihood_chain_expects_the_mean_training_length(order):
 
 def test_only_a_loop_that_can_be_reached_makes_the_length_infinite():
     transition, stopping = np.array([[0.5, 0], [0, 1]]), np.array([0.5, 0])
-    assert chain.expected_visits(np.array([1, 0]), transition, stopping) == 2
-    assert chain.expected_visits(np.array([0.9, 0.1]), transition, stopping) == math.inf
+    assert first_order.expected_visits(np.array([1, 0]), transition, stopping) == 2
+    assert first_order.expected_visits(np.array([0.9, 0.1]), transition, stopping) == math.inf
 
 
 @pytest.mark.parametrize(

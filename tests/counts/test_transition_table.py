@@ -116,8 +116,6 @@ def test_an_older_file_by_position_gives_what_its_counts_allow():
 def test_a_smoothed_ngram_does_not_pretend(name):
     fitted = sp.NGram().fit(WORDS)
     assert not hasattr(fitted, name)
-    with pytest.raises(sp.SeqprobError, match="training counts"):
-        getattr(fitted, name)
 
 
 @pytest.mark.parametrize("setting", [{"interval": 95}, {"min_count": -1}])

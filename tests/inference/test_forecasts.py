@@ -8,7 +8,7 @@ from toy_distributions import Arbitrary, Chain, Tags, enumerated, independent
 
 import seqprob as sp
 from seqprob.inference import forecasting, solving
-from seqprob.metrics.anomaly import conformal_p_values
+from seqprob.metrics.likelihood import conformal_p_values
 
 VISITS = sp.Markov(pseudocount=0).fit([["ad", "buy"], ["ad", "ad", "quit"]])
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from toy_distributions import Arbitrary, Chain, Listed, enumerated, independent
 
 import seqprob as sp
-from seqprob.inference import beam, guided, matching, patterns
+from seqprob.inference import guided, matching, patterns, search
 from seqprob.inference.conditions import Conditions
 from seqprob.inference.matching import Matcher
 from seqprob.inference.prompt import make_prompt
@@ -303,7 +303,7 @@ def test_a_filter_over_many_outcomes_narrows_and_stays_unbiased(monkeypatch):
 
 
 def test_the_beams_of_an_exact_search_share_its_memory(monkeypatch):
-    monkeypatch.setattr(beam, "WIDEST_CELLS", 400)
+    monkeypatch.setattr(search, "WIDEST_CELLS", 400)
     fitted, rows = independent(RARE.vocabulary, [0.4, 0.3, 0.2, 0.1]), []
     original = patterns.Lookahead.after
     monkeypatch.setattr(patterns.Lookahead, "after", lambda *a: rows.append(len(a[1])) or original(*a))

@@ -6,8 +6,7 @@ import torch
 
 import seqprob as sp
 from seqprob.models.loglinear.facts import Facts, Prefixes
-from seqprob.models.neural.muon import Muon, orthogonalised
-from seqprob.models.neural.optimiser import Learner
+from seqprob.models.neural.optimiser import Learner, Muon, orthogonalised
 
 RNG = np.random.default_rng(0)
 WORDS = ["".join(RNG.choice(list("abc"), RNG.integers(1, 9))) for _ in range(60)]

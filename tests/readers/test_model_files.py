@@ -16,7 +16,7 @@ import pytest
 from seqprob.files import archive as archives
 
 import seqprob as sp
-from seqprob.io import values
+from seqprob.io import model_file
 
 DATA = ["ab", "ab", "cb", "abc"]
 MODELS = [sp.Empirical(), sp.Markov(order=2), sp.NGram(n=3), sp.Mixture([sp.Markov(), sp.NGram(n=2)])]
@@ -189,14 +189,14 @@ def random_value(rng, depth=3):
 def test_what_is_saved_reads_back_the_same(path):
     rng = random.Random(1)
     for _ in range(100):
-        values.save(value := random_value(rng), path)
-        np.testing.assert_equal(values.restore(path, {}), value)
+        model_file.save(value := random_value(rng), path)
+        np.testing.assert_equal(model_file.restore(path, {}), value)
 
 
 @pytest.mark.parametrize("value", [object(), np.array([None]), {(1, 2): 3}])
 def test_what_could_not_be_loaded_is_not_saved(path, value):
     with pytest.raises(sp.SeqprobError, match="Cannot save"):
-        values.save(value, path)
+        model_file.save(value, path)
 
 
 def places_in(value):

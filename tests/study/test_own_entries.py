@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import seqprob as sp
-from seqprob.compare import scorer_evaluation
+from seqprob.compare import evaluate
 from seqprob.models.external import Scorer
 from seqprob.models.external.scoring import ScoringDistribution, ScoringModel
 
@@ -104,7 +104,7 @@ def test_weights_folds_and_empty_sequences():
 
 @pytest.mark.parametrize("data", [NAMES, sp.Corpus([TEXT], end=False)], ids=["names", "text"])
 def test_only_a_sample_of_a_large_training_part_is_scored(data, monkeypatch):
-    monkeypatch.setattr(scorer_evaluation, "TRAINING_TOKENS", 300)
+    monkeypatch.setattr(evaluate, "TRAINING_TOKENS", 300)
     sizes = []
 
     def mine(rows):

@@ -1,4 +1,8 @@
-"""The No-U-Turn Sampler, with a warning if it has not converged."""
+"""The No-U-Turn Sampler, with a warning if it has not converged.
+
+ArviZ computes the diagnostics, by the method of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021),
+"Rank-normalization, folding, and localization", Bayesian Analysis 16(2), 667–718.
+"""
 
 import math
 from dataclasses import replace
@@ -9,7 +13,6 @@ from pyro.infer import MCMC, NUTS
 from pyro.infer.autoguide import init_to_value
 
 from seqprob.data.encoded import Encoded
-from seqprob.models.bayes.convergence import convergence
 from seqprob.models.bayes.effort import Effort
 from seqprob.models.bayes.posterior import Posterior
 from seqprob.models.bayes.problem import Draw, Problem
@@ -17,9 +20,35 @@ from seqprob.models.bayes.warm_start import warm_start
 from seqprob.utils.arrays import Floats, weighted_total
 from seqprob.utils.errors import warn
 
+CONSTANT_RANGE = 1e-12  # draws that span less than this differ only by rounding
+
 TREE_DEPTH = 7  # at most 127 gradients a draw
 MONITORED_TOKENS = 10  # evenly spaced training tokens whose log-probabilities are diagnosed
 MAX_R_HAT, MIN_ESS = 1.05, 100
+
+
+class Convergence(NamedTuple):
+    r_hat: Floats  # (quantities,): the larger of the rank-normalised split R-hat and its folded form
+    ess: Floats  # (quantities,): the bulk effective sample size
+
+
+def convergence(values: Floats) -> Convergence:
+    """Diagnose `values`, which is (quantities, chains, draws), with at least four draws in a chain.
+
+    A constant has an R-hat of 1, and every draw counts. R-hat is infinite for chains that are stuck at
+    different values, and NaN for a single chain of fewer than eight draws.
+    """
+    from arviz_stats.base import array_stats
+
+    quantities, chains, draws = values.shape
+    compared = values
+    if chains == 1:  # ArviZ needs two chains, so the halves stand in for them
+        compared = values[:, 0, draws % 2 :].reshape(quantities, 2, draws // 2)
+    with np.errstate(divide="ignore", invalid="ignore"):  # a constant or a stuck chain has no variance
+        r_hat = array_stats.rhat(compared, method="rank")
+        ess = array_stats.ess(values, method="bulk")
+    is_constant = np.ptp(values, axis=(1, 2)) < CONSTANT_RANGE
+    return Convergence(np.where(is_constant, 1.0, r_hat), np.where(is_constant, chains * draws, ess))
 
 
 class Chain(NamedTuple):

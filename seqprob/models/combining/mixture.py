@@ -12,8 +12,8 @@ from seqprob.distribution import SequenceDistribution
 from seqprob.inference.stepping import State
 from seqprob.metrics.likelihood import rules_out_some
 from seqprob.model import Contender, Model
-from seqprob.models.combining.rounds import Attempt, InRounds, Rounds
 from seqprob.models.combining.weights import mixed, mixing_weights
+from seqprob.models.combining.wrapper import Attempt, InRounds, Rounds
 from seqprob.utils.arrays import Floats, Ints, read_only
 from seqprob.utils.errors import SeqprobError
 from seqprob.utils.seeds import Branch, child_seed

@@ -13,7 +13,7 @@ from seqprob.data.encoded import Encoded
 from seqprob.distribution import SequenceDistribution
 from seqprob.metrics.likelihood import nats_per_token
 from seqprob.model import TRIAL_SHARE, Contender, Model, spelled
-from seqprob.models.combining.rounds import Attempt, InRounds, Outcome, Rounds
+from seqprob.models.combining.wrapper import Attempt, InRounds, Outcome, Rounds
 from seqprob.utils.errors import SeqprobError
 
 TRIAL_SLACK = 1.03  # a trial is dropped if its validation loss is over this many times the best

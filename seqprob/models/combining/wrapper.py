@@ -1,12 +1,18 @@
 """A model made of other models, and the one way in which it passes on their hooks."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.model import Contender, Model
+from seqprob.distribution import SequenceDistribution
+from seqprob.inference.gaps import token_scores
+from seqprob.model import Contender, Model, fit_entry
+from seqprob.utils.arrays import Floats
+from seqprob.utils.errors import SeqprobError
 
 
 class Wrapper(Model):
@@ -92,3 +98,71 @@ class Wrapper(Model):
         yield self
         for member in self.members:
             yield from member.parts() if isinstance(member, Model) else [member]
+
+
+class Scored(NamedTuple):
+    fitted: SequenceDistribution
+    valid_scores: Floats
+
+
+Outcome = Scored | SeqprobError
+
+
+class Attempt(NamedTuple):
+    model: Contender
+    seed: int
+
+    def outcome(self, train: Encoded, valid: Encoded) -> Outcome:
+        try:
+            fitted = fit_entry(self.model, train, valid, self.seed)
+        except SeqprobError as error:
+            return error
+        return Scored(fitted, token_scores(fitted, valid))
+
+
+Rounds = Generator[Sequence[Attempt], Iterable[Outcome], SequenceDistribution]
+
+
+class InRounds(Wrapper):
+    """A wrapper that only says which fits it needs, so that `estimate` or a study can make them."""
+
+    @abstractmethod
+    def _rounds(self, valid: Encoded, seed: int) -> Rounds:
+        """Yields each round's attempts, is sent their outcomes in that order, and returns the fit."""
+
+    def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
+        if valid is None:
+            train, valid = train.hold_out(seed)
+        rounds = self._rounds(valid, seed)
+        try:
+            attempts = next(rounds)
+            while True:  # each fit is made when it is asked for, so that one at a time is in memory
+                attempts = rounds.send(attempt.outcome(train, valid) for attempt in attempts)
+        except StopIteration as stop:
+            fitted: SequenceDistribution = stop.value
+            return fitted
+
+
+@dataclass(frozen=True)
+class Blind(Wrapper):
+    """What `without_input` gives for a family that takes covariates whenever the data has them."""
+
+    model: Model
+
+    def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
+        return self.model.fit_encoded(
+            train.without_input(), None if valid is None else valid.without_input(), seed
+        )
+
+    @property
+    def members(self) -> Sequence[Contender]:
+        return [self.model]
+
+    def with_members(self, members: Sequence[Any]) -> Model:
+        return Blind(*members)
+
+    def without_input(self) -> Model:
+        return self
+
+    def __str__(self) -> str:
+        return f"{self.model}.without_input()"

@@ -12,7 +12,7 @@ from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.io.writing import PathLike
-from seqprob.models.counts import chain
+from seqprob.models.counts import first_order
 from seqprob.models.counts.arpa_writer import write_arpa
 from seqprob.models.counts.first_order import FirstOrderChain, Outcomes, warn_of_empty_rows
 from seqprob.models.counts.lattice import Lattice, gap_scores
@@ -26,18 +26,13 @@ from seqprob.models.counts.tree import (
 )
 from seqprob.utils.arrays import Bools, Floats, Ints, read_only
 from seqprob.utils.errors import SeqprobError
-from seqprob.utils.threads import in_threads, spans
+from seqprob.utils.runtime import in_threads, spans
 from seqprob.utils.validation import check_flag, require_memory
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _TOKENS_AT_ONCE = 2**17  # so that the working arrays stay in the processor's cache
-_NEEDING_COUNTS = ("transition_table", "free_parameters", "aic", "bic")
-
-
-class _NoCounts(SeqprobError, AttributeError):
-    """Explains an attribute's absence, while `hasattr` still says that it is absent."""
 
 
 class BackoffTables(NamedTuple):
@@ -154,7 +149,7 @@ class BackoffDistribution(SequenceDistribution):
         Examples:
             >>> import seqprob as sp
             >>> chain = sp.Markov(pseudocount=0).fit(["aab", "ab"])
-            >>> chain.transition_matrix().loc["a", ["a", "b"]].round(3).tolist()
+            >>> first_order.transition_matrix().loc["a", ["a", "b"]].round(3).tolist()
             [0.333, 0.667]
         """
         contexts, labels = self._histories()
@@ -195,7 +190,7 @@ class BackoffDistribution(SequenceDistribution):
         initial, probs = self._first_order_tables()
         states = np.arange(len(initial)) != self.vocabulary.end_id
         moves = probs[np.ix_(states, states)]
-        return chain.expected_visits(initial[states], moves, probs[states, self.vocabulary.end_id])
+        return first_order.expected_visits(initial[states], moves, probs[states, self.vocabulary.end_id])
 
     def stationary_distribution(self) -> pd.Series:
         """The share of each symbol in a long run of a first-order chain that has no end.
@@ -270,16 +265,6 @@ class BackoffDistribution(SequenceDistribution):
     def __repr__(self) -> str:
         sizes = f"{self.parameters:,} n-grams to n={self.tree.depth}, {len(self.vocabulary):,} outcomes"
         return f"<{type(self).__name__} of {sizes}>"
-
-    if not TYPE_CHECKING:  # a type checker would take every name for an attribute
-
-        def __getattr__(self, name: str) -> Any:
-            if name not in _NEEDING_COUNTS:
-                return object.__getattribute__(self, name)
-            raise _NoCounts(
-                f"{name} needs a Markov chain's training counts. A smoothed n-gram has none, nor has a chain "
-                "saved by a release that did not keep them. Fit Markov(order=...) to the data."
-            )
 
     def _first_order_tables(self) -> tuple[Floats, Floats]:
         """The probabilities of the first outcome, and those after each outcome."""

@@ -13,7 +13,7 @@ from seqprob.models.counts.grouping import Groups, for_chunks, group_keys
 from seqprob.models.counts.tree import NGramTree, pair_keys
 from seqprob.utils.arrays import Bools, Floats, Ints
 from seqprob.utils.errors import SeqprobError
-from seqprob.utils.threads import in_threads
+from seqprob.utils.runtime import in_threads
 from seqprob.utils.validation import require_memory
 
 _TOKENS_WORTH_THREADS = 500_000

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqprob.utils.arrays import Ints, offsets_of
-from seqprob.utils.threads import in_threads, spans
+from seqprob.utils.runtime import in_threads, spans
 
 _WORD_BITS = 64
 _CHUNK = 1 << 16

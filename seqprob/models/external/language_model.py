@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqprob.models.neural.windowed import score_in_windows
+from seqprob.models.neural.scoring import score_in_windows
 from seqprob.utils.arrays import Floats, Ints, offsets_of
 from seqprob.utils.errors import SeqprobError, warn
 from seqprob.utils.runtime import choose_device, seeded_torch

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from seqprob.data.corpus import Corpus
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.models.external.scoring import ScoringDistribution, ScoringModel
-from seqprob.models.external.strings import onto_symbols, strings_of
+from seqprob.models.external.scoring import ScoringDistribution, ScoringModel, onto_symbols, strings_of
 from seqprob.models.neural.settings import check_device
 from seqprob.utils.arrays import Floats, row_totals
 from seqprob.utils.digest import NoDigest, contents, folder_stamp

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.encoded import Encoded
+from seqprob.data.symbols import SEPARATORS
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution, warn_if_interrupted
 from seqprob.inference.stepping import State
 from seqprob.model import Model, spelled, stopping_early
-from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.arrays import Floats, Ints, offsets_of
 from seqprob.utils.errors import SeqprobError
 from seqprob.utils.validation import check_int
 
@@ -158,3 +160,84 @@ ScoringEntry = ScoringModel | ScoringDistribution
 
 def is_portable(entry: object) -> bool:
     return not isinstance(entry, ScoringEntry) or entry.is_portable
+
+
+def strings_of(corpus: Corpus, reader: str) -> list[str]:
+    """The sequences as strings. `reader` names the entry that needs them, for error messages."""
+    if corpus.gap_count:
+        raise SeqprobError(f"{reader} reads whole strings, so it cannot score sequences with gaps.")
+    strings = list(corpus)
+    if not all(isinstance(string, str) for string in strings):
+        raise SeqprobError(
+            f"{reader} reads strings, but these sequences are lists of symbols, such as {strings[0]!r:.60}. "
+            "Join each into a string."
+        )
+    return strings
+
+
+def onto_symbols(corpus: Corpus, offsets: Ints, stops: Ints, scores: Floats) -> Floats:
+    """Each token's score, put on the symbol of `corpus` in which the token ends.
+
+    Row `i` has the tokens `offsets[i]:offsets[i + 1]`. `stops` is where each ends in its own row's string.
+    """
+    gap = len(SEPARATORS[str(corpus.unit)])  # a separator counts as part of the symbol after it
+    widths = np.array([len(s) if isinstance(s, str) else 1 for s in corpus.symbols], dtype=np.int64) + gap
+    edges = offsets_of(widths[corpus.codes])
+    rows = np.repeat(np.arange(len(corpus)), np.diff(offsets))
+    places = np.searchsorted(edges, edges[corpus.offsets[rows]] + gap + np.maximum(stops, 1)) - 1
+    return np.bincount(places, scores, len(corpus.codes)).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class Scorer(ScoringModel):
+    """Any model at all, entered by a function that scores sequences.
+
+    A study ranks it, but cannot sample from it or diagnose it.
+
+    Args:
+        function: A function from a list of sequences, each a string or a list as in the data, to the natural
+            log of each one's probability. That includes the probability of ending, unless the data has no
+            end.
+
+    Examples:
+        >>> import math
+        >>> import seqprob as sp
+        >>> def uniform(sequences):  # over a, b and the end
+        ...     return [(len(each) + 1) * math.log(1 / 3) for each in sequences]
+        >>> results = sp.compare(["ab", "ba"] * 10, models={"mine": sp.Scorer(uniform)}, n_jobs=1)
+        >>> print(f"{results.table.loc['mine', 'nats_per_token']:.3f}")
+        1.099
+    """
+
+    function: Callable[[list[Any]], Any]
+
+    is_portable = False  # a function may hold a GPU or a connection, and what it reads may change unseen
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise SeqprobError(
+                "Scorer takes a function from a list of sequences to their log-probabilities, "
+                f"not {self.function!r:.60}."
+            )
+
+    def prepare(
+        self, train: Corpus, valid: Corpus | None, vocabulary: Vocabulary, seed: int
+    ) -> ScoringDistribution:
+        return ScorerDistribution(self.function, vocabulary)
+
+
+class ScorerDistribution(ScoringDistribution):
+    is_portable = False
+
+    def __init__(self, function: Callable[[list[Any]], Any], vocabulary: Vocabulary) -> None:
+        self.function, self.vocabulary = function, vocabulary
+
+    def score_sequences(self, corpus: Corpus, finished: bool) -> Floats:
+        if self.vocabulary.end and not finished:
+            raise SeqprobError(
+                "A Scorer's function scores whole sequences, so finished=False cannot be used."
+            )
+        return self.function(list(corpus))
+
+    def to_arrays(self) -> dict[str, Any]:
+        raise SeqprobError("A Scorer cannot be saved, since a model file holds no code. Keep its function.")

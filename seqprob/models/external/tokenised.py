@@ -21,8 +21,7 @@ from seqprob.distribution import SequenceDistribution
 from seqprob.metrics.likelihood import largest_total
 from seqprob.model import Contender, Model, spelled
 from seqprob.models.counts import NGram
-from seqprob.models.external.scoring import ScoringDistribution, ScoringModel
-from seqprob.models.external.strings import onto_symbols, strings_of
+from seqprob.models.external.scoring import ScoringDistribution, ScoringModel, onto_symbols, strings_of
 from seqprob.utils.arrays import Floats, Ints, row_totals
 from seqprob.utils.errors import SeqprobError
 from seqprob.utils.validation import check_choice, check_flag, check_number

@@ -13,7 +13,7 @@ import numpy as np
 from seqprob.data.design import FEW_SEQUENCES, design_of, is_panel
 from seqprob.data.encoded import Encoded
 from seqprob.model import Model, variants
-from seqprob.models.combining.blind import Blind
+from seqprob.models.combining.wrapper import Blind
 from seqprob.models.covariates import CovariateCoding, offered
 from seqprob.models.loglinear.distribution import LogLinearDistribution, Training
 from seqprob.models.loglinear.names import TERMS, term_of

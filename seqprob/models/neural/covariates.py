@@ -14,7 +14,7 @@ from seqprob.models.neural.distribution import NeuralDistribution
 from seqprob.utils.arrays import Floats, Ints
 
 if TYPE_CHECKING:
-    from seqprob.models.neural.inference import Prefixes
+    from seqprob.models.neural.scoring import Prefixes
 
 
 class PooledState(NamedTuple):
@@ -32,10 +32,10 @@ class CovariateRNNDistribution(NeuralDistribution):
         return Examples(data, covariates=self.coding.matrix(data))
 
     def start(self, n: int, given: Sequence[Any] | None = None) -> Any:
-        from seqprob.models.neural import inference
+        from seqprob.models.neural import scoring
 
         matrix, pool = self.coding.pooled(Rows.empty(n).with_given(given))
-        return PooledState(pool, inference.start(self.network, len(matrix), None, matrix))
+        return PooledState(pool, scoring.start(self.network, len(matrix), None, matrix))
 
     def next_log_probs(self, state: Any) -> Floats:
         return state.pool.mix(super().next_log_probs(state.prefixes))

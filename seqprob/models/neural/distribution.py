@@ -24,8 +24,8 @@ from seqprob.utils.runtime import before_torch, seeded_torch
 if TYPE_CHECKING:
     from torch import nn
 
-    from seqprob.models.neural.inference import Prefixes
     from seqprob.models.neural.network import Network
+    from seqprob.models.neural.scoring import Prefixes
 
 
 class TrainedDistribution(SequenceDistribution):
@@ -110,19 +110,19 @@ class NeuralDistribution(TrainedDistribution):
         return self.prepare(required(given)) if self.conditional else None
 
     def start(self, n: int, given: Sequence[Any] | None = None) -> Prefixes:
-        from seqprob.models.neural import inference
+        from seqprob.models.neural import scoring
 
-        return inference.start(self.network, n, self._inputs(given) if n else None)
+        return scoring.start(self.network, n, self._inputs(given) if n else None)
 
     def next_log_probs(self, state: Prefixes) -> Floats:
-        from seqprob.models.neural import inference
+        from seqprob.models.neural import scoring
 
-        return inference.next_log_probs(self.network, state)
+        return scoring.next_log_probs(self.network, state)
 
     def advance(self, state: Prefixes, rows: Ints, outcomes: Ints) -> Prefixes:
-        from seqprob.models.neural import inference
+        from seqprob.models.neural import scoring
 
-        return inference.advance(self.network, state, rows, outcomes)
+        return scoring.advance(self.network, state, rows, outcomes)
 
     def score_with(self, network: Network, examples: Examples) -> Floats:
         from seqprob.models.neural import scoring

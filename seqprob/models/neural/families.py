@@ -15,7 +15,7 @@ from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import load
 from seqprob.model import Model, spelled
-from seqprob.models.combining.blind import Blind
+from seqprob.models.combining.wrapper import Blind
 from seqprob.models.covariates import CovariateCoding
 from seqprob.models.neural.architecture import GATES, LARGE_VOCABULARY, Architecture, Schedule, check_heads
 from seqprob.models.neural.covariates import CovariateRNNDistribution

@@ -1,11 +1,21 @@
 """Score whole sequences with a trained network, in memory that does not grow with their length."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from seqprob.models.neural.batches import Batch, Examples, padded_batch, previous_ids
+from seqprob.models.neural.batches import (
+    Batch,
+    Examples,
+    padded_batch,
+    padded_ranges,
+    previous_ids,
+    sliding_windows,
+)
 from seqprob.models.neural.layers import Carry, rows_of
 from seqprob.models.neural.network import Network
 from seqprob.utils.arrays import Floats, Ints
@@ -101,3 +111,86 @@ class TokenScorer:
 
 def _states_agree(first: Carry, second: Carry) -> bool:
     return all(torch.allclose(part, second[name], rtol=4e-6, atol=2e-6) for name, part in first.items())
+
+
+@torch.no_grad()
+def score_in_windows(
+    logits_of: Callable[[Ints], Tensor],
+    previous: Ints,
+    targets: Ints,
+    offsets: Ints,
+    window: int,
+    pass_tokens: int,
+) -> Floats:
+    """Each target's log-probability, from the first window that holds it.
+
+    `logits_of` maps (rows, steps) ids to (rows, steps, outcomes), about `pass_tokens` tokens at a time.
+    `previous` and `targets` are flat. Rows are padded on the right, which a causal network ignores.
+    """
+    starts, overlaps, lengths = sliding_windows(offsets, window)
+    scores = np.empty(len(targets))
+    for group in similar_rows(lengths):
+        for rows in chunks(group, int(lengths[group[0]]), pass_tokens):
+            places = padded_ranges(starts[rows], lengths[rows])
+            is_new = (places >= 0) & (np.arange(places.shape[1]) >= overlaps[rows, None])
+            logits = logits_of(previous[places])
+            log_probs = logits[torch.from_numpy(is_new)].float().log_softmax(1)
+            here = places[is_new]
+            scores[here] = (
+                log_probs[torch.arange(len(here)), torch.tensor(targets[here]).long()].cpu().numpy()
+            )
+    return scores
+
+
+def chunks(rows: Ints, steps: int, pass_tokens: int) -> Iterator[Ints]:
+    size = max(1, pass_tokens // steps)
+    return (rows[first : first + size] for first in range(0, len(rows), size))
+
+
+@dataclass(frozen=True)
+class Prefixes:
+    """The state of some rows. Rows with the same input and prefix share one entry, computed once."""
+
+    entries: Ints  # (rows,): each row's index in the other fields
+    features: Tensor  # (entries, features)
+    carry: Carry
+    covariates: Floats | None = None  # (entries, 1, columns)
+
+
+@torch.no_grad()
+def start(
+    network: Network, n: int, inputs: Sequence[Any] | None, covariates: Floats | None = None
+) -> Prefixes:
+    if not n:
+        return Prefixes(np.empty(0, np.int64), torch.empty(0, network.decoder.features), {})
+    if covariates is not None:
+        distinct, entries = np.unique(covariates, axis=0, return_inverse=True)
+        covariates, entries = distinct[:, None], entries.ravel()
+    elif inputs is None:
+        entries = np.zeros(n, np.int64)
+    else:  # many draws for one input arrive as many references to one object
+        _, firsts, entries = np.unique([id(item) for item in inputs], return_index=True, return_inverse=True)
+        inputs = [inputs[first] for first in firsts]
+    count = int(entries.max()) + 1
+    previous = np.full((count, 1), network.decoder.start_id)
+    features, carry = network.read(previous, network.begin(count, inputs), covariates)
+    return Prefixes(entries, features[:, 0], carry, covariates)
+
+
+@torch.no_grad()
+def advance(network: Network, state: Prefixes, rows: Ints, outcomes: Ints) -> Prefixes:
+    if not len(rows):
+        return start(network, 0, None)
+    outcome_count = network.decoder.start_id
+    distinct, entries = np.unique(state.entries[rows] * outcome_count + outcomes, return_inverse=True)
+    parents, previous = np.divmod(distinct, outcome_count)
+    covariates = None if state.covariates is None else state.covariates[parents]
+    features, carry = network.read(
+        previous[:, None], rows_of(state.carry, torch.from_numpy(parents)), covariates
+    )
+    return Prefixes(entries, features[:, 0], carry, covariates)
+
+
+@torch.no_grad()
+def next_log_probs(network: Network, state: Prefixes) -> Floats:
+    return network.decoder.logits(state.features).double().log_softmax(1).numpy()[state.entries]

@@ -91,7 +91,7 @@ class TorchModel(TrainedModel):
         )
 
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> TorchDistribution:
-        from seqprob.models.neural import module, module_checks
+        from seqprob.models.neural import module
 
         train, valid = self.with_validation(train, valid, seed)
         outcomes = len(train.vocabulary)
@@ -99,18 +99,18 @@ class TorchModel(TrainedModel):
         with seeded_torch(seed):
             first = module.build_module(self.build, outcomes)
             window = self.window or (TEXT_WINDOW if is_text else WINDOW)
-            window = module_checks.check_untrained(first, outcomes, window, may_shorten=not self.window)
+            window = module.check_untrained(first, outcomes, window, may_shorten=not self.window)
         untrained = TorchDistribution(train.vocabulary, window, {}, self.build, self.dropout)
         size = sum(parameter.numel() for parameter in first.parameters())
         rate = 0.01 * min(1, SMALL_MODULE / size) ** 0.5  # inversely to the width, as for RNN
         schedule = replace(Sizing.of(train).schedule(self, 14, rate, window), negative_samples=0)
         fitted = self.train_network(untrained, train, valid, schedule, seed)
         with seeded_torch(seed):
-            module_checks.check_trained(fitted.module, outcomes, window)
+            module.check_trained(fitted.module, outcomes, window)
         return fitted
 
     def _check_on(self, device: torch.device, untrained: TorchDistribution) -> None:
-        from seqprob.models.neural.module_checks import check_on_device
+        from seqprob.models.neural.module import check_on_device
 
         if device.type != "cpu":  # where it was checked already, since the fitted model runs there
             with seeded_torch(0, device):
@@ -211,7 +211,7 @@ class TorchDistribution(TrainedDistribution):
         raise error
 
     def _fingerprint(self) -> Floats:
-        from seqprob.models.neural.module_checks import fingerprint
+        from seqprob.models.neural.module import fingerprint
 
         return fingerprint(self.module, len(self.vocabulary), self.window)
 

@@ -5,26 +5,64 @@ import re
 import time
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from pickle import UnpicklingError
 from typing import Any, Generic
 
 import numpy as np
 import torch
 
 from seqprob.data.encoded import Encoded
+from seqprob.io.writing import PathLike, checked_path, replacing
 from seqprob.models.neural.architecture import Schedule
-from seqprob.models.neural.checkpoint import Checkpoint
 from seqprob.models.neural.distribution import Fitted
-from seqprob.models.neural.module import ModuleNetwork
-from seqprob.models.neural.module_checks import fingerprint
+from seqprob.models.neural.module import ModuleNetwork, fingerprint
 from seqprob.models.neural.optimiser import Learner, rate_at
 from seqprob.models.neural.settings import TrainingSettings
 from seqprob.utils.arrays import ranges
+from seqprob.utils.digest import digest
 from seqprob.utils.errors import SeqprobError
 from seqprob.utils.runtime import forked_torch
 
 PATIENCE = 0.25  # the share of the schedule, and at least three evaluations, that may pass with no gain
 STRETCH = 2048  # long validation sequences are scored in parts of this length, side by side
 DIVERGED = 5  # a training loss above this many times 1 + log(outcomes) is an error
+
+
+class Checkpoint:
+    """The saved state of one fit, identified by a digest of its data, settings and seed."""
+
+    def __init__(self, path: PathLike, fit: object, probe: torch.Tensor) -> None:
+        """A user's code has no digest, so `probe` holds what their untrained module computes."""
+        self.path = checked_path(path)
+        if not self.path.resolve().parent.is_dir():
+            raise SeqprobError(f"The folder of the checkpoint {path} does not exist; make it first.")
+        self.fit, self.probe = digest(fit), probe
+
+    def write(self, state: dict[str, Any]) -> None:
+        with replacing(self.path) as scratch, scratch.open("wb") as file:
+            torch.save({"fit": self.fit, "probe": self.probe, "state": state}, file)
+
+    def read(self) -> dict[str, Any] | None:
+        if not self.path.exists():
+            return None
+        fix = "Delete it to start again, or choose another path."
+        try:
+            # Runs no code from the file. Before torch 2.10 a crafted one could (CVE-2026-24747).
+            saved = torch.load(self.path, map_location="cpu", weights_only=True)
+            fit, probe, state = saved["fit"], saved["probe"], saved["state"]
+        except (
+            OSError,
+            EOFError,
+            LookupError,
+            RuntimeError,
+            TypeError,
+            ValueError,
+            UnpicklingError,
+        ) as error:
+            raise SeqprobError(f"{self.path} is not a whole seqprob checkpoint. {fix}") from error
+        if fit != self.fit or not torch.allclose(probe, self.probe, atol=1e-5):
+            raise SeqprobError(f"{self.path} is the checkpoint of other data, settings or seed. {fix}")
+        return state
 
 
 @dataclass
