@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import seqprob
-from seqprob.cli import describing, explaining, filling, fitting, forecasting, generating, scoring, states
+from seqprob.cli import compare, describe, explain, fill, fit, forecast, next, predict, sample, score, states
 from seqprob.cli.flags import Command, with_reading_flags
 from seqprob.cli.output import printable, quiet_on_closed_pipe
 from seqprob.utils.errors import SeqprobError, SeqprobWarning
@@ -24,17 +24,17 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 COMMANDS: dict[str, Callable[..., None]] = {
-    "compare": fitting.compare,
-    "explain": explaining.explain,
-    "fit": fitting.fit,
-    "score": scoring.score,
-    "sample": generating.sample,
-    "next": generating.continuations,
-    "forecast": forecasting.forecast,
-    "fill": filling.fill,
+    "compare": compare.compare,
+    "explain": explain.explain,
+    "fit": fit.fit,
+    "score": score.score,
+    "sample": sample.sample,
+    "next": next.continuations,
+    "forecast": forecast.forecast,
+    "fill": fill.fill,
     "states": states.states,
-    "predict": generating.predict,
-    "describe": describing.describe,
+    "predict": predict.predict,
+    "describe": describe.describe,
 }
 for name, command in COMMANDS.items():
     # A docstring's examples go below the flags. A line that holds only \b keeps them from being rewrapped.

@@ -53,6 +53,14 @@ Length = Annotated[
         "A model with no end needs it, unless its inputs fix the length."
     ),
 ]
+Top = Annotated[int, Option(help="How many of the likeliest results to list for each sequence or input.")]
+Width = Annotated[
+    int, Option(help="How many prefixes the beam search keeps at each step. 1 is greedy search.")
+]
+Suffix = Annotated[str, Option(help="Keep only sequences that end in this text.")]
+Pattern = Annotated[
+    str | None, Option(help="Keep only sequences that match this regular expression as a whole.")
+]
 MaxLength = Annotated[int, Option(help="Cut sequences off at this many symbols, with a warning.")]
 
 # What to add to the warning about a flag that was typed twice.

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 
+Ranked = list[list[tuple[Any, float]]]  # for each row of a corpus, results and their scores, best first
+
+
 def console(*, stderr: bool = False) -> "Console":
     """A console that does not read markup or emoji codes in the user's text."""
     from rich.console import Console
@@ -155,6 +158,21 @@ def write_table(corpus: Corpus, rows: Sequence[int], columns: Mapping[str, Itera
     writer = csv.writer(_Lines())
     writer.writerow(map(as_text_cell, table))
     writer.writerows(zip(*(map(as_text_cell, values) for values in table.values()), strict=True))
+
+
+def write_ranked(corpus: Corpus, ranked: Ranked, separator: str, about: str, result: str, score: str) -> None:
+    """A line for each result. A row that has none keeps one line, with empty cells."""
+    lines: list[tuple[Any, ...]] = [
+        (row, rank if found else "", *pair)
+        for row, found in enumerate(ranked)
+        for rank, pair in enumerate(found or [("", "")], 1)
+    ]
+    rows, ranks, results, scores = ([line[cell] for line in lines] for cell in range(4))
+    subjects = [as_line(value, separator) for value in (corpus.given or [] if about == "given" else corpus)]
+    columns: dict[str, Any] = {about: map(subjects.__getitem__, rows), "rank": ranks}
+    write_table(
+        corpus, rows, columns | {result: (as_line(value, separator) for value in results), score: scores}
+    )
 
 
 class _Lines:

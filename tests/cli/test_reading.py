@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 import seqprob as sp
-from seqprob.cli import describing
+from seqprob.cli import describe
 
 SONGS = {"in/1.txt": "0.1\t0.2\ta\n0.3\t0.4\tb\n", "in/2.txt": "0.1\t0.2\tb\n0.5\t0.6\tb\n"}
 RAVEN = "View\tBegin Time (s)\tAnnotation\n" + "".join(
@@ -18,7 +18,7 @@ RAVEN = "View\tBegin Time (s)\tAnnotation\n" + "".join(
 def understood(monkeypatch):
     """The corpora that `describe` has read."""
     corpora = []
-    monkeypatch.setattr(describing, "read", lambda *a, **k: corpora.append(sp.read(*a, **k)) or corpora[-1])
+    monkeypatch.setattr(describe, "read", lambda *a, **k: corpora.append(sp.read(*a, **k)) or corpora[-1])
     return corpora
 
 

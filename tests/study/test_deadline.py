@@ -132,7 +132,7 @@ def test_a_fit_that_never_ends_is_stopped_by_the_command(tmp_path, capsys, monke
             time.sleep(3600)
 
     models = {"chain": sp.Markov(), "endless": Endless()}
-    monkeypatch.setattr("seqprob.cli.fitting.parse_named_specs", lambda specs: models)
+    monkeypatch.setattr("seqprob.cli.compare.parse_named_specs", lambda specs: models)
     (data := tmp_path / "names.txt").write_text("\n".join(NAMES[::20]))
     with pytest.raises(SystemExit, match="0"):
         main(["compare", str(data), "--model", "any", "--max-seconds", "2", "--out", str(tmp_path / "out")])

@@ -1,8 +1,7 @@
 """The command that completes sequences with gaps."""
 
-from seqprob.cli.flags import DataFile, ModelFile, Reading
-from seqprob.cli.generating import Top, write_ranked
-from seqprob.cli.output import working
+from seqprob.cli.flags import DataFile, ModelFile, Reading, Top
+from seqprob.cli.output import working, write_ranked
 from seqprob.cli.saved import SavedModel
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import seqprob as sp
-from seqprob.cli.describing import summary
+from seqprob.cli.describe import summary
 from seqprob.cli.flags import DataFile, Reading, Seed
 from seqprob.cli.output import console, printable, working
 from seqprob.io.writing import checked_path
