@@ -200,11 +200,6 @@ class SequenceDistribution(ABC):
 
         Returns:
             A dict of DataFrames by name, which is empty by default.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> list(sp.Markov().fit(["abab", "abb"]).tables())
-            ['transition']
         """
         return {}
 
@@ -280,14 +275,6 @@ class SequenceDistribution(ABC):
         Returns:
             A DataFrame with a row for each token. Its columns are `sequence` and `position`, which count
             from 0, `symbol`, as it was written, and `log_prob`.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> sp.Empirical().fit(["an", "ann"]).token_log_probs("an").round(3)
-               sequence  position symbol  log_prob
-            0         0         0      a     0.000
-            1         0         1      n     0.000
-            2         0         2    END    -0.693
         """
         import pandas as pd
 
@@ -315,12 +302,6 @@ class SequenceDistribution(ABC):
 
         Returns:
             A Series of probabilities that sum to one, indexed by outcome.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> fitted = sp.Empirical().fit(["an", "ann", "ann", "ann"])
-            >>> fitted.predict_next("an").round(3).to_dict()
-            {'a': 0.0, 'n': 0.75, END: 0.25, UNKNOWN: 0.0}
         """
         import pandas as pd
 
@@ -353,12 +334,6 @@ class SequenceDistribution(ABC):
 
         Returns:
             An array with a p-value for each sequence, or a float for one string.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> fitted = sp.Markov().fit(["abab", "ab", "ababab"])
-            >>> fitted.p_values(["abab", "bbaa"], held_out=["abab"] * 19).tolist()
-            [1.0, 0.05]
         """
         check_flag("per_token", per_token)
         corpus, normal = _as_batch(sequences, self.vocabulary), _as_batch(held_out, self.vocabulary)
@@ -389,12 +364,6 @@ class SequenceDistribution(ABC):
         Returns:
             An array with a number for each sequence, or a float for one string. It is NaN where both
             distributions find the sequence impossible.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> often, seldom = sp.Empirical().fit(["a", "b"]), sp.Empirical().fit(["a", "b", "b", "b"])
-            >>> round(often.log_odds("a", against=seldom), 3)  # the log of 2
-            0.693
         """
         if not isinstance(against, SequenceDistribution):
             raise SeqprobError(f"against must be a fitted model, not {against!r:.60}.")
@@ -510,12 +479,6 @@ class SequenceDistribution(ABC):
 
         Returns:
             An array with a number for each prefix, or a float for one string.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> visits = sp.Markov(pseudocount=0).fit([["ad", "buy"], ["ad", "ad", "quit"]])
-            >>> visits.expected_remaining([["ad"], ["ad", "buy"]]).round(3).tolist()
-            [1.5, 0.0]
         """
         data = self._encode(prefixes, given)[1]
         values, errors = forecasting.forecast(self, data, np.array([forecasting.REMAINING]), horizon, seed)
@@ -624,12 +587,6 @@ class SequenceDistribution(ABC):
 
         Returns:
             One sequence, which is a string or a list as the training data's were.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> fitted = sp.Empirical().fit(["ada"] * 3 + ["amy"] * 2 + ["bo"] * 4)
-            >>> fitted.greedy(), fitted.greedy(prefix="am")
-            ('ada', 'amy')
         """
         prompt = make_prompt(self, given, prefix, length, min_length, max_length, allow_unknown)
         return search.greedy(Conditions(prompt, suffix, pattern))
@@ -663,12 +620,6 @@ class SequenceDistribution(ABC):
         Returns:
             A list of (sequence, log-probability) pairs, best first. The log-probability is what `log_prob`
             gives, with the prefix and with no penalty.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> fitted = sp.Empirical().fit(["ada"] * 3 + ["amy"] * 2 + ["bo"] * 4)
-            >>> [(name, round(log_prob, 2)) for name, log_prob in fitted.beam_search(width=3, top=2)]
-            [('bo', -0.81), ('ada', -1.1)]
         """
         prompt = make_prompt(self, given, prefix, length, min_length, max_length, allow_unknown)
         return search.beam_search(Conditions(prompt, suffix, pattern), width, top, length_penalty)
@@ -749,14 +700,6 @@ class SequenceDistribution(ABC):
         Args:
             path: The file to write. A file that is already there is replaced, but stays intact if the
                 writing fails.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> import tempfile
-            >>> with tempfile.TemporaryDirectory() as folder:
-            ...     sp.NGram(n=2).fit(["abab", "abb"]).save(f"{folder}/model.seqprob")
-            ...     sp.load(f"{folder}/model.seqprob").details.settings
-            'NGram(n=2)'
         """
         model_file.save(self, path)
 

@@ -83,14 +83,6 @@ class Model(ABC):
         Returns:
             A new, immutable `SequenceDistribution`. After Ctrl-C, a family that improves its fit by steps
             returns its best one so far, with a warning.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> fitted = sp.Markov(order=1).fit(["abab", "abb"])
-            >>> fitted.vocabulary.outcomes
-            ('a', 'b', END, UNKNOWN)
-            >>> fitted.greedy()
-            'ab'
         """
         check_int("seed", seed, 0)
         if not isinstance(vocabulary, Vocabulary | None):

@@ -36,14 +36,6 @@ class Diagnosis:
         unregularised_nats: The training loss with smoothing, dropout and early stopping turned off. It is NaN
             where the bound says nothing, as for running text.
         bound_nats: The lowest training loss that any model can reach. It is NaN for data with gaps.
-
-    Examples:
-        >>> import seqprob as sp
-        >>> found = sp.diagnose(sp.Markov(order=5), sp.datasets.names()[::20])
-        >>> found.verdict
-        'overfit'
-        >>> found.bound_nats <= found.unregularised_nats < found.train_nats < found.valid_nats
-        True
     """
 
     verdict: str

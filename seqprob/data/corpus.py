@@ -158,13 +158,6 @@ class Corpus(Rows):
                 with `keep_default_na=False`, or pandas will have made it a missing value.
             **options: The options of `read`. One of `column`, `columns` and `symbol` must say where the
                 sequences are.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> import pandas as pd
-            >>> log = pd.DataFrame({"case": [1, 2, 1], "step": ["pay", "order", "order"], "day": [5, 4, 3]})
-            >>> list(sp.Corpus.from_frame(log, id="case", symbol="step", time="day"))
-            [['order', 'pay'], ['order']]
         """
         return cls._read_frame(frame, **options)
 
@@ -217,12 +210,6 @@ class Corpus(Rows):
         Args:
             rows: The positions of the sequences, from 0 and in the order wanted; or a True or False for each
                 sequence.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> corpus = sp.Corpus(["anna", "bo", "cleo"])
-            >>> list(corpus.take([2, 1])), list(corpus.take(corpus.lengths > 2))
-            (['cleo', 'bo'], ['anna', 'cleo'])
         """
         return super().take(rows)._rescaled()
 
@@ -241,11 +228,6 @@ class Corpus(Rows):
 
         The first copy is kept. Equal sequences with different inputs count as different, and sequences of
         weight 0 are left out.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> list(sp.Corpus(["bo", "anna", "bo"]).distinct())
-            ['bo', 'anna']
         """
         inputs = np.zeros(len(self)) if self.given is None else input_keys(self.given)
         first: dict[tuple[int, bytes], int] = {}

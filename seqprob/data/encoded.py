@@ -162,13 +162,6 @@ class Encoded(Rows):
 
         Returns:
             The training part and the validation part. If the data is too small to split, both are all of it.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> import numpy as np
-            >>> data = sp.Encoded(np.tile([0, 1], 20), np.arange(0, 41, 2), np.ones(20), sp.Vocabulary("a"))
-            >>> [len(part) for part in data.hold_out(seed=0)]
-            [18, 2]
         """
         design = splitter.inner_design(self)
         if splitter.divisible_into(self, design) < (1 / share if design.is_text else 2):

@@ -120,11 +120,6 @@ class Vocabulary:
                 `UNKNOWN`. At 1 or less, every symbol of positive weight is kept.
             end: Whether `END` is an outcome. None follows the corpus's `end`.
             unknown: Whether `UNKNOWN` is an outcome.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> sp.Vocabulary.from_corpus(["anna", "bob"], min_count=2).outcomes
-            ('a', 'b', 'n', END, UNKNOWN)
         """
         check_number("min_count", min_count, at_least=0)
         corpus = as_corpus(corpus)

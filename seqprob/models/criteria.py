@@ -26,12 +26,6 @@ class Parametric(SequenceDistribution):
 
         Args:
             sequences: The data that the model was fitted to.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> tosses = sp.Corpus(["hhtt"] * 25, end=False)
-            >>> round(sp.Markov(order=0, pseudocount=0).fit(tosses).aic(tosses), 2)
-            140.63
         """
         return 2 * self.free_parameters + self._deviance(self._encode(sequences)[1])
 
@@ -42,12 +36,6 @@ class Parametric(SequenceDistribution):
 
         Args:
             sequences: The data that the model was fitted to.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> tosses = sp.Corpus(["hhtt"] * 25, end=False)
-            >>> round(sp.Markov(order=0, pseudocount=0).fit(tosses).bic(tosses), 2)
-            143.23
         """
         _, data = self._encode(sequences)
         if not data.token_count:

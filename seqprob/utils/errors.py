@@ -25,13 +25,6 @@ class SeqprobWarning(UserWarning):
     """The warning that something was skipped or is doubtful, though the work went on.
 
     It is a `UserWarning`, so Python's warning filters can silence it or turn it into an error.
-
-    Examples:
-        >>> import seqprob as sp
-        >>> import warnings
-        >>> fitted = sp.Markov().fit(["anna", "bob"])
-        >>> with warnings.catch_warnings(action="ignore", category=sp.SeqprobWarning):
-        ...     score = fitted.log_prob("zoe")  # z and e were never seen
     """
 
 

@@ -62,12 +62,6 @@ def shapes(n: int = 600, *, seed: int = 0) -> Corpus:
     Args:
         n: The number of pictures, each of 32 by 32 pixels.
         seed: Fixes the data.
-
-    Examples:
-        >>> import seqprob as sp
-        >>> corpus = sp.datasets.shapes(3)
-        >>> corpus.given[0].size, corpus[0]
-        ((32, 32), 'a large blue square at the top left')
     """
     rng = _generator(n, seed)
     captions, pictures = [], []
@@ -90,12 +84,6 @@ def clips(n: int = 400, *, labels: str = "clip", seed: int = 0) -> Corpus:
             "right", "up" or "down". With `"frame"`, for `Tagger`, it wanders, and each frame is labelled
             with the move that led to it; the first is "start".
         seed: Fixes the data.
-
-    Examples:
-        >>> import seqprob as sp
-        >>> corpus = sp.datasets.clips(3, labels="frame")
-        >>> corpus.given[0].shape, corpus[0]
-        ((6, 16, 16, 3), ['start', 'up', 'up', 'right', 'right', 'left'])
     """
     check_choice("labels", labels, ("clip", "frame"))
     rng = _generator(n, seed)

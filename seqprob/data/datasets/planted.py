@@ -99,14 +99,6 @@ def careers(path: str | os.PathLike[str] | None = None, *, n: int = 1000, seed: 
             same corpus.
         n: The number of careers.
         seed: Fixes the data, on any machine.
-
-    Examples:
-        >>> import seqprob as sp
-        >>> panel = sp.datasets.careers()
-        >>> len(panel), panel.gap_count
-        (1000, 202)
-        >>> print(panel[0][:3], panel.given[0])
-        ['education', 'education', 'education'] grades=top, region=south
     """
     random, rows = _random(n, seed), []
     for number in range(1, n + 1):

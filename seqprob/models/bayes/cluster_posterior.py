@@ -86,13 +86,6 @@ class ClusterPosterior(Posterior):
 
         Returns:
             An array of shape (sequences, clusters), or (clusters,) for a single `str`.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> data = sp.Corpus(["aaaabbbb", "abababab"], weights=[60, 40])
-            >>> fitted = sp.MarkovMixture(clusters=2, steps=10, draws=20).fit(data)
-            >>> fitted.membership(["aaabbb", "ababab"]).argmax(axis=1).tolist()
-            [0, 1]
         """
         _, data = self._encode(sequences)
         if data.has_gaps:
@@ -109,13 +102,6 @@ class ClusterPosterior(Posterior):
             position: The position of the outcome, counted from 0, so the first transition is at 1. None
                 gives the chain pooled over positions, as does a position beyond the longest training
                 sequence. It makes a difference only to a fit with `by_position`.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> data = sp.Corpus(["aaaabbbb", "abababab"], weights=[60, 40])
-            >>> fitted = sp.MarkovMixture(clusters=2, steps=10, draws=20).fit(data)
-            >>> [fitted.transition_matrix(cluster).loc["a"].idxmax() for cluster in (0, 1)]
-            ['a', 'b']
         """
         import pandas as pd
 

@@ -120,12 +120,6 @@ class Posterior(SequenceDistribution):
         Returns:
             An `xarray.DataTree` with ArviZ 1.x, or an `InferenceData` with ArviZ 0.x. It has the group
             `posterior` and, after NUTS, `sample_stats` with the draws that diverged.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> fitted = sp.BayesianMarkov(steps=5).fit(["abab", "aabb"])
-            >>> fitted.to_arviz().posterior["concentration"].dims
-            ('chain', 'draw', 'context_length')
         """
         try:
             import arviz

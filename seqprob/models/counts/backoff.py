@@ -128,15 +128,6 @@ class BackoffDistribution(SequenceDistribution):
 
         Args:
             path: The file to write. If its name ends in `.gz`, it is compressed.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> import pathlib, tempfile
-            >>> with tempfile.TemporaryDirectory() as folder:
-            ...     path = pathlib.Path(folder, "model.arpa")
-            ...     sp.NGram(n=2).fit(["ab", "b"]).to_arpa(path)
-            ...     print([line for line in path.read_text().splitlines() if line.startswith("ngram")])
-            ['ngram 1=5', 'ngram 2=4']
         """
         write_arpa(path, self.vocabulary, self.tree, self.log_probs, self.backoffs)
 
@@ -178,13 +169,7 @@ class BackoffDistribution(SequenceDistribution):
         return contexts, labels
 
     def expected_length(self) -> float:
-        """The mean number of symbols in a first-order chain's sequences. `END` is not counted.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> round(sp.Markov(pseudocount=0).fit(["aab", "ab"]).expected_length(), 6)
-            2.5
-        """
+        """The mean number of symbols in a first-order chain's sequences. `END` is not counted."""
         if not self.vocabulary.end:
             raise SeqprobError("With end=False a chain never stops; see stationary_distribution().")
         initial, probs = self._first_order_tables()
@@ -197,12 +182,6 @@ class BackoffDistribution(SequenceDistribution):
 
         If the chain has several stationary distributions, this is the one that its start leads to. `UNKNOWN`
         has no share unless it occurred in training.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> weather = sp.Markov(pseudocount=0).fit(sp.Corpus(["ssssrrs"], end=False))
-            >>> weather.stationary_distribution()[["s", "r"]].round(3).tolist()
-            [0.667, 0.333]
         """
         if self.vocabulary.end:
             raise SeqprobError(
@@ -221,13 +200,6 @@ class BackoffDistribution(SequenceDistribution):
         Returns:
             A row for each symbol and a column for each absorbing state. If a row sums to less than one, the
             rest is the probability of never stopping.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> visits = sp.Corpus(["ad buy", "ad ad quit", "mail ad buy", "mail quit"], unit="word")
-            >>> funnel = sp.Markov(pseudocount=0).fit(visits)
-            >>> funnel.absorption_probabilities(["buy", "quit"])["buy"][["ad", "mail"]].round(3).tolist()
-            [0.667, 0.333]
         """
         return self._first_order().absorption_probabilities(absorbing)
 
@@ -244,13 +216,6 @@ class BackoffDistribution(SequenceDistribution):
 
         Returns:
             A row for each symbol and a column for each target. From a state to itself the time is 0.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> visits = sp.Corpus(["ad buy", "ad ad quit", "mail ad buy", "mail quit"], unit="word")
-            >>> funnel = sp.Markov(pseudocount=0).fit(visits)
-            >>> funnel.mean_first_passage_times("buy", if_reached=True).loc["ad"].round(3).item()
-            1.333
         """
         check_flag("if_reached", if_reached)
         return self._first_order().mean_first_passage_times(targets, if_reached)

@@ -110,12 +110,6 @@ class PositionalDistribution(CountedChain):
 
         Args:
             position: The outcome's place in its sequence, from 0. It must be at least the chain's order.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> panel = sp.Markov(by_position=True).fit(sp.Corpus(["aab"] * 20, end=False))
-            >>> [panel.transition_matrix(position).loc["a"].idxmax() for position in (1, 2)]
-            ['a', 'b']
         """
         order = self.pooled.tree.depth - 1
         check_int("position", position, 0)

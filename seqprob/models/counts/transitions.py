@@ -67,14 +67,6 @@ class CountedChain(Parametric):
             - `frequency`: their ratio.
             - `low`, `high`: the Clopper-Pearson confidence interval about the frequency.
             - `probability`: the model's own, which is smoothed and so may lie outside the interval.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> table = sp.Markov().fit(["aab", "ab"]).transition_table(min_count=1)
-            >>> table[table.context == "a"][["outcome", "count", "total", "low", "high"]].round(2)
-              outcome  count  total   low  high
-            0       a    1.0    3.0  0.01  0.91
-            1       b    2.0    3.0  0.09  0.99
         """
         import pandas as pd
 

@@ -121,13 +121,6 @@ class HiddenStates(Parametric):
         Returns:
             For each sequence an array of tokens × states, with a row for `END` if the model has one.
             One string gives one array.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> xy = sp.Vocabulary("xy", end=False, unknown=False)
-            >>> hmm = sp.HMMDistribution([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], [[0.8, 0.2], [0.2, 0.8]], xy)
-            >>> hmm.filter("xy").round(3).tolist()
-            [[0.8, 0.2], [0.416, 0.584]]
         """
         data, trellis = self._checked_trellis(sequences)
         return _per_sequence(np.exp(trellis.log_filtered(*self._tables)), data, sequences)
@@ -141,13 +134,6 @@ class HiddenStates(Parametric):
         Returns:
             For each sequence an array of tokens × states, with a row for `END` if the model has one.
             One string gives one array.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> xy = sp.Vocabulary("xy", end=False, unknown=False)
-            >>> hmm = sp.HMMDistribution([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], [[0.8, 0.2], [0.2, 0.8]], xy)
-            >>> hmm.posterior("xy").round(3).tolist()
-            [[0.584, 0.416], [0.416, 0.584]]
         """
         data, trellis = self._checked_trellis(sequences)
         return _per_sequence(trellis.posterior(*self._tables), data, sequences)
@@ -184,14 +170,6 @@ class HiddenStates(Parametric):
 
         Returns:
             The list that `sample` gives for the same arguments, and a list of arrays with each token's state.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> xy = sp.Vocabulary("xy", end=False, unknown=False)
-            >>> hmm = sp.HMMDistribution([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], [[0.8, 0.2], [0.2, 0.8]], xy)
-            >>> sequences, paths = hmm.sample_with_states(2, seed=0, length=5)
-            >>> [len(path) for path in paths]
-            [5, 5]
         """
         sequences = self.sample(n, seed=seed, **options)
         data, trellis = self._checked_trellis(sequences)
@@ -224,13 +202,6 @@ class HiddenStates(Parametric):
         """`initial`, `transition` and `emission` as labelled DataFrames, by name, with a row for each state.
 
         An automaton's `transition` has a row for each state and each symbol that the state can emit.
-
-        Examples:
-            >>> import seqprob as sp
-            >>> xy = sp.Vocabulary("xy", end=False, unknown=False)
-            >>> hmm = sp.HMMDistribution([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], [[0.8, 0.2], [0.2, 0.8]], xy)
-            >>> hmm.tables()["emission"]["y"].tolist()
-            [0.2, 0.8]
         """
         import pandas as pd
 
