@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import seqprob as sp
 from seqprob.cli.describe import summary
-from seqprob.cli.fit import check_destination, read_part, with_folder_labels
+from seqprob.cli.fit import check_destination, read_part, save_model, with_folder_labels
 from seqprob.cli.flags import MinCount, Reading, Seed, Valid, ValidGiven
 from seqprob.cli.output import printable, separator_for, working
 from seqprob.cli.ranking import show_results
