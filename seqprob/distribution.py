@@ -19,7 +19,7 @@ from seqprob.inference import filling, forecasting, gaps, sampling, search
 from seqprob.inference.conditions import Conditions, Pattern
 from seqprob.inference.prompt import DRAWING, make_prompt
 from seqprob.inference.rules import StepRules
-from seqprob.inference.stepping import State, walk_scores
+from seqprob.inference.stepping import State, state_after, walk_scores
 from seqprob.io import model_file
 from seqprob.io.writing import PathLike
 from seqprob.metrics.likelihood import conformal_p_values
@@ -309,9 +309,7 @@ class SequenceDistribution(ABC):
         outcomes = pd.Index(self.vocabulary.outcomes, dtype=object, name="outcome")
         if data.has_gaps:
             return pd.Series(forecasting.next_outcomes(self, data)[0], index=outcomes, name="probability")
-        state = self.start(1, data.given)
-        for token in data.tokens[: len(data.tokens) - self.vocabulary.end]:
-            state = self.advance(state, np.array([0]), np.array([token], dtype=np.int64))
+        state = state_after(self, data, len(data.tokens) - self.vocabulary.end, data.given)
         return pd.Series(np.exp(self.next_log_probs(state)[0]), index=outcomes, name="probability")
 
     @inherit_arguments(log_prob)

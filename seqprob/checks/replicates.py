@@ -11,8 +11,9 @@ from seqprob.compare.plan import Plan
 from seqprob.data.encoded import Encoded
 from seqprob.data.observations import Observations
 from seqprob.distribution import SequenceDistribution
-from seqprob.inference.rules import choose
-from seqprob.utils.arrays import Ints, offsets_of, ranges
+from seqprob.inference.drawing import draw_from
+from seqprob.inference.stepping import state_after
+from seqprob.utils.arrays import Floats, Ints, offsets_of, ranges
 
 DRAWN_TOKENS = 60_000
 FEWEST_REPLICATES, MOST_REPLICATES = 4, 9
@@ -97,22 +98,19 @@ def with_replicates(
     """The rows without their contexts, then a draw for each row, then another for each, and so on."""
     rng, everyone, end = np.random.default_rng(seed), np.arange(len(part)), part.vocabulary.end_id
     real = part.stretches(everyone, part.offsets[:-1] + sample.context, part.lengths - sample.context)
-    state = fitted.start(len(part), part.given if fitted.conditional else None)
-    for step in range(sample.context):
-        state = fitted.advance(state, everyone, part.tokens[part.offsets[:-1] + step].astype(np.int64))
+    state = state_after(fitted, part, sample.context, part.given if fitted.conditional else None)
 
-    rows = np.tile(everyone, sample.replicates)  # each live draw's row of the state
-    longest = real.lengths[rows] if end is None else np.full(len(rows), sample.steps)
-    live, drawn = np.arange(len(rows)), np.full((len(rows), sample.steps), -1, dtype=np.int32)
-    for step in range(sample.steps):
-        weights = np.exp(fitted.next_log_probs(state))
+    def weigh(log_probs: Floats) -> Floats:
+        weights = np.exp(log_probs)
         weights[:, banned] = 1e-300  # drawn only where nothing else can be
-        drawn[live, step] = chosen = choose(weights, rows, rng.random(len(live)))
-        going = (chosen != end) & (longest[live] > step + 1)
-        if not going.any():
-            break
-        state, live = fitted.advance(state, rows[going], chosen[going]), live[going]
-        rows = np.arange(len(live))
-    copies = real.take(np.tile(everyone, sample.replicates))
-    draws = copies.with_steps(offsets_of(np.sum(drawn >= 0, axis=1)), tokens=drawn[drawn >= 0])
+        return weights
+
+    rows = np.tile(everyone, sample.replicates)
+    longest = real.lengths[rows] if end is None else np.full(len(rows), sample.steps)
+    drawn = draw_from(fitted, state, rows, longest, weigh, rng)
+    tokens, lengths = drawn.tokens.astype(np.int32), np.diff(drawn.offsets)
+    if end is not None:  # as in a real row, the end is one of the tokens that `steps` counts
+        has_ended = lengths < longest
+        tokens, lengths = np.insert(tokens, drawn.offsets[1:][has_ended], end), lengths + has_ended
+    draws = real.take(rows).with_steps(offsets_of(lengths), tokens=tokens)
     return Encoded.join([real, draws])

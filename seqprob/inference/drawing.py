@@ -1,12 +1,15 @@
 """Ancestral sampling in batches, in which draws that share a prefix share one row of the model's state."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from seqprob.inference.prompt import Prompt
 from seqprob.inference.rules import StepRules, choose, step_weights
-from seqprob.utils.arrays import Bools, Ints, offsets_of
+from seqprob.inference.stepping import Source, State
+from seqprob.utils.arrays import Bools, Floats, Ints, offsets_of
 
 
 @dataclass(frozen=True)
@@ -22,18 +25,29 @@ class Draws:
 
 def draw(prompt: Prompt, rules: StepRules, problems: Ints, rng: np.random.Generator) -> Draws:
     """One draw for each entry of `problems`, under no condition but the longest length."""
-    source, end, width = prompt.source, prompt.source.vocabulary.end_id, len(prompt.source.vocabulary)
-    distinct, rows = np.unique(problems, return_inverse=True)  # rows: each live draw's row of the state
-    state, _ = prompt.begin(distinct)
-    longest = prompt.longest[problems]
-    lengths = np.zeros(len(problems), dtype=np.int64)
-    cut, stuck = np.zeros((2, len(problems)), dtype=bool)
-    live = np.arange(len(problems)) if end is not None else np.flatnonzero(longest)
-    rows = rows[live]
+    distinct, rows = np.unique(problems, return_inverse=True)
+    weigh = partial(step_weights, rules=rules, banned=prompt.banned)
+    return draw_from(prompt.source, prompt.begin(distinct)[0], rows, prompt.longest[problems], weigh, rng)
+
+
+def draw_from(
+    source: Source,
+    state: State,
+    rows: Ints,
+    longest: Ints,
+    weigh: Callable[[Floats], Floats],
+    rng: np.random.Generator,
+) -> Draws:
+    """Continue these `rows` of the state. `weigh` turns log-probabilities into weights."""
+    end, width = source.vocabulary.end_id, len(source.vocabulary)
+    lengths = np.zeros(len(rows), dtype=np.int64)
+    cut, stuck = np.zeros((2, len(rows)), dtype=bool)
+    live = np.arange(len(rows)) if end is not None else np.flatnonzero(longest)
+    rows = rows[live]  # each live draw's row of the state
     steps: list[tuple[Ints, Ints]] = []
     row_bytes = 0.0
     while len(live):
-        weights = step_weights(source.next_log_probs(state), rules, prompt.banned)
+        weights = weigh(source.next_log_probs(state))
         if isinstance(state, np.ndarray) and not state.dtype.hasobject:
             row_bytes = max(row_bytes, state.nbytes / len(weights))
         chosen = choose(weights, rows, rng.random(len(live)))

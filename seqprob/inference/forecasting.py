@@ -16,7 +16,7 @@ from seqprob.inference import gaps, particles
 from seqprob.inference.particles import Moves, Particles
 from seqprob.inference.solving import REMAINING as REMAINING
 from seqprob.inference.solving import Graph
-from seqprob.inference.stepping import MOST_CELLS, Source
+from seqprob.inference.stepping import MOST_CELLS, Source, prefix_states
 from seqprob.utils.arrays import Bools, Floats, Ints, log_sum_exp, rows_by_key
 from seqprob.utils.errors import SeqprobError, warn
 from seqprob.utils.text import listed, percent
@@ -123,14 +123,10 @@ def _final_keys(source: Source, prefixes: Encoded) -> tuple[Bools, Ints]:
     is_plain = prefixes.observed_lengths == prefixes.lengths
     is_plain &= prefixes.totals(gaps.token_scores(source, prefixes)) > -np.inf
     rows, keys = np.flatnonzero(is_plain), np.arange(len(prefixes))
-    state = source.start(len(rows), prefixes.take(rows).given)
-    for step in range(prefixes.lengths[rows].max(initial=-1) + 1):
-        keys[rows] = cast(Ints, source.state_keys(state))
-        going = np.flatnonzero(prefixes.lengths[rows] > step)
-        if len(rows := rows[going]):
-            state = source.advance(
-                state, going, prefixes.tokens[prefixes.offsets[rows] + step].astype(np.int64)
-            )
+    plain = prefixes.take(rows)
+    for going, state in prefix_states(source, plain.given, plain.tokens, plain.offsets[:-1], plain.lengths):
+        if len(going):
+            keys[rows[going]] = cast(Ints, source.state_keys(state))
     return is_plain, keys
 
 

@@ -15,20 +15,20 @@ from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode
 from seqprob.data.inputs import as_inputs, required
 from seqprob.data.symbols import GAP, SEPARATORS, UNKNOWN, UNKNOWN_SPELLING, AnySequence, Outcome, can_spell
-from seqprob.inference.stepping import Source, State
+from seqprob.inference.stepping import Source, State, prefix_states
 from seqprob.utils.arrays import Floats, Ints
 from seqprob.utils.errors import SeqprobError, warn
 from seqprob.utils.validation import check_flag, check_int, check_limit
 
 
-class Reach(NamedTuple):
+class LengthLimits(NamedTuple):
     """How long the sequences may be that one way of generating makes."""
 
     most: int  # that may be asked for
     patience: int  # with a greater `max_length`, a sequence that is still going at this length is an error
 
 
-DRAWING, SEARCHING = Reach(10**7, 50_000), Reach(100_000, 10_000)
+DRAWING, SEARCHING = LengthLimits(10**7, 50_000), LengthLimits(100_000, 10_000)
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,9 @@ class Prompt:
     exact_length: bool  # then `longest` was asked for, and reaching it cuts nothing short
     banned: int | None  # the id of UNKNOWN, unless it may be generated
     string_unit: str | None  # None if sequences come back as lists
-    exceeded: Reach | None = None  # set if `max_length` was above it, so that `longest` is its patience
+    exceeded: LengthLimits | None = (
+        None  # set if `max_length` was above it; `longest` is then its patience
+    )
 
     def __len__(self) -> int:
         return len(self.longest)
@@ -55,10 +57,11 @@ class Prompt:
     def begin(self, problems: Ints) -> tuple[State, Floats]:
         """The state after the prefix, a row for each of `problems`, and the prefix's log-probability."""
         inputs = None if self.inputs is None else [self.inputs[problem] for problem in problems]
-        state, scores = self.source.start(len(problems), inputs), np.zeros(len(problems))
-        for outcome in self.prefix_ids:
-            scores += self.source.next_log_probs(state)[:, outcome]
-            state = self.source.advance(state, np.arange(len(problems)), np.full(len(problems), outcome))
+        scores, starts = np.zeros(len(problems)), np.zeros(len(problems), dtype=np.int64)
+        states = prefix_states(self.source, inputs, self.prefix_ids, starts, starts + len(self.prefix_ids))
+        for step, (_, state) in enumerate(states):
+            if step < len(self.prefix_ids):
+                scores += self.source.next_log_probs(state)[:, self.prefix_ids[step]]
         if np.isneginf(scores).any():
             problem = problems[np.isneginf(scores)][0]
             impossible = f"The prefix {self.prefix!r:.60} has probability zero{self.where(problem)}"
@@ -115,7 +118,7 @@ def make_prompt(
     min_length: int,
     max_length: int,
     allow_unknown: bool,
-    reach: Reach = SEARCHING,
+    reach: LengthLimits = SEARCHING,
 ) -> Prompt:
     """Check the arguments that all ways of generating share. Every length includes the prefix."""
     check_int("length", length, 0, optional=True)

@@ -1,5 +1,6 @@
 """Walk known sequences through the three methods, a position at a time."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
@@ -50,21 +51,38 @@ def most_kept(length: int) -> int:
     return int(np.clip(MOST_KEPT_SYMBOLS // max(length, 1), 100, MOST_KEPT))
 
 
+def prefix_states(
+    stepper: Stepper, given: Sequence[Any] | None, tokens: Ints, starts: Ints, lengths: Ints
+) -> Iterator[tuple[Ints, State]]:
+    """After no token, then one, two and so on: the rows that have so many, and their state.
+
+    Row `i` is the `lengths[i]` tokens from `starts[i]`.
+    """
+    rows, state = np.arange(len(starts)), stepper.start(len(starts), given)
+    yield rows, state
+    for step in range(lengths.max(initial=0)):
+        going = np.flatnonzero(lengths[rows] > step)
+        rows = rows[going]
+        state = stepper.advance(state, going, tokens[starts[rows] + step].astype(np.int64))
+        yield rows, state
+
+
+def state_after(stepper: Stepper, data: Encoded, length: int, given: Sequence[Any] | None) -> State:
+    """The state after the first `length` tokens of every row."""
+    states = prefix_states(stepper, given, data.tokens, data.offsets[:-1], np.full(len(data), length))
+    return deque(states, maxlen=1)[0][1]
+
+
 def walk(stepper: Stepper, data: Encoded) -> Iterator[tuple[Ints, Floats]]:
     """Yield (rows,) indices into `data.tokens`, and the (rows, outcomes) log-probabilities before those."""
     by_length = np.argsort(-data.lengths, kind="stable")[: np.count_nonzero(data.lengths)]
     batch = int(np.clip(MOST_CELLS // len(data.vocabulary), 1, MOST_ROWS))
     for first in range(0, len(by_length), batch):
         rows = by_length[first : first + batch]
-        state = stepper.start(len(rows), None if data.given is None else [data.given[row] for row in rows])
-        here, stops = data.offsets[rows], data.offsets[rows + 1]
-        while True:
-            yield here, stepper.next_log_probs(state)
-            going = np.flatnonzero(here + 1 < stops)
-            if not len(going):
-                break
-            state = stepper.advance(state, going, data.tokens[here[going]].astype(np.int64))
-            here, stops = here[going] + 1, stops[going]
+        given, starts = None if data.given is None else [data.given[row] for row in rows], data.offsets[rows]
+        states = prefix_states(stepper, given, data.tokens, starts, data.lengths[rows] - 1)
+        for step, (going, state) in enumerate(states):
+            yield starts[going] + step, stepper.next_log_probs(state)
 
 
 def walk_scores(stepper: Stepper, data: Encoded) -> Floats:

@@ -48,7 +48,7 @@ def test_a_huge_setting_is_harmless_where_the_job_is_small():
 
 
 def test_a_huge_max_length_does_not_follow_a_loop_for_ever(monkeypatch):
-    monkeypatch.setattr(distribution, "DRAWING", prompt.Reach(1000, 50))
+    monkeypatch.setattr(distribution, "DRAWING", prompt.LengthLimits(1000, 50))
     loop = Chain(sp.Vocabulary("a", unknown=False), [[1, 0]] * 3)
     with pytest.raises(sp.SeqprobError, match=r"still going after 50 symbols.*limit of 1,000"):
         loop.sample(max_length=HUGE)
