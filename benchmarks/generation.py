@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 import seqprob as sp
-from seqprob.inference.rules import choose
+from seqprob.inference.drawing import choose
 
 DRAWS = 100_000
 

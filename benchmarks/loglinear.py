@@ -11,9 +11,9 @@ from sklearn.preprocessing import OneHotEncoder
 
 import seqprob as sp
 from seqprob.data.encoded import encode
-from seqprob.models.loglinear.design import Design
+from seqprob.models.loglinear.design import DesignMatrix
 from seqprob.models.loglinear.facts import Facts
-from seqprob.models.loglinear.fitting import Fit
+from seqprob.models.loglinear.fitting import RidgeFit
 from seqprob.models.loglinear.model import terms_for
 
 SEPSIS = {"id": "case:concept:name", "symbol": "concept:name", "time": "time:timestamp"}
@@ -82,8 +82,8 @@ def optimiser(steps: int = 50) -> None:
     """Our L-BFGS against scipy's, from the same start, with the same gradient, scaling and history size."""
     names = sp.datasets.names()[::10]
     data = encode(names, sp.Vocabulary.from_corpus(names))
-    design = Design(terms_for(sp.LogLinear(), data), Facts.of(data), np.empty((len(data), 0)))
-    ours, theirs = (Fit(design, data.tokens, data.token_weights, 0) for _ in range(2))
+    design = DesignMatrix(terms_for(sp.LogLinear(), data), Facts.of(data), np.empty((len(data), 0)))
+    ours, theirs = (RidgeFit(design, data.tokens, data.token_weights, 0) for _ in range(2))
     ridge = ours.penalties[design.block_of]
     scale = (theirs.curvature().information + ridge) ** -0.5
 

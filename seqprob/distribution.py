@@ -15,10 +15,10 @@ from seqprob.data.encoded import Encoded, encode, observed_lengths
 from seqprob.data.inputs import as_inputs, check_lengths, required
 from seqprob.data.symbols import END, AnySequence, Outcome
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.inference import filling, forecasting, gaps, sampling, search
+from seqprob.inference import forecasting, gaps, sampling, search
 from seqprob.inference.conditions import Conditions, Pattern
+from seqprob.inference.drawing import StepRules
 from seqprob.inference.prompt import DRAWING, make_prompt
-from seqprob.inference.rules import StepRules
 from seqprob.inference.stepping import State, state_after, walk_scores
 from seqprob.io import model_file
 from seqprob.io.writing import PathLike
@@ -408,7 +408,7 @@ class SequenceDistribution(ABC):
             >>> [(name, round(p, 3)) for name, p in fitted.fill(["m", sp.GAP, "a"], top=2)]
             [('mia', 0.75), ('mea', 0.25)]
         """
-        return filling.fill(self, *self._encode([sequence], given), top)[0]
+        return gaps.fill(self, *self._encode([sequence], given), top)[0]
 
     def forecast(
         self,

@@ -17,7 +17,7 @@ from seqprob.data.symbols import split_text
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution, load
 from seqprob.inference import gaps
-from seqprob.inference.rules import choose
+from seqprob.inference.drawing import choose
 from seqprob.inference.stepping import State
 from seqprob.models.neural.torch_model import builds_in
 from seqprob.utils.arrays import Floats, log_sum_exp, offsets_of, ranges

@@ -22,7 +22,7 @@ MOST_SYMBOLS = 40  # rarer ones count as one
 NAMED, CLEAR = 3, 3.0  # how many changes to name, each of so many standard deviations
 
 
-class Tallies(NamedTuple):
+class TransitionCounts(NamedTuple):
     counts: Floats  # (observations, previous outcome, next outcome); the last previous is the start
     is_test: Floats  # (observations,): 1 or 0
     outcomes: list[Any]  # with UNKNOWN for the rare ones
@@ -58,7 +58,7 @@ def shift(plan: Plan) -> tuple[bool, str] | None:
     )
 
 
-def _tallies(fold: Fold) -> Tallies:
+def _tallies(fold: Fold) -> TransitionCounts:
     train, test, vocabulary = fold.train, fold.test, fold.vocabulary
     outcomes: list[Any] = list(vocabulary.outcomes)
     if vocabulary.unknown and vocabulary.unknown_id not in train.tokens:  # so that new symbols can be named
@@ -80,7 +80,7 @@ def _tallies(fold: Fold) -> Tallies:
     ranks[commonest] = np.arange(len(commonest))
     counts = [_pairs(part, ranks[own], len(commonest) + 1) for part, own in zip(samples, tokens, strict=True)]
     is_test = np.repeat([0.0, 1.0], [len(own) for own in counts])
-    return Tallies(np.concatenate(counts), is_test, [*(outcomes[i] for i in commonest), UNKNOWN])
+    return TransitionCounts(np.concatenate(counts), is_test, [*(outcomes[i] for i in commonest), UNKNOWN])
 
 
 def _pairs(part: Encoded, tokens: Any, size: int) -> Floats:

@@ -6,7 +6,7 @@ from seqprob.cli.saved import SavedModel
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode
 from seqprob.data.symbols import GAP
-from seqprob.inference import filling
+from seqprob.inference import gaps
 from seqprob.utils.errors import SeqprobError
 
 
@@ -28,5 +28,5 @@ def fill(model: ModelFile, file: DataFile, top: Top = 1, *, reading: Reading) ->
     if not corpus.gap_count:
         raise SeqprobError(f"{file} has no gaps to fill. Say what marks one, as in --gaps NA or --gaps '?'.")
     with working("Filling"):
-        ranked = filling.fill(saved.fitted, corpus, encode(corpus, saved.fitted.vocabulary), top)
+        ranked = gaps.fill(saved.fitted, corpus, encode(corpus, saved.fitted.vocabulary), top)
     write_ranked(corpus, ranked, saved.separator, "sequence", "completion", "probability")

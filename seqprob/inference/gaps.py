@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded
+from seqprob.data.inputs import check_lengths
+from seqprob.data.symbols import GAP, can_spell, join_symbols
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.inference import particles
 from seqprob.inference.particles import Moves, Particles
 from seqprob.inference.stepping import Source, Walkable, most_kept
 from seqprob.utils.arrays import Bools, Floats, Ints, log_sum_exp, offsets_of, ranges
 from seqprob.utils.errors import warn
-from seqprob.utils.text import counted
-from seqprob.utils.validation import check_limit
+from seqprob.utils.text import counted, percent
+from seqprob.utils.validation import check_int, check_limit
 
 NARROW = 40  # particles for each sequence in a fit or a study, which score the same data many times
 WIDTHS = (64, 4096)
@@ -136,6 +140,45 @@ def completed(
     tokens = data.tokens.copy()
     tokens[places] = drawn[pieces.offsets[piece] + places - starts[piece]]
     return data.with_tokens(tokens)
+
+
+def fill(source: Source, corpus: Corpus, data: Encoded, top: int) -> list[list[tuple[Any, float]]]:
+    """For each sequence, up to `top` completions with their probabilities given what was seen, best first."""
+    check_int("top", top)
+    if data.given is not None and (lengths := source.fixed_lengths(data.given)) is not None:
+        check_lengths(data.lengths, lengths, "sequence")
+    found, proven = likeliest(source, data, top)
+    vocabulary, sums = source.vocabulary, scores(source, data)
+    seen = data.totals(sums.tokens)
+    filled: list[list[tuple[Any, float]]] = []
+    for row, completions in enumerate(found):
+        written = [corpus.symbols[code] for code in corpus.codes[slice(*corpus.offsets[row : row + 2])]]
+        # An estimate of the total may be less than the completions' own sum.
+        total = max(seen[row], np.logaddexp.reduce([weight for _, weight in completions]))
+        filled.append([])
+        for path, weight in completions:
+            symbols = [vocabulary.outcomes[i] if s is GAP else s for s, i in zip(written, path, strict=False)]
+            unit = (
+                vocabulary.unit if vocabulary.spells_strings and can_spell(symbols, vocabulary.unit) else None
+            )
+            filled[-1].append((join_symbols(symbols, unit) if unit else symbols, math.exp(weight - total)))
+
+    def of_all(count: int) -> str:
+        return "the sequence" if len(corpus) == 1 else f"{count:,} of the {len(corpus):,} sequences"
+
+    if impossible := sum(not completions for completions in found):
+        warn(f"No completion that the model allows was found for {of_all(impossible)}.")
+    if not proven.all():
+        warn(
+            f"There are too many ways to fill {of_all(int(np.sum(~proven)))} to try them all, so the "
+            "completions are the best found, and not proven the likeliest."
+        )
+    if (error := np.sqrt(sums.variances[seen > -np.inf].max(initial=0))) > 0:
+        warn(
+            f"For {of_all(int(np.count_nonzero(sums.variances)))} the probabilities are estimates, with a "
+            f"standard error of up to {percent(min(error, 1))} of their size."
+        )
+    return filled
 
 
 def likeliest(source: Source, data: Encoded, top: int) -> tuple[list[list[tuple[Ints, float]]], Bools]:

@@ -12,10 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from seqprob.inference import particles
-from seqprob.inference.drawing import Draws
+from seqprob.inference.drawing import Draws, StepRules, step_weights
 from seqprob.inference.particles import Moves, Particles
 from seqprob.inference.patterns import Lookahead
-from seqprob.inference.rules import StepRules, step_weights
 from seqprob.utils.arrays import Bools, Floats, Ints, offsets_of, safe_log
 
 WIDTH, WIDTH_PER_DRAW = 1024, 8  # of the particle filter
@@ -40,7 +39,7 @@ class Accepted(NamedTuple):
     moves: Moves
 
 
-class Step(NamedTuple):
+class StepMoves(NamedTuple):
     """The moves of one step that can still meet the conditions."""
 
     unfinished: Moves
@@ -151,7 +150,7 @@ class Guide:
         probs = step_weights(walk.source.next_log_probs(walk.state), self.rules, self.lookahead.prompt.banned)
         return probs / np.maximum(probs.sum(axis=1, keepdims=True), 1e-300)
 
-    def _step(self, walk: Particles, weights: Floats, step: int, candidates: int = 0) -> Step:
+    def _step(self, walk: Particles, weights: Floats, step: int, candidates: int = 0) -> StepMoves:
         """`weights` is (particles, outcomes): the log weight of every extension.
 
         Listing a move costs more than computing it, so `candidates` thins the unfinished to about so many.
@@ -178,7 +177,7 @@ class Guide:
             rows, outcomes = np.nonzero(chosen)
             return Moves(rows, outcomes, nodes[chosen], weights[chosen])
 
-        return Step(listed(going), listed(ending), log_chances[going])
+        return StepMoves(listed(going), listed(ending), log_chances[going])
 
 
 def _gathered(walk: Particles, ends: list[Moves]) -> Accepted:

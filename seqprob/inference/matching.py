@@ -185,7 +185,7 @@ def _program(part: _Part) -> _Instruction:
     return part.first
 
 
-class State(dict[str, "State"]):
+class DfaState(dict[str, "DfaState"]):
     """A state of a plain pattern's deterministic automaton. It finds its move for a character when asked."""
 
     __hash__, __eq__ = object.__hash__, object.__eq__  # type: ignore[assignment]
@@ -194,7 +194,7 @@ class State(dict[str, "State"]):
         self._matcher, self._threads, self.is_dead = matcher, threads, not threads
         self.accepts = any(thread[0].kind == "accept" for thread in threads)
 
-    def __missing__(self, character: str) -> State:
+    def __missing__(self, character: str) -> DfaState:
         self[character] = state = self._matcher.state_after(self._threads, character)
         return state
 
@@ -225,14 +225,14 @@ class Matcher:
 
     def reset(self) -> None:
         """Forget the states that were found, and the steps that they took."""
-        self._states: dict[frozenset[tuple[_Instruction, tuple[int, ...]]], State] = {}
-        self._first: State | None = None
+        self._states: dict[frozenset[tuple[_Instruction, tuple[int, ...]]], DfaState] = {}
+        self._first: DfaState | None = None
         self._cached, self._steps_left = 0, MOST_STEPS
 
     @property
-    def first(self) -> State:
+    def first(self) -> DfaState:
         if self._first is None:
-            self._first = State(self, self._closure([(self._parsed.start, (), 0, (), 0)], "", 0))
+            self._first = DfaState(self, self._closure([(self._parsed.start, (), 0, (), 0)], "", 0))
         return self._first
 
     @cached_property
@@ -262,14 +262,14 @@ class Matcher:
             self._steps_left = MOST_STEPS
         return found
 
-    def state_after(self, threads: list[_Thread], character: str) -> State:
+    def state_after(self, threads: list[_Thread], character: str) -> DfaState:
         self._spend(len(threads))
         read = frozenset(
             (at, rounds) for at, rounds, *_ in threads if at.kind == "atom" and at.value.match(character)
         )
         if read not in self._states:
             threads = self._closure([(at.then[0], rounds, 0, (), 0) for at, rounds in read], "", 0)
-            self._states[read] = State(self, threads)
+            self._states[read] = DfaState(self, threads)
             self._cached += len(read) + len(threads) + 1
         return self._states[read]
 

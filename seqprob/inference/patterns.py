@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seqprob.data.symbols import END, SEPARATORS, Outcome, join_symbols
-from seqprob.inference.matching import Matcher, State, TooIntricate
+from seqprob.inference.matching import DfaState, Matcher, TooIntricate
 from seqprob.inference.prompt import Prompt
 from seqprob.utils.arrays import Bools, Floats, Ints, rows_by_key, safe_log
 from seqprob.utils.errors import SeqprobError
@@ -24,7 +24,7 @@ GUESSED_END = 0.1  # the chance of an end at each step, for looking ahead
 
 # A state of the deterministic automaton: the pattern's state; how many symbols of the suffix have just come;
 # and the separator that the next symbol needs.
-Node = tuple[State, int, str]
+Node = tuple[DfaState, int, str]
 
 
 class Kind(NamedTuple):

@@ -47,9 +47,7 @@ class Prompt:
     exact_length: bool  # then `longest` was asked for, and reaching it cuts nothing short
     banned: int | None  # the id of UNKNOWN, unless it may be generated
     string_unit: str | None  # None if sequences come back as lists
-    exceeded: LengthLimits | None = (
-        None  # set if `max_length` was above it; `longest` is then its patience
-    )
+    exceeded: LengthLimits | None = None  # set if `max_length` was above it; `longest` is then its patience
 
     def __len__(self) -> int:
         return len(self.longest)

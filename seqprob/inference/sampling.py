@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from seqprob.inference.conditions import Conditions
-from seqprob.inference.drawing import Draws, draw
+from seqprob.inference.drawing import Draws, StepRules, draw
 from seqprob.inference.guided import Guide
 from seqprob.inference.patterns import Lookahead
 from seqprob.inference.prompt import Prompt
-from seqprob.inference.rules import StepRules
 from seqprob.inference.stepping import MOST_CELLS
 from seqprob.utils.arrays import Bools, Floats, Ints, offsets_of
 from seqprob.utils.errors import SeqprobError, warn

@@ -1,5 +1,7 @@
 """Searches for likely sequences. They use the model's own probabilities, with no temperature or top-k."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, NamedTuple
@@ -20,6 +22,67 @@ WIDEST_CELLS = 2**25  # of next-outcome probabilities for one problem: a quarter
 Tokens = tuple[int, ...]
 
 WIDENING = 4
+
+
+def greedy(conditions: Conditions) -> Any:
+    prompt, beams = conditions.prompt, Beams(conditions, 1)
+    _run_in_batches(beams, np.arange(len(prompt)), 1)
+    results = _results(beams, 1)
+    for problem, found in enumerate(results):
+        if not found and conditions.described:
+            raise SeqprobError(
+                f"The likeliest paths{prompt.where(problem)} lead to no sequence that meets the conditions "
+                f"({conditions.in_words(problem)}). Use beam_search or most_likely, or loosen them."
+                f"{conditions.unguided_note}"
+            )
+        if not found:
+            raise SeqprobError(
+                f"The likeliest path{prompt.where(problem)} leads where only UNKNOWN, or an end at the wrong "
+                "length, can follow. Use beam_search, or allow_unknown=True."
+            )
+    return prompt.answer([found[0][0] for found in results])
+
+
+def beam_search(conditions: Conditions, width: int, top: int, length_penalty: float) -> Any:
+    prompt = conditions.prompt
+    check_int("width", width)
+    check_int("top", top)
+    check_number("length_penalty", length_penalty, at_least=0, at_most=10)
+    # With a penalty a prefix's score can still rise, so it is dropped only once `width` sequences beat it.
+    beams = Beams(conditions, max(top, width) if length_penalty else top, length_penalty)
+    _run_in_batches(beams, np.arange(len(prompt)), width)
+    if conditions.unguided_note and (lost := np.array([not own.log_probs for own in beams.finished])).any():
+        warn(f"No match was found{_among(prompt, lost)}.{conditions.unguided_note}")
+    return prompt.answer(_results(beams, top))
+
+
+def most_likely(conditions: Conditions, top: int, max_nodes: int) -> Any:
+    """Run ever wider beam searches, until no prefix that was dropped could beat the sequences found.
+
+    The result is exact, since a prefix is at least as likely as any sequence that begins with it. Unlike a
+    priority queue of single prefixes, a beam keeps the model's batches full and only one depth in memory.
+    """
+    check_int("top", top)
+    check_int("max_nodes", max_nodes)
+    prompt, beams = conditions.prompt, Beams(conditions, top, budget=max_nodes)
+    widest = beams.widest()
+    unproven, width = np.ones(len(prompt), dtype=bool), max(top, WIDENING)
+    while len(problems := np.flatnonzero(unproven & (beams.expanded < max_nodes))):
+        _run_in_batches(beams, problems, min(width, widest))
+        unproven = beams.dropped > beams.threshold
+        if width >= widest:
+            break
+        width *= WIDENING
+    if unproven.any():
+        if (beams.expanded[unproven] >= max_nodes).all():
+            limit, advice = f"the node limit, max_nodes={max_nodes},", " Raise max_nodes to go on."
+        else:
+            limit, advice = f"its limit of {widest:,} prefixes of one length,", ""
+        warn(
+            f"The search{_among(prompt, unproven)} hit {limit} so the result is the best found, "
+            f"and not proven the most likely.{advice}"
+        )
+    return prompt.answer(_results(beams, top))
 
 
 @dataclass
@@ -224,67 +287,6 @@ def _best_columns(values: Floats, count: int) -> Ints:
     if count >= values.shape[1]:
         return np.broadcast_to(np.arange(values.shape[1]), values.shape)
     return np.argpartition(values, -count, axis=1)[:, -count:]
-
-
-def greedy(conditions: Conditions) -> Any:
-    prompt, beams = conditions.prompt, Beams(conditions, 1)
-    _run_in_batches(beams, np.arange(len(prompt)), 1)
-    results = _results(beams, 1)
-    for problem, found in enumerate(results):
-        if not found and conditions.described:
-            raise SeqprobError(
-                f"The likeliest paths{prompt.where(problem)} lead to no sequence that meets the conditions "
-                f"({conditions.in_words(problem)}). Use beam_search or most_likely, or loosen them."
-                f"{conditions.unguided_note}"
-            )
-        if not found:
-            raise SeqprobError(
-                f"The likeliest path{prompt.where(problem)} leads where only UNKNOWN, or an end at the wrong "
-                "length, can follow. Use beam_search, or allow_unknown=True."
-            )
-    return prompt.answer([found[0][0] for found in results])
-
-
-def beam_search(conditions: Conditions, width: int, top: int, length_penalty: float) -> Any:
-    prompt = conditions.prompt
-    check_int("width", width)
-    check_int("top", top)
-    check_number("length_penalty", length_penalty, at_least=0, at_most=10)
-    # With a penalty a prefix's score can still rise, so it is dropped only once `width` sequences beat it.
-    beams = Beams(conditions, max(top, width) if length_penalty else top, length_penalty)
-    _run_in_batches(beams, np.arange(len(prompt)), width)
-    if conditions.unguided_note and (lost := np.array([not own.log_probs for own in beams.finished])).any():
-        warn(f"No match was found{_among(prompt, lost)}.{conditions.unguided_note}")
-    return prompt.answer(_results(beams, top))
-
-
-def most_likely(conditions: Conditions, top: int, max_nodes: int) -> Any:
-    """Run ever wider beam searches, until no prefix that was dropped could beat the sequences found.
-
-    The result is exact, since a prefix is at least as likely as any sequence that begins with it. Unlike a
-    priority queue of single prefixes, a beam keeps the model's batches full and only one depth in memory.
-    """
-    check_int("top", top)
-    check_int("max_nodes", max_nodes)
-    prompt, beams = conditions.prompt, Beams(conditions, top, budget=max_nodes)
-    widest = beams.widest()
-    unproven, width = np.ones(len(prompt), dtype=bool), max(top, WIDENING)
-    while len(problems := np.flatnonzero(unproven & (beams.expanded < max_nodes))):
-        _run_in_batches(beams, problems, min(width, widest))
-        unproven = beams.dropped > beams.threshold
-        if width >= widest:
-            break
-        width *= WIDENING
-    if unproven.any():
-        if (beams.expanded[unproven] >= max_nodes).all():
-            limit, advice = f"the node limit, max_nodes={max_nodes},", " Raise max_nodes to go on."
-        else:
-            limit, advice = f"its limit of {widest:,} prefixes of one length,", ""
-        warn(
-            f"The search{_among(prompt, unproven)} hit {limit} so the result is the best found, "
-            f"and not proven the most likely.{advice}"
-        )
-    return prompt.answer(_results(beams, top))
 
 
 def _run_in_batches(beams: Beams, problems: Ints, width: int) -> None:

@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 
 
 class Stage(Enum):
-    """Each ends with this share of the reserve still unspent."""
+    """The fraction of the reserved time that must remain when this stage ends."""
 
     TRAINING = 1.0  # what the fits aim for
     FITS = 0.8  # what they are stopped at

@@ -1,4 +1,4 @@
-"""Borrow the process's global state (threads, random generators, a GPU) and give it back as it was."""
+"""Run work in threads, and borrow global state (thread limits, random generators, a GPU) for a while."""
 
 from __future__ import annotations
 
@@ -29,13 +29,13 @@ Result = TypeVar("Result")
 
 MOST_THREADS = 8  # more would only wait for memory
 
-GLANCE_SECONDS = 0.1
+LOAD_SAMPLE_SECONDS = 0.1
 
 _LIMIT: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 @contextmanager
-def limit_own_threads(threads: int) -> Iterator[None]:
+def _limit_own_threads(threads: int) -> Iterator[None]:
     token = _LIMIT.set(threads)
     try:
         yield
@@ -43,7 +43,7 @@ def limit_own_threads(threads: int) -> Iterator[None]:
         _LIMIT.reset(token)
 
 
-def thread_count() -> int:
+def _thread_count() -> int:
     """The limit of a study's fit, else OMP_NUM_THREADS as for the other libraries, else the cores."""
     import loky
 
@@ -54,7 +54,7 @@ def thread_count() -> int:
 def in_threads(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> list[Result]:
     """The results in order. No piece may write what another reads."""
     pieces = list(pieces)
-    if len(pieces) < 2 or (threads := thread_count()) < 2:
+    if len(pieces) < 2 or (threads := _thread_count()) < 2:
         return list(map(work, pieces))
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(work, pieces))
@@ -83,7 +83,7 @@ def limit_threads(threads: int) -> Iterator[None]:
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(threads)
         stack.enter_context(threadpool_limits(threads))
-        stack.enter_context(limit_own_threads(threads))
+        stack.enter_context(_limit_own_threads(threads))
         yield
 
 
@@ -108,7 +108,7 @@ def before_torch() -> None:
     They spin by default, which is a third quicker on idle cores, and three times slower if one is taken.
     OpenMP reads the setting once, as torch is loaded.
     """
-    if "torch" not in sys.modules and thread_count() > 1 and _others_are_busy():
+    if "torch" not in sys.modules and _thread_count() > 1 and _others_are_busy():
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
@@ -116,8 +116,8 @@ def _others_are_busy() -> bool:
     import psutil
 
     own = time.process_time()
-    cores = psutil.cpu_percent(GLANCE_SECONDS) / 100 * (os.cpu_count() or 1)
-    return bool(cores - (time.process_time() - own) / GLANCE_SECONDS > 0.5)
+    cores = psutil.cpu_percent(LOAD_SAMPLE_SECONDS) / 100 * (os.cpu_count() or 1)
+    return bool(cores - (time.process_time() - own) / LOAD_SAMPLE_SECONDS > 0.5)
 
 
 def choose_device(name: str) -> torch.device:

@@ -14,9 +14,9 @@ from toy_distributions import Arbitrary, Chain, Listed, enumerated, independent
 import seqprob as sp
 from seqprob.inference import guided, matching, patterns, search
 from seqprob.inference.conditions import Conditions
+from seqprob.inference.drawing import StepRules
 from seqprob.inference.matching import Matcher
 from seqprob.inference.prompt import make_prompt
-from seqprob.inference.rules import StepRules
 
 ATOMS = ["a", "b", "é", ".", "[ab]", "[^a]", r"\w", r"\W", r"\.", "[].]", r"\x61", "A", " ", "{", "&", r"\$"]
 PATTERNS = st.recursive(

@@ -12,7 +12,7 @@ from scipy import stats
 from toy_distributions import Arbitrary, Chain, Listed, Tags, enumerated, independent
 
 import seqprob as sp
-from seqprob.inference.rules import StepRules, choose, step_weights
+from seqprob.inference.drawing import StepRules, choose, step_weights
 from seqprob.utils.arrays import safe_log
 
 CLOSED = sp.Vocabulary("abc", unknown=False)

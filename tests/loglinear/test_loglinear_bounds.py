@@ -8,7 +8,7 @@ from loglinear_sources import chain, loss, ruled
 import seqprob as sp
 from seqprob.data.encoded import encode
 from seqprob.models.loglinear import model
-from seqprob.models.loglinear.design import Design
+from seqprob.models.loglinear.design import DesignMatrix
 from seqprob.models.loglinear.facts import Facts
 from seqprob.testing import check_distribution
 
@@ -31,7 +31,7 @@ def test_the_contexts_that_stay_are_the_commonest_by_weight():
     corpus = sp.Corpus(["abx", "cbx", "dbx", "dbx", "ebx"], end=False, weights=[5, 1, 2, 2, 1])
     data = encode(corpus, sp.Vocabulary.from_corpus(corpus))
     terms = model.terms_for(sp.LogLinear(["seen"], penalty=1), data)
-    design = Design(terms, Facts.of(data), np.empty((5, 0)))
+    design = DesignMatrix(terms, Facts.of(data), np.empty((5, 0)))
     # The start is the newest at 11 tokens, as is b, which has also occurred at 11; a has at 10, and d at 8.
     design.keep_commonest(5 * design.outcomes, data.token_weights)
     once = terms.blocks[1]

@@ -1,4 +1,4 @@
-"""A mixture of Markov chains, which clusters whole sequences."""
+"""A mixture of Markov chains, which clusters whole sequences, and checks on the clusters that it finds."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from seqprob.data.design import FEW_SEQUENCES, design_of
 from seqprob.data.encoded import Encoded
-from seqprob.metrics.paired import Difference, paired_difference
+from seqprob.metrics.paired import Estimate, paired_difference
 from seqprob.model import Model, variants
 from seqprob.models.bayes.cluster_posterior import ClusterPosterior
 from seqprob.models.bayes.cluster_search import (
@@ -37,9 +37,100 @@ _MIN_STABILITY = 0.9
 _HELD_OUT_RESTARTS = 3
 
 
-def warn_if_unreliable(fitted: ClusterPosterior, search: ClusterSearch, seed: int) -> None:
+@inherit_arguments()
+@dataclass(frozen=True)
+class MarkovMixture(BayesianModel):
+    """A mixture of first-order Markov chains, which clusters whole sequences.
+
+    `fit` returns a `ClusterPosterior`. It warns if the best restarts disagree, if a cluster is empty, or if
+    the clusters do not predict held-out data clearly better than one chain does.
+
+    Args:
+        clusters: The number of chains. Each sequence comes from one of them.
+        concentration: The total pseudocount of each row's Dirichlet prior, spread evenly over the outcomes.
+            None learns it.
+        by_position: Whether each cluster has a table for each step, shrunk towards that cluster's pooled
+            chain, so that clusters can differ in when things happen.
+        restarts: How many runs of EM search for the clusters. Inference starts from the best.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> data = sp.Corpus(["aaaabbbb", "abababab"], weights=[60, 40])
+        >>> fitted = sp.MarkovMixture(clusters=2, steps=10, draws=20).fit(data)
+        >>> fitted.shares.mean(axis=0).round(1).tolist()
+        [0.6, 0.4]
+    """
+
+    clusters: int = 3
+    concentration: float | None = None
+    by_position: bool = False
+    restarts: int = 20
+
+    remedies: ClassVar[Mapping[str, str]] = {"overfit": "lower clusters", "too simple": "raise clusters"}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_int("clusters", self.clusters)
+        check_concentration("concentration", self.concentration)
+        check_flag("by_position", self.by_position)
+        check_int("restarts", self.restarts)
+
+    def remedied(self, train: Encoded) -> dict[str, Model]:
+        return variants(
+            self, {"too simple": {"clusters": self.clusters + 1}, "overfit": {"clusters": self.clusters - 1}}
+        )
+
+    def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> ClusterPosterior:
+        fitted = super().estimate(train, valid, seed)
+        assert isinstance(fitted, ClusterPosterior)
+        if self.clusters > 1:
+            _warn_if_unreliable(fitted, self._search(train), seed)
+        return fitted
+
+    def problem(self, train: Encoded, rng: np.random.Generator) -> Problem:
+        from seqprob.models.bayes import priors
+        from seqprob.models.bayes.problem import Problem
+
+        search, size = self._search(train), len(train.vocabulary)
+        shape = (int(self.clusters), search.blocks * (size + 1), size)
+        self.require_room(math.prod(shape), "Lower clusters or draws, or use fewer symbols.")
+        solutions, pairs = search.run(shape[0], int(self.restarts), rng), pair_counts(train, search.blocks)
+        likelihood = partial(expected_counts, pairs, train.weights)
+        if self.by_position:
+            best = solutions[0]
+            prior = partial(priors.centred_clusters, best.smoothing.prior(best.counts).reshape(shape))
+            starts = itertools.cycle([best])  # the prior is centred on these clusters
+        else:
+            prior = partial(priors.clusters, shape, self.concentration)
+            starts = itertools.cycle(solutions)  # one for each chain
+
+        def guess(_iterations: int) -> dict[str, Floats]:
+            start = next(starts)
+            values = {"shares": start.shares, "_tables": start.steps.reshape(shape)}
+            if self.concentration is None and not self.by_position:
+                values["_log_excess"] = np.log(start.smoothing.pseudocount - priors.MIN_PSEUDOCOUNT)
+            return values
+
+        def assemble(tables: list[Floats], latents: dict[str, Floats]) -> ClusterPosterior:
+            counts = np.stack([likelihood(*draw).counts for draw in zip(*tables, strict=True)])
+            orders = matching_orders(counts)
+            shares, steps = (reordered(table, orders) for table in tables)
+            fitted = ClusterPosterior(
+                vocabulary=train.vocabulary, latents=latents, shares=shares, steps=steps
+            )
+            return replace(fitted, stability=stability(fitted, solutions, pairs, train))
+
+        return Problem(prior, likelihood, assemble, guess)
+
+    def _search(self, train: Encoded) -> ClusterSearch:
+        blocks = int(train.lengths.max()) + 1 if self.by_position else 1
+        pseudocount = None if self.concentration is None else self.concentration / len(train.vocabulary)
+        return ClusterSearch(train, blocks, pseudocount, self.effort.steps)
+
+
+def _warn_if_unreliable(fitted: ClusterPosterior, search: ClusterSearch, seed: int) -> None:
     """Restarts can agree on clusters that are only noise, so held-out prediction is checked as well."""
-    findings, gain = [], held_out_gain(search, fitted.clusters, seed)
+    findings, gain = [], _held_out_gain(search, fitted.clusters, seed)
     if fitted.stability is not None and fitted.stability < _MIN_STABILITY:
         findings.append(
             f"The {fitted.clusters} clusters are unstable: the best restarts group the sequences differently "
@@ -90,7 +181,7 @@ def adjusted_rand_index(first: Ints, second: Ints, weights: Floats, counted: boo
     return float((pairs * both - rows * columns) / attainable) if attainable > 1e-12 * pairs**2 else 1.0
 
 
-def held_out_gain(search: ClusterSearch, clusters: int, seed: int) -> Difference | None:
+def _held_out_gain(search: ClusterSearch, clusters: int, seed: int) -> Estimate | None:
     """The nats per token by which the clusters beat one chain, when each half of the data predicts the other.
 
     None if there are too few sequences to tell.
@@ -110,94 +201,3 @@ def held_out_gain(search: ClusterSearch, clusters: int, seed: int) -> Difference
     weights = np.concatenate([half.weights for half in halves])
     lengths = np.concatenate([half.lengths for half in halves])
     return paired_difference(scores(clusters), scores(1), weights, sizes=lengths, counted=counted)
-
-
-@inherit_arguments()
-@dataclass(frozen=True)
-class MarkovMixture(BayesianModel):
-    """A mixture of first-order Markov chains, which clusters whole sequences.
-
-    `fit` returns a `ClusterPosterior`. It warns if the best restarts disagree, if a cluster is empty, or if
-    the clusters do not predict held-out data clearly better than one chain does.
-
-    Args:
-        clusters: The number of chains. Each sequence comes from one of them.
-        concentration: The total pseudocount of each row's Dirichlet prior, spread evenly over the outcomes.
-            None learns it.
-        by_position: Whether each cluster has a table for each step, shrunk towards that cluster's pooled
-            chain, so that clusters can differ in when things happen.
-        restarts: How many runs of EM search for the clusters. Inference starts from the best.
-
-    Examples:
-        >>> import seqprob as sp
-        >>> data = sp.Corpus(["aaaabbbb", "abababab"], weights=[60, 40])
-        >>> fitted = sp.MarkovMixture(clusters=2, steps=10, draws=20).fit(data)
-        >>> fitted.shares.mean(axis=0).round(1).tolist()
-        [0.6, 0.4]
-    """
-
-    clusters: int = 3
-    concentration: float | None = None
-    by_position: bool = False
-    restarts: int = 20
-
-    remedies: ClassVar[Mapping[str, str]] = {"overfit": "lower clusters", "too simple": "raise clusters"}
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_int("clusters", self.clusters)
-        check_concentration("concentration", self.concentration)
-        check_flag("by_position", self.by_position)
-        check_int("restarts", self.restarts)
-
-    def remedied(self, train: Encoded) -> dict[str, Model]:
-        return variants(
-            self, {"too simple": {"clusters": self.clusters + 1}, "overfit": {"clusters": self.clusters - 1}}
-        )
-
-    def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> ClusterPosterior:
-        fitted = super().estimate(train, valid, seed)
-        assert isinstance(fitted, ClusterPosterior)
-        if self.clusters > 1:
-            warn_if_unreliable(fitted, self._search(train), seed)
-        return fitted
-
-    def problem(self, train: Encoded, rng: np.random.Generator) -> Problem:
-        from seqprob.models.bayes import priors
-        from seqprob.models.bayes.problem import Problem
-
-        search, size = self._search(train), len(train.vocabulary)
-        shape = (int(self.clusters), search.blocks * (size + 1), size)
-        self.require_room(math.prod(shape), "Lower clusters or draws, or use fewer symbols.")
-        solutions, pairs = search.run(shape[0], int(self.restarts), rng), pair_counts(train, search.blocks)
-        likelihood = partial(expected_counts, pairs, train.weights)
-        if self.by_position:
-            best = solutions[0]
-            prior = partial(priors.centred_clusters, best.smoothing.prior(best.counts).reshape(shape))
-            starts = itertools.cycle([best])  # the prior is centred on these clusters
-        else:
-            prior = partial(priors.clusters, shape, self.concentration)
-            starts = itertools.cycle(solutions)  # one for each chain
-
-        def guess(_iterations: int) -> dict[str, Floats]:
-            start = next(starts)
-            values = {"shares": start.shares, "_tables": start.steps.reshape(shape)}
-            if self.concentration is None and not self.by_position:
-                values["_log_excess"] = np.log(start.smoothing.pseudocount - priors.MIN_PSEUDOCOUNT)
-            return values
-
-        def assemble(tables: list[Floats], latents: dict[str, Floats]) -> ClusterPosterior:
-            counts = np.stack([likelihood(*draw).counts for draw in zip(*tables, strict=True)])
-            orders = matching_orders(counts)
-            shares, steps = (reordered(table, orders) for table in tables)
-            fitted = ClusterPosterior(
-                vocabulary=train.vocabulary, latents=latents, shares=shares, steps=steps
-            )
-            return replace(fitted, stability=stability(fitted, solutions, pairs, train))
-
-        return Problem(prior, likelihood, assemble, guess)
-
-    def _search(self, train: Encoded) -> ClusterSearch:
-        blocks = int(train.lengths.max()) + 1 if self.by_position else 1
-        pseudocount = None if self.concentration is None else self.concentration / len(train.vocabulary)
-        return ClusterSearch(train, blocks, pseudocount, self.effort.steps)

@@ -1,6 +1,7 @@
-"""Plain operations on arrays of draws."""
+"""How many posterior draws a fit makes, and plain operations on arrays of them."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,15 @@ import numpy as np
 from seqprob.data.encoded import Encoded
 from seqprob.utils.arrays import Floats, Ints, log_sum_exp
 from seqprob.utils.errors import SeqprobError
+
+
+@dataclass(frozen=True)
+class Effort:
+    """The settings of `BayesianModel` with these names, once their defaults are filled in."""
+
+    draws: int
+    chains: int
+    steps: int
 
 
 def mix_scores(components: Iterable[Floats], log_weights: Floats, data: Encoded) -> Floats:

@@ -13,8 +13,7 @@ import numpy as np
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.model import Model, variants
-from seqprob.models.bayes.draws import matching_orders, relabelled, reordered
-from seqprob.models.bayes.effort import Effort
+from seqprob.models.bayes.draws import Effort, matching_orders, relabelled, reordered
 from seqprob.models.bayes.hmm_posterior import HMMPosterior, trellis_for
 from seqprob.models.bayes.model import BayesianModel, check_concentration
 from seqprob.utils.arrays import Floats

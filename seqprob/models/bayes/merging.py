@@ -18,7 +18,7 @@ REFIT_ITERATIONS = 15  # of EM after a merge
 MIN_TOKENS = 1.0  # a state that explains fewer is empty
 
 
-class Scored(NamedTuple):
+class MergeScore(NamedTuple):
     criteria: Floats  # (2,): higher is better in both
     counts: Tables  # expected
 
@@ -44,7 +44,7 @@ def merge_surplus(tables: Tables, prior: Tables, trellis: Trellis) -> Tables:
     return normalised(map(np.add, best.counts, prior), tables)
 
 
-def _scored(tables: Tables, prior: Tables, trellis: Trellis) -> Scored:
+def _scored(tables: Tables, prior: Tables, trellis: Trellis) -> MergeScore:
     """The Cheeseman–Stutz bound on the log evidence, and −AIC / 2 with the cells in use as parameters.
 
     On little data the bound alone would empty states that help to predict.
@@ -53,7 +53,7 @@ def _scored(tables: Tables, prior: Tables, trellis: Trellis) -> Scored:
     complete = sum(map(weighted_total, map(safe_log, tables), counts))
     integrated = sum(float(_row_evidence(*pair).sum()) for pair in zip(counts, prior, strict=True))
     cells = sum(np.minimum(table, 1).sum() for table in counts)
-    return Scored(log_likelihood + np.array([integrated - complete, -cells]), counts)
+    return MergeScore(log_likelihood + np.array([integrated - complete, -cells]), counts)
 
 
 def _is_used(counts: Tables) -> Bools:

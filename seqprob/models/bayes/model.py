@@ -10,7 +10,7 @@ import numpy as np
 
 from seqprob.data.encoded import Encoded
 from seqprob.model import Model
-from seqprob.models.bayes.effort import Effort
+from seqprob.models.bayes.draws import Effort
 from seqprob.utils.runtime import before_torch
 from seqprob.utils.validation import check_choice, check_int, check_number, require_memory
 

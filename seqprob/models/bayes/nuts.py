@@ -13,7 +13,7 @@ from pyro.infer import MCMC, NUTS
 from pyro.infer.autoguide import init_to_value
 
 from seqprob.data.encoded import Encoded
-from seqprob.models.bayes.effort import Effort
+from seqprob.models.bayes.draws import Effort
 from seqprob.models.bayes.posterior import Posterior
 from seqprob.models.bayes.problem import Draw, Problem
 from seqprob.models.bayes.warm_start import warm_start
@@ -30,25 +30,6 @@ MAX_R_HAT, MIN_ESS = 1.05, 100
 class Convergence(NamedTuple):
     r_hat: Floats  # (quantities,): the larger of the rank-normalised split R-hat and its folded form
     ess: Floats  # (quantities,): the bulk effective sample size
-
-
-def convergence(values: Floats) -> Convergence:
-    """Diagnose `values`, which is (quantities, chains, draws), with at least four draws in a chain.
-
-    A constant has an R-hat of 1, and every draw counts. R-hat is infinite for chains that are stuck at
-    different values, and NaN for a single chain of fewer than eight draws.
-    """
-    from arviz_stats.base import array_stats
-
-    quantities, chains, draws = values.shape
-    compared = values
-    if chains == 1:  # ArviZ needs two chains, so the halves stand in for them
-        compared = values[:, 0, draws % 2 :].reshape(quantities, 2, draws // 2)
-    with np.errstate(divide="ignore", invalid="ignore"):  # a constant or a stuck chain has no variance
-        r_hat = array_stats.rhat(compared, method="rank")
-        ess = array_stats.ess(values, method="bulk")
-    is_constant = np.ptp(values, axis=(1, 2)) < CONSTANT_RANGE
-    return Convergence(np.where(is_constant, 1.0, r_hat), np.where(is_constant, chains * draws, ess))
 
 
 class Chain(NamedTuple):
@@ -109,6 +90,25 @@ def _widest_entries(fitted: Posterior) -> dict[str, Floats]:
             widest = flat.var(axis=0).argmax()
             entries[variable.labels(name)[widest]] = flat[:, widest]
     return entries
+
+
+def convergence(values: Floats) -> Convergence:
+    """Diagnose `values`, which is (quantities, chains, draws), with at least four draws in a chain.
+
+    A constant has an R-hat of 1, and every draw counts. R-hat is infinite for chains that are stuck at
+    different values, and NaN for a single chain of fewer than eight draws.
+    """
+    from arviz_stats.base import array_stats
+
+    quantities, chains, draws = values.shape
+    compared = values
+    if chains == 1:  # ArviZ needs two chains, so the halves stand in for them
+        compared = values[:, 0, draws % 2 :].reshape(quantities, 2, draws // 2)
+    with np.errstate(divide="ignore", invalid="ignore"):  # a constant or a stuck chain has no variance
+        r_hat = array_stats.rhat(compared, method="rank")
+        ess = array_stats.ess(values, method="bulk")
+    is_constant = np.ptp(values, axis=(1, 2)) < CONSTANT_RANGE
+    return Convergence(np.where(is_constant, 1.0, r_hat), np.where(is_constant, chains * draws, ess))
 
 
 def _warn_if_not_converged(fitted: Posterior, chains: list[Chain]) -> None:

@@ -14,7 +14,7 @@ from pyro.poutine.guide import GuideMessenger
 from torch.distributions import biject_to
 
 from seqprob.data.encoded import Encoded
-from seqprob.models.bayes.effort import Effort
+from seqprob.models.bayes.draws import Effort
 from seqprob.models.bayes.posterior import Posterior
 from seqprob.models.bayes.problem import Draw, Problem, base_distribution
 from seqprob.models.bayes.warm_start import Start, warm_start

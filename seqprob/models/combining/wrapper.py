@@ -1,4 +1,4 @@
-"""A model made of other models, and the one way in which it passes on their hooks."""
+"""Models made of other models: how they pass on hooks, ask for fits in rounds, or hide the inputs."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence

@@ -32,43 +32,6 @@ LARGEST_CNN_SIZE = 64
 LARGEST_PRETRAINED_SIZE = 224
 
 
-def distinct_pictures(given: Sequence[Any]) -> tuple[list[Any], list[slice]]:
-    """The pictures of the distinct inputs, end to end and unopened, and where each input's lie among them."""
-    keys = input_keys(given)
-    videos = [_checked(given[row], row) for row in np.unique(keys, return_index=True)[1]]
-    offsets = offsets_of(np.array([len(video) for video in videos], dtype=np.int64))
-    places = [slice(start, stop) for start, stop in pairwise(offsets.tolist())]
-    return list(chain.from_iterable(videos)), [places[key] for key in keys]
-
-
-def _checked(value: Any, row: int) -> Sequence[Any]:
-    """An input's pictures. Those in memory are checked now, while their row can be named in an error."""
-    pictures = picture_steps(value)
-    for picture in pictures:
-        if not isinstance(picture, str | os.PathLike):
-            try:
-                open_image(picture)
-            except SeqprobError as error:
-                raise SeqprobError(f"Input {row}: {error}") from error
-    return pictures
-
-
-def some_pictures(given: Sequence[Any], most: int) -> list[Any]:
-    pictures, _ = distinct_pictures(given)
-    if not pictures:
-        raise SeqprobError("The training inputs hold no pictures; give each at least one frame.")
-    return pictures[:: -(-len(pictures) // most)]
-
-
-def typical_side(pictures: Sequence[Any]) -> int:
-    return int(np.median([max(open_image(picture).size) for picture in pictures]))
-
-
-def square(picture: Any, size: int) -> NDArray[np.uint8]:
-    """(size, size, 3) bytes. The picture is resized without cropping, so nothing at the edges is lost."""
-    return np.asarray(open_image(picture).resize((size, size)))
-
-
 class Coding(ABC):
     @abstractmethod
     def steps(self, value: Any, row: int) -> Sequence[Any] | Steps:
@@ -107,7 +70,7 @@ class SymbolCoding(Coding):
         occurrences: Counter[str] = Counter()
         symbols_with: Counter[str] = Counter()
         for symbol, count in symbols.items():
-            traits = symbol_traits(symbol)
+            traits = _symbol_traits(symbol)
             occurrences.update(dict.fromkeys(traits[:WHOLE_TRAITS], count))
             symbols_with.update(traits[WHOLE_TRAITS:])
         kept = {trait for trait, count in occurrences.items() if count > 1 or len(symbols) <= FEW_SYMBOLS}
@@ -129,9 +92,9 @@ class SymbolCoding(Coding):
     def encode(self, given: Sequence[Any]) -> list[Steps]:
         rows = [self.steps(value, row) for row, value in enumerate(given)]
         numbers = {symbol: number for number, symbol in enumerate(dict.fromkeys(chain.from_iterable(rows)))}
-        table = np.zeros((len(numbers), len(symbol_traits(""))), dtype=np.int32)
+        table = np.zeros((len(numbers), len(_symbol_traits(""))), dtype=np.int32)
         for symbol, number in numbers.items():
-            table[number] = [self._ids.get(trait, 0) for trait in symbol_traits(symbol)]
+            table[number] = [self._ids.get(trait, 0) for trait in _symbol_traits(symbol)]
         unseen = [symbol for symbol, number in numbers.items() if not table[number, :WHOLE_TRAITS].any()]
         if unseen and not self.spelled:
             shown = ", ".join(f"{symbol!r:.40}" for symbol in unseen[:10])
@@ -139,7 +102,7 @@ class SymbolCoding(Coding):
         return [table[[numbers[symbol] for symbol in row]] for row in rows]
 
 
-def symbol_traits(symbol: Symbol) -> list[str]:
+def _symbol_traits(symbol: Symbol) -> list[str]:
     """The symbol as written and in lower case; its shape, such as "Aa-9"; its beginnings and endings."""
     text = symbol if isinstance(symbol, str) else ""
     lower = text.lower()
@@ -161,19 +124,21 @@ class NumberCoding(Coding):
     scale: Floats
 
     def __post_init__(self) -> None:
-        check_standardisation(self.mean, self.scale)
+        _check_standardisation(self.mean, self.scale)
 
     @classmethod
     def learn(cls, given: Sequence[Any], *, series: bool) -> NumberCoding:
         rows = [number_steps(value, row, series=series) for row, value in enumerate(given)]
         width = max(rows, key=len).shape[1]
-        return cls(*moments(np.concatenate([_of_width(steps, width, row) for row, steps in enumerate(rows)])))
+        return cls(
+            *_moments(np.concatenate([_of_width(steps, width, row) for row, steps in enumerate(rows)]))
+        )
 
     def steps(self, value: Any, row: int) -> Floats:
         return _of_width(number_steps(value, row, series=len(self.mean) == 1), len(self.mean), row)
 
     def encode(self, given: Sequence[Any]) -> list[Steps]:
-        return [standardised(self.steps(v, row), self.mean, self.scale) for row, v in enumerate(given)]
+        return [_standardised(self.steps(v, row), self.mean, self.scale) for row, v in enumerate(given)]
 
 
 def _of_width(steps: Floats, width: int, row: int) -> Floats:
@@ -185,7 +150,7 @@ def _of_width(steps: Floats, width: int, row: int) -> Floats:
     return steps.reshape(-1, max(width, 1))
 
 
-def moments(steps: Steps) -> tuple[Floats, Floats]:
+def _moments(steps: Steps) -> tuple[Floats, Floats]:
     """Each feature's mean and standard deviation, which is set to 1 for a constant feature."""
     if not steps.size:
         raise SeqprobError("The training inputs hold no numbers; give each at least one step.")
@@ -193,12 +158,12 @@ def moments(steps: Steps) -> tuple[Floats, Floats]:
     return read_only(steps.mean(axis=0, dtype=np.float64)), read_only(spread)
 
 
-def standardised(steps: Steps, mean: Floats, scale: Floats) -> Steps:
+def _standardised(steps: Steps, mean: Floats, scale: Floats) -> Steps:
     # arcsinh leaves ordinary values nearly alone, and tames outliers without clipping them.
     return np.arcsinh((steps - mean) / scale).astype(np.float32)
 
 
-def check_standardisation(mean: Floats, scale: Floats) -> None:
+def _check_standardisation(mean: Floats, scale: Floats) -> None:
     if not (mean.ndim == 1 and mean.shape == scale.shape and np.isfinite(mean).all() and (scale > 0).all()):
         raise SeqprobError("Each input feature needs a finite mean and a positive scale.")
 
@@ -213,21 +178,21 @@ class PixelCoding(Coding):
 
     def __post_init__(self) -> None:
         check_int("image_size", self.size)
-        check_standardisation(self.mean, self.scale)
+        _check_standardisation(self.mean, self.scale)
 
     @classmethod
     def learn(cls, given: Sequence[Any], size: int | None) -> PixelCoding:
-        sample = some_pictures(given, 100)
-        size = size or min(typical_side(sample), LARGEST_CNN_SIZE)
+        sample = _some_pictures(given, 100)
+        size = size or min(_typical_side(sample), LARGEST_CNN_SIZE)
         return cls(
-            size, *moments(np.reshape([square(picture, min(size, 32)) for picture in sample], (-1, 3)))
+            size, *_moments(np.reshape([square(picture, min(size, 32)) for picture in sample], (-1, 3)))
         )
 
     def steps(self, value: Any, row: int) -> Sequence[Any]:
         return picture_steps(value)
 
     def encode(self, given: Sequence[Any]) -> list[Steps]:
-        pictures, places = distinct_pictures(given)
+        pictures, places = _distinct_pictures(given)
         require_memory(3 * self.size**2 * len(pictures), "Holding the pictures", "Lower image_size.")
         pixels = np.empty((len(pictures), self.size, self.size, 3), dtype=np.uint8)
         for number, picture in enumerate(pictures):
@@ -246,23 +211,60 @@ class PretrainedCoding(Coding):
 
     def __post_init__(self) -> None:
         check_int("image_size", self.size)
-        check_standardisation(self.mean, self.scale)
+        _check_standardisation(self.mean, self.scale)
 
     @classmethod
     def learn(cls, given: Sequence[Any], encoder: str, size: int | None) -> PretrainedCoding:
-        sample = some_pictures(given, 500)
+        sample = _some_pictures(given, 500)
         if size is None:
             # Doubling a small picture brings its objects near the scale that the encoder was trained on.
-            doubled = 32 * round(typical_side(sample[::5]) / 16)
+            doubled = 32 * round(_typical_side(sample[::5]) / 16)
             size = accepted_size(encoder, int(np.clip(doubled, 64, LARGEST_PRETRAINED_SIZE)))
         squares = (square(picture, size) for picture in sample)
-        return cls(encoder, size, *moments(np.array(pretrained_features(encoder, squares))))
+        return cls(encoder, size, *_moments(np.array(pretrained_features(encoder, squares))))
 
     def steps(self, value: Any, row: int) -> Sequence[Any]:
         return picture_steps(value)
 
     def encode(self, given: Sequence[Any]) -> list[Steps]:
-        pictures, places = distinct_pictures(given)
+        pictures, places = _distinct_pictures(given)
         found = pretrained_features(self.encoder, (square(picture, self.size) for picture in pictures))
-        features = standardised(np.reshape(found, (len(pictures), len(self.mean))), self.mean, self.scale)
+        features = _standardised(np.reshape(found, (len(pictures), len(self.mean))), self.mean, self.scale)
         return [features[place] for place in places]
+
+
+def _distinct_pictures(given: Sequence[Any]) -> tuple[list[Any], list[slice]]:
+    """The pictures of the distinct inputs, end to end and unopened, and where each input's lie among them."""
+    keys = input_keys(given)
+    videos = [_checked(given[row], row) for row in np.unique(keys, return_index=True)[1]]
+    offsets = offsets_of(np.array([len(video) for video in videos], dtype=np.int64))
+    places = [slice(start, stop) for start, stop in pairwise(offsets.tolist())]
+    return list(chain.from_iterable(videos)), [places[key] for key in keys]
+
+
+def _checked(value: Any, row: int) -> Sequence[Any]:
+    """An input's pictures. Those in memory are checked now, while their row can be named in an error."""
+    pictures = picture_steps(value)
+    for picture in pictures:
+        if not isinstance(picture, str | os.PathLike):
+            try:
+                open_image(picture)
+            except SeqprobError as error:
+                raise SeqprobError(f"Input {row}: {error}") from error
+    return pictures
+
+
+def _some_pictures(given: Sequence[Any], most: int) -> list[Any]:
+    pictures, _ = _distinct_pictures(given)
+    if not pictures:
+        raise SeqprobError("The training inputs hold no pictures; give each at least one frame.")
+    return pictures[:: -(-len(pictures) // most)]
+
+
+def _typical_side(pictures: Sequence[Any]) -> int:
+    return int(np.median([max(open_image(picture).size) for picture in pictures]))
+
+
+def square(picture: Any, size: int) -> NDArray[np.uint8]:
+    """(size, size, 3) bytes. The picture is resized without cropping, so nothing at the edges is lost."""
+    return np.asarray(open_image(picture).resize((size, size)))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seqprob.models.conditional.codings import Coding, Steps
-from seqprob.models.conditional.shape import EncoderShape
+from seqprob.models.neural.architecture import EncoderShape
 from seqprob.models.neural.distribution import NeuralDistribution
 from seqprob.utils.arrays import Ints
 from seqprob.utils.errors import SeqprobError

@@ -24,11 +24,10 @@ from seqprob.models.conditional.distribution import (
 )
 from seqprob.models.conditional.generative import fit_generative
 from seqprob.models.conditional.model import Blueprint, ConditionalModel
-from seqprob.models.conditional.shape import EncoderShape
 from seqprob.models.conditional.steps import is_vector, warn_if_unsplit
 from seqprob.models.conditional.stratified import check_unconditional
 from seqprob.models.counts import Markov
-from seqprob.models.neural.architecture import LARGE_VOCABULARY, Architecture, check_heads
+from seqprob.models.neural.architecture import LARGE_VOCABULARY, Architecture, EncoderShape, check_heads
 from seqprob.models.neural.model import either
 from seqprob.utils.docstrings import inherit_arguments
 from seqprob.utils.errors import SeqprobError

@@ -22,9 +22,8 @@ from seqprob.models.conditional.codings import (
 )
 from seqprob.models.conditional.distribution import EncoderDecoderDistribution
 from seqprob.models.conditional.pretrained import encoder_stamp
-from seqprob.models.conditional.shape import EncoderShape
 from seqprob.models.conditional.steps import warn_if_unsplit
-from seqprob.models.neural.architecture import CONDITIONS, GATES, Architecture, Schedule
+from seqprob.models.neural.architecture import CONDITIONS, GATES, Architecture, EncoderShape, Schedule
 from seqprob.models.neural.distribution import NeuralDistribution
 from seqprob.models.neural.model import NeuralModel, either
 from seqprob.utils.digest import contents

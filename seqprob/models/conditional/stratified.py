@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Rows(NamedTuple):
+class StratifiedState(NamedTuple):
     parts: Ints  # which distribution each row follows
     places: Ints  # and which row of that distribution's state it is
     states: Mapping[int, State]
@@ -64,26 +64,26 @@ class StratifiedDistribution(SequenceDistribution):
             warn(f"Inputs that training never saw get the mixture of all categories: {unseen!r:.200}.")
         return np.array([numbers.get(value, len(numbers)) for value in values], dtype=np.int64)
 
-    def start(self, n: int, given: Sequence[Any] | None = None) -> Rows:
+    def start(self, n: int, given: Sequence[Any] | None = None) -> StratifiedState:
         parts = self._parts_of(given)
         places, states = np.empty_like(parts), {}
         for part, rows in rows_by_key(parts):
             places[rows], states[part] = np.arange(len(rows)), self._parts[part].start(len(rows))
-        return Rows(parts, places, states)
+        return StratifiedState(parts, places, states)
 
-    def next_log_probs(self, state: Rows) -> Floats:
+    def next_log_probs(self, state: StratifiedState) -> Floats:
         log_probs = np.empty((len(state.parts), len(self.vocabulary)))
         for part, rows in rows_by_key(state.parts):
             log_probs[rows] = self._parts[part].next_log_probs(state.states[part])
         return log_probs
 
-    def advance(self, state: Rows, rows: Ints, outcomes: Ints) -> Rows:
+    def advance(self, state: StratifiedState, rows: Ints, outcomes: Ints) -> StratifiedState:
         parts, old = state.parts[rows], state.places[rows]
         places, states = np.empty_like(parts), {}
         for part, new in rows_by_key(parts):
             places[new] = np.arange(len(new))
             states[part] = self._parts[part].advance(state.states[part], old[new], outcomes[new])
-        return Rows(parts, places, states)
+        return StratifiedState(parts, places, states)
 
     def score_tokens(self, data: Encoded) -> Floats:
         scores = np.empty(len(data.tokens))
@@ -100,7 +100,7 @@ class StratifiedDistribution(SequenceDistribution):
             scores[ranges(data.offsets[rows], data.lengths[rows])] = exact
         return scores
 
-    def state_keys(self, state: Rows) -> Ints | None:
+    def state_keys(self, state: StratifiedState) -> Ints | None:
         keys = np.empty(len(state.parts), dtype=np.int64)
         for part, rows in rows_by_key(state.parts):
             if (own := self._parts[part].state_keys(state.states[part])) is None:

@@ -17,7 +17,7 @@ import numpy as np
 from seqprob.data.symbols import check_unit
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.io.writing import PathLike, checked_path
-from seqprob.models.counts.arpa_writer import HEADER, LOG_ZERO, read_vocabulary
+from seqprob.models.counts.arpa_format import HEADER, LOG_ZERO, read_vocabulary
 from seqprob.models.counts.backoff import BackoffDistribution, BackoffTables
 from seqprob.models.counts.grouping import group_keys
 from seqprob.models.counts.smoothing import context_sums
@@ -46,7 +46,71 @@ class ArpaFile(NamedTuple):
     sections: list[Section]
 
 
-def parse_arpa(text: Iterable[str]) -> ArpaFile:
+def read_arpa(
+    path: PathLike, *, unit: str | None = None, encoding: str = "utf-8", normalise: bool = False
+) -> BackoffDistribution:
+    """Read a back-off n-gram model from an ARPA file, as KenLM, SRILM and IRSTLM write it.
+
+    Some tools write probabilities that do not sum to one. These are kept, with a warning, so that scores
+    agree with other programs'.
+
+    Args:
+        path: The file, gzipped or not.
+        unit: How the model splits strings into symbols, such as `"char"` or `"word"`. None takes the unit
+            that the file records if seqprob wrote it, and otherwise words.
+        encoding: The file's text encoding.
+        normalise: Rescale the probabilities after every context to sum to one, as a study needs.
+
+    Returns:
+        A fitted model of the same kind as `NGram.fit` returns.
+
+    Examples:
+        >>> import seqprob as sp
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "model.arpa")
+        ...     sp.NGram(n=2, discount=0.5).fit(["ab", "ab", "cb"]).to_arpa(path)
+        ...     model = sp.read_arpa(path)
+        >>> round(model.log_prob("ab"), 4)
+        -0.8952
+    """
+    check_unit("unit", unit)
+    check_flag("normalise", normalise)
+    try:
+        header, words, sections = _parse_file(path, encoding)
+        vocabulary, ids = read_vocabulary(words, header, unit)
+        tree, log_probs, backoffs = _assemble(
+            _renumbered(sections, np.array(ids, np.int32), vocabulary), vocabulary
+        )
+        totals = _context_totals(tree, log_probs, backoffs)
+        worst = totals[np.argmax(np.abs(totals - 1))]
+        if normalise or abs(worst - 1) <= _ROUNDING:
+            _rescale(tree, log_probs, backoffs, totals)
+        else:
+            warn(
+                f"The probabilities in {path} do not sum to one: in one context they come to {worst:.5g}. "
+                "They are kept as written. To compare with other models, read it with normalise=True."
+            )
+    except (OSError, EOFError, zlib.error, SeqprobError) as error:
+        raise SeqprobError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+    return BackoffDistribution(vocabulary, tree, log_probs, backoffs)
+
+
+def _parse_file(path: PathLike, encoding: str) -> ArpaFile:
+    with checked_path(path).open("rb") as file:
+        stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+        try:
+            with io.TextIOWrapper(stream, encoding, newline="\n") as text:
+                parsed = _parse_arpa(text)
+                text.read()  # gzip verifies its checksum only at the end
+        except (UnicodeError, LookupError) as error:
+            raise SeqprobError(
+                f"{error}. If it is an ARPA file, and not a binary one, set encoding=."
+            ) from error
+    return parsed
+
+
+def _parse_arpa(text: Iterable[str]) -> ArpaFile:
     # Only spaces and tabs separate the fields: a word may hold a no-break space or a form feed.
     stripped = (line.strip(" \t\r\n") for line in text)
     lines = ((number, line) for number, line in enumerate(stripped, 1) if line)
@@ -145,70 +209,6 @@ def _expect(wanted: str, number: int, line: str) -> None:
 
 def _cut_off() -> SeqprobError:
     return SeqprobError("it is cut off before \\end\\. Write or copy it again.")
-
-
-def read_arpa(
-    path: PathLike, *, unit: str | None = None, encoding: str = "utf-8", normalise: bool = False
-) -> BackoffDistribution:
-    """Read a back-off n-gram model from an ARPA file, as KenLM, SRILM and IRSTLM write it.
-
-    Some tools write probabilities that do not sum to one. These are kept, with a warning, so that scores
-    agree with other programs'.
-
-    Args:
-        path: The file, gzipped or not.
-        unit: How the model splits strings into symbols, such as `"char"` or `"word"`. None takes the unit
-            that the file records if seqprob wrote it, and otherwise words.
-        encoding: The file's text encoding.
-        normalise: Rescale the probabilities after every context to sum to one, as a study needs.
-
-    Returns:
-        A fitted model of the same kind as `NGram.fit` returns.
-
-    Examples:
-        >>> import seqprob as sp
-        >>> import pathlib, tempfile
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     path = pathlib.Path(folder, "model.arpa")
-        ...     sp.NGram(n=2, discount=0.5).fit(["ab", "ab", "cb"]).to_arpa(path)
-        ...     model = sp.read_arpa(path)
-        >>> round(model.log_prob("ab"), 4)
-        -0.8952
-    """
-    check_unit("unit", unit)
-    check_flag("normalise", normalise)
-    try:
-        header, words, sections = _parse_file(path, encoding)
-        vocabulary, ids = read_vocabulary(words, header, unit)
-        tree, log_probs, backoffs = _assemble(
-            _renumbered(sections, np.array(ids, np.int32), vocabulary), vocabulary
-        )
-        totals = _context_totals(tree, log_probs, backoffs)
-        worst = totals[np.argmax(np.abs(totals - 1))]
-        if normalise or abs(worst - 1) <= _ROUNDING:
-            _rescale(tree, log_probs, backoffs, totals)
-        else:
-            warn(
-                f"The probabilities in {path} do not sum to one: in one context they come to {worst:.5g}. "
-                "They are kept as written. To compare with other models, read it with normalise=True."
-            )
-    except (OSError, EOFError, zlib.error, SeqprobError) as error:
-        raise SeqprobError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
-    return BackoffDistribution(vocabulary, tree, log_probs, backoffs)
-
-
-def _parse_file(path: PathLike, encoding: str) -> ArpaFile:
-    with checked_path(path).open("rb") as file:
-        stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-        try:
-            with io.TextIOWrapper(stream, encoding, newline="\n") as text:
-                parsed = parse_arpa(text)
-                text.read()  # gzip verifies its checksum only at the end
-        except (UnicodeError, LookupError) as error:
-            raise SeqprobError(
-                f"{error}. If it is an ARPA file, and not a binary one, set encoding=."
-            ) from error
-    return parsed
 
 
 def _renumbered(sections: Sequence[Section], ids: Ints, vocabulary: Vocabulary) -> list[Section]:

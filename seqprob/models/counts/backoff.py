@@ -13,7 +13,7 @@ from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.io.writing import PathLike
 from seqprob.models.counts import first_order
-from seqprob.models.counts.arpa_writer import write_arpa
+from seqprob.models.counts.arpa_format import write_arpa
 from seqprob.models.counts.first_order import FirstOrderChain, Outcomes, warn_of_empty_rows
 from seqprob.models.counts.lattice import Lattice, gap_scores
 from seqprob.models.counts.tree import (

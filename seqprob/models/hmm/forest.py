@@ -16,7 +16,7 @@ from seqprob.models.hmm.layout import Cuts, KernelTables, Pass, Tree
 from seqprob.utils.arrays import Floats, Ints, row_totals, weighted_total
 
 
-class Batch(NamedTuple):
+class SequenceBatch(NamedTuple):
     """Whole sequences, none of them empty."""
 
     columns: Ints  # (tokens,)
@@ -62,7 +62,7 @@ class Forest:
     suffix_weights: Floats  # (suffix nodes,)
 
     @classmethod
-    def build(cls, batch: Batch) -> Forest:
+    def build(cls, batch: SequenceBatch) -> Forest:
         columns, matrix_out, offsets, weights = batch
         # A suffix's message has passed through the matrix into its first token, so that is part of its key.
         matrix_in = np.roll(matrix_out, 1)

@@ -1,4 +1,4 @@
-"""The two families with hidden states."""
+"""The two families with hidden states, and the stages of their fit."""
 
 from __future__ import annotations
 

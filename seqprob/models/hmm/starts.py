@@ -49,108 +49,6 @@ class Regimes(NamedTuple):
     emission: Floats  # (states, outcomes)
 
 
-def find_regimes(data: Encoded, states: int, rng: np.random.Generator) -> list[Regimes]:
-    """Cluster windows of the sequences by their counts, once for each length of window. Best first."""
-    found, window = [], SHORTEST_WINDOW
-    while states > 1 and 2 * window <= data.lengths.max() and states * window <= len(data.tokens):
-        counts, weights = _windows(data, window, rng)
-        clusterings = (_cluster(counts, weights, states, window, rng) for _ in range(CLUSTERINGS))
-        found.append(max(clusterings, key=lambda each: each.gain))
-        window *= WINDOW_RATIO
-    return sorted(found, key=lambda each: -each.gain)
-
-
-def _windows(data: Encoded, window: int, rng: np.random.Generator) -> tuple[csr_array, Floats]:
-    """The counts (windows × outcomes), and each window's weight, with a mean of one."""
-    begins = data.positions % window == 0
-    weights = data.token_weights[begins]
-    seen = ~data.gaps
-    cells = (np.cumsum(begins) - 1)[seen], data.tokens[seen]
-    counts = csr_array((np.ones(seen.sum()), cells), shape=(len(weights), len(data.vocabulary)))
-    rows = rng.permutation(len(weights))[:MOST_WINDOWS]
-    return counts[rows], weights[rows] / weights[rows].mean()
-
-
-def _cluster(
-    counts: csr_array, weights: Floats, states: int, window: int, rng: np.random.Generator
-) -> Regimes:
-    """A mixture of multinomials by EM, as a chain that draws its state afresh about once a window."""
-    totals = weights @ counts
-    overall = (totals + 1 / len(totals)) / (totals.sum() + 1)
-    emission, shares = _initial_centres(counts, weights, overall, states, rng), np.full(states, 1 / states)
-    for _ in range(ITERATIONS):
-        joint = counts @ np.log(emission).T + np.log(shares)
-        log_likelihoods = log_sum_exp(joint, axis=1)
-        responsibilities = weights[:, None] * np.exp(joint - log_likelihoods[:, None])
-        emission = _frequencies(responsibilities.T @ counts, overall)
-        shares = (responsibilities.sum(axis=0) + 1) / (len(weights) + states)
-    gain = weights @ log_likelihoods - totals @ np.log(overall) - (states - 1) * np.count_nonzero(totals)
-    return Regimes(gain / totals.sum(), shares, (1 - 1 / window) * np.eye(states) + shares / window, emission)
-
-
-def _initial_centres(
-    counts: csr_array, weights: Floats, overall: Floats, states: int, rng: np.random.Generator
-) -> Floats:
-    """(states, outcomes), by k-means++: windows drawn by their divergence from the nearest centre so far."""
-    entropies = counts.copy()
-    entropies.data *= np.log(counts.data / np.repeat(counts.sum(axis=1), np.diff(counts.indptr)))
-    own_log_likelihoods = entropies.sum(axis=1)
-    centres, divergences = [], own_log_likelihoods - counts @ np.log(overall)
-    for _ in range(states):
-        chances = weights * np.maximum(divergences, 1e-9)
-        chosen = rng.choice(len(chances), p=chances / chances.sum())
-        centres.append(_frequencies(counts[[chosen]].toarray()[0], overall))
-        divergences = np.minimum(divergences, own_log_likelihoods - counts @ np.log(centres[-1]))
-    return np.array(centres)
-
-
-def _frequencies(counts: Floats, overall: Floats) -> Floats:
-    return (counts + SMOOTHING * overall) / (counts.sum(axis=-1, keepdims=True) + SMOOTHING)
-
-
-def random_batches(
-    data: Encoded, states: int, by_symbol: bool, most: int, rng: np.random.Generator
-) -> list[Trellis]:
-    """At most `most` random batches; none if the data is too small to gain from them."""
-    outcomes = len(data.vocabulary)
-    parameters = states * (states * (outcomes if by_symbol else 1) + outcomes)
-    size = max(np.clip(len(data.tokens) / BATCHES, *BATCH_TOKENS), parameters / PARAMETERS_PER_TOKEN)
-    count = int(len(data.tokens) / size)
-    if count < FEWEST_BATCHES or states == 1:
-        return []
-    pieces = data.blocks_of(STRETCH)
-    parts = np.array_split(rng.permutation(len(pieces)), count)
-    return [Trellis.of(pieces.take(part), states, by_symbol=by_symbol) for part in parts[:most]]
-
-
-def stepwise_em(tables: Tables, prior: Tables, batches: list[Trellis], steps: int, tokens: float) -> Tables:
-    """The tables after at most `steps` batches, each of whose counts is scaled up to `tokens` tokens.
-
-    Each M-step uses the running mean (1 - rate) · mean + rate · counts. The result comes from the plain
-    average of the last batches' counts (Polyak averaging), which removes their noise. That average covers
-    whole passes where it can, so that each batch counts equally.
-    """
-    steps = min(steps, max(MOST_PASSES, steps // STEPS_PER_PASS) * len(batches))
-    if not steps:
-        return tables
-    averaged = math.ceil(AVERAGED * steps)
-    averaged = averaged // len(batches) * len(batches) or averaged
-    # A symbol that the batches have not shown yet must stay possible.
-    prior = [np.maximum(table, 1e-6) for table in prior]
-    means, averages = [np.zeros_like(table) for table in prior], [table.copy() for table in prior]
-    for step, batch in enumerate(islice(cycle(batches), steps)):
-        rate = np.interp(step / steps, (DECAY_FROM, 1), RATES) if step else 1
-        _, *counts = batch.expected_counts(*tables)
-        scale = tokens / batch.token_count
-        for mean, average, count in zip(means, averages, counts, strict=True):
-            mean *= 1 - rate
-            mean += count * (rate * scale)
-            if step >= steps - averaged:
-                average += count * (scale / averaged)
-        tables = normalised(map(np.add, means, prior), tables)
-    return normalised(averages, tables)
-
-
 def starts(
     data: Encoded, states: int, prior: Tables, steps: int, rng: np.random.Generator
 ) -> Iterator[Tables]:
@@ -160,11 +58,11 @@ def starts(
     """
     by_symbol = prior[1].ndim == 3
     counts = np.bincount(data.tokens, data.token_weights, data.vocabulary.gap_id + 1)[:-1].astype(np.float64)
-    regimes = find_regimes(data, states, rng.spawn(1)[0])
-    batches = random_batches(data, states, by_symbol, steps, rng)
+    regimes = _find_regimes(data, states, rng.spawn(1)[0])
+    batches = _random_batches(data, states, by_symbol, steps, rng)
     seeded = _seeded_automaton if by_symbol else _seeded_hmm
     warmed: Iterator[Tables] = (
-        stepwise_em(
+        _stepwise_em(
             seeded(counts, data.vocabulary.end_id, states, focus, rng),
             prior,
             batches,
@@ -228,3 +126,105 @@ def _systematic_sample(weights: Floats, states: int, rng: np.random.Generator) -
 def _random_rows(means: Floats, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
     rows = means * rng.exponential(size=shape)
     return rows / rows.sum(axis=-1, keepdims=True)
+
+
+def _random_batches(
+    data: Encoded, states: int, by_symbol: bool, most: int, rng: np.random.Generator
+) -> list[Trellis]:
+    """At most `most` random batches; none if the data is too small to gain from them."""
+    outcomes = len(data.vocabulary)
+    parameters = states * (states * (outcomes if by_symbol else 1) + outcomes)
+    size = max(np.clip(len(data.tokens) / BATCHES, *BATCH_TOKENS), parameters / PARAMETERS_PER_TOKEN)
+    count = int(len(data.tokens) / size)
+    if count < FEWEST_BATCHES or states == 1:
+        return []
+    pieces = data.blocks_of(STRETCH)
+    parts = np.array_split(rng.permutation(len(pieces)), count)
+    return [Trellis.of(pieces.take(part), states, by_symbol=by_symbol) for part in parts[:most]]
+
+
+def _stepwise_em(tables: Tables, prior: Tables, batches: list[Trellis], steps: int, tokens: float) -> Tables:
+    """The tables after at most `steps` batches, each of whose counts is scaled up to `tokens` tokens.
+
+    Each M-step uses the running mean (1 - rate) · mean + rate · counts. The result comes from the plain
+    average of the last batches' counts (Polyak averaging), which removes their noise. That average covers
+    whole passes where it can, so that each batch counts equally.
+    """
+    steps = min(steps, max(MOST_PASSES, steps // STEPS_PER_PASS) * len(batches))
+    if not steps:
+        return tables
+    averaged = math.ceil(AVERAGED * steps)
+    averaged = averaged // len(batches) * len(batches) or averaged
+    # A symbol that the batches have not shown yet must stay possible.
+    prior = [np.maximum(table, 1e-6) for table in prior]
+    means, averages = [np.zeros_like(table) for table in prior], [table.copy() for table in prior]
+    for step, batch in enumerate(islice(cycle(batches), steps)):
+        rate = np.interp(step / steps, (DECAY_FROM, 1), RATES) if step else 1
+        _, *counts = batch.expected_counts(*tables)
+        scale = tokens / batch.token_count
+        for mean, average, count in zip(means, averages, counts, strict=True):
+            mean *= 1 - rate
+            mean += count * (rate * scale)
+            if step >= steps - averaged:
+                average += count * (scale / averaged)
+        tables = normalised(map(np.add, means, prior), tables)
+    return normalised(averages, tables)
+
+
+def _find_regimes(data: Encoded, states: int, rng: np.random.Generator) -> list[Regimes]:
+    """Cluster windows of the sequences by their counts, once for each length of window. Best first."""
+    found, window = [], SHORTEST_WINDOW
+    while states > 1 and 2 * window <= data.lengths.max() and states * window <= len(data.tokens):
+        counts, weights = _windows(data, window, rng)
+        clusterings = (_cluster(counts, weights, states, window, rng) for _ in range(CLUSTERINGS))
+        found.append(max(clusterings, key=lambda each: each.gain))
+        window *= WINDOW_RATIO
+    return sorted(found, key=lambda each: -each.gain)
+
+
+def _windows(data: Encoded, window: int, rng: np.random.Generator) -> tuple[csr_array, Floats]:
+    """The counts (windows × outcomes), and each window's weight, with a mean of one."""
+    begins = data.positions % window == 0
+    weights = data.token_weights[begins]
+    seen = ~data.gaps
+    cells = (np.cumsum(begins) - 1)[seen], data.tokens[seen]
+    counts = csr_array((np.ones(seen.sum()), cells), shape=(len(weights), len(data.vocabulary)))
+    rows = rng.permutation(len(weights))[:MOST_WINDOWS]
+    return counts[rows], weights[rows] / weights[rows].mean()
+
+
+def _cluster(
+    counts: csr_array, weights: Floats, states: int, window: int, rng: np.random.Generator
+) -> Regimes:
+    """A mixture of multinomials by EM, as a chain that draws its state afresh about once a window."""
+    totals = weights @ counts
+    overall = (totals + 1 / len(totals)) / (totals.sum() + 1)
+    emission, shares = _initial_centres(counts, weights, overall, states, rng), np.full(states, 1 / states)
+    for _ in range(ITERATIONS):
+        joint = counts @ np.log(emission).T + np.log(shares)
+        log_likelihoods = log_sum_exp(joint, axis=1)
+        responsibilities = weights[:, None] * np.exp(joint - log_likelihoods[:, None])
+        emission = _frequencies(responsibilities.T @ counts, overall)
+        shares = (responsibilities.sum(axis=0) + 1) / (len(weights) + states)
+    gain = weights @ log_likelihoods - totals @ np.log(overall) - (states - 1) * np.count_nonzero(totals)
+    return Regimes(gain / totals.sum(), shares, (1 - 1 / window) * np.eye(states) + shares / window, emission)
+
+
+def _initial_centres(
+    counts: csr_array, weights: Floats, overall: Floats, states: int, rng: np.random.Generator
+) -> Floats:
+    """(states, outcomes), by k-means++: windows drawn by their divergence from the nearest centre so far."""
+    entropies = counts.copy()
+    entropies.data *= np.log(counts.data / np.repeat(counts.sum(axis=1), np.diff(counts.indptr)))
+    own_log_likelihoods = entropies.sum(axis=1)
+    centres, divergences = [], own_log_likelihoods - counts @ np.log(overall)
+    for _ in range(states):
+        chances = weights * np.maximum(divergences, 1e-9)
+        chosen = rng.choice(len(chances), p=chances / chances.sum())
+        centres.append(_frequencies(counts[[chosen]].toarray()[0], overall))
+        divergences = np.minimum(divergences, own_log_likelihoods - counts @ np.log(centres[-1]))
+    return np.array(centres)
+
+
+def _frequencies(counts: Floats, overall: Floats) -> Floats:
+    return (counts + SMOOTHING * overall) / (counts.sum(axis=-1, keepdims=True) + SMOOTHING)

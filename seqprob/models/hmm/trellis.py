@@ -13,7 +13,7 @@ import numpy as np
 from seqprob.data.encoded import Encoded
 from seqprob.data.prefix_tree import build_prefix_tree
 from seqprob.models.hmm import chain, logspace, tree
-from seqprob.models.hmm.forest import Batch, Forest, subtree
+from seqprob.models.hmm.forest import Forest, SequenceBatch, subtree
 from seqprob.models.hmm.layout import KernelTables, Pass, Tokens, Tree
 from seqprob.utils.arrays import Bools, Floats, Ints, offsets_of, safe_log, weighted_total
 
@@ -74,7 +74,7 @@ class Counts(NamedTuple):
     emission: Floats  # (states, columns)
 
 
-class Block(NamedTuple):
+class ForwardBlock(NamedTuple):
     """The forward pass over one stretch of tokens."""
 
     tokens: Tokens
@@ -82,7 +82,7 @@ class Block(NamedTuple):
     scales: Floats  # (tokens,)
 
 
-class Prefixes(NamedTuple):
+class TokenTree(NamedTuple):
     tree: Tree
     token_nodes: Ints  # (tokens,): the prefix that each token completes
 
@@ -225,7 +225,7 @@ class Trellis:
         return build(0, len(self.weights))
 
     @cached_property
-    def _prefixes(self) -> list[Prefixes]:
+    def _prefixes(self) -> list[TokenTree]:
         """A tree of all the prefixes for each block of sequences, since scoring needs no backward pass."""
         bounds = np.flatnonzero(np.diff(self.offsets[:-1] // self.block_size, prepend=-1, append=-1))
         prefixes = []
@@ -233,17 +233,19 @@ class Trellis:
             batch = self._batch(start, stop)
             whole = build_prefix_tree(batch.columns, batch.offsets, batch.weights)
             part = subtree(whole, whole.token_nodes, batch.columns, batch.matrix_out)
-            prefixes.append(Prefixes(part.tree, part.ids[whole.token_nodes]))
+            prefixes.append(TokenTree(part.tree, part.ids[whole.token_nodes]))
         return prefixes
 
-    def _batch(self, start: int, stop: int) -> Batch:
+    def _batch(self, start: int, stop: int) -> SequenceBatch:
         offsets = self.offsets[start : stop + 1]
         tokens = self.tokens.take(slice(offsets[0], offsets[-1]))
-        return Batch(tokens.columns, tokens.matrix_out, offsets - offsets[0], self.weights[start:stop])
+        return SequenceBatch(
+            tokens.columns, tokens.matrix_out, offsets - offsets[0], self.weights[start:stop]
+        )
 
     # Few sequences, or states that underflow: loops over tokens.
 
-    def _blocks(self, kernel: ForwardKernel, tables: KernelTables) -> Iterator[Block]:
+    def _blocks(self, kernel: ForwardKernel, tables: KernelTables) -> Iterator[ForwardBlock]:
         """The forward pass, a block at a time."""
         before = np.zeros(self.states)
         for start in range(0, len(self.tokens.columns), self.block_size):
@@ -251,7 +253,7 @@ class Trellis:
             yield block
             before = block.filtered[-1].copy()
 
-    def _reversed_blocks(self, kernel: ForwardKernel, tables: KernelTables) -> Iterator[Block]:
+    def _reversed_blocks(self, kernel: ForwardKernel, tables: KernelTables) -> Iterator[ForwardBlock]:
         """The same from last to first. To save memory, each but the last is recomputed from a checkpoint."""
         checkpoints = []
         for block in self._blocks(kernel, tables):
@@ -285,8 +287,8 @@ class Trellis:
         )
 
 
-def _forward(kernel: ForwardKernel, tokens: Tokens, tables: KernelTables, before: Floats) -> Block:
+def _forward(kernel: ForwardKernel, tokens: Tokens, tables: KernelTables, before: Floats) -> ForwardBlock:
     """`before` is (states,): the filtered probabilities, or their logs, at the token before these."""
     filtered = np.empty((len(tokens.columns) + 1, len(before)))
     filtered[0] = before
-    return Block(tokens, filtered, kernel(tokens, tables, filtered))
+    return ForwardBlock(tokens, filtered, kernel(tokens, tables, filtered))

@@ -77,7 +77,7 @@ class Layout(NamedTuple):
         return active + sum(incidence[rows] for rows in self.rows.T).toarray()  # type: ignore[union-attr]
 
 
-class Design:
+class DesignMatrix:
     """Tokens are sorted by stratum, and `order` says where each came from.
 
     `keys` lists, for each block, the contexts that have weights; None lists those that occur. The weights

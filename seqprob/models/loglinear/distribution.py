@@ -26,14 +26,14 @@ if TYPE_CHECKING:
 MOST_CELLS = 2**22  # tokens × outcomes that are scored at once
 
 
-class State(NamedTuple):
+class LogLinearState(NamedTuple):
     pool: Pool
     covariates: Floats
     prefixes: Prefixes
 
 
 @dataclass
-class Training:
+class LazyEffects:
     """Holds the training data until the effects are first needed, and then replaces it with them.
 
     So a fit does not wait for them, and a saved model holds nobody's sequence or covariates.
@@ -57,20 +57,20 @@ class LogLinearDistribution(Parametric):
     coefficients: Floats
     penalties: Floats  # of each block
     freedom: float  # the effective number of parameters, if there is a penalty
-    training: Training
+    training: LazyEffects
 
-    def start(self, n: int, given: Sequence[Any] | None = None) -> State:
+    def start(self, n: int, given: Sequence[Any] | None = None) -> LogLinearState:
         from seqprob.models.loglinear.facts import Prefixes
 
         covariates, pool = self.terms.coding.pooled(Rows.empty(n).with_given(given))
-        return State(pool, covariates, Prefixes.start(len(covariates), len(self.vocabulary)))
+        return LogLinearState(pool, covariates, Prefixes.start(len(covariates), len(self.vocabulary)))
 
-    def next_log_probs(self, state: State) -> Floats:
+    def next_log_probs(self, state: LogLinearState) -> Floats:
         return state.pool.mix(self._log_probs(state.prefixes.facts(), state.covariates))
 
-    def advance(self, state: State, rows: Ints, outcomes: Ints) -> State:
+    def advance(self, state: LogLinearState, rows: Ints, outcomes: Ints) -> LogLinearState:
         pool, rows, outcomes = state.pool.advance(rows, outcomes)
-        return State(pool, state.covariates[rows], state.prefixes.advance(rows, outcomes))
+        return LogLinearState(pool, state.covariates[rows], state.prefixes.advance(rows, outcomes))
 
     def score_tokens(self, data: Encoded) -> Floats:
         from seqprob.models.loglinear.facts import Facts
@@ -89,11 +89,11 @@ class LogLinearDistribution(Parametric):
         return pool.score(data, score)
 
     def _log_probs(self, facts: Facts, covariates: Floats) -> Floats:
-        from seqprob.models.loglinear.design import Design
+        from seqprob.models.loglinear.design import DesignMatrix
 
         log_probs = np.empty(facts.own.shape)
         if len(log_probs):
-            design = Design(self.terms, facts, covariates, self.keys)
+            design = DesignMatrix(self.terms, facts, covariates, self.keys)
             log_probs[design.order] = design.log_probs(self.coefficients)
         return log_probs
 
@@ -186,7 +186,7 @@ class LogLinearDistribution(Parametric):
             or not np.isfinite(coefficients).all()
         ):
             raise SeqprobError("The weights do not fit the terms.")
-        summary = Training(None, arrays["summary"])
+        summary = LazyEffects(None, arrays["summary"])
         return cls(vocabulary, terms, keys, coefficients, arrays["penalties"], arrays["freedom"], summary)
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""The table of odds ratios."""
+"""The table of odds ratios, each a contrast of one context against its reference."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqprob.data.encoded import Encoded
-from seqprob.models.loglinear.design import Design
+from seqprob.models.loglinear.design import DesignMatrix
 from seqprob.models.loglinear.facts import Facts
 from seqprob.models.loglinear.names import term_of
 from seqprob.models.loglinear.regressions import Regressions
@@ -34,63 +34,6 @@ class Contrast(NamedTuple):
     counts: Floats  # of each outcome in them
     other_counts: Floats  # and in what they are compared with
     is_slope: bool = False
-
-
-def contrasts_of(
-    design: Design, block: Block, situations: Ints, rows: Ints, contexts: Ints, counts: Floats, totals: Floats
-) -> Iterator[Contrast]:
-    """The contrast of each of these contexts of the block, within one stratum.
-
-    `situations` has the ids of the stratum's own, and a contrast refers to them by their places in it.
-    `counts` is (situations, outcomes), and `totals` is the stratum's (outcomes,).
-    """
-    assert block.label is not None
-    if not len(rows):
-        return
-    every, levels, _ = design.situations[block.factor]  # their ids are consecutive
-    ids = np.flatnonzero((every[0] <= situations) & (situations <= every[-1]))
-    found = block.contexts(levels[situations[ids] - every[0]])
-    sizes = counts[ids].sum(axis=1)
-    covariate = next((c for c in design.terms.coding.covariates if term_of(c.name) == block.term), None)
-    for row, context in zip(rows.tolist(), contexts.tolist(), strict=True):
-        is_inside = found == context
-        own = counts[ids[is_inside]].sum(axis=0)
-        coefficients, others, is_slope = is_inside * 1.0, totals - own, False
-        if covariate and covariate.mean is not None:
-            is_slope = context == 0  # a number's other context is the empty cell
-            against = "as it is" if is_slope else "its mean"
-            if is_slope:
-                coefficients = coefficients * covariate.step / covariate.sd
-        elif covariate:
-            reference = int(found[found >= 0].min())
-            coefficients -= found == reference
-            others, against = counts[ids[found == reference]].sum(axis=0), block.label(reference)
-        elif block.factor is Factor.SEEN:
-            against = "fewer times" if block.name == "again" else "not yet"
-        else:
-            coefficients = np.where(is_inside, sizes / own.sum(), -sizes / max(others.sum(), 1e-300))
-            against = THE_REST
-        label = block.label(context)
-        if is_slope or (label and coefficients.any() and others.sum() > 1e-9 * totals.sum()):
-            used, others = coefficients != 0, np.where(others > 1e-9 * totals, others, 0)
-            yield Contrast(
-                row, label, against, ids[used], coefficients[used], ids[is_inside], own, others, is_slope
-            )
-
-
-def log_odds_ratios(change: Floats, expected: Floats, wanted: Ints) -> tuple[Floats, Floats]:
-    """The log odds ratio of each `wanted` outcome against all the others together.
-
-    `change` is the difference in the logits, and `expected` the counts expected with it, both (outcomes,).
-    Also returns each log odds ratio as a linear contrast of `change`, (wanted, outcomes), for its error.
-    """
-    rest = wanted[:, None] != np.arange(len(change))
-    after = rest * np.maximum(expected, 1e-300)
-    before = after * np.exp(change.min() - change)
-    logs = change[wanted] - change.min() + np.log(before.sum(axis=1) / after.sum(axis=1))
-    # Weighting each other outcome by the lesser of its two shares keeps rare ones from inflating the error.
-    shares = np.minimum(*(each / each.sum(axis=1, keepdims=True) for each in (before, after)))
-    return logs, 1 - rest - shares / shares.sum(axis=1, keepdims=True)
 
 
 class Interval(NamedTuple):
@@ -123,7 +66,7 @@ def summarise(
     terms: Terms, keys: Sequence[Ints], coefficients: Floats, penalties: Floats, data: Encoded
 ) -> dict[str, Any]:
     """The columns of `effects`; and the rank of the design, if there is no penalty."""
-    design = Design(terms, Facts.of(data), terms.coding.matrix(data), keys)
+    design = DesignMatrix(terms, Facts.of(data), terms.coding.matrix(data), keys)
     fit = Regressions(design, coefficients, penalties, data)
     effects = _Effects(fit)
     with np.errstate(over="ignore"):
@@ -166,7 +109,7 @@ class _Effects:
             first, stop = self.fit.starts[number : number + 2]
             own = contexts[(first <= contexts) & (contexts < stop)]
             keys = self.design.keys[number][own - first] // self.terms.size
-            for contrast in contrasts_of(self.design, block, situations, own, keys, counts, totals):
+            for contrast in _contrasts_of(self.design, block, situations, own, keys, counts, totals):
                 wanted = outcomes[rows == contrast.row]
                 if block.factor is not Factor.COVARIATES:
                     likely = contrast.counts + contrast.counts.sum() * totals / totals.sum()
@@ -174,7 +117,7 @@ class _Effects:
                 if not len(wanted):
                     continue
                 change = contrast.coefficients @ table[contrast.situations]
-                logs, slopes = log_odds_ratios(change, expected[contrast.inside].sum(axis=0), wanted)
+                logs, slopes = _log_odds_ratios(change, expected[contrast.inside].sum(axis=0), wanted)
                 direction = (contrast.coefficients @ incidence[contrast.situations])[columns]
                 for outcome, log, slope in zip(wanted.tolist(), logs, slopes, strict=True):
                     found.append((block.term, contrast, outcome, log))
@@ -306,3 +249,66 @@ class _Effects:
                 other_total=np.nan if is_match else float(totals @ others),
                 p_value=p_value,
             )
+
+
+def _contrasts_of(
+    design: DesignMatrix,
+    block: Block,
+    situations: Ints,
+    rows: Ints,
+    contexts: Ints,
+    counts: Floats,
+    totals: Floats,
+) -> Iterator[Contrast]:
+    """The contrast of each of these contexts of the block, within one stratum.
+
+    `situations` has the ids of the stratum's own, and a contrast refers to them by their places in it.
+    `counts` is (situations, outcomes), and `totals` is the stratum's (outcomes,).
+    """
+    assert block.label is not None
+    if not len(rows):
+        return
+    every, levels, _ = design.situations[block.factor]  # their ids are consecutive
+    ids = np.flatnonzero((every[0] <= situations) & (situations <= every[-1]))
+    found = block.contexts(levels[situations[ids] - every[0]])
+    sizes = counts[ids].sum(axis=1)
+    covariate = next((c for c in design.terms.coding.covariates if term_of(c.name) == block.term), None)
+    for row, context in zip(rows.tolist(), contexts.tolist(), strict=True):
+        is_inside = found == context
+        own = counts[ids[is_inside]].sum(axis=0)
+        coefficients, others, is_slope = is_inside * 1.0, totals - own, False
+        if covariate and covariate.mean is not None:
+            is_slope = context == 0  # a number's other context is the empty cell
+            against = "as it is" if is_slope else "its mean"
+            if is_slope:
+                coefficients = coefficients * covariate.step / covariate.sd
+        elif covariate:
+            reference = int(found[found >= 0].min())
+            coefficients -= found == reference
+            others, against = counts[ids[found == reference]].sum(axis=0), block.label(reference)
+        elif block.factor is Factor.SEEN:
+            against = "fewer times" if block.name == "again" else "not yet"
+        else:
+            coefficients = np.where(is_inside, sizes / own.sum(), -sizes / max(others.sum(), 1e-300))
+            against = THE_REST
+        label = block.label(context)
+        if is_slope or (label and coefficients.any() and others.sum() > 1e-9 * totals.sum()):
+            used, others = coefficients != 0, np.where(others > 1e-9 * totals, others, 0)
+            yield Contrast(
+                row, label, against, ids[used], coefficients[used], ids[is_inside], own, others, is_slope
+            )
+
+
+def _log_odds_ratios(change: Floats, expected: Floats, wanted: Ints) -> tuple[Floats, Floats]:
+    """The log odds ratio of each `wanted` outcome against all the others together.
+
+    `change` is the difference in the logits, and `expected` the counts expected with it, both (outcomes,).
+    Also returns each log odds ratio as a linear contrast of `change`, (wanted, outcomes), for its error.
+    """
+    rest = wanted[:, None] != np.arange(len(change))
+    after = rest * np.maximum(expected, 1e-300)
+    before = after * np.exp(change.min() - change)
+    logs = change[wanted] - change.min() + np.log(before.sum(axis=1) / after.sum(axis=1))
+    # Weighting each other outcome by the lesser of its two shares keeps rare ones from inflating the error.
+    shares = np.minimum(*(each / each.sum(axis=1, keepdims=True) for each in (before, after)))
+    return logs, 1 - rest - shares / shares.sum(axis=1, keepdims=True)

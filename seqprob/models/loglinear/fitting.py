@@ -11,7 +11,7 @@ from scipy.linalg.blas import daxpy
 from scipy.sparse.linalg import LinearOperator, cg
 
 from seqprob.models.loglinear import kernels
-from seqprob.models.loglinear.design import Design
+from seqprob.models.loglinear.design import DesignMatrix
 from seqprob.utils.arrays import Bools, Floats, Ints
 
 NO_PENALTY = 1e-6  # stands in for 0, so that the weight of something that never happens stays finite
@@ -39,7 +39,7 @@ class Curvature(NamedTuple):
     information: Floats  # (weights,): the diagonal of the loss's Hessian
 
 
-class Fit:
+class RidgeFit:
     """Minimises  −Σ weight · log p(token) + ½ Σ penalty · coefficient².
 
     `start` is the initial coefficients and each block's penalty. `offset` is (tokens, outcomes), in the
@@ -48,7 +48,7 @@ class Fit:
 
     def __init__(
         self,
-        design: Design,
+        design: DesignMatrix,
         tokens: Ints,
         weights: Floats,
         seed: int,

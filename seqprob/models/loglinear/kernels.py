@@ -1,4 +1,4 @@
-"""The products of a `Design` with weights, and of its transpose with residuals.
+"""The products of a `DesignMatrix` with weights, and of its transpose with residuals.
 
     logit[t, k] = own[cells[t, k]] + Σ_f table[rows[t, f], k] + Σ_{m active} values[m] · table[marks[m], k]
 

@@ -15,7 +15,7 @@ from seqprob.data.encoded import Encoded
 from seqprob.model import Model, variants
 from seqprob.models.combining.wrapper import Blind
 from seqprob.models.covariates import CovariateCoding, offered
-from seqprob.models.loglinear.distribution import LogLinearDistribution, Training
+from seqprob.models.loglinear.distribution import LazyEffects, LogLinearDistribution
 from seqprob.models.loglinear.names import TERMS, term_of
 from seqprob.utils.arrays import Floats, Ints, read_only
 from seqprob.utils.errors import SeqprobError, warn
@@ -25,7 +25,7 @@ from seqprob.utils.validation import check_number, require_memory
 
 if TYPE_CHECKING:
     from seqprob.models.loglinear.facts import Facts
-    from seqprob.models.loglinear.fitting import Fit
+    from seqprob.models.loglinear.fitting import RidgeFit
     from seqprob.models.loglinear.terms import Terms
 
 MOST_OUTCOMES = 1000
@@ -118,16 +118,16 @@ class LogLinear(Model):
         return 2 + 5e-6 * len(train.tokens) * len(train.vocabulary)
 
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> LogLinearDistribution:
-        from seqprob.models.loglinear.design import Design
+        from seqprob.models.loglinear.design import DesignMatrix
         from seqprob.models.loglinear.facts import Facts
-        from seqprob.models.loglinear.fitting import Fit
+        from seqprob.models.loglinear.fitting import RidgeFit
 
         _check_size(train)
         terms = terms_for(self, train)
         data, covariates = _merged(train, terms.coding.matrix(train))
         facts = Facts.of(data)
         _check_seen(terms, facts)
-        design = Design(terms, facts, covariates)
+        design = DesignMatrix(terms, facts, covariates)
         cells = design.cells.size
         if design.split > max(MOST_WHOLE, cells):
             most = max(FEWEST_KEPT, cells * BYTES_PER_CELL // BYTES_PER_WEIGHT)
@@ -137,7 +137,7 @@ class LogLinear(Model):
             f"A LogLinear model of {len(design.block_of):,} weights",
             "Use fewer terms or covariates, or a smaller vocabulary (min_count).",
         )
-        fit = Fit(design, data.tokens, data.token_weights, seed)
+        fit = RidgeFit(design, data.tokens, data.token_weights, seed)
         history: list[dict[str, float]] = []
         freedom, interrupted = 0.0, False
         try:
@@ -153,11 +153,11 @@ class LogLinear(Model):
             read_only(fit.coefficients),
             fit.penalties,
             freedom,
-            Training(train),
+            LazyEffects(train),
         )
         return fitted.annotated(history=history, interrupted=interrupted)
 
-    def _rounds(self, fit: Fit) -> Iterator[float]:
+    def _rounds(self, fit: RidgeFit) -> Iterator[float]:
         """Fit, and after each round yield the effective number of parameters, or 0 if it is not known."""
         passes = WORK / (fit.residuals.size + 4 * len(fit.coefficients))
         rounds = int(np.clip(passes / 50, MIN_ROUNDS, MAX_ROUNDS))

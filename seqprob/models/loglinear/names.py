@@ -1,4 +1,4 @@
-"""The names of the terms."""
+"""The names of the terms. They are apart from `terms`, because that imports numba."""
 
 TERMS = ("previous", "history", "position", "duration", "seen", "recency", "repeat")
 

@@ -16,7 +16,7 @@ from scipy import linalg, sparse, special
 from seqprob.data.encoded import Encoded
 from seqprob.data.observations import Observations
 from seqprob.metrics.paired import CONFIDENCE
-from seqprob.models.loglinear.design import Design, Layout
+from seqprob.models.loglinear.design import DesignMatrix, Layout
 from seqprob.models.loglinear.terms import Factor
 from seqprob.utils.arrays import Floats, Ints, offsets_of
 
@@ -130,7 +130,7 @@ class Regression(NamedTuple):
 class Regressions:
     """Call `of_stratum` for every stratum, and then `of_shared`. Each call adds to `rank`."""
 
-    def __init__(self, design: Design, coefficients: Floats, penalties: Floats, data: Encoded) -> None:
+    def __init__(self, design: DesignMatrix, coefficients: Floats, penalties: Floats, data: Encoded) -> None:
         self.design, self.terms, self.coefficients = design, design.terms, coefficients
         self.ridge, self.clusters = penalties[design.block_of], Clusters.of(data, design.order)
         self.weights = data.token_weights[design.order]

@@ -10,9 +10,9 @@ import numpy as np
 
 from seqprob.data.encoded import Encoded
 from seqprob.models.covariates import CovariateCoding
-from seqprob.models.loglinear.design import Design
+from seqprob.models.loglinear.design import DesignMatrix
 from seqprob.models.loglinear.facts import Facts
-from seqprob.models.loglinear.fitting import Fit
+from seqprob.models.loglinear.fitting import RidgeFit
 from seqprob.models.loglinear.names import term_of
 from seqprob.models.loglinear.terms import Terms
 from seqprob.utils.arrays import Floats, Ints, safe_log
@@ -48,12 +48,12 @@ class Stepwise:
         self.terms, self.data, self.folds, self.seed = terms, data, folds, seed
         self.facts, self.covariates = Facts.of(data), terms.coding.matrix(data)
         self.weights = [data.token_weights * np.where(folds == n, HELD_OUT, 1) for n in np.unique(folds)]
-        self._designs: dict[str, Design] = {}
+        self._designs: dict[str, DesignMatrix] = {}
 
     def fitted(self, names: Sequence[str]) -> Stage:
         """The model of these terms, fitted from scratch."""
         design = self._design(names)
-        fits = (Fit(design, self.data.tokens, weights, self.seed) for weights in self.weights)
+        fits = (RidgeFit(design, self.data.tokens, weights, self.seed) for weights in self.weights)
         return self._stage(names, [_finished(fit, rounds=2 if names else 0) for fit in fits], design)
 
     def trial(self, base: Stage, name: str) -> Stage:
@@ -72,7 +72,7 @@ class Stepwise:
         is_new = [block.term == name for block in design.terms.blocks]
         for weights, old in zip(self.weights, base.fits, strict=True):
             start = np.zeros(len(design.block_of)), np.full(len(is_new), FROZEN)
-            fit = Fit(design, self.data.tokens, weights, self.seed, start, old.log_probs)
+            fit = RidgeFit(design, self.data.tokens, weights, self.seed, start, old.log_probs)
             fit.guess_penalties(is_new, TRIAL_RANGE)
             fit.minimise(STEPS, TOLERANCE)
             new = _fold_fit(fit)
@@ -86,10 +86,10 @@ class Stepwise:
         for weights, old in zip(self.weights, trial.fits, strict=True):
             coefficients, penalties = zip(*(old.blocks[b.name] for b in design.terms.blocks), strict=True)
             start = np.concatenate(coefficients), np.array(penalties)
-            fits.append(_finished(Fit(design, self.data.tokens, weights, self.seed, start), rounds=1))
+            fits.append(_finished(RidgeFit(design, self.data.tokens, weights, self.seed, start), rounds=1))
         return self._stage(trial.names, fits, design)
 
-    def _design(self, names: Sequence[str]) -> Design:
+    def _design(self, names: Sequence[str]) -> DesignMatrix:
         coding = self.terms.coding
         used = [
             pair
@@ -102,16 +102,16 @@ class Stepwise:
             coding=CovariateCoding([covariate for covariate, _ in used], coding.lone),
         )
         columns = [self.covariates[:, :0], *(self.covariates[:, span] for _, span in used)]
-        return Design(terms, self.facts, np.hstack(columns))
+        return DesignMatrix(terms, self.facts, np.hstack(columns))
 
-    def _stage(self, names: Sequence[str], fits: Sequence[FoldFit], design: Design) -> Stage:
+    def _stage(self, names: Sequence[str], fits: Sequence[FoldFit], design: DesignMatrix) -> Stage:
         held_out, folds = np.empty(design.cells.shape), self.folds[design.order]
         for number, fit in zip(np.unique(folds), fits, strict=True):
             held_out[design.order[folds == number]] = fit.log_probs[folds == number]
         return Stage(tuple(names), fits, held_out)
 
 
-def _finished(fit: Fit, rounds: int) -> FoldFit:
+def _finished(fit: RidgeFit, rounds: int) -> FoldFit:
     for _ in range(rounds):
         fit.minimise(STEPS, TOLERANCE)
         fit.update_penalties(fit.effective_parameters(STEPS))
@@ -119,7 +119,7 @@ def _finished(fit: Fit, rounds: int) -> FoldFit:
     return _fold_fit(fit)
 
 
-def _fold_fit(fit: Fit) -> FoldFit:
+def _fold_fit(fit: RidgeFit) -> FoldFit:
     design = fit.design
     bounds = np.searchsorted(design.block_of, np.arange(1, len(design.keys)))
     parts = zip(np.split(fit.coefficients, bounds), fit.penalties.tolist(), strict=True)

@@ -14,12 +14,12 @@ from seqprob.models.neural.distribution import NeuralDistribution
 from seqprob.utils.arrays import Floats, Ints
 
 if TYPE_CHECKING:
-    from seqprob.models.neural.scoring import Prefixes
+    from seqprob.models.neural.scoring import NetworkState
 
 
 class PooledState(NamedTuple):
     pool: Pool  # which of the network's rows each sequence is a mixture of
-    prefixes: Prefixes
+    prefixes: NetworkState
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from seqprob.models.neural.network import Network
-    from seqprob.models.neural.scoring import Prefixes
+    from seqprob.models.neural.scoring import NetworkState
 
 
 class TrainedDistribution(SequenceDistribution):
@@ -109,17 +109,17 @@ class NeuralDistribution(TrainedDistribution):
     def _inputs(self, given: Sequence[Any] | None) -> Sequence[Any] | None:
         return self.prepare(required(given)) if self.conditional else None
 
-    def start(self, n: int, given: Sequence[Any] | None = None) -> Prefixes:
+    def start(self, n: int, given: Sequence[Any] | None = None) -> NetworkState:
         from seqprob.models.neural import scoring
 
         return scoring.start(self.network, n, self._inputs(given) if n else None)
 
-    def next_log_probs(self, state: Prefixes) -> Floats:
+    def next_log_probs(self, state: NetworkState) -> Floats:
         from seqprob.models.neural import scoring
 
         return scoring.next_log_probs(self.network, state)
 
-    def advance(self, state: Prefixes, rows: Ints, outcomes: Ints) -> Prefixes:
+    def advance(self, state: NetworkState, rows: Ints, outcomes: Ints) -> NetworkState:
         from seqprob.models.neural import scoring
 
         return scoring.advance(self.network, state, rows, outcomes)

@@ -73,9 +73,9 @@ class Decoder(nn.Module, ABC):
         self.features = features + (outcomes if a.terms else 0)  # the terms' logits are appended
         self.terms = None
         if a.terms:
-            from seqprob.models.neural.terms import Terms  # it imports numba
+            from seqprob.models.neural.terms import TermFeatures  # it imports numba
 
-            self.terms = Terms(outcomes, self.input_width, a.steps)
+            self.terms = TermFeatures(outcomes, self.input_width, a.steps)
         if a.covariates:  # they start with no effect, so training begins just as it would without them
             self.input_shift = nn.Parameter(torch.zeros(a.covariates, self.input_width))
             self.output_shift = nn.Parameter(torch.zeros(a.covariates, features))

@@ -29,47 +29,6 @@ AVERAGED_SHARE = 0.05  # the running average spans about this share of the steps
 MAX_GRADIENT_NORM = 1.0
 
 
-class Muon(torch.optim.Optimizer):
-    def __init__(self, matrices: Iterable[Tensor], weight_decay: float) -> None:
-        super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
-
-    @torch.no_grad()
-    def step(self, closure: Any = None) -> Any:
-        (group,) = self.param_groups
-        by_shape = defaultdict(list)
-        for matrix in group["params"]:
-            by_shape[matrix.shape].append(matrix)
-        for shape, matrices in by_shape.items():
-            gradients, state = torch.stack([matrix.grad for matrix in matrices]), self.state[matrices[0]]
-            momentum = state.setdefault("momentum", torch.zeros_like(gradients))
-            momentum.lerp_(gradients, 1 - MOMENTUM)
-            steps = orthogonalised(gradients.lerp_(momentum, MOMENTUM))  # Nesterov momentum
-            for matrix, step in zip(matrices, steps, strict=True):
-                matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                matrix.sub_(step, alpha=group["lr"] * ADAM_RMS * max(shape) ** 0.5)
-
-
-def orthogonalised(x: Tensor) -> Tensor:
-    """Roughly U Vᵀ for each U S Vᵀ in (matrices, rows, columns), by x ← a x + (b G + c G²) x, G = x xᵀ."""
-    if x.shape[1] > x.shape[2]:
-        return orthogonalised(x.mT).mT
-    a, b, c = NEWTON_SCHULZ
-    x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
-    for _ in range(ITERATIONS):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x
-
-
-def rate_at(progress: float, stride: float) -> float:
-    """The share of the peak learning rate, for a step from `progress` to `progress + stride` of the way."""
-    return min((progress + stride) / WARM_UP, 1.0, (1 - progress) / (1 - DECAY_START))
-
-
-def _gradient_norm(parameters: Iterable[torch.Tensor]) -> torch.Tensor:
-    return torch.nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None], foreach=True)
-
-
 class Learner:
     """A network with its optimisers. `average`, the running average of its weights, is evaluated and kept."""
 
@@ -189,3 +148,44 @@ class Learner:
         torch.set_rng_state(state["generators"][0])
         if self.on_gpu:
             torch.cuda.set_rng_state(state["generators"][1], self.device)
+
+
+def rate_at(progress: float, stride: float) -> float:
+    """The share of the peak learning rate, for a step from `progress` to `progress + stride` of the way."""
+    return min((progress + stride) / WARM_UP, 1.0, (1 - progress) / (1 - DECAY_START))
+
+
+def _gradient_norm(parameters: Iterable[torch.Tensor]) -> torch.Tensor:
+    return torch.nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None], foreach=True)
+
+
+class Muon(torch.optim.Optimizer):
+    def __init__(self, matrices: Iterable[Tensor], weight_decay: float) -> None:
+        super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        (group,) = self.param_groups
+        by_shape = defaultdict(list)
+        for matrix in group["params"]:
+            by_shape[matrix.shape].append(matrix)
+        for shape, matrices in by_shape.items():
+            gradients, state = torch.stack([matrix.grad for matrix in matrices]), self.state[matrices[0]]
+            momentum = state.setdefault("momentum", torch.zeros_like(gradients))
+            momentum.lerp_(gradients, 1 - MOMENTUM)
+            steps = orthogonalised(gradients.lerp_(momentum, MOMENTUM))  # Nesterov momentum
+            for matrix, step in zip(matrices, steps, strict=True):
+                matrix.mul_(1 - group["lr"] * group["weight_decay"])
+                matrix.sub_(step, alpha=group["lr"] * ADAM_RMS * max(shape) ** 0.5)
+
+
+def orthogonalised(x: Tensor) -> Tensor:
+    """Roughly U Vᵀ for each U S Vᵀ in (matrices, rows, columns), by x ← a x + (b G + c G²) x, G = x xᵀ."""
+    if x.shape[1] > x.shape[2]:
+        return orthogonalised(x.mT).mT
+    a, b, c = NEWTON_SCHULZ
+    x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    for _ in range(ITERATIONS):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x

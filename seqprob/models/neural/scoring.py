@@ -1,4 +1,4 @@
-"""Score whole sequences with a trained network, in memory that does not grow with their length."""
+"""Run a trained network: over whole sequences in bounded memory, or a step at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ def score(network: Network, examples: Examples) -> Floats:
     data, architecture = examples.data, network.decoder.architecture
     scorer = TokenScorer(network, examples)
     in_lanes = architecture.kind != "transformer" and not (architecture.conditioned or architecture.terms)
-    for rows in similar_rows(data.lengths):
+    for rows in _similar_rows(data.lengths):
         if in_lanes and len(rows) < LANES // 2 and data.lengths[rows[-1]] >= 4 * SHORTEST_LANE:
             for row in rows:
                 scorer.read_long(np.arange(data.offsets[row], data.offsets[row + 1]))
@@ -46,7 +46,7 @@ def score(network: Network, examples: Examples) -> Floats:
     return scorer.scores
 
 
-def similar_rows(lengths: Ints) -> Iterator[Ints]:
+def _similar_rows(lengths: Ints) -> Iterator[Ints]:
     """Groups of non-empty rows, none less than half as long as the longest of its group."""
     rows = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
     while len(rows):
@@ -129,7 +129,7 @@ def score_in_windows(
     """
     starts, overlaps, lengths = sliding_windows(offsets, window)
     scores = np.empty(len(targets))
-    for group in similar_rows(lengths):
+    for group in _similar_rows(lengths):
         for rows in chunks(group, int(lengths[group[0]]), pass_tokens):
             places = padded_ranges(starts[rows], lengths[rows])
             is_new = (places >= 0) & (np.arange(places.shape[1]) >= overlaps[rows, None])
@@ -148,7 +148,7 @@ def chunks(rows: Ints, steps: int, pass_tokens: int) -> Iterator[Ints]:
 
 
 @dataclass(frozen=True)
-class Prefixes:
+class NetworkState:
     """The state of some rows. Rows with the same input and prefix share one entry, computed once."""
 
     entries: Ints  # (rows,): each row's index in the other fields
@@ -160,9 +160,9 @@ class Prefixes:
 @torch.no_grad()
 def start(
     network: Network, n: int, inputs: Sequence[Any] | None, covariates: Floats | None = None
-) -> Prefixes:
+) -> NetworkState:
     if not n:
-        return Prefixes(np.empty(0, np.int64), torch.empty(0, network.decoder.features), {})
+        return NetworkState(np.empty(0, np.int64), torch.empty(0, network.decoder.features), {})
     if covariates is not None:
         distinct, entries = np.unique(covariates, axis=0, return_inverse=True)
         covariates, entries = distinct[:, None], entries.ravel()
@@ -174,11 +174,11 @@ def start(
     count = int(entries.max()) + 1
     previous = np.full((count, 1), network.decoder.start_id)
     features, carry = network.read(previous, network.begin(count, inputs), covariates)
-    return Prefixes(entries, features[:, 0], carry, covariates)
+    return NetworkState(entries, features[:, 0], carry, covariates)
 
 
 @torch.no_grad()
-def advance(network: Network, state: Prefixes, rows: Ints, outcomes: Ints) -> Prefixes:
+def advance(network: Network, state: NetworkState, rows: Ints, outcomes: Ints) -> NetworkState:
     if not len(rows):
         return start(network, 0, None)
     outcome_count = network.decoder.start_id
@@ -188,9 +188,9 @@ def advance(network: Network, state: Prefixes, rows: Ints, outcomes: Ints) -> Pr
     features, carry = network.read(
         previous[:, None], rows_of(state.carry, torch.from_numpy(parents)), covariates
     )
-    return Prefixes(entries, features[:, 0], carry, covariates)
+    return NetworkState(entries, features[:, 0], carry, covariates)
 
 
 @torch.no_grad()
-def next_log_probs(network: Network, state: Prefixes) -> Floats:
+def next_log_probs(network: Network, state: NetworkState) -> Floats:
     return network.decoder.logits(state.features).double().log_softmax(1).numpy()[state.entries]

@@ -23,7 +23,7 @@ class Shifts(NamedTuple):
     logits: Tensor  # (rows, steps, outcomes)
 
 
-class Terms(nn.Module):
+class TermFeatures(nn.Module):
     """All weights start at zero. Position and duration are used only in a panel, whose length is `steps`."""
 
     def __init__(self, outcomes: int, inputs: int, steps: int) -> None:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     import torch
     from torch import nn
 
-    from seqprob.models.neural.module import ModuleNetwork
+    from seqprob.models.neural.user_module import ModuleNetwork
 
 Build = Callable[[int], Any]
 
@@ -91,26 +91,26 @@ class TorchModel(TrainedModel):
         )
 
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> TorchDistribution:
-        from seqprob.models.neural import module
+        from seqprob.models.neural import user_module
 
         train, valid = self.with_validation(train, valid, seed)
         outcomes = len(train.vocabulary)
         is_text = not train.vocabulary.end and train.lengths.max() > WINDOW
         with seeded_torch(seed):
-            first = module.build_module(self.build, outcomes)
+            first = user_module.build_module(self.build, outcomes)
             window = self.window or (TEXT_WINDOW if is_text else WINDOW)
-            window = module.check_untrained(first, outcomes, window, may_shorten=not self.window)
+            window = user_module.check_untrained(first, outcomes, window, may_shorten=not self.window)
         untrained = TorchDistribution(train.vocabulary, window, {}, self.build, self.dropout)
         size = sum(parameter.numel() for parameter in first.parameters())
         rate = 0.01 * min(1, SMALL_MODULE / size) ** 0.5  # inversely to the width, as for RNN
         schedule = replace(Sizing.of(train).schedule(self, 14, rate, window), negative_samples=0)
         fitted = self.train_network(untrained, train, valid, schedule, seed)
         with seeded_torch(seed):
-            module.check_trained(fitted.module, outcomes, window)
+            user_module.check_trained(fitted.module, outcomes, window)
         return fitted
 
     def _check_on(self, device: torch.device, untrained: TorchDistribution) -> None:
-        from seqprob.models.neural.module import check_on_device
+        from seqprob.models.neural.user_module import check_on_device
 
         if device.type != "cpu":  # where it was checked already, since the fitted model runs there
             with seeded_torch(0, device):
@@ -118,7 +118,7 @@ class TorchModel(TrainedModel):
                 check_on_device(network.module, network.outcomes, network.window, device)
 
 
-class Prefixes(NamedTuple):
+class WindowState(NamedTuple):
     previous: Ints  # (rows, steps): the ids that the module reads for the next outcome
     position: int  # of that outcome
 
@@ -140,14 +140,14 @@ class TorchDistribution(TrainedDistribution):
         return self.network.module
 
     def build_network(self) -> ModuleNetwork:
-        from seqprob.models.neural import module
+        from seqprob.models.neural import user_module
 
         if self.build is None:
             raise self._needs_build()
-        own = module.build_module(self.build, len(self.vocabulary))
+        own = user_module.build_module(self.build, len(self.vocabulary))
         if self.dropout is not None:
-            module.set_dropout(own, self.dropout)
-        network = module.ModuleNetwork(own, len(self.vocabulary), self.window).eval()
+            user_module.set_dropout(own, self.dropout)
+        network = user_module.ModuleNetwork(own, len(self.vocabulary), self.window).eval()
         network.next_log_probs(self.start(1).previous)  # gives lazy layers their shapes
         return network
 
@@ -157,16 +157,16 @@ class TorchDistribution(TrainedDistribution):
     def score_with(self, network: ModuleNetwork, examples: Examples) -> Floats:
         return network.score(examples)
 
-    def start(self, n: int, given: Sequence[Any] | None = None) -> Prefixes:
-        return Prefixes(np.full((n, 1), len(self.vocabulary)), 0)
+    def start(self, n: int, given: Sequence[Any] | None = None) -> WindowState:
+        return WindowState(np.full((n, 1), len(self.vocabulary)), 0)
 
-    def next_log_probs(self, state: Prefixes) -> Floats:
+    def next_log_probs(self, state: WindowState) -> Floats:
         return self.network.next_log_probs(state.previous)
 
-    def advance(self, state: Prefixes, rows: Ints, outcomes: Ints) -> Prefixes:
+    def advance(self, state: WindowState, rows: Ints, outcomes: Ints) -> WindowState:
         position = state.position + 1
         steps = position + 1 - window_start(position, self.window)
-        return Prefixes(np.column_stack([state.previous[rows], outcomes])[:, -steps:], position)
+        return WindowState(np.column_stack([state.previous[rows], outcomes])[:, -steps:], position)
 
     @property
     def parameters(self) -> int:
@@ -211,7 +211,7 @@ class TorchDistribution(TrainedDistribution):
         raise error
 
     def _fingerprint(self) -> Floats:
-        from seqprob.models.neural.module import fingerprint
+        from seqprob.models.neural.user_module import fingerprint
 
         return fingerprint(self.module, len(self.vocabulary), self.window)
 

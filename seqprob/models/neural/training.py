@@ -1,4 +1,4 @@
-"""The training loop of every network: when to step, evaluate, save and stop."""
+"""The training loop of every network, with its checkpoints: when to step, evaluate, save and stop."""
 
 import math
 import re
@@ -15,9 +15,9 @@ from seqprob.data.encoded import Encoded
 from seqprob.io.writing import PathLike, checked_path, replacing
 from seqprob.models.neural.architecture import Schedule
 from seqprob.models.neural.distribution import Fitted
-from seqprob.models.neural.module import ModuleNetwork, fingerprint
 from seqprob.models.neural.optimiser import Learner, rate_at
 from seqprob.models.neural.settings import TrainingSettings
+from seqprob.models.neural.user_module import ModuleNetwork, fingerprint
 from seqprob.utils.arrays import ranges
 from seqprob.utils.digest import digest
 from seqprob.utils.errors import SeqprobError
@@ -91,12 +91,12 @@ class Training(Generic[Fitted]):
         self.epochs = untrained.batches(train, schedule.batch_size, seed)
         self.valid = None
         if valid is not None:
-            self.valid = untrained.examples(valid if untrained.has_encoder else in_stretches(valid))
+            self.valid = untrained.examples(valid if untrained.has_encoder else _in_stretches(valid))
         network = untrained.build_network()
         self.checkpoint = _checkpoint(model, network, device, (seed, train, valid))
         self.learner = Learner(network, untrained.weights, self.epochs, schedule, device)
         self.steps = math.ceil(schedule.epochs * self.epochs.steps)
-        self.evaluations = evaluation_count(
+        self.evaluations = _evaluation_count(
             schedule, self.epochs.tokens, 1 if valid is None else len(valid.tokens)
         )
         self.record = Record()
@@ -188,7 +188,7 @@ class Training(Generic[Fitted]):
         return fitted.annotated(history=list(self.record.history))
 
 
-def evaluation_count(schedule: Schedule, train_tokens: int, valid_tokens: int) -> int:
+def _evaluation_count(schedule: Schedule, train_tokens: int, valid_tokens: int) -> int:
     """How many evaluations to spread over the schedule, so that they take about a twentieth of its time."""
     if schedule.negative_samples and schedule.epochs < 3:
         return 2  # an evaluation uses the full softmax, which costs far more than the sampled one
@@ -196,7 +196,7 @@ def evaluation_count(schedule: Schedule, train_tokens: int, valid_tokens: int) -
     return round(np.clip(0.15 * schedule.epochs * train_tokens / valid_tokens, 5, 30))
 
 
-def in_stretches(data: Encoded) -> Encoded:
+def _in_stretches(data: Encoded) -> Encoded:
     """Long sequences cut into equal parts. Each loses its context, which adds about 0.002 nats a token."""
     parts = -(-data.lengths // STRETCH)
     rows, index = np.repeat(np.arange(len(data)), parts), ranges(np.zeros_like(parts), parts)

@@ -45,7 +45,7 @@ def rotated(x: Tensor, rotation: Tensor) -> Tensor:
     return torch.view_as_real(pairs * rotation).flatten(-2).to(x.dtype)
 
 
-class Block(nn.Module):
+class TransformerBlock(nn.Module):
     """A pre-norm block: self-attention, cross-attention if there is a memory, and a SwiGLU layer."""
 
     def __init__(self, width: int, heads: int, dropout: float, memory: int = 0) -> None:
@@ -109,7 +109,9 @@ class TransformerDecoder(Decoder):
         super().__init__(architecture, outcomes)
         a = architecture
         self.merge = nn.Linear(a.width + self.side_width, a.width) if self.side_width else nn.Identity()
-        self.blocks = nn.ModuleList(Block(a.width, a.heads, a.dropout, a.memory) for _ in range(a.layers))
+        self.blocks = nn.ModuleList(
+            TransformerBlock(a.width, a.heads, a.dropout, a.memory) for _ in range(a.layers)
+        )
         self.norm = nn.LayerNorm(a.width)
 
     def hidden_matrices(self) -> list[nn.Parameter]:
@@ -122,7 +124,7 @@ class TransformerDecoder(Decoder):
             memory, mask = memory_state(conditioning)
             carry["memory_mask"] = mask[:, None, None]
             for depth, block in enumerate(self.blocks):
-                assert isinstance(block, Block)
+                assert isinstance(block, TransformerBlock)
                 carry[f"memory_keys{depth}"], carry[f"memory_values{depth}"] = block.split(
                     block.memory_in(memory), 2
                 )
@@ -162,7 +164,7 @@ class TransformerEncoder(nn.Module):
     def __init__(self, width: int, layers: int, heads: int, dropout: float) -> None:
         super().__init__()
         self.head_width = width // heads
-        self.blocks = nn.ModuleList(Block(width, heads, dropout) for _ in range(layers))
+        self.blocks = nn.ModuleList(TransformerBlock(width, heads, dropout) for _ in range(layers))
         self.norm = nn.LayerNorm(width)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
