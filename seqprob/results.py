@@ -20,10 +20,11 @@ from seqprob.io.writing import PathLike, checked_path
 from seqprob.migration import migrated
 from seqprob.model import Contender, Model
 from seqprob.models.combining import Mixture, Search
-from seqprob.report.findings import Findings
 from seqprob.report.folder import RESULTS_FILE, write_report
-from seqprob.report.page import html_summary
-from seqprob.report.tables import failures, latex_table, markdown_table, metric_columns, ranking_cells
+from seqprob.report.outline import html_summary
+from seqprob.report.ranking import failures, metric_columns, ranking_cells
+from seqprob.report.record import StudyRecord
+from seqprob.report.tables import latex_table, markdown_table
 from seqprob.utils.docstrings import inherit_arguments
 from seqprob.utils.errors import SeqprobError, SeqprobWarning
 from seqprob.utils.runtime import limit_threads
@@ -37,7 +38,7 @@ TABLES = ("table", "scores", "checks")
 
 @inherit_arguments()
 @dataclass(frozen=True, eq=False, repr=False)
-class Results(Findings):
+class Results(StudyRecord):
     """A finished study, as `compare` and `load_results` return it. Each argument is an attribute.
 
     Args:
@@ -139,7 +140,7 @@ def save_study(results: Results, out: Path) -> Path:
 
 def _save(results: Results, path: Path) -> None:
     """All but the rows' fitted models, which the store holds already."""
-    content = {each.name: getattr(results, each.name) for each in fields(Findings)}
+    content = {each.name: getattr(results, each.name) for each in fields(StudyRecord)}
     content |= {name: _packed(content[name]) for name in TABLES}
     for name in ("samples", "evidence"):
         content[name] = {key: _packed(table) for key, table in content[name].items()}
@@ -196,15 +197,15 @@ def _reopened(
                 **why | {"table": _unpacked(**why["table"]), "evidence": evidence}
             )
         content = migrated(content)
-        findings = Findings(**content)
-        errors = dict(findings.table["error"].dropna())
-        keys = {name: model["key"] for name, model in findings.run["models"].items() if name not in errors}
+        record = StudyRecord(**content)
+        errors = dict(record.table["error"].dropna())
+        keys = {name: model["key"] for name, model in record.run["models"].items() if name not in errors}
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise SeqprobError(f"{path} is not the record of a study: {error}") from error
     store, fitted, lost = Store(out), {}, {}
     for name, key in keys.items():
         if key and (wanted is None or name in wanted) and (fit := store.fitted(key, classes, builds)):
-            fitted[name] = fit.annotated(reading=fit.details.reading or findings.run.get("reading", {}))
+            fitted[name] = fit.annotated(reading=fit.details.reading or record.run["reading"])
         else:
             lost[name] = f"The fit of {name} was not reopened with the study. {store.why_absent(key)}"
     return Results(**content, fitted=Fits(fitted, errors, lost))

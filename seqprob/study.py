@@ -36,9 +36,10 @@ from seqprob.model import Contender, Model, check_same_vocabulary, spelled
 from seqprob.models.covariates import CovariateCoding
 from seqprob.models.external.scoring import is_portable
 from seqprob.models.neural.settings import check_device
-from seqprob.report.evidence import evidence, samples
-from seqprob.report.findings import check_table
 from seqprob.report.folder import claim_folder
+from seqprob.report.outline import evidence
+from seqprob.report.record import check_table
+from seqprob.report.samples import samples
 from seqprob.results import Fits, Refitter, Results, save_study, with_chosen_settings
 from seqprob.utils.deadline import timed
 from seqprob.utils.errors import SeqprobError, SeqprobWarning, warn

@@ -3,9 +3,9 @@
 from typing import Any
 
 from seqprob.cli.output import as_line, console, excerpt, printable
-from seqprob.report.ranking_section import main_cells
-from seqprob.report.spells import as_spells
-from seqprob.report.tables import Cell, failures, metric_cells
+from seqprob.report.ranking import failures, main_cells, metric_cells
+from seqprob.report.sequences import as_spells
+from seqprob.report.tables import Cell
 from seqprob.results import Results
 
 COLUMNS = {

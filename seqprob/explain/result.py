@@ -32,8 +32,8 @@ from seqprob.models.covariates import offered
 from seqprob.models.loglinear.model import LogLinear, terms_for
 from seqprob.models.loglinear.names import TERMS
 from seqprob.report import folder
-from seqprob.report.data_summary import data_summary
-from seqprob.report.findings import Reasons
+from seqprob.report.data import data_summary
+from seqprob.report.record import ExplanationRecord
 from seqprob.utils.arrays import Floats
 from seqprob.utils.docstrings import inherit_arguments
 from seqprob.utils.errors import SeqprobError, SeqprobWarning
@@ -58,7 +58,7 @@ NOUNS = ("action", "activity", "call", "chord", "note", "page", "state", "syllab
 
 @inherit_arguments()
 @dataclass(frozen=True, eq=False, repr=False)
-class Explanation(Reasons):
+class Explanation(ExplanationRecord):
     """What `explain` found. Each argument is an attribute.
 
     In `table`, `gain` is the held-out gain in nats per token over the terms above or, for a term that was not

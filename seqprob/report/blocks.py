@@ -1,9 +1,14 @@
-"""The pieces that an outline is made of."""
+"""The pieces that a topic's section is made of."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from __future__ import annotations
 
-from seqprob.report.findings import Findings, Reasons
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from seqprob.report.record import StudyRecord
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Block(NamedTuple):
@@ -11,27 +16,14 @@ class Block(NamedTuple):
     content: Any
 
 
-class Picture(NamedTuple):
-    name: str
-    caption: str
-    svg: str  # in base64
-    png: bytes
-
-
-class Outline(NamedTuple):
-    title: str
-    lead: list[Block]  # the first screen
-    sections: dict[str, list[Block]]
-
-
 class Sketch(NamedTuple):
-    """A figure of `sp.figures` that a section asks for. The outline draws it, if it applies."""
+    """A figure that a section asks for. The outline draws it, if it applies."""
 
-    name: str
+    draw: Callable[..., Axes]
     height: float = 3.4  # inches
     caption: str = ""  # if empty, the first line of the figure's docstring
     file: str = ""  # if empty, the figure's name
-    table: str | None = None
+    table: str | None = None  # for `learned`
 
 
 Section = Iterator[Block | Sketch]
@@ -42,8 +34,7 @@ def height_for_rows(count: int) -> float:
     return 0.8 + 0.27 * count
 
 
-def has_states(source: Findings | Reasons) -> bool:
-    """Whether the symbols are states or events, and not writing. Older studies record only panels."""
-    if "overview" in source.evidence:
-        return bool(source.evidence["overview"]["states"].iloc[0])
-    return bool(source.run["kind"] == "panel")
+def on_first_fold(results: StudyRecord) -> Section:
+    """Scores and draws cover every fold, but a model's own tables and history are those of one fit."""
+    if (folds := len(results.run["data"])) > 1:
+        yield Block("aside", f"Each model was fitted once for each of {folds} folds. This shows the first.")

@@ -2,23 +2,24 @@
 
 A figure that does not apply to the study raises `SeqprobError`. The numbers behind most figures are in
 `results.evidence`.
+
+Examples:
+    >>> import seqprob as sp
+    >>> lives = [["school"] * n + ["work"] * (8 - n) for n in (2, 3, 4, 5)] * 10
+    >>> results = sp.compare(sp.Corpus(lives, end=False), models=[sp.Markov()], n_jobs=1)
+    >>> sp.figures.state_distribution(results).get_ylabel()
+    'Share of sequences'
 """
 
-from seqprob.report.check_figures import calibration, goodness_of_fit, more_data
-from seqprob.report.data_figures import index_plot, state_distribution, strips
+from seqprob.report.checks import calibration, goodness_of_fit, more_data
+from seqprob.report.data import index_plot, state_distribution, transition_graph
+from seqprob.report.differences import difference_by_length, difference_by_position
 from seqprob.report.drawing import NothingToDraw as NothingToDraw
-from seqprob.report.graph import transition_graph
-from seqprob.report.model_figures import (
-    difference_by_length,
-    difference_by_position,
-    learning_curves,
-    lengths,
-    likelihood,
-    novelty,
-    ranking,
-    symbol_frequencies,
-)
-from seqprob.report.reason_figures import effects, learned, memory, terms
+from seqprob.report.drivers import effects, memory, terms
+from seqprob.report.fits import learning_curves, likelihood
+from seqprob.report.learned import learned
+from seqprob.report.ranking import ranking
+from seqprob.report.samples import lengths, novelty, strips, symbol_frequencies
 
 __all__ = [
     "calibration",

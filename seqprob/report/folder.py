@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from seqprob.io.writing import replacing_set
+from seqprob.migration import is_of_unrecorded_report
 from seqprob.report import figures
-from seqprob.report.blocks import Outline
-from seqprob.report.findings import Findings, Reasons
-from seqprob.report.outline import explanation_outline, study_outline
-from seqprob.report.page import render
-from seqprob.report.tables import csv_table, latex_table, markdown_table, ranking_cells
+from seqprob.report.outline import Outline, explanation_outline, render, study_outline
+from seqprob.report.ranking import ranking_cells
+from seqprob.report.record import ExplanationRecord, StudyRecord
+from seqprob.report.tables import csv_table, latex_table, markdown_table
 from seqprob.utils.errors import SeqprobError
 
 RUN_FILE, RESULTS_FILE = "run.json", "results.study"
@@ -61,25 +61,23 @@ def claim_for_explanation(out: Path) -> Path:
     return claim_folder(out, [*COMMON_FILES, *(f"figures/{name}.png" for name in EXPLANATION_PICTURES)])
 
 
-def write_report(findings: Findings, out: Path, save_results: Callable[[Path], None] | None) -> Path:
+def write_report(results: StudyRecord, out: Path, save_results: Callable[[Path], None] | None) -> Path:
     """Replace the folder's report as a whole. `save_results` writes its results file, if it has one."""
     claim_folder(out, STUDY_FILES)
-    cells = ranking_cells(findings)
+    cells = ranking_cells(results)
     files = {
-        "table.csv": csv_table(findings.table),
+        "table.csv": csv_table(results.table),
         "table.md": markdown_table(*cells),
         "table.tex": latex_table(*cells),
-        "scores.csv": csv_table(findings.scores),
+        "scores.csv": csv_table(results.scores),
     }
-    return _replace(out, study_outline(findings), findings.run, files, save_results)
+    return _replace(out, study_outline(results), results.run, files, save_results)
 
 
-def write_explanation(reasons: Reasons, out: Path) -> Path:
+def write_explanation(why: ExplanationRecord, out: Path) -> Path:
     """Replace the folder's report with an explanation's page, unless a study is stored there."""
     claim_for_explanation(out)
-    return _replace(
-        out, explanation_outline(reasons), reasons.run, {"table.csv": csv_table(reasons.table)}, None
-    )
+    return _replace(out, explanation_outline(why), why.run, {"table.csv": csv_table(why.table)}, None)
 
 
 def _replace(
@@ -124,19 +122,10 @@ def _own_files(out: Path) -> set[str]:
             if isinstance(checksums, dict):
                 is_own = name in checksums and checksums[name] == _checksum(out / name)
             else:
-                is_own = _is_of_unrecorded_report(out, name, run)
+                is_own = is_of_unrecorded_report(out, name, run)
             if is_own:
                 own.add(name)
     return own
-
-
-def _is_of_unrecorded_report(out: Path, name: str, run: Mapping[str, Any]) -> bool:
-    """A report without checksums wrote the files of its kind, and the pictures that it links, all at once."""
-    usual = STUDY_FILES if "models" in run else COMMON_FILES if "versions" in run else ()
-    if name not in usual and f"]({name})".encode() not in (out / "report.md").read_bytes():
-        return False
-    seconds_apart = abs((out / name).stat().st_mtime - (out / RUN_FILE).stat().st_mtime)
-    return seconds_apart < 1 or name == RESULTS_FILE  # that one came last, and is slow to write
 
 
 def _checksum(path: Path) -> str:

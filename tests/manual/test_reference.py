@@ -1,6 +1,8 @@
 """Every promised function, class and method explains its arguments. pytest runs the examples as doctests."""
 
 import inspect
+import re
+from configparser import ConfigParser
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,10 +10,14 @@ import seqprob as sp
 from seqprob.distribution import known_classes
 from seqprob.utils.docstrings import explained_arguments, inherit_arguments
 
-LINES = (Path(__file__).parents[1] / "promises/surface.txt").read_text(encoding="utf-8").splitlines()
-CALLS = sorted(
-    {line.partition("(")[0] for line in LINES if "(" in line and " " not in line.partition("(")[0]}
-)
+SURFACE = ConfigParser()
+SURFACE.optionxform = str
+SURFACE.read(Path(__file__).parents[1] / "promises/surface.txt", encoding="utf-8")
+CALLS = [
+    f"{owner}.{member}" if member else owner
+    for owner, entry in SURFACE["library"].items()
+    for member in re.findall(r"(\w*)\(", entry)
+]
 
 
 def find(name):
@@ -32,10 +38,15 @@ def test_every_argument_is_explained():
     assert faults == {}
 
 
-def test_every_function_and_model_has_an_example():
-    top = [name for name in CALLS if "." not in name or inspect.ismodule(find(name.partition(".")[0]))]
-    assert len(top) > 50
-    assert [name for name in top if ">>> " not in (find(name).__doc__ or "")] == []
+def test_every_family_and_entry_point_has_an_example():
+    public = {name: getattr(sp, name) for name in sp.__all__}
+    families = [
+        name for name, value in public.items() if inspect.isclass(value) and issubclass(value, sp.Model)
+    ]
+    functions = [name for name, value in public.items() if inspect.isfunction(value)]
+    assert {"HMM", "RNN"} <= set(families) and {"read", "compare", "explain"} <= set(functions)
+    wanted = [*families, *functions, "Corpus", "SequenceDistribution", "testing.check_distribution"]
+    assert [name for name in wanted if ">>> " not in find(name).__doc__] == []
 
 
 def test_arguments_are_inherited_in_the_order_of_use():

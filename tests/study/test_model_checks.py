@@ -8,7 +8,6 @@ import pytest
 from matplotlib.figure import Figure
 
 import seqprob as sp
-from seqprob.report import check_figures
 
 NAMES = list(sp.datasets.names())
 
@@ -100,5 +99,5 @@ def test_a_check_that_breaks_leaves_a_note_and_the_study(monkeypatch):
 @pytest.mark.parametrize("name", ["goodness_of_fit", "calibration", "more_data"])
 def test_a_figure_draws_on_the_given_axes_and_names_its_model(triples, name):
     ax = Figure().subplots()
-    assert getattr(check_figures, name)(triples, ax=ax) is ax and "chain" in ax.get_xlabel()
+    assert getattr(sp.figures, name)(triples, ax=ax) is ax and "chain" in ax.get_xlabel()
     assert name == "goodness_of_fit" or ax.get_ylim()[0] >= 0

@@ -1,4 +1,4 @@
-"""The figures of the checks `fit` and `more_data`."""
+"""The checks, and the figures of `fit` and `more_data`. The checks make their own tables."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from seqprob.report.drawing import drawing_on, evidence_of
-from seqprob.report.findings import Findings
-from seqprob.report.style import BLUE, GREY, INK, VERMILION, label
+from seqprob.report.blocks import Block, Section, Sketch
+from seqprob.report.drawing import BLUE, GREY, INK, VERMILION, drawing_on, evidence_of, label
+from seqprob.report.record import StudyRecord
 from seqprob.utils.docstrings import inherit_arguments
 from seqprob.utils.text import precise_percent
 
@@ -20,20 +20,38 @@ SHOWN_STATISTICS = 10
 TICKS = (0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 1)
 
 
+def checks_section(results: StudyRecord) -> Section:
+    outcomes = {
+        f"{name}: {'passed' if passed else 'FAILED'}": message
+        for name, passed, message in results.checks.itertuples()
+    }
+    if outcomes:
+        yield Block("checks", outcomes)
+    if "fit" in results.evidence:
+        yield Block(
+            "text",
+            "Does the model fit? Sequences drawn from it are set against the test data, pattern by pattern. "
+            "A standard error is the size of difference that chance alone tends to make.",
+        )
+        yield Sketch(goodness_of_fit, 4.2)
+    if "calibration" in results.evidence:
+        yield Block("text", "Is it calibrated? If so, what it gives a chance of 30% happens 30% of the time.")
+        yield Sketch(calibration)
+    if "more_data" in results.evidence:
+        yield Block(
+            "text", "Would more data help? It is likely to, if the loss is still falling at the right."
+        )
+        yield Sketch(more_data, 3)
+
+
 @inherit_arguments(drawing_on)
-def goodness_of_fit(results: Findings, ax: Axes | None = None) -> Axes:
+def goodness_of_fit(results: StudyRecord, ax: Axes | None = None) -> Axes:
     """Where draws differ most from the test data. A true model stays wholly in the band 95% of the time.
 
     It shows ten of the statistics of the check `fit`: the most extreme of each kind, in standard errors.
 
     Args:
         results: A study that has the check `fit`.
-
-    Examples:
-        >>> import seqprob as sp
-        >>> models = [sp.Markov()]
-        >>> results = sp.compare(sp.datasets.names()[::20], models=models, n_jobs=1)
-        >>> ax = sp.figures.goodness_of_fit(results)
     """
     table = evidence_of(results, "fit")
     table = table.iloc[np.argsort(-table["z"].abs().to_numpy(), kind="stable")]
@@ -63,7 +81,7 @@ def goodness_of_fit(results: Findings, ax: Axes | None = None) -> Axes:
 
 
 @inherit_arguments(drawing_on)
-def calibration(results: Findings, ax: Axes | None = None) -> Axes:
+def calibration(results: StudyRecord, ax: Axes | None = None) -> Axes:
     """How often a symbol came next in the test data, against its predicted chance, with 95% intervals.
 
     The predictions are the recommended model's, for every outcome at every step, in bins. Each interval holds
@@ -71,12 +89,6 @@ def calibration(results: Findings, ax: Axes | None = None) -> Axes:
 
     Args:
         results: A study that has the check `fit`.
-
-    Examples:
-        >>> import seqprob as sp
-        >>> models = [sp.Markov()]
-        >>> results = sp.compare(sp.datasets.names()[::20], models=models, n_jobs=1)
-        >>> ax = sp.figures.calibration(results)
     """
     table = evidence_of(results, "calibration")
     # The arcsine scale opens up both ends, where most predictions lie.
@@ -102,19 +114,13 @@ def calibration(results: Findings, ax: Axes | None = None) -> Axes:
 
 
 @inherit_arguments(drawing_on)
-def more_data(results: Findings, ax: Axes | None = None) -> Axes:
+def more_data(results: StudyRecord, ax: Axes | None = None) -> Axes:
     """The validation loss after training on part of the data, with 95% intervals for the gap to all of it.
 
     If the loss is still falling at the right, more data would probably help.
 
     Args:
         results: A study that has the check `more_data`.
-
-    Examples:
-        >>> import seqprob as sp
-        >>> models = [sp.Markov()]
-        >>> results = sp.compare(sp.datasets.names()[::20], models=models, n_jobs=1)
-        >>> ax = sp.figures.more_data(results)
     """
     table = evidence_of(results, "more_data")
     doublings, nats, margins = np.log2(table["share"]), table["nats"], table["gap_margin"].fillna(0)
@@ -133,5 +139,5 @@ def more_data(results: Findings, ax: Axes | None = None) -> Axes:
         return ax
 
 
-def _model(results: Findings, table: str) -> str:
+def _model(results: StudyRecord, table: str) -> str:
     return label(results.evidence[table]["model"].iloc[0], 24)

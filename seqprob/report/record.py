@@ -1,4 +1,4 @@
-"""All that a report is made from."""
+"""All that a report is made from: what `Results` and `Explanation` hold, without the fitted models."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def check_table(checks: Mapping[str, tuple[bool, str]]) -> pd.DataFrame:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Reasons:
+class ExplanationRecord:
     """What drives the sequences: all that an explanation's page is made from.
 
     Args:
@@ -36,7 +36,7 @@ class Reasons:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Findings:
+class StudyRecord:
     """All that a study's report is made from.
 
     Args:
@@ -61,5 +61,8 @@ class Findings:
     samples: Mapping[str, pd.DataFrame]
     evidence: Mapping[str, pd.DataFrame]
     run: Mapping[str, Any]
-    checks: pd.DataFrame = field(default_factory=lambda: check_table({}), kw_only=True)
-    explanation: Reasons | None = field(default=None, kw_only=True)
+    checks: pd.DataFrame = field(kw_only=True)
+    explanation: ExplanationRecord | None = field(default=None, kw_only=True)
+
+
+Record = StudyRecord | ExplanationRecord

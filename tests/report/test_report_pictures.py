@@ -18,11 +18,11 @@ from seqprob.cli.ranking import show_results
 from seqprob.data.encoded import encode
 from seqprob.data.kind import are_states
 from seqprob.report.blocks import Sketch
-from seqprob.report.data_summary import data_summary
-from seqprob.report.findings import Reasons, check_table
+from seqprob.report.data import data_summary
 from seqprob.report.folder import write_explanation
+from seqprob.report.learned import learned_section
 from seqprob.report.outline import _figure
-from seqprob.report.reason_sections import learned_section
+from seqprob.report.record import ExplanationRecord, check_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:Symbols that are not in the vocabulary")
 
@@ -50,8 +50,8 @@ def reasons_for(data, kind):
     )
     memory = pd.DataFrame(gains | {"steps_back": [1, 2, 3]})
     evidence = {"effects": effects, "differences": effects, "memory": memory} | data_summary(data, kind)
-    run = {"kind": kind, "versions": {"seqprob": sp.__version__}}
-    return Reasons(table.rename_axis("term"), "The <i>finding.\n\nThe method.", evidence, run)
+    run = {"kind": kind, "notes": [], "versions": {"seqprob": sp.__version__}}
+    return ExplanationRecord(table.rename_axis("term"), "The <i>finding.\n\nThe method.", evidence, run)
 
 
 def drawn(name, source, **options):
@@ -198,7 +198,7 @@ def test_axes_have_no_offset_and_no_impossible_value(panel):
 
 def test_the_users_theme_does_not_change_a_reports_figure(panel):
     def picture():
-        (block,) = _figure(panel, Sketch("ranking"))
+        (block,) = _figure(panel, Sketch(sp.figures.ranking))
         return block.content.png
 
     plain = picture()

@@ -1,0 +1,289 @@
+"""The ranking of the models, with the user's metrics and what the covariates add."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from seqprob.compare.ranking import Ranking
+from seqprob.compare.rows import Ablations
+from seqprob.metrics.means import columns_of, digits_for
+from seqprob.metrics.paired import DIGITS, Estimate
+from seqprob.report.blocks import Block, Section, Sketch, height_for_rows
+from seqprob.report.drawing import BLUE, INK, VERMILION, drawing_on, finite_rows, name_rows
+from seqprob.report.record import StudyRecord
+from seqprob.report.sequences import has_states
+from seqprob.report.tables import HELD_OUT, Cell, Cells, Lines, table_cells
+from seqprob.utils.docstrings import inherit_arguments
+from seqprob.utils.text import listed
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+OFF_SCALE = 6  # times the median gap
+RANKING = {
+    "nats_per_token": ("Nats per token", ".3f"),
+    "bits_per_token": ("Bits per token", ".3f"),
+    "perplexity": ("Perplexity", ",.2f"),
+    "gap": ("Gap to top", ",.3f"),
+    "gap_margin": ("± (95%)", ",.3f"),
+    "standing": ("Standing", ""),
+    "seed_sd": ("Spread over seeds", ".4f"),
+    "bleu": ("BLEU", ".1f"),
+    "chrf": ("chrF", ".1f"),
+    "accuracy": ("Accuracy", ".1%"),
+    "diagnosis": ("Diagnosis", ""),
+    "limited": ("Limited by time", ""),
+    "novelty": ("Novelty", ".1%"),
+    "parameters": ("Parameters", ",.0f"),
+    "fit_seconds": ("Fit seconds", ",.1f"),
+}
+ABLATIONS = {
+    "without": ("Set beside", ""),
+    "nats_per_token": ("With", ".3f"),
+    "nats_without": ("Without", ".3f"),
+    "gain": ("Gain", ".3f"),
+    "gain_margin": ("± (95%)", ".3f"),
+}
+STANDINGS = {  # by whether a row is recommended, and whether it is tied with the top row
+    (True, True): "recommended, tied",
+    (True, False): "recommended",
+    (False, True): "tied",
+    (False, False): None,
+}
+
+# By the heading of a column of the ranking.
+COLUMNS = {
+    "Bits per token": "The same loss in bits: nats over ln 2. If the symbols are characters, this is bits "
+    "per character, with each sequence's end counted as one.",
+    "Perplexity": "The loss as a number of equally likely choices at each step.",
+    "Spread over seeds": "The standard deviation of the loss, over fits with other random numbers.",
+    "BLEU": "How many runs of one to four symbols the outputs share with the references, from 0 to 100.",
+    "chrF": "How many runs of one to six characters the outputs share with the references, from 0 to 100.",
+    "Diagnosis": "Overfit: it learned noise. Too simple: a closer fit does better. Balanced: it keeps up "
+    "with the best, and shows neither fault. Undetermined: the evidence does not say.",
+    "Limited by time": "To end within max_seconds, the model was fitted to this share of the training data, "
+    "or its training was cut short. It may do better with more time.",
+    "Novelty": "The probability that a sequence drawn from the model is not in the training data.",
+    "Parameters": "How many numbers were fitted.",
+}
+
+# By the call that a row was fitted as.
+FAMILIES = {
+    "Empirical": "Repeats the training sequences, and nothing else.",
+    "Markov": "A Markov chain: the next symbol depends on the last few, as many as its order. Order 0 is "
+    "symbol frequencies alone.",
+    "NGram": "An n-gram model: a chain that falls back on shorter histories where long ones are rare.",
+    "LogLinear": "A regression of the next symbol on named facts about the past.",
+    "HMM": "A hidden Markov model: a chain of unseen states, each with its own symbol probabilities.",
+    "Automaton": "A hidden Markov model whose next state also depends on the symbol just seen.",
+    "BayesianMarkov": "A Markov chain, averaged over the probabilities that the data allows.",
+    "BayesianHMM": "A hidden Markov model, averaged over the probabilities that the data allows.",
+    "MarkovMixture": "Clusters of sequences, each with its own Markov chain.",
+    "RNN": "A recurrent neural network, such as an LSTM, which carries a summary of the past along.",
+    "Transformer": "A neural network that looks back over the past at each step.",
+    "Mixture": "A weighted mix of other models.",
+    "TorchModel": "Your own neural network, trained by seqprob.",
+    "Scorer": "Your own function, which gives each whole sequence a score.",
+    "Pretrained": "A language model that was trained elsewhere, on other text.",
+    "Tokenised": "A model of other tokens, such as words, scored on the same strings as the rest.",
+}
+
+
+def ranking_section(results: StudyRecord) -> Section:
+    noun, cells = results.run["observation"], main_cells(results)
+    yield Block(
+        "text",
+        "Models are ranked by their loss on the test data. The gap is a model's loss minus the top row's, "
+        f"with a 95% interval that compares the two {noun} by {noun}. If that reaches zero, they are tied.",
+    )
+    yield Sketch(ranking, height_for_rows(len(results.table)))
+    yield Block("table", cells)
+    if meanings := _meanings(results, cells[0]):
+        yield Block("meanings", meanings)
+    if families := _families(results):
+        yield Block("folded", ("What these models are", Block("meanings", families)))
+    if failed := failures(results):
+        yield Block("list", failed)
+
+
+def _meanings(results: StudyRecord, headings: list[str]) -> dict[str, str]:
+    meanings = {heading: COLUMNS[heading] for heading in headings if heading in COLUMNS}
+    for column, signature in results.run["signatures"].items():
+        if (heading := RANKING[column][0]) in meanings:
+            meanings[heading] += f" Its sacrebleu signature is {signature}."
+    return meanings
+
+
+def _families(results: StudyRecord) -> dict[str, str]:
+    rows: dict[str, list[str]] = {}
+    for name, settings in results.table["settings"].dropna().items():
+        rows.setdefault(settings.partition("(")[0], []).append(str(name))
+    return {", ".join(rows[family]): words for family, words in FAMILIES.items() if family in rows}
+
+
+def metrics_section(results: StudyRecord) -> Section:
+    if not (cells := metric_cells(results))[1]:
+        return
+    if results.run["inputs"]:
+        drawn = "each model's outputs for the test inputs, from a beam search, and over the references"
+    elif results.run["kind"] == "text":
+        drawn = "a few passages drawn from each model, and over passages of the test text"
+    else:
+        drawn = "the sequences drawn from each model, and over the test data"
+    yield Block(
+        "text",
+        f"The mean of each of your functions over {drawn}, with a 95% interval. The metrics have no say in "
+        "the ranking or the recommendation.",
+    )
+    yield Block("table", cells)
+
+
+def covariates_section(results: StudyRecord) -> Section:
+    if (names := results.run["covariates"]) and "twins" in results.evidence:
+        ablations = results.evidence["twins"].set_index("model")
+        yield Block(
+            "text",
+            f"Each model that uses {listed(names)}, beside the same model fitted without. Losses are on the "
+            "test data, in nats per token. A gain counts only if it is larger than its margin.",
+        )
+        shown = ablations.assign(gain_margin=ablations["gain_margin"].clip(lower=10**-DIGITS))
+        yield Block("table", table_cells(shown, ABLATIONS))
+
+
+# The tables.
+
+
+def main_cells(
+    results: StudyRecord, columns: dict[str, tuple[str, str]] = RANKING, *, metrics: bool = True
+) -> Cells:
+    """The ranking. Novelty is a main column only for writing: real life courses and cases do repeat."""
+    shown = {name: look for name, look in columns.items() if name != "novelty" or not has_states(results)}
+    return ranking_cells(results, shown, metrics=metrics)
+
+
+def ranking_cells(
+    results: StudyRecord, columns: dict[str, tuple[str, str]] = RANKING, *, metrics: bool = True
+) -> Cells:
+    """A margin is never shown as zero, which is also how ties are judged. The top row has none."""
+    table = results.table
+    is_top = table.index == table.index[0]
+    marks = zip(
+        table["recommended"] & (table["nats_per_token"].min() < math.inf),
+        table["tied"] & ~is_top & table["gap_margin"].notna(),
+        strict=True,
+    )
+    shown = table.assign(
+        diagnosis=table["diagnosis"].where(table["error"].isna(), "not fitted"),
+        gap_margin=table["gap_margin"].astype(float).clip(lower=10**-DIGITS).mask(is_top),
+        standing=[STANDINGS[mark] for mark in marks],
+    )
+    headings, rows = table_cells(shown, columns)
+    if not metrics:
+        return headings, rows
+    # The user's metrics go before the size and the time, which matter least.
+    costs = {columns[name][0] for name in ("parameters", "fit_seconds") if name in columns}
+    at, own = len(headings) - len(costs.intersection(headings)), metric_columns(results)
+    rows = [[*row[:at], *(cells[n] for cells in own.values()), *row[at:]] for n, row in enumerate(rows)]
+    return [*headings[:at], *own, *headings[at:]], rows
+
+
+def failures(results: StudyRecord) -> list[str]:
+    """A sentence for each row that has no figures, with the reason."""
+    return [f"{name} was not fitted: {error}" for name, error in results.table["error"].dropna().items()]
+
+
+def metric_columns(results: StudyRecord) -> dict[str, list[Cell]]:
+    """Each of the user's metrics for each row, under a heading that has the held-out data's."""
+    columns = {}
+    for name, (real, *drawn) in _metric_cells(results).items():
+        if any(each.text for each in drawn):
+            columns[f"{name} (held-out: {real.text})" if real.text else f"{name} (mean)"] = drawn
+    return columns
+
+
+def metric_cells(results: StudyRecord) -> Cells:
+    """Each model's draws, under a first row for real held-out data."""
+    columns = {name: own for name, own in _metric_cells(results).items() if any(c.text for c in own)}
+    lines = zip([HELD_OUT, *results.table.index], *columns.values(), strict=True)
+    return ["Source", *columns], [[Cell(name), *own] for name, *own in lines if any(c.text for c in own)]
+
+
+def _metric_cells(results: StudyRecord) -> dict[str, list[Cell]]:
+    columns = {}
+    for name in results.run["metrics"]:
+        values = results.table[columns_of(name)].to_numpy(float)
+        means = [Estimate(*values[0, 3:]), *(Estimate(*row) for row in values[:, :3])]
+        digits = digits_for(values[:, [0, 3]])
+        columns[name] = [
+            Cell("" if math.isnan(each.mean) else each.written(digits).replace("-", "−"), float(each.mean))
+            for each in means
+        ]
+    return columns
+
+
+def ablation_lines(ranking: Ranking, ablations: Ablations) -> Lines:
+    """Each model that uses the inputs, beside the same model without them."""
+    for aware, blind in ablations:
+        if blind.error is None and not (aware.is_limited or blind.is_limited):
+            gain = ranking.test_gain(aware, blind)
+            yield {
+                "model": aware.name,
+                "without": blind.name,
+                "nats_per_token": ranking.test_nats(aware),
+                "nats_without": ranking.test_nats(blind),
+                "gain": gain.mean,
+                "gain_margin": gain.margin,
+            }
+
+
+# The figure.
+
+
+@inherit_arguments(drawing_on)
+def ranking(results: StudyRecord, ax: Axes | None = None) -> Axes:
+    """Each model's gap to the top row, with its paired 95% interval. An arrowhead is off the scale.
+
+    Args:
+        results: What `compare` returned.
+    """
+    table = finite_rows(results.table, "gap")
+    shown = on_scale(table)
+    reach = float((table["gap"] + table["gap_margin"].fillna(0))[shown].max()) or 1
+    left = min(float((table["gap"] - table["gap_margin"].fillna(0))[shown].min()), 0)
+    right = reach + 0.22 * (reach - left)
+    with drawing_on(ax) as ax:
+        for row, (_, model) in enumerate(table.iterrows()):
+            colour, marker = (BLUE, "o") if model["tied"] else (VERMILION, "s")
+            margin = np.nan_to_num(model["gap_margin"])
+            text = f"{model['gap']:z.3f}" if row else "top"
+            if row and model["tied"] and np.isfinite(model["gap_margin"]):
+                text += " (tied)"
+            if model["recommended"]:
+                text += ", recommended"
+            if shown.iloc[row]:
+                ax.errorbar(model["gap"], row, xerr=margin, color=colour, marker=marker, capsize=3, ms=5)
+                place, offset, side = model["gap"] + margin, 7, "left"
+            else:
+                ax.plot(right, row, ">", color=colour, clip_on=False)
+                place, offset, side = right, -8, "right"
+            ax.annotate(text, (place, row), (offset, 0), textcoords="offset points", ha=side, va="center")
+        ax.axvline(0, color=INK, linewidth=0.8)
+        ax.set_xlim(left - 0.03 * (right - left), right)
+        ax.locator_params("x", nbins=5)
+        name_rows(ax, table)
+        ax.set_xlabel("Test loss minus the top row's (nats per token)")
+        return ax
+
+
+def on_scale(table: pd.DataFrame) -> pd.Series:
+    """Which rows fit on one scale with the contenders. The runner-up and the recommended row always do."""
+    reach = table["gap"] + table["gap_margin"].fillna(0)
+    behind = reach.iloc[1:]
+    if behind.empty:
+        return reach.notna()
+    limit = OFF_SCALE * max(behind.quantile(0.5, interpolation="lower"), 10**-DIGITS)
+    return (table["gap"] <= max(limit, table["gap"].iloc[1])) | table["recommended"] | table["tied"]
