@@ -8,7 +8,7 @@ import re
 import shutil
 import sys
 import textwrap
-from collections import defaultdict
+from configparser import ConfigParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -38,11 +38,10 @@ def home_page() -> str:
 
 def public_members() -> dict[str, list[str]]:
     """Each promised function, class and module, with its promised members."""
-    surface = (ROOT / "tests/promises/surface.txt").read_text(encoding="utf-8")
-    members = defaultdict(list)
-    for owner, member in dict.fromkeys(re.findall(r"^(\w+)(?:\.(\w+))?(?:\(|$)", surface, re.MULTILINE)):
-        members[owner] += [member] if member else []
-    return members
+    surface = ConfigParser()
+    surface.optionxform = str
+    surface.read(ROOT / "tests/promises/surface.txt", encoding="utf-8")
+    return {owner: re.sub(r"\([^)]*\)", "", entry).split() for owner, entry in surface["library"].items()}
 
 
 def reference_page(name: str, members: list[str]) -> str:
