@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint pytest docs
+.PHONY: demo test quick lint pytest docs
 
 demo: $(VENV)/.product
 	@$(BIN)/python -c "import sys; sys.tracebacklimit = 0; import seqprob; seqprob.datasets.tickets('tickets.csv')"
@@ -19,6 +19,9 @@ lint: $(VENV)/.tools
 
 pytest: $(VENV)/.tools
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+quick: $(VENV)/.tools
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m "not slow"
 
 docs: $(VENV)/.tools
 	$(BIN)/python docs/site/build.py
