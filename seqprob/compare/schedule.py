@@ -138,17 +138,19 @@ class Scheduler:
                     self._running[name] = entry, worker.submit(job, self._study, plan)
 
     def _next(self, candidates: list[Entry], workers: int) -> Entry:
-        """Take the job whose turn it is. One that may have killed a worker goes last.
+        """Take the job whose turn it is. A model that may have killed a worker goes last.
 
         The costliest go first, so that the workers finish together. Under a deadline the cheapest go first,
         and the time that they do not use goes to the rest.
         """
+        suspects = {id(entry.task.job.model) for entry in candidates if entry.task.deaths}
 
         def turn(entry: Entry) -> tuple[float, ...]:
             if allowed_seconds() is not None:
                 return entry.job.cost or MIN_SECONDS, entry.task.number
             by_cost = (-entry.task.job.cost, -entry.job.cost) if workers > 1 else ()
-            return entry.task.deaths, *by_cost, entry.task.number, entry.place
+            is_suspect = id(entry.task.job.model) in suspects
+            return is_suspect, -entry.task.deaths, *by_cost, entry.task.number, entry.place
 
         entry, turns = min(candidates, key=turn), math.ceil(len(self._waiting) / workers)
         self._waiting.remove(entry)
@@ -163,9 +165,7 @@ class Scheduler:
         elif self.pool and self.pool.has_died(future):
             future.cancel()
             self._retry(entry)
-        elif isinstance(
-            error := future.exception(), DataMissing
-        ):  # a new process has taken the worker's place
+        elif isinstance(error := future.exception(), DataMissing):  # a new process took the worker's place
             self._has_data.discard(name)
             self._waiting.append(entry)
         elif isinstance(error, TransferError | NeedsMoreMemory):

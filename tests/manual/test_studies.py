@@ -1,3 +1,4 @@
+import math
 import runpy
 import sys
 from pathlib import Path
@@ -10,6 +11,35 @@ from matplotlib.text import Text
 
 STUDIES = Path(__file__).parents[2] / "studies"
 SCRIPTS = [path for path in sorted(STUDIES.glob("*.py")) if "__main__" in path.read_text(encoding="utf-8")]
+
+
+def cell(table, column, **where):
+    return table.loc[(table[list(where)] == pd.Series(where)).all(axis=1), column].item()
+
+
+def loss(table, model):
+    return cell(table, "nats_per_token", model=model)
+
+
+# Something that is known of each script's data, and that its table must show even in the quick form.
+TRUTHS = {
+    "behaviour": lambda t: loss(t, "first order") < loss(t, "longer memory") - 0.1,
+    "calibration": lambda t: t.coverage.between(0, 1).all() and t.width.between(0.001, 0.5).all(),
+    "captions": lambda t: cell(t, "chrf", model="small CNN") > cell(t, "chrf", model="input-blind") + 10,
+    "data_size": lambda t: (best := t.groupby("names").nats_per_token.min())[300] < best[100] - 0.1,
+    "explanations": lambda t: t["named first"].all() and not t["useless covariate found"].any(),
+    "fine_tuning": lambda t: (t["with init"] < t["afresh"] + 0.02).all() and t.gain.max() > 0.03,
+    "fit_check": lambda t: dict(zip(t.source, t.failed, strict=True)) == {"panel": 0, "steady runs": 1},
+    "known_truth": lambda t: t.ratio.between(0.999, 1.1).all(),
+    "labels": lambda t: (t.groupby("task").nats_per_token.diff().dropna() > 0.2).all(),
+    "memory": lambda t: (t.groupby("family").train.diff().dropna() < 0).all() and (t.train < t.holdout).all(),
+    "names": lambda t: loss(t, "empirical") == math.inf and (t.train_ll <= t.bound + 1e-6).all(),
+    "small_data": lambda t: (t.gain + t.nats - t["rival's nats"]).abs().max() < 1e-4 and t.gain.max() > -0.05,
+    "tokens": lambda t: (t.bits_per_token * math.log(2) - t.nats_per_token).abs().max() < 1e-4,
+    "translation": lambda t: t.nats_per_token.max() < 2.5 and t.chrf.between(1, 100).all(),
+    "verdicts": lambda t: t.printed.sum() > 15 and t["false"].sum() <= 1,
+    "war_and_peace": lambda t: loss(t, "larger LSTM") < loss(t, "LSTM") < math.log(30),
+}
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
@@ -28,5 +58,5 @@ def test_the_quick_form_writes_its_report(script, tmp_path, monkeypatch):
     assert (tmp_path / "report.md").read_text(encoding="utf-8").startswith("# ")
     assert not [label for label in labels if "mathdefault" in label]
     table = pd.read_csv(tmp_path / "table.csv")
-    assert len(table) > 1
+    assert len(table) > 1 and TRUTHS[script.stem](table)
     assert "error" not in table or table["error"].isna().all()

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from seqprob.files import archive as archives
 
 import seqprob as sp
 from seqprob.io import model_file
@@ -109,7 +108,7 @@ def test_no_pickle_runs_and_no_class_is_imported(path, tmp_path):
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "ran"),)
 
-    content, arrays = archives.read_archive(path)
+    content, arrays = model_file.read_archive(path)
     np.save(stream := io.BytesIO(), np.array([Trace()]), allow_pickle=True)
     rezip(path, {"arrays/0.npy": lambda data: stream.getvalue()})
     (tmp_path / "a.pkl").write_bytes(pickle.dumps(Trace()))
@@ -119,7 +118,7 @@ def test_no_pickle_runs_and_no_class_is_imported(path, tmp_path):
     assert not (tmp_path / "ran").exists()
 
     content["$distribution"]["class"] = "this.Zen"
-    archives.write_archive(path, content, arrays)
+    model_file.write_archive(path, content, arrays)
     with pytest.raises(sp.SeqprobError, match="classes="):
         sp.load(path)
     assert "this" not in sys.modules
@@ -227,7 +226,7 @@ def test_any_content_with_valid_checksums_loads_and_scores_or_is_refused(tmp_pat
     model.fit(DATA, valid=DATA).save(whole := tmp_path / "whole")
     rng, refused = random.Random(2), 0
     for _ in range(120):
-        archives.write_archive(tmp_path / "m", *tampered(rng, *archives.read_archive(whole)))
+        model_file.write_archive(tmp_path / "m", *tampered(rng, *model_file.read_archive(whole)))
         try:
             assert not np.isnan(sp.load(tmp_path / "m").log_prob(DATA)).any()
         except sp.SeqprobError:

@@ -1,15 +1,15 @@
 """A few of the whole studies that `studies/verdicts.py` runs by the hundred."""
 
 import pytest
+from scipy.stats import binom
 
 pytestmark = pytest.mark.usefixtures("studies")
 
 
-@pytest.mark.parametrize("share", range(4))
-def test_no_conclusion_is_false_and_few_intervals_miss(share):
+def test_no_conclusion_is_false_and_intervals_miss_about_one_time_in_twenty():
     import verdicts
 
-    judged = [line for source in list(verdicts.SOURCES)[share::4] for line in verdicts.judge(source, seed=0)]
+    judged = [line for source in verdicts.SOURCES for seed in (0, 1) for line in verdicts.judge(source, seed)]
     intervals = [false for _, sentence, false in judged if "interval" in sentence]
     assert [line for line in judged if line[2] and "interval" not in line[1]] == []
-    assert len(intervals) >= 8 and sum(intervals) <= len(intervals) / 4
+    assert len(intervals) > 100 and sum(intervals) <= binom.ppf(0.99, len(intervals), 0.05)

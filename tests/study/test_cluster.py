@@ -123,7 +123,6 @@ def test_a_refusal_for_memory_sees_the_workers_limit(cluster):
 
 
 def test_the_data_is_sent_once(cluster, monkeypatch):
-    """However many fits use it, the blend's included. The check more_data has smaller data of its own."""
     sent, submit = [], distributed.Client.submit
 
     def counting(self, function, *arguments, **options):
@@ -131,10 +130,9 @@ def test_the_data_is_sent_once(cluster, monkeypatch):
         return submit(self, function, *arguments, **options)
 
     monkeypatch.setattr(distributed.Client, "submit", counting)
-    monkeypatch.setattr("seqprob.study.more_data", lambda *arguments: None)
     data = [[*name, "a rare symbol"] for name in NAMES]
     sp.compare(data, models=[sp.Markov(), sp.NGram()], repeats=2, scheduler=cluster.scheduler_address)
-    assert [count > 0 for count in sent] == [True, False, False, False, False]
+    assert len(sent) >= 4 and sent[0] and not any(sent[1:])
 
 
 @contextmanager

@@ -39,8 +39,6 @@ def test_the_table_agrees_with_models_fitted_by_hand(results):
         "perplexity": math.exp(nats),
         "gap": -differences.sum() / sum(len(name) + 1 for name in TEST),
         "valid_nats": -unigram.log_prob(VALID).sum() / sum(len(name) + 1 for name in VALID),
-        "delta": differences.mean(),
-        "delta_se": differences.std(ddof=1) / math.sqrt(len(TEST)),
         "novelty": 1 - np.exp(unigram.log_prob(set(TRAIN))).sum(),
         "holdout_novelty": 1,
     }
@@ -55,8 +53,8 @@ def test_impossible_and_failed_models_keep_their_rows(results):
     assert table.index.tolist() == ["trigram", "unigram", "empirical", "broken"]
     assert table.diagnosis.tolist()[1:] == ["too simple", "overfit", "undetermined"]
     assert table.error.dropna().to_dict() == {"broken": "RuntimeError: out of order"}
-    assert table.delta["empirical"] == -np.inf
-    assert math.isnan(table.delta_se["empirical"])
+    assert table.gap["empirical"] == np.inf
+    assert math.isnan(table.gap_se["empirical"])
 
 
 def test_empirical_reaches_the_bound_with_no_novelty():
@@ -93,7 +91,7 @@ def test_the_scale_of_survey_weights_changes_nothing():
 def test_copies_within_a_group_do_not_narrow_the_error_bar(results):
     copied = sp.Corpus(TEST * 3, groups=list(range(len(TEST))) * 3)
     table = sp.compare(TRAIN, valid=VALID, test=copied, models=MODELS).table
-    assert table.delta_se["unigram"] == pytest.approx(results.table.delta_se["unigram"])
+    assert table.gap_se["unigram"] == pytest.approx(results.table.gap_se["unigram"])
 
 
 def test_models_that_cannot_be_told_apart_are_tied():
@@ -108,9 +106,22 @@ def test_models_that_cannot_be_told_apart_are_tied():
 
 def test_folds_test_every_sequence_once():
     found = sp.compare(NAMES, models=MODELS, folds=3)
-    assert sorted(found.scores.index) == list(range(len(NAMES)))
+    assert found.scores.index.tolist() == list(range(len(NAMES)))
     tokens = sum(len(name) + 1 for name in NAMES)
     assert found.table.nats_per_token["trigram"] == pytest.approx(-found.scores["trigram"].sum() / tokens)
+
+
+def test_with_folds_every_figure_covers_all_of_them():
+    """Each group has one sequence of its own, so a fold's model has never seen what it is tested on."""
+    sequences = [letter * 3 for letter in "abcdef" for _ in range(5)]
+    corpus, vocabulary = sp.Corpus(sequences, groups=sequences), sp.Vocabulary("abcdef")
+    found = sp.compare(corpus, models={"chain": sp.Markov(pseudocount=0.01)}, folds=3, vocabulary=vocabulary)
+    assert found.scores["chain"].max() < -8 and found.table.holdout_novelty["chain"] == 1
+    drawn = {text for table in found.samples.values() for text in table.iloc[:, 0]}
+    assert (
+        len(drawn & set(sequences)) > len(found.run["data"])
+        and found.run["data"][0]["train"]["sequences"] <= 15
+    )
 
 
 def test_repeats_give_the_spread_over_seeds():
