@@ -53,6 +53,8 @@ class Encoded(Rows):
         'b'
     """
 
+    vocabulary: Vocabulary
+
     def __init__(
         self,
         tokens: Ints,

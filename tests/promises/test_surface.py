@@ -1,6 +1,5 @@
 """Everything in `surface.txt` is there. The product may have more: new names, and new optional arguments."""
 
-import dataclasses
 import inspect
 import re
 from configparser import ConfigParser
@@ -21,7 +20,7 @@ def find(name):
     """What a name such as `compare`, `figures.ranking` or `Corpus.split` stands for; None for a field."""
     first, _, member = name.partition(".")
     owner = getattr(sp, first) if first in sp.__all__ else known_classes()[first]
-    if member and dataclasses.is_dataclass(owner) and member in {f.name for f in dataclasses.fields(owner)}:
+    if any(member in inspect.get_annotations(base) for base in getattr(owner, "__mro__", ())):
         return None
     return getattr(owner, member) if member else owner
 
