@@ -192,6 +192,7 @@ class Corpus(Rows):
 
     @cached_property
     def columns(self) -> Mapping[str, Sequence[Any]]:
+        """The further columns that `read` was told to `keep`, by name, with a value for each sequence."""
         return {name: values.tolist() for name, values in self.by_sequence.get("columns", {}).items()}
 
     @property
