@@ -1,10 +1,13 @@
 """Bring a study that an earlier release stored up to the present form."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from seqprob.findings.record import Finding, finding_table
 
 # What a report wrote, besides its pictures, when `run.json` did not yet list its files.
 COMMON_FILES = ("run.json", "index.html", "report.md", "table.csv")
@@ -23,7 +26,15 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
         content["evidence"]["surprises"]["model"] = table.index[0]
     if why := content.get("explanation"):
         why.run.setdefault("notes", [])
+    if "findings" not in content:
+        content["findings"] = _stored_findings(content["verdict"])
+        content["explanation"] = why and replace(why, findings=_stored_findings(why.summary))
     return content
+
+
+def _stored_findings(text: str) -> Any:
+    """Only the words were kept, so each paragraph is one finding."""
+    return finding_table([Finding("stored", details={"text": each})] for each in text.split("\n\n"))
 
 
 def _from_first_release(content: Mapping[str, Any]) -> dict[str, Any]:

@@ -33,7 +33,7 @@ from seqprob.utils.text import listed
 if TYPE_CHECKING:
     import pandas as pd
 
-TABLES = ("table", "scores", "checks")
+TABLES = ("table", "scores", "checks", "findings")
 
 
 @inherit_arguments()
@@ -145,8 +145,9 @@ def _save(results: Results, path: Path) -> None:
     for name in ("samples", "evidence"):
         content[name] = {key: _packed(table) for key, table in content[name].items()}
     if why := results.explanation:
+        tables = {"table": _packed(why.table), "findings": _packed(why.findings)}
         evidence = {key: _packed(table) for key, table in why.evidence.items()}
-        content["explanation"] = vars(why) | {"table": _packed(why.table), "evidence": evidence}
+        content["explanation"] = vars(why) | tables | {"evidence": evidence}
     model_file.save(content, path)
 
 
@@ -193,9 +194,8 @@ def _reopened(
             content[name] = {key: _unpacked(**table) for key, table in content[name].items()}
         if why := content.get("explanation"):
             evidence = {key: _unpacked(**table) for key, table in why["evidence"].items()}
-            content["explanation"] = Explanation(
-                **why | {"table": _unpacked(**why["table"]), "evidence": evidence}
-            )
+            tables = {name: _unpacked(**why[name]) for name in TABLES if name in why}
+            content["explanation"] = Explanation(**why | tables | {"evidence": evidence})
         content = migrated(content)
         record = StudyRecord(**content)
         errors = dict(record.table["error"].dropna())

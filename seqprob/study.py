@@ -31,6 +31,7 @@ from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.explain import result as explanation
 from seqprob.explain.result import Explained, beside_the_best, with_notes
+from seqprob.findings.record import Finding, finding_table, prose
 from seqprob.io.writing import PathLike, checked_path
 from seqprob.model import Contender, Model, check_same_vocabulary, spelled
 from seqprob.models.covariates import CovariateCoding
@@ -302,12 +303,17 @@ def conclude(
         r.name: r.fitted.annotated(reading=options["reading"]) if isinstance(r.model, Model) else r.fitted
         for r in ranking.ranked
     }
+    findings = finding_table(
+        [[Finding("question", details={"text": question})]]
+        if question
+        else verdict(ranking, table.to_dict("index"), failed, is_fair(checks), ablations, found, measured)
+    )
     return Results(
         table=table,
         scores=score_table(ranking),
-        verdict=question
-        or verdict(ranking, table.to_dict("index"), failed, is_fair(checks), ablations, found, measured),
-        notes=[*notes, *_notes(ranking), *problems],
+        verdict=prose(findings),
+        findings=findings,
+        notes=[*map(str, notes), *_notes(ranking), *problems],
         samples=samples(ranking),
         evidence=evidence(ranking, ablations) | behind_checks,
         run=run,
@@ -355,7 +361,7 @@ def _record(row: Row) -> dict[str, Any]:
 
 
 def _notes(ranking: Ranking) -> Iterator[str]:
-    yield from caveats(ranking)
+    yield from (prose(finding_table([caveat])) for caveat in caveats(ranking))
     if ranking.plan.has_gaps:
         yield from _on_gaps(ranking)
     for row in ranking.ranked:

@@ -10,7 +10,7 @@ from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import input_keys
 from seqprob.distribution import SequenceDistribution
 from seqprob.inference import forecasting
-from seqprob.metrics.paired import Difference, paired_difference
+from seqprob.metrics.paired import Estimate, paired_difference
 from seqprob.utils.arrays import Floats, Ints, offsets_of, ranges
 from seqprob.utils.errors import SeqprobError
 from seqprob.utils.validation import check_int
@@ -25,7 +25,7 @@ class Agreement(NamedTuple):
     size: int
     forecast: float  # the mean forecast
     observed: float  # how often the outcome occurred
-    excess: Difference  # of the forecasts over what happened
+    excess: Estimate  # of the forecasts over what happened
 
 
 class Backtest(NamedTuple):
@@ -34,7 +34,7 @@ class Backtest(NamedTuple):
     overall: Agreement
     brier: float
     base_brier: float  # of always forecasting the observed rate
-    gain: Difference  # `base_brier` minus `brier`
+    gain: Estimate  # `base_brier` minus `brier`
     bins: dict[tuple[float, float], Agreement]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from seqprob.checks.replicates import Sample
 from seqprob.distribution import SequenceDistribution
 from seqprob.inference.stepping import walk
+from seqprob.metrics.means import wilson_interval
 from seqprob.utils.arrays import Floats
 
 if TYPE_CHECKING:
@@ -38,22 +39,20 @@ def calibration(fits: Sequence[SequenceDistribution], sample: Sample) -> pd.Data
     counts, weights, expected, hits = np.array(tallies)[..., shown]
     total = weights.sum(axis=0)
     predicted, observed = expected.sum(axis=0) / total, np.minimum(hits.sum(axis=0) / total, 1)
-    # Wilson's (1927) interval, with the effective sample size that the variance between batches implies.
+    # The effective sample size that the variance between batches implies.
     errors = hits - expected - weights * (observed - predicted)
     variance = np.sum(errors**2, axis=0) / total**2
     with np.errstate(divide="ignore", invalid="ignore"):
         size = np.fmin(
             counts.sum(axis=0), np.where(observed % 1, observed * (1 - observed) / variance, np.nan)
         )
-    spread = stdtrit(sample.batch_count - 1, 0.975) ** 2 / size
-    centre = (observed + spread / 2) / (1 + spread)
-    margin = np.sqrt(spread * observed * (1 - observed) + spread**2 / 4) / (1 + spread)
+    low, high = wilson_interval(observed, size, stdtrit(sample.batch_count - 1, 0.975))
     return pd.DataFrame(
         {
             "predicted": predicted,
             "observed": observed,
-            "low": np.clip(centre - margin, 0, observed),
-            "high": np.clip(centre + margin, observed, 1),
+            "low": low,
+            "high": high,
             "count": counts.sum(axis=0).astype(np.int64),
         }
     )

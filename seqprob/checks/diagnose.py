@@ -15,7 +15,7 @@ from seqprob.distribution import SequenceDistribution
 from seqprob.inference.gaps import held_out_scores, token_scores
 from seqprob.metrics.bound import MEMORISED, NARROW_GAP, NEAR_THE_BOUND, WIDE_GAP, Scale
 from seqprob.metrics.likelihood import nats_per_token
-from seqprob.metrics.paired import Difference, gain
+from seqprob.metrics.paired import Estimate, gain
 from seqprob.model import Model, spelled
 from seqprob.utils.arrays import Floats
 from seqprob.utils.errors import SeqprobError
@@ -61,7 +61,7 @@ class Trial(NamedTuple):
     fault: str  # the key of the remedy
     settings: str
     losses: Losses
-    gain: Difference
+    gain: Estimate
 
 
 def diagnose(model: Model, corpus: Sequences, *, valid: Sequences | None = None, seed: int = 0) -> Diagnosis:

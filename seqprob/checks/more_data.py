@@ -11,7 +11,7 @@ from seqprob.compare.plan import Plan
 from seqprob.compare.ranking import Ranking
 from seqprob.compare.rows import Role, Row, is_foreign
 from seqprob.compare.run import Runner
-from seqprob.metrics.paired import Difference, gain
+from seqprob.metrics.paired import Estimate, gain
 from seqprob.model import Model
 from seqprob.models.combining.search import Search
 from seqprob.utils.arrays import Floats
@@ -104,7 +104,7 @@ def _sizes(plan: Plan) -> list[float]:
     return sizes
 
 
-def _check(row: Row, chosen: Row, last: Difference, nats: float, share: float) -> Check:
+def _check(row: Row, chosen: Row, last: Estimate, nats: float, share: float) -> Check:
     """It fails only if the last doubling gained a lot, since nearly any model gains a little."""
     name = row.name if row.fits else "an n-gram model"
     size, margin = last.shown

@@ -5,7 +5,7 @@ adding or editing one refits nothing.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, NamedTuple
@@ -17,10 +17,11 @@ from seqprob.compare.plan import Plan
 from seqprob.compare.predictions import references
 from seqprob.compare.ranking import Ranking
 from seqprob.compare.rows import Role, Row
-from seqprob.metrics.means import MISSING, Mean, columns_of, digits_for, mean_of
+from seqprob.findings.record import Finding
+from seqprob.metrics.means import columns_of, digits_for, mean_of
+from seqprob.metrics.paired import MISSING, Estimate
 from seqprob.utils.arrays import Floats, Ints
 from seqprob.utils.errors import SeqprobError
-from seqprob.utils.text import counted
 
 Metrics = Mapping[str, Callable[[Any], Any]]
 
@@ -39,8 +40,8 @@ class Measured:
     """One metric's mean over the test data, and over each row's draws."""
 
     name: str
-    held_out: Mean = MISSING
-    drawn: dict[Row, Mean] = field(default_factory=dict)
+    held_out: Estimate = MISSING
+    drawn: dict[Row, Estimate] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def cells(self, row: Row) -> dict[str, float]:
@@ -123,18 +124,15 @@ def _held_out(plan: Plan) -> Sample:
     return Sample(list(corpus.take(rows)), seen.weights[rows], seen.clusters[rows], seen.counted)
 
 
-def in_words(measured: Measured, ranking: Ranking) -> str:
-    """The verdict's sentence. A metric has no good direction, so nearer to the test data is better."""
+def metric_findings(measured: Measured, ranking: Ranking) -> Iterator[Finding]:
+    """A metric has no good direction, so nearer to the test data is better."""
     chosen, real = ranking.recommended, measured.held_out
     if (own := measured.drawn.get(chosen)) is None or math.isnan(real.mean):
-        return ""
+        return
     digits = digits_for(np.array([real.mean, *(each.mean for each in measured.drawn.values())]))
     noun = "output" if ranking.plan.inputs else "draw"
-    fact = (
-        f"The metric {measured.name} averages {own.written(digits)} over "
-        f"{counted(len(chosen.outputs), noun)} of {chosen.name}, against {real.written(digits)} "
-        "over the test data."
-    )
+    details = {"model": chosen.name, "held_out": list(map(float, real)), "digits": digits, "noun": noun}
+    yield Finding("metric", measured.name, own, count=len(chosen.outputs), details=details)
     candidates = [row for row in ranking.eligible if row in measured.drawn and row.role != Role.BASELINE]
     nearest = min(candidates, key=lambda row: abs(measured.drawn[row].mean - real.mean), default=chosen)
     other = measured.drawn[nearest]
@@ -142,10 +140,9 @@ def in_words(measured: Measured, ranking: Ranking) -> str:
     shared_margin = 0 if _same_side(own, other, real) else 2 * real.margin
     lead = abs(own.mean - real.mean) - abs(other.mean - real.mean)
     if lead > math.hypot(own.margin, other.margin, shared_margin) + 10**-digits:
-        return f"{fact} {nearest.name} comes clearly nearer to that, with {other.written(digits)}."
-    return fact
+        yield Finding("metric_nearer", measured.name, other, details=details | {"model": nearest.name})
 
 
-def _same_side(first: Mean, second: Mean, real: Mean) -> bool:
+def _same_side(first: Estimate, second: Estimate, real: Estimate) -> bool:
     low, high = sorted((first.mean, second.mean))
     return high <= real.mean - real.margin or low >= real.mean + real.margin

@@ -7,7 +7,7 @@ from functools import cached_property
 from seqprob.compare.plan import Plan
 from seqprob.compare.rows import Row
 from seqprob.metrics.bound import MEMORISED, Scale
-from seqprob.metrics.paired import Difference, gain
+from seqprob.metrics.paired import Estimate, gain
 
 FAR_BEHIND = 1.1  # times the best validation loss
 
@@ -44,10 +44,10 @@ class Ranking:
     def test_nats(self, row: Row) -> float:
         return self._nats[row][1]
 
-    def valid_gain(self, row: Row, other: Row) -> Difference:
+    def valid_gain(self, row: Row, other: Row) -> Estimate:
         return gain(self.valid[row], self.valid[other], self.plan.valid)
 
-    def test_gain(self, row: Row, other: Row) -> Difference:
+    def test_gain(self, row: Row, other: Row) -> Estimate:
         return gain(self.test[row], self.test[other], self.plan.test)
 
     @cached_property

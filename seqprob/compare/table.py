@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seqprob.compare.draws import holdout_figures
-from seqprob.compare.limits import limit_of
 from seqprob.compare.own_metrics import Measured
 from seqprob.compare.predictions import prediction_figures
 from seqprob.compare.ranking import Ranking
@@ -17,6 +16,7 @@ from seqprob.compare.rows import Role, Row
 from seqprob.metrics.bound import NARROW_GAP, NEAR_THE_BOUND
 from seqprob.metrics.likelihood import log_likelihood
 from seqprob.model import spelled
+from seqprob.utils.text import percent
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -93,8 +93,11 @@ def _own_cells(row: Row, ranking: Ranking) -> dict[str, Any]:
         cells["bits_per_token"] = nats[0] / np.log(2)
         if len(row.fits) > 1:
             cells |= {"seed_mean": nats.mean(), "seed_sd": nats.std(ddof=1)}
-    if limit := limit_of(row, plan):
-        cells["limited"] = limit
+    every = [fit for own in row.fits for fit in own]
+    share = plan.shares[0] * np.mean([fit.share for fit in every])
+    limits = {f"{percent(share)} of the data": share < 1, "cut short": any(fit.is_cut_short for fit in every)}
+    if any(limits.values()):
+        cells["limited"] = ", ".join(limit for limit, holds in limits.items() if holds)
     return cells | {
         "valid_ll": log_likelihood(plan.valid.data, ranking.valid[row]) / len(fits),
         "valid_nats": ranking.valid_nats(row),

@@ -1,27 +1,18 @@
-"""The study's conclusion in plain sentences: a paragraph of advice, and one for each reason to doubt it."""
+"""The study's findings: a paragraph of advice, and one for each reason to doubt it."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from seqprob.compare.limits import time_caveats
-from seqprob.compare.own_metrics import Measured, in_words
+from seqprob.compare.own_metrics import Measured, metric_findings
 from seqprob.compare.plan import Plan
 from seqprob.compare.ranking import Ranking
-from seqprob.compare.rows import Ablations, Role
+from seqprob.compare.rows import OUT_OF_TIME, Ablations, Role
 from seqprob.data.encoded import unknown_share
 from seqprob.data.kind import are_states
-from seqprob.metrics.paired import DIGITS, Difference
+from seqprob.findings.record import Finding
+from seqprob.metrics.paired import DIGITS, Estimate
 from seqprob.models.external.scoring import ScoringDistribution
-from seqprob.utils.text import counted, listed, percent
-
-WEIGHTS = {
-    "counts": "Weights were used as counts, so a row of weight 3 is three sequences; if they are survey "
-    "weights, use weight_kind='sampling' (--weight-kind sampling).",
-    "rows": "Weights were used, and each row was held out whole.",
-    "sampling": "Survey weights were used, in the fits and in the losses.",
-    "fractions": "Weights were used, as fractional counts.",
-}
 
 
 def verdict(
@@ -32,225 +23,152 @@ def verdict(
     ablations: Ablations,
     found: Sequence[str],
     metrics: Sequence[Measured],
-) -> str:
+) -> list[Iterable[Finding]]:
     """`cells` is the table by row. `found` are the covariates that the study's explanation found."""
     if not ranking.finished:
-        return "No model could be fitted. The reason for each is in its row."
-    doubts = [f"The check {name} failed. {message}" for name, message in failed.items()]
-    doubts += caveats(ranking)
+        return [[Finding("nothing_fitted")]]
+    checks = [[Finding("check_failed", name, details={"text": text})] for name, text in failed.items()]
     if ranking.test_nats(ranking.ranked[0]) == math.inf:
-        advice = [
-            "Every model found a test sequence impossible, so none can be ranked. Add a smoothed model."
-        ]
-        return "\n\n".join(advice + doubts)
+        return [[Finding("none_ranked")], *checks, *caveats(ranking)]
 
     chosen, plan = ranking.recommended, ranking.plan
-    advice = [
-        "" if is_fair and not chosen.is_in_doubt else "This ranking may mislead: see below.",
-        _recommendation(ranking),
-        _on_test_data(ranking),
-        _for_drawing(ranking),
-        f"Without smoothing, {chosen.name} finds some sequences impossible."
-        if chosen.has_zero_probabilities
-        else "",
-        _worth_of_input(ranking, ablations, found) if plan.inputs or plan.covariates else "",
-        "" if "near_copies" in failed else _novelty(cells[chosen.name], plan),
-        WEIGHTS[plan.weights] if plan.weights else "",
-        _gaps(ranking, cells),
-    ]
-    measured = " ".join(filter(None, (in_words(metric, ranking) for metric in metrics)))
-    return "\n\n".join(filter(None, [" ".join(filter(None, advice)), measured, *doubts]))
-
-
-def caveats(ranking: Ranking) -> list[str]:
-    """What the study cannot know of its rows, and where it does not treat them alike."""
-    scorers = {r.name: r.fitted for r in ranking.finished if isinstance(r.fitted, ScoringDistribution)}
-    return [
-        *time_caveats(ranking),
-        *(
-            f"{row.name} was fitted beforehand, wholly or in part, so it may have seen the test data. If it "
-            "did, its scores are too good. To be sure, enter the model unfitted."
-            for row in ranking.finished
-            if row.was_fitted_before
-        ),
-        *(f"{name} only scores whole sequences. {fitted.caveat}" for name, fitted in scorers.items()),
-        *(_unknown_symbols(list(scorers), ranking.plan) if 0 < len(scorers) < len(ranking.finished) else ()),
-    ]
-
-
-def _unknown_symbols(scorers: Sequence[str], plan: Plan) -> Iterator[str]:
-    """UNKNOWN stands for many symbols at once, so it is cheaper than any one of them."""
-    shares = {
-        "test": unknown_share([fold.test for fold in plan.folds]),
-        "validation": unknown_share([fold.valid for fold in plan.folds]),
-    }
-    if parts := [f"{percent(share)} of the {name} symbols" for name, share in shares.items() if share]:
-        yield (
-            f"Symbols outside the vocabulary make up {listed(parts)}. They went to {listed(scorers)} as "
-            "written, while the other models only had to predict that an unknown symbol comes, which is "
-            "easier. To compare like with like, pass a vocabulary= that holds every symbol."
+    advice = [] if is_fair and not chosen.is_in_doubt else [Finding("may_mislead")]
+    advice += [_recommendation(ranking), *_on_test_data(ranking)]
+    if chosen.only_scores and (others := [row for row in ranking.eligible if not row.only_scores]):
+        advice.append(
+            Finding("best_for_drawing", min(others, key=ranking.valid_nats).name, against=chosen.name)
         )
+    if chosen.has_zero_probabilities:
+        advice.append(Finding("unsmoothed", chosen.name))
+    if plan.inputs or plan.covariates:
+        advice += _worth_of_input(ranking, ablations, found)
+    # Nobody asks a model of life courses or cases to be original.
+    if "near_copies" not in failed and not are_states(plan.train, plan.kind):
+        advice += _novelty(chosen.name, cells[chosen.name])
+    if plan.weights:
+        advice.append(Finding(f"weights_{plan.weights}"))
+    measured = [finding for metric in metrics for finding in metric_findings(metric, ranking)]
+    return [[*advice, *_gaps(plan, cells)], measured, *checks, *caveats(ranking)]
 
 
-def _recommendation(ranking: Ranking) -> str:
+def caveats(ranking: Ranking) -> Iterator[list[Finding]]:
+    """What the study cannot know of its rows, and where it does not treat them alike."""
+    plan, rows = ranking.plan, ranking.finished
+    parts = zip(("training", "validation", "test"), plan.shares, strict=True)
+    shares = {name: float(share) for name, share in parts if share < 1}
+    limits = [Finding("data_sampled", details={"shares": shares})] if shares else []
+    limits += [Finding("fit_limited", row.name) for row in rows if row.is_limited]
+    limits += [Finding("fit_skipped", row.name) for row in ranking.rows if row.error == OUT_OF_TIME]
+    if limits:
+        yield [*limits, Finding("more_time")]
+    yield from ([Finding("fitted_before", row.name)] for row in rows if row.was_fitted_before)
+    scorers = {row.name: row.fitted for row in rows if isinstance(row.fitted, ScoringDistribution)}
+    yield from ([Finding("only_scores", name, details={"text": own.caveat})] for name, own in scorers.items())
+    if 0 < len(scorers) < len(rows):  # UNKNOWN stands for many symbols, so it is cheaper than any one of them
+        held_out = {"test": [f.test for f in plan.folds], "validation": [f.valid for f in plan.folds]}
+        if shares := {
+            name: share for name, data in held_out.items() if (share := float(unknown_share(data)))
+        }:
+            yield [Finding("unknown_symbols", name, details={"shares": shares}) for name in scorers]
+
+
+def _recommendation(ranking: Ranking) -> Finding:
     chosen, best = ranking.recommended, ranking.best
     if len(ranking.finished) == 1:
-        return f"{chosen.name} is the only model that was fitted, so nothing was compared."
+        return Finding("only_model", chosen.name)
     size = ranking.size(chosen)
     unsure = any(ranking.size(row) < size for row in ranking.tied_with_best)  # tied, but too far behind
     sized = all(ranking.size(row) < math.inf for row in ranking.tied_with_best)
-    if chosen is not best:
-        near = "that comes near the best on the validation data"
-        alike = near if unsure else "that the validation data cannot tell from the best there"
-        known = "" if sized else " of known size"
-        reason = f"it is the smallest{known}, with {counted(int(size), 'parameter')}, {alike}, {best.name}"
-    elif unsure or ranking.plan.valid.count < 2:
-        reason = "it predicts the validation data best, though that is too little to be sure"
-    elif sized and any(ranking.size(row) < size for row in ranking.eligible):
-        reason = "it predicts the validation data best, and every smaller model is clearly worse there"
-    else:
-        reason = "it predicts the validation data best"
-    passed_over = [
-        row.name
-        for row in ranking.finished
-        if row not in ranking.eligible and not ranking.valid_gain(best, row).is_clear_gain
-        if ranking.valid_nats(row) < math.inf
-    ]
-    if passed_over:
-        reason = f"apart from {listed(passed_over)}, which would find most new sequences impossible, {reason}"
-    kind = ", a mix of others" if chosen.role == Role.BLEND else ""
-    return f"The recommended model is {chosen.name}{kind}: {reason}."
+    details = {
+        "is_blend": chosen.role == Role.BLEND,
+        "sized": sized,
+        "unsure": unsure or bool(chosen is best and ranking.plan.valid.count < 2),
+        "beats_smaller": sized and any(ranking.size(row) < size for row in ranking.eligible),
+        "passed_over": [
+            row.name
+            for row in ranking.finished
+            if row not in ranking.eligible and not ranking.valid_gain(best, row).is_clear_gain
+            if ranking.valid_nats(row) < math.inf
+        ],
+    }
+    if chosen is best:
+        return Finding("recommended", chosen.name, details=details)
+    return Finding("recommended", chosen.name, against=best.name, count=int(size), details=details)
 
 
-def _for_drawing(ranking: Ranking) -> str:
-    others = [row for row in ranking.eligible if not row.only_scores]
-    if not (others and ranking.recommended.only_scores):
-        return ""
-    return (
-        f"{ranking.recommended.name} cannot draw sequences or predict the next symbol. Of the models that "
-        f"can, {min(others, key=ranking.valid_nats).name} predicts the validation data best."
+def _on_test_data(ranking: Ranking) -> Iterator[Finding]:
+    chosen, top, seen = ranking.recommended, ranking.ranked[0], ranking.plan.test
+    if (nats := ranking.test_nats(chosen)) == math.inf:
+        yield Finding("test_impossible", chosen.name, against=top.name)
+        return
+    sequences = (
+        seen.count
+        if seen.design.is_text
+        else (seen.weights if seen.design.counted else seen.weights > 0).sum()
     )
-
-
-def _on_test_data(ranking: Ranking) -> str:
-    chosen, top = ranking.recommended, ranking.ranked[0]
-    nats, data = ranking.test_nats(chosen), _test_data(ranking.plan)
-    if nats == math.inf:
-        return f"But it found part of the test data impossible; {top.name} does best there."
-    loss = (
-        f"On {data}, its loss is {nats:.3f} nats per token (lower is better), which is like choosing each "
-        f"symbol among {math.exp(min(nats, 700)):,.2f} equally likely ones."
-    )
+    in_blocks = seen.unit == "block"
+    details = {
+        "in_blocks": in_blocks,
+        "folds": len(ranking.plan.folds),
+        "perplexity": math.exp(min(nats, 700)),
+    }
+    count = int(seen.lengths.sum() if in_blocks else sequences)
+    yield Finding("test_loss", chosen.name, Estimate(nats), count=count, details=details)
     if chosen is not top:
         gap = ranking.test_gain(top, chosen)
-        if math.isnan(gap.margin):
-            return f"{loss} {top.name} tops the table there, but with no error bar."
-        if gap.tied:
-            return f"{loss} {top.name} tops the table there, but the two are tied: the gap is {_amount(gap)}."
-        return f"{loss} {top.name} tops the table there, and is clearly ahead of it, by {_amount(gap)}."
-    singles = [row for row in ranking.ranked[1:] if row.role != Role.BLEND]
-    other = next(iter(singles if chosen.role == Role.BLEND else ranking.ranked[1:]), None)
-    if other is None or math.isnan((gap := ranking.test_gain(chosen, other)).margin):
-        return loss
-    subject = f"The {'best single model' if chosen.role == Role.BLEND else 'runner-up'} there, {other.name},"
-    if gap.tied:
-        return f"{loss} {subject} is tied with it: the gap is {_amount(gap)}."
-    return f"{loss} {subject} is clearly behind, by {_amount(gap)}."
+        claim = (
+            "top_row_unsure" if math.isnan(gap.margin) else "top_row_tied" if gap.tied else "top_row_ahead"
+        )
+        yield Finding(claim, top.name, gap, chosen.name)
+        return
+    is_blend = chosen.role == Role.BLEND
+    other = next((row for row in ranking.ranked[1:] if not (is_blend and row.role == Role.BLEND)), None)
+    if other and not math.isnan((gap := ranking.test_gain(chosen, other)).margin):
+        claim = "runner_up_tied" if gap.tied else "runner_up_behind"
+        yield Finding(claim, other.name, gap, chosen.name, details={"is_blend": is_blend})
 
 
-def _test_data(plan: Plan) -> str:
-    seen = plan.test
-    if seen.unit == "block":
-        data = f"{counted(int(seen.lengths.sum()), 'token')} of test text"
-    else:
-        count = int(seen.weights.sum()) if seen.design.counted else int((seen.weights > 0).sum())
-        data = counted(seen.count if seen.design.is_text else count, "test sequence")
-    return f"{data} in {len(plan.folds)} folds" if len(plan.folds) > 1 else data
-
-
-def _amount(gap: Difference) -> str:
-    return f"{gap} nats per token (95% interval)"
-
-
-def _worth_of_input(ranking: Ranking, ablations: Ablations, found: Sequence[str]) -> str:
+def _worth_of_input(ranking: Ranking, ablations: Ablations, found: Sequence[str]) -> list[Finding]:
     plan = ranking.plan
-    noun, it, is_, adds = "input", "it", "is", "adds"
-    if len(plan.covariates) == 1:
-        noun = "covariate"
-    elif plan.covariates:
-        noun, it, is_, adds = "covariates", "them", "are", "add"
+    details = {"covariates": len(plan.covariates), "found": list(found), "folds": len(plan.folds)}
     if not any(row.fitted.conditional for row in ranking.finished):
-        return f"No model that was fitted uses the {noun}."
-    if not ablations or not all(
-        row.error is None and ranking.test_nats(row) < math.inf for row in ablations[0]
-    ):
-        return f"What the {noun} {adds} was not measured: that takes one model, both with and without {it}."
+        return [Finding("input_unused", details=details)]
+    if not ablations or not all(r.error is None and ranking.test_nats(r) < math.inf for r in ablations[0]):
+        return [Finding("input_no_twin", details=details)]
     aware, blind = ablations[0]
     if aware.is_limited or blind.is_limited:
-        return f"What the {noun} {adds} was not measured: there was no time to fit a model fully both ways."
+        return [Finding("input_no_time", details=details)]
     gap = ranking.test_gain(aware, blind)
+
+    def worth(claim: str) -> Finding:
+        return Finding(claim, aware.name, gap, blind.name, details=details)
+
     if math.isnan(gap.margin):
-        return f"There is too little test data to tell what the {noun} {adds}."
+        return [worth("input_unsure")]
     if found and gap.tied:
-        return (
-            f"Cross-validation{'' if plan.folds[1:] else ' on the training and validation data'} finds an "
-            f"effect of {listed(found)}. The "
-            f"test data is too small to confirm it: there, {aware.name} is tied with itself without the "
-            f"{noun}, and the gap is {_amount(gap)}."
-        )
+        return [worth("input_unconfirmed")]
     if not gap.is_clear_gain:
-        outcome = (
-            f"is tied with itself without {it}: the gap is" if gap.tied else f"does better without {it}, by"
-        )
-        finding = f"No gain from the {noun} can be detected. {aware.name} {outcome} {_amount(gap)}."
-        if plan.covariates and gap.tied:
-            can_fold = len(plan.folds) == 1 and not plan.given
-            folds = ", and folds=5 (--folds 5) tests on all the data" if can_fold else ""
-            finding += (
-                f" An effect on a few transitions can hide in that: LogLinear's effects() lists each{folds}."
-            )
-        return finding
-    worth = f"The {noun} {is_} worth {_amount(gap)}: {aware.name} gains that over itself without {it}."
-    other = min(
-        (row for row in ranking.eligible if not row.fitted.conditional),
-        key=ranking.valid_nats,
-        default=blind,
-    )
-    if not ranking.test_gain(aware, other).is_clear_gain:
-        return f"{worth} But it does not clearly beat {other.name}, which ignores the {noun}."
-    return worth
+        hidden = Finding("input_may_hide", details={"can_fold": len(plan.folds) == 1 and not plan.given})
+        return [worth("input_no_gain"), *([hidden] if plan.covariates and gap.tied else [])]
+    plain = (row for row in ranking.eligible if not row.fitted.conditional)
+    other = min(plain, key=ranking.valid_nats, default=blind)
+    lead = ranking.test_gain(aware, other)
+    doubt = Finding("input_not_ahead", aware.name, lead, other.name, details=details)
+    return [worth("input_worth"), *([] if lead.is_clear_gain else [doubt])]
 
 
-def _gaps(ranking: Ranking, cells: Mapping[str, Mapping[str, Any]]) -> str:
-    count, symbols = ranking.plan.gaps
-    if not count:
-        return ""
-    fact = (
-        f"Of the {symbols:,} symbols, {count:,} ({percent(count / symbols)}) were not observed. These gaps "
-        "are summed over, and assumed to be missing at random."
-    )
-    # The Monte Carlo error matters only if it is large beside both the gap to the top row and its margin.
-    rough = [
-        name
-        for name, own in cells.items()
-        if own.get("estimate_se", 0) > max(own["gap_margin"] / 3, own["gap"] / 5, 10**-DIGITS / 2)
-    ]
-    return fact + (f" For {listed(rough)} that sum is a rough estimate; see estimate_se." if rough else "")
+def _gaps(plan: Plan, cells: Mapping[str, Mapping[str, Any]]) -> Iterator[Finding]:
+    count, symbols = plan.gaps
+    if count:
+        yield Finding("gaps", count=count, total=symbols)
+        for name, own in cells.items():
+            # The Monte Carlo error matters only if it is large beside the gap to the top row and its margin.
+            if own.get("estimate_se", 0) > max(own["gap_margin"] / 3, own["gap"] / 5, 10**-DIGITS / 2):
+                yield Finding("rough_sum", name)
 
 
-def _novelty(cells: Mapping[str, Any], plan: Plan) -> str:
-    """Only for names, text and the like: nobody asks a model of life courses or cases to be original."""
-    if are_states(plan.train, plan.kind):
-        return ""
-    if not math.isnan(cells.get("copied_run", math.nan)):
-        return (
-            f"Text drawn from the recommended model copies the training text in runs of "
-            f"{cells['copied_run']:.1f} symbols on average, against {cells['holdout_copied_run']:.1f} for "
-            "the test text."
-        )
-    if math.isnan(cells["novelty"]) or min(cells["novelty"], cells["holdout_novelty"]) > 0.9995:
-        return ""
-    return (
-        f"Of the sequences that the recommended model draws, {percent(cells['novelty'])} are not in the "
-        f"training data, against {percent(cells['holdout_novelty'])} of the test sequences."
-    )
+def _novelty(name: str, cells: Mapping[str, Any]) -> Iterator[Finding]:
+    claim = "novelty" if math.isnan(cells.get("copied_run", math.nan)) else "copied_run"
+    own, held_out = cells[claim], cells[f"holdout_{claim}"]
+    if not (math.isnan(own) or (claim == "novelty" and min(own, held_out) > 0.9995)):
+        yield Finding(claim, name, Estimate(own), details={"held_out": held_out})

@@ -27,6 +27,18 @@ class Covariates(dict[str, Value]):
         return ", ".join(f"{name}={spelling(value)}" for name, value in self.items())
 
 
+class CovariateNote(str):
+    """A note of a corpus that says which covariate it is about, so that findings on that can carry it."""
+
+    covariate: str
+
+    @classmethod
+    def on(cls, covariate: str, text: str) -> "CovariateNote":
+        note = cls(text)
+        note.covariate = covariate
+        return note
+
+
 def as_covariates(table: Any, count: int) -> list[Covariates]:
     """From a DataFrame, or from what makes one: a Series, a dict of columns or a list of dicts."""
     import pandas as pd

@@ -13,7 +13,7 @@ from seqprob.data.design import Design, design_of
 from seqprob.data.encoded import Encoded
 from seqprob.data.observations import Observations
 from seqprob.data.vocabulary import derived_vocabulary
-from seqprob.metrics.paired import Difference, gain
+from seqprob.metrics.paired import Estimate, gain
 from seqprob.model import Model
 from seqprob.utils.arrays import Floats, Ints
 from seqprob.utils.errors import SeqprobError
@@ -70,7 +70,7 @@ class Folding:
     def nats(self, log_probs: Floats) -> float:
         return self.observations.nats(self.at_tokens(log_probs))
 
-    def gain(self, scores: Floats, reference: Floats) -> Difference:
+    def gain(self, scores: Floats, reference: Floats) -> Estimate:
         """From two models' held-out scores of each token."""
         return gain(scores, reference, self.observations)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,7 +13,8 @@ from seqprob.compare.job import Job
 from seqprob.compare.plan import check_size
 from seqprob.compare.ranking import Ranking
 from seqprob.data.corpus import Sequences, as_corpus
-from seqprob.data.design import design_of, warn_if_not_counts
+from seqprob.data.covariates import CovariateNote
+from seqprob.data.design import warn_if_not_counts
 from seqprob.data.encoded import Encoded, encode_part
 from seqprob.data.kind import kind_of
 from seqprob.data.vocabulary import Vocabulary
@@ -26,8 +27,9 @@ from seqprob.explain.folds import (
     without_gaps,
 )
 from seqprob.explain.selection import Step, memory, select
+from seqprob.findings.record import Finding, finding_table, prose
 from seqprob.io.writing import PathLike, checked_path
-from seqprob.metrics.paired import gain
+from seqprob.metrics.paired import Estimate, gain
 from seqprob.models.covariates import offered
 from seqprob.models.loglinear.model import LogLinear, terms_for
 from seqprob.models.loglinear.names import TERMS
@@ -38,7 +40,6 @@ from seqprob.utils.arrays import Floats
 from seqprob.utils.docstrings import inherit_arguments
 from seqprob.utils.errors import SeqprobError, SeqprobWarning
 from seqprob.utils.runtime import one_thread
-from seqprob.utils.text import percent
 from seqprob.utils.validation import check_int
 from seqprob.utils.version import versions
 
@@ -117,11 +118,21 @@ def explain(data: Sequences, *, seed: int = 0) -> Explanation:
 
 def with_notes(why: Explanation, notes: Sequence[str]) -> Explanation:
     """A note on a covariate that was found joins the findings, so that they are never read without it."""
-    found = [f"covariate {name!r}" for name in why.run["covariates_found"]]
-    doubts = [note for note in notes if any(words in note for words in found)]
-    first, *rest = why.summary.split("\n\n")
-    summary = "\n\n".join([" ".join([first, *doubts]), *rest])
-    return replace(why, summary=summary, run={**why.run, "notes": list(notes)})
+    doubts = [
+        Finding("covariate_note", note.covariate, details={"text": str(note)})
+        for note in notes
+        if isinstance(note, CovariateNote) and note.covariate in why.run["covariates_found"]
+    ]
+    return replace(_with_findings(why, doubts), run={**why.run, "notes": list(map(str, notes))})
+
+
+def _with_findings(why: Explanation, more: Iterable[Finding]) -> Explanation:
+    """They end the first paragraph."""
+    import pandas as pd
+
+    findings = pd.concat([why.findings, finding_table([more])])
+    findings = findings.sort_values("paragraph", kind="stable", ignore_index=True)
+    return replace(why, summary=prose(findings), findings=findings)
 
 
 class Explained(NamedTuple):
@@ -152,32 +163,23 @@ def explain_study(job: Job, reading: Mapping[str, Any], effort: str) -> Explaine
 
 
 def beside_the_best(explained: Explained, ranking: Ranking) -> Explanation:
-    why = explained.why
-    if not (explained.scores and ranking.finished):
-        return why
-    first, *rest = why.summary.split("\n\n")
-    return replace(why, summary="\n\n".join([f"{first} {_against_the_best(explained, ranking)}", *rest]))
+    can_compare = explained.scores and ranking.finished
+    return _with_findings(explained.why, _against_the_best(explained, ranking) if can_compare else [])
 
 
-def _against_the_best(explained: Explained, ranking: Ranking) -> str:
+def _against_the_best(explained: Explained, ranking: Ranking) -> list[Finding]:
     best, seen = ranking.best, ranking.plan.valid
     (found, own), top = next(iter(explained.scores.items())), ranking.valid[best]
     lead = gain(top, own, seen)
     if not lead.is_clear_gain:
-        return "No model in the study clearly beats these terms on the validation data."
-    shares = []
+        return [Finding("terms_suffice", best.name, lead)]
+    shares, details = [], {"is_sampled": explained.is_sampled}
     for name, terms in (("symbol frequencies", ()), ("a first-order chain", ("previous",))):
         possible = gain(top, explained.scores[terms], seen)
         if possible.is_clear_gain and possible.mean > lead.mean and terms != found:
-            shares.append((percent(1 - lead.mean / possible.mean), name))
-    if not shares:
-        return f"On the validation data, {best.name} does clearly better than these terms."
-    sample = ", fitted on a sample," if explained.is_sampled else ""
-    beyond = ", and {} of its gain over {}".format(*shares[1]) if shares[1:] else ""
-    return (
-        f"On the validation data, these terms{sample} give {shares[0][0]} of what the best model, "
-        f"{best.name}, gains over {shares[0][1]}{beyond}; the rest is unexplained."
-    )
+            share = Estimate(1 - lead.mean / possible.mean)
+            shares.append(Finding("terms_share", best.name, share, name, details=details))
+    return shares or [Finding("terms_behind", best.name, lead)]
 
 
 @one_thread()
@@ -200,10 +202,10 @@ def _explained(
     fitted: Any = LogLinear(found).fit_encoded(folding.data, None, seed).annotated(reading=reading)
     effects, noun = reasons.sure_effects(fitted), _noun(kind, reading, data.vocabulary)
     paragraphs = [
-        reasons.findings(selection, effects, noun),
-        *reasons.differences(found, effects),
+        reasons.what_matters(selection, effects, noun),
+        *(reasons.differences(term, effects) for term in found if term not in TERMS),
         reasons.how_far_back(depths, found, noun),
-        reasons.method(selection, folding, known, source + _known_part(whole)) + _on_gaps(whole, known),
+        reasons.method(selection, folding, whole, known, source),
     ]
     vocabulary = whole.vocabulary
     run = {
@@ -217,29 +219,17 @@ def _explained(
         "reading": dict(reading),
         "versions": dict(versions()),
     }
-    summary = "\n\n".join(filter(None, paragraphs))
-    evidence = _evidence(found, depths, effects.drop(columns=["previous", "is_stay"])) | data_summary(
-        whole, kind
+    findings, evidence = (
+        finding_table(paragraphs),
+        _evidence(found, depths, effects) | data_summary(whole, kind),
     )
-    return Explanation(_table(selection.steps, "term"), summary, evidence, run, fitted)
-
-
-def _known_part(whole: Encoded) -> str:
-    where = " between gaps" if design_of(whole).is_text else " before each sequence's first gap"
-    return where if whole.has_gaps else ""
-
-
-def _on_gaps(whole: Encoded, known: Encoded) -> str:
-    if not whole.has_gaps:
-        return ""
-    return (
-        f" The terms need a known past, so only {percent(known.token_count / whole.token_count)} of the "
-        "observed tokens could be used, and what shows only late or slowly may be missed. Gaps are assumed "
-        "to be missing at random."
+    return Explanation(
+        _table(selection.steps, "term"), prose(findings), evidence, run, fitted, findings=findings
     )
 
 
 def _evidence(found: list[str], depths: Sequence[Step], effects: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    effects = effects.drop(columns=["previous", "is_stay", "is_named"])
     telling = effects[(effects["term"] != "previous") | (found == ["previous"])]
     strongest = telling.groupby("term").head(SHOWN_EFFECTS)
     tables = {

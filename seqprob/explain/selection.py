@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from seqprob.explain.folds import Folding, out_of_fold
-from seqprob.metrics.paired import CONFIDENCE, Difference
+from seqprob.metrics.paired import CONFIDENCE, Estimate
 from seqprob.models.counts import Markov, NGram
 from seqprob.models.loglinear.names import term_of
 from seqprob.utils.arrays import Floats
@@ -29,7 +29,7 @@ DEEPEST = 10  # steps back
 
 
 class Step(NamedTuple):
-    gain: Difference
+    gain: Estimate
     p_value: float
 
     @property
@@ -61,14 +61,14 @@ def _score_test(folding: Folding, new: Floats, old: Floats, tests: int) -> Step:
     )
 
 
-def _t_test(folding: Folding, gain: Difference, signal: Difference, tests: int) -> Step:
+def _t_test(folding: Folding, gain: Estimate, signal: Estimate, tests: int) -> Step:
     """The one-sided t-test of `signal`, with Bonferroni's correction for this many `tests`.
 
     The p-value is never below the gain's own two-sided one, so that what is found has an interval above zero.
     """
     from scipy.special import stdtr
 
-    def tail(difference: Difference, widening: float) -> float:
+    def tail(difference: Estimate, widening: float) -> float:
         ratio = difference.mean / (widening * difference.error) if difference.error else math.inf
         return float(stdtr(max(folding.observations.effective_count - 1, 1), -ratio))
 
@@ -85,7 +85,7 @@ def select(terms: Terms, folding: Folding, seed: int) -> Selection:
     rest = [name for name in terms.names if name != "previous"]
     rest += [term_of(covariate.name) for covariate in terms.coding.covariates]
     count, stages = len(rest) + 1, [models.fitted(["previous"])]
-    steps = dict.fromkeys(rest, Step(Difference(math.inf, 0, 0), 1.0))
+    steps = dict.fromkeys(rest, Step(Estimate(math.inf, 0, 0), 1.0))
 
     significant = set[str]()
     while rest and (stage := _best_addition(models, folding, stages[-1], rest, steps, count)):

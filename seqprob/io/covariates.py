@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.data.covariates import FEW_CODES, NO_NUMBER, Covariates, Value, are_typos
+from seqprob.data.covariates import FEW_CODES, NO_NUMBER, CovariateNote, Covariates, Value, are_typos
 from seqprob.io.numbers import is_number
 from seqprob.io.options import LAYOUTS
 from seqprob.io.table import Column, Table
@@ -36,8 +36,11 @@ def read_covariates(table: Table, per_sequence: Callable[[Column], Column]) -> l
         columns[column.name] = [cell or None for cell in single.cells] if is_category else _numbers(single)
         if len(blanks := single.blanks()):
             table.source.note(
-                f"The covariate {column.name!r} is empty for {len(blanks):,} of the sequences, which "
-                "makes a level of its own."
+                CovariateNote.on(
+                    column.name,
+                    f"The covariate {column.name!r} is empty for {len(blanks):,} of the sequences, which "
+                    "makes a level of its own.",
+                )
             )
     return [Covariates(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
@@ -61,7 +64,10 @@ def _numbers(column: Column) -> list[Value]:
     distinct = set(values) - {None}
     if 2 < len(distinct) <= FEW_CODES and all(map(float.is_integer, distinct)):
         column.table.source.warn(
-            f"The covariate {column.name!r} is read as a number, so its effect is a straight line. If its "
-            f"{len(distinct)} values are codes, name it in --categories."
+            CovariateNote.on(
+                column.name,
+                f"The covariate {column.name!r} is read as a number, so its effect is a straight line. If "
+                f"its {len(distinct)} values are codes, name it in --categories.",
+            )
         )
     return values

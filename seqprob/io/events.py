@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from seqprob.data.corpus import Corpus
+from seqprob.data.covariates import CovariateNote
 from seqprob.io.advice import doubling_columns, single_view
 from seqprob.io.covariates import read_covariates
 from seqprob.io.pieces import as_given
@@ -159,8 +160,12 @@ def _known_at_start(column: Column, cases: Ints, firsts: Ints) -> Column:
     single = _per_case(column, cases, "value")
     if late := len(column.take(firsts).blanks()) - len(single.blanks()):
         column.table.source.warn(
-            f"The covariate {column.name!r} first appears after the first event in {late:,} of the "
-            f"{len(firsts):,} cases. Unless it was known from the start, it gives away what happens later."
+            CovariateNote.on(
+                column.name,
+                f"The covariate {column.name!r} first appears after the first event in {late:,} of the "
+                f"{len(firsts):,} cases. Unless it was known from the start, it gives away what happens "
+                "later.",
+            )
         )
     return single
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from seqprob.data.corpus import Corpus
+from seqprob.data.covariates import CovariateNote
 from seqprob.data.inputs import IMAGE_SUFFIXES
 from seqprob.io.source import NoSequences, Source, nfc, places
 
@@ -84,6 +85,8 @@ def _report_notes(source: Source, files: list[Source]) -> None:
         remark = f"{file.path.name}: {note}"
         if others:
             remark += f" The same goes for {len(others):,} more of the files."
+        if isinstance(note, CovariateNote):
+            remark = CovariateNote.on(note.covariate, remark)
         if file.levels.get(note) == "warn":
             source.warn(remark)
         else:

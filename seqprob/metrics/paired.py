@@ -12,10 +12,12 @@ CONFIDENCE = 0.95
 DIGITS = 3  # to which nats per token are shown
 
 
-class Difference(NamedTuple):
+class Estimate(NamedTuple):
+    """A mean, or a mean difference between two models."""
+
     mean: float
-    error: float  # the standard error
-    margin: float  # half the width of the confidence interval
+    error: float = math.nan  # the standard error
+    margin: float = math.nan  # the 95% interval lies within this of the mean
 
     @property
     def shown(self) -> tuple[float, float]:
@@ -35,11 +37,21 @@ class Difference(NamedTuple):
     def is_clear_gain(self) -> bool:
         return self.mean > 0 and not self.tied
 
+    def written(self, digits: int) -> str:
+        """As "mean ± margin", with its sign. A margin above zero is never rounded down to zero."""
+        if math.isnan(self.margin):
+            return f"{self.mean:z,.{digits}f}"
+        margin = max(self.margin, 10**-digits) if self.margin else 0
+        return f"{self.mean:z,.{digits}f} ± {margin:,.{digits}f}"
+
     def __str__(self) -> str:
         return "{:.3f} ± {:.3f}".format(*self.shown)
 
 
-def gain(scores: Floats, reference: Floats, seen: Observations) -> Difference:
+MISSING = Estimate(math.nan)
+
+
+def gain(scores: Floats, reference: Floats, seen: Observations) -> Estimate:
     """By how many nats per token one model beats another, from each one's score of each token."""
     totals = seen.data.totals(scores), seen.data.totals(reference)
     return paired_difference(*totals, seen.weights, seen.clusters, seen.lengths, counted=seen.counted)
@@ -53,7 +65,7 @@ def paired_difference(
     sizes: Ints | None = None,
     *,
     counted: bool = False,
-) -> Difference:
+) -> Estimate:
     """The mean difference Σ w (score - reference) / Σ w size, with a jackknife error and a t interval.
 
     Pairing cancels what both models find hard, which is most of the spread between sequences. Leaving out
@@ -75,7 +87,7 @@ def paired_difference(
     kept = weights > 0
     scores, reference, weights = scores[kept], reference[kept], weights[kept]
     if not np.isfinite(scores).all() or not np.isfinite(reference).all():
-        return Difference(math.inf if np.isfinite(scores).all() else -math.inf, math.nan, math.nan)
+        return Estimate(math.inf if np.isfinite(scores).all() else -math.inf)
     differences, lengths = scores - reference, np.ones(len(weights)) if sizes is None else sizes[kept]
     total = float(weights @ lengths)
     mean = float(weights @ differences) / total
@@ -90,9 +102,9 @@ def paired_difference(
         repeats = np.ones(len(shares))
     count = float(repeats @ (shares > 0))
     if count < 2:
-        return Difference(mean, math.nan, math.nan)
+        return Estimate(mean)
     if sizes is None:
         shares = np.full(len(repeats), 1 / count)
     error = math.sqrt((count - 1) / count * repeats @ (residuals / (1 - shares)) ** 2) / total
     degrees = max(1 / float(repeats @ shares**2) - 1, 1)
-    return Difference(mean, error, error * float(stdtrit(degrees, (1 + CONFIDENCE) / 2)))
+    return Estimate(mean, error, error * float(stdtrit(degrees, (1 + CONFIDENCE) / 2)))

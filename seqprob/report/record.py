@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from seqprob.findings.record import finding_table
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -27,12 +29,14 @@ class ExplanationRecord:
         summary: The findings in words, with an empty line between paragraphs.
         evidence: The tables behind the sentences and figures, by name, such as "memory" and "effects".
         run: What was read and sampled, the notes on the data, the seed, and the versions of the libraries.
+        findings: A row for each claim of the summary, with its estimate, interval, counts and sentence.
     """
 
     table: pd.DataFrame
     summary: str
     evidence: Mapping[str, pd.DataFrame]
     run: Mapping[str, Any]
+    findings: pd.DataFrame = field(default_factory=lambda: finding_table([]), kw_only=True)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,6 +56,7 @@ class StudyRecord:
             the versions of the libraries.
         checks: A row for each check that applies, with the columns `passed` and `message`.
         explanation: What drives the sequences, as `explain` returns it, or None if the study has none.
+        findings: A row for each claim of the verdict, with its estimate, interval, counts and sentence.
     """
 
     table: pd.DataFrame
@@ -63,6 +68,7 @@ class StudyRecord:
     run: Mapping[str, Any]
     checks: pd.DataFrame = field(kw_only=True)
     explanation: ExplanationRecord | None = field(default=None, kw_only=True)
+    findings: pd.DataFrame = field(kw_only=True)
 
 
 Record = StudyRecord | ExplanationRecord

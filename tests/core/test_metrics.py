@@ -8,7 +8,7 @@ from seqprob.data.encoded import encode
 from seqprob.metrics import novelty
 from seqprob.metrics.accuracy import label_accuracy, overlap_scores, top_k_accuracies
 from seqprob.metrics.likelihood import bound, largest_total, nats_per_token, rules_out_some
-from seqprob.metrics.paired import Difference, paired_difference
+from seqprob.metrics.paired import Estimate, paired_difference
 
 LETTERS = sp.Vocabulary("abcdxy")
 
@@ -96,7 +96,7 @@ def test_counts_give_the_error_of_the_rows_written_out():
     ],
 )
 def test_a_tie_agrees_with_the_digits_shown(mean, margin, text, tied):
-    difference = Difference(mean, margin / 2, margin)
+    difference = Estimate(mean, margin / 2, margin)
     assert (str(difference), difference.tied) == (text, tied)
 
 

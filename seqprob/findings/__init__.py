@@ -1,0 +1,1 @@
+"""Conclusions as records, and the sentences that are made from them."""

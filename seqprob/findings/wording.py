@@ -1,0 +1,224 @@
+"""The sentence for each claim, as a Jinja template. A line break in a template counts as one space."""
+
+from __future__ import annotations
+
+import math
+import string
+from functools import cache
+from typing import TYPE_CHECKING
+
+from seqprob.metrics.paired import DIGITS, Estimate
+from seqprob.models.covariates import GIVEN
+from seqprob.utils.text import counted, listed, percent, plural
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+PIECES = {  # that several templates share, as $name
+    "gap": "{{ estimate }} nats per token (95% interval)",
+    "input": "the {{ 'covariates' if covariates > 1 else 'covariate' if covariates else 'input' }}",
+    "adds": "{{ 'add' if covariates > 1 else 'adds' }}",
+    "it": "{{ 'them' if covariates > 1 else 'it' }}",
+    "runner_up": "The {{ 'best single model' if is_blend else 'runner-up' }} there, {{ subject }},",
+    "recent": "Going by the last few {{ noun|plural }} alone,",
+    "ratio": "{{ estimate.mean|ratio }}",
+    "interval": "(95% interval {{ low|ratio }} to {{ high|ratio }})",
+    "shares": """{{ context }}, {{ outcome }} comes next {{ (count / total)|percent }} of the time
+        ({{ count|number }} of {{ total|number }}), against {{ (other_count / other_total)|percent }}
+        ({{ other_count|number }} of {{ other_total|number }})""",
+}
+
+VERDICT = {
+    "stored": "{{ text }}",
+    "nothing_fitted": "No model could be fitted. The reason for each is in its row.",
+    "none_ranked": """Every model found a test sequence impossible, so none can be ranked. Add a smoothed
+        model.""",
+    "only_model": "{{ subject }} is the only model that was fitted, so nothing was compared.",
+    "recommended": """The recommended model is {{ subject }}{{ ', a mix of others' if is_blend }}:
+        {% if passed_over %}apart from {{ passed_over|listed }}, which would find most new sequences
+        impossible, {% endif %}{% if against %}it is the smallest{{ ' of known size' if not sized }}, with
+        {{ count|counted('parameter') }}, that {{ 'comes near the best on the validation data' if unsure else
+        'the validation data cannot tell from the best there' }}, {{ against }}{% else %}it predicts the
+        validation data best{{ ', though that is too little to be sure' if unsure else ', and every smaller
+        model is clearly worse there' if beats_smaller }}{% endif %}.""",
+    "test_loss": """On {{ count|counted('token') ~ ' of test text' if in_blocks else count|counted('test
+        sequence') }}{% if folds > 1 %} in {{ folds }} folds{% endif %}, its loss is
+        {{ estimate.mean|number(3) }} nats per token (lower is better), which is like choosing each symbol
+        among {{ perplexity|number(2) }} equally likely ones.""",
+    "top_row_unsure": "{{ subject }} tops the table there, but with no error bar.",
+    "top_row_tied": "{{ subject }} tops the table there, but the two are tied: the gap is $gap.",
+    "top_row_ahead": "{{ subject }} tops the table there, and is clearly ahead of it, by $gap.",
+    "runner_up_tied": "$runner_up is tied with it: the gap is $gap.",
+    "runner_up_behind": "$runner_up is clearly behind, by $gap.",
+    "best_for_drawing": """{{ against }} cannot draw sequences or predict the next symbol. Of the models that
+        can, {{ subject }} predicts the validation data best.""",
+    "input_unused": "No model that was fitted uses $input.",
+    "input_no_twin": "What $input $adds was not measured: that takes one model, both with and without $it.",
+    "input_no_time": "What $input $adds was not measured: there was no time to fit a model fully both ways.",
+    "input_unsure": "There is too little test data to tell what $input $adds.",
+    "input_unconfirmed": """Cross-validation{{ ' on the training and validation data' if folds == 1 }} finds
+        an effect of {{ found|listed }}. The test data is too small to confirm it: there, {{ subject }} is
+        tied with itself without $input, and the gap is $gap.""",
+    "input_no_gain": """No gain from $input can be detected. {{ subject }} {{ 'is tied with itself' if
+        estimate.tied else 'does better' }} without $it{{ ': the gap is' if estimate.tied else ', by' }}
+        $gap.""",
+    "input_worth": """{% filter capitalize %}$input{% endfilter %}
+        {{ 'are' if covariates > 1 else 'is' }} worth $gap: {{ subject }} gains that over
+        itself without $it.""",
+    "novelty": """Of the sequences that the recommended model draws, {{ estimate.mean|percent }} are not in
+        the training data, against {{ held_out|percent }} of the test sequences.""",
+    "copied_run": """Text drawn from the recommended model copies the training text in runs of
+        {{ estimate.mean|number(1) }} symbols on average, against {{ held_out|number(1) }} for the test
+        text.""",
+    "weights_counts": """Weights were used as counts, so a row of weight 3 is three sequences; if they are
+        survey weights, use weight_kind='sampling' (--weight-kind sampling).""",
+    "weights_rows": "Weights were used, and each row was held out whole.",
+    "weights_sampling": "Survey weights were used, in the fits and in the losses.",
+    "weights_fractions": "Weights were used, as fractional counts.",
+    "gaps": """Of the {{ total|number }} symbols, {{ count|number }} ({{ (count / total)|percent }}) were not
+        observed. These gaps are summed over, and assumed to be missing at random.""",
+    "metric": """The metric {{ subject }} averages {{ estimate.written(digits) }} over
+        {{ count|counted(noun) }} of {{ model }}, against {{ held_out|written(digits) }} over the test
+        data.""",
+    "metric_nearer": "{{ model }} comes clearly nearer to that, with {{ estimate.written(digits) }}.",
+}
+
+EXPLANATION = {
+    "nothing_found": "Nothing was found that helps to predict the next {{ noun }}.",
+    "term_found": """{{ 'Then comes' if rank > 2 else 'Next comes' if rank == 2 else 'What matters most is' if
+        is_largest else 'First comes' }} {{ subject|term(noun) }}{% if rank == 1 %}: knowing that lowers the
+        loss by {{ estimate|gain }} nats per token{% else %} ({{ estimate|gain }}){% endif %}.""",
+    "term_also_found": """There is more to gain from {% for each in run %}{{ (' and ' if loop.last else ', ')
+        if not loop.first }}{{ each.subject|term(noun) }} ({{ each.estimate|gain }}){% endfor %}.""",
+    "term_not_found": """{{ 'Beyond that, no' if any_found else 'No' }} gain can be detected from
+        {{ subjects|map('term', noun)|listed('or') }}.""",
+    "covariate_spread": """The effect of {{ subject|term }} is spread out: no single transition differs beyond
+        noise.""",
+    "covariate_differs": """With {{ subject|term }}, {{ count|counted('transition') }}
+        {{ 'differs' if count == 1 else 'differ' }} beyond noise.""",
+    "term_effect": "For example, {{ 'at' if subject == 'position' else 'when' }} $shares otherwise.",
+    "symbol_effect": """For example, a symbol that {{ context }} has $ratio times the odds $interval of {{
+        'one that followed no match' if subject == 'repeat' else 'the average one that has occurred' }}.""",
+    "level_effect": """When {{ subject|term }} is $shares when it is
+        {{ 'not' if against == 'its mean' else against }}; all else equal, the odds ratio is
+        $ratio $interval.""",
+    "number_effect": """Raising {{ subject }} by {{ step }} multiplies the odds of {{ outcome }}{{ place }} by
+        $ratio $interval.""",
+    "no_memory": "$recent no memory can be detected.",
+    "memory_of_one": """$recent no memory can be detected beyond the previous one{% if second_tried %}: a
+        second gains {{ estimate|gain }} nats per token{% endif %}.""",
+    "memory": """$recent memory goes back {{ 'at least ' if is_deepest }}{{ count }} steps{{ ', as far as can
+        be detected here' if not is_deepest }}. The furthest of those gains {{ estimate|gain }} nats per
+        token.""",
+    "terms_suffice": "No model in the study clearly beats these terms on the validation data.",
+    "terms_behind": "On the validation data, {{ subject }} does clearly better than these terms.",
+    "terms_share": """On the validation data, these terms{{ ', fitted on a sample,' if is_sampled }} give
+        {{ run[0].estimate.mean|percent }} of what the best model, {{ subject }}, gains over
+        {{ run[0].against }}{% for each in run[1:] %}, and {{ each.estimate.mean|percent }} of its gain over
+        {{ each.against }}{% endfor %}; the rest is unexplained.""",
+    "method": """These figures come from {{ folds }}-fold cross-validation on {% if count < total %}a random
+        sample of {{ count|number }} tokens from the {{ total|number }} of {% endif %}{{ subject }}{{ ('
+        between gaps' if blocks else " before each sequence's first gap") if has_gaps
+        }}{% if count >= total %} ({{ count|counted('token') }}){% endif %}{% if blocks %}, cut into
+        {{ blocks|counted('block') }}{% elif longest %}, which holds no more than the first
+        {{ longest|number }} steps of a sequence{% endif %}.""",
+    "loss": """The loss is how surprised a model is by data that it has not seen, in nats per token; a token
+        is a symbol, or the end of a sequence. It is {{ memoryless|number(3) }} with symbol frequencies
+        alone{% if any_found %}, and {{ estimate.mean|number(3) }} with the terms found{% endif %}. Each gain
+        is over the terms before it, with its 95% margin, and the chance of any false finding is held to 5%. A
+        term that helps to predict need not be a cause.""",
+    "rare_symbols": "Symbols beyond the {{ count }} commonest count as one, UNKNOWN.",
+    "weighted": "Counts and shares are weighted.",
+}
+
+# Reasons to doubt the findings before them.
+DOUBTS = {
+    "question": "{{ text }}",
+    "covariate_note": "{{ text }}",
+    "may_mislead": "This ranking may mislead: see below.",
+    "check_failed": "The check {{ subject }} failed. {{ text }}",
+    "test_impossible": "But it found part of the test data impossible; {{ against }} does best there.",
+    "unsmoothed": "Without smoothing, {{ subject }} finds some sequences impossible.",
+    "input_may_hide": """An effect on a few transitions can hide in that: LogLinear's effects() lists each{{
+        ', and folds=5 (--folds 5) tests on all the data' if can_fold }}.""",
+    "input_not_ahead": "But it does not clearly beat {{ against }}, which ignores $input.",
+    "rough_sum": "For {{ subjects|listed }} that sum is a rough estimate; see estimate_se.",
+    "data_sampled": """To end in time, the study used only {{ shares|parts('data') }}, and its figures are of
+        those.""",
+    "fit_limited": """For lack of time, {{ subjects|listed }} had a sample of the data or a shortened
+        training, so the ranking says what each model reaches in this time, and not how good it can be.""",
+    "fit_skipped": "There was no time for {{ subjects|listed }}.",
+    "more_time": "A higher max_seconds (--max-seconds) may give another answer.",
+    "fitted_before": """{{ subject }} was fitted beforehand, wholly or in part, so it may have seen the test
+        data. If it did, its scores are too good. To be sure, enter the model unfitted.""",
+    "only_scores": "{{ subject }} only scores whole sequences. {{ text }}",
+    "unknown_symbols": """Symbols outside the vocabulary make up {{ shares|parts('symbols') }}. They went to
+        {{ subjects|listed }} as written, while the other models only had to predict that an unknown symbol
+        comes, which is easier. To compare like with like, pass a vocabulary= that holds every symbol.""",
+    "term_displaced": """With fewer terms in the model there was a gain from
+        {{ subjects|map('term', noun)|listed }}, so a term that was found may be standing in for
+        {{ 'one of those' if run[1:] else 'that' }}.""",
+    "memory_may_reflect": "Some of it may only reflect {{ subjects|map('term')|listed }}.",
+    "covariates_untried": """The covariates were not tried, since there are only
+        {{ count|counted('sequence') }}.""",
+    "known_past": """The terms need a known past, so only {{ (count / total)|percent }} of the observed tokens
+        could be used, and what shows only late or slowly may be missed. Gaps are assumed to be missing at
+        random.""",
+}
+
+PHRASES = {
+    "previous": "the previous {}",
+    "history": "what came before the previous {}",
+    "position": "the position in the sequence",
+    "duration": "how long the present {} has lasted",
+    "seen": "which {1} have already occurred",
+    "recency": "how long ago each {} last occurred",
+    "repeat": "what followed the same pattern earlier in the sequence",
+}
+
+
+def _term(name: str, noun: str = "") -> str:
+    """A term by its name or, given the `noun` for a symbol, in plain words."""
+    if noun and name in PHRASES:
+        return PHRASES[name].format(noun, plural(noun))
+    return "the input" if name == GIVEN else name
+
+
+def _ratio(value: float) -> str:
+    """An odds ratio, with two significant figures of its distance from 0 or 1, whichever is nearer."""
+    if not 0 < value < math.inf:
+        return "0" if value == 0 else "infinity"
+    distance = min(value, abs(value - 1)) or 1
+    return f"{value:,.{min(max(1 - math.floor(math.log10(distance)), 0), 6)}f}"
+
+
+def _gain(gain: Estimate) -> str:
+    """A gain and its margin, with up to two more decimals than usual if the margin is small."""
+    digits = DIGITS + int(0 < gain.margin < 10**-DIGITS) + int(0 < gain.margin < 10 ** -(DIGITS + 1))
+    return gain._replace(margin=max(gain.margin, 10**-digits)).written(digits).replace("-", "−")
+
+
+FILTERS = {
+    "counted": counted,
+    "percent": percent,
+    "plural": plural,
+    "term": _term,
+    "ratio": _ratio,
+    "gain": _gain,
+    "listed": lambda items, last="and": listed(list(items), last),
+    "number": lambda value, digits=0: f"{value:,.{digits}f}",
+    "parts": lambda shares, noun: listed(
+        [f"{percent(v)} of the {part} {noun}" for part, v in shares.items()]
+    ),
+    "written": lambda values, digits: Estimate(*values).written(digits),
+}
+
+
+@cache
+def template(claim: str) -> Template:
+    from jinja2 import Environment, StrictUndefined
+
+    environment = Environment(undefined=StrictUndefined)  # plain text: each page escapes it in its own way
+    environment.filters.update(FILTERS)
+    source = string.Template((VERDICT | EXPLANATION | DOUBTS)[claim]).substitute(PIECES)
+    return environment.from_string(" ".join(source.split()))
