@@ -15,7 +15,7 @@ from seqprob.report.drawing import GREY, INK, drawing_on, evidence_of, label
 from seqprob.report.record import Record, StudyRecord
 from seqprob.report.sequences import (
     OTHER,
-    SHOWN_CHARACTERS,
+    as_many_as_fit,
     coloured_names,
     colours_of,
     legend_height,
@@ -31,7 +31,7 @@ from seqprob.report.sequences import (
 from seqprob.report.tables import Lines, frames
 from seqprob.utils.arrays import Ints
 from seqprob.utils.docstrings import inherit_arguments
-from seqprob.utils.text import as_text, counted, listed, percent, shortened
+from seqprob.utils.text import as_text, counted, listed, percent
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,10 +58,9 @@ def data_section(results: Record) -> Section:
     kind = results.run["kind"]
     yield Block("text", _in_words(results))
     if "excerpts" in results.evidence:
-        texts = [shortened(text, SHOWN_CHARACTERS) for text in results.evidence["excerpts"]["text"]]
-        count = max(1, SHOWN_CHARACTERS * len(texts) // max(sum(map(len, texts)), 1))
+        texts = as_many_as_fit(results.evidence["excerpts"]["text"], 1)
         heading = "It begins" if kind == "text" else "For example"
-        yield Block("samples", {heading: [(text, False) for text in texts[:count]]})
+        yield Block("samples", {heading: [(text, False) for text in texts]})
     caption = "The share of each symbol in each stretch of the text." if kind == "text" else ""
     yield Sketch(state_distribution, 2.9 + legend_height(results), caption)
     yield Sketch(index_plot, 3.7 + legend_height(results))
@@ -313,7 +312,7 @@ def transition_graph(results: Record, ax: Axes | None = None) -> Axes:
     from matplotlib.patches import Rectangle
 
     nodes, arrows = _graph(results)
-    colours, loops = colours_of(results), {a.source: a.steps for a in arrows if a.source == a.target}
+    colours, loops = (colours_of(results), {a.source: a.steps for a in arrows if a.source == a.target})
     texts = {
         place: label(symbol, 26) + (f"  ↻ {loops[place]:,.0f}" if place in loops else "")
         for place, symbol in enumerate(nodes)

@@ -20,7 +20,7 @@ from seqprob.report.drawing import INK, NothingToDraw, drawing_on, evidence_of, 
 from seqprob.report.drivers import MOST_EFFECTS, ODDS_RATIOS, effects_height, effects_in_numbers, odds_ratios
 from seqprob.report.record import StudyRecord
 from seqprob.report.sequences import SEPARATOR, distinct_texts
-from seqprob.report.tables import Cell, Cells, cell
+from seqprob.report.tables import Cell, Cells, cell, frames
 from seqprob.utils.arrays import Floats
 from seqprob.utils.docstrings import inherit_arguments
 from seqprob.utils.errors import SeqprobError
@@ -111,27 +111,26 @@ def _plain_cells(table: pd.DataFrame) -> Cells:
 
 
 def learned_tables(ranking: Ranking) -> dict[str, pd.DataFrame]:
-    """The tables of the recommended model, or else of the best on validation data that has any.
+    """Those of the recommended model, or else of the best on validation data that has any.
 
-    `learned` lists them, and each is under `learned <its name>`. `unreadable` lists the hooks that failed.
+    `unreadable` lists the models before it whose hook failed.
     """
-    import pandas as pd
-
-    found: dict[str, pd.DataFrame] = {}
-    failures = []
-    for row in sorted(
-        ranking.eligible, key=lambda row: (row is not ranking.recommended, ranking.valid_nats(row))
-    ):
+    rows = sorted(ranking.eligible, key=lambda row: (row is not ranking.recommended, ranking.valid_nats(row)))
+    found, failures = {}, []
+    for row in rows:
         try:
-            shown = [_shown(name, table) for name, table in _offered(row.fitted).items()]
+            if found := tables_of(row.name, row.fitted):
+                break
         except Exception as error:  # a fault in a user's tables() must not lose the finished study
             failures.append({"model": row.name, "error": f"{type(error).__name__}: {error}"[:300]})
-            continue
-        if shown:
-            found = {f"learned {about['table']}": table for about, table in shown}
-            found["learned"] = pd.DataFrame([{"model": row.name} | about for about, _ in shown])
-            break
-    return found | ({"unreadable": pd.DataFrame(failures)} if failures else {})
+    return found | frames({"unreadable": failures})
+
+
+def tables_of(model: str, fitted: SequenceDistribution) -> dict[str, pd.DataFrame]:
+    """`learned` lists a model's tables, each with its form, and each is under `learned <its name>`."""
+    shown = [_shown(name, table) for name, table in _offered(fitted).items()]
+    listed = frames({"learned": [{"model": model} | about for about, _ in shown]})
+    return {f"learned {about['table']}": table for about, table in shown} | listed
 
 
 def _offered(fitted: SequenceDistribution) -> dict[str, pd.DataFrame]:

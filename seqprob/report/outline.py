@@ -45,13 +45,8 @@ def evidence(ranked: Ranking, ablations: Ablations) -> dict[str, pd.DataFrame]:
     tables = data.data_summary(ranked.plan.train, ranked.plan.kind)
     if ranked.finished:
         tables |= frames({"twins": ranking.ablation_lines(ranked, ablations)})
-        for topic in (
-            learned.learned_tables,
-            samples.sample_tables,
-            fits.fit_tables,
-            differences.difference_tables,
-        ):
-            tables |= topic(ranked)
+        tables |= learned.learned_tables(ranked) | samples.sample_tables(ranked)
+        tables |= fits.fit_tables(ranked) | differences.difference_tables(ranked)
     return tables
 
 
@@ -170,6 +165,5 @@ def html_summary(results: StudyRecord) -> str:
     blocks = _templates().get_template("blocks.html").module
     found = [] if results.explanation is None else results.explanation.summary.split("\n\n")[:1]
     paragraphs = map(blocks.text, [*found, *results.verdict.split("\n\n")])
-    return "".join(
-        [*paragraphs, blocks.table(ranking.main_cells(results)), *map(blocks.text, ranking.failures(results))]
-    )
+    failed = map(blocks.text, ranking.failures(results))
+    return "".join([*paragraphs, blocks.table(ranking.main_cells(results)), *failed])

@@ -33,6 +33,7 @@ from seqprob.report.drawing import (
 from seqprob.report.record import StudyRecord
 from seqprob.report.sequences import (
     SHOWN_CHARACTERS,
+    as_many_as_fit,
     coloured_names,
     colours_of,
     legend_height,
@@ -83,12 +84,10 @@ def examples_section(results: StudyRecord) -> Section:
 def samples_section(results: StudyRecord) -> Section:
     shown = {}
     for name, table in results.samples.items():
-        texts = [
-            shortened(sequence_text(results, sequence), SHOWN_CHARACTERS)
-            for sequence in table["sequence"][:SHOWN_SAMPLES]
-        ]
-        count = max(2, min(len(texts), SHOWN_CHARACTERS * len(texts) // max(sum(map(len, texts)), 1)))
-        shown[name] = list(zip(texts[:count], table["copy"], strict=False))
+        texts = as_many_as_fit(
+            (sequence_text(results, each) for each in table["sequence"][:SHOWN_SAMPLES]), 2
+        )
+        shown[name] = list(zip(texts, table["copy"], strict=False))
     if not shown:
         return
     words = "The first draws from each model."

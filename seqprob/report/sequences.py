@@ -16,7 +16,7 @@ from seqprob.report.drawing import BLUE, VERMILION, evidence_of, label
 from seqprob.report.record import Record, StudyRecord
 from seqprob.report.tables import Lines
 from seqprob.utils.arrays import Ints
-from seqprob.utils.text import as_text
+from seqprob.utils.text import as_text, shortened
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,6 +59,12 @@ def sequence_text(results: StudyRecord, sequence: Any) -> str:
     if isinstance(sequence, str):
         return as_spells(sequence.split(SEPARATOR if SEPARATOR in sequence else " "))
     return as_spells(sequence)
+
+
+def as_many_as_fit(texts: Iterable[str], least: int) -> list[str]:
+    """The first of them, about `SHOWN_CHARACTERS` in all."""
+    cut = [shortened(text, SHOWN_CHARACTERS) for text in texts]
+    return cut[: max(least, SHOWN_CHARACTERS * len(cut) // max(sum(map(len, cut)), 1))]
 
 
 def spell(symbol: str, length: int) -> str:

@@ -72,7 +72,7 @@ def test_a_stored_study_keeps_its_checks_and_its_recommendation(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["study_explained", "study_with_gaps"])
-def test_a_stored_study_keeps_its_explanation_its_metrics_and_its_evidence(name):
+def test_a_stored_study_keeps_its_explanation_its_metrics_and_its_evidence(name, tmp_path):
     results = sp.load_results(STORED / name)
     expected = json.loads((STORED / "studies_explained.json").read_text(encoding="utf-8"))[name]
     assert results.table["nats_per_token"].to_dict() == pytest.approx(expected["nats"])
@@ -89,3 +89,6 @@ def test_a_stored_study_keeps_its_explanation_its_metrics_and_its_evidence(name)
     )
     explained = results.explanation.fitted.log_prob([["work", "school"]], given=given)
     assert explained == pytest.approx([expected["explained_log_prob"]])
+    page = results.report(tmp_path / "study").read_text(encoding="utf-8")
+    assert all(title in page for title in ("What drives the sequences", "Your metrics", "covariates add"))
+    assert "The terms and their effects" in results.explanation.report(tmp_path / "why").read_text("utf-8")

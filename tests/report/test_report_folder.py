@@ -99,10 +99,9 @@ def test_a_file_in_place_of_a_folder_is_refused_before_any_fit(tmp_path, monkeyp
         sp.compare(WORDS, out=tmp_path / out, **STUDY)
 
 
-def test_a_failed_row_says_why_wherever_results_are_shown():
-    results = sp.compare(WORDS, models={"m": sp.Markov(), "bad": sp.Scorer(lambda x: 1 / 0)}, n_jobs=1)
-    assert ["bad", "failed"] in [line.split() for line in str(results).splitlines()]
-    for shown in (str(results), results._repr_html_()):
+def test_a_failed_row_says_why_wherever_results_are_shown(names):
+    assert ["bad", "failed"] in [line.split() for line in str(names).splitlines()]
+    for shown in (str(names), names._repr_html_()):
         assert "division by zero" in shown.partition("bad was not fitted: ")[2]
 
 

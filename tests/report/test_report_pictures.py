@@ -17,10 +17,10 @@ import seqprob as sp
 from seqprob.cli.ranking import show_results
 from seqprob.data.encoded import encode
 from seqprob.data.kind import are_states
-from seqprob.report.blocks import Sketch
-from seqprob.report.data import data_summary
+from seqprob.report.blocks import Block, Sketch
+from seqprob.report.data import data_section, data_summary
 from seqprob.report.folder import write_explanation
-from seqprob.report.learned import learned_section
+from seqprob.report.learned import learned_section, tables_of
 from seqprob.report.outline import _figure
 from seqprob.report.record import ExplanationRecord, check_table
 
@@ -171,8 +171,7 @@ def test_the_order_of_a_report(page, name):
     assert page.stat().st_size < 1e6
 
 
-def test_novelty_has_the_headline_only_for_writing(panel, capsys):
-    names = sp.compare(NAMES, models=[sp.Markov()])
+def test_novelty_has_the_headline_only_for_writing(panel, names, capsys):
     assert "not in the training data" in names.verdict and "Novelty" in names._repr_html_()
     assert "not in the training data" not in panel.verdict and "Novelty" not in panel._repr_html_()
     show_results(panel, " ")
@@ -191,6 +190,14 @@ def test_axes_have_no_offset_and_no_impossible_value(panel):
     ax = drawn("novelty", dataclasses.replace(panel, table=close))
     ax.figure.draw_without_rendering()
     assert ax.xaxis.get_offset_text().get_text() == "" and ax.get_ylim()[1] == 1
+
+
+def test_with_folds_the_data_is_all_of_it_and_one_folds_fit_is_marked(folded, names):
+    parts, overview, *_ = (block.content for block in data_section(folded) if isinstance(block, Block))
+    assert "each of 4 folds" in parts and "10 test (70 tokens)" in parts
+    assert overview.startswith("The data shown here has 40 sequences")
+    assert "4 folds" in list(learned_section(folded))[1].content
+    assert "fold" not in str([*data_section(names), *learned_section(names)])
 
 
 # The explanation.
@@ -244,10 +251,8 @@ def test_an_explanation_has_a_page_of_its_own(panel, tmp_path):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Even(sp.SequenceDistribution):
-    """As a user may have written it before the hook: `tables` is a field, ahead of one with no default."""
-
-    tables: object
     vocabulary: sp.Vocabulary
+    offered: object
 
     def start(self, n, given=None):
         return n
@@ -258,13 +263,13 @@ class Even(sp.SequenceDistribution):
     def advance(self, state, rows, outcomes):
         return len(rows)
 
+    def tables(self):
+        return self.offered()
 
-def study_with(tables):
-    class Family(sp.Model):
-        def estimate(self, train, valid, seed):
-            return Even(tables, train.vocabulary)
 
-    return sp.compare(["ab", "ba", "abb"] * 5, models={"own": Family()})
+def showing(results, fitted):
+    """The study, as if this were its readable model."""
+    return dataclasses.replace(results, evidence=tables_of(results.recommended_name, fitted))
 
 
 def test_a_chains_table_has_its_probabilities_by_commonest_context():
@@ -275,16 +280,15 @@ def test_a_chains_table_has_its_probabilities_by_commonest_context():
     assert sp.Markov(order=0).fit(["ab"]).tables() == sp.NGram().fit(["ab"]).tables() == {}
 
 
-def test_the_best_readable_model_stands_in_and_the_page_says_so():
-    results = sp.compare(["abac", "abacabac"] * 20, models={"ngram": sp.NGram(n=3), "chain": sp.Markov()})
-    assert "ngram, has no picture. This is chain" in next(learned_section(results)).content
-    ax = drawn("learned", results, table="transition")
+def test_the_best_readable_model_stands_in_and_the_page_says_so(folded):
+    assert "ngram, has no picture. This is chain" in next(learned_section(folded)).content
+    ax = drawn("learned", folded, table="transition")
     rows = [name.get_text() for name in ax.get_yticklabels()]
     assert ax.images[0].get_array()[rows.index("a")][1] == pytest.approx(
-        results.fitted["chain"].predict_next("a")["b"]
+        folded.fitted["chain"].predict_next("a")["b"]
     )
     with pytest.raises(sp.SeqprobError, match=r"one of \['transition'\]"):
-        sp.figures.learned(results, table="emission")
+        sp.figures.learned(folded, table="emission")
 
 
 @pytest.mark.parametrize(
@@ -297,42 +301,48 @@ def test_the_best_readable_model_stands_in_and_the_page_says_so():
         (sp.Stratified(sp.Markov()), ["transition"]),
     ],
 )
-def test_each_readable_family_has_a_picture(model, expected):
+def test_each_readable_family_has_a_picture(panel, model, expected):
     endings = ["vowel" if name[-1] in "aeiou" else "other" for name in NAMES]
     options = {"given": endings, "given_unit": "label"} if isinstance(model, sp.Stratified) else {}
-    results = sp.compare(sp.Corpus(list(NAMES), **options), models=[model])
+    results = showing(panel, model.fit(sp.Corpus(list(NAMES), **options)))
     assert results.evidence["learned"]["table"].tolist() == expected
     assert all(drawn("learned", results, table=name).has_data() for name in expected)
 
 
 def test_the_hidden_states_that_are_shown_stand_in_order():
-    evidence = sp.compare(NAMES, models=[sp.HMM(states=60, restarts=1, iterations=2)]).evidence
+    evidence = tables_of("hmm", sp.HMM(states=60, restarts=1, iterations=2).fit(NAMES))
     for states in evidence["learned emission"].index, evidence["learned transition"].index[1:]:
         assert len(states) < 60 and states.astype(int).is_monotonic_increasing
 
 
-def test_a_users_family_gets_its_tables_drawn_or_printed():
+def test_a_users_family_gets_its_tables_drawn_or_printed(panel):
     tables = {
         "mine": pd.DataFrame([[0.25, 0.75]], ["row"], ["x", "y"]),
         "other": pd.DataFrame({"when": [sp.END]}),
     }
-    results = study_with(lambda: tables)
+    results = showing(panel, Even(sp.Vocabulary("xy"), lambda: tables))
     assert texts(drawn("learned", results)) == ["25", "75"]
     assert list(learned_section(results))[-1].content[1][0][1].text == "END"
 
 
-@pytest.mark.parametrize("tables", [[1, 2], lambda: [1, 2], lambda: {"counts": np.ones(3)}])
-def test_tables_of_another_meaning_are_passed_over(tables):
-    assert not list(learned_section(study_with(tables)))
+def test_a_faulty_hook_costs_only_its_picture():
+    words = ["ab", "ba", "abb"] * 5
+    vocabulary = sp.Vocabulary.from_corpus(sp.Corpus(words))
+    hooks = {"raises": lambda: 1 / 0, "list": lambda: [1, 2], "array": lambda: {"counts": np.ones(3)}}
+    results = sp.compare(
+        words, models={name: Even(vocabulary, hook) for name, hook in hooks.items()}, n_jobs=1
+    )
+    assert results.evidence["unreadable"].set_index("model")["error"].to_dict() == {
+        "raises": "ZeroDivisionError: division by zero",
+        "list": "SeqprobError: It must return a dict of DataFrames.",
+        "array": "SeqprobError: It must return a dict of DataFrames.",
+    }
+    (block,) = learned_section(results)
+    assert block.content[0].startswith("raises has no picture")
 
 
-def test_a_hook_that_raises_costs_only_its_picture():
-    (block,) = learned_section(study_with(lambda: 1 / 0))
-    assert "own has no picture" in block.content[0] and "ZeroDivisionError" in block.content[0]
-
-
-def test_clusters_are_drawn_as_blocks():
-    results = sp.compare(["aaaaaaab", "abababab"] * 30, models=[sp.MarkovMixture(clusters=2, restarts=1)])
+def test_clusters_are_drawn_as_blocks(panel):
+    results = showing(panel, sp.MarkovMixture(clusters=2, restarts=1).fit(["aaaaaaab", "abababab"] * 30))
     assert results.evidence["learned shares"]["share"].tolist() == pytest.approx([0.5, 0.5], abs=0.1)
     chains = results.evidence["learned clusters"]
     stays = sorted(chains["a"][f"cluster {number}: a"] for number in (0, 1))
