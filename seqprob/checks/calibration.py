@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from seqprob.checks.replicates import Sample
+from seqprob.checks.replicates import CheckedRows
 from seqprob.distribution import SequenceDistribution
 from seqprob.inference.stepping import walk
 from seqprob.metrics.means import wilson_interval
@@ -20,7 +20,7 @@ EDGES = np.array([0.001, 0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9
 FEWEST_PREDICTIONS = 10  # in a bin that is shown
 
 
-class Tallies(NamedTuple):
+class BinTotals(NamedTuple):
     """Sums over the predictions, one for each outcome at each step. Each is (batches, bins)."""
 
     counts: Floats
@@ -29,7 +29,7 @@ class Tallies(NamedTuple):
     hits: Floats  # weight, where the outcome did come next
 
 
-def calibration(fits: Sequence[SequenceDistribution], sample: Sample) -> pd.DataFrame:
+def calibration(fits: Sequence[SequenceDistribution], sample: CheckedRows) -> pd.DataFrame:
     """A row for each bin of probability, over all outcomes at all steps, with pointwise 95% intervals."""
     import pandas as pd
     from scipy.special import stdtrit
@@ -58,10 +58,10 @@ def calibration(fits: Sequence[SequenceDistribution], sample: Sample) -> pd.Data
     )
 
 
-def _tallies(fits: Sequence[SequenceDistribution], sample: Sample) -> Tallies:
+def _tallies(fits: Sequence[SequenceDistribution], sample: CheckedRows) -> BinTotals:
     bins = len(EDGES) + 1
     size = sample.batch_count * bins
-    sums = Tallies(*np.zeros((4, size)))
+    sums = BinTotals(*np.zeros((4, size)))
     for fitted, part, batches in zip(fits, sample.parts, sample.batches, strict=True):
         firsts, weights = np.repeat(batches * bins, part.lengths), part.token_weights
         is_compared = part.positions >= sample.context
@@ -74,4 +74,4 @@ def _tallies(fits: Sequence[SequenceDistribution], sample: Sample) -> Tallies:
             sums.weights[:] += np.bincount(cells.ravel(), own.repeat(cells.shape[1]), size)
             sums.expected[:] += np.bincount(cells.ravel(), (own * chances).ravel(), size)
             np.add.at(sums.hits, cells[np.arange(len(here)), part.tokens[here]], weights[here])
-    return Tallies(*(each.reshape(-1, bins) for each in sums))
+    return BinTotals(*(each.reshape(-1, bins) for each in sums))

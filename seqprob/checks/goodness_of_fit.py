@@ -18,7 +18,7 @@ import numpy as np
 
 from seqprob.checks.calibration import calibration
 from seqprob.checks.data import Check, Checked
-from seqprob.checks.replicates import Sample, sample_test_data, with_replicates
+from seqprob.checks.replicates import CheckedRows, sample_test_data, with_replicates
 from seqprob.compare.plan import Plan
 from seqprob.compare.rows import Row
 from seqprob.data.encoded import Encoded
@@ -83,7 +83,7 @@ def goodness_of_fit(row: Row, plan: Plan, *, is_shifted: bool) -> Checked | None
     if sample.batch_count < FEWEST_OBSERVATIONS or not all(map(len, sample.parts)):
         return None
     fits = [fit.fitted for fit in row.by_fold if fit.fitted is not None]
-    shares = list(statistics(_pool(fits, sample, plan), is_text=plan.kind == "text"))
+    shares = list(_statistics(_pool(fits, sample, plan), is_text=plan.kind == "text"))
     table = _envelope(shares, sample.batch_count, _estimation_error(sample, plan), plan.seeds[0])
     if table is None:
         return None
@@ -92,7 +92,7 @@ def goodness_of_fit(row: Row, plan: Plan, *, is_shifted: bool) -> Checked | None
     return Checked(check, {name: own.assign(model=row.name) for name, own in tables.items()})
 
 
-def _pool(fits: Sequence[SequenceDistribution], sample: Sample, plan: Plan) -> PooledRows:
+def _pool(fits: Sequence[SequenceDistribution], sample: CheckedRows, plan: Plan) -> PooledRows:
     """All folds in the plan's outcomes. A cell holds one version of one batch, the real one first."""
     parts, cells, versions = [], [], 1 + sample.replicates
     for number, (fitted, fold) in enumerate(zip(fits, plan.folds, strict=True)):
@@ -107,7 +107,7 @@ def _pool(fits: Sequence[SequenceDistribution], sample: Sample, plan: Plan) -> P
     return PooledRows(Encoded.join(parts), np.concatenate(cells), sample.batch_count * versions)
 
 
-def _estimation_error(sample: Sample, plan: Plan) -> float:
+def _estimation_error(sample: CheckedRows, plan: Plan) -> float:
     """The variance that fitting adds to a share, relative to that of the test data: their ratio of sizes.
 
     Folds train on each other's test data, so there the errors cancel instead.
@@ -162,7 +162,7 @@ def _ratio(counts: Floats, totals: Floats) -> Floats:
     return counts / np.where(totals > 0, totals, 1)
 
 
-def _compared(sample: Sample, plan: Plan) -> str:
+def _compared(sample: CheckedRows, plan: Plan) -> str:
     if plan.kind == "text":
         return f"{counted(sample.tokens, 'token')} of test text"
     rows = counted(sum(map(len, sample.parts)), "test sequence")
@@ -208,7 +208,7 @@ def _described(line: Any) -> str:
     return f"{line.statistic} ({drawn} of {KINDS[line.kind][1]}, against {real} in the test data)"
 
 
-def statistics(pool: PooledRows, *, is_text: bool) -> Iterator[Shares]:
+def _statistics(pool: PooledRows, *, is_text: bool) -> Iterator[Shares]:
     tokens, vocabulary = pool.data.tokens, pool.data.vocabulary
     symbols, ranks = _commonest(np.where(tokens == vocabulary.end_id, -1, tokens), MOST_SYMBOLS)
     names = [_spelled([vocabulary.outcomes[symbol]], vocabulary.unit) for symbol in symbols]

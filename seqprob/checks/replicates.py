@@ -24,7 +24,7 @@ PASSAGE, CONTEXT = 100, 50  # tokens of running text that are drawn, and real on
 MOST_BATCHES = 100
 
 
-class Sample(NamedTuple):
+class CheckedRows(NamedTuple):
     """The rows of the test data that the check uses."""
 
     parts: list[Encoded]  # one for each fold
@@ -42,7 +42,7 @@ class Sample(NamedTuple):
         return sum(len(part.tokens) - self.context * len(part) for part in self.parts)
 
 
-def sample_test_data(plan: Plan) -> Sample:
+def sample_test_data(plan: Plan) -> CheckedRows:
     drawn = min(DRAWN_TOKENS, DRAW_CELLS // len(plan.vocabulary))
     tokens, fewest = drawn // FEWEST_REPLICATES // len(plan.folds), -(-FEWEST_ROWS // len(plan.folds))
     tests = [fold.test for fold in plan.folds]
@@ -61,7 +61,7 @@ def sample_test_data(plan: Plan) -> Sample:
         parts = [_beginnings(_independent(test).sample(0, rows=size), steps) for test in tests]
         clusters = Observations.of(*parts).clusters
     batches = np.unique(clusters, return_inverse=True)[1] % MOST_BATCHES
-    sample = Sample(parts, context, np.split(batches, np.cumsum(list(map(len, parts)))[:-1]), 0, steps)
+    sample = CheckedRows(parts, context, np.split(batches, np.cumsum(list(map(len, parts)))[:-1]), 0, steps)
     affordable = drawn // max(sample.tokens, SHORTEST_MEAN * len(clusters), 1)
     return sample._replace(replicates=int(np.clip(affordable, FEWEST_REPLICATES, MOST_REPLICATES)))
 
@@ -93,7 +93,7 @@ def _passages(text: Encoded, context: int, steps: int, most: int) -> tuple[Encod
 
 
 def with_replicates(
-    fitted: SequenceDistribution, part: Encoded, sample: Sample, banned: Sequence[int], seed: int
+    fitted: SequenceDistribution, part: Encoded, sample: CheckedRows, banned: Sequence[int], seed: int
 ) -> Encoded:
     """The rows without their contexts, then a draw for each row, then another for each, and so on."""
     rng, everyone, end = np.random.default_rng(seed), np.arange(len(part)), part.vocabulary.end_id
