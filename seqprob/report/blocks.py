@@ -37,4 +37,4 @@ def height_for_rows(count: int) -> float:
 def on_first_fold(results: StudyRecord) -> Section:
     """Scores and draws cover every fold, but a model's own tables and history are those of one fit."""
     if (folds := len(results.run["data"])) > 1:
-        yield Block("aside", f"Each model was fitted once for each of {folds} folds. This shows the first.")
+        yield Block("aside", f"Each model was fitted in each of {folds} folds. This is the first fold's fit.")

@@ -79,7 +79,7 @@ def _parts(results: StudyRecord) -> str:
     noun = "Stretches of text" if run["kind"] == "text" else "Sequences"
     each, pooled = "", ""
     if len(folds) > 1:
-        each, pooled = f" in each of {len(folds)} folds, on average", " Scores and draws cover all the folds."
+        each, pooled = f" in each of {len(folds)} folds, on average", " The scores cover all the folds."
     split = SPLITS.get(run["split"], f"The split is {run['split']}")
     return (
         f"{noun}{each}: {sizes}. Models learn from the first part, are chosen on the second, and get their "
