@@ -22,8 +22,7 @@ from pathlib import Path
 import numpy as np
 
 import seqprob as sp
-from seqprob.data.symbols import index_sequences
-from seqprob.data.tokens import NAMED, split_tokens
+from seqprob.data.symbols import NAMED_TOKENS, index_sequences, split_tokens
 from seqprob.io.numbers import parse_numbers
 from seqprob.io.options import ReadOptions
 from seqprob.io.times import parse_dates, parse_times
@@ -97,7 +96,7 @@ def compare_shortcuts() -> None:
     rng = np.random.default_rng(0)
     words = [f"w{number}" for number in rng.zipf(1.2, 1_000_000) % 200_000]
     lines = [" ".join(words[start : start + 25]) for start in range(0, len(words), 25)]
-    molecules, atom = ["CC(=O)Oc1ccccc1C(=O)[O-]"] * 20_000, re.compile(NAMED["smiles"])
+    molecules, atom = ["CC(=O)Oc1ccccc1C(=O)[O-]"] * 20_000, re.compile(NAMED_TOKENS["smiles"])
     small, large = rng.normal(size=(16, 8)), rng.normal(size=(100_000, 8))
     seconds = rng.choice(10**8, 200_000, replace=False)
     counted = seconds.astype(str).tolist()

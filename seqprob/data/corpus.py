@@ -19,14 +19,15 @@ from seqprob.data.similarity import as_strings, families, with_inputs
 from seqprob.data.symbols import (
     GAP,
     Outcome,
+    Token,
     can_spell,
     check_unit,
     index_sequences,
     join_symbols,
+    token_of,
     unit_argument,
     with_token,
 )
-from seqprob.data.tokens import Token, token_of
 from seqprob.utils.arrays import Bools, Floats, Ints, read_only
 from seqprob.utils.errors import SeqprobError, warn
 from seqprob.utils.validation import check_choice, check_flag, check_number

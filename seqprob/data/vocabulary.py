@@ -18,15 +18,16 @@ from seqprob.data.symbols import (
     UNKNOWN,
     Outcome,
     Symbol,
+    Token,
     can_spell,
     check_unit,
     join_symbols,
     plain_symbol,
     sort_key,
+    token_of,
     unit_argument,
     with_token,
 )
-from seqprob.data.tokens import Token, token_of
 from seqprob.utils.arrays import Ints
 from seqprob.utils.digest import contents
 from seqprob.utils.errors import SeqprobError, warn

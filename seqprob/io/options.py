@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from seqprob.data.tokens import token_of, token_unit
+from seqprob.data.symbols import token_of, token_unit
 from seqprob.utils.errors import SeqprobError
 from seqprob.utils.validation import check_choice, check_flag
 

@@ -21,7 +21,7 @@ from typing import Any, BinaryIO, cast
 import webencodings
 
 from seqprob.data.corpus import Corpus
-from seqprob.data.tokens import UnmatchedText
+from seqprob.data.symbols import UnmatchedText
 from seqprob.io.options import LAYOUTS, ReadOptions
 from seqprob.utils.errors import SeqprobError, warn
 from seqprob.utils.text import plural

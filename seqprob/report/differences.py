@@ -12,8 +12,7 @@ from seqprob.compare.plan import Plan
 from seqprob.compare.ranking import Ranking
 from seqprob.compare.rows import Role
 from seqprob.data.encoded import Encoded
-from seqprob.data.symbols import END, join_symbols
-from seqprob.data.tokens import token_of
+from seqprob.data.symbols import END, join_symbols, token_of
 from seqprob.report.blocks import Block, Section, Sketch
 from seqprob.report.drawing import (
     INK,

@@ -14,8 +14,7 @@ import numpy as np
 
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode, encode_part
-from seqprob.data.symbols import split_text, unit_argument, with_token
-from seqprob.data.tokens import Token, token_of, token_unit
+from seqprob.data.symbols import Token, split_text, token_of, token_unit, unit_argument, with_token
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.metrics.likelihood import largest_total
