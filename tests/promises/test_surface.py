@@ -61,6 +61,7 @@ def test_the_rows_and_columns_of_a_study():
         "table columns": results.table.columns,
         "checks rows": results.checks.index,
         "checks columns": results.checks.columns,
+        "findings columns": results.findings.columns,
         "run keys": results.run,
         "explanation rows": results.explanation.table.index,
         "explanation columns": results.explanation.table.columns,
