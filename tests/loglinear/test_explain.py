@@ -1,7 +1,7 @@
-import re
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 from loglinear_sources import RULES, chain, loss, ruled
 
@@ -15,6 +15,14 @@ def found(why):
     return list(why.table.index[why.table["found"]])
 
 
+def claims(why):
+    return list(why.findings["claim"])
+
+
+def finding(why, claim):
+    return why.findings[why.findings["claim"] == claim].iloc[0]
+
+
 @pytest.mark.parametrize("term", RULES)
 def test_a_planted_cause_is_named_first(term):
     why = sp.explain(ruled(np.random.default_rng(0), 150, RULES[term]))
@@ -24,12 +32,14 @@ def test_a_planted_cause_is_named_first(term):
         why.table["p_value"] < 0.05
     )
     assert set(why.fitted.terms.names) == set(found(why))
+    gains = why.findings[why.findings["claim"].isin(["term_found", "term_also_found", "term_not_found"])]
+    assert gains.set_index("subject")["estimate"].to_dict() == why.table["gain"].to_dict()
 
 
 def test_a_term_that_the_previous_symbol_only_stands_in_for_comes_first():
     why = sp.explain(ruled(np.random.default_rng(0), 150, lambda text: "abcd"[len(text) // 5]))
     assert found(why) == ["position"]
-    assert why.summary.startswith("What matters most is the position")
+    assert why.findings.loc[0, ["claim", "subject"]].tolist() == ["term_found", "position"]
 
 
 def test_a_gain_is_the_true_one():
@@ -46,13 +56,13 @@ def test_chains_with_useless_covariates_give_no_finding():
     for seed in range(5):
         why = sp.explain(chain(np.random.default_rng(seed), 200), seed=seed)
         assert found(why) == ["previous"]
-        assert "no memory can be detected beyond the previous one" in why.summary
+        assert "memory_of_one" in claims(why)
         assert "differences" not in why.evidence
 
 
 def test_noise_gives_no_finding_at_all():
     why = sp.explain(ruled(np.random.default_rng(0), 100, lambda text: None))
-    assert found(why) == [] and why.summary.startswith("Nothing was found")
+    assert found(why) == [] and claims(why)[0] == "nothing_found"
     assert why.fitted.predict_next("ab").tolist() == pytest.approx(why.fitted.predict_next("").tolist())
 
 
@@ -69,10 +79,9 @@ def test_a_covariates_transitions_come_with_their_counts():
         for pair in pairwise(row)
     ]
     count, total = pairs.count((0, 1)), sum(first == 0 for first, _ in pairs)
-    assert (
-        f"after '0', '1' comes next {count / total:.0%} of the time ({count} of {total}), against"
-        in why.summary
-    )
+    effect = finding(why, "level_effect")
+    assert (effect["subject"], effect["count"], effect["total"]) == ("group", count, total)
+    assert f"after '0', '1' comes next {count / total:.0%} of the time ({count} of {total})" in why.summary
     first = differences.iloc[0]
     assert first["outcome"] == "'1'" and first["low"] < 6 < first["high"]
 
@@ -80,7 +89,7 @@ def test_a_covariates_transitions_come_with_their_counts():
 def test_memory_reaches_as_far_as_the_rule():
     why = sp.explain(ruled(np.random.default_rng(0), 200, RULES["history"]))
     assert why.evidence["memory"].query("found")["steps_back"].max() == 3
-    assert "memory goes back 3 steps" in why.summary
+    assert finding(why, "memory")["count"] == 3
 
 
 def test_copies_within_a_group_are_not_taken_for_memory():
@@ -105,13 +114,13 @@ def test_large_data_is_sampled_and_says_so(monkeypatch, count, length):
     monkeypatch.setattr(explanation, "WORK", 2000 * 13)
     why = sp.explain(ruled(np.random.default_rng(0), count, RULES["previous"], length))
     assert 1800 < why.run["tokens"] <= 2000 and found(why) == ["previous"]
-    assert f"a random sample of {why.run['tokens']:,} tokens from the 6,000" in why.summary
+    assert finding(why, "method")[["count", "total"]].tolist() == [why.run["tokens"], 6000]
 
 
 def test_rare_symbols_count_as_one(monkeypatch):
     monkeypatch.setattr(explanation, "MOST_SYMBOLS", 2)
     why = sp.explain(["abab", "ababc", "abd"] * 20)
-    assert why.fitted.vocabulary.symbols == ("a", "b") and "beyond the 2 commonest" in why.summary
+    assert why.fitted.vocabulary.symbols == ("a", "b") and finding(why, "rare_symbols")["count"] == 2
 
 
 @pytest.mark.parametrize(
@@ -129,8 +138,10 @@ def test_a_study_opens_with_it_and_leaves_the_test_data_alone(tmp_path):
     results = sp.compare(train, valid=valid, test=test, effort="quick", n_jobs=1, out=tmp_path)
     alone = sp.explain(sp.Corpus([*train, *valid], end=False))
     assert results.explanation.table.equals(alone.table)
-    assert "No model in the study clearly beats these terms" in results.explanation.summary
-    reopened = sp.load_results(tmp_path).explanation
+    assert finding(results.explanation, "terms_suffice")["paragraph"] == 0
+    stored = sp.load_results(tmp_path)
+    reopened = stored.explanation
+    assert stored.findings.equals(results.findings) and reopened.findings.equals(results.explanation.findings)
     assert reopened.summary == results.explanation.summary and reopened.table.equals(alone.table)
     assert loss(reopened.fitted, test) == loss(alone.fitted, test)
     assert sp.compare(train, models=[sp.Markov()], n_jobs=1).explanation is None
@@ -149,12 +160,13 @@ def test_the_summary_owns_up_to_its_data(monkeypatch):
     rng = np.random.default_rng(0)
     rows = list(ruled(rng, 40, RULES["previous"], 100))
     survey = sp.Corpus(rows, weights=rng.uniform(1, 2, 40), weight_kind="sampling")
-    assert "Counts and shares are weighted" in sp.explain(survey).summary
-    assert "(13,500 tokens)" in sp.explain(sp.Corpus(["aab", "abb", "ab"], weights=[1000, 2000, 500])).summary
+    assert "weighted" in claims(sp.explain(survey))
+    counted = sp.Corpus(["aab", "abb", "ab"], weights=[1000, 2000, 500])
+    assert finding(sp.explain(counted), "method")["count"] == 13_500
     texts = sp.Corpus(["".join(rows[:20]), "".join(rows[20:])], covariates={"author": ["x", "y"]})
-    assert "covariates were not tried, since there are only 2 sequences" in sp.explain(texts).summary
+    assert finding(sp.explain(texts), "covariates_untried")["count"] == 2
     monkeypatch.setattr(explanation, "WORK", 1000 * 14)
-    assert "no more than the first 50 steps" in sp.explain(rows).summary
+    assert finding(sp.explain(rows), "method")["details"]["longest"] == 50
 
 
 @pytest.mark.parametrize(("scale", "step"), [(1e-4, "0.0001"), (10, "1"), (5e7, "10000000")])
@@ -165,7 +177,7 @@ def test_a_numbers_odds_ratio_is_for_a_step_of_its_own_size(scale, step):
         np.where(rng.logistic(size=600) < number, "x", "y"), end=False, covariates={"n": number * scale}
     )
     why = sp.explain(data)
-    assert f"Raising n by {step} multiplies" in why.summary
+    assert finding(why, "number_effect")["details"]["step"] == step
     row = why.evidence["differences"].query("outcome == \"'x'\"").iloc[0]
     assert row["low"] < np.exp(float(step) / scale) < row["high"]
 
@@ -190,4 +202,18 @@ def test_of_two_terms_that_stand_in_for_each_other_the_better_enters_and_the_oth
     """An escalated ticket is one step longer, so the position nearly gives the planted cause away."""
     why = sp.explain(sp.datasets.tickets(n=750))
     assert set(why.table.query("found").index) == {"previous", "priority", "seen"}
-    assert re.search(r"a gain from [^.]*the position in the sequence[^.]* may be standing in", why.summary)
+    assert "position" in set(why.findings.query("claim == 'term_displaced'")["subject"])
+
+
+def test_a_note_on_a_covariate_joins_the_findings_only_if_that_was_found():
+    rng = np.random.default_rng(0)
+    dose, other = rng.integers(4, size=(2, 300))
+    rows = pd.DataFrame({"text": np.where(rng.logistic(size=300) < 2 * dose - 3, "x", "y")})
+    with pytest.warns(sp.SeqprobWarning, match="read as a number"):
+        data = sp.Corpus.from_frame(
+            rows.assign(dose=dose, other=other), column="text", covariates="dose,other"
+        )
+    why = sp.explain(data)
+    notes = why.findings.query("claim == 'covariate_note'")
+    assert notes[["subject", "paragraph", "doubt"]].to_numpy().tolist() == [["dose", 0, True]]
+    assert notes["sentence"].item() in data.notes and why.run["notes"] == list(data.notes)

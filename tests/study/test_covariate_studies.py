@@ -23,7 +23,7 @@ def test_the_default_study_keeps_its_blind_line_up_and_adds_twins(tmp_path):
     assert results.table["error"].isna().all() and results.table["novelty"].notna().all()
     assert results.table["bound_nats"]["loglinear-covariates"] < bare["bound_nats"].iloc[0]
 
-    assert "The covariates are worth" in results.verdict
+    assert "input_worth" in set(results.findings["claim"])
     ablations = sp.load_results(tmp_path).evidence["twins"].set_index("model")
     assert ablations["without"].to_dict() == {"loglinear-covariates": "loglinear", "lstm-covariates": "lstm"}
     losses = results.table["nats_per_token"]
@@ -42,13 +42,13 @@ def test_each_of_a_users_models_gets_its_twin(matters):
     results = sp.compare(people(matters), models=models, folds=3, n_jobs=1)
     ablations = results.evidence["twins"].set_index("model")["without"].to_dict()
     assert ablations == {"by sex": "chain", "all": "all without input"}
-    assert ("The covariates are worth" in results.verdict) == matters
-    assert ("No gain from the covariates can be detected" in results.verdict) != matters
+    assert ("input_worth" in set(results.findings["claim"])) == matters
+    assert ("input_no_gain" in set(results.findings["claim"])) != matters
 
 
 def test_models_that_ignore_the_covariates_are_said_to():
     results = sp.compare(people(True), models=[sp.Markov(), sp.NGram()], n_jobs=1)
-    assert "No model that was fitted uses the covariates." in results.verdict
+    assert "input_unused" in set(results.findings["claim"])
 
 
 def test_every_part_needs_the_same_covariates():

@@ -89,8 +89,8 @@ def test_each_limit_is_told_and_nothing_is_concluded_from_it(clock, in_this_proc
     assert table.loc["slow", "limited"].endswith("% of the data")
     assert table.loc["slow", "diagnosis"] == "undetermined"
     assert table["error"].dropna().to_dict() == {"late": "skipped: max_seconds ran out."}
-    assert "For lack of time, slow and stuck had a sample" in results.verdict
-    assert "There was no time for late." in results.verdict
+    assert results.findings.query("claim == 'fit_limited'")["subject"].tolist() == ["slow", "stuck"]
+    assert results.findings.query("claim == 'fit_skipped'")["subject"].tolist() == ["late"]
     assert "The check fit could not be made. There was no time for it within max_seconds." in results.notes
     page = (tmp_path / "index.html").read_text()
     assert "Limited by time" in page

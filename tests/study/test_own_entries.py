@@ -39,14 +39,14 @@ def test_a_scorer_of_a_model_has_that_models_likelihoods_and_nothing_that_needs_
     assert table.loc["mine", ["diagnosis", "novelty", "top1", "edit_distance", "parameters"]].isna().all()
     assert "mine" not in results.samples
     assert "mine only scores whole sequences. seqprob cannot vouch" in results.verdict
-    assert "may mislead" not in results.verdict
+    assert "may_mislead" not in set(results.findings["claim"])
 
 
 def test_a_scorer_that_wins_is_recommended_with_a_warning_and_the_study_reopens(tmp_path):
     results = on_the_split({"mine": per_symbol(0.1), "chain": sp.Markov()}, out=tmp_path)
     assert results.best_name == results.recommended_name == "mine"
-    assert results.verdict.startswith("This ranking may mislead")
-    assert "Of the models that can, chain predicts" in results.verdict
+    assert results.findings["claim"][0] == "may_mislead"
+    assert results.findings.query("claim == 'best_for_drawing'")["subject"].tolist() == ["chain"]
     assert not {"fit", "more_data"} & set(results.checks.index)
     assert results.recommended.log_prob("ab") == pytest.approx(-0.3)
     with pytest.raises(sp.SeqprobError, match="only scores"):
@@ -90,9 +90,10 @@ def test_a_scorer_sees_symbols_as_written_in_this_process_and_the_verdict_says_w
 
     results = on_the_split({"mine": Scorer(mine), "chain": sp.Markov()}, min_count=60, n_jobs=2)
     assert sorted(seen) == sorted(NAMES)
-    assert "They went to mine as written" in results.verdict
+    assert results.findings.query("claim == 'unknown_symbols'")["subject"].tolist() == ["mine"]
     every = sp.Vocabulary.from_corpus(NAMES)
-    assert "as written" not in on_the_split([Scorer(mine), sp.Markov()], vocabulary=every).verdict
+    results = on_the_split([Scorer(mine), sp.Markov()], vocabulary=every)
+    assert "unknown_symbols" not in set(results.findings["claim"])
 
 
 def test_weights_folds_and_empty_sequences():

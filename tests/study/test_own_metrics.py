@@ -77,8 +77,9 @@ def test_the_verdict_names_a_model_that_is_clearly_nearer_and_only_then():
     models = {"chain": sp.Markov(), "steps": sp.Markov(order=0, by_position=True)}
     results = sp.compare(rows, models=models, metrics={"twelve": lambda row: len(row) == 12})
     assert results.recommended_name == "chain"
-    assert "steps comes clearly nearer" in results.verdict
-    assert "nearer" not in sp.compare(rows, models=models, metrics={"one": lambda row: 1}).verdict
+    assert results.findings.set_index("claim")["details"]["metric_nearer"]["model"] == "steps"
+    results = sp.compare(rows, models=models, metrics={"one": lambda row: 1})
+    assert "metric_nearer" not in set(results.findings["claim"])
 
 
 def test_counts_weigh_as_rows_and_a_sure_share_keeps_a_margin():

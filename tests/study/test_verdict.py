@@ -1,7 +1,5 @@
 """The verdict, on data whose right conclusion is known."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,6 +23,14 @@ def panel(count, seed=0, rates=0.03):
     return ["".join(row) for row in np.array(list("abc"))[states]]
 
 
+def claims(results):
+    return list(results.findings["claim"])
+
+
+def finding(results, claim):
+    return results.findings.set_index("claim").loc[claim]
+
+
 def test_the_smallest_model_that_keeps_up_is_recommended_and_its_samples_come_first():
     train, valid = sp.Corpus(noise(400, 10), end=False).split([0.9, 0.1])
     results = sp.compare(train, valid=train[:40], test=valid, models=CHAINS)  # which flatters larger models
@@ -40,11 +46,9 @@ def test_a_top_row_that_is_not_recommended_is_named_with_its_gap_per_token():
     results = sp.compare(parts[0], valid=parts[1], test=parts[2], models=CHAINS)
     gap, margin = results.table.loc["order0", ["gap", "gap_margin"]]
     assert results.recommended_name == "order0"
-    assert (
-        f"order2 tops the table there, and is clearly ahead of it, by {gap:.3f} ± {margin:.3f}"
-        in results.verdict
-    )
-    assert "per sequence" not in results.verdict
+    top = finding(results, "top_row_ahead")
+    assert (top["subject"], top["against"]) == ("order2", "order0")
+    assert [top["low"], top["estimate"], top["high"]] == pytest.approx([gap - margin, gap, gap + margin])
 
 
 def test_the_blend_gains_nothing_from_setting_its_weights_on_the_validation_data():
@@ -73,7 +77,7 @@ def test_a_coin_flip_is_worth_nothing(others):
     coins = np.random.default_rng(1).choice(["heads", "tails"], 400).tolist()
     data = sp.Corpus(panel(400), end=False, given=coins, given_unit="label")
     results = sp.compare(data, models={"aware": sp.Stratified(sp.Markov(by_position=True))} | others, folds=5)
-    assert "No gain from the input can be detected" in results.verdict and "worth" not in results.verdict
+    assert "input_no_gain" in claims(results) and "input_worth" not in claims(results)
     assert len(results.table) == 2 + ("weak" in others)
 
 
@@ -81,14 +85,14 @@ def test_an_input_that_matters_is_worth_its_gain_over_the_same_family():
     fast = np.arange(600) % 2
     data = sp.Corpus(panel(600, rates=np.where(fast, 0.5, 0.03)), end=False, given=fast.tolist())
     results = sp.compare(data, models={"aware": sp.Stratified(sp.Markov()), "weak": sp.Markov(order=0)})
-    worth, margin = map(float, re.search(r"worth (\S+) ± (\S+)", results.verdict).groups())
+    low, worth, high = finding(results, "input_worth")[["low", "estimate", "high"]]
 
     def entropy(p):
         return -p * np.log(p) - (1 - p) * np.log(1 - p)
 
     slow = 0.9 * 0.03 + 0.1 * 0.5
-    assert worth == pytest.approx(entropy((slow + 0.5) / 2) - (entropy(slow) + entropy(0.5)) / 2, abs=margin)
-    assert worth == pytest.approx(results.table["gap"]["aware without input"], abs=5e-4)
+    assert low < entropy((slow + 0.5) / 2) - (entropy(slow) + entropy(0.5)) / 2 < high
+    assert worth == pytest.approx(results.table["gap"]["aware without input"])
 
 
 def test_a_model_that_is_clearly_behind_is_never_balanced():
@@ -106,12 +110,13 @@ def test_a_model_that_only_repeats_is_never_chosen_and_the_blend_allows_new_sequ
     for fitted in (results.best, results.recommended, results.fitted["blend"]):
         assert fitted.log_prob("nnn") > -60
     results = sp.compare(words, models={"long memory": sp.Markov(12, pseudocount=0), "chain": sp.Markov()})
-    assert results.best_name == "chain" and "apart from long memory" in results.verdict
+    assert results.best_name == "chain"
+    assert finding(results, "recommended")["details"]["passed_over"] == ["long memory"]
 
 
 def test_an_unsmoothed_chain_may_win_and_the_verdict_warns_of_it():
     results = sp.compare(sp.Corpus(panel(300), end=False), models=[sp.Markov(0), sp.Markov(pseudocount=0)])
-    assert "Markov(pseudocount=0) finds some sequences impossible" in results.verdict
+    assert finding(results, "unsmoothed")["subject"] == "Markov(pseudocount=0)"
 
 
 def test_a_table_of_counts_gives_the_study_of_the_list_written_out():
@@ -119,13 +124,13 @@ def test_a_table_of_counts_gives_the_study_of_the_list_written_out():
     listed, table = (sp.compare(data, models=models, folds=3) for data in (WRITTEN_OUT, counted))
     one, other = (results.table.loc["chain"] for results in (listed, table))
     assert one["gap"] == pytest.approx(other["gap"], abs=one["gap_margin"] + other["gap_margin"])
-    assert one[["gap_margin", "delta_se"]].tolist() == pytest.approx(
-        other[["gap_margin", "delta_se"]].tolist(), rel=0.15
+    assert one[["gap_margin", "gap_se"]].tolist() == pytest.approx(
+        other[["gap_margin", "gap_se"]].tolist(), rel=0.15
     )
-    assert f"On {sum(COUNTS):,} test sequences" in table.verdict
-    assert "Weights were used as counts" in table.verdict and "Weights" not in listed.verdict
+    assert finding(table, "test_loss")["count"] == sum(COUNTS)
+    assert "weights_counts" in claims(table) and not any("weights" in claim for claim in claims(listed))
     rows = sp.compare(counted, models=models, split="rows")
-    assert rows.table["holdout_novelty"].iloc[0] == 1 and "held out whole" in rows.verdict
+    assert rows.table["holdout_novelty"].iloc[0] == 1 and "weights_rows" in claims(rows)
 
 
 @pytest.mark.parametrize("total", [1, 100, 1e6 + 0.5])
@@ -155,7 +160,8 @@ def test_the_split_and_the_error_bars_agree_on_the_unit(count, length, unit, by_
     results = sp.compare(train, valid=valid, test=test, models={"none": sp.Markov(0), "four": sp.Markov(4)})
     assert (results.scores.index.name, results.run["kind"] == "text") == (unit, unit == "block")
     assert results.table["gap_se"].isna().all() == (unit == "sequence") == (len(results.scores) == 1)
-    assert ("±" in results.verdict) == (unit == "block") and "--folds" in results.verdict
+    assert results.findings["low"].notna().any() == (unit == "block")
+    assert "test_size" in set(results.findings.query("doubt")["subject"])
 
 
 def test_folds_test_all_of_one_long_sequence_by_blocks():
@@ -174,19 +180,19 @@ def test_a_column_that_is_unique_in_each_row_gets_a_question_and_no_claim(case, 
     with pytest.warns(sp.SeqprobWarning) as caught:
         results = sp.compare(sp.Corpus.from_frame(log, id=case, symbol=symbol), models=CHAINS)
     assert f"Is 'row' ({asked}) really" in results.verdict == str(caught[-1].message)
-    assert "order0" not in results.verdict and set(results.table["diagnosis"]) == {"undetermined"}
+    assert claims(results) == ["question"] and set(results.table["diagnosis"]) == {"undetermined"}
 
 
 def test_identical_sequences_put_no_model_clearly_behind():
     results = sp.compare(["abcb"] * 400, models=CHAINS)
-    assert "clearly" not in results.verdict and "±" not in results.verdict
+    assert results.findings["low"].isna().all() and finding(results, "recommended")["details"]["unsure"]
     assert (results.recommended_name, results.checks["passed"]["test_size"]) == ("order2", False)
 
 
 def test_a_negligible_gap_is_a_tie_however_sure_it_is():
     results = sp.compare(["abc", "abd"] * 2000, models={"a": sp.Markov(1, 0.01), "b": sp.Markov(1, 0.1)})
     assert results.table["gap"]["b"] > 5 * results.table["gap_margin"]["b"]
-    assert results.table["tied"].all() and "tied with it: the gap is 0.000 ± 0.001" in results.verdict
+    assert results.table["tied"].all() and finding(results, "runner_up_tied")["low"] > 0
 
 
 def test_an_entry_that_was_fitted_beforehand_is_flagged():
@@ -195,9 +201,9 @@ def test_an_entry_that_was_fitted_beforehand_is_flagged():
     results = sp.compare(
         data, models={"bare": ready, "inside": sp.Mixture([ready, sp.NGram()]), "new": sp.NGram()}
     )
-    flagged = [note.split()[0] for note in results.notes if "may have seen the test data" in note]
-    assert sorted(flagged) == ["bare", "inside"]
-    assert results.verdict.startswith("This ranking may mislead") and results.notes[0] in results.verdict
+    flagged = finding(results, "fitted_before")
+    assert sorted(flagged["subject"]) == ["bare", "inside"] and set(flagged["sentence"]) <= set(results.notes)
+    assert claims(results)[0] == "may_mislead"
 
 
 def test_validation_data_that_can_tell_nothing_apart_does_not_recommend_a_far_worse_model():
@@ -207,14 +213,12 @@ def test_validation_data_that_can_tell_nothing_apart_does_not_recommend_a_far_wo
         test=panel(99, 1),
         models=CHAINS,
     )
-    assert results.recommended_name == "order1" and "clearly worse" not in results.verdict
+    assert results.recommended_name == "order1" and finding(results, "recommended")["details"]["unsure"]
 
 
 def test_each_sequence_counts_once_however_many_folds_cut_it():
-    assert (
-        "On 40 test sequences in 3 folds"
-        in sp.compare(panel(40), models=CHAINS, split="contiguous", folds=3).verdict
-    )
+    loss = finding(sp.compare(panel(40), models=CHAINS, split="contiguous", folds=3), "test_loss")
+    assert (loss["count"], loss["details"]["folds"]) == (40, 3)
 
 
 def test_probabilities_that_sum_to_more_than_one_win_nothing():
@@ -236,4 +240,4 @@ def test_probabilities_that_sum_to_more_than_one_win_nothing():
 
 def test_one_symbol_for_each_input_is_a_label_and_no_mistake():
     data = sp.Corpus(list("aab" * 100), given=list("xxy" * 100))
-    assert "The input is worth" in sp.compare(data, models=[sp.Stratified(sp.Markov())]).verdict
+    assert "input_worth" in claims(sp.compare(data, models=[sp.Stratified(sp.Markov())]))
