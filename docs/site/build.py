@@ -33,7 +33,7 @@ def home_page() -> str:
     """The README. Each row of its table of pages becomes a part of the menu."""
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| ([^|]+) \| (\[.*)\|$", readme.partition("## Manual")[2], re.MULTILINE)
-    return readme + "".join(toctree(re.findall(r"\((docs/\S+)\.md\)", links), part) for part, links in rows)
+    return readme + "".join(toctree(re.findall(r"\((\S+)\.md\)", links), part) for part, links in rows)
 
 
 def public_members() -> dict[str, list[str]]:
@@ -112,7 +112,8 @@ def main() -> int:
         shutil.copytree(
             ROOT / "reports", source / "reports", ignore=shutil.ignore_patterns("table.md", "fits")
         )
-        shutil.copy(ROOT / "LICENSE", source)
+        for name in ("LICENSE", "CHANGELOG.md"):
+            shutil.copy(ROOT / name, source)
         (source / "index.md").write_text(home_page(), encoding="utf-8")
         write_reference(docs)
         (docs / "flags.md").write_text(command_page(), encoding="utf-8")

@@ -140,7 +140,7 @@ class BackoffDistribution(SequenceDistribution):
         Examples:
             >>> import seqprob as sp
             >>> chain = sp.Markov(pseudocount=0).fit(["aab", "ab"])
-            >>> first_order.transition_matrix().loc["a", ["a", "b"]].round(3).tolist()
+            >>> chain.transition_matrix().loc["a", ["a", "b"]].round(3).tolist()
             [0.333, 0.667]
         """
         contexts, labels = self._histories()
