@@ -200,10 +200,8 @@ def test_a_short_fit_with_a_sampled_softmax_is_evaluated_only_twice(symbols, epo
 
 def test_max_seconds_ends_an_endless_schedule():
     fitted = sp.RNN(hidden=8, epochs=1e7, max_seconds=0.3).fit(noise(50))
-    assert (
-        0 < fitted.history.epoch.iloc[-1] < 1e7
+    assert 0 < fitted.history.epoch.iloc[-1] < 1e7
     assert fitted.details.ran_out_of_time and not fitted.interrupted
-    )
 
 
 def test_shortened_does_its_share_of_the_steps():
