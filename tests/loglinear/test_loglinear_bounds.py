@@ -107,3 +107,23 @@ def test_a_number_far_from_training_is_scored_or_refused(family):
 def test_long_codes_are_not_merged():
     with pytest.raises(sp.SeqprobError, match="'x' has codes too long"):
         sp.Corpus(["p", "q"], covariates={"x": pd.Categorical([2**60, 2**60 + 1])})
+
+
+def test_a_fit_keeps_to_one_thread(monkeypatch):
+    """numpy's and scipy's pools slow each other tenfold."""
+    import threadpoolctl
+
+    from seqprob.models.loglinear.fitting import RidgeFit
+
+    seen, minimise = set(), RidgeFit.minimise
+
+    def watched(*arguments, **options):
+        seen.update(
+            pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"
+        )
+        return minimise(*arguments, **options)
+
+    monkeypatch.setattr(RidgeFit, "minimise", watched)
+    with threadpoolctl.threadpool_limits(2):
+        sp.LogLinear().fit(["abab", "abb"] * 5)
+    assert seen == {1}

@@ -113,10 +113,10 @@ class LogLinear(Model):
         more = {} if self.terms is None else {"too simple": {"terms": [*used, *TERMS]}}
         return variants(self, learned | fewer | more)
 
-    @one_thread()
     def expected_seconds(self, train: Encoded) -> float:
         return 2 + 5e-6 * len(train.tokens) * len(train.vocabulary)
 
+    @one_thread()
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> LogLinearDistribution:
         from seqprob.models.loglinear.design import DesignMatrix
         from seqprob.models.loglinear.facts import Facts
