@@ -4,6 +4,7 @@ from seqprob.utils.startup import exiting_on_interrupt
 
 with exiting_on_interrupt():
     from seqprob import testing
+    from seqprob.checks.backtest import Backtest, backtest
     from seqprob.checks.diagnose import Diagnosis, diagnose
     from seqprob.data import datasets
     from seqprob.data.corpus import Corpus
@@ -37,6 +38,7 @@ __all__ = [
     "RNN",
     "UNKNOWN",
     "Automaton",
+    "Backtest",
     "BayesianHMM",
     "BayesianMarkov",
     "Captioner",
@@ -68,6 +70,7 @@ __all__ = [
     "TorchModel",
     "Transformer",
     "Vocabulary",
+    "backtest",
     "compare",
     "datasets",
     "diagnose",

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
-from seqprob.data.encoded import Encoded, encode, observed_lengths
+from seqprob.data.encoded import Encoded, are_finished, encode, observed_lengths
 from seqprob.data.inputs import as_inputs, check_lengths, required
 from seqprob.data.symbols import END, AnySequence, Outcome
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.inference import forecasting, gaps, sampling, search
+from seqprob.inference.absorbing import held
 from seqprob.inference.conditions import Conditions, Pattern
 from seqprob.inference.drawing import StepRules
 from seqprob.inference.prompt import DRAWING, make_prompt
@@ -236,8 +237,9 @@ class SequenceDistribution(ABC):
             sequences: A corpus, a list of sequences, or one string. A list is always a batch, so one
                 sequence of symbols is written `[["log in", "pay"]]`.
             given: An input for each sequence. None uses the corpus's own inputs, if it has any.
-            finished: Whether the sequences end here. False leaves out the end, which gives the probability
-                that a sequence begins this way.
+            finished: Whether the sequences end here, unless the corpus says otherwise. False leaves out the
+                end, which gives the probability that a sequence begins this way. A sequence whose end is in
+                doubt is scored so too, and one of which more will come also pays for not ending.
 
         Returns:
             A float64 array with a number for each sequence, or a float for one string. A corpus's weights
@@ -260,7 +262,7 @@ class SequenceDistribution(ABC):
         scores = gaps.scores_or_warning(self, data)
         if not finished:
             scores = np.where(data.tokens == self.vocabulary.end_id, 0, scores)
-        totals = data.totals(scores)
+        totals = data.totals(scores) + (gaps.going_on(self, data) if finished else 0)
         return float(totals[0]) if isinstance(sequences, str) else totals
 
     @inherit_arguments(log_prob)
@@ -309,8 +311,9 @@ class SequenceDistribution(ABC):
         outcomes = pd.Index(self.vocabulary.outcomes, dtype=object, name="outcome")
         if data.has_gaps:
             return pd.Series(forecasting.next_outcomes(self, data)[0], index=outcomes, name="probability")
-        state = state_after(self, data, len(data.tokens) - self.vocabulary.end, data.given)
-        return pd.Series(np.exp(self.next_log_probs(state)[0]), index=outcomes, name="probability")
+        source = held(self)
+        state = state_after(source, data, len(data.tokens) - self.vocabulary.end, data.given)
+        return pd.Series(np.exp(source.next_log_probs(state)[0]), index=outcomes, name="probability")
 
     @inherit_arguments(log_prob)
     def p_values(
@@ -338,7 +341,7 @@ class SequenceDistribution(ABC):
 
         def losses(part: Corpus) -> Floats:
             totals = 0.0 - self.log_prob(part, finished=finished)
-            tokens = observed_lengths(part) + (finished and self.vocabulary.end)
+            tokens = observed_lengths(part) + (finished and self.vocabulary.end) * are_finished(part)
             return totals / np.maximum(tokens, 1) if per_token else totals
 
         weights = normal.weights
@@ -426,7 +429,8 @@ class SequenceDistribution(ABC):
         share that work. A prefix of probability zero gets NaN and a warning.
 
         Args:
-            prefixes: Unfinished sequences, as a corpus, a list or one string. They may have gaps.
+            prefixes: Unfinished sequences, as a corpus, a list or one string. They may have gaps. If a corpus
+                has open cases, each one's chance of having ended and its silence count too.
             outcomes: One outcome, or a list of them. `END` asks whether the sequence ends within the
                 horizon. None stands for every symbol.
             horizon: How many steps to look ahead. None looks to the end, so a model with no end needs a

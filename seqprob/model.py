@@ -12,12 +12,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from seqprob.data.corpus import Corpus, Sequences, as_corpus
+from seqprob.data.corpus import Corpus, Sequences, absorbing_in, as_corpus
 from seqprob.data.design import warn_if_not_counts
 from seqprob.data.encoded import Encoded, encode_part
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution, warn_if_interrupted
 from seqprob.inference.completions import fit_on_completions
+from seqprob.inference.unfinished import with_shares
 from seqprob.utils.errors import SeqprobError, SeqprobWarning
 from seqprob.utils.memory import explaining_memory_errors
 from seqprob.utils.validation import check_int
@@ -87,13 +88,13 @@ class Model(ABC):
         check_int("seed", seed, 0)
         if not isinstance(vocabulary, Vocabulary | None):
             raise SeqprobError(f"vocabulary must be a seqprob.Vocabulary, not {vocabulary!r:.40}.")
-        corpus = as_corpus(train, ... if vocabulary is None else vocabulary.unit)
+        corpus = as_corpus(train, ... if vocabulary is None else vocabulary.unit).settled()
         warn_if_not_counts(corpus.weights, corpus.weight_kind)
         vocabulary = self.default_vocabulary(corpus) if vocabulary is None else vocabulary
+        valid = None if valid is None else as_corpus(valid, vocabulary.unit)
+        vocabulary = vocabulary.with_absorbing(absorbing_in(corpus, valid))
         encoded = encode_part(corpus, vocabulary, "training")
-        held_out = None
-        if valid is not None:
-            held_out = encode_part(as_corpus(valid, vocabulary.unit), vocabulary, "validation", quiet=True)
+        held_out = None if valid is None else encode_part(valid, vocabulary, "validation", quiet=True)
         with explaining_memory_errors("The fit"), stopping_early(True):
             fitted = self.fit_encoded(encoded, held_out, int(seed))
         warn_if_interrupted(fitted)
@@ -102,12 +103,8 @@ class Model(ABC):
     def fit_encoded(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
         """`fit` for data that is already encoded. Models that hold other models call this."""
         check_inputs(self, train, valid)
-        has_gaps = train.has_gaps or (valid is not None and valid.has_gaps)
         with stopping_early(False) as may_stop_early:
-            if has_gaps and not self.takes_gaps(train):
-                fitted = _fit_on_completions(self, train, valid, seed)
-            else:
-                fitted = self.estimate(train, valid, seed)
+            fitted = _fit_as_observed(self, train, valid, seed)
         if fitted.interrupted and not may_stop_early:
             raise KeyboardInterrupt
         return fitted.annotated(settings=fitted.details.settings or str(self))  # a search names its winner
@@ -146,6 +143,11 @@ class Model(ABC):
         Args:
             train: The training data, with its gaps.
         """
+        return False
+
+    @property
+    def takes_open_ends(self) -> bool:
+        """Whether `estimate` deals with open sequences itself. If not, it gets them as weighted copies."""
         return False
 
     def default_vocabulary(self, train: Corpus) -> Vocabulary:
@@ -256,19 +258,24 @@ def check_inputs(model: Model, train: Encoded, valid: Encoded | None) -> None:
         raise SeqprobError(f"The input fixes the length for {name}; give its vocabulary end=False.")
 
 
-def _fit_on_completions(
-    model: Model, train: Encoded, valid: Encoded | None, seed: int
-) -> SequenceDistribution:
+def _fit_as_observed(model: Model, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
+    """`estimate`, by EM over what the family cannot take: the ends of open sequences, and gaps."""
+    parts = [train] if valid is None else [train, valid]
+
     def trial(train: Encoded, valid: Encoded | None) -> SequenceDistribution:
         with warnings.catch_warnings(action="ignore", category=SeqprobWarning):  # the last fit gives them
-            fitted = model.shortened(TRIAL_SHARE).estimate(train, valid, seed)
+            fitted = _fit_as_observed(model.shortened(TRIAL_SHARE), train, valid, seed)
         if fitted.interrupted:
             raise KeyboardInterrupt
         return fitted
 
-    return fit_on_completions(
-        trial, lambda train, valid: model.estimate(train, valid, seed), train, valid, seed
-    )
+    if any(part.are_open.any() for part in parts) and not model.takes_open_ends:
+        return _fit_as_observed(model, *with_shares(trial, train, valid, seed), seed)
+    if any(part.has_gaps for part in parts) and not model.takes_gaps(train):
+        return fit_on_completions(
+            trial, lambda *whole: model.estimate(whole[0], whole[1], seed), train, valid, seed
+        )
+    return model.estimate(train, valid, seed)
 
 
 def variants(model: Any, changes: Mapping[str, Any]) -> dict[str, Model]:

@@ -69,6 +69,9 @@ def check_distribution(
     _require(
         isinstance(getattr(fitted, "vocabulary", None), Vocabulary), "vocabulary must be a seqprob.Vocabulary"
     )
+    if fitted.vocabulary.absorbing:  # seqprob holds every family in those, so they are no law of its own
+        fitted = fitted.annotated()
+        vars(fitted)["vocabulary"] = fitted.vocabulary.with_absorbing(())
     inputs = None if given is None else as_inputs(given)
     if inputs == [] or (inputs is None and fitted.conditional):
         raise SeqprobError("To check a conditional distribution, pass a few of its inputs in given.")

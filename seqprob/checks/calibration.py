@@ -9,6 +9,7 @@ import numpy as np
 
 from seqprob.checks.replicates import CheckedRows
 from seqprob.distribution import SequenceDistribution
+from seqprob.inference.absorbing import held
 from seqprob.inference.stepping import walk
 from seqprob.metrics.means import wilson_interval
 from seqprob.utils.arrays import Floats
@@ -65,7 +66,7 @@ def _tallies(fits: Sequence[SequenceDistribution], sample: CheckedRows) -> BinTo
     for fitted, part, batches in zip(fits, sample.parts, sample.batches, strict=True):
         firsts, weights = np.repeat(batches * bins, part.lengths), part.token_weights
         is_compared = part.positions >= sample.context
-        for here, log_probs in walk(fitted, part if fitted.conditional else part.without_input()):
+        for here, log_probs in walk(held(fitted), part if fitted.conditional else part.without_input()):
             if not is_compared[here[0]]:
                 continue
             chances, own = np.exp(log_probs), weights[here, None]

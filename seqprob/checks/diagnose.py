@@ -113,7 +113,7 @@ def diagnose(model: Model, corpus: Sequences, *, valid: Sequences | None = None,
         # Validating on the training data itself turns early stopping and tuning towards the closest fit.
         free = model.unregularised().fit_encoded(train, train, seed)
         losses = losses._replace(
-            unregularised=min(losses.train, nats_per_token(train, free.score_tokens(train)))
+            unregularised=min(losses.train, nats_per_token(train, token_scores(free, train)))
         )
 
     trials, suspected = [], _suspected(scale, losses)

@@ -93,5 +93,5 @@ def _nearest(fold: Fold, share: float) -> Floats:
 
 
 def _beginnings(data: Encoded) -> list[str]:
-    cut = data.openings(np.minimum(data.lengths - data.vocabulary.end, COMPARED_SYMBOLS))
+    cut = data.openings(np.minimum(data.lengths - data.has_ended, COMPARED_SYMBOLS))
     return as_strings(cut.tokens[~cut.gaps], offsets_of(cut.observed_lengths))  # two gaps are no match

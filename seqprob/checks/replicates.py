@@ -1,6 +1,6 @@
 """Test data with a model's replicates of it: draws with each row's weight, covariates and context."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,8 +11,10 @@ from seqprob.compare.plan import Plan
 from seqprob.data.encoded import Encoded
 from seqprob.data.observations import Observations
 from seqprob.distribution import SequenceDistribution
-from seqprob.inference.drawing import draw_from
-from seqprob.inference.stepping import state_after
+from seqprob.inference.absorbing import held
+from seqprob.inference.drawing import choose, draw_from
+from seqprob.inference.stepping import Source, prefix_states, state_after
+from seqprob.inference.unfinished import next_chances
 from seqprob.utils.arrays import Floats, Ints, offsets_of, ranges
 
 DRAWN_TOKENS = 60_000
@@ -97,20 +99,48 @@ def with_replicates(
 ) -> Encoded:
     """The rows without their contexts, then a draw for each row, then another for each, and so on."""
     rng, everyone, end = np.random.default_rng(seed), np.arange(len(part)), part.vocabulary.end_id
-    real = part.stretches(everyone, part.offsets[:-1] + sample.context, part.lengths - sample.context)
-    state = state_after(fitted, part, sample.context, part.given if fitted.conditional else None)
+    source, part = held(fitted), part if fitted.conditional else part.without_input()
 
     def weigh(log_probs: Floats) -> Floats:
         weights = np.exp(log_probs)
         weights[:, banned] = 1e-300  # drawn only where nothing else can be
         return weights
 
+    part = _completed(source, part, sample.steps, weigh, rng)
+    real = part.stretches(everyone, part.offsets[:-1] + sample.context, part.lengths - sample.context)
+    state = state_after(source, part, sample.context, part.given)
     rows = np.tile(everyone, sample.replicates)
     longest = real.lengths[rows] if end is None else np.full(len(rows), sample.steps)
-    drawn = draw_from(fitted, state, rows, longest, weigh, rng)
+    drawn = draw_from(source, state, rows, longest, weigh, rng)
     tokens, lengths = drawn.tokens.astype(np.int32), np.diff(drawn.offsets)
     if end is not None:  # as in a real row, the end is one of the tokens that `steps` counts
         has_ended = lengths < longest
         tokens, lengths = np.insert(tokens, drawn.offsets[1:][has_ended], end), lengths + has_ended
     draws = real.take(rows).with_steps(offsets_of(lengths), tokens=tokens)
     return Encoded.join([real, draws])
+
+
+def _completed(
+    source: Source, part: Encoded, steps: int, weigh: Callable[[Floats], Floats], rng: np.random.Generator
+) -> Encoded:
+    """The model carries on each open row. If it is true, such a row is then like one of its draws."""
+    end, is_open = part.vocabulary.end_id, ~part.has_ended & (part.lengths < steps)
+    if end is None or "finished" not in part.by_sequence or not is_open.any():
+        return part
+    chances, outcomes = np.nan_to_num(next_chances(source, part.take(is_open))), np.full(len(part), -1)
+    outcomes[is_open] = choose(chances, np.arange(len(chances)), rng.random(len(chances)))
+    part = part.extended(outcomes)
+    rows = np.split(part.tokens, part.offsets[1:-1])
+    going = np.flatnonzero(is_open & ~part.has_ended & (part.lengths < steps))
+    starts, lengths = part.offsets[going], part.lengths[going]
+    for length, (alive, state) in enumerate(
+        prefix_states(source, part.take(going).given, part.tokens, starts, lengths)
+    ):
+        if len(here := np.flatnonzero(lengths[alive] == length)):
+            drawn = draw_from(source, state, here, np.full(len(here), steps - length), weigh, rng)
+            for row, rest in zip(
+                going[alive[here]], np.split(drawn.tokens, drawn.offsets[1:-1]), strict=True
+            ):
+                rows[row] = np.concatenate([rows[row], rest, [end]])[:steps]
+    tokens = np.concatenate(rows).astype(np.int32)
+    return part.with_steps(offsets_of(np.array([len(row) for row in rows])), tokens=tokens)

@@ -1,24 +1,17 @@
-"""The command that forecasts how running cases will go, or tests such forecasts on finished ones."""
+"""The command that forecasts how running cases will go, or tests such forecasts on past ones."""
 
 import math
-import textwrap
-from collections.abc import Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import numpy as np
 from typer import Option
 
 from seqprob.cli.flags import DataFile, ModelFile, Reading, Seed
-from seqprob.cli.output import as_line, outcome_names, printable, working, write_table
+from seqprob.cli.output import as_line, outcome_names, working, write_table
 from seqprob.cli.saved import SavedModel
 from seqprob.data.encoded import encode
 from seqprob.inference import forecasting
 from seqprob.utils.errors import SeqprobError, warn
-from seqprob.utils.text import counted, percent
-
-if TYPE_CHECKING:
-    from seqprob.checks.backtest import Backtest
 
 
 def forecast(
@@ -38,7 +31,7 @@ def forecast(
         bool,
         Option(
             "--backtest",
-            help="Test the forecasts instead: cut finished sequences short, and compare each "
+            help="Test the forecasts instead: cut the sequences short, and compare each "
             "forecast with what happened.",
         ),
     ] = False,
@@ -71,15 +64,14 @@ def forecast(
     typed = [part for text in outcomes or () for part in _parts(text, names, saved)]
     by_name = dict(zip(names, vocabulary.outcomes, strict=True))
     targets = forecasting.outcome_ids(vocabulary, [by_name.get(name, name) for name in typed] or None)
-    data = encode(corpus, vocabulary)
     if backtest:
         from seqprob.checks.backtest import backtest as run_backtest
 
         with working("Forecasting"):
-            results, sequences = run_backtest(saved.fitted, data, targets, horizon, cut, seed)
-        named = {names[target]: result for target, result in zip(targets, results, strict=True)}
-        print(*_report(named, sequences, horizon, file), sep="\n")
+            asked_for = [vocabulary.outcomes[target] for target in targets]
+            print(run_backtest(saved.fitted, corpus, asked_for, horizon, cut=cut, seed=seed))
         return
+    data = encode(corpus, vocabulary)
     with working("Forecasting"):
         asked = np.append(targets, forecasting.REMAINING) if vocabulary.end else targets
         try:
@@ -109,36 +101,3 @@ def _parts(text: str, names: list[str], saved: SavedModel) -> list[str]:
         if whole in names:
             return [whole]
     return [text] if "," not in text else [_parts(part.strip(), names, saved)[0] for part in text.split(",")]
-
-
-def _report(results: "dict[str, Backtest]", sequences: int, horizon: int | None, file: Path) -> Iterator[str]:
-    reach = "before the end" if horizon is None else f"within {counted(horizon, 'step')}"
-    cuts = next(iter(results.values())).overall.size
-    yield textwrap.fill(
-        f"{counted(cuts, 'forecast')} of what comes {reach}, in {counted(sequences, 'sequence')} of "
-        f"{printable(str(file))}. They are a fair test only if the model was not fitted to these. The Brier "
-        "score is the mean squared error, so lower is better. The base rate forecasts the share that was "
-        "observed here, whatever the prefix. Margins are for 95% intervals.",
-        100,
-    )
-    for name, result in results.items():
-        yield ""
-        yield textwrap.fill(f"{printable(name)}: {_verdict(result)}", 100)
-        yield f"  {'forecasts':<12}{'count':>7}{'mean':>12}{'observed':>12}"
-        for (low, high), own in result.bins.items():
-            span = f"{low:.0%} to {high:.0%}"
-            yield f"  {span:<12}{own.size:>7,}{percent(own.forecast):>12}{percent(own.observed):>12}"
-
-
-def _verdict(result: "Backtest") -> str:
-    overall, gain = result.overall, result.gain
-    rates = f"forecast {percent(overall.forecast)} on average, observed {percent(overall.observed)}"
-    if overall.observed in (0, 1):
-        return f"{rates}. Brier score {result.brier:.3f}. The result never varied."
-    scores = f"Brier score {result.brier:.3f}, against {result.base_brier:.3f} for the base rate"
-    if math.isnan(gain.margin):
-        return f"{rates}. {scores}. One sequence is too few to judge by."
-    if not overall.excess.tied:
-        rates += f", so the forecasts are too {'high' if overall.excess.mean > 0 else 'low'}"
-    words = "no clear difference," if gain.tied else "better by" if gain.mean > 0 else "worse by"
-    return f"{rates}. {scores}: {words} {gain}."

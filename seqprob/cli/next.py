@@ -13,6 +13,7 @@ from seqprob.cli.saved import SavedModel
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode
 from seqprob.distribution import SequenceDistribution
+from seqprob.inference.absorbing import held
 from seqprob.inference.conditions import NoMatch
 from seqprob.inference.forecasting import next_outcomes
 from seqprob.inference.stepping import walk
@@ -82,11 +83,9 @@ def _next_outcomes(fitted: SequenceDistribution, corpus: Corpus, top: int) -> Ra
 
     if data.has_gaps:
         return likeliest(next_outcomes(fitted, data))
-    if not vocabulary.end:  # append a dummy token, so that the walk gives the step after each sequence
-        tokens = np.insert(data.tokens, data.offsets[1:], 0)
-        data = data.with_steps(data.offsets + np.arange(len(data) + 1), tokens=tokens)
+    data = data.extended(np.where(data.has_ended, -1, 0))  # so that the walk gives the step after each
     ranked: Ranked = [[] for _ in range(len(data))]
-    for here, log_probs in walk(fitted, data):
+    for here, log_probs in walk(held(fitted), data):
         rows = np.searchsorted(data.offsets, here, side="right") - 1
         last = here + 1 == data.offsets[rows + 1]
         for row, found in zip(rows[last], likeliest(np.exp(log_probs[last])), strict=True):

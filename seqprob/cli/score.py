@@ -10,7 +10,7 @@ from seqprob.cli.flags import DataFile, ModelFile, Reading
 from seqprob.cli.output import as_line, outcome_names, working, write_table
 from seqprob.cli.saved import SavedModel, open_model
 from seqprob.data.corpus import Corpus
-from seqprob.data.encoded import encode, observed_lengths
+from seqprob.data.encoded import are_finished, encode, observed_lengths
 from seqprob.distribution import SequenceDistribution
 from seqprob.io import read_like
 from seqprob.io.options import LAYOUTS
@@ -101,7 +101,7 @@ def _sequence_scores(
     if not isinstance(fitted, ScoringDistribution):  # those have no unknown symbols: they score the raw text
         data = encode(corpus, fitted.vocabulary, quiet=True)
         unknown = data.totals(data.tokens == fitted.vocabulary.unknown_id).astype(int).tolist()
-    counts = (observed_lengths(corpus) + (finished and fitted.vocabulary.end)).tolist()
+    counts = (observed_lengths(corpus) + (finished and fitted.vocabulary.end) * are_finished(corpus)).tolist()
     return {
         "sequence": (as_line(sequence, separator) for sequence in corpus),
         "log_prob": log_probs,

@@ -9,6 +9,7 @@ from seqprob.cli.flags import DataFile, ModelFile, Reading
 from seqprob.cli.output import as_line, outcome_names, printable, working, write_table
 from seqprob.cli.saved import SavedModel
 from seqprob.data.corpus import Corpus
+from seqprob.data.encoded import are_finished
 from seqprob.distribution import SequenceDistribution
 from seqprob.model import spelled
 from seqprob.models.bayes.cluster_posterior import ClusterPosterior
@@ -47,7 +48,7 @@ def states(
     fitted, corpus = _with_states(saved.fitted), saved.read(file)
     is_symbol = np.ones(len(corpus.codes), dtype=bool)
     if fitted.vocabulary.end:  # the decoded paths have a state for each end too
-        is_symbol = np.insert(is_symbol, corpus.offsets[1:], False)
+        is_symbol = np.insert(is_symbol, corpus.offsets[1:][are_finished(corpus)], False)
     with working("Decoding"):
         path = np.concatenate(fitted.viterbi(corpus))[is_symbol]
         probs = np.concatenate(fitted.posterior(corpus))[is_symbol][np.arange(len(path)), path]

@@ -81,7 +81,7 @@ def holdout_figures(plan: Plan) -> dict[str, float]:
         )
         for f in plan.folds
     ]
-    figures = {name: float(np.mean([own[name] for own in by_fold])) for name in by_fold[0]}
+    figures = {name: float(np.mean([own[name] for own in by_fold if own])) for name in max(by_fold, key=len)}
     if novelty_applies(plan):
         shares = [novelty.novel_share(fold.test, fold.train) for fold in plan.folds]
         figures["novelty"] = float(
@@ -94,6 +94,8 @@ def _novelty_figures(sample: Encoded, plan: Plan, fold: Fold) -> dict[str, float
     if plan.kind == "text" and not plan.has_gaps:
         return {"copied_run": float(np.mean(novelty.copied_runs(sample, fold.train)))}
     if not novelty_applies(plan):
+        return {}
+    if not len(sample := sample.take(novelty.are_whole(sample))):
         return {}
     # Repeats grow with the size of a sample, so draws and holdout are counted at one size.
     like_sized = sample.take(np.arange(len(fold.test.sample(0, rows=len(sample)))))

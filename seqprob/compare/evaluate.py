@@ -17,6 +17,7 @@ from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import Encoded, encode
 from seqprob.data.observations import Observations
 from seqprob.distribution import SequenceDistribution, warn_if_interrupted
+from seqprob.inference.absorbing import held
 from seqprob.inference.gaps import held_out_scores, token_scores
 from seqprob.metrics import novelty
 from seqprob.metrics.accuracy import top_k_accuracies
@@ -107,9 +108,9 @@ def fit_and_evaluate(job: Job) -> Fit:
 
 
 def evaluate_blend(job: Job, members: Sequence[Fit]) -> Fit:
-    """From its members' scores. With gaps, a mixture's scores are no mixture of theirs."""
+    """From its members' scores. With gaps or open cases, a mixture's are no mixture of theirs."""
     fold, started = job.fold, time.perf_counter()
-    if job.plan.has_gaps:
+    if job.plan.has_gaps or job.plan.open_cases:
         return evaluate(job, fit_within_budget(replace(job, seconds=None)), KnownScores())
     valid, has_zero_probabilities = (
         [fit.valid_scores for fit in members],
@@ -202,4 +203,4 @@ def _fair_scores(fitted: SequenceDistribution, valid: Encoded) -> Floats:
 def _next_symbol_figures(fitted: SequenceDistribution, test: Encoded, folds: int) -> dict[str, float]:
     sample = test.counting().openings(ACCURACY_STEPS)
     sample = sample.sample(0, steps=min(ACCURACY_TOKENS, ACCURACY_CELLS // len(test.vocabulary)) // folds)
-    return dict(zip(("top1", "top3"), top_k_accuracies(fitted, sample, (1, 3)), strict=True))
+    return dict(zip(("top1", "top3"), top_k_accuracies(held(fitted), sample, (1, 3)), strict=True))

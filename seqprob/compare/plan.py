@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqprob.data import splitter
-from seqprob.data.corpus import Corpus
+from seqprob.data.corpus import Corpus, absorbing_in
 from seqprob.data.design import (
     FEW_SEQUENCES,
     Design,
@@ -22,7 +22,7 @@ from seqprob.data.design import (
     is_running_text,
     warn_if_not_counts,
 )
-from seqprob.data.encoded import Encoded, encode, encode_part
+from seqprob.data.encoded import Encoded, are_finished, encode, encode_part
 from seqprob.data.inputs import commonest_kind, input_key, input_keys
 from seqprob.data.kind import Kind, kind_of
 from seqprob.data.observations import Observations
@@ -142,7 +142,9 @@ class Plan:
         """Each token of `test` as it was written."""
         corpora = [fold.test_corpus for fold in self.folds]
         symbols = [np.array([*own.symbols, END], dtype=object) for own in corpora]
-        codes = [np.insert(c.codes, c.offsets[1:], -1) if self.vocabulary.end else c.codes for c in corpora]
+        codes = [
+            np.insert(c.codes, c.offsets[1:][are_finished(c) & self.vocabulary.end], -1) for c in corpora
+        ]
         return self.test.aligned([own[each] for own, each in zip(symbols, codes, strict=True)])
 
     @cached_property
@@ -161,6 +163,14 @@ class Plan:
             parts += [self.train, self.folds[0].valid]
         symbols = sum(np.count_nonzero(part.tokens != self.vocabulary.end_id) for part in parts)
         return sum(int(part.gaps.sum()) for part in parts), int(symbols)
+
+    @cached_property
+    def open_cases(self) -> float:
+        """How many of the sequences have probably not ended. One of which nothing tells counts as open."""
+        parts = [fold.test for fold in self.folds] + [self.train, self.folds[0].valid] * (
+            len(self.folds) == 1
+        )
+        return float(sum(np.sum(1 - np.nan_to_num(part.by_sequence.get("finished", 1))) for part in parts))
 
     @property
     def has_gaps(self) -> bool:
@@ -249,13 +259,14 @@ def make_plan(
     sizes = _sizes(splits)
     if most_tokens:
         splits = [_subsampled_split(split, *most_tokens, seed) for split in splits]
-    made = tuple(Fold.of(split, vocabulary_of(split[0])) for split in splits)
+    absorbing = absorbing_in(data, valid, test)
+    made = tuple(Fold.of(split, vocabulary_of(split[0]).with_absorbing(absorbing)) for split in splits)
     if len(given) == 2 and made[0].summary["valid"] == made[0].summary["test"]:
         warn("The validation and the test data are the same, so the scores of tuned models are too good.")
     train = made[0].train
     if len(made) > 1:
         whole = _subsampled(data, most_tokens[0], seed) if most_tokens else data
-        train = encode_part(whole, vocabulary_of(whole), "training", quiet=True)
+        train = encode_part(whole, vocabulary_of(whole).with_absorbing(absorbing), "training", quiet=True)
     return Plan(
         folds=made,
         train=train,

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import timedelta
 from functools import cached_property
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from seqprob.data import splitter
+from seqprob.data import endings, splitter
 from seqprob.data.covariates import as_covariates
 from seqprob.data.design import Design
 from seqprob.data.inputs import as_inputs, input_keys
@@ -35,6 +36,9 @@ from seqprob.utils.validation import check_choice, check_flag, check_number
 if TYPE_CHECKING:
     import pandas as pd
 
+DAY = 86_400  # seconds
+FEW_OPEN, SURELY_OPEN = 0.01, 0.01  # a share of a log's cases, and a chance of having ended
+
 
 class Corpus(Rows):
     """Sequences of symbols, with what is known about each: weights, ids, groups, times and inputs.
@@ -52,8 +56,14 @@ class Corpus(Rows):
             for strings and None for lists.
         token: In place of `unit`, a regular expression for one symbol, or `"smiles"`. Its matches must cover
             the whole string.
-        end: Whether the sequences are finished, so that a model also predicts where they stop. Use False for
-            those that were cut off, such as panels and running text. None means True, except for labels.
+        end: Whether sequences come to an end, so that a model also predicts where they stop. Use False for
+            those that are only ever cut off, such as panels and running text. None means True, except for
+            labels.
+        finished: For each sequence or for all: True if it has ended, False if more will come, and None if
+            that is not known. If it is left out, all have ended, unless their lengths pile up at a maximum
+            or `until` is set.
+        absorbing: A state that is never left, such as death, or a list of them. No model leaves one. None
+            finds them in sequences with no end, where the data shows them beyond chance.
         weights: A weight of 0 or more for each sequence. None gives each a weight of 1.
         weight_kind: With `"frequency"`, a weight of 3 means three occurrences. With `"sampling"`, the weights
             are survey weights or shares, and are rescaled to a mean of 1.
@@ -62,6 +72,9 @@ class Corpus(Rows):
             part, and error bars treat groups, not sequences, as independent.
         times: For each sequence, a time or a (first, last) pair, for chronological splits. A time is a number
             or a date.
+        event_times: For each sequence, the time of each of its symbols, in order: numbers or dates.
+        until: The time to which the sequences were observed. It needs `event_times`, and later events are
+            left out. Without `finished`, each sequence's silence then gives its chance of having ended.
         given: An input for each sequence, for a conditional model: a string, a list of symbols, an array of
             numbers, a picture or its path, or a video as a list of pictures.
         given_unit: How an input string is split into symbols. None means as by `unit`, or into characters if
@@ -71,7 +84,7 @@ class Corpus(Rows):
 
     Attributes:
         unit: How strings are split into symbols. With a `token`, it is `"token:"` and the expression.
-        end: Whether the sequences are finished.
+        end: Whether sequences come to an end.
         weights: Each sequence's weight, as an array.
         ids: Each sequence's name, or None.
         groups: Each sequence's group, or None.
@@ -95,6 +108,8 @@ class Corpus(Rows):
     end: bool
     symbols: tuple[Outcome, ...]
     weight_kind: str
+    named_absorbing: tuple[Outcome, ...] | None = None  # by the user, or from the whole of which it is a part
+    waits: endings.Waits | None = None  # in the whole log, if its cases' silences tell anything
 
     # Set by the readers.
     notes: tuple[str, ...] = ()
@@ -118,6 +133,10 @@ class Corpus(Rows):
         given: Iterable[Any] | None = None,
         given_unit: str | None = None,
         covariates: Any = None,
+        finished: bool | Iterable[bool | None] | None = None,
+        absorbing: Outcome | Iterable[Outcome] | None = None,
+        event_times: Iterable[Iterable[Any]] | None = None,
+        until: Any = None,
     ) -> None:
         rows, unit = _as_batch(sequences), with_token(unit, token, ...)
         if isinstance(sequences, Corpus):
@@ -147,7 +166,14 @@ class Corpus(Rows):
                     "is a category, list it among the covariates."
                 )
             given = as_covariates(covariates, len(rows))
-        self.by_sequence = own.with_given(None if given is None else as_inputs(given, len(rows))).by_sequence
+        own = own.with_given(None if given is None else as_inputs(given, len(rows)))
+        own = own if absorbing is None else own.with_absorbing(absorbing)
+        own = own if finished is None else own.with_finished(finished)
+        if event_times is not None:
+            own = own.with_event_times(*_flat_times(_one_each("event_times", event_times, len(rows)), own))
+        if until is not None:
+            own = own.observed_until(own.as_time(until), infer=finished is None)
+        vars(self).update(vars(own))
         self.given_unit = given_unit or (unit if self.token is None else "char")
 
     @classmethod
@@ -190,6 +216,148 @@ class Corpus(Rows):
     @property
     def times(self) -> Floats | None:
         return self.by_sequence.get("times")
+
+    @property
+    def event_times(self) -> list[Floats] | None:
+        """The time of each symbol, as an array for each sequence, or None. Dates count in days from 1970."""
+        times = self.by_step.get("event_times")
+        return None if times is None else np.split(times, self.offsets[1:-1])[: len(self)]
+
+    @cached_property
+    def finished(self) -> Floats:
+        """The chance that each sequence has ended, or NaN where nothing tells."""
+        if "finished" in self.by_sequence:
+            return self.by_sequence["finished"]
+        unknown = np.full(len(self), not self.end)
+        if self.end and self.ends == "assumed" and self.inputs is None:
+            unknown = endings.at_a_cap(self.lengths, self.weights)
+        return read_only(np.where(unknown, np.nan, 1))
+
+    @cached_property
+    def absorbing(self) -> tuple[Outcome, ...]:
+        """The states that are never left."""
+        if self.named_absorbing is not None or self.end or self.inputs is not None:
+            return self.named_absorbing or ()
+        return endings.never_left(self, self.codes, self.symbols)
+
+    def name_of(self, row: int) -> Any:
+        return row if self.ids is None else self.ids[row]
+
+    def with_absorbing(self, states: Any) -> Self:
+        named = tuple([states] if isinstance(states, str | int) else states)
+        if absent := [state for state in named if state not in self.symbols]:
+            raise SeqprobError(f"The absorbing state {absent[0]!r:.40} is in none of the sequences.")
+        if exits := self.exits(named):
+            state, (row, other) = next(iter(exits.items()))
+            fix = "If it is repeated for as long as a case is seen, use end=False (--no-end)."
+            raise SeqprobError(
+                f"{state!r:.40} is named as absorbing, but in sequence {self.name_of(row)} "
+                f"{other!r:.40} comes after it. {fix if other == state else 'Correct the one or the other.'}"
+            )
+        return self.replaced(named_absorbing=named)
+
+    def exits(self, states: Sequence[Outcome]) -> dict[Outcome, tuple[int, Outcome]]:
+        """Those of these states that are not absorbing here, each with a row and the symbol that shows it."""
+        if not states:
+            return {}
+        before, after, rows = endings.neighbours(self, self.codes, self.symbols)
+        is_named = np.array([symbol in states for symbol in self.symbols], dtype=bool)
+        places = np.flatnonzero(is_named[before] & (self.end | (before != after)))
+        places = places[np.unique(before[places], return_index=True)[1]]
+        return {self.symbols[before[at]]: (int(rows[at]), self.symbols[after[at]]) for at in places}
+
+    def with_finished(self, finished: Any) -> Self:
+        if finished is True:
+            return self.replaced(finished=None, ends="declared")
+        if not self.end:
+            raise SeqprobError("finished says which sequences have ended, but these have no end (end=False).")
+        each = _one_each("finished", [False] * len(self) if finished is False else finished, len(self)) or []
+        is_unknown = [value is None or str(value) in ("nan", "<NA>") for value in each]
+        values = [np.nan if unknown else value for value, unknown in zip(each, is_unknown, strict=True)]
+        if odd := [value for value in values if value is not np.nan and value not in (0, 1)]:
+            raise SeqprobError(f"Each entry of finished is True, False or None, not {odd[0]!r:.40}.")
+        return self.replaced(finished=np.array(values, dtype=np.float64), ends="declared")
+
+    def with_event_times(self, times: Floats, is_dated: bool) -> Self:
+        """`times` has a time for each step, with dates as days."""
+        if len(
+            bad := np.flatnonzero(~(np.diff(times, prepend=0) * (self.positions > 0) >= 0) | np.isinf(times))
+        ):
+            row = int(np.searchsorted(self.offsets, bad[0], "right")) - 1
+            raise SeqprobError(
+                f"In sequence {self.name_of(row)}, the time of symbol {self.positions[bad[0]]} is missing, "
+                "or runs backwards. Each symbol needs a time, no earlier than that of the one before."
+            )
+        timed = self.replaced(by_step={**self.by_step, "event_times": times}, is_dated=is_dated)
+        if self.times is not None or not self.lengths.all():
+            return timed
+        spans = times[np.stack([self.offsets[:-1], self.offsets[1:] - 1], axis=1)]
+        return timed.replaced(times=spans * (DAY if is_dated else 1))
+
+    def as_time(self, time: Any) -> float:
+        """A number or a date, on the scale of `event_times`."""
+        if "event_times" not in self.by_step:
+            raise SeqprobError("until needs the time of each event: event_times, or time= (--time) in read.")
+        try:
+            is_date, value = not isinstance(time, int | float | np.number), _seconds(time)
+        except (TypeError, ValueError):
+            value = np.nan
+        if not np.isfinite(value) or is_date != self.is_dated:
+            kind = "a date, such as '2014-07-01'" if self.is_dated else "a number"
+            raise SeqprobError(f"Like the events' times, until must be {kind}, not {time!r:.40}.")
+        return value / DAY if is_date else value
+
+    def observed_until(self, until: float | None, *, infer: bool) -> Self:
+        """The log as it stood at that time, or at its last. With `infer`, silence says what has ended."""
+        times = self.by_step["event_times"]
+        moment = times.max(initial=-np.inf) if until is None else until
+        lengths = self.totals(times <= moment).astype(np.int64)
+        rows = np.flatnonzero((lengths > 0) | (self.lengths == 0))
+        if len(self) and not len(rows):
+            raise SeqprobError("Every sequence begins after until, so nothing is left. Give a later time.")
+        log = self.stretches(rows, self.offsets[rows], lengths[rows])._rescaled()
+        log = log.replaced(until=np.fmin(moment, log.by_sequence.get("until", np.full(len(log), np.nan))))
+        if log.times is not None:
+            log = log.replaced(times=np.minimum(log.times, moment * (DAY if self.is_dated else 1)))
+        if not self.end:
+            return log
+        finished = np.where(lengths < self.lengths, 0, self.finished)[rows]
+        log = log.replaced(finished=finished, ends="inferred" if infer else "declared")
+        waits, seen = (
+            endings.Waits.of(log, log.codes, log.symbols),
+            np.flatnonzero(log.lengths * ~np.isnan(finished)),
+        )
+        if infer:
+            finished = finished.copy()
+            finished[seen] = waits.chance_of_end(
+                log.codes[log.offsets[seen + 1] - 1], endings.silences(log)[seen]
+            )
+            # Even in a log of complete cases, the last one or two have had no time to show it.
+            are_few = np.sum(1 - finished[seen]) < max(2, FEW_OPEN * len(log))
+            if until is None and are_few and not np.any(finished < SURELY_OPEN):
+                finished[seen] = 1
+        return log.replaced(finished=None if np.all(finished == 1) else finished, waits=waits)
+
+    def settled(self, tell: Callable[[str], None] = warn) -> Self:
+        """With what only the whole can show fixed, for its parts to share: a cap, and absorbing states."""
+        corpus = self
+        if self.named_absorbing is None:
+            corpus = corpus.replaced(named_absorbing=self.absorbing)
+            for state in self.absorbing:
+                tell(
+                    f"{state!r:.40} is never left, so it is taken as absorbing, and no model leaves it. "
+                    "If it can be left, use absorbing=[] (--absorbing none)."
+                )
+        if self.end and self.ends == "assumed":
+            capped = np.isnan(self.finished)
+            corpus = corpus.replaced(finished=self.finished if capped.any() else None, ends="declared")
+            if capped.any():
+                tell(
+                    f"Lengths pile up at {self.lengths.max():,}, so the {capped.sum():,} sequences of that "
+                    "length are taken as cut there, and not as ended. If they have ended, use finished=True "
+                    "(--finished true)."
+                )
+        return corpus
 
     @cached_property
     def columns(self) -> Mapping[str, Sequence[Any]]:
@@ -254,7 +422,8 @@ class Corpus(Rows):
         - `"grouped"` assigns whole groups at random.
         - `"similarity"` assigns whole families of near-copies at random. They become the parts' `groups`.
         - `"chronological"` puts earlier sequences in earlier parts. It needs `times`. A sequence that runs
-          across a cut is left out, with a warning.
+          across a cut is cut there, as an export on that date would show it. Without `event_times` it is left
+          out, with a warning.
         - `"contiguous"` cuts each sequence into consecutive stretches, which have no end.
 
         Args:
@@ -287,15 +456,19 @@ class Corpus(Rows):
         check_number("similarity", similarity, above=0, at_most=1, optional=True)
         if similarity is not None and by not in (None, "similarity"):
             raise SeqprobError(f"similarity is the threshold of the split 'similarity', not of {by!r}.")
-        whole = self
+        whole = self.settled()
         if by == "similarity" or similarity is not None:
-            whole, by = self.replaced(groups=self._families(similarity).tolist()), "similarity"
+            whole, by = whole.replaced(groups=self._families(similarity).tolist()), "similarity"
         design = Design.of(whole, by, self.weight_kind, may_cut=may_cut)
         return whole.replaced(design=design), design
 
     def select(self, part: splitter.Selection) -> Self:
         taken = super().select(part)._rescaled()
-        return taken.replaced(end=False) if self.design and self.design.is_text else taken
+        if part.before is not None:
+            moment = part.before / (DAY if self.is_dated else 1)
+            until = moment - max(abs(moment), 1) * endings.ROUNDING * 10
+            return taken.observed_until(until, infer=self.ends == "inferred")
+        return taken.replaced(end=False, finished=None) if self.design and self.design.is_text else taken
 
     def _families(self, similarity: float | None) -> Ints:
         if not len(self):
@@ -351,6 +524,12 @@ Sequences = Corpus | Iterable[Any]
 def as_corpus(sequences: Sequences, unit: str | EllipsisType | None = ...) -> Corpus:
     """A corpus as it is; anything else read once, with strings split by `unit`."""
     return sequences if isinstance(sequences, Corpus) else Corpus(sequences, unit=unit)
+
+
+def absorbing_in(train: Corpus, *others: Corpus | None) -> list[Outcome]:
+    """The training data's absorbing states, but for any that another part leaves."""
+    left = {state for part in others if part is not None for state in part.exits(train.absorbing)}
+    return [state for state in train.absorbing if state not in left]
 
 
 def _as_batch(sequences: Any) -> list[Any]:
@@ -415,9 +594,32 @@ def _checked_times(values: list[Any] | None) -> Floats | None:
     return read_only(times)
 
 
+def _flat_times(rows: list[Any] | None, corpus: Corpus) -> tuple[Floats, bool]:
+    """The times end to end, and whether they were dates."""
+    try:
+        lengths = np.array([len(row) for row in rows or ()], dtype=np.int64)
+        cells = [time for row in rows or () for time in row]
+        are_dates = {not isinstance(time, int | float | np.number) for time in cells}
+        times = np.array([_seconds(time) for time in cells], dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise SeqprobError(
+            f"event_times has a list of numbers or dates for each sequence: {error}."
+        ) from None
+    if len(bad := np.flatnonzero(lengths != corpus.lengths)):
+        row = bad[0]
+        raise SeqprobError(
+            f"Sequence {row} has {corpus.lengths[row]} symbols but {lengths[row]} event_times."
+        )
+    if len(are_dates) > 1:
+        raise SeqprobError("event_times mixes numbers with dates. Give all times in one unit.")
+    return (times / DAY, True) if True in are_dates else (times, False)
+
+
 def _seconds(time: Any) -> float:
     if isinstance(time, int | float | np.number):
         return float(time)
+    if isinstance(time, timedelta):
+        raise TypeError(f"{time} is a span; give it as a number")
     if getattr(time, "tzinfo", None):
         return float(time.timestamp())
     return float((np.datetime64(time) - np.datetime64(0, "s")) / np.timedelta64(1, "s"))

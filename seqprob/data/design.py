@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
@@ -34,6 +34,8 @@ class Splittable(Protocol):
     def inputs(self) -> Sequence[Any] | None: ...
     @property
     def design(self) -> Design | None: ...
+    @property
+    def by_step(self) -> Mapping[str, Any]: ...
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 from seqprob.data import splitter
 from seqprob.data.corpus import Corpus
 from seqprob.data.design import Design
+from seqprob.data.endings import Waits
 from seqprob.data.inputs import input_content, input_key, input_keys
 from seqprob.data.prefix_tree import PrefixTree, build_prefix_tree
 from seqprob.data.rows import Rows
 from seqprob.data.symbols import GAP, unit_argument
 from seqprob.data.vocabulary import Vocabulary, derived_vocabulary
-from seqprob.utils.arrays import Bools, Floats, Ints, row_totals
+from seqprob.utils.arrays import Bools, Floats, Ints, offsets_of, row_totals
 from seqprob.utils.digest import contents
 from seqprob.utils.errors import SeqprobError, warn
 
@@ -28,7 +29,8 @@ class Encoded(Rows):
     """A corpus as arrays of outcome ids: the form in which a model family receives its data.
 
     You need it only to write a family of your own. Sequence `i` is `tokens[offsets[i]:offsets[i + 1]]`, and
-    its last token is `END` if the vocabulary has one. Each argument is also an attribute.
+    its last token is `END` if the vocabulary has one and the sequence has ended. Each argument is also an
+    attribute.
 
     Args:
         tokens: The outcome ids of all sequences, end to end. A gap has the id `vocabulary.gap_id`. Only a
@@ -55,6 +57,8 @@ class Encoded(Rows):
 
     vocabulary: Vocabulary
 
+    waits: Waits | None = None  # as in its corpus
+
     def __init__(
         self,
         tokens: Ints,
@@ -68,12 +72,8 @@ class Encoded(Rows):
         step_names: tuple[str, ...] = (),
     ) -> None:
         self.offsets, self.by_step, self.by_sequence = offsets, {"tokens": tokens}, {"weights": weights}
-        self.vocabulary, self.given_unit, self.design, self.step_names = (
-            vocabulary,
-            given_unit,
-            design,
-            step_names,
-        )
+        self.vocabulary, self.given_unit = vocabulary, given_unit
+        self.design, self.step_names = design, step_names
         if given is not None or groups is not None:
             self.by_sequence = self.replaced(groups=groups).with_given(given).by_sequence
 
@@ -91,6 +91,35 @@ class Encoded(Rows):
     def token_count(self) -> float:
         """The weighted number of observed tokens: what per-token figures divide by."""
         return float(np.sum(self.weights * self.observed_lengths))
+
+    @cached_property
+    def has_ended(self) -> Bools:
+        """Which sequences have `END` as their last token."""
+        lasts = np.append(self.tokens, -1)[np.where(self.lengths, self.offsets[1:] - 1, -1)]
+        return lasts == (-2 if self.vocabulary.end_id is None else self.vocabulary.end_id)
+
+    @property
+    def are_open(self) -> Bools:
+        """Which sequences have no `END`, although something is known of what comes next."""
+        return ~self.has_ended & (self.by_sequence.get("finished", 1) < 1) & (self.lengths > 0)
+
+    def without_end(self) -> Encoded:
+        """The symbols alone, with what is known of each row's end."""
+        cut = self.openings(self.lengths - self.has_ended)
+        return cut.replaced(finished=self.by_sequence.get("finished"))
+
+    def extended(self, outcomes: Ints) -> Encoded:
+        """Each row with one more token, unless its entry of `outcomes` is -1."""
+        places = self.offsets[1:][outcomes >= 0]
+        by_step = {k: _with_blanks(values, places) for k, values in self.by_step.items() if k != "tokens"}
+        tokens = np.insert(self.tokens, places, outcomes[outcomes >= 0])
+        offsets = self.offsets + offsets_of((outcomes >= 0).astype(np.int64))
+        return self.replaced(offsets=offsets, by_step=by_step | {"tokens": tokens})
+
+    def until_absorbed(self) -> Encoded:
+        """Each row up to its first absorbing state. What follows is certain, and says nothing."""
+        stops = np.append(np.flatnonzero(self.vocabulary.forced[self.tokens] >= 0), len(self.tokens))
+        return self.openings(stops[np.searchsorted(stops, self.offsets[:-1])] + 1 - self.offsets[:-1])
 
     @property
     def gaps(self) -> Bools:
@@ -144,7 +173,7 @@ class Encoded(Rows):
         shared = (
             one
             if len(symbols) == len(one.symbols)
-            else derived_vocabulary([*symbols], one.unit, one.end, one.unknown)
+            else derived_vocabulary([*symbols], one.unit, one.end, one.unknown, one.absorbing)
         )
         return [part.in_vocabulary(shared) for part in parts]
 
@@ -185,7 +214,7 @@ def _contents(data: Encoded) -> list[Any]:
 
     columns = {name: values for name, values in data.by_sequence.items() if name not in ("ids", "columns")}
     known = [[name, content(name, values)] for name, values in sorted({**columns, **data.by_step}.items())]
-    return [known, data.offsets, data.vocabulary, data.given_unit, data.design, data.step_names]
+    return [known, data.offsets, data.vocabulary, data.given_unit, data.design, data.step_names, data.ends]
 
 
 def encode(corpus: Corpus, vocabulary: Vocabulary, *, name: str = "sequence", quiet: bool = False) -> Encoded:
@@ -212,27 +241,23 @@ def encode(corpus: Corpus, vocabulary: Vocabulary, *, name: str = "sequence", qu
         tokens[unseen] = vocabulary.unknown_id
         if not quiet:
             warn(_unseen_message(corpus, corpus.codes[unseen], name))
-    others = {name: values for name, values in corpus.by_step.items() if name != "codes"}
-    if vocabulary.end_id is not None:
-        tokens = np.insert(tokens, offsets[1:], vocabulary.end_id)
-        others = {name: _with_blanks(values, offsets[1:]) for name, values in others.items()}
-        offsets = offsets + np.arange(len(offsets))
-    data = Encoded(
-        tokens,
-        offsets,
-        corpus.weights,
-        vocabulary,
-        None,
-        corpus.given_unit,
-        None,
-        corpus.design,
-        corpus.step_names,
+    by_step = {name: values for name, values in corpus.by_step.items() if name != "codes"}
+    shared = ("by_sequence", "given_unit", "design", "step_names", "ends", "is_dated", "waits")
+    data = Encoded(tokens, offsets, corpus.weights, vocabulary).replaced(
+        by_step=by_step | {"tokens": tokens}, **{name: getattr(corpus, name) for name in shared}
     )
-    return data.replaced(by_sequence=corpus.by_sequence, by_step={"tokens": tokens, **others})
+    if vocabulary.end_id is None:
+        return data.replaced(finished=None)
+    return data.extended(np.where(are_finished(corpus), vocabulary.end_id, -1))
+
+
+def are_finished(corpus: Corpus) -> Bools:
+    """Which sequences a model that predicts an end scores with it."""
+    return corpus.by_sequence.get("finished", np.ones(len(corpus))) == 1
 
 
 def _with_blanks(values: NDArray[Any], places: Ints) -> NDArray[Any]:
-    """A step's other columns have no value at `END`: NaN among numbers, and otherwise None."""
+    """A step's other columns have no value at an added token: NaN among numbers, and otherwise None."""
     is_number = values.dtype.kind in "fiu"
     return np.insert(
         values.astype(float if is_number else object), places, np.array(np.nan if is_number else None)
@@ -255,7 +280,7 @@ def encode_part(corpus: Corpus, vocabulary: Vocabulary, part: str, *, quiet: boo
 def unknown_share(parts: list[Encoded]) -> float:
     """The weighted share of the observed symbols that are outside the vocabulary."""
     unknown = sum(part.token_weights @ (part.tokens == part.vocabulary.unknown_id) for part in parts)
-    symbols = sum(part.weights @ (part.observed_lengths - part.vocabulary.end) for part in parts)
+    symbols = sum(part.weights @ (part.observed_lengths - part.has_ended) for part in parts)
     return float(unknown / symbols) if symbols else 0.0
 
 

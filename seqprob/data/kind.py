@@ -52,3 +52,16 @@ def symbol_counts(data: Encoded) -> Floats:
 def commonest(data: Encoded, most: int) -> Ints:
     counts = symbol_counts(data)
     return np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))]
+
+
+def length_shares(data: Encoded) -> Floats:
+    """The share of sequences with each number of symbols, by Kaplan and Meier's method for the open ones.
+
+    The last entry has those that outlast every sequence that was seen.
+    """
+    lengths, chances = data.lengths - data.has_ended, data.by_sequence.get("finished", np.ones(len(data)))
+    ended = np.bincount(lengths, data.weights * np.nan_to_num(chances))
+    stopped, untold = (np.bincount(lengths, data.weights * each) for each in (1, np.isnan(chances)))
+    at_risk = np.cumsum(stopped[::-1])[::-1] - untold
+    hazards = np.divide(ended, at_risk, out=np.zeros(len(ended)), where=at_risk > 1e-9)
+    return -np.diff(np.cumprod(np.append(1, np.maximum(1 - hazards, 0))), append=0)

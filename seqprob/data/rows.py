@@ -1,14 +1,14 @@
 """The row store: sequences end to end, with columns for each sequence and for each step.
 
 `Corpus` and `Encoded` are both such a store. Every split, fold, sample and block is a call of `stretches`,
-which knows no column by name, so a new column passes through all of them.
+which gathers all columns alike, so a new column passes through all of them.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,11 @@ from seqprob.utils.arrays import Bools, Floats, Ints, as_indices, offsets_of, ra
 
 Columns = Mapping[str, Any]  # each an array, or further columns by name
 
-SEQUENCE_COLUMNS = ("weights", "ids", "groups", "times", "inputs", "covariates", "columns", "row")
+SEQUENCE_COLUMNS = (
+    *("weights", "ids", "groups", "times", "inputs", "covariates", "columns", "row"),
+    *("finished", "until"),  # the chance that it has ended, and the time to which it was observed
+)
+WHERE_ABSENT = {"finished": 1.0, "until": np.nan}
 FEWEST_SAMPLED = 20  # sequences; long ones are cut short so that a sample has this many
 SAMPLED_BLOCKS = 50  # in a sample of running text
 
@@ -35,6 +39,8 @@ class Rows:
     given_unit: str | None = None
     design: Design | None = None  # set by a split on each of its parts
     step_names: tuple[str, ...] = ()  # a panel's columns
+    ends: Literal["assumed", "declared", "inferred"] = "assumed"  # how `finished` came about
+    is_dated: bool = False  # whether `event_times` are days since 1970
 
     @staticmethod
     def empty(count: int) -> Rows:
@@ -135,12 +141,11 @@ class Rows:
 
     def stretches(self, rows: Ints, starts: Ints, lengths: Ints) -> Self:
         """New rows, each `lengths` steps from the step `starts` of the whole, with the columns of `rows`."""
-        steps = ranges(starts, lengths)
-        return self.replaced(
-            offsets=offsets_of(lengths),
-            by_sequence=_each(lambda values: values[rows], self.by_sequence),
-            by_step=_each(lambda values: values[steps], self.by_step),
-        )
+        steps, own = ranges(starts, lengths), dict(_each(lambda values: values[rows], self.by_sequence))
+        if "finished" in own:  # that tells of a row's last step, and not of a stretch that stops before it
+            own["finished"] = np.where(starts + lengths < self.offsets[1:][rows], np.nan, own["finished"])
+        by_step = _each(lambda values: values[steps], self.by_step)
+        return self.replaced(offsets=offsets_of(lengths), by_sequence=own, by_step=by_step)
 
     def take(self, rows: Iterable[int] | Ints | Bools) -> Self:
         """Some of the sequences, with all that is known about them.
@@ -207,6 +212,9 @@ class Rows:
         if len(parts) == 1:
             return parts[0]
         parts = cls._coded_alike(parts)
+        for name, value in WHERE_ABSENT.items():
+            if any(name in part.by_sequence for part in parts):
+                parts = [p.replaced(**{name: p.by_sequence.get(name, np.full(len(p), value))}) for p in parts]
         return parts[0].replaced(
             offsets=offsets_of(np.concatenate([part.lengths for part in parts])),
             by_sequence=_each(lambda *values: np.concatenate(values), *(part.by_sequence for part in parts)),

@@ -25,6 +25,7 @@ class Selection(NamedTuple):
     starts: Ints  # from the beginning of the row
     lengths: Ints
     weights: Floats
+    before: float | None = None  # the time from which nothing of them belongs to the part
 
 
 def split(
@@ -38,7 +39,7 @@ def split(
     if design.method == "chronological":
         if times is None:
             raise SeqprobError("A chronological split needs times: read the file with time= (--time).")
-        return [_whole_rows(data, rows) for rows in _chronological_parts(times, shares)]
+        return _chronological_parts(data, times, shares)
     if _deals_occurrences(design):
         return _occurrences(data, shares, rng)
     noun = NOUNS.get(design.method, "sequence")
@@ -150,9 +151,8 @@ def _stretches(data: Splittable, shares: Floats) -> list[Selection]:
 
 def _joined(pieces: Sequence[Selection], design: Design) -> Selection:
     """The pieces as one, in the data's order. Stretches that touch merge, and counts of one row add up."""
-    whole = Selection(*map(np.concatenate, zip(*pieces, strict=True)))
-    order = np.lexsort((whole.lengths, whole.starts, whole.rows))
-    rows, starts, lengths, weights = Selection._make(column[order] for column in whole)
+    columns = [np.concatenate(column) for column in zip(*(piece[:4] for piece in pieces), strict=True)]
+    rows, starts, lengths, weights = (column[np.lexsort(columns[2::-1])] for column in columns)
     is_same_row = np.diff(rows, prepend=-1) == 0
     if design.is_text:
         firsts = np.flatnonzero(~is_same_row | (starts != np.roll(starts + lengths, 1)))
@@ -161,8 +161,9 @@ def _joined(pieces: Sequence[Selection], design: Design) -> Selection:
     return Selection(rows[firsts], starts[firsts], lengths[firsts], np.add.reduceat(weights, firsts))
 
 
-def _chronological_parts(times: Floats, shares: Floats) -> list[Ints]:
-    first, last = times.T
+def _chronological_parts(data: Splittable, times: Floats, shares: Floats) -> list[Selection]:
+    can_cut = "event_times" in data.by_step
+    first, last = times[:, [0, 0 if can_cut else 1]].T
     cuts = _without_empty_parts(np.rint(shares * len(times)).astype(np.int64), "sequence")
     moments = [-np.inf, *np.sort(first)[cuts[1:-1]], np.inf]
     parts: list[Ints] = [
@@ -179,7 +180,10 @@ def _chronological_parts(times: Floats, shares: Floats) -> list[Ints]:
             f"{straddling:,} of {len(times):,} sequences straddle a chronological cut. They are left out, "
             "so that nothing after a cut is learned from; the earlier parts lean towards short cases."
         )
-    return parts
+    return [
+        _whole_rows(data, rows)._replace(before=stop if can_cut and stop < np.inf else None)
+        for rows, stop in zip(parts, moments[1:], strict=True)
+    ]
 
 
 def _shares(fractions: Sequence[float]) -> Floats:

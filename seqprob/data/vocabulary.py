@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import repeat
 from typing import Any
@@ -56,6 +56,7 @@ class Vocabulary:
         unit: How strings are split into symbols. With a `token`, it is `"token:"` and the expression.
         end: Whether `END` is an outcome.
         unknown: Whether `UNKNOWN` is an outcome.
+        absorbing: The states that are never left, as the training corpus had them.
 
     Examples:
         >>> import seqprob as sp
@@ -70,6 +71,7 @@ class Vocabulary:
     unit: str | None
     end: bool
     unknown: bool
+    absorbing: tuple[Outcome, ...] = field(default=(), compare=False)
 
     def __init__(
         self,
@@ -129,7 +131,20 @@ class Vocabulary:
         kept = np.flatnonzero((counts > 0) & (counts >= (min_count if min_count > 1 else 0)))
         symbols: list[Any] = [s for s in map(corpus.symbols.__getitem__, kept.tolist()) if s not in STAND_INS]
         symbols.sort(key=sort_key if len(set(map(type, symbols))) > 1 else None)
-        return derived_vocabulary(symbols, corpus.unit, corpus.end if end is None else end, unknown)
+        end = corpus.end if end is None else end
+        return derived_vocabulary(symbols, corpus.unit, end, unknown, corpus.absorbing)
+
+    def with_absorbing(self, states: Iterable[Outcome]) -> Vocabulary:
+        if (states := tuple(states)) == self.absorbing:
+            return self
+        return derived_vocabulary(self.symbols, self.unit, self.end, self.unknown, states)
+
+    @cached_property
+    def forced(self) -> Ints:
+        """After each id, a gap's and -1 too: the one outcome that can follow it, or else -1."""
+        forced, ids = np.full(len(self) + 1, -1), self.lookup(self.absorbing)
+        forced[ids] = ids if self.end_id is None else self.end_id
+        return forced
 
     @property
     def token(self) -> str | None:
@@ -201,13 +216,17 @@ class Vocabulary:
         return f"Vocabulary([{shown}{more}], {unit}, end={self.end}, unknown={self.unknown})"
 
 
-def derived_vocabulary(symbols: Iterable[Symbol], unit: str | None, end: bool, unknown: bool) -> Vocabulary:
+def derived_vocabulary(
+    symbols: Iterable[Symbol], unit: str | None, end: bool, unknown: bool, absorbing: Iterable[Outcome] = ()
+) -> Vocabulary:
     """A vocabulary whose symbols come from data, a file or another vocabulary, and so need no warning."""
     vocabulary = Vocabulary.__new__(Vocabulary)
     vocabulary._set(symbols, unit, end, unknown)
+    vars(vocabulary)["absorbing"] = tuple(state for state in absorbing if state in vocabulary)
     return vocabulary
 
 
 @contents.register
 def _contents(vocabulary: Vocabulary) -> list[Any]:
-    return [ascii(vocabulary.outcomes), vocabulary.unit]  # as one string, which is quick for a million words
+    outcomes = ascii((vocabulary.outcomes, vocabulary.absorbing))  # as one string: quick for a million words
+    return [outcomes, vocabulary.unit]

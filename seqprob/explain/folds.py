@@ -13,6 +13,7 @@ from seqprob.data.design import Design, design_of
 from seqprob.data.encoded import Encoded
 from seqprob.data.observations import Observations
 from seqprob.data.vocabulary import derived_vocabulary
+from seqprob.inference.gaps import token_scores
 from seqprob.metrics.paired import Estimate, gain
 from seqprob.model import Model
 from seqprob.utils.arrays import Floats, Ints
@@ -79,7 +80,7 @@ def out_of_fold(
     model: Model, folds: Iterable[tuple[Encoded, Encoded]], seen: Observations, seed: int
 ) -> Floats:
     """The score of each token of `seen`, under the fit to the training data of the fold that holds it out."""
-    return seen.aligned([model.fit_encoded(train, None, seed).score_tokens(held) for train, held in folds])
+    return seen.aligned([token_scores(model.fit_encoded(train, None, seed), held) for train, held in folds])
 
 
 def as_rows(data: Encoded) -> Encoded:
@@ -119,4 +120,6 @@ def with_commonest(data: Encoded, count: int) -> Encoded:
         return data
     counts = np.bincount(data.tokens, data.token_weights, len(old))[: len(old.symbols)]
     kept = np.sort(np.argsort(-counts, kind="stable")[:count])
-    return data.in_vocabulary(derived_vocabulary([old.symbols[n] for n in kept], old.unit, old.end, True))
+    return data.in_vocabulary(
+        derived_vocabulary([old.symbols[n] for n in kept], old.unit, old.end, True, old.absorbing)
+    )

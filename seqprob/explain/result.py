@@ -28,6 +28,7 @@ from seqprob.explain.folds import (
 )
 from seqprob.explain.selection import Step, memory, select
 from seqprob.findings.record import Finding, finding_table, prose
+from seqprob.inference.unfinished import shared_out
 from seqprob.io.writing import PathLike, checked_path
 from seqprob.metrics.paired import Estimate, gain
 from seqprob.models.covariates import offered
@@ -187,6 +188,7 @@ def _explained(
     whole: Encoded, kind: str, reading: Mapping[str, Any], seed: int, work: float, source: str
 ) -> Explanation:
     known = without_gaps(whole, seed)
+    known = shared_out(known, seed).until_absorbed()
     data = with_commonest(known, MOST_SYMBOLS)
     if kind == "text" and len(whole) < FEWEST_OBSERVATIONS:  # too few texts to compare by a covariate
         data = data.without_input()

@@ -13,10 +13,12 @@ from seqprob.data.inputs import input_keys
 from seqprob.data.symbols import END, Outcome, Sentinel
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.inference import gaps, particles
+from seqprob.inference.absorbing import held
 from seqprob.inference.particles import Moves, Particles
 from seqprob.inference.solving import REMAINING as REMAINING
 from seqprob.inference.solving import Graph
 from seqprob.inference.stepping import MOST_CELLS, Source, prefix_states
+from seqprob.inference.unfinished import are_all_running, next_chances
 from seqprob.utils.arrays import Bools, Floats, Ints, log_sum_exp, rows_by_key
 from seqprob.utils.errors import SeqprobError, warn
 from seqprob.utils.text import listed, percent
@@ -30,6 +32,7 @@ MERGED_WIDTH = 256  # a model with state keys is summed exactly if its merged pr
 MOST_HORIZON = 100_000
 MOST_STEPS = 10_000  # of a walk with no horizon, or with one above the limit
 WIDE_STEPS = 300  # into the future, after which a sampled walk narrows in proportion to its length
+LEAST_CHANCE = 1e-3  # of a next outcome from which futures are sampled
 NEGLIGIBLE = 1e-11  # a share of the futures that is not worth following
 
 
@@ -70,10 +73,16 @@ def outcome_ids(vocabulary: Vocabulary, outcomes: Iterable[Outcome] | Outcome | 
 
 
 def forecast(source: Source, data: Encoded, targets: Ints, horizon: int | None, seed: int = 0) -> Forecast:
-    """Each target's chance of occurring in the next `horizon` steps after each row, whose end is ignored."""
+    """Each target's chance of occurring in the next `horizon` steps after each row.
+
+    Every row is taken as a prefix, unless the data says which have ended.
+    """
     check_int("horizon", horizon, 0, optional=True)
     check_int("seed", seed, 0)
-    prefixes = _without_end(data)
+    source, prefixes = held(source), data.without_end()
+    says_more = "finished" in prefixes.by_sequence and len(data) * len(targets) and horizon != 0
+    if says_more and not are_all_running(source, prefixes):
+        return _given_the_next(source, prefixes, targets, horizon, seed)
     horizons, rng = _horizons(source, prefixes, horizon), np.random.default_rng(seed)
     if not len(data) * len(targets):
         return Forecast(*np.zeros((2, len(data), len(targets))))
@@ -86,6 +95,28 @@ def forecast(source: Source, data: Encoded, targets: Ints, horizon: int | None, 
     values, errors = values[:, columns], errors[:, columns]
     _warn(values, unfinished, are_exact=not data.has_gaps)
     return Forecast(np.minimum(values, np.where(targets == REMAINING, np.inf, 1)), errors)
+
+
+def _given_the_next(
+    source: Source, prefixes: Encoded, targets: Ints, horizon: int | None, seed: int
+) -> Forecast:
+    """What is known of a row's end bears on its next outcome alone, so average the forecasts after each."""
+    _require_room(32, prefixes, np.arange(len(source.vocabulary)))
+    chances, end = next_chances(source, prefixes), source.vocabulary.end_id
+    is_solved = source.state_keys(source.start(1, prefixes.take([0]).given)) is not None
+    rows, outcomes = np.nonzero(chances > (0 if is_solved else LEAST_CHANCE))
+    shares = (chances[rows, outcomes] / np.bincount(rows, chances[rows, outcomes])[rows])[:, None]
+    (later, errors), going = np.zeros((2, len(rows), len(targets))), outcomes != end
+    longer = prefixes.take(rows[going]).extended(outcomes[going]).replaced(finished=None)
+    later[going], errors[going] = forecast(source, longer, targets, horizon and horizon - 1, seed)
+    is_met = outcomes[:, None] == targets
+    later = np.where(targets == REMAINING, later + going[:, None], np.where(is_met, 1, later))
+    values, variances = np.zeros((2, len(prefixes), len(targets)))
+    np.add.at(values, rows, shares * later)
+    np.add.at(variances, rows, (shares * errors * ~is_met) ** 2)
+    values[np.isnan(chances[:, 0])] = np.nan
+    _warn(values, np.zeros(1), are_exact=not prefixes.has_gaps)
+    return Forecast(np.minimum(values, np.where(targets == REMAINING, np.inf, 1)), np.sqrt(variances))
 
 
 def _require_room(bytes_each: int, prefixes: Encoded, targets: Ints) -> None:
@@ -171,15 +202,11 @@ def _pooled(runs: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 def next_outcomes(source: Source, data: Encoded) -> Floats:
     """(rows, outcomes): the probabilities after each row, summed over its gaps. Its end is ignored."""
-    probs, is_exact = gaps.next_probs(source, _without_end(data))
+    probs, is_exact = gaps.next_probs(source, data.without_end())
     if not is_exact:
         warn("There are too many ways to fill the gaps to try them all, so the probabilities are estimates.")
     _warn(probs, np.zeros(1), are_exact=is_exact)
     return probs
-
-
-def _without_end(data: Encoded) -> Encoded:
-    return data.openings(data.lengths - data.vocabulary.end)
 
 
 def _horizons(source: Source, prefixes: Encoded, horizon: int | None) -> Floats:

@@ -15,9 +15,10 @@ from seqprob.data.inputs import check_lengths
 from seqprob.data.symbols import GAP, can_spell, join_symbols
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.inference import particles
+from seqprob.inference.absorbing import held
 from seqprob.inference.particles import Moves, Particles
 from seqprob.inference.stepping import Source, Walkable, most_kept
-from seqprob.utils.arrays import Bools, Floats, Ints, log_sum_exp, offsets_of, ranges
+from seqprob.utils.arrays import Bools, Floats, Ints, log_sum_exp, offsets_of, ranges, safe_log
 from seqprob.utils.errors import warn
 from seqprob.utils.text import counted, percent
 from seqprob.utils.validation import check_int, check_limit
@@ -88,17 +89,31 @@ def scores_or_warning(source: Source, data: Encoded) -> Floats:
 
 
 def held_out_scores(source: Source, data: Encoded) -> Scores:
-    """Scores for comparing models: particles are added until the error per token is under `PRECISION`."""
+    """Scores for comparing models: particles are added until the error per token is under `PRECISION`.
+
+    If more of a row will surely come, its last token's score includes that.
+    """
     for width in NARROW * 4 ** np.arange(3):
         found = scores(source, data, int(width))
         if found.error(data.weights) <= PRECISION * data.token_count:
             break
-    return found
+    rows, tokens = np.flatnonzero(data.lengths), found.tokens.copy()
+    tokens[data.offsets[rows + 1] - 1] += going_on(source, data)[rows]
+    return found._replace(tokens=tokens)
+
+
+def going_on(source: Source, data: Encoded) -> Floats:
+    """For each row of which more will surely come, the log-probability that it does not end. Else zero."""
+    rows, logs = np.flatnonzero(data.by_sequence.get("finished", ()) == np.float64(0)), np.zeros(len(data))
+    if len(rows) and data.vocabulary.end_id is not None:
+        ended = data.take(rows).extended(np.full(len(rows), data.vocabulary.end_id))
+        logs[rows] = safe_log(np.maximum(-np.expm1(token_scores(source, ended)[ended.offsets[1:] - 1]), 0))
+    return logs
 
 
 def scores(source: Source, data: Encoded, width: int | None = None, replicates: int = REPLICATES) -> Scores:
     """Exact where the family can, or where a sequence has at most `width` fillings; else seeded estimates."""
-    variances = np.zeros(len(data))
+    source, variances = held(source), np.zeros(len(data))
     if not data.has_gaps:
         return Scores(source.score_tokens(data) if len(data.tokens) else np.empty(0), variances)
     tokens, has_gap = np.empty(len(data.tokens)), data.observed_lengths < data.lengths
@@ -216,7 +231,7 @@ def next_probs(source: Source, prefixes: Encoded) -> tuple[Floats, bool]:
             if len(rows := np.flatnonzero(data.lengths[batch[walk.owners]] == step + 1)):
                 totals = particles.log_totals(walk.owners, walk.weights, walk.count)
                 weights = walk.weights - totals[walk.owners]
-                joint = np.exp(source.next_log_probs(walk.state)[rows] + weights[rows, None])
+                joint = np.exp(walk.source.next_log_probs(walk.state)[rows] + weights[rows, None])
                 np.add.at(probs, batch[walk.owners[rows]], joint)
             walk.move(moves.where(~is_last))
         is_exact &= bool(walk.exact.all())
@@ -314,7 +329,7 @@ def _walks(
     gaps = (data.lengths - data.observed_lengths)[rows]
     sizes = np.exp(np.minimum(gaps * np.log(len(source.vocabulary)), np.log(width)))
     for batch in particles.batches(sizes, data.lengths[rows], source):
-        yield rows[batch], particles.start(source, data.given, rows[batch], width, rng, traced=traced)
+        yield rows[batch], particles.start(held(source), data.given, rows[batch], width, rng, traced=traced)
 
 
 def _steps(walk: Particles, data: Encoded, fillers: Ints) -> Iterator[tuple[int, Moves, Bools]]:

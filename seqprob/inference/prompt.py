@@ -15,6 +15,7 @@ from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode
 from seqprob.data.inputs import as_inputs, required
 from seqprob.data.symbols import GAP, SEPARATORS, UNKNOWN, UNKNOWN_SPELLING, AnySequence, Outcome, can_spell
+from seqprob.inference.absorbing import held
 from seqprob.inference.stepping import Source, State, prefix_states
 from seqprob.utils.arrays import Floats, Ints
 from seqprob.utils.errors import SeqprobError, warn
@@ -149,7 +150,7 @@ def make_prompt(
             )
     spelled = vocabulary.spells_strings and can_spell(symbols, vocabulary.unit)
     return Prompt(
-        source=source,
+        source=held(source),
         inputs=inputs,
         prefix=symbols,
         prefix_ids=ids.astype(np.int64),

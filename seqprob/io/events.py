@@ -1,11 +1,12 @@
 """Event logs: a row for each event, or for each spell."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from seqprob.data.corpus import Corpus
+from seqprob.data.corpus import DAY, Corpus
 from seqprob.data.covariates import CovariateNote
 from seqprob.io.advice import doubling_columns, single_view
 from seqprob.io.covariates import read_covariates
@@ -65,7 +66,12 @@ def event_log(table: Table) -> Corpus:
     if times is not None:
         spans = [extreme.reduceat(times.values[order], starts) for extreme in (np.minimum, np.maximum)]
         corpus = corpus.replaced(times=read_only(np.stack(spans, axis=1)))
-    return corpus.replaced(columns=kept_columns(table, firsts))
+    corpus = corpus.replaced(columns=kept_columns(table, firsts))
+    if times is None or spells or np.any(np.diff(times.values[order])[np.diff(cases[order]) == 0] < 0):
+        return corpus
+    is_dated = times.kind == "dates"
+    corpus = corpus.with_event_times(times.values[order] / (DAY if is_dated else 1), is_dated)
+    return corpus.settled(partial(source.note, aloud=True)).observed_until(None, infer=True)
 
 
 def _sorted(table: Table, cases: Ints, times: Times) -> Ints:

@@ -164,7 +164,8 @@ def _pack(value: Any, arrays: Arrays) -> Any:
             "Cannot save a dict whose keys are not strings or numbers; list its items instead."
         )
     if isinstance(value, Vocabulary):
-        return {"$vocabulary": {name: getattr(value, name) for name in ("symbols", "unit", "end", "unknown")}}
+        names = ["symbols", "unit", "end", "unknown"] + ["absorbing"] * bool(value.absorbing)
+        return {"$vocabulary": {name: getattr(value, name) for name in names}}
     if hasattr(value, "to_arrays"):
         content = {
             "class": type(value).__name__,

@@ -1,6 +1,7 @@
 """How new sequences are, beside the training data: exact copies, edits, and copied runs."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,9 +24,15 @@ def copies_are_defined(train: Encoded) -> bool:
 
 def novelty(train: Encoded, log_probs: Floats) -> float:
     """The exact probability that a draw is no training sequence, from each training row's log-probability."""
-    distinct = list(dict(zip(train.row_keys(), log_probs, strict=True)).values())
+    rows = np.flatnonzero(are_whole(train))
+    distinct = list(dict(zip(train.take(rows).row_keys(), log_probs[rows], strict=True)).values())
     rest = 1 - math.fsum(np.exp(distinct))
     return rest if rest > 1e-12 else 0.0  # smaller values are rounding error
+
+
+def are_whole(data: Encoded) -> Bools:
+    """Only these can be copied: an open sequence is but the beginning of one."""
+    return data.has_ended | (not data.vocabulary.end)
 
 
 def are_copies(data: Encoded, train: Encoded) -> Bools:
@@ -34,7 +41,17 @@ def are_copies(data: Encoded, train: Encoded) -> Bools:
 
 
 def novel_share(data: Encoded, train: Encoded) -> float:
-    return float(np.average(~are_copies(data, train), weights=data.weights))
+    """An open sequence is new if no training sequence begins so. If one does, it is left out."""
+    weights = data.weights.copy()
+    if len(rows := np.flatnonzero(~are_whole(data))):
+        known = [*sorted(train.take(are_whole(train)).row_keys()), b""]
+        for row, key in zip(rows, data.take(rows).row_keys(), strict=True):
+            weights[row] *= not known[bisect_left(known, key, hi=len(known) - 1)].startswith(key)
+    return (
+        float(np.average(~(are_copies(data, train) & are_whole(data)), weights=weights))
+        if weights.any()
+        else math.nan
+    )
 
 
 def distinct_share(data: Encoded) -> float:

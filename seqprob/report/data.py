@@ -147,7 +147,7 @@ def data_summary(data: Encoded, kind: str) -> dict[str, pd.DataFrame]:
 
 
 def _overview(data: Encoded, kind: str, states: bool) -> Lines:
-    lengths = (data.lengths - data.vocabulary.end)[data.weights > 0]
+    lengths = (data.lengths - data.has_ended)[data.weights > 0]
     weights = data.weights[data.weights > 0]
     yield {
         "sequences": len(lengths),

@@ -98,9 +98,7 @@ def difference_tables(ranking: Ranking) -> dict[str, pd.DataFrame]:
     by_token = {row.name: ranking.test[row] for row in singles if not row.only_scores and plan.kind != "text"}
     tables = {
         "by_position": _differences(by_token, test, test.positions),
-        "by_length": _differences(
-            by_token, test, np.repeat(test.lengths - test.vocabulary.end, test.lengths)
-        ),
+        "by_length": _differences(by_token, test, np.repeat(test.lengths - test.has_ended, test.lengths)),
         "disagreements": _disagreements({row.name: ranking.test[row] for row in singles}, plan),
     }
     if top := next((row for row in ranking.ranked if not row.only_scores), None):

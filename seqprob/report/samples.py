@@ -17,7 +17,7 @@ from seqprob.compare.ranking import Ranking
 from seqprob.compare.rows import Role, Row
 from seqprob.data.encoded import Encoded, encode
 from seqprob.data.inputs import input_kind, open_image
-from seqprob.data.kind import are_states
+from seqprob.data.kind import are_states, length_shares
 from seqprob.metrics.novelty import are_copies
 from seqprob.report.blocks import Block, Section, Sketch, height_for_rows
 from seqprob.report.drawing import (
@@ -205,8 +205,9 @@ def _length_shares(sources: Mapping[str | None, Encoded]) -> Lines:
     longest = int(np.quantile(sources[None].lengths, 0.99) * 1.25) + 1
     width = -(-longest // LENGTH_BINS)
     for name, data in sources.items():
+        shares = length_shares(data)
         totals = np.bincount(
-            np.minimum(data.lengths - 1, longest) // width, data.weights, longest // width + 1
+            np.minimum(np.arange(len(shares)), longest) // width, shares, longest // width + 1
         )
         for number, total in enumerate(totals):
             yield {"model": name, "length": number * width, "share": total / totals.sum()}

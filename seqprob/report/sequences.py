@@ -126,7 +126,7 @@ def spell_lines(data: Encoded, names: dict[int, str], steps: int, stride: int = 
 
 
 def row_symbols(data: Encoded, row: int, most: int) -> Ints:
-    return data.tokens[data.offsets[row] : data.offsets[row + 1] - data.vocabulary.end][:most]
+    return data.tokens[data.offsets[row] : data.offsets[row + 1] - data.has_ended[row]][:most]
 
 
 def colours_of(results: Record) -> dict[str, str]:

@@ -59,6 +59,10 @@ class Wrapper(Model):
     def takes_gaps(self, train: Encoded) -> bool:
         return bool(self.members) or super().takes_gaps(train)  # each member deals with them in its own way
 
+    @property
+    def takes_open_ends(self) -> bool:
+        return bool(self.members) or super().takes_open_ends
+
     def default_vocabulary(self, train: Corpus) -> Vocabulary:
         """That of the first model that brings its own; if all members are fitted already, theirs."""
         fitted = [member for member in self.members if not isinstance(member, Model)]

@@ -11,6 +11,7 @@ import numpy as np
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
+from seqprob.inference.absorbing import held_rows
 from seqprob.io.writing import PathLike
 from seqprob.models.counts import first_order
 from seqprob.models.counts.arpa_format import write_arpa
@@ -147,6 +148,7 @@ class BackoffDistribution(SequenceDistribution):
         if self.tree.depth == 2:
             symbols = np.arange(len(self.vocabulary.symbols))
             empty = np.setdiff1d(symbols, self.tree.parents[self.tree.level(2)] - 1)
+            empty = empty[self.vocabulary.forced[empty] < 0]
             warn_of_empty_rows([labels[row] for row in empty], "Such a row is the model's guess.")
         return labelled_matrix(self.next_log_probs(contexts), labels, self.vocabulary)
 
@@ -241,7 +243,7 @@ class BackoffDistribution(SequenceDistribution):
         size = len(self.vocabulary)
         require_memory(48 * size**2, f"A transition matrix over {size:,} outcomes", "Use predict_next.")
         contexts = np.append(self.tree.initial, self.tree.advance(np.full(size, ROOT), np.arange(size)))
-        probs = np.exp(self.next_log_probs(contexts))
+        probs = np.exp(held_rows(self.next_log_probs(contexts), np.arange(-1, size), self.vocabulary))
         return probs[0], probs[1:]
 
     def _first_order(self) -> FirstOrderChain:
@@ -250,6 +252,8 @@ class BackoffDistribution(SequenceDistribution):
         if self.tree.depth == 2:
             symbols, bigrams = self.tree.children(1 + np.arange(len(probs)))
             seen[symbols, self.tree.outcomes[bigrams]] = True
+        absorbing = self.vocabulary.forced[:-1] >= 0
+        seen[absorbing] = probs[absorbing] > 0
         return FirstOrderChain.over(self.vocabulary, self._occurred(), initial, probs, seen)
 
     def _occurred(self) -> Bools:
@@ -278,6 +282,7 @@ def stored_tables(arrays: Mapping[str, Any], vocabulary: Vocabulary) -> BackoffT
 def labelled_matrix(log_probs: Floats, histories: pd.Index, vocabulary: Vocabulary) -> pd.DataFrame:
     import pandas as pd
 
+    log_probs = held_rows(log_probs, vocabulary.lookup(histories.get_level_values(-1)), vocabulary)
     return pd.DataFrame(np.exp(log_probs), histories, pd.Index(vocabulary.outcomes, dtype=object, name="to"))
 
 

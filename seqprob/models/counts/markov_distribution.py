@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from seqprob.data.vocabulary import Vocabulary
+from seqprob.inference.absorbing import held_rows
 from seqprob.models.counts.backoff import BackoffDistribution, stored_tables
 from seqprob.models.counts.table import CountTable
 from seqprob.models.counts.transitions import CountedChain, stored_totals
@@ -59,7 +60,9 @@ class MarkovDistribution(BackoffDistribution, CountedChain):
                 words.insert(0, "(start)")
             labels.append(("" if self.vocabulary.unit == "char" else " › ").join(words))
         columns = pd.Index(outcomes, dtype=object, name="outcome")
-        probabilities = np.exp(self.next_log_probs(rows))
+        probabilities = np.exp(
+            held_rows(self.next_log_probs(rows), self.tree.symbols(rows)[:, -1], self.vocabulary)
+        )
         return {"transition": pd.DataFrame(probabilities, pd.Index(labels, name="context"), columns)}
 
     def to_arrays(self) -> dict[str, Any]:

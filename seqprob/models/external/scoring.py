@@ -10,13 +10,13 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
-from seqprob.data.encoded import Encoded
+from seqprob.data.encoded import Encoded, are_finished
 from seqprob.data.symbols import SEPARATORS
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution, warn_if_interrupted
 from seqprob.inference.stepping import State
 from seqprob.model import Model, spelled, stopping_early
-from seqprob.utils.arrays import Floats, Ints, offsets_of
+from seqprob.utils.arrays import Floats, Ints, offsets_of, safe_log
 from seqprob.utils.errors import SeqprobError
 from seqprob.utils.validation import check_int
 
@@ -68,7 +68,15 @@ class ScoringDistribution(SequenceDistribution):
             raise SeqprobError(f"{spelled(self)} only scores whole sequences, so it cannot sum over gaps.")
         if not len(corpus):
             return np.empty(0)
-        totals = self.checked(self.score_sequences(corpus, finished and self.vocabulary.end), len(corpus))
+        totals, has_ended = np.zeros(len(corpus)), are_finished(corpus) & finished & self.vocabulary.end
+        for is_whole in np.unique(has_ended).tolist():
+            part = corpus.take(has_ended == is_whole).replaced(finished=None)
+            totals[has_ended == is_whole] = self.checked(self.score_sequences(part, is_whole), len(part))
+        if finished and self.vocabulary.end and len(going := corpus.take(corpus.finished == 0)):
+            ended = self.log_prob(going.replaced(finished=None))
+            totals[corpus.finished == 0] += safe_log(
+                -np.expm1(np.minimum(ended - totals[corpus.finished == 0], 0))
+            )
         if totals[row := int(totals.argmax())] > ROUNDING:
             raise SeqprobError(
                 f"{spelled(self)} gave {totals[row]:.3g} for {corpus[row]!r:.60}, but a log-probability is "
@@ -205,7 +213,7 @@ class ScorerDistribution(ScoringDistribution):
     def score_sequences(self, corpus: Corpus, finished: bool) -> Floats:
         if self.vocabulary.end and not finished:
             raise SeqprobError(
-                "A Scorer's function scores whole sequences, so finished=False cannot be used."
+                "A Scorer's function scores whole sequences, so it cannot score open ones (finished=False)."
             )
         return self.function(list(corpus))
 

@@ -172,7 +172,7 @@ class TokenisedDistribution(ScoringDistribution):
     def _scores(self, tokens: Corpus) -> tuple[Floats, Floats]:
         """The log-probability of each token with its spelling, and of each row's end if there is one."""
         known = self.inner.vocabulary
-        data = encode(tokens, known, quiet=True)
+        data = encode(tokens.replaced(finished=None), known, quiet=True)
         scores = self.inner.score_tokens(data) if len(data.tokens) else np.empty(0)
         is_end = data.tokens == known.end_id
         spellings, new = np.zeros(len(tokens.symbols)), np.flatnonzero(known.lookup(tokens.symbols) < 0)

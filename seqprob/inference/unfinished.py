@@ -1,0 +1,157 @@
+"""Sequences that have not ended: each is shared out, as weighted copies, among the outcomes that may be next.
+
+After a silence g, a case has the likelihood P(END) + Σ P(a) S(g | a), where S is the chance that the wait
+before a is longer than g. EM finds the shares, and every family takes weights, so none needs code for this.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from seqprob.data.design import Design, design_of
+from seqprob.data.encoded import Encoded
+from seqprob.data.endings import Waits, silences
+from seqprob.data.symbols import GAP
+from seqprob.inference import gaps
+from seqprob.inference.stepping import Source
+from seqprob.utils.arrays import Floats, Ints
+
+LEAST_SHARE = 0.02  # a smaller one is raised to this or dropped, at random and without bias
+ROUNDS_PER_DOUBT, MOST_ROUNDS = 16, 4  # rounds of EM = 16 × the mean Gini index of the rows' shares
+
+
+class Shares(NamedTuple):
+    """A copy for each row and each outcome that may come next. Its outcome is -1 if it stays as it is."""
+
+    rows: Ints
+    outcomes: Ints
+    shares: Floats
+    likelihoods: Floats  # of the silence, given the outcome
+
+    def normalised(self, weights: Floats) -> "Shares":
+        """A row whose weights are all zero keeps its shares."""
+        totals = np.bincount(self.rows, weights)[self.rows]
+        return self._replace(shares=np.divide(weights, totals, out=self.shares.copy(), where=totals > 0))
+
+    def copies(self, data: Encoded) -> Encoded:
+        """The copies of one row are a group, so that splits and error bars count them once."""
+        if len(self.rows) > len(data) and not design_of(data).is_text and design_of(data).unit != "group":
+            data = data.replaced(groups=np.arange(len(data)), design=Design("grouped", "group", False))
+        copies = data.take(self.rows).extended(self.outcomes)
+        return copies.replaced(weights=copies.weights * self.shares, finished=None, until=None)
+
+    def under(self, source: Source, data: Encoded) -> "Shares":
+        """The E step: the shares by this model, in place of those by a first-order chain."""
+        split, weights = np.flatnonzero(self.outcomes >= 0), np.ones(len(self.rows))
+        copies = data.take(self.rows[split]).extended(self.outcomes[split])
+        weights[split] = np.exp(gaps.token_scores(source, copies)[copies.offsets[1:] - 1])
+        return self.normalised(np.maximum(weights, 1e-12) * self.likelihoods)
+
+
+def waits_in(data: Encoded) -> Waits:
+    symbols = data.without_end()
+    return Waits.of(symbols, symbols.tokens, (*data.vocabulary.outcomes, GAP))
+
+
+def shared_out(data: Encoded, seed: int) -> Encoded:
+    """With no open row: each is shared out by what followed its last symbol elsewhere, and how soon."""
+    return first_shares(data, waits_in(data), seed).copies(data) if data.are_open.any() else data
+
+
+def first_shares(data: Encoded, waits: Waits, seed: int) -> Shares:
+    """`waits` has the ids of `data`."""
+    rows, vocabulary = np.flatnonzero(data.are_open), data.vocabulary
+    lasts = data.tokens[data.offsets[rows + 1] - 1]
+    cases, outcomes, chances, late = waits.tails(lasts, silences(data)[rows])
+
+    def total(values: Floats) -> Floats:
+        return np.bincount(cases, values, len(rows)).astype(np.float64)
+
+    if data.ends == "inferred":  # a silence shorter than every wait tells nothing: such a row stays a prefix
+        ending, tells = waits.ending[lasts], total(chances - late) > 1e-12
+        extra = np.flatnonzero(tells & (ending > 0))
+        added, added_chances = vocabulary.end_id, ending[extra]
+        late = late * tells[cases]
+    else:  # more will come, even if no wait was so long, or nothing ever followed its last symbol
+        late = np.where(total(late)[cases] > 0, late, chances)
+        extra = np.flatnonzero(total(late) == 0)
+        added, added_chances = vocabulary.gap_id, np.ones(len(extra))
+    rows, outcomes = rows[np.append(cases, extra)], np.append(outcomes, np.full(len(extra), added))
+    chances, late = np.append(chances, added_chances), np.append(late, added_chances)
+    shares = np.divide(late, np.bincount(rows, late)[rows], out=np.zeros(len(rows)), where=late > 0)
+    # Systematic sampling along the outcomes keeps each one's total nearly exact.
+    order = np.flatnonzero(shares < LEAST_SHARE)
+    order = order[np.argsort(outcomes[order], kind="stable")]
+    marks = np.floor(np.cumsum(shares[order]) / LEAST_SHARE + np.random.default_rng(seed).random())
+    rounded = shares.copy()
+    rounded[order] = LEAST_SHARE * np.diff(marks, prepend=0)
+    kept = np.flatnonzero(rounded)
+    plain = np.setdiff1d(np.arange(len(data)), rows[kept])
+    ones = np.ones(len(plain))
+    columns = (
+        np.append(plain, rows[kept]),
+        np.append(np.full(len(plain), -1), outcomes[kept]),
+        np.append(ones, rounded[kept]),
+        np.append(ones, late[kept] / chances[kept] * rounded[kept] / shares[kept]),
+    )
+    found = Shares(*(column[np.argsort(columns[0], kind="stable")] for column in columns))
+    return found.normalised(found.shares)
+
+
+def with_shares(
+    trial: Callable[[Encoded, Encoded | None], Source], train: Encoded, valid: Encoded | None, seed: int
+) -> tuple[Encoded, Encoded | None]:
+    """The parts as copies, after a few rounds of EM with cheap `trial` fits. Only `train` gives the waits."""
+    waits, parts = waits_in(train), [train] if valid is None else [train, valid]
+    shares = [first_shares(part, waits, seed) for part in parts]
+
+    def copies() -> tuple[Encoded, Encoded | None]:
+        made = [own.copies(part) for own, part in zip(shares, parts, strict=True)]
+        return made[0], None if valid is None else made[1]
+
+    first = shares[0]
+    doubt = train.weights[first.rows] @ (first.shares * (1 - first.shares)) / train.weights.sum()
+    for _ in range(min(round(ROUNDS_PER_DOUBT * doubt), MOST_ROUNDS)):
+        fitted = trial(*copies())
+        shares = [own.under(fitted, part) for own, part in zip(shares, parts, strict=True)]
+    return copies()
+
+
+def next_chances(source: Source, prefixes: Encoded) -> Floats:
+    """(rows, outcomes): what comes next, given whether each row has ended and how long it has been silent."""
+    vocabulary, finished = prefixes.vocabulary, prefixes.by_sequence["finished"]
+    end = vocabulary.end_id
+    probs, _ = gaps.next_probs(source, prefixes)
+    likelihoods = np.ones(probs.shape)
+    if (waits := prefixes.waits) is not None:
+        ids = vocabulary.lookup(waits.symbols)
+        codes = np.full(len(vocabulary) + 2, -1)
+        codes[ids[ids >= 0]] = np.flatnonzero(ids >= 0)
+        lasts = np.append(prefixes.tokens, -1)[np.where(prefixes.lengths, prefixes.offsets[1:] - 1, -1)]
+        cases, symbols, chances, late = waits.tails(codes[lasts], silences(prefixes))
+        overall, total = (np.bincount(cases, each, len(prefixes)) for each in (late, chances))
+        likelihoods *= np.divide(overall, total, out=np.ones(len(total)), where=total > 0)[:, None]
+        known = (ids[symbols] >= 0) & (chances > 0)
+        likelihoods[cases[known], ids[symbols[known]]] = late[known] / chances[known]
+    likelihoods[:, end] = 0
+    is_late = ~(np.sum(probs * likelihoods, axis=1) > 0)  # silent for longer than any wait
+    likelihoods[np.isnan(finished) | (is_late & (finished == 0))] = 1
+    likelihoods[:, end] = (finished != 0) | (prefixes.ends == "inferred") & ~is_late
+    joint = probs * likelihoods
+    joint[finished == 1] = np.arange(len(vocabulary)) == end
+    with np.errstate(invalid="ignore"):
+        return joint / joint.sum(axis=1, keepdims=True)
+
+
+def are_all_running(source: Source, prefixes: Encoded) -> bool:
+    """Whether a log holds only running cases: most that seem to have ended stop where ends are rare.
+
+    Such a log shows no ends to set its silences against, so it takes its slowest cases for ended ones.
+    """
+    seeming = prefixes.take(prefixes.by_sequence["finished"] > 0.5)
+    if prefixes.ends != "inferred" or not len(seeming):
+        return False
+    ended = seeming.extended(np.full(len(seeming), prefixes.vocabulary.end_id))
+    chances = np.exp(gaps.token_scores(source, ended)[ended.offsets[1:] - 1])
+    return bool(np.median(chances) < 0.5 / ended.lengths.mean())
