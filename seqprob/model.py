@@ -12,9 +12,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from seqprob.data.corpus import Corpus, Sequences, absorbing_in, as_corpus
+from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.design import warn_if_not_counts
 from seqprob.data.encoded import Encoded, encode_part
+from seqprob.data.observed import absorbing_in
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution, warn_if_interrupted
 from seqprob.inference.completions import fit_on_completions

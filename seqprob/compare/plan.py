@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqprob.data import splitter
-from seqprob.data.corpus import Corpus, absorbing_in
+from seqprob.data.corpus import Corpus
 from seqprob.data.design import (
     FEW_SEQUENCES,
     Design,
@@ -26,6 +26,7 @@ from seqprob.data.encoded import Encoded, are_finished, encode, encode_part
 from seqprob.data.inputs import commonest_kind, input_key, input_keys
 from seqprob.data.kind import Kind, kind_of
 from seqprob.data.observations import Observations
+from seqprob.data.observed import absorbing_in
 from seqprob.data.symbols import END
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.utils.digest import digest
