@@ -34,6 +34,7 @@ TRUTHS = {
     "labels": lambda t: (t.groupby("task").nats_per_token.diff().dropna() > 0.2).all(),
     "memory": lambda t: (t.groupby("family").train.diff().dropna() < 0).all() and (t.train < t.holdout).all(),
     "names": lambda t: loss(t, "empirical") == math.inf and (t.train_ll <= t.bound + 1e-6).all(),
+    "open_cases": lambda t: t.chain.between(0.36, 0.44).all() and t["chain, all taken as ended"].max() < 0.36,
     "small_data": lambda t: (t.gain + t.nats - t["rival's nats"]).abs().max() < 1e-4 and t.gain.max() > -0.05,
     "tokens": lambda t: (t.bits_per_token * math.log(2) - t.nats_per_token).abs().max() < 1e-4,
     "translation": lambda t: t.nats_per_token.max() < 2.5 and t.chrf.between(1, 100).all(),
