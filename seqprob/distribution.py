@@ -19,6 +19,8 @@ from seqprob.inference import forecasting, gaps, sampling, search
 from seqprob.inference.absorbing import held
 from seqprob.inference.conditions import Conditions, Pattern
 from seqprob.inference.drawing import StepRules
+from seqprob.inference.draws import Draws
+from seqprob.inference.forecast_table import figures
 from seqprob.inference.prompt import DRAWING, make_prompt
 from seqprob.inference.stepping import State, state_after, walk_scores
 from seqprob.io import model_file
@@ -168,6 +170,17 @@ class SequenceDistribution(ABC):
 
         Returns:
             An array of shape (rows,). None, the default, means that prefixes are never merged.
+        """
+        return None
+
+    def parameter_draws(self) -> Draws | None:
+        """Copies of this distribution whose parameters vary as the error of its fit does.
+
+        A figure's spread over the copies is its standard error, which is how `forecast` gets intervals.
+
+        Returns:
+            A named pair: `members`, the copies, and `freedom`, the number of independent units less one. Each
+            call gives the same draws. None, the default, means that the error is not known.
         """
         return None
 
@@ -421,6 +434,7 @@ class SequenceDistribution(ABC):
         *,
         given: Iterable[Any] | None = None,
         seed: int = 0,
+        interval: float | None = 0.95,
     ) -> pd.DataFrame:
         """The probability that an outcome is still to come after each prefix.
 
@@ -437,30 +451,40 @@ class SequenceDistribution(ABC):
                 horizon unless its input fixes the length.
             given: An input for each prefix. None uses the corpus's own inputs, if it has any.
             seed: The seed for sampled futures.
+            interval: The confidence level of the intervals. None leaves them empty, which is quicker.
 
         Returns:
-            A DataFrame with a row for each prefix and outcome. Its columns are `sequence`, which counts from
-            0, `outcome`, `probability` and `se`. That is the standard error due to sampling, or 0 if the
-            result is exact. It leaves out the uncertainty of the fit.
+            A DataFrame with a row for each prefix and outcome, and these columns.
+
+            - `sequence`, which counts from 0; `id`, the corpus's name for it, or None; and `outcome`.
+            - `probability`: the forecast.
+            - `se`, `low`, `high`: its standard error and interval, which include the error of the fit. They
+              are NaN if that is not known, as for a family with no `parameter_draws`.
+            - `monte_carlo_se`: the part of the error that is due to sampled futures; 0 if there were none.
 
         Examples:
             >>> import seqprob as sp
-            >>> visits = sp.Markov(pseudocount=0).fit([["ad", "buy"], ["ad", "ad", "quit"]])
-            >>> visits.forecast([["ad"]], ["buy", "ad"]).round(3)
-               sequence outcome  probability   se
-            0         0     buy        0.500  0.0
-            1         0      ad        0.333  0.0
+            >>> visits = sp.Markov(pseudocount=0).fit([["ad", "buy"], ["ad", "ad", "quit"]] * 50)
+            >>> table = visits.forecast([["ad"]], ["buy", "ad"])
+            >>> table[["outcome", "probability", "low", "high"]].round(1)
+              outcome  probability  low  high
+            0     buy          0.5  0.4   0.6
+            1      ad          0.3  0.3   0.4
         """
         import pandas as pd
 
-        data, ids = self._encode(prefixes, given)[1], forecasting.outcome_ids(self.vocabulary, outcomes)
-        values, errors = forecasting.forecast(self, data, ids, horizon, seed)
-        names = np.array(self.vocabulary.outcomes, dtype=object)[ids]
+        corpus, data = self._encode(prefixes, given)
+        ids = forecasting.outcome_ids(self.vocabulary, outcomes)
+        found = figures(
+            self, data, lambda fit, *how: forecasting.forecast(fit, data, ids, horizon, *how), seed, interval
+        )
+        rows, names = np.repeat(np.arange(len(data)), len(ids)), np.array(self.vocabulary.outcomes, object)
         columns = {
-            "sequence": np.repeat(np.arange(len(data)), len(ids)),
-            "outcome": pd.Series(np.tile(names, len(data)), dtype=object),
+            "sequence": rows,
+            "id": pd.Series(corpus.by_sequence.get("ids", np.full(len(data), None))[rows], dtype=object),
+            "outcome": pd.Series(np.tile(names[ids], len(data)), dtype=object),
         }
-        return pd.DataFrame(columns | {"probability": values.ravel(), "se": errors.ravel()})
+        return pd.DataFrame(columns | {name: values.ravel() for name, values in found.items()})
 
     @inherit_arguments(forecast)
     def expected_remaining(
@@ -703,6 +727,7 @@ class SequenceDistribution(ABC):
             path: The file to write. A file that is already there is replaced, but stays intact if the
                 writing fails.
         """
+        self.parameter_draws()  # where draws take long to make, `to_arrays` has them only once they are made
         model_file.save(self, path)
 
 
@@ -712,8 +737,8 @@ def _as_batch(sequences: Sequences, vocabulary: Vocabulary) -> Corpus:
 
 @contents.register
 def _contents(fitted: SequenceDistribution) -> list[Any]:
-    """For a digest: what would be saved, which omits caches and the record of the fit."""
-    return [fitted.vocabulary, fitted.to_arrays()]
+    """For a digest: what would be saved, which omits caches and the record of the fit, and without draws."""
+    return [fitted.vocabulary, {name: own for name, own in fitted.to_arrays().items() if name != "draws"}]
 
 
 def load(

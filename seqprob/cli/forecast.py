@@ -11,6 +11,8 @@ from seqprob.cli.output import as_line, outcome_names, working, write_table
 from seqprob.cli.saved import SavedModel
 from seqprob.data.encoded import encode
 from seqprob.inference import forecasting
+from seqprob.inference.forecast_table import figures
+from seqprob.utils.arrays import Floats, Ints
 from seqprob.utils.errors import SeqprobError, warn
 
 
@@ -49,8 +51,9 @@ def forecast(
     """Write the probability that an outcome is still to come, as CSV.
 
     There is a row for each unfinished sequence and each outcome. If the model predicts an end, the column
-    remaining has the mean number of symbols to come, within the horizon if there is one. The columns se and
-    remaining_se are standard errors due to sampling, or 0 where a figure is exact.
+    remaining has the mean number of symbols to come, within the horizon if there is one. The standard errors
+    se and remaining_se, and the 95% interval from low to high, include the error of the fit, and are empty if
+    the model does not know it. monte_carlo_se is the part that is due to sampled futures.
 
     Examples:
         seqprob forecast log.seqprob running.csv --outcome 'Return ER' --horizon 10
@@ -74,23 +77,33 @@ def forecast(
     data = encode(corpus, vocabulary)
     with working("Forecasting"):
         asked = np.append(targets, forecasting.REMAINING) if vocabulary.end else targets
+
+        def table(ids: Ints) -> dict[str, Floats]:
+            return figures(
+                saved.fitted,
+                data,
+                lambda fit, *how: forecasting.forecast(fit, data, ids, horizon, *how),
+                seed,
+            )
+
         try:
-            values, errors = forecasting.forecast(saved.fitted, data, asked, horizon, seed)
+            found = table(asked)
         except forecasting.StillGoing as error:  # the outcomes' probabilities may converge without an end
-            values, errors = forecasting.forecast(saved.fitted, data, targets, horizon, seed)
-            values, errors = (np.column_stack([own, np.full(len(own), np.nan)]) for own in (values, errors))
+            found = {
+                k: np.column_stack([own, np.full(len(own), np.nan)]) for k, own in table(targets).items()
+            }
             warn(f"remaining is left empty. {error}")
     rows = np.repeat(np.arange(len(corpus)), len(targets))
     lines = [as_line(sequence, saved.separator) for sequence in corpus]
-    figures = {"probability": values[:, : len(targets)].ravel(), "se": errors[:, : len(targets)].ravel()}
+    numbers = {name: own[:, : len(targets)].ravel() for name, own in found.items()}
     if vocabulary.end:
-        figures |= {"remaining": values[rows, -1], "remaining_se": errors[rows, -1]}
+        numbers |= {"remaining": found["probability"][rows, -1], "remaining_se": found["se"][rows, -1]}
     columns: dict[str, Any] = {
         "sequence": map(lines.__getitem__, rows),
         "outcome": [names[target] for target in targets] * len(corpus),
     }
     columns |= {
-        name: ["" if math.isnan(x) else float(f"{x:.9g}") for x in own] for name, own in figures.items()
+        name: ["" if math.isnan(x) else float(f"{x:.9g}") for x in own] for name, own in numbers.items()
     }
     write_table(corpus, rows.tolist(), columns)
 

@@ -72,7 +72,14 @@ def outcome_ids(vocabulary: Vocabulary, outcomes: Iterable[Outcome] | Outcome | 
     return ids
 
 
-def forecast(source: Source, data: Encoded, targets: Ints, horizon: int | None, seed: int = 0) -> Forecast:
+def forecast(
+    source: Source,
+    data: Encoded,
+    targets: Ints,
+    horizon: int | None,
+    seed: int = 0,
+    replicates: int = REPLICATES,
+) -> Forecast:
     """Each target's chance of occurring in the next `horizon` steps after each row.
 
     Every row is taken as a prefix, unless the data says which have ended.
@@ -82,23 +89,23 @@ def forecast(source: Source, data: Encoded, targets: Ints, horizon: int | None, 
     source, prefixes = held(source), data.without_end()
     says_more = "finished" in prefixes.by_sequence and len(data) * len(targets) and horizon != 0
     if says_more and not are_all_running(source, prefixes):
-        return _given_the_next(source, prefixes, targets, horizon, seed)
+        return _given_the_next(source, prefixes, targets, horizon, seed, replicates)
     horizons, rng = _horizons(source, prefixes, horizon), np.random.default_rng(seed)
     if not len(data) * len(targets):
         return Forecast(*np.zeros((2, len(data), len(targets))))
     _require_room(64, prefixes, targets)
     distinct, columns = np.unique(targets, return_inverse=True)
     if source.state_keys(source.start(1, data.take(np.arange(1)).given)) is None:
-        values, errors, unfinished = _estimate(source, prefixes, distinct, horizons, False, rng)
+        values, errors, unfinished = _estimate(source, prefixes, distinct, horizons, False, rng, replicates)
     else:
-        values, errors, unfinished = _by_state(source, prefixes, distinct, horizons, rng)
+        values, errors, unfinished = _by_state(source, prefixes, distinct, horizons, rng, replicates)
     values, errors = values[:, columns], errors[:, columns]
     _warn(values, unfinished, are_exact=not data.has_gaps)
     return Forecast(np.minimum(values, np.where(targets == REMAINING, np.inf, 1)), errors)
 
 
 def _given_the_next(
-    source: Source, prefixes: Encoded, targets: Ints, horizon: int | None, seed: int
+    source: Source, prefixes: Encoded, targets: Ints, horizon: int | None, seed: int, replicates: int
 ) -> Forecast:
     """What is known of a row's end bears on its next outcome alone, so average the forecasts after each."""
     _require_room(32, prefixes, np.arange(len(source.vocabulary)))
@@ -108,7 +115,7 @@ def _given_the_next(
     shares = (chances[rows, outcomes] / np.bincount(rows, chances[rows, outcomes])[rows])[:, None]
     (later, errors), going = np.zeros((2, len(rows), len(targets))), outcomes != end
     longer = prefixes.take(rows[going]).extended(outcomes[going]).replaced(finished=None)
-    later[going], errors[going] = forecast(source, longer, targets, horizon and horizon - 1, seed)
+    later[going], errors[going] = forecast(source, longer, targets, horizon and horizon - 1, seed, replicates)
     is_met = outcomes[:, None] == targets
     later = np.where(targets == REMAINING, later + going[:, None], np.where(is_met, 1, later))
     values, variances = np.zeros((2, len(prefixes), len(targets)))
@@ -126,7 +133,12 @@ def _require_room(bytes_each: int, prefixes: Encoded, targets: Ints) -> None:
 
 
 def _by_state(
-    source: Source, prefixes: Encoded, targets: Ints, horizons: Floats, rng: np.random.Generator
+    source: Source,
+    prefixes: Encoded,
+    targets: Ints,
+    horizons: Floats,
+    rng: np.random.Generator,
+    replicates: int,
 ) -> tuple[Floats, Floats, Floats]:
     """`_estimate` for a model with state keys: solve what can be solved, and walk once from other states."""
     is_plain, keys = _final_keys(source, prefixes)
@@ -144,7 +156,9 @@ def _by_state(
         values[rows], is_solved[rows] = solved[np.searchsorted(graph.keys, keys[rows])], True
     if len(rows := np.flatnonzero(~is_solved)):
         alike, firsts = particles.distinct_columns(np.array([is_plain, keys, problems])[:, rows])
-        found = _estimate(source, prefixes.take(rows[firsts]), targets, horizons[rows[firsts]], True, rng)
+        found = _estimate(
+            source, prefixes.take(rows[firsts]), targets, horizons[rows[firsts]], True, rng, replicates
+        )
         values[rows], errors[rows], unfinished[rows] = (each[alike] for each in found)
     return values, errors, unfinished
 
@@ -162,10 +176,16 @@ def _final_keys(source: Source, prefixes: Encoded) -> tuple[Bools, Ints]:
 
 
 def _estimate(
-    source: Source, prefixes: Encoded, targets: Ints, horizons: Floats, merges: bool, rng: np.random.Generator
+    source: Source,
+    prefixes: Encoded,
+    targets: Ints,
+    horizons: Floats,
+    merges: bool,
+    rng: np.random.Generator,
+    replicates: int,
 ) -> tuple[Floats, Floats, Floats]:
     """The values, their errors, and the share of each prefix's futures that was cut off."""
-    _require_room(48 * REPLICATES, prefixes, targets)
+    _require_room(48 * replicates, prefixes, targets)
     width = int(np.clip(min(PARTICLES_IN_ALL / len(prefixes), MOST_MOVES / len(source.vocabulary)), *WIDTHS))
     width = max(width, gaps.width_for(prefixes)) if prefixes.has_gaps else width
     first = prefixes.take(np.arange(1))
@@ -176,10 +196,10 @@ def _estimate(
     run = _run(source, prefixes, targets, horizons, width, rng)
     values, errors = run.values, np.zeros(run.values.shape)
     if len(rows := np.flatnonzero(~run.exact)):
-        repeated = np.tile(rows, REPLICATES - 1)
+        repeated = np.tile(rows, replicates - 1)
         again = _run(source, prefixes.take(repeated), targets, horizons[repeated], width, rng)
-        runs = np.vstack([run.values[rows], again.values]).reshape(REPLICATES, len(rows), -1)
-        weights = np.append(run.weights[rows], again.weights).reshape(REPLICATES, -1)
+        runs = np.vstack([run.values[rows], again.values]).reshape(replicates, len(rows), -1)
+        weights = np.append(run.weights[rows], again.weights).reshape(replicates, -1)
         values[rows], errors[rows] = _pooled(runs, weights)
     return values, errors, run.unfinished
 
@@ -196,7 +216,7 @@ def _pooled(runs: Floats, weights: Floats) -> tuple[Floats, Floats]:
     mean = np.sum(shares * runs, axis=0)
     # The jackknife, which stays large where one run has most of the weight.
     moved = np.divide(shares * (runs - mean), 1 - shares, out=np.full(runs.shape, 0.5), where=shares < 1)
-    errors = np.sqrt((REPLICATES - 1) / REPLICATES * np.sum(moved**2, axis=0))
+    errors = np.sqrt((1 - 1 / len(runs)) * np.sum(moved**2, axis=0))
     return mean, np.where(np.isnan(mean), np.nan, errors)
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -51,6 +51,7 @@ class ClusterPosterior(Posterior):
     stability: float | None = None
 
     variable_names = ("shares", "initial", "transition")
+    draw_axes: ClassVar[Mapping[str, int]] = {"shares": 0, "steps": 0}
 
     def __post_init__(self) -> None:
         size = len(self.vocabulary)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,7 @@ class HMMPosterior(Posterior):
     occupancy: Floats
 
     variable_names = ("occupancy", "initial", "transition", "emission")
+    draw_axes: ClassVar[Mapping[str, int]] = dict.fromkeys(variable_names, 0)
 
     def __post_init__(self) -> None:
         check_hmm_tables(self.initial, self.transition, self.emission, self.vocabulary)

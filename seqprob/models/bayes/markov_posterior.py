@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -46,6 +46,7 @@ class MarkovPosterior(Posterior):
     base: Floats
 
     variable_names = ("concentration", "probability")
+    draw_axes: ClassVar[Mapping[str, int]] = {"concentration": 0, "kept": 1, "backoffs": 1, "base": 1}
 
     def __post_init__(self) -> None:
         tree, draws = self.tree, self.draws

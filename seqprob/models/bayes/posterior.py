@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from itertools import product
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -14,6 +14,7 @@ import numpy as np
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
+from seqprob.inference.draws import MOST_DRAWS, Draws
 from seqprob.models.bayes.draws import mix_scores
 from seqprob.utils.arrays import Floats, read_only
 from seqprob.utils.errors import SeqprobError
@@ -50,6 +51,7 @@ class Posterior(SequenceDistribution):
     checks: Sequence[Mapping[str, Any]] = ()
 
     variable_names: ClassVar[tuple[str, ...]]
+    draw_axes: ClassVar[Mapping[str, int]] = {}  # the axis over the draws, in each array that has one
 
     def __post_init__(self) -> None:
         check_int("chains", self.chains)
@@ -78,6 +80,14 @@ class Posterior(SequenceDistribution):
 
     def score_tokens(self, data: Encoded) -> Floats:
         return mix_scores(self.draw_scores(data), np.full(self.draws, -math.log(self.draws)), data)
+
+    def parameter_draws(self) -> Draws | None:
+        def only(draw: int) -> Self:
+            arrays = {name: getattr(self, name).take([draw], axis) for name, axis in self.draw_axes.items()}
+            return replace(self, latents={}, chains=1, checks=(), **arrays)
+
+        chosen = np.random.default_rng(0).permutation(self.draws)[:MOST_DRAWS]
+        return Draws(list(map(only, chosen))) if self.draw_axes and self.draws > 1 else None
 
     def summary(self, *names: str, interval: float = 0.9) -> pd.DataFrame:
         """Summarise the posterior of each parameter.
