@@ -55,7 +55,7 @@ def main() -> None:
     blocks = [
         f"Each export has {CASES:,} cases of a first-order process, begun evenly over some days and cut at "
         f"the last. After its release a case returns with a chance of {RETURN}, and a mean wait of 60 days. "
-        "The table has the share of cases that are open, and each model's chance that a new case will return.",
+        "The table has the share of cases that are open, and each model's chance that a new one returns.",
         markdown(table),
     ]
     write_report(args.out, "An outcome's chance from an export with open cases", blocks, table)

@@ -141,7 +141,7 @@ class Observed(Rows):
             raise SeqprobError("Every sequence begins after until, so nothing is left. Give a later time.")
         log = self.stretches(rows, self.offsets[rows], lengths[rows])._rescaled()
         log = log.replaced(until=np.fmin(moment, log.by_sequence.get("until", np.full(len(log), np.nan))))
-        if log.times is not None:
+        if log.times is not None and until is not None:
             log = log.replaced(times=np.minimum(log.times, moment * (DAY if self.is_dated else 1)))
         if not self.end:
             return log

@@ -1,13 +1,10 @@
 """A huge setting costs what the job needs, or is refused by a limit that the error names."""
 
-import numpy as np
 import pytest
 from toy_distributions import Chain, Listed, independent
 
 import seqprob as sp
 from seqprob import distribution
-from seqprob.checks.backtest import backtest
-from seqprob.data.encoded import encode
 from seqprob.inference import prompt, sampling, stepping
 
 HUGE = 10**30
@@ -58,14 +55,13 @@ def test_a_huge_max_length_does_not_follow_a_loop_for_ever(monkeypatch):
 
 def test_a_back_test_with_a_huge_horizon_or_cut():
     def run(fitted, horizon, cut=None):
-        data = encode(sp.Corpus(["aba", "ab", "bba"], end=fitted.vocabulary.end), fitted.vocabulary)
-        return backtest(fitted, data, np.array([0]), horizon, cut, 0)[0][0].overall
+        return sp.backtest(fitted, ["aba", "ab", "bba"], "a", horizon, cut=cut).table.iloc[0]
 
     chain = sp.Markov().fit(["abab", "ba"])
     assert run(chain, HUGE).observed == 4 / 8
     assert run(chain, HUGE).forecast == pytest.approx(run(chain, None).forecast)
     for request in ((ENDLESS, HUGE), (chain, None, HUGE)):
-        with pytest.raises(sp.SeqprobError, match="Lower --cut or --horizon"):
+        with pytest.raises(sp.SeqprobError, match="Lower cut or horizon"):
             run(*request)
 
 
