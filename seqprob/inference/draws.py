@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqprob.utils.arrays import Floats
+from seqprob.data.encoded import Encoded
+from seqprob.data.observations import Observations
+from seqprob.utils.arrays import Floats, Ints
 
 FEWEST_DRAWS, MOST_DRAWS = 16, 64
+MOST_UNITS = 4096
+LEAST_INFORMATION = 0.05  # the share that open cases are taken to leave, at the least
 
 
 class Draws(NamedTuple):
@@ -36,3 +42,62 @@ def around(probabilities: Floats, errors: Floats, multiplier: Any) -> tuple[Floa
     centres = probabilities + shares * (0.5 - probabilities)
     margins = np.sqrt(shares * (1 - shares) * spreads + shares**2 / 4)
     return np.clip(centres - margins, 0, probabilities), np.clip(centres + margins, probabilities, 1)
+
+
+class Units(NamedTuple):
+    """The independent units of training data: its groups, or else its sequences or blocks of text."""
+
+    labels: Ints  # (tokens,): the unit of each
+    weights: Floats  # (tokens,): within one copy of its unit
+    copies: Floats  # (units,): a sequence whose weight is a count stands for that many units
+    freedom: float  # their effective number, less one
+    seed: int  # from the data, so that the draws of fits to other data are independent of these
+
+    @classmethod
+    def of(cls, data: Encoded) -> Units:
+        seen = Observations.of(data)
+        labels = np.unique(seen.clusters, return_inverse=True)[1]
+        copies = seen.weights if seen.counted else np.ones(labels.max() + 1)
+        weights = seen.weights / copies[labels]
+        if len(copies) > MOST_UNITS:  # units that are merged at random vary as much, and take less time
+            counts, ranks = np.unique(copies, return_inverse=True)
+            lots = ranks * MOST_UNITS + np.random.default_rng(0).integers(MOST_UNITS, size=len(copies))
+            lots, merged = np.unique(lots, return_inverse=True)
+            labels, copies = merged[labels], counts[lots // MOST_UNITS]
+        lengths = seen.data.lengths
+        seed = zlib.crc32(data.tokens.astype(np.int32).tobytes())
+        return cls(labels.repeat(lengths), weights.repeat(lengths), copies, seen.effective_count - 1, seed)
+
+    def bootstrap(self, count: int) -> Floats:
+        """(count, units): factors on the units' weights, by the Bayesian bootstrap (Rubin 1981).
+
+        The usual shape of 1 gives a mean of G units only (G - 1) / (G + 1) of its variance. This gives all.
+        """
+        shape = max((self.freedom - 1) / (self.freedom + 1), 0.2)
+        return np.random.default_rng(self.seed).gamma(
+            shape * self.copies, 1 / shape, (count, len(self.copies))
+        )
+
+
+def inflation(data: Encoded, entries: Ints, complete: Floats) -> Floats:
+    """The factor on each transition's error, where open cases add expectations to its count (Louis 1982).
+
+    `entries` has the transition of each token, or -1, and `complete` the information n p (1 - p) of each.
+    """
+    lasts = np.append(entries, -1)[np.where(data.lengths, data.offsets[1:] - 1, -1)]
+    doubts = data.weights * (1 - data.by_sequence.get("shares", 1))
+    missing = np.bincount(lasts + 1, doubts, len(complete) + 1)[1:]
+    return 1 / np.maximum(1 - missing / np.maximum(complete, 1e-300), LEAST_INFORMATION)
+
+
+@dataclass
+class LazyErrors:
+    """Holds the training data until a fit's errors are first needed, and then replaces it with them."""
+
+    data: Encoded | None = None
+    arrays: Mapping[str, Any] | None = None
+
+    def made(self, make: Callable[[Encoded], Mapping[str, Any] | None]) -> Mapping[str, Any] | None:
+        if (data := self.data) is not None:
+            self.arrays, self.data = make(data), None
+        return self.arrays

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -14,6 +14,7 @@ from seqprob.data.inputs import required
 from seqprob.data.symbols import Symbol, sort_key
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
+from seqprob.inference.draws import Draws
 from seqprob.inference.stepping import State
 from seqprob.model import Contender, Model
 from seqprob.models.combining.mixture import MixtureDistribution
@@ -107,6 +108,14 @@ class StratifiedDistribution(SequenceDistribution):
                 return None
             keys[rows] = own
         return keys
+
+    def parameter_draws(self) -> Draws | None:
+        own = [draws for fitted in self.strata.values() if (draws := fitted.parameter_draws())]
+        if len(own) < len(self.strata):
+            return None
+        drawn = zip(*(draws.members for draws in own), strict=False)
+        members = [replace(self, strata=dict(zip(self.strata, each, strict=True))) for each in drawn]
+        return Draws(members, min(draws.freedom for draws in own))
 
     @property
     def conditional(self) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 
 from seqprob.data.design import design_of
 from seqprob.data.encoded import Encoded
+from seqprob.inference.draws import LazyErrors
 from seqprob.inference.gaps import seen_symbols
 from seqprob.model import Model, variants
 from seqprob.models.counts.counting import count_ngrams
@@ -89,7 +90,9 @@ class Markov(Model):
             return np.bincount(tree.parents, recounted * tree.maximal, tree.context_count).astype(np.float64)
 
         totals = effective_totals(train, context_totals)
-        pooled = MarkovDistribution(train.vocabulary, tree, log_probs, backoffs, counts, totals)
+        pooled = MarkovDistribution(
+            train.vocabulary, tree, log_probs, backoffs, counts, totals, pseudocount, LazyErrors(train)
+        )
         return fit_positions(train, pooled, pseudocount) if self.by_position else pooled
 
     def takes_gaps(self, train: Encoded) -> bool:
@@ -128,7 +131,9 @@ def _fit_by_em(lattice: Lattice, order: int, pseudocount: float, by_position: bo
     def m_step(expected: Floats) -> Chain:
         counts = np.bincount(fillings.ngrams, expected, len(tree)).astype(np.float64)
         log_probs, backoffs = interpolate(tree, additive(tree, counts, pseudocount))
-        pooled = MarkovDistribution(data.vocabulary, tree, log_probs, backoffs, counts, sizes)
+        pooled = MarkovDistribution(
+            data.vocabulary, tree, log_probs, backoffs, counts, sizes, pseudocount, LazyErrors(data)
+        )
         if not by_position:
             return pooled
         # Only observed windows choose the shrinkage: expected counts would favour the tables they came from.
@@ -137,7 +142,7 @@ def _fit_by_em(lattice: Lattice, order: int, pseudocount: float, by_position: bo
             seen = fillings._replace(weights=observed).take(np.flatnonzero(observed))
             shrinkage = StepCounts(seen, pooled).best_shrinkage(pseudocount)
         by_step = StepCounts(fillings._replace(weights=expected), pooled)
-        return by_step.chain(shrinkage, sample_sizes(by_step.totals))
+        return by_step.chain(shrinkage, sample_sizes(by_step.totals), data)
 
     # EM starts from the observed counts, and a small count for every filling of a gap.
     uniform = lattice.e_step(np.full(len(observed), -np.log(len(data.vocabulary)))).counts

@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.inference.absorbing import held_rows
+from seqprob.inference.draws import Draws, LazyErrors
 from seqprob.models.counts.backoff import BackoffDistribution, stored_tables
 from seqprob.models.counts.table import CountTable
-from seqprob.models.counts.transitions import CountedChain, stored_totals
-from seqprob.models.counts.tree import ABSENT, pair_keys, require_sound, stored_array
-from seqprob.utils.arrays import Bools, Floats, Ints, read_only
+from seqprob.models.counts.transitions import CountedChain, stored_totals, with_stored_errors
+from seqprob.models.counts.tree import ABSENT, Matches, NGramTree, pair_keys, require_sound, stored_array
+from seqprob.utils.arrays import Bools, Floats, Ints, read_only, safe_log
 from seqprob.utils.text import visible
+from seqprob.utils.validation import check_number
 
 if TYPE_CHECKING:
     import pandas as pd
 
 TABLED_CONTEXTS = 100
+MOST_DRAWN = 2**18  # contexts × outcomes; a larger chain gives no draws
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +34,8 @@ class MarkovDistribution(BackoffDistribution, CountedChain):
 
     ngram_counts: Floats  # (nodes,): zero unless the n-gram is `tree.maximal`
     effective_totals: Floats | None  # (contexts,)
+    pseudocount: float = 0.0
+    errors: LazyErrors = field(default_factory=LazyErrors)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -41,6 +47,22 @@ class MarkovDistribution(BackoffDistribution, CountedChain):
         tree, nodes = self.tree, np.flatnonzero(self.ngram_counts)
         keys = pair_keys(tree.parents[nodes], tree.outcomes[nodes], tree.outcome_count)
         return CountTable(tree.outcome_count, keys, self.ngram_counts[nodes])
+
+    def parameter_draws(self) -> Draws | None:
+        """The counts come from a Bayesian bootstrap of the units, and the pseudocounts from their prior."""
+        tree, rng = self.tree, np.random.default_rng(0)
+        if tree.context_count * tree.outcome_count > MOST_DRAWN:
+            return None
+
+        def drawn(table: CountTable) -> DrawnChain:
+            counts = table.dense(np.arange(tree.context_count))
+            counts += rng.gamma(self.pseudocount, size=counts.shape)
+            counts[~counts.any(axis=1)] = 1
+            log_table = safe_log(counts / counts.sum(axis=1, keepdims=True))
+            return DrawnChain(self.vocabulary, tree, self.log_probs, self.backoffs, log_table)
+
+        members = list(map(drawn, self._drawn_tables()))
+        return Draws(members, self._errors["freedom"]) if members and self._errors else None
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """`transition`: the probability of each outcome after the 100 commonest contexts, commonest first.
@@ -67,7 +89,7 @@ class MarkovDistribution(BackoffDistribution, CountedChain):
 
     def to_arrays(self) -> dict[str, Any]:
         own = {"ngram_counts": self.ngram_counts, "effective_totals": self.effective_totals}
-        return super().to_arrays() | own
+        return super().to_arrays() | own | {"pseudocount": self.pseudocount, "draws": self._errors}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any], vocabulary: Vocabulary) -> Self:
@@ -81,14 +103,23 @@ class MarkovDistribution(BackoffDistribution, CountedChain):
             "counts",
         )
         totals = stored_totals(arrays, "effective_totals", tree.context_count)
-        return cls(vocabulary, tree, log_probs, backoffs, counts, totals)
+        check_number("pseudocount", pseudocount := arrays.get("pseudocount", 0.0), at_least=0)
+        chain = cls(vocabulary, tree, log_probs, backoffs, counts, totals, pseudocount)
+        return with_stored_errors(chain, arrays.get("draws"))
 
     @property
     def _pooled_counts(self) -> CountTable:
         return self.table
 
-    def _row_labels(self, rows: Ints) -> dict[str, Any]:
-        return {"context": self._context_labels(self.tree, rows)}
+    @property
+    def _tree(self) -> NGramTree:
+        return self.tree
+
+    def _token_rows(self, data: Encoded) -> Ints:
+        return longest_matches(self.tree, data).contexts
+
+    def _contexts(self, rows: Ints) -> Ints:
+        return rows
 
     def _entry_log_probs(self, rows: Ints, outcomes: Ints) -> Floats:
         nodes = self.tree.child(rows, outcomes)
@@ -97,3 +128,24 @@ class MarkovDistribution(BackoffDistribution, CountedChain):
 
     def _occurred(self) -> Bools:
         return np.isin(np.arange(len(self.vocabulary)), self.tree.outcomes[self.ngram_counts > 0])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DrawnChain(BackoffDistribution):
+    """A draw of a chain. It walks the chain's tree, but has its own probability for every transition."""
+
+    log_table: Floats  # (contexts, outcomes)
+
+    def next_log_probs(self, state: Ints) -> Floats:
+        return self.log_table[state]
+
+    def score_tokens(self, data: Encoded) -> Floats:
+        return self.log_table[longest_matches(self.tree, data).contexts, data.tokens]
+
+
+def longest_matches(tree: NGramTree, data: Encoded) -> Matches:
+    """Each token's longest known context, and the longest known n-gram that it ends."""
+    longest = np.zeros((2, len(data.tokens)), dtype=np.int32)
+    for nodes in tree.matches(data):
+        np.maximum(longest, nodes, out=longest)  # a longer n-gram has a higher node
+    return Matches(*longest)

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
+from seqprob.inference.draws import Draws, LazyErrors
 from seqprob.models.counts.backoff import labelled_matrix, stored_tables
 from seqprob.models.counts.grouping import group_keys
 from seqprob.models.counts.lattice import Lattice, gap_scores
-from seqprob.models.counts.markov_distribution import MarkovDistribution
+from seqprob.models.counts.markov_distribution import MarkovDistribution, longest_matches
 from seqprob.models.counts.smoothing import presence
 from seqprob.models.counts.table import CountTable
-from seqprob.models.counts.transitions import CountedChain, effective_totals, stored_totals
-from seqprob.models.counts.tree import Matches, NGramTree, find_sorted, pair_keys, require_sound, stored_array
+from seqprob.models.counts.transitions import (
+    CountedChain,
+    effective_totals,
+    stored_totals,
+    with_stored_errors,
+)
+from seqprob.models.counts.tree import NGramTree, find_sorted, pair_keys, require_sound, stored_array
 from seqprob.utils.arrays import Floats, Ints, read_only, safe_log
 from seqprob.utils.errors import SeqprobError
 from seqprob.utils.validation import check_int, check_number
@@ -48,6 +54,7 @@ class PositionalDistribution(CountedChain):
     table: CountTable
     shrinkage: float
     effective_totals: Floats | None  # (cells,)
+    errors: LazyErrors = field(default_factory=LazyErrors)
 
     def __post_init__(self) -> None:
         read_only(self.cells)
@@ -76,8 +83,16 @@ class PositionalDistribution(CountedChain):
     def state_keys(self, state: tuple[int, Ints]) -> Ints:
         return state[1] + np.int64(state[0] * self.pooled.tree.context_count)
 
+    def parameter_draws(self) -> Draws | None:
+        pooled, tables = self.pooled.parameter_draws(), self._drawn_tables()
+        if not (pooled and tables):
+            return None
+        # The same draw has the same weights on the units in both.
+        pairs = zip(pooled.members, tables, strict=False)
+        return pooled._replace(members=[replace(self, pooled=chain, table=table) for chain, table in pairs])
+
     def _score(self, data: Encoded, steps: Ints) -> Floats:
-        cells = self._find_cells(steps, _longest_matches(self.pooled.tree, data).contexts)
+        cells = self._find_cells(steps, longest_matches(self.pooled.tree, data).contexts)
         counts, totals = self.table.count(cells, data.tokens), self.table.total(cells)
         return self._shrink(counts, totals, self.pooled.score_tokens(data))
 
@@ -130,7 +145,8 @@ class PositionalDistribution(CountedChain):
 
     def to_arrays(self) -> dict[str, Any]:
         own = {"cells": self.cells, "shrinkage": self.shrinkage, "cell_totals": self.effective_totals}
-        return self.pooled.to_arrays() | self.table.to_arrays() | own
+        pooled = self.pooled.to_arrays()
+        return pooled | self.table.to_arrays() | own | {"draws": [pooled["draws"], self._errors]}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any], vocabulary: Vocabulary) -> Self:
@@ -141,10 +157,10 @@ class PositionalDistribution(CountedChain):
         require_sound(table.keys[-1] // len(vocabulary) < len(cells), "steps")
         if "ngram_counts" not in arrays:
             arrays = _with_pooled_counts(arrays, vocabulary, cells, table)
-        pooled = MarkovDistribution.from_arrays(arrays, vocabulary)
-        return cls(
-            vocabulary, pooled, cells, table, shrinkage, stored_totals(arrays, "cell_totals", len(cells))
-        )
+        pooled_errors, errors = arrays.get("draws", (None, None))
+        pooled = MarkovDistribution.from_arrays({**arrays, "draws": pooled_errors}, vocabulary)
+        totals = stored_totals(arrays, "cell_totals", len(cells))
+        return with_stored_errors(cls(vocabulary, pooled, cells, table, shrinkage, totals), errors)
 
     @property
     def _pooled_counts(self) -> CountTable:
@@ -152,7 +168,14 @@ class PositionalDistribution(CountedChain):
 
     def _row_labels(self, rows: Ints) -> dict[str, Any]:
         positions = self.cells[rows] // self.pooled.tree.context_count
-        return {"position": positions} | self.pooled._row_labels(self._contexts(rows))
+        return {"position": positions} | super()._row_labels(rows)
+
+    @property
+    def _tree(self) -> NGramTree:
+        return self.pooled.tree
+
+    def _token_rows(self, data: Encoded) -> Ints:
+        return self._find_cells(data.positions, self.pooled._token_rows(data))
 
     def _entry_log_probs(self, rows: Ints, outcomes: Ints) -> Floats:
         pooled = self.pooled._entry_log_probs(self._contexts(rows), outcomes)
@@ -179,7 +202,7 @@ class Occurrences(NamedTuple):
 
     @classmethod
     def of(cls, tree: NGramTree, data: Encoded) -> Occurrences:
-        contexts, ngrams = _longest_matches(tree, data)
+        contexts, ngrams = longest_matches(tree, data)
         return cls(data.positions, contexts, ngrams, data.tokens, data.token_weights)
 
     def take(self, places: Ints) -> Occurrences:
@@ -218,17 +241,17 @@ class StepCounts:
         log_likelihoods = [np.sum(weights * np.log((counts + s * prior) / (totals + s))) for s in SHRINKAGES]
         return float(SHRINKAGES[np.argmax(log_likelihoods)])
 
-    def chain(self, shrinkage: float, sample_sizes: Floats | None) -> PositionalDistribution:
+    def chain(self, shrinkage: float, sample_sizes: Floats | None, train: Encoded) -> PositionalDistribution:
         pooled = self.pooled
         return PositionalDistribution(
-            pooled.vocabulary, pooled, self.cells.keys, self.table, shrinkage, sample_sizes
+            pooled.vocabulary, pooled, self.cells.keys, self.table, shrinkage, sample_sizes, LazyErrors(train)
         )
 
 
 def fit_positions(train: Encoded, pooled: MarkovDistribution, pseudocount: float) -> PositionalDistribution:
     steps = StepCounts(Occurrences.of(pooled.tree, train), pooled)
     sizes = effective_totals(train, lambda each: steps.totals(np.repeat(each, train.lengths)))
-    return steps.chain(steps.best_shrinkage(pseudocount), sizes)
+    return steps.chain(steps.best_shrinkage(pseudocount), sizes, train)
 
 
 def _with_pooled_counts(
@@ -243,11 +266,3 @@ def _with_pooled_counts(
     if np.any(table.counts % 1):  # fractional weights need sample sizes, which the file lacks
         derived |= {"effective_totals": np.zeros(tree.context_count), "cell_totals": np.zeros(len(cells))}
     return {**arrays, **derived}
-
-
-def _longest_matches(tree: NGramTree, data: Encoded) -> Matches:
-    """Each token's longest known context, and the longest known n-gram that it ends."""
-    longest = np.zeros((2, len(data.tokens)), dtype=np.int32)
-    for nodes in tree.matches(data):
-        np.maximum(longest, nodes, out=longest)  # a longer n-gram has a higher node
-    return Matches(*longest)

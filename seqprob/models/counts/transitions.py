@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from seqprob.data.design import design_of
 from seqprob.data.encoded import Encoded
+from seqprob.inference.draws import LazyErrors, student
+from seqprob.models.counts.resampling import unit_errors
 from seqprob.models.counts.table import CountTable
-from seqprob.models.counts.tree import NGramTree, require_sound, stored_array
+from seqprob.models.counts.tree import ABSENT, NGramTree, require_sound, stored_array
 from seqprob.models.criteria import Parametric
 from seqprob.utils.arrays import Floats, Ints
 from seqprob.utils.errors import warn
@@ -25,21 +28,32 @@ if TYPE_CHECKING:
 _SPARSE = 0.05
 _BYTES_PER_ROW = 200
 
+Chain = TypeVar("Chain", bound="CountedChain")
+
 
 class CountedChain(Parametric):
     """A chain that keeps its training counts, in a table with a row for each context that it tells apart."""
 
     table: CountTable
     effective_totals: Floats | None  # each row's effective sample size, if that is not its total count
+    errors: LazyErrors  # what `unit_errors` gives
+
+    @abstractmethod
+    def _token_rows(self, data: Encoded) -> Ints:
+        """The row of the table for each token."""
+
+    @abstractmethod
+    def _contexts(self, rows: Ints) -> Ints:
+        """The node of `_tree` for each row's context."""
+
+    @property
+    @abstractmethod
+    def _tree(self) -> NGramTree: ...
 
     @property
     @abstractmethod
     def _pooled_counts(self) -> CountTable:
         """The counts after each history, over all positions."""
-
-    @abstractmethod
-    def _row_labels(self, rows: Ints) -> dict[str, Any]:
-        """The columns that say which context each row of the table stands for."""
 
     @abstractmethod
     def _entry_log_probs(self, rows: Ints, outcomes: Ints) -> Floats:
@@ -48,9 +62,9 @@ class CountedChain(Parametric):
     def transition_table(self, *, interval: float = 0.95, min_count: float = 0) -> pd.DataFrame:
         """The training counts, with a row for each outcome after each context that occurred.
 
-        Each interval holds for its own row, and assumes that the chain is right: that every sequence follows
-        the same probabilities, whatever came before the context. Where sequences differ, it is too narrow.
-        Weights that are not counts enter by Kish's effective sample size.
+        Each interval holds for its own row. It counts independent units, which are the groups, or else the
+        sequences or blocks of running text, so it stays true where they differ from each other. A context
+        that only one unit showed says nothing of others, and gets 0 to 1. An absorbing state is certain.
 
         Args:
             interval: The confidence level of the intervals, between 0 and 1.
@@ -65,7 +79,7 @@ class CountedChain(Parametric):
             - `outcome`: a symbol or `END`; `UNKNOWN` only if it occurred.
             - `count`, `total`: the weighted counts of the transition and of its context.
             - `frequency`: their ratio.
-            - `low`, `high`: the Clopper-Pearson confidence interval about the frequency.
+            - `low`, `high`: the Clopper-Pearson interval about the frequency, at its effective sample size.
             - `probability`: the model's own, which is smoothed and so may lie outside the interval.
         """
         import pandas as pd
@@ -74,12 +88,14 @@ class CountedChain(Parametric):
         check_number("min_count", min_count, at_least=0)
         rows, outcomes = self._entries(min_count)
         counts, totals = self.table.count(rows, outcomes), self.table.total(rows)
-        low, high = clopper_pearson(counts / totals, self._sample_sizes(rows), interval)
+        low, high = clopper_pearson(counts / totals, self._sample_sizes(rows, outcomes, interval), interval)
         distinct, places = np.unique(rows, return_inverse=True)
         columns = {name: labels[places] for name, labels in self._row_labels(distinct).items()}
         columns["outcome"] = np.array(self.vocabulary.outcomes, dtype=object)[outcomes]
-        columns |= {"count": counts, "total": totals, "frequency": counts / totals, "low": low, "high": high}
-        columns["probability"] = np.exp(self._entry_log_probs(rows, outcomes))
+        columns |= {"count": counts, "total": totals, "frequency": counts / totals}
+        forced = self.vocabulary.forced[self._tree.outcomes[self._contexts(rows)]]
+        estimates = {"low": low, "high": high, "probability": np.exp(self._entry_log_probs(rows, outcomes))}
+        columns |= {name: np.where(forced < 0, own, outcomes == forced) for name, own in estimates.items()}
         return pd.DataFrame({name: pd.Series(values, dtype=values.dtype) for name, values in columns.items()})
 
     @property
@@ -107,7 +123,39 @@ class CountedChain(Parametric):
         counts = self._pooled_counts.counts
         return float(counts[counts < 1.5].sum() / counts.sum())  # weighted counts are rounded
 
-    def _sample_sizes(self, rows: Ints) -> Floats:
+    @property
+    def _errors(self) -> Mapping[str, Any] | None:
+        def make(data: Encoded) -> dict[str, Any]:
+            whole = data.with_tokens(data.tokens * ~data.gaps)
+            entries = self.table.find(self._token_rows(whole), whole.tokens)
+            for back in range(self._tree.depth * data.has_gaps):  # a window with a gap is no observation
+                entries[np.roll(data.gaps, back) & (data.positions >= back)] = ABSENT
+            return unit_errors(self.table, data, entries)
+
+        return self.errors.made(make)
+
+    def _drawn_tables(self) -> list[CountTable]:
+        changes = (self._errors or {}).get("changes", ())
+        return [replace(self.table, counts=self.table.counts * np.exp(each, dtype=float)) for each in changes]
+
+    def _sample_sizes(self, rows: Ints, outcomes: Ints, level: float) -> Floats:
+        """Korn and Graubard's: never more than the tokens, and fewer still if the units are few."""
+        tokens = self._token_sizes(rows)
+        if (errors := self._errors) is None:
+            warn(
+                "This chain was saved without its independent units, so the intervals take every transition "
+                "to be independent, and may be too narrow. Fit it again."
+            )
+            return tokens
+        entries, variances = self.table.find(rows, outcomes), errors["variances"]
+        owners = self.table.keys // self.table.outcome_count
+        usual = np.bincount(owners, variances) / np.maximum(np.bincount(owners), 1)  # for what never occurred
+        effects = np.maximum(np.where(entries == ABSENT, usual[rows], variances[entries]) * (tokens - 1), 1)
+        units = np.minimum(errors["units"][rows], tokens)
+        normal, few = (student(np.maximum(count - 1, 0.1), level) for count in (tokens, units))
+        return np.asarray(tokens / effects * (normal / few) ** 2)
+
+    def _token_sizes(self, rows: Ints) -> Floats:
         if self.effective_totals is None:
             return self.table.total(rows)
         if not self.effective_totals.any():
@@ -130,10 +178,11 @@ class CountedChain(Parametric):
         require_memory(_BYTES_PER_ROW * size, f"A table of {size:,} transitions", "Set min_count=1.")
         return np.repeat(rows, len(outcomes)), np.tile(outcomes, len(rows))
 
-    def _context_labels(self, tree: NGramTree, contexts: Ints) -> Any:
-        """Each context as a string if the sequences are strings, and else as a tuple."""
-        decoded = (self.vocabulary.decode(ids[ids >= 0]) for ids in tree.symbols(contexts))
-        return np.fromiter((each if isinstance(each, str) else tuple(each) for each in decoded), dtype=object)
+    def _row_labels(self, rows: Ints) -> dict[str, Any]:
+        """Each row's context: a string if the sequences are strings, and else a tuple."""
+        decoded = (self.vocabulary.decode(ids[ids >= 0]) for ids in self._tree.symbols(self._contexts(rows)))
+        labels = (each if isinstance(each, str) else tuple(each) for each in decoded)
+        return {"context": np.fromiter(labels, dtype=object)}
 
 
 def clopper_pearson(frequencies: Floats, sizes: Floats, level: float) -> tuple[Floats, Floats]:
@@ -168,3 +217,16 @@ def stored_totals(arrays: Mapping[str, Any], name: str, rows: int) -> Floats | N
     totals = stored_array(arrays, name, np.float64)
     require_sound(len(totals) == rows and np.all(np.isfinite(totals) & (totals >= 0)), "sample sizes")
     return totals
+
+
+def with_stored_errors(chain: Chain, stored: Mapping[str, Any] | None) -> Chain:
+    """The chain, with what `unit_errors` gave, from a model file. Older files lack it."""
+    if stored is not None:
+        size, rows = len(chain.table.keys), chain.table.keys[-1] // chain.table.outcome_count + 1
+        shapes = {"variances": size, "units": rows} | ({"changes": size} if "changes" in stored else {})
+        require_sound(
+            all(stored[k].shape[-1] == n and np.isfinite(stored[k]).all() for k, n in shapes.items()),
+            "errors",
+        )
+    chain.errors.arrays = stored
+    return chain

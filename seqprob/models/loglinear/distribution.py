@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from seqprob.data.encoded import Encoded
 from seqprob.data.rows import Rows
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import warn_if_interrupted
+from seqprob.inference.draws import Draws, LazyErrors
 from seqprob.models.covariates import Pool
 from seqprob.models.criteria import Parametric
 from seqprob.utils.arrays import Floats, Ints
@@ -58,6 +59,7 @@ class LogLinearDistribution(Parametric):
     penalties: Floats  # of each block
     freedom: float  # the effective number of parameters, if there is a penalty
     training: LazyEffects
+    errors: LazyErrors = field(default_factory=LazyErrors)
 
     def start(self, n: int, given: Sequence[Any] | None = None) -> LogLinearState:
         from seqprob.models.loglinear.facts import Prefixes
@@ -96,6 +98,15 @@ class LogLinearDistribution(Parametric):
             design = DesignMatrix(self.terms, facts, covariates, self.keys)
             log_probs[design.order] = design.log_probs(self.coefficients)
         return log_probs
+
+    def parameter_draws(self) -> Draws | None:
+        from seqprob.models.loglinear.sandwich import drawn_changes
+
+        fit = self.terms, self.keys, self.coefficients, self.penalties
+        if (drawn := self.errors.made(lambda data: drawn_changes(*fit, data))) is None:
+            return None
+        members = [replace(self, coefficients=self.coefficients + change) for change in drawn["changes"]]
+        return Draws(members, drawn["freedom"])
 
     def effects(self) -> pd.DataFrame:
         """The odds ratios: how each context changes the odds that an outcome comes next, all else equal.
@@ -173,6 +184,7 @@ class LogLinearDistribution(Parametric):
             "penalties": self.penalties,
             "freedom": self.freedom,
             "summary": self._summary,
+            "draws": self.errors.arrays,
         }
 
     @classmethod
@@ -187,7 +199,14 @@ class LogLinearDistribution(Parametric):
         ):
             raise SeqprobError("The weights do not fit the terms.")
         summary = LazyEffects(None, arrays["summary"])
-        return cls(vocabulary, terms, keys, coefficients, arrays["penalties"], arrays["freedom"], summary)
+        errors = LazyErrors(None, drawn := arrays.get("draws"))
+        if drawn and (
+            drawn["changes"].shape[1:] != coefficients.shape or not np.isfinite(drawn["changes"]).all()
+        ):
+            raise SeqprobError("The draws do not fit the weights.")
+        return cls(
+            vocabulary, terms, keys, coefficients, arrays["penalties"], arrays["freedom"], summary, errors
+        )
 
     def __repr__(self) -> str:
         names = [*self.terms.names, *(covariate.name for covariate in self.terms.coding.covariates)]

@@ -12,6 +12,7 @@ import numpy as np
 
 from seqprob.data.design import FEW_SEQUENCES, design_of, is_panel
 from seqprob.data.encoded import Encoded
+from seqprob.inference.draws import LazyErrors
 from seqprob.model import Model, variants
 from seqprob.models.combining.wrapper import Blind
 from seqprob.models.covariates import CovariateCoding, offered
@@ -154,6 +155,7 @@ class LogLinear(Model):
             fit.penalties,
             freedom,
             LazyEffects(train),
+            LazyErrors(train),
         )
         return fitted.annotated(history=history, interrupted=interrupted)
 

@@ -1,0 +1,67 @@
+"""Draws of a log-linear model's weights, from the normal distribution with their sandwich covariance."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
+
+from seqprob.data.encoded import Encoded
+from seqprob.inference.draws import FEWEST_DRAWS, Units, inflation
+from seqprob.models.loglinear import kernels
+from seqprob.models.loglinear.design import DesignMatrix
+from seqprob.models.loglinear.facts import Facts
+from seqprob.utils.arrays import Floats
+from seqprob.utils.runtime import one_thread
+
+if TYPE_CHECKING:
+    from seqprob.models.loglinear.terms import Terms
+
+MOST_CELLS, MOST_WEIGHTS = 4e6, 2**17  # tokens × outcomes, and weights; a larger fit gets no draws
+STEPS = 20  # of conjugate gradients, which first settle the directions that move the probabilities most
+
+
+@one_thread()
+def drawn_changes(
+    terms: Terms, keys: Any, coefficients: Floats, penalties: Floats, data: Encoded
+) -> dict[str, Any] | None:
+    """`changes`, (draws, weights): each solves (H + Λ) change = the units' scores in random proportions.
+
+    So the covariance is never formed. Noise from the prior is added, for the bias that the penalty causes.
+    """
+    if len(data.tokens) * len(data.vocabulary) > MOST_CELLS or len(coefficients) > MOST_WEIGHTS:
+        return None
+    if (units := Units.of(data)).freedom < 0.5:
+        return None
+    design = DesignMatrix(terms, Facts.of(data), terms.coding.matrix(data), keys)
+    order, rng, ridge = design.order, np.random.default_rng(units.seed), penalties[design.block_of]
+    probabilities, weights = np.exp(design.log_probs(coefficients)), data.token_weights[order]
+    residuals = (np.eye(design.outcomes)[data.tokens[order]] - probabilities) * _inflation(data)[order]
+    residuals -= probabilities * residuals.sum(axis=1, keepdims=True)
+    residuals *= units.weights[order, None]
+
+    def product(vector: Floats) -> Floats:
+        kernels.softmax_hessian_product(cells := design.logits(vector), probabilities, weights)
+        return design.transposed(cells) + ridge * vector
+
+    shape, diagonal = (len(ridge), len(ridge)), design.information(probabilities, weights) + ridge
+    hessian = LinearOperator(shape, product, dtype=float)
+    scaling = LinearOperator(shape, lambda vector: vector / diagonal, dtype=float)
+    changes = []
+    for factors in units.bootstrap(FEWEST_DRAWS) - units.copies:
+        scores = design.transposed(residuals * factors[units.labels[order], None])
+        # A weight that the data says nothing of varies by at most 1, so that the impossible stays rare.
+        prior = np.minimum(np.sqrt(ridge), ridge) * rng.standard_normal(len(ridge))
+        changes.append(cg(hessian, scores + prior, M=scaling, rtol=1e-6, maxiter=STEPS)[0])
+    return {"changes": np.clip(changes, -50, 50).astype(np.float16), "freedom": units.freedom}
+
+
+def _inflation(data: Encoded) -> Floats:
+    """(tokens, outcomes): what open cases add to the errors, taken as for a first-order chain."""
+    size = len(data.vocabulary)
+    previous = np.where(data.positions > 0, np.roll(data.tokens, 1), size).astype(np.int64)
+    entries = previous * size + data.tokens
+    counts = np.bincount(entries, data.token_weights, (size + 1) * size).reshape(-1, size)
+    complete = counts * (1 - counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300))
+    return inflation(data, entries, complete.ravel()).reshape(-1, size)[previous]
