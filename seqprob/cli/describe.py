@@ -15,6 +15,7 @@ from seqprob.data.inputs import commonest_kind, input_keys
 from seqprob.data.symbols import GAP, Outcome
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.io import read
+from seqprob.io.endings import open_count
 from seqprob.metrics.likelihood import bound
 from seqprob.utils.errors import SeqprobWarning
 from seqprob.utils.text import counted, percent, shortened
@@ -52,6 +53,8 @@ def summary(corpus: Corpus) -> str:
     inputs = " with inputs" if corpus.inputs else " with covariates" if corpus.covariate_names else ""
     counts, noun = _observed_counts(corpus), _NOUNS.get(corpus.unit, "symbol")
     gaps = f" and {counted(corpus.gap_count, 'gap')}" if corpus.gap_count else ""
+    if count := open_count(corpus):
+        inputs += f" ({count:,} {'probably ' if corpus.ends == 'inferred' else ''}open)"
     return (
         f"{counted(len(corpus), 'sequence')}{inputs}, {counted(counts.total(), noun)} "
         f"({len(counts):,} distinct){gaps}"
@@ -76,7 +79,7 @@ def _facts(corpus: Corpus) -> Iterator[tuple[str, str]]:
     lengths = corpus.lengths
     middle = f"median {np.median(lengths):,.10g}, mean {lengths.mean():,.1f}"
     spread = f"{lengths.min():,} to {lengths.max():,}, {middle}" if np.ptp(lengths) else f"{lengths[0]:,}"
-    ending = "each has an end, which counts as a token" if corpus.end else "no end is predicted"
+    ending = "an end counts as a token" if corpus.end else "no end is predicted"
     yield "Lengths", f"{spread}; {ending}"
 
     counts = _observed_counts(corpus)

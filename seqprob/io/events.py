@@ -1,7 +1,6 @@
 """Event logs: a row for each event, or for each spell."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,11 @@ from seqprob.data.corpus import DAY, Corpus
 from seqprob.data.covariates import CovariateNote
 from seqprob.io.advice import doubling_columns, single_view
 from seqprob.io.covariates import read_covariates
+from seqprob.io.gaps import with_gaps
+from seqprob.io.panels import long_panel
 from seqprob.io.pieces import as_given
 from seqprob.io.source import nfc
-from seqprob.io.steps import OR_MISSING, coded_corpus, kept_columns, symbol_column
+from seqprob.io.steps import OR_MISSING, coded_corpus, kept_columns, symbol_column, with_finished
 from seqprob.io.table import Column, Table, joined
 from seqprob.io.times import Times
 from seqprob.utils.arrays import Ints, offsets_of, read_only
@@ -66,12 +67,14 @@ def event_log(table: Table) -> Corpus:
     if times is not None:
         spans = [extreme.reduceat(times.values[order], starts) for extreme in (np.minimum, np.maximum)]
         corpus = corpus.replaced(times=read_only(np.stack(spans, axis=1)))
-    corpus = corpus.replaced(columns=kept_columns(table, firsts))
+    corpus = with_finished(table, corpus, order, cases[order]).replaced(columns=kept_columns(table, firsts))
+    corpus = with_gaps(source, corpus)
     if times is None or spells or np.any(np.diff(times.values[order])[np.diff(cases[order]) == 0] < 0):
         return corpus
-    is_dated = times.kind == "dates"
+    is_dated = times.kind in ("dates", "days")
     corpus = corpus.with_event_times(times.values[order] / (DAY if is_dated else 1), is_dated)
-    return corpus.settled(partial(source.note, aloud=True)).observed_until(None, infer=True)
+    corpus = long_panel(source, corpus)
+    return corpus.replaced(event_times=None) if times.kind == "ranks" else corpus
 
 
 def _sorted(table: Table, cases: Ints, times: Times) -> Ints:

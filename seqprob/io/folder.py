@@ -13,6 +13,7 @@ import numpy as np
 from seqprob.data.corpus import Corpus
 from seqprob.data.covariates import CovariateNote
 from seqprob.data.inputs import IMAGE_SUFFIXES
+from seqprob.io.options import conditions
 from seqprob.io.source import NoSequences, Source, nfc, places
 
 _CLUTTER = ("thumbs.db", "desktop.ini", "_success")
@@ -71,6 +72,13 @@ def read_folder(source: Source, read_file: Callable[[Source], Corpus]) -> Corpus
         if not is_one_each:
             details |= {"given": labels, "given_unit": "label"}
         corpus = source.corpus(sequences, **details)
+    if not classify and all("event_times" in part.by_step or not len(part.codes) for part in parts):
+        timed = [part for part in parts if len(part.codes)]
+        if len(dated := {part.is_dated for part in timed}) == 1:
+            times = np.concatenate([part.by_step["event_times"] for part in timed])
+            corpus = corpus.with_event_times(times, dated.pop()).replaced(times=corpus.times)
+    if conditions(options.finished, "finished"):
+        corpus = corpus.with_finished(np.concatenate([part.finished for part in parts]))
     kept = {name: _joined([part.columns.get(name) for part in parts]) for name in parts[0].columns}
     return corpus.replaced(columns={name: values for name, values in kept.items() if values is not None})
 

@@ -74,10 +74,4 @@ def with_gaps(source: Source, corpus: Corpus) -> Corpus:
             "read as empty, which tells a model nothing" if corpus.step_names else "only the length is known"
         )
         source.warn(f"There is nothing but gaps in {places('sequence', names)}: {result}.")
-    if corpus.step_names:
-        last_seen = np.maximum.accumulate(np.where(observed, np.arange(1, len(codes) + 1), 0))
-        lengths = np.maximum(np.append(0, last_seen)[corpus.offsets[1:]] - corpus.offsets[:-1], 0)
-        if shortened := np.count_nonzero(lengths < corpus.lengths):
-            source.note(f"Gaps at the end of a row only shorten it, as in {shortened:,} of the rows.")
-        corpus = corpus.openings(lengths)
-    return corpus if corpus.gap_count else corpus.replaced(symbols=tuple(symbols))
+    return corpus

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from itertools import pairwise
 from typing import NamedTuple
 
 from seqprob.io.options import COLUMN_OPTIONS, LIST_OPTIONS, ReadOptions, conditions
@@ -80,13 +79,6 @@ def range_doubt(names: Sequence[str], chosen: list[int]) -> Doubt | None:
     return None
 
 
-def uneven(names: Sequence[str]) -> str:
-    """Three neighbours whose numbers are not evenly spaced, or nothing."""
-    steps = [after - before for before, after in pairwise(waves(names))]
-    at = next((at for at, (one, other) in enumerate(pairwise(steps)) if one != other), None)
-    return "" if at is None else ", ".join(names[at : at + 3])
-
-
 class Header:
     """Column names, found in any letter case and spacing, or by position as `#3`."""
 
@@ -158,7 +150,8 @@ class Header:
                 value = getattr(options, option)
                 names = self.expand(value) if option in LIST_OPTIONS else [value]
                 named += [(option, name) for name in names]
-        return named + [("where", condition.column) for condition in conditions(options.where or {})]
+        tests = [(option, getattr(options, option)) for option in ("where", "finished")]
+        return named + [(option, each.column) for option, test in tests for each in conditions(test, option)]
 
     def used(self, options: ReadOptions, only: Sequence[str] = ()) -> set[int]:
         """The columns that all the options name, or only these."""

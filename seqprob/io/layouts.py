@@ -11,13 +11,12 @@ from seqprob.data.corpus import Corpus
 from seqprob.io.covariates import read_covariates
 from seqprob.io.events import event_log
 from seqprob.io.gaps import with_gaps
-from seqprob.io.header import range_doubt, uneven, waves
 from seqprob.io.options import conditions
+from seqprob.io.panels import wide_panel
 from seqprob.io.pieces import as_given, as_sequences
 from seqprob.io.source import Source, nfc, places
-from seqprob.io.steps import OR_MISSING, coded_corpus, kept_columns, symbol_column
+from seqprob.io.steps import kept_columns, with_finished
 from seqprob.io.table import Column, Table, joined
-from seqprob.utils.arrays import offsets_of
 
 
 def corpus_from_table(table: Table) -> Corpus:
@@ -26,7 +25,7 @@ def corpus_from_table(table: Table) -> Corpus:
         raise source.empty("the table has a header and no rows")
     if options.where:
         table = _chosen_rows(table)
-    corpus = with_gaps(source, event_log(table) if options.symbol else _sequence_a_row(table))
+    corpus = event_log(table) if options.symbol else _sequence_a_row(table)
     _warn_of_lookalikes(source, corpus)
     return corpus
 
@@ -38,8 +37,7 @@ def _chosen_rows(table: Table) -> Table:
         wanted = set(map(nfc, values))
         kept &= column.holds(wanted.__contains__) == is_wanted
         if not kept.any():
-            shown = ", ".join(f"{value!r:.30}" for value in column.values[:10])
-            raise source.empty(f"--where leaves no row. The column {column.name!r} holds {shown}")
+            raise source.empty(f"--where leaves no row. The column {column.name!r} holds {column.some()}")
         loose = set(map(_loose_form, wanted))
         if is_wanted and (absent := wanted - set(column.values)):
             source.warn(f"No row has {min(absent)!r} in the column {column.name!r} (--where).")
@@ -75,12 +73,13 @@ def _sequence_a_row(table: Table) -> Corpus:
     source, options = table.source, table.source.options
     details = _row_details(table)
     if options.columns:
-        corpus = _panel(table, details)
+        corpus = wide_panel(table, details)
     elif options.column:
-        corpus = source.corpus(**_cells(table.column(options.column)), **details)
+        corpus = with_gaps(source, source.corpus(**_cells(table.column(options.column)), **details))
     else:
         corpus = source.corpus([[]] * len(table.rows), **details)
-    return corpus.replaced(columns=kept_columns(table, np.arange(len(corpus))))
+    rows = np.arange(len(corpus))
+    return with_finished(table, corpus, rows, rows).replaced(columns=kept_columns(table, rows))
 
 
 def _row_details(table: Table) -> dict[str, Any]:
@@ -116,52 +115,3 @@ def _cells(column: Column) -> dict[str, Any]:
             raise column.empty_error(blanks, "label")
         source.warn(f"Column {column.name!r} is empty in {table.locate(blanks)}: read as the empty sequence.")
     return as_sequences(source, column.sequences(keep_numbers=is_label), table.locate)
-
-
-def _panel(table: Table, details: dict[str, Any]) -> Corpus:
-    source = table.source
-    steps, names = _steps(table)
-    symbols = Column.of(table, "", [value for step in steps for value in step.values])
-    starts = offsets_of(np.array([len(step.values) for step in steps]))
-    symbols = symbols.take(
-        np.stack([step.codes + start for step, start in zip(steps, starts[:-1], strict=True)], axis=1)
-    )
-    filled = symbols.holds(lambda symbol: symbol != "" or source.options.gaps is not None)  # (rows, steps)
-    lengths = filled.sum(axis=1)
-    early = ~filled & (np.arange(len(steps)) < lengths[:, None])
-    if len(gapped := np.flatnonzero(early.any(axis=1))):
-        raise steps[early[gapped[0]].argmax()].empty_error(gapped, "cell", OR_MISSING)
-    if len(short := np.flatnonzero(lengths < len(steps))):
-        source.warn(
-            f"The last cells are empty in {table.locate(short)}: read as shorter sequences. "
-            "To keep them, name a symbol for them with --missing."
-        )
-    return coded_corpus(symbols.take(filled), lengths, end=False, **details).replaced(step_names=names)
-
-
-def _steps(table: Table) -> tuple[list[Column], tuple[str, ...]]:
-    """A column of symbols for each step, with its channels joined, and the steps' names."""
-    source, header = table.source, table.header
-    wanted = header.channels(source.options.columns or [])
-    channels = [table.columns(channel) for channel in wanted]
-    names = [[column.name for column in channel] for channel in channels]
-    if len(set(map(len, names))) > 1:
-        sizes = ", ".join(f"{len(own)} in {channel}" for channel, own in zip(wanted, names, strict=True))
-        raise source.error(f"each channel needs a column for every step, but there are {sizes}.")
-    for channel in wanted:
-        is_listed = not isinstance(channel, str) or "," in channel
-        if not is_listed and (doubt := range_doubt(header.names, header.places(channel))):
-            source.warn(
-                f"--columns {channel} {doubt.problem}. Perhaps you mean --columns '{doubt.suggestion}'; "
-                "if not, list the columns with commas."
-            )
-    if spaced := uneven(names[0]):
-        source.note(f"The columns are unevenly numbered ({spaced}), but each is one step.", aloud=True)
-    numbers = {tuple(waves(own)) for own in names}
-    if len(numbers - {()}) > 1:
-        source.warn(
-            f"The channels are numbered differently, but are joined in order: {[n[0] for n in names]}."
-        )
-    shared = numbers.pop() if len(numbers) == 1 < len(names) else ()
-    steps = [symbol_column(parts) for parts in zip(*channels, strict=True)]
-    return steps, tuple(map(str, shared or [step.name for step in steps]))

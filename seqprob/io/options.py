@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from seqprob.data.symbols import token_of, token_unit
@@ -21,7 +22,7 @@ UNITS = ("char", "word", "label")
 LAYOUTS = ("column", "columns", "symbol")
 LIST_OPTIONS = ("columns", "symbol", "id", "time", "spells", "keep", "covariates", "categories")
 COLUMN_OPTIONS = ("column", *LIST_OPTIONS, "weight", "group", "where")
-_LISTS = (*LIST_OPTIONS, "gaps")
+_LISTS = (*LIST_OPTIONS, "gaps", "absorbing")
 
 
 class Condition(NamedTuple):
@@ -50,6 +51,13 @@ class ReadOptions:
         "Keep blank lines, as empty sequences, and spaces around lines and cells.", False
     )
     end: bool | None = _option("Whether sequences have an end. Default: not panels, text, labels or tags.")
+    finished: str | Mapping[str, Any] | bool | None = _option(
+        "Which sequences have ended: a condition such as status=closed, or true for all. Default: by silence."
+    )
+    until: str | None = _option("Time to which a log was observed; later events go. Default: its last time.")
+    absorbing: str | Sequence[str] | None = _option(
+        "States that are never left, such as dead, or none. Default: those that the data shows."
+    )
     column: str | None = _option("Column that holds a whole sequence in each row.")
     columns: str | Sequence[str] | None = _option(
         "A panel's steps: a,b,c; a range a15:a30 by place or a15..a30 by number; a pattern 'a*'; channels "
@@ -126,8 +134,8 @@ class ReadOptions:
                 check_choice(name, value, option.metadata["choices"])
             elif name in ("lowercase", "verbatim", "end", "header"):
                 check_flag(name, value)
-            elif name == "where":
-                conditions(value)
+            elif name in ("where", "finished"):
+                conditions(value, name)
             elif not isinstance(value, str) and not (name in _LISTS and isinstance(value, list)):
                 raise SeqprobError(f"{name} must be a string, not {value!r:.40}.")
         if len(layouts := self.among(LAYOUTS)) > 1:
@@ -162,13 +170,15 @@ def gap_marks(gaps: str | Sequence[str]) -> list[str]:
     return [mark.strip() or mark for mark in gaps.split(",") if mark] or [","]
 
 
-def conditions(where: str | Mapping[str, Any]) -> list[Condition]:
+def conditions(where: str | Mapping[str, Any] | bool | None, option: str = "where") -> list[Condition]:
+    if where is None or (option == "finished" and isinstance(where, bool)):
+        return []
     if isinstance(where, Mapping):
         return [Condition(name, values, True) for name, values in where.items()]
     # A value may hold commas, so only a comma before a name and its = separates two conditions.
     found = [re.fullmatch(r"(.+?)(!?)==?(.*)", part) for part in re.split(r",(?=[^,=]+=)", str(where))]
     if not all(found):
-        raise SeqprobError(f"--where is COLUMN=VALUE or COLUMN!=VALUE, not {where!r:.60}.")
+        raise SeqprobError(f"--{option} is COLUMN=VALUE or COLUMN!=VALUE, not {where!r:.60}.")
     return [
         Condition(match[1].strip(), [value.strip() for value in match[3].split("|")], not match[2])
         for match in filter(None, found)
@@ -183,12 +193,16 @@ def _plain(name: str, value: Any) -> Any:
     """The option as JSON can hold it. A DataFrame's columns may be numbers, listed by an Index."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if name == "where" and isinstance(value, Mapping):
+    if name == "finished" and str(value).lower() in ("true", "false"):
+        return str(value).lower() == "true"
+    if name == "until" and value is not None:
+        return str(value)
+    if name in ("where", "finished") and isinstance(value, Mapping):
         listed = {str(key): _plain("gaps", each) for key, each in value.items()}
         return {key: each if isinstance(each, list) else [str(each)] for key, each in listed.items()} or None
     if name in _LISTS and isinstance(value, Iterable) and not isinstance(value, str):
-        return [str(item) for item in value]
-    if name in (*COLUMN_OPTIONS, "given", "gaps") and type(value) is int:
+        return [str(item) for item in value] or ("none" if name == "absorbing" else [])
+    if name in (*COLUMN_OPTIONS, "given", "gaps", "absorbing") and isinstance(value, Integral):
         return str(value)
     if name in ("delimiter", "separator") and value == "\\t":  # a tab is hard to type in a shell
         return "\t"

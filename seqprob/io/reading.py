@@ -13,13 +13,22 @@ from typing import TYPE_CHECKING, Any
 from seqprob.data.corpus import Corpus
 from seqprob.io.conllu import read_conllu
 from seqprob.io.delimited import read_delimited
+from seqprob.io.endings import as_observed
 from seqprob.io.excel import read_excel
 from seqprob.io.fasta import is_fasta, is_fastq, read_fasta, read_fastq
 from seqprob.io.folder import is_image, read_folder, read_images
 from seqprob.io.frames import read_frames
 from seqprob.io.gaps import with_gaps
 from seqprob.io.layouts import corpus_from_table
-from seqprob.io.options import COLUMN_OPTIONS, LAYOUTS, TABLE_FORMATS, TEXT_FORMATS, ReadOptions, flags
+from seqprob.io.options import (
+    COLUMN_OPTIONS,
+    LAYOUTS,
+    TABLE_FORMATS,
+    TEXT_FORMATS,
+    ReadOptions,
+    conditions,
+    flags,
+)
 from seqprob.io.pautomac import counted_format, read_counted
 from seqprob.io.records import is_data_set, read_frame, read_json_lines, read_parquet
 from seqprob.io.source import FRAME, NotThisFormat, Source
@@ -32,7 +41,7 @@ from seqprob.utils.memory import explaining_memory_errors
 if TYPE_CHECKING:
     import pandas as pd
 
-_TRAINING_ONLY = ("weight", "weight_kind", "group", "keep", "sheet")
+_TRAINING_ONLY = ("weight", "weight_kind", "group", "keep", "sheet", "until")
 _TABLE_ONLY = (*COLUMN_OPTIONS, "given", "delimiter", "header")
 
 _TABLE_READERS: dict[str | None, Callable[[Source], Table]] = {
@@ -92,7 +101,15 @@ def read(path: str | os.PathLike[str], **options: Any) -> Corpus:
         verbatim: Whether to keep blank lines (as empty sequences), spaces around lines and cells, and lower
             case in FASTA and FASTQ.
         end: Whether the sequences are finished, so that a model also predicts where they stop. None means
-            True, except for panels, spells, running text, labels and tags.
+            True, except for panels, spells, running text, labels and tags. A table of events whose times lie
+            on a regular grid may be a panel; True or False says which it is.
+        finished: Which sequences have ended: True for all, or a condition as in `where`, such as
+            `"status=closed"`, which is judged on each case's last filled cell. With None, a case's silence
+            since its last event gives its chance of having ended.
+        until: The time to which a log was observed, as a number or a date. Later events are left out. None
+            means the file's last time.
+        absorbing: The states that are never left, such as `"dead"`, or a list. `"none"` or `[]` says that
+            there are none. None finds those that the data shows beyond chance.
         column: The column that holds a whole sequence in each row. For CoNLL-U it is the field to predict,
             and None means `"upos"`.
         columns: A panel's columns, one for each step. `"job*+home*"` joins two channels into one symbol for
@@ -227,7 +244,8 @@ def _read_file(source: Source) -> Corpus:
     if format in _TABLE_READERS:
         return corpus_from_table(_TABLE_READERS[format](source))
     misplaced = (*COLUMN_OPTIONS, "given", "separator") if format in _OTHER_READERS else COLUMN_OPTIONS
-    if names := options.among(COLUMN_OPTIONS[1:] if format == "conllu" else misplaced):
+    names = options.among(COLUMN_OPTIONS[1:] if format == "conllu" else misplaced)
+    if names := names + ["finished"] * bool(conditions(options.finished, "finished")):
         raise source.error(
             f"{flags(names)} cannot apply to the format {format}. For a table, use --format csv."
         )
@@ -236,6 +254,12 @@ def _read_file(source: Source) -> Corpus:
 
 def _annotated(corpus: Corpus, source: Source, reading: dict[str, Any]) -> Corpus:
     """Add the notes, and the options with which a saved model will read other files."""
+    corpus = as_observed(source, corpus)
+    reading.pop("until", None)
+    if corpus.absorbing:
+        reading["absorbing"] = list(map(str, corpus.absorbing))
+    if source.options.symbol and not corpus.end:
+        reading["end"] = False
     if "separator" not in reading:
         reading["unit"] = corpus.unit
     if corpus.inputs and isinstance(corpus.inputs[0], str):
@@ -264,6 +288,10 @@ def _read(reading: Mapping[str, Any], source: Source, options: Mapping[str, Any]
     # An option given as "" or False cancels the saved one.
     cancelled = [name for name, value in options.items() if value is False or value == ""]
     saved = _without(reading, *_TRAINING_ONLY, *cancelled)
+    # What the model's own file showed holds for this one too, whatever it would show alone.
+    saved, source.is_later = {"absorbing": "none"} | saved, True
+    if "symbol" in saved and "spells" not in saved and saved.get("unit") != "label":
+        saved.setdefault("end", True)
     if typed.among(LAYOUTS) and not set(typed.among(LAYOUTS)) & set(saved):
         saved = _without(saved, *LAYOUTS, "id", "time", "spells", "where", "header")
     if any("#" not in str(getattr(typed, layout)) for layout in typed.among(LAYOUTS)):
@@ -306,6 +334,8 @@ def _read_as(format: str | None, saved: dict[str, Any], source: Source, typed: R
             saved = _without(saved, *LAYOUTS, "id", "time", "where")
     if format not in TABLE_FORMATS and (format, saved.get("format")) != ("conllu", "conllu"):
         saved = _without(saved, *_TABLE_ONLY)
+    if format not in TABLE_FORMATS or source.inputs_only:
+        saved = _without(saved, "finished")
     if format in ("fasta", "fastq", "pautomac", "abbadingo", "npz"):
         saved = _without(saved, "separator")
     merged = saved | typed.chosen() | {"format": format}

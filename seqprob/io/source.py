@@ -65,6 +65,7 @@ class Source:
     notes: list[str] = field(default_factory=list)
     inputs_only: bool = False  # the outputs are to be predicted, so the file need not hold them
     id_optional: bool = False  # it may lack a saved model's id column; a log without one is one sequence
+    is_later: bool = False  # it is read for a saved model, with the options of that model's own file
     folder: Source | None = None  # the folder that is being read, if this is one of its files
     levels: dict[str, str] = field(default_factory=dict)  # "aloud" or "warn" by note, for `folder` to report
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from seqprob.data.corpus import Corpus
 from seqprob.io.gaps import marks_of, warn_of_marks
+from seqprob.io.options import conditions
 from seqprob.io.pieces import folded
 from seqprob.io.table import Column, Table, joined
 from seqprob.utils.arrays import Ints, offsets_of
@@ -46,6 +47,23 @@ def coded_corpus(symbols: Column, lengths: Ints, end: bool, **details: Any) -> C
         )
         .with_steps(offsets_of(lengths), codes=codes.astype(np.int32))
     )
+
+
+def with_finished(table: Table, corpus: Corpus, order: Ints, owners: Ints) -> Corpus:
+    """The condition `finished`, judged on each sequence's last filled cell. `order` sorts the rows."""
+    tests = conditions(table.source.options.finished, "finished")
+    finished = np.ones(len(corpus), dtype=bool)
+    for name, values, is_wanted in tests:
+        column, wanted = table.column(name, trimmed=True).single("value").mapped(str).take(order), set(values)
+        if wanted.isdisjoint(["", *column.values]) and not table.source.is_later:
+            raise table.source.error(
+                f"no row has {values[0]!r} in the column {column.name!r} (--finished). "
+                f"It holds {column.some()}."
+            )
+        lasts = np.searchsorted(owners, np.arange(len(corpus)))
+        np.maximum.at(lasts, owners, np.arange(len(order)) * column.holds(bool))
+        finished &= column.take(lasts).holds(wanted.__contains__) == is_wanted
+    return corpus.with_finished(finished) if tests else corpus
 
 
 def kept_columns(table: Table, rows: Ints) -> dict[str, list[Any]]:

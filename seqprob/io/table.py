@@ -157,6 +157,9 @@ class Column:
     def blanks(self) -> Ints:
         return np.flatnonzero(self.holds(lambda cell: cell == "") if "" in self.values else [])
 
+    def some(self) -> str:
+        return ", ".join(f"{value!r:.30}" for value in self.values[:10])
+
     def error(self, indices: Sequence[int] | Ints, problem: str) -> SeqprobError:
         return self.table.source.error(problem, f"{self.table.locate(indices)}, column {self.name!r}")
 

@@ -209,7 +209,7 @@ def _offset(zone: str, text: str) -> int:
 class Times(NamedTuple):
     values: Floats  # a number as it is; a date as seconds since 1970 in UTC
     keys: list[Ints]  # exact, to sort by: the most significant first
-    kind: str  # "numbers", "dates", or "days" and "clock" for times without a year or without a day
+    kind: str  # "numbers", "ranks", "dates", or "days" and "clock" for times without a year or without a day
     format: str = ""  # of the first row, for those last two kinds
 
 
@@ -257,7 +257,7 @@ def combined(parts: list[Times]) -> Times:
     keys = [key for part in (first, *others) for key in part.keys]
     if others and first.kind == "numbers":  # such as year, month and day: only their rank is known
         ranks = np.unique(np.stack(keys), axis=1, return_inverse=True)[1].ravel()
-        return Times(ranks.astype(np.float64), [ranks], "numbers")
+        return Times(ranks.astype(np.float64), [ranks], "ranks")
     return first._replace(keys=keys)
 
 

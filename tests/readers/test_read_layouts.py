@@ -118,12 +118,6 @@ def test_refusals(write, text, options, message):
         sp.read(write("a.csv", text), **options)
 
 
-def test_uneven_waves_are_equal_steps_with_a_note(write):
-    corpus = sp.read(write("a.csv", "2011,2012,2020\na,b,c\n"), columns="2011:2020")
-    assert corpus[0] == ["a", "b", "c"]
-    assert "unevenly numbered (2011, 2012, 2020)" in corpus.notes[0]
-
-
 def test_channels_name_their_steps_by_number_and_ragged_rows_have_an_end(write):
     assert sp.read(write("a.csv", JOBS), columns="job1..job2+home*").step_names == ("1", "2")
     corpus = sp.read(write("a.csv", "s1,home,cart\ns2,home\n"), header=False, id="#1", columns="#2:")
