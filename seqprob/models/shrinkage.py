@@ -1,0 +1,42 @@
+"""Partial pooling: each unit's own counts, shrunk to the pool's probabilities.
+
+A unit's probabilities are drawn from a Dirichlet distribution whose mean is the pool's. Its *concentration*
+is how many counts the pool is worth: the larger it is, the less the units differ. In each function, `own`
+is (..., outcomes), and `pooled` broadcasts against it.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from seqprob.utils.arrays import Floats
+
+CONCENTRATIONS = 0.1, 1e4  # the range; at the top, units hardly differ
+PRECISION = 0.1  # of the logarithm of an estimate
+
+
+def shrunk(own: Floats, pooled: Floats, concentration: float) -> Floats:
+    """The posterior mean of each unit's probabilities."""
+    return (own + concentration * pooled) / (own.sum(axis=-1, keepdims=True) + concentration)
+
+
+def log_evidence(own: Floats, pooled: Floats, concentration: float) -> float:
+    """The log-probability of all the units' outcomes in their order, with their own probabilities unknown."""
+    from scipy.special import gammaln
+
+    prior, totals = concentration * np.broadcast_to(pooled, own.shape)[own > 0], own.sum(axis=-1)
+    outcomes = np.sum(gammaln(own[own > 0] + prior) - gammaln(prior))
+    return float(outcomes - np.sum(gammaln(totals + concentration) - gammaln(concentration)))
+
+
+def estimate_concentration(own: Floats, pooled: Floats) -> float:
+    """The one that maximises the evidence (empirical Bayes)."""
+    return best_concentration(lambda concentration: log_evidence(own, pooled, concentration))
+
+
+def best_concentration(score: Callable[[float], float], precision: float = PRECISION) -> float:
+    """The one with the highest score."""
+    from scipy.optimize import minimize_scalar
+
+    bounds, options = np.log(CONCENTRATIONS), {"xatol": precision}
+    return float(np.exp(minimize_scalar(lambda log: -score(np.exp(log)), bounds=bounds, options=options).x))
