@@ -15,7 +15,7 @@ from seqprob.data.encoded import Encoded, are_finished, encode, observed_lengths
 from seqprob.data.inputs import as_inputs, check_lengths, required
 from seqprob.data.symbols import END, AnySequence, Outcome
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.inference import forecasting, gaps, sampling, search
+from seqprob.inference import forecasting, gaps, long_run, sampling, search
 from seqprob.inference.absorbing import held
 from seqprob.inference.conditions import Conditions, Pattern
 from seqprob.inference.drawing import StepRules
@@ -514,6 +514,27 @@ class SequenceDistribution(ABC):
                 f"{errors.mean():.2g} on average, and at most {errors.max():.2g}."
             )
         return float(values[0, 0]) if isinstance(prefixes, str) else values[:, 0]
+
+    def entropy_rate(
+        self,
+        *,
+        given: Iterable[Any] | None = None,
+        allow_unknown: bool = False,
+        length: int = 2_000,
+        seed: int = 0,
+    ) -> float:
+        """How unpredictable a model with no end is in the long run, in nats a symbol.
+
+        It is exact if the model passes through few enough states, as chains and context trees do. Otherwise
+        it is estimated from sampled runs, and a warning gives the standard error.
+
+        Args:
+            given: A list that holds one input, or None if there is no input.
+            allow_unknown: Whether `UNKNOWN` counts as a symbol. If not it is dropped, as in `sample`.
+            length: The number of symbols in each sampled run. Its first half is not counted.
+            seed: The seed for sampled runs.
+        """
+        return long_run.entropy_rate(self, self._encode([[]], given)[1].given, allow_unknown, length, seed)
 
     # Generation.
 

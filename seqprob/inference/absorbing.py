@@ -50,5 +50,6 @@ class _Held:
         forced = np.where(data.positions > 0, self.vocabulary.forced[np.roll(data.tokens, 1)], -1)
         return np.where(forced >= 0, safe_log(1.0 * (forced == data.tokens)), self.source.score_tokens(data))
 
-    def score_gaps(self, data: Encoded) -> None:
-        """The family's own sum would take in fillings that leave an absorbing state."""
+    def score_gaps(self, data: Encoded) -> Floats | None:
+        """The family's own sum would take in fillings that leave an absorbing state, unless it holds them."""
+        return self.source.score_gaps(data) if getattr(self.source, "holds_absorbing", False) else None

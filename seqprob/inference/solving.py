@@ -27,11 +27,11 @@ class Graph(NamedTuple):
     end: int | None
 
     @classmethod
-    def of(cls, source: Walkable, given: Sequence[Any] | None) -> Graph | None:
+    def of(cls, source: Walkable, given: Sequence[Any] | None, most: int | None = None) -> Graph | None:
         """Found breadth first, for one input. None if there are too many states."""
         end, state = source.vocabulary.end_id, source.start(1, given)
         keys, tables, links = np.array(source.state_keys(state), dtype=np.int64), [], []
-        while len(keys) <= min(MOST_STATES, MOST_EDGES / len(source.vocabulary)):
+        while len(keys) <= (most or min(MOST_STATES, MOST_EDGES / len(source.vocabulary))):
             tables.append(np.exp(source.next_log_probs(state)))
             links.append(np.zeros(tables[-1].shape, dtype=np.int64))
             rows, outcomes = np.nonzero((tables[-1] > 0) & (np.arange(len(source.vocabulary)) != end))

@@ -26,7 +26,7 @@ from seqprob.models.counts.tree import (
     stored_array,
 )
 from seqprob.utils.arrays import Bools, Floats, Ints, read_only
-from seqprob.utils.errors import SeqprobError
+from seqprob.utils.errors import SeqprobError, warn
 from seqprob.utils.runtime import in_threads, spans
 from seqprob.utils.validation import check_flag, require_memory
 
@@ -180,16 +180,22 @@ class BackoffDistribution(SequenceDistribution):
         return first_order.expected_visits(initial[states], moves, probs[states, self.vocabulary.end_id])
 
     def stationary_distribution(self) -> pd.Series:
-        """The share of each symbol in a long run of a first-order chain that has no end.
+        """The share of each symbol in a long run of a chain that has no end.
 
         If the chain has several stationary distributions, this is the one that its start leads to. `UNKNOWN`
         has no share unless it occurred in training.
         """
-        if self.vocabulary.end:
-            raise SeqprobError(
-                "A chain that ends has no long run; fit it with end=False, or see expected_length()."
+        first_order.require_no_end(self.vocabulary)
+        if self.tree.depth <= 2:
+            return self._first_order().stationary_distribution()
+        shares, run = first_order.outcome_shares(self, self._occurred())
+        seen = self.tree.parents[self.tree.level(self.tree.depth)]
+        if not self.vocabulary.absorbing and (guessed := run.shares @ ~np.isin(run.keys, seen)) > 0.05:
+            warn(
+                f"In the long run, {guessed:.0%} of the steps follow a history that training never saw, so "
+                "these shares rest on the model's guesses. Lower the order."
             )
-        return self._first_order().stationary_distribution()
+        return shares
 
     def absorption_probabilities(self, absorbing: Outcomes = ()) -> pd.DataFrame:
         """The probability that a first-order chain stops at each absorbing state, from each symbol.

@@ -15,6 +15,8 @@ import numpy as np
 
 from seqprob.data.symbols import Outcome
 from seqprob.data.vocabulary import Vocabulary
+from seqprob.inference.long_run import LongRun, long_run, long_run_shares
+from seqprob.inference.stepping import Source
 from seqprob.utils.arrays import Bools, Floats, Ints
 from seqprob.utils.errors import SeqprobError, warn
 
@@ -53,16 +55,13 @@ class FirstOrderChain:
         return cls(vocabulary, states, _normalised(initial[states]), _normalised(transition), seen)
 
     def stationary_distribution(self) -> pd.Series:
-        import pandas as pd
-
         self._warn_of_empty_rows()
         shares = np.zeros(len(self.vocabulary))
         shares[self.states] = self._check_smoothing(
-            lambda transition: _long_run_shares(self.initial, transition),
+            lambda transition: long_run_shares(self.initial, transition),
             lambda state: f"the share of {self._labels[state]!r}",
         )
-        outcomes = pd.Index(self.vocabulary.outcomes, dtype=object, name="outcome")
-        return pd.Series(shares, index=outcomes, name="probability")
+        return _by_outcome(shares, self.vocabulary)
 
     def absorption_probabilities(self, absorbing: Outcomes) -> pd.DataFrame:
         stops = np.asarray(self.seen.sum(axis=1) == self.seen.diagonal())  # never seen to be left
@@ -160,6 +159,30 @@ class FirstOrderChain:
         return pd.DataFrame(values[rows], labels[rows].rename("from"), labels[targets].rename("to"))
 
 
+def require_no_end(vocabulary: Vocabulary) -> None:
+    if vocabulary.end:
+        raise SeqprobError(
+            "A chain that ends has no long run; fit it with end=False, or see expected_length()."
+        )
+
+
+def outcome_shares(chain: Source, occurred: Bools) -> tuple[pd.Series, LongRun]:
+    """`stationary_distribution` with a longer memory, from the first-order chain of the histories."""
+    require_no_end(chain.vocabulary)
+    if (run := long_run(chain, None, occurred)) is None:
+        raise SeqprobError(
+            "The model has too many histories, or moves among them too slowly, for its long run to be solved. "
+            "Lower the order, or count the symbols in a long sample."
+        )
+    return _by_outcome(run.shares @ run.probs, chain.vocabulary), run
+
+
+def _by_outcome(shares: Floats, vocabulary: Vocabulary) -> pd.Series:
+    import pandas as pd
+
+    return pd.Series(shares, pd.Index(vocabulary.outcomes, dtype=object, name="outcome"), name="probability")
+
+
 def warn_of_empty_rows(symbols: Sequence[Any], consequence: str) -> None:
     if symbols:
         rows = "1 row of the chain has" if len(symbols) == 1 else f"{len(symbols):,} rows of the chain have"
@@ -173,21 +196,6 @@ def expected_visits(initial: Floats, transition: Floats, stopping: Floats) -> fl
         return np.inf
     moves = transition[np.ix_(reached, reached)]
     return float(initial[reached] @ _totals_until_exit(moves, stopping[reached], np.ones(len(moves))))
-
-
-def _long_run_shares(initial: Floats, transition: Floats) -> Floats:
-    """The stationary distribution; where there are several, the one that `initial` leads to.
-
-    It is the limit of the powers of the lazy chain (transition + I) / 2, found by repeated squaring. That
-    chain has the same stationary distributions, and converges even if the original is periodic.
-    """
-    power = (transition + np.eye(len(transition))) / 2
-    for _ in range(128):
-        previous, power = power, power @ power
-        power /= power.sum(axis=1, keepdims=True)
-        if np.allclose(power, previous, rtol=1e-12, atol=1e-100):
-            break
-    return initial @ power
 
 
 def _absorption(transition: Floats, absorbing: Bools) -> Floats:

@@ -73,13 +73,18 @@ class NGramTree:
         return slice(*self._level_offsets[length : length + 2])
 
     @cached_property
+    def from_start(self) -> NDArray[np.bool_]:
+        """(nodes,): the n-grams whose oldest symbol is the start."""
+        marks, first = np.zeros(len(self), dtype=bool), self.start
+        for length in range(1, self.depth + 1):
+            marks[first : self.level(length).stop] = True
+            first = int(self._first_child(first))  # the start symbol sorts last, and so do its descendants
+        return marks
+
+    @cached_property
     def maximal(self) -> NDArray[np.bool_]:
         """(nodes,): the n-grams that cannot be extended leftwards: the longest, and those from the start."""
-        marks = np.zeros(len(self), dtype=bool)
-        first = self.start
-        for length in range(2, self.depth):
-            first = int(self._first_child(first))  # the start symbol sorts last, and so do its descendants
-            marks[first : self.level(length).stop] = True
+        marks = self.from_start.copy()
         marks[self.level(self.depth)] = True
         marks[self.start] = False
         return marks

@@ -1,0 +1,292 @@
+"""A fitted chain in continuous time: its predictions, with or without the times of visits, and its tables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from seqprob.data.covariates import Value, plain_value
+from seqprob.data.encoded import Encoded
+from seqprob.data.inputs import required
+from seqprob.data.vocabulary import Vocabulary
+from seqprob.distribution import SequenceDistribution
+from seqprob.inference.absorbing import held_rows
+from seqprob.models.continuous.likelihood import batches, exponentials, generators, rates_of
+from seqprob.models.continuous.visits import changing_names, design_matrix, values_at
+from seqprob.models.covariates import Covariate
+from seqprob.utils.arrays import Bools, Floats, Ints, safe_log
+from seqprob.utils.docstrings import inherit_arguments
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.validation import check_number
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+State = tuple[Ints, Floats]  # each row's last outcome, or -1, and its row of the design
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ContinuousDistribution(SequenceDistribution):
+    """What `ContinuousMarkov.fit` returns: the rates of moves between states.
+
+    A corpus with `event_times` is scored given the wait before each visit. Whatever has no times, such as a
+    sample or a forecast, takes a step to be the next visit, after a wait like those in the training data.
+
+    Attributes:
+        log_likelihood: Of the training data, given each sequence's first state and the times of its visits.
+            An exactly timed entry counts by its density, as in R's msm.
+    """
+
+    vocabulary: Vocabulary
+    moves: Ints  # (moves, 2)
+    is_exact: Bools  # (states,)
+    coefficients: Floats  # (columns of the design, moves)
+    covariance: Floats  # of the flattened coefficients
+    log_likelihood: float
+    waits: Floats  # (states, quantiles): for the next visit
+    counted: Floats  # (outcomes + 1, outcomes): the rates share out what a row leaves
+    covariates: Sequence[Covariate]
+    is_dated: bool
+    covariate_names: tuple[str, ...] = ()  # those that do not change
+
+    holds_absorbing = True
+
+    def start(self, n: int, given: Sequence[Any] | None = None) -> State:
+        if self.conditional:
+            required(given, self.covariate_names)
+        return np.full(n, -1), self._design(given if self.conditional and given else [{}] * n)
+
+    def next_log_probs(self, state: State) -> Floats:
+        return safe_log(self._next(*state, np.full(len(state[0]), np.nan)))
+
+    def advance(self, state: State, rows: Ints, outcomes: Ints) -> State:
+        return np.asarray(outcomes), state[1][rows]
+
+    def state_keys(self, state: State) -> Ints:
+        return state[0] + 1
+
+    def score_tokens(self, data: Encoded) -> Floats:
+        return self.score_gaps(data)
+
+    def score_gaps(self, data: Encoded) -> Floats:
+        """The forward algorithm, which has only to run along each stretch of gaps."""
+        width, steps, is_first = len(self.vocabulary), np.arange(len(data.tokens)), data.positions == 0
+        design, waits = self._circumstances(data)
+        lasts = np.where(is_first, -1, np.roll(data.tokens, 1))
+        here, scores = steps[lasts != width], np.empty(len(steps))
+        probs = self._next(lasts[here], design[here], waits[here])
+        while len(here):
+            is_gap, tokens = data.gaps[here, None], data.tokens[here, None]
+            probs *= np.where(is_gap, np.arange(width) != self.vocabulary.end_id, np.arange(width) == tokens)
+            scores[here] = safe_log(totals := probs.sum(axis=1))
+            going = is_gap[:, 0] & ~np.append(is_first, True)[here + 1]
+            shares, here = probs[going] / np.maximum(totals[going, None], 1e-300), here[going] + 1
+            every = np.repeat(here, width)
+            rows = self._next(np.tile(np.arange(width), len(here)), design[every], waits[every])
+            probs = np.einsum("ns,nso->no", shares, rows.reshape(-1, width, width))
+        return np.minimum(scores, 0)
+
+    def _circumstances(self, data: Encoded) -> tuple[Floats, Floats]:
+        """Each step's row of the design, and the wait before it, which is NaN if that is not known."""
+        steps, times = np.arange(len(data.tokens)), data.by_step.get("event_times")
+        known = (*self.covariate_names, *changing_names(data), *data.covariate_names)
+        if times is not None and data.is_dated != self.is_dated:
+            raise SeqprobError(
+                "The times must be all dates or all numbers, as those of the training data were."
+            )
+        if times is not None and (absent := [c.name for c in self.covariates if c.name not in known]):
+            warn(f"The sequences have no covariate {absent[0]!r}, so they are scored at its training mean.")
+        none: list[Value] = [None] * len(steps)
+        values = [values_at(data, c.name, steps) if c.name in known else none for c in self.covariates]
+        design = self._centred(values, len(steps), [c.name in known for c in self.covariates])
+        return design, np.full(len(steps), np.nan) if times is None else np.diff(times, prepend=np.nan)
+
+    def _centred(self, values: Sequence[list[Value]], rows: int, are_known: Sequence[bool]) -> Floats:
+        widths = [1, *(each.width - (each.mean is None) for each in self.covariates)]
+        return design_matrix(self.covariates, values, rows) * np.repeat([True, *are_known], widths)
+
+    def _design(self, given: Sequence[Mapping[str, Any]]) -> Floats:
+        """A covariate that the inputs lack is at its training mean."""
+        names = [each.name for each in self.covariates]
+        values = [[plain_value(row.get(name), name) for row in given] for name in names]
+        return self._centred(values, len(given), [any(name in row for row in given) for name in names])
+
+    def _next(self, lasts: Ints, design: Floats, waits: Floats) -> Floats:
+        """(rows, outcomes) probabilities. Rows that are alike are worked out once."""
+        size, probs = len(self.is_exact), self.counted[lasts]
+        rows = np.flatnonzero((lasts >= 0) & (lasts < size))
+        cases = np.column_stack([lasts, np.nan_to_num(waits, nan=-1), design])[rows]
+        cases, places = np.unique(cases, axis=0, return_inverse=True)
+        sources, is_timed, found = (
+            cases[:, 0].astype(np.int64),
+            cases[:, 1] >= 0,
+            np.empty((len(cases), size)),
+        )
+        rates = rates_of(cases[:, 2:], self.coefficients)
+        found[is_timed] = self._recorded(sources[is_timed], rates[is_timed], cases[is_timed, 1])
+        typical, copies = (
+            self.waits[sources[~is_timed]],
+            np.repeat(np.flatnonzero(~is_timed), self.waits.shape[1]),
+        )
+        after = self._after(sources[copies], rates[copies], typical.ravel())
+        found[~is_timed] = after.reshape(*typical.shape, size).mean(axis=1)
+        probs[rows, :size] += (1 - probs[rows].sum(axis=1, keepdims=True)) * found[places.ravel()]
+        return np.exp(held_rows(safe_log(probs), lasts, self.vocabulary))
+
+    def _after(self, sources: Ints, rates: Floats, waits: Floats) -> Floats:
+        """(rows, states): where the chain is after each wait."""
+        size = len(self.is_exact)
+        chances = np.empty((len(sources), size))
+        for rows in batches(len(sources), size):
+            matrices = exponentials(generators(self.moves, rates[rows], size) * waits[rows, None, None])
+            chances[rows] = matrices[np.arange(len(matrices)), sources[rows]]
+        return chances / chances.sum(axis=1, keepdims=True)
+
+    def _recorded(self, sources: Ints, rates: Floats, waits: Floats) -> Floats:
+        """What a record after each wait says. An exactly timed entry makes its own record, so its density
+        competes with that of a visit, which comes at the rate of the training data.
+        """
+        chances = self._after(sources, rates, waits)
+        entering = (chances[:, self.moves[:, 0]] * rates) @ np.eye(len(self.is_exact))[self.moves[:, 1]]
+        odds = np.where(self.is_exact, entering * self.waits.mean(axis=1)[sources, None], chances)
+        totals = odds.sum(axis=1, keepdims=True)
+        return np.divide(odds, totals, out=chances, where=totals > 0)
+
+    # What was learned.
+
+    def intensities(self, given: Mapping[str, Any] | None = None, *, interval: float = 0.95) -> pd.DataFrame:
+        """The rate of each move, for each unit of time. With dates, the unit is a day.
+
+        Args:
+            given: The values of covariates, as a dict. One that is left out is at its training mean.
+            interval: The confidence level of the intervals, between 0 and 1.
+
+        Returns:
+            A DataFrame with the columns `from`, `to`, `rate`, `low` and `high`.
+        """
+        rates, slopes = self._rates(given)
+        return self._by_move().assign(**self._bounded("rate", np.log(rates), slopes, interval))
+
+    @inherit_arguments(intensities)
+    def sojourn_times(
+        self, given: Mapping[str, Any] | None = None, *, interval: float = 0.95
+    ) -> pd.DataFrame:
+        """The mean length of one stay in each state that can be left.
+
+        Args:
+
+        Returns:
+            A DataFrame indexed by state, with the columns `mean`, `low` and `high`.
+        """
+        import pandas as pd
+
+        (rates, slopes), states = self._rates(given), np.unique(self.moves[:, 0])
+        exits = (states[:, None] == self.moves[:, 0]) * rates
+        totals = exits.sum(axis=1)
+        columns = self._bounded("mean", -np.log(totals), exits / totals[:, None] @ slopes, interval)
+        return pd.DataFrame(columns, self._states[states].rename("state"))
+
+    @inherit_arguments(intensities)
+    def transition_matrix(self, time: float = 1, given: Mapping[str, Any] | None = None) -> pd.DataFrame:
+        """The probability of being in each state (columns) a span of time after being in each (rows).
+
+        Args:
+            time: The span, in the unit of the training data's times.
+        """
+        import pandas as pd
+
+        check_number("time", time, at_least=0)
+        size, states = len(self.is_exact), self._states
+        chances = self._after(np.arange(size), np.tile(self._rates(given)[0], (size, 1)), np.full(size, time))
+        return pd.DataFrame(chances, states.rename("from"), states.rename("to"))
+
+    @inherit_arguments(intensities)
+    def effects(self, *, interval: float = 0.95) -> pd.DataFrame:
+        """The factor by which each covariate multiplies the rate of each move.
+
+        Args:
+
+        Returns:
+            A DataFrame with the columns `covariate`, `contrast`, `from`, `to`, `hazard_ratio`, `low` and
+            `high`. The contrast is a level against the first, or an increase in a number.
+        """
+        import pandas as pd
+
+        columns: list[tuple[str, str, float]] = []
+        for each in self.covariates:
+            levels = [level or "empty" for level in each.levels]
+            if each.mean is not None:
+                columns.append((each.name, f"+{each.step:g}", each.step / each.sd))
+                levels.insert(0, "the mean")
+            columns += [(each.name, f"{level} against {levels[0]}", 1.0) for level in levels[1:]]
+        table = pd.DataFrame(columns, columns=["covariate", "contrast", "scale"])
+        table = table.merge(self._by_move(), how="cross")
+        slopes = (
+            np.eye(self.coefficients.size)[len(self.moves) :] * table.pop("scale").to_numpy(float)[:, None]
+        )
+        return table.assign(
+            **self._bounded("hazard_ratio", slopes @ self.coefficients.ravel(), slopes, interval)
+        )
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """`intensities`, `sojourn times` and, with covariates, `hazard ratios`."""
+        tables = {
+            "intensities": self.intensities().set_index(["from", "to"]),
+            "sojourn times": self.sojourn_times(),
+        }
+        if self.covariates:
+            tables["hazard ratios"] = self.effects().set_index(["covariate", "contrast", "from", "to"])
+        return tables
+
+    def _rates(self, given: Mapping[str, Any] | None) -> tuple[Floats, Floats]:
+        """Each move's rate, and the (moves, coefficients) derivatives of its log."""
+        names = [each.name for each in self.covariates]
+        if not isinstance(given := {} if given is None else given, Mapping) or set(given) - set(names):
+            raise SeqprobError(f"given is a dict of the model's covariates, {names}, not {given!r:.60}.")
+        design = self._design([given])
+        return rates_of(design, self.coefficients)[0], np.kron(design, np.eye(len(self.moves)))
+
+    def _bounded(self, name: str, logs: Floats, slopes: Floats, level: float) -> dict[str, Floats]:
+        """Figures with intervals that are symmetric in their logs, by the delta method."""
+        from scipy.special import ndtri
+
+        check_number("interval", level, above=0, below=1)
+        margins = ndtri((1 + level) / 2) * np.sqrt(np.sum(slopes @ self.covariance * slopes, axis=1))
+        with np.errstate(over="ignore"):
+            return {name: np.exp(logs), "low": np.exp(logs - margins), "high": np.exp(logs + margins)}
+
+    @property
+    def _states(self) -> pd.Index:
+        import pandas as pd
+
+        return pd.Index(self.vocabulary.symbols, dtype=object)
+
+    def _by_move(self) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame({"from": self._states[self.moves[:, 0]], "to": self._states[self.moves[:, 1]]})
+
+    @property
+    def conditional(self) -> bool:
+        return bool(self.covariate_names)
+
+    @property
+    def parameters(self) -> int:
+        """The number of rates and hazard ratios."""
+        return self.coefficients.size
+
+    def to_arrays(self) -> dict[str, Any]:
+        saved = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        return saved | {"covariates": list(map(asdict, self.covariates))}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any], vocabulary: Vocabulary) -> Self:
+        covariates = [Covariate(**each) for each in arrays["covariates"]]
+        names = tuple(arrays["covariate_names"])
+        return cls(vocabulary, **{**arrays, "covariates": covariates, "covariate_names": names})
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {len(self.moves)} moves among {len(self.is_exact)} states>"

@@ -1,0 +1,51 @@
+"""What the steps of a corpus say of its visits: the waits between them, and the covariates meanwhile."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from seqprob.data.covariates import Value, plain_value
+from seqprob.data.rows import Rows
+from seqprob.models.covariates import Covariate
+from seqprob.utils.arrays import Bools, Floats, Ints
+from seqprob.utils.errors import warn
+
+TYPICAL_WAITS = 16
+
+
+def changing_names(data: Rows) -> tuple[str, ...]:
+    return tuple(data.by_step.get("covariates", ()))
+
+
+def values_at(data: Rows, name: str, steps: Ints) -> list[Value]:
+    """What each of these steps may see of a covariate, whether it changes or not."""
+    if name in changing_names(data):
+        return [plain_value(value, name) for value in data.by_step["covariates"][name][steps].tolist()]
+    values = data.covariate(name)
+    return [values[row] for row in (np.searchsorted(data.offsets, steps, "right") - 1).tolist()]
+
+
+def design_matrix(covariates: Sequence[Covariate], values: Sequence[list[Value]], rows: int) -> Floats:
+    """A column of ones, then the covariates, less their training means. A first level has no column."""
+    columns = [np.ones((rows, 1))]
+    for each, own in zip(covariates, values, strict=True):
+        coded, is_new = each.code(own)
+        coded[:, each.width - len(each.levels) :] -= each.shares
+        coded[is_new] = 0
+        columns.append(coded[:, each.mean is None :])
+        if new := [value for value, flag in zip(own, is_new, strict=True) if flag and value is not None]:
+            warn(
+                f"Training never saw the covariate {each.name!r} as {new[0]!r:.40}. It gets the mean effect."
+            )
+    return np.hstack(columns)
+
+
+def typical_waits(waits: Floats, weights: Floats, is_visit: Bools) -> Floats:
+    """Even quantiles of the wait for a visit, by Kaplan and Meier: a death hides when that would have been."""
+    order = np.lexsort((~is_visit, waits))
+    at_risk = np.cumsum(weights[order][::-1])[::-1]
+    shares = 1 - np.cumprod(1 - (weights * is_visit)[order] / at_risk)
+    places = np.searchsorted(shares, (np.arange(TYPICAL_WAITS) + 0.5) / TYPICAL_WAITS)
+    return waits[order][np.minimum(places, len(waits) - 1)]
