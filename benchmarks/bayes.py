@@ -13,9 +13,9 @@ from pyro.ops.indexing import Vindex
 
 import seqprob as sp
 from seqprob.data.encoded import encode
-from seqprob.models.bayes.draws import log_add_exp
 from seqprob.models.bayes.markov_posterior import draw_dirichlet
 from seqprob.models.bayes.problem import LogLikelihood
+from seqprob.models.combining.weights import log_add_exp
 from seqprob.models.hmm.trellis import Trellis
 
 STATES = 32

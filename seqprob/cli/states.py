@@ -14,6 +14,7 @@ from seqprob.distribution import SequenceDistribution
 from seqprob.model import spelled
 from seqprob.models.bayes.cluster_posterior import ClusterPosterior
 from seqprob.models.bayes.hmm_posterior import HMMPosterior, mean_hmm
+from seqprob.models.combining.class_distribution import ClassDistribution
 from seqprob.models.hmm.hidden import HiddenStates
 from seqprob.utils.arrays import Ints
 from seqprob.utils.errors import SeqprobError, warn
@@ -31,19 +32,20 @@ def states(
     *,
     reading: Reading,
 ) -> None:
-    """Write the hidden states or the clusters of sequences, as CSV.
+    """Write the hidden states or the classes of sequences, as CSV.
 
-    For an HMM or an automaton, each step gets its state on the likeliest path. For a mixture of Markov
-    chains, each sequence gets a cluster. Positions count from 0, and a run stops just before its end.
+    For an HMM or an automaton, each step gets its state on the likeliest path. For latent classes or a
+    mixture of Markov chains, each sequence gets a class or a cluster. Positions count from 0, and a run stops
+    just before its end.
 
     Examples:
         seqprob states hmm.seqprob genome.fa --gaps N --bed
         seqprob states clusters.seqprob panel.csv
     """
     saved = SavedModel(model, reading)
-    if isinstance(saved.fitted, ClusterPosterior):
+    if isinstance(saved.fitted, ClusterPosterior | ClassDistribution):
         if segments or bed:
-            raise SeqprobError("A whole sequence belongs to one cluster; leave out --segments and --bed.")
+            raise SeqprobError("A whole sequence has one class or cluster; leave out --segments and --bed.")
         return _write_clusters(saved.fitted, saved.read(file), saved.separator)
     fitted, corpus = _with_states(saved.fitted), saved.read(file)
     is_symbol = np.ones(len(corpus.codes), dtype=bool)
@@ -80,17 +82,17 @@ def _with_states(fitted: SequenceDistribution) -> HiddenStates:
     if not isinstance(fitted, HiddenStates):
         raise SeqprobError(
             f"{spelled(fitted)} has no hidden states or clusters to list. Use a model from hmm(), "
-            "automaton() or markovmixture(); in a study's folder, name one as FOLDER/hmm."
+            "automaton(), latentclasses() or markovmixture(); in a study's folder, name one as FOLDER/hmm."
         )
     return fitted
 
 
-def _write_clusters(fitted: ClusterPosterior, corpus: Corpus, separator: str) -> None:
+def _write_clusters(fitted: ClusterPosterior | ClassDistribution, corpus: Corpus, separator: str) -> None:
     with working("Assigning"):
         members = fitted.membership(corpus)
     columns: dict[str, Any] = {
         "sequence": (as_line(sequence, separator) for sequence in corpus),
-        "cluster": members.argmax(axis=1).tolist(),
+        "class" if isinstance(fitted, ClassDistribution) else "cluster": members.argmax(axis=1).tolist(),
     }
     columns |= {f"probability_{number}": own.round(6).tolist() for number, own in enumerate(members.T)}
     write_table(corpus, range(len(corpus)), columns)

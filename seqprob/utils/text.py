@@ -47,7 +47,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def plural(noun: str) -> str:
-    return re.sub("(?<![aeiou])y$", "ie", noun) + "s"
+    return re.sub("(?<![aeiou])y$", "ie", noun) + ("es" if noun.endswith("ss") else "s")
 
 
 def listed(items: Sequence[str], last: str = "and") -> str:

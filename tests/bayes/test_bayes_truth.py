@@ -32,12 +32,11 @@ def coin(vocabulary):
 
 
 def test_each_likelihood_passes_gradcheck():
-    pairs = cluster_search.pair_counts(WORDS, 1)
     hierarchy, _ = Hierarchy.fit(*count_ngrams(WORDS, 3), None)
     for likelihood, tables in [
         (Trellis.of(WORDS, 2).expected_counts, random_tables((2,), (2, 2), (2, 3))),
         (
-            lambda *each: cluster_search.expected_counts(pairs, WORDS.weights, *each),
+            cluster_search.ClusterSearch(WORDS, 1, None, 1).expected_counts,
             random_tables((2,), (2, 4, 3)),
         ),
         (hierarchy.evidence, random_tables((3,))),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import seqprob as sp
-from seqprob.models.bayes.clusters import adjusted_rand_index
+from seqprob.models.combining.class_search import adjusted_rand_index
 from seqprob.testing import check_distribution
 
 QUICK = {"steps": 30, "draws": 20}
@@ -48,7 +48,7 @@ def test_well_separated_clusters_are_found_without_a_warning(seed):
 
 def test_a_cluster_too_many_is_unstable():
     with pytest.warns(sp.SeqprobWarning, match="4 clusters are unstable"):
-        assert sp.MarkovMixture(4, **QUICK).fit(mixed(2, 200)[0]).stability < 0.9
+        assert sp.MarkovMixture(4, **QUICK).fit(mixed(2, 200)[0]).stability < 0.75
 
 
 @pytest.mark.parametrize("by_position", [False, True])
@@ -97,10 +97,8 @@ def test_a_mixture_by_position_is_a_distribution(method, end, tmp_path):
     assert sp.load(tmp_path / "mixture").stability == fitted.stability
 
 
-@doubtfully
-@pytest.mark.parametrize("settings", [{"restarts": 1}, {"clusters": 1}])
-def test_stability_needs_something_to_compare(settings):
-    assert sp.MarkovMixture(steps=2, draws=2, **settings).fit(mixed(2, 20)[0]).stability is None
+def test_one_cluster_has_no_stability():
+    assert sp.MarkovMixture(1, steps=2, draws=2).fit(mixed(2, 20)[0]).stability is None
 
 
 @pytest.mark.parametrize("setting", [{"restarts": 0}, {"by_position": "yes"}])

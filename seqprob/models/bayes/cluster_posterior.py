@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -11,18 +11,17 @@ import numpy as np
 
 from seqprob.data.corpus import Sequences
 from seqprob.data.encoded import Encoded
-from seqprob.inference import gaps
-from seqprob.models.bayes.cluster_search import log_joint, pair_counts, step_columns
-from seqprob.models.bayes.draws import check_rows, mix_scores, reweighted
+from seqprob.models.bayes.cluster_search import step_columns
+from seqprob.models.bayes.draws import check_rows, reweighted
 from seqprob.models.bayes.posterior import Posterior, Variable, outcome_labels
-from seqprob.utils.arrays import Floats, Ints, log_sum_exp, rows_by_key
-from seqprob.utils.errors import SeqprobError, warn
+from seqprob.models.combining.class_distribution import membership
+from seqprob.models.combining.weights import mix_scores
+from seqprob.utils.arrays import Floats, Ints, rows_by_key
+from seqprob.utils.errors import SeqprobError
 from seqprob.utils.validation import check_choice, check_int, check_number
 
 if TYPE_CHECKING:
     import pandas as pd
-
-COMPLETIONS = 25  # drawn for each sequence with gaps
 
 
 class Beliefs(NamedTuple):
@@ -42,8 +41,8 @@ class ClusterPosterior(Posterior):
         steps: Shape (draws, clusters, outcomes + 1, outcomes): the probability of each outcome after each
             previous one, with a last row for the start. With `by_position`, those rows repeat in a block
             for each position, and a last block holds the pooled chain.
-        stability: The lowest adjusted Rand index between these clusters and those of the best restarts. It
-            is None if there was one cluster or one restart, or in a file saved without it.
+        stability: The mean adjusted Rand index between these clusters and those that EM finds in bootstrap
+            samples. It is None if there is one cluster, or in a file saved without it.
     """
 
     shares: Floats
@@ -82,17 +81,12 @@ class ClusterPosterior(Posterior):
         """The posterior probability that each sequence belongs to each cluster.
 
         Args:
-            sequences: The sequences to assign. One with gaps gets the mean over drawn completions, with a
-                warning.
+            sequences: The sequences to assign. They may have gaps.
 
         Returns:
             An array of shape (sequences, clusters), or (clusters,) for a single `str`.
         """
-        _, data = self._encode(sequences)
-        if data.has_gaps:
-            members = self._membership_with_gaps(data)
-        else:
-            members = self._membership(pair_counts(data, self._blocks))
+        members = self._membership(self._encode(sequences)[1])
         return members[0] if isinstance(sequences, str) else members
 
     def transition_matrix(self, cluster: int, position: int | None = None) -> pd.DataFrame:
@@ -171,22 +165,10 @@ class ClusterPosterior(Posterior):
             moves = moves[:, :, 0]
         return Variable(moves, axes | {"previous": previous, "outcome": outcomes})
 
-    def _membership_with_gaps(self, data: Encoded) -> Floats:
-        warn(
-            f"A sequence with gaps gets the mean membership of {COMPLETIONS} drawn completions, whose "
-            f"standard error is at most {0.5 / COMPLETIONS**0.5:.2f}."
-        )
-        rng, fillers = np.random.default_rng(0), gaps.all_symbols(self.vocabulary)
-        tokens = np.where(data.gaps, 0, data.tokens)
-        drawn = (gaps.completed(self, data, tokens, fillers, rng) for _ in range(COMPLETIONS))
-        return np.mean([self._membership(pair_counts(whole, self._blocks)) for whole in drawn], axis=0)
-
-    def _membership(self, pairs: Any) -> Floats:
-        """(sequences, clusters), from `pair_counts`: Σ_s p(cluster, x | draw s), normalised."""
-        joint = np.full((pairs.shape[0], self.clusters), -np.inf)
-        for shares, steps in zip(self.shares, self.steps, strict=True):
-            joint = np.logaddexp(joint, log_joint(pairs, shares, steps))
-        return np.exp(joint - log_sum_exp(joint, axis=1)[:, None])
+    def _membership(self, data: Encoded) -> Floats:
+        alone = np.ones((self.draws, 1))
+        chains = [replace(self, shares=alone, steps=self.steps[:, [k]]) for k in range(self.clusters)]
+        return membership(chains, np.log(self.shares.mean(axis=0)), data)
 
     @property
     def _blocks(self) -> int:

@@ -1,31 +1,24 @@
-"""A mixture of Markov chains, which clusters whole sequences, and checks on the clusters that it finds."""
+"""A mixture of Markov chains, which clusters whole sequences."""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from seqprob.data.design import FEW_SEQUENCES, design_of
 from seqprob.data.encoded import Encoded
-from seqprob.metrics.paired import Estimate, paired_difference
 from seqprob.model import Model, variants
 from seqprob.models.bayes.cluster_posterior import ClusterPosterior
-from seqprob.models.bayes.cluster_search import (
-    ClusterSearch,
-    Solution,
-    expected_counts,
-    log_joint,
-    pair_counts,
-)
+from seqprob.models.bayes.cluster_search import ClusterSearch
 from seqprob.models.bayes.draws import matching_orders, reordered
 from seqprob.models.bayes.model import BayesianModel, check_concentration
-from seqprob.utils.arrays import Floats, Ints, log_sum_exp
+from seqprob.models.combining.class_search import doubts
+from seqprob.utils.arrays import Floats
 from seqprob.utils.docstrings import inherit_arguments
 from seqprob.utils.errors import warn
 from seqprob.utils.validation import check_flag, check_int
@@ -33,8 +26,7 @@ from seqprob.utils.validation import check_flag, check_int
 if TYPE_CHECKING:
     from seqprob.models.bayes.problem import Problem
 
-_MIN_STABILITY = 0.9
-_HELD_OUT_RESTARTS = 3
+_REFIT_RESTARTS = 3  # of each fit to a fold or a resample
 
 
 @inherit_arguments()
@@ -42,7 +34,7 @@ _HELD_OUT_RESTARTS = 3
 class MarkovMixture(BayesianModel):
     """A mixture of first-order Markov chains, which clusters whole sequences.
 
-    `fit` returns a `ClusterPosterior`. It warns if the best restarts disagree, if a cluster is empty, or if
+    `fit` returns a `ClusterPosterior`. It warns if resampling changes the clusters, if one is empty, or if
     the clusters do not predict held-out data clearly better than one chain does.
 
     Args:
@@ -83,22 +75,27 @@ class MarkovMixture(BayesianModel):
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> ClusterPosterior:
         fitted = super().estimate(train, valid, seed)
         assert isinstance(fitted, ClusterPosterior)
-        if self.clusters > 1:
-            _warn_if_unreliable(fitted, self._search(train), seed)
-        return fitted
+        if self.clusters == 1:
+            return fitted
+        search, labels, count = self._search(train), fitted._membership(train).argmax(axis=1), fitted.clusters
+        stability = search.stability(labels, count, _REFIT_RESTARTS, np.random.default_rng(seed))
+        one, many = (search.held_out(each, _REFIT_RESTARTS, seed) for each in (1, count))
+        if message := doubts(labels, count, stability, many and one and many.gain(one), "cluster"):
+            warn(message)
+        return replace(fitted, stability=stability).annotated(**vars(fitted.details))
 
     def problem(self, train: Encoded, rng: np.random.Generator) -> Problem:
         from seqprob.models.bayes import priors
         from seqprob.models.bayes.problem import Problem
 
         search, size = self._search(train), len(train.vocabulary)
-        shape = (int(self.clusters), search.blocks * (size + 1), size)
+        shape = (int(self.clusters), search.shape[0] * (size + 1), size)
         self.require_room(math.prod(shape), "Lower clusters or draws, or use fewer symbols.")
-        solutions, pairs = search.run(shape[0], int(self.restarts), rng), pair_counts(train, search.blocks)
-        likelihood = partial(expected_counts, pairs, train.weights)
+        solutions, likelihood = search.run(shape[0], int(self.restarts), rng), search.expected_counts
         if self.by_position:
             best = solutions[0]
-            prior = partial(priors.centred_clusters, best.smoothing.prior(best.counts).reshape(shape))
+            centres = search.prior(likelihood(best.shares, best.fitted).counts)
+            prior = partial(priors.centred_clusters, centres.reshape(shape))
             starts = itertools.cycle([best])  # the prior is centred on these clusters
         else:
             prior = partial(priors.clusters, shape, self.concentration)
@@ -106,19 +103,16 @@ class MarkovMixture(BayesianModel):
 
         def guess(_iterations: int) -> dict[str, Floats]:
             start = next(starts)
-            values = {"shares": start.shares, "_tables": start.steps.reshape(shape)}
+            values = {"shares": start.shares, "_tables": start.fitted.reshape(shape)}
             if self.concentration is None and not self.by_position:
-                values["_log_excess"] = np.log(start.smoothing.pseudocount - priors.MIN_PSEUDOCOUNT)
+                values["_log_excess"] = np.log(search.smoothing.pseudocount - priors.MIN_PSEUDOCOUNT)
             return values
 
         def assemble(tables: list[Floats], latents: dict[str, Floats]) -> ClusterPosterior:
             counts = np.stack([likelihood(*draw).counts for draw in zip(*tables, strict=True)])
-            orders = matching_orders(counts)
+            orders = matching_orders(counts.reshape(*counts.shape[:2], -1))
             shares, steps = (reordered(table, orders) for table in tables)
-            fitted = ClusterPosterior(
-                vocabulary=train.vocabulary, latents=latents, shares=shares, steps=steps
-            )
-            return replace(fitted, stability=stability(fitted, solutions, pairs, train))
+            return ClusterPosterior(vocabulary=train.vocabulary, latents=latents, shares=shares, steps=steps)
 
         return Problem(prior, likelihood, assemble, guess)
 
@@ -126,78 +120,3 @@ class MarkovMixture(BayesianModel):
         blocks = int(train.lengths.max()) + 1 if self.by_position else 1
         pseudocount = None if self.concentration is None else self.concentration / len(train.vocabulary)
         return ClusterSearch(train, blocks, pseudocount, self.effort.steps)
-
-
-def _warn_if_unreliable(fitted: ClusterPosterior, search: ClusterSearch, seed: int) -> None:
-    """Restarts can agree on clusters that are only noise, so held-out prediction is checked as well."""
-    findings, gain = [], _held_out_gain(search, fitted.clusters, seed)
-    if fitted.stability is not None and fitted.stability < _MIN_STABILITY:
-        findings.append(
-            f"The {fitted.clusters} clusters are unstable: the best restarts group the sequences differently "
-            f"(adjusted Rand index down to {np.floor(100 * fitted.stability) / 100:.2f}, where 1 is the same "
-            "grouping), and so may another seed."
-        )
-    advice = "Lower clusters or raise restarts before you interpret them."
-    labels = fitted._membership(pair_counts(search.data, search.blocks)).argmax(axis=1)
-    if (used := len(np.unique(labels))) < fitted.clusters:
-        findings.append(f"The training sequences fall into only {used} of the {fitted.clusters} clusters.")
-        advice = "Lower clusters."
-    if gain is None or np.isnan(gain.margin):
-        findings.append("There is too little data to test the clusters on held-out sequences.")
-        advice = "Do not rely on them."
-    elif not gain.is_clear_gain:
-        findings.append(
-            f"There may be fewer than {fitted.clusters} clusters, or none: fitted to half of the data, they "
-            f"predict the other half {'not clearly better' if gain.tied else 'worse'} than one chain does "
-            f"({'ahead' if gain.mean > 0 else 'behind'} by {gain} nats per token)."
-        )
-        advice = "Try fewer clusters, or one chain."
-    if findings:
-        warn(" ".join([*findings, advice]))
-
-
-def stability(
-    fitted: ClusterPosterior, solutions: Sequence[Solution], pairs: Any, data: Encoded
-) -> float | None:
-    """The lowest adjusted Rand index between the fitted clusters and those of any of the solutions."""
-    if len(solutions) < 2:
-        return None
-    labels = fitted._membership(pairs).argmax(axis=1)
-    restarts = (log_joint(pairs, each.shares, each.steps).argmax(axis=1) for each in solutions)
-    counted = design_of(data).counted
-    return min(1.0, *(adjusted_rand_index(labels, other, data.weights, counted) for other in restarts))
-
-
-def adjusted_rand_index(first: Ints, second: Ints, weights: Floats, counted: bool = True) -> float:
-    """Hubert and Arabie's (1985) agreement of two clusterings: 1 if they are the same, about 0 by chance.
-
-    If `counted`, a row of weight 3 is three items. Otherwise a pair of rows has the product of their weights.
-    """
-    table = np.zeros((first.max() + 1, second.max() + 1))
-    np.add.at(table, (first, second), weights)
-    own = np.sum(weights if counted else weights**2)  # no item makes a pair with itself
-    both, rows, columns, pairs = (np.sum(table.sum(axis=axes) ** 2) - own for axes in ((), 1, 0, (0, 1)))
-    attainable = pairs * (rows + columns) / 2 - rows * columns
-    return float((pairs * both - rows * columns) / attainable) if attainable > 1e-12 * pairs**2 else 1.0
-
-
-def _held_out_gain(search: ClusterSearch, clusters: int, seed: int) -> Estimate | None:
-    """The nats per token by which the clusters beat one chain, when each half of the data predicts the other.
-
-    None if there are too few sequences to tell.
-    """
-    data, counted = search.data, design_of(search.data).counted
-    halves, rng = data.hold_out(seed, 0.5), np.random.default_rng(seed)
-    if halves[0] is halves[1] or (data.weights.sum() if counted else len(data)) < FEW_SEQUENCES:
-        return None
-
-    def scores(count: int) -> Floats:
-        parts = []
-        for test, train in (halves, halves[::-1]):
-            best = replace(search, data=train).run(count, _HELD_OUT_RESTARTS, rng)[0]
-            parts.append(log_sum_exp(log_joint(pair_counts(test, search.blocks), best.shares, best.steps), 1))
-        return np.concatenate(parts)
-
-    weights = np.concatenate([half.weights for half in halves])
-    lengths = np.concatenate([half.lengths for half in halves])
-    return paired_difference(scores(clusters), scores(1), weights, sizes=lengths, counted=counted)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.data.encoded import Encoded
 from seqprob.utils.arrays import Floats, Ints, log_sum_exp
 from seqprob.utils.errors import SeqprobError
 
@@ -20,38 +19,10 @@ class Effort:
     steps: int
 
 
-def mix_scores(components: Iterable[Floats], log_weights: Floats, data: Encoded) -> Floats:
-    """The token log-probabilities of a mixture in which one component makes a whole sequence.
-
-    log p(x_t | x_<t) = log Σ_k w_k p_k(x_≤t) − log Σ_k w_k p_k(x_<t)
-
-    Each component is (tokens,), and `log_weights` is (components,). All must rule out the same tokens.
-    """
-    starts = np.repeat(data.offsets[:-1], data.lengths)
-    running, prefixes = np.zeros(len(starts) + 1), np.full(len(starts), -np.inf)
-    for scores, log_weight in zip(components, log_weights, strict=True):
-        impossible = scores == -np.inf
-        np.cumsum(np.where(impossible, 0, scores), out=running[1:])
-        prefixes = log_add_exp(prefixes, running[1:] - running[starts] + log_weight)
-    before = np.where(starts == np.arange(len(starts)), 0, np.roll(prefixes, 1))
-    return np.where(impossible, -np.inf, np.minimum(prefixes - before, 0))
-
-
-def log_add_exp(first: Floats, second: Floats) -> Floats:
-    """`np.logaddexp` from functions that numpy vectorises, which is faster: see benchmarks/bayes.py."""
-    return np.maximum(first, second) + np.log1p(np.exp(np.maximum(-np.abs(first - second), -50)))
-
-
 def reweighted(log_weights: Floats, probabilities: Floats) -> Floats:
     """Bayes' rule for (rows, components). An impossible outcome leaves a row's weights alone."""
     updated = log_weights + np.log(np.where(probabilities > 0, probabilities, 1))
     return updated - log_sum_exp(updated, axis=1)[:, None]
-
-
-def pair_columns(data: Encoded) -> Ints:
-    """Each token's cell in a flat table of previous × next outcome, whose extra last row is for the start."""
-    size = len(data.vocabulary)
-    return np.where(data.positions == 0, size, np.roll(data.tokens, 1)).astype(np.int64) * size + data.tokens
 
 
 def matching_orders(counts: Floats) -> Ints:

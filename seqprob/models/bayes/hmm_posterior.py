@@ -11,8 +11,9 @@ import numpy as np
 
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
-from seqprob.models.bayes.draws import check_rows, pair_columns, reweighted
+from seqprob.models.bayes.draws import check_rows, reweighted
 from seqprob.models.bayes.posterior import Posterior, Variable, outcome_labels
+from seqprob.models.combining.class_search import pair_columns
 from seqprob.models.hmm import HMMDistribution
 from seqprob.utils.arrays import Floats, Ints, rows_by_key, safe_log
 

@@ -15,7 +15,7 @@ from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.inference.draws import MOST_DRAWS, Draws
-from seqprob.models.bayes.draws import mix_scores
+from seqprob.models.combining.weights import mix_scores
 from seqprob.utils.arrays import Floats, read_only
 from seqprob.utils.errors import SeqprobError
 from seqprob.utils.validation import check_choice, check_int, check_number

@@ -64,6 +64,10 @@ class MixtureDistribution(SequenceDistribution):
     def covariate_names(self) -> tuple[str, ...]:  # type: ignore[override]
         return tuple(dict.fromkeys(name for each in self.components for name in each.covariate_names))
 
+    @property
+    def sees_times(self) -> bool:  # type: ignore[override]
+        return any(component.sees_times for component in self.components)
+
     def fixed_lengths(self, given: Sequence[Any]) -> Ints | None:
         answers = (component.fixed_lengths(given) for component in self.components)
         return next((lengths for lengths in answers if lengths is not None), None)

@@ -1,6 +1,6 @@
 """The weights of a mixture, and how well weights do on data that did not set them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -29,6 +29,29 @@ def mixed(log_probs: Sequence[Floats], weights: Floats) -> Floats:
         term *= weight
         total += term
     return safe_log(total) + peak
+
+
+def mix_scores(components: Iterable[Floats], log_weights: Floats, data: Encoded) -> Floats:
+    """The token log-probabilities of a mixture in which one component makes a whole sequence.
+
+    log p(x_t | x_<t) = log Σ_k w_k p_k(x_≤t) − log Σ_k w_k p_k(x_<t)
+
+    Each component is (tokens,), and `log_weights` is (components,) or (components, tokens).
+    All must rule out the same tokens.
+    """
+    starts = np.repeat(data.offsets[:-1], data.lengths)
+    running, prefixes = np.zeros(len(starts) + 1), np.full(len(starts), -np.inf)
+    for scores, log_weight in zip(components, log_weights, strict=True):
+        impossible = scores == -np.inf
+        np.cumsum(np.where(impossible, 0, scores), out=running[1:])
+        prefixes = log_add_exp(prefixes, running[1:] - running[starts] + log_weight)
+    before = np.where(starts == np.arange(len(starts)), 0, np.roll(prefixes, 1))
+    return np.where(impossible, -np.inf, np.minimum(prefixes - before, 0))
+
+
+def log_add_exp(first: Floats, second: Floats) -> Floats:
+    """`np.logaddexp` from functions that numpy vectorises, which is faster: see benchmarks/bayes.py."""
+    return np.maximum(first, second) + np.log1p(np.exp(np.maximum(-np.abs(first - second), -50)))
 
 
 def mixing_weights(
