@@ -5,6 +5,7 @@
     python benchmarks/counts.py routines --data /usr/share/dictd
     python benchmarks/counts.py names --data DIR                 # train.txt and test.txt, a name a line
     python benchmarks/counts.py ptb --data DIR                   # the same, of Mikolov's Penn Treebank
+    python benchmarks/counts.py trees                            # context trees, on generated symbols
 
 The names are those of https://github.com/karpathy/makemore. `lmplz` and `build_binary` are timed when they
 are on PATH, and the `kenlm` and `nltk` modules when they are installed.
@@ -169,6 +170,19 @@ def growth(data, folder):
         print(f"  {stage:<9}{one:7.3f}{ten:7.3f}  x{ten / one:.1f}")
 
 
+def trees(data, folder):
+    """Processor time for a context tree of depth 10 and its likeliest tree. Noise has the most contexts."""
+    sp.ContextTree().fit(["warm" * 100]).contexts()
+    for size, length in [(4, 10**5), (4, 10**6), (4, 10**7), (20, 10**5), (20, 10**6)]:
+        symbols = np.random.default_rng(0).integers(size, size=length, dtype=np.uint8) + ord("a")
+        corpus = sp.Corpus([symbols.tobytes().decode()], end=False)
+        with limit_threads(1):
+            began = time.process_time()
+            fitted = sp.ContextTree(depth=10).fit(corpus)
+            found = f"{len(fitted.contexts())} leaf, posterior {fitted.posterior:.3f}"
+        print(f"{length:,} of {size} symbols: {time.process_time() - began:.2f} s; {found}")
+
+
 def report(task, ours, plain):
     print(f"{task}: {ours * 1e3:.1f} ms against {plain * 1e3:.1f} ms, {plain / ours:.1f} times as fast")
 
@@ -215,12 +229,12 @@ def routines(data, folder):
 
 
 if __name__ == "__main__":
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (words, growth, routines, names, ptb)}
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (words, growth, routines, names, ptb, trees)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("benchmark", choices=benchmarks)
-    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--data", type=Path)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         benchmarks[arguments.benchmark](arguments.data, Path(scratch))

@@ -93,6 +93,7 @@ class SequenceDistribution(ABC):
     vocabulary: Vocabulary
     details = Details()
     covariate_names: tuple[str, ...] = ()
+    sees_times = False  # whether a symbol's score is given the time at which it came
 
     @abstractmethod
     def start(self, n: int, given: Sequence[Any] | None = None) -> State:

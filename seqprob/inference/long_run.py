@@ -28,7 +28,7 @@ class LongRun(NamedTuple):
 
 
 def long_run(source: Source, given: Sequence[Any] | None, kept: Bools) -> LongRun | None:
-    """For a model that gives only the `kept` outcomes. None if its states are too many, or settle too slowly."""
+    """With only the `kept` outcomes. None if the states are too many, or settle too slowly."""
     from scipy.sparse import csr_array
 
     source = held(source)

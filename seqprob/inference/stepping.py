@@ -75,6 +75,8 @@ def state_after(stepper: Stepper, data: Encoded, length: int, given: Sequence[An
 
 def walk(stepper: Stepper, data: Encoded) -> Iterator[tuple[Ints, Floats]]:
     """Yield (rows,) indices into `data.tokens`, and the (rows, outcomes) log-probabilities before those."""
+    # The three methods know of no times, so a family that is scored given them makes these rows itself.
+    timed = stepper.timed_log_probs(data) if hasattr(stepper, "timed_log_probs") else None
     by_length = np.argsort(-data.lengths, kind="stable")[: np.count_nonzero(data.lengths)]
     batch = int(np.clip(MOST_CELLS // len(data.vocabulary), 1, MOST_ROWS))
     for first in range(0, len(by_length), batch):
@@ -82,7 +84,8 @@ def walk(stepper: Stepper, data: Encoded) -> Iterator[tuple[Ints, Floats]]:
         given, starts = None if data.given is None else [data.given[row] for row in rows], data.offsets[rows]
         states = prefix_states(stepper, given, data.tokens, starts, data.lengths[rows] - 1)
         for step, (going, state) in enumerate(states):
-            yield starts[going] + step, stepper.next_log_probs(state)
+            here = starts[going] + step
+            yield here, stepper.next_log_probs(state) if timed is None else timed[here]
 
 
 def walk_scores(stepper: Stepper, data: Encoded) -> Floats:

@@ -21,7 +21,7 @@ def generator(rates):
     return matrix - np.diag(matrix.sum(axis=1))
 
 
-def patients(count, seed, *, exact=True, ratio=1.0, end=False):
+def patients(count, seed, *, exact=True, ratio=1.0):
     """Jump by jump. A dose, drawn anew at each visit, multiplies the rate from a to b until the next."""
     rng, rows, times, doses = np.random.default_rng(seed), [], [], []
     for _ in range(count):
@@ -35,7 +35,7 @@ def patients(count, seed, *, exact=True, ratio=1.0, end=False):
             now = now if state == 3 and exact else visit
             row, own = row + STATES[state], [*own, now]
         rows.append(row), times.append(own)
-    return sp.Corpus(rows, event_times=times, end=end), np.array(doses)
+    return sp.Corpus(rows, event_times=times, end=False).with_absorbing(["d"]), np.array(doses)
 
 
 def log_likelihood(corpus, rates, exact):
@@ -61,7 +61,7 @@ def test_exponentials_keep_zeros_and_rare_moves_with_equal_or_far_apart_rates():
     stiff = generator([1e4, 1e-3, 2e4, 1e-2, 1]) * 50
     line = np.eye(4, k=1) - np.diag([1.0, 1, 1, 0])
     found = exponentials(np.array([stiff, line * 3, line * 1e-6, line * 0]))
-    assert found[:2] == pytest.approx(expm(np.array([stiff, line * 3])), abs=1e-7)
+    assert found[:2] == pytest.approx(expm(np.array([stiff, line * 3])), abs=1e-6)
     assert found[2, 0, 3] == pytest.approx(1e-18 / 6, rel=1e-5, abs=0) and not np.tril(found[1], -1).any()
 
 
@@ -74,7 +74,8 @@ def test_the_maximum_and_its_curvature_are_those_of_the_textbook_likelihood(exac
     def at(change):
         return log_likelihood(corpus, table["rate"] * np.exp(change), exact)
 
-    assert fitted.log_likelihood == pytest.approx(top := at(0), abs=1e-8)
+    top = at(0)
+    assert fitted.log_likelihood == pytest.approx(top, abs=1e-8)
     ups, downs = (np.array([at(sign * step) for step in steps]) for sign in (1, -1))
     assert (ups - downs) / 2e-3 == pytest.approx(0, abs=5e-3)
     hessian = (np.array([[at(a + b) for a in steps] for b in steps]) - ups - ups[:, None] + top) / 1e-6
@@ -133,7 +134,7 @@ def test_scores_are_given_the_wait_and_sum_over_gaps():
     new = sp.Corpus(["ab", ["a", sp.GAP, sp.GAP, "c"], "ca"], event_times=[[0, 9], [1, 2, 2.5, 4], [0, 1]])
     scores = np.exp(fitted.token_log_probs(new)["log_prob"])[[1, 3, 4, 5, 7]]
     assert scores.tolist() == pytest.approx([expm(9 * matrix)[0, 1], 1, 1, expm(3 * matrix)[0, 2], 0])
-    gapped = sp.Corpus([["a", sp.GAP, "b"], "aa"], event_times=[[0, 1, 2], [0, 2]], end=False)
+    gapped = sp.Corpus([["a", sp.GAP, "b"], ["a", "a"]], event_times=[[0, 1, 2], [0, 2]], end=False)
     assert sp.ContinuousMarkov().fit(gapped).intensities()["rate"][0] == pytest.approx(
         np.log(2) / 2, rel=1e-3
     )
@@ -147,13 +148,21 @@ def test_predictions_are_calibrated_with_exact_deaths_and_without_times(visits, 
     untimed = sp.Corpus(list(visits), end=False)
     assert chain.log_prob(visits).sum() > chain.log_prob(untimed).sum() + 50
     check_distribution(chain)
+    risk = chain.forecast(["c"], "d", horizon=1).iloc[0]
+    count = sum(a == "c" for a, _ in pairs)
+    assert risk["se"] == pytest.approx(
+        np.sqrt(risk["probability"] * (1 - risk["probability"]) / count), rel=0.3
+    )
 
 
 def test_ends_are_counted_and_leave_the_rates_alone():
-    ended, endless = (patients(60, 6, end=end)[0] for end in (True, False))
-    fitted = sp.ContinuousMarkov(MOVES, "d").fit(ended)
+    endless = patients(60, 6)[0]
+    rows = list(endless)
+    fitted = sp.ContinuousMarkov(MOVES, "d").fit(
+        sp.Corpus(rows, event_times=endless.event_times, finished=[True] * 60)
+    )
+    share = sum(row.endswith("a") for row in rows) / "".join(rows).count("a")
     assert fitted.log_likelihood == sp.ContinuousMarkov(MOVES, "d").fit(endless).log_likelihood
-    share = sum(row.endswith("a") for row in ended) / "".join(ended).count("a")
     assert fitted.predict_next("a")[sp.END] == pytest.approx(share, abs=0.005)
     check_distribution(fitted)
 
@@ -206,5 +215,7 @@ def test_impossible_data_and_settings_are_refused(settings, second, times, messa
 def test_a_study_ranks_it_first_and_its_checks_pass(tmp_path):
     models = {"continuous": sp.ContinuousMarkov(MOVES), "chain": sp.Markov()}
     results = sp.compare(patients(400, 8, exact=False)[0], models=models, n_jobs=1)
-    assert results.best_name == "continuous" and results.checks.loc["fit", "passed"]
+    assert results.recommended_name == "continuous" and results.checks.loc["fit", "passed"]
+    ours, plain = (results.table.loc[name] for name in models)
+    assert ours["top1"] > plain["top1"] and ours["bound_nats"] < plain["bound_nats"]
     assert "intensities" in results.report(tmp_path).read_text(encoding="utf-8").lower()

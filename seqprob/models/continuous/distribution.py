@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from seqprob.data.covariates import Value, plain_value
+from seqprob.data.covariates import plain_value
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import required
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.inference.absorbing import held_rows
-from seqprob.models.continuous.likelihood import batches, exponentials, generators, rates_of
+from seqprob.inference.draws import MOST_DRAWS, Draws
+from seqprob.models.continuous.likelihood import VAGUE, batches, bounded, exponentials, generators, rates_of
 from seqprob.models.continuous.visits import changing_names, design_matrix, values_at
 from seqprob.models.covariates import Covariate
 from seqprob.utils.arrays import Bools, Floats, Ints, safe_log
@@ -52,7 +53,7 @@ class ContinuousDistribution(SequenceDistribution):
     is_dated: bool
     covariate_names: tuple[str, ...] = ()  # those that do not change
 
-    holds_absorbing = True
+    sees_times = holds_absorbing = True
 
     def start(self, n: int, given: Sequence[Any] | None = None) -> State:
         if self.conditional:
@@ -71,11 +72,14 @@ class ContinuousDistribution(SequenceDistribution):
     def score_tokens(self, data: Encoded) -> Floats:
         return self.score_gaps(data)
 
+    def timed_log_probs(self, data: Encoded) -> Floats:
+        """(tokens, outcomes): `next_log_probs` before each token, given the wait for it."""
+        return safe_log(self._next(*self._circumstances(data)))
+
     def score_gaps(self, data: Encoded) -> Floats:
         """The forward algorithm, which has only to run along each stretch of gaps."""
         width, steps, is_first = len(self.vocabulary), np.arange(len(data.tokens)), data.positions == 0
-        design, waits = self._circumstances(data)
-        lasts = np.where(is_first, -1, np.roll(data.tokens, 1))
+        lasts, design, waits = self._circumstances(data)
         here, scores = steps[lasts != width], np.empty(len(steps))
         probs = self._next(lasts[here], design[here], waits[here])
         while len(here):
@@ -89,8 +93,8 @@ class ContinuousDistribution(SequenceDistribution):
             probs = np.einsum("ns,nso->no", shares, rows.reshape(-1, width, width))
         return np.minimum(scores, 0)
 
-    def _circumstances(self, data: Encoded) -> tuple[Floats, Floats]:
-        """Each step's row of the design, and the wait before it, which is NaN if that is not known."""
+    def _circumstances(self, data: Encoded) -> tuple[Ints, Floats, Floats]:
+        """Each step's last outcome, its row of the design, and the wait for it, or NaN."""
         steps, times = np.arange(len(data.tokens)), data.by_step.get("event_times")
         known = (*self.covariate_names, *changing_names(data), *data.covariate_names)
         if times is not None and data.is_dated != self.is_dated:
@@ -99,61 +103,55 @@ class ContinuousDistribution(SequenceDistribution):
             )
         if times is not None and (absent := [c.name for c in self.covariates if c.name not in known]):
             warn(f"The sequences have no covariate {absent[0]!r}, so they are scored at its training mean.")
-        none: list[Value] = [None] * len(steps)
-        values = [values_at(data, c.name, steps) if c.name in known else none for c in self.covariates]
-        design = self._centred(values, len(steps), [c.name in known for c in self.covariates])
-        return design, np.full(len(steps), np.nan) if times is None else np.diff(times, prepend=np.nan)
-
-    def _centred(self, values: Sequence[list[Value]], rows: int, are_known: Sequence[bool]) -> Floats:
-        widths = [1, *(each.width - (each.mean is None) for each in self.covariates)]
-        return design_matrix(self.covariates, values, rows) * np.repeat([True, *are_known], widths)
+        values = [values_at(data, c.name, steps) if c.name in known else None for c in self.covariates]
+        design = design_matrix(self.covariates, values, len(steps))
+        waits = np.full(len(steps), np.nan) if times is None else np.diff(times, prepend=np.nan)
+        return np.where(data.positions > 0, np.roll(data.tokens, 1), -1), design, waits
 
     def _design(self, given: Sequence[Mapping[str, Any]]) -> Floats:
         """A covariate that the inputs lack is at its training mean."""
-        names = [each.name for each in self.covariates]
-        values = [[plain_value(row.get(name), name) for row in given] for name in names]
-        return self._centred(values, len(given), [any(name in row for row in given) for name in names])
+        values = [
+            [plain_value(row.get(c.name), c.name) for row in given] if given and c.name in given[0] else None
+            for c in self.covariates
+        ]
+        return design_matrix(self.covariates, values, len(given))
 
     def _next(self, lasts: Ints, design: Floats, waits: Floats) -> Floats:
-        """(rows, outcomes) probabilities. Rows that are alike are worked out once."""
+        """(rows, outcomes) probabilities.
+
+        The wait for an exactly timed entry would give it away. So such an entry has its chance of coming
+        before a typical visit, and the wait decides only among the other states.
+        """
         size, probs = len(self.is_exact), self.counted[lasts]
         rows = np.flatnonzero((lasts >= 0) & (lasts < size))
-        cases = np.column_stack([lasts, np.nan_to_num(waits, nan=-1), design])[rows]
-        cases, places = np.unique(cases, axis=0, return_inverse=True)
-        sources, is_timed, found = (
-            cases[:, 0].astype(np.int64),
-            cases[:, 1] >= 0,
-            np.empty((len(cases), size)),
-        )
-        rates = rates_of(cases[:, 2:], self.coefficients)
-        found[is_timed] = self._recorded(sources[is_timed], rates[is_timed], cases[is_timed, 1])
-        typical, copies = (
-            self.waits[sources[~is_timed]],
-            np.repeat(np.flatnonzero(~is_timed), self.waits.shape[1]),
-        )
-        after = self._after(sources[copies], rates[copies], typical.ravel())
-        found[~is_timed] = after.reshape(*typical.shape, size).mean(axis=1)
-        probs[rows, :size] += (1 - probs[rows].sum(axis=1, keepdims=True)) * found[places.ravel()]
+        sources, design, waits = lasts[rows], design[rows], waits[rows]
+        chances, is_timed = np.zeros((len(rows), size)), ~np.isnan(waits)
+        asked = ~is_timed | self.is_exact.any()
+        chances[asked] = self._typically(sources[asked], design[asked])
+        rates = rates_of(design[is_timed], self.coefficients)
+        seen = self._after(sources[is_timed], rates, waits[is_timed]) * ~self.is_exact
+        totals, exact = seen.sum(axis=1, keepdims=True), chances[is_timed] * self.is_exact
+        seen *= np.maximum(1 - exact.sum(axis=1, keepdims=True), 0) / np.maximum(totals, 1e-300)
+        chances[is_timed] = np.where(totals > 1e-300, exact + seen, chances[is_timed])
+        probs[rows, :size] += (1 - probs[rows].sum(axis=1, keepdims=True)) * chances
         return np.exp(held_rows(safe_log(probs), lasts, self.vocabulary))
+
+    def _typically(self, sources: Ints, design: Floats) -> Floats:
+        """`_after`, averaged over the training data's waits. Rows that are alike are worked out once."""
+        cases, places = np.unique(np.column_stack([sources, design]), axis=0, return_inverse=True)
+        sources, rates = cases[:, 0].astype(np.int64), rates_of(cases[:, 1:], self.coefficients)
+        copies = np.repeat(np.arange(len(cases)), self.waits.shape[1])
+        chances = self._after(sources[copies], rates[copies], self.waits[sources].ravel())
+        return chances.reshape(-1, *self.waits.shape[::-1]).mean(axis=1)[places.ravel()]
 
     def _after(self, sources: Ints, rates: Floats, waits: Floats) -> Floats:
         """(rows, states): where the chain is after each wait."""
-        size = len(self.is_exact)
+        size, waits = len(self.is_exact), bounded(waits, rates)
         chances = np.empty((len(sources), size))
         for rows in batches(len(sources), size):
             matrices = exponentials(generators(self.moves, rates[rows], size) * waits[rows, None, None])
             chances[rows] = matrices[np.arange(len(matrices)), sources[rows]]
         return chances / chances.sum(axis=1, keepdims=True)
-
-    def _recorded(self, sources: Ints, rates: Floats, waits: Floats) -> Floats:
-        """What a record after each wait says. An exactly timed entry makes its own record, so its density
-        competes with that of a visit, which comes at the rate of the training data.
-        """
-        chances = self._after(sources, rates, waits)
-        entering = (chances[:, self.moves[:, 0]] * rates) @ np.eye(len(self.is_exact))[self.moves[:, 1]]
-        odds = np.where(self.is_exact, entering * self.waits.mean(axis=1)[sources, None], chances)
-        totals = odds.sum(axis=1, keepdims=True)
-        return np.divide(odds, totals, out=chances, where=totals > 0)
 
     # What was learned.
 
@@ -247,7 +245,7 @@ class ContinuousDistribution(SequenceDistribution):
         if not isinstance(given := {} if given is None else given, Mapping) or set(given) - set(names):
             raise SeqprobError(f"given is a dict of the model's covariates, {names}, not {given!r:.60}.")
         design = self._design([given])
-        return rates_of(design, self.coefficients)[0], np.kron(design, np.eye(len(self.moves)))
+        return rates_of(design, self.coefficients)[0], np.kron(design, np.eye(len(self.moves))).astype(float)
 
     def _bounded(self, name: str, logs: Floats, slopes: Floats, level: float) -> dict[str, Floats]:
         """Figures with intervals that are symmetric in their logs, by the delta method."""
@@ -268,6 +266,15 @@ class ContinuousDistribution(SequenceDistribution):
         import pandas as pd
 
         return pd.DataFrame({"from": self._states[self.moves[:, 0]], "to": self._states[self.moves[:, 1]]})
+
+    def parameter_draws(self) -> Draws | None:
+        """Normal in the log rates. None if that cannot hold, or would leave out the error of the ends."""
+        if self.vocabulary.end or np.any(np.diag(self.covariance) > VAGUE**2):
+            return None
+        values, vectors = np.linalg.eigh(self.covariance)
+        normals = np.random.default_rng(0).standard_normal((MOST_DRAWS, len(values)))
+        changes = (normals * np.sqrt(np.abs(values)) @ vectors.T).reshape(-1, *self.coefficients.shape)
+        return Draws([replace(self, coefficients=self.coefficients + change) for change in changes])
 
     @property
     def conditional(self) -> bool:

@@ -15,7 +15,9 @@ from seqprob.utils.arrays import Bools, Floats, Ints
 from seqprob.utils.runtime import spans
 
 CELLS_AT_ONCE = 2**15  # so that the matrices stay in the processor's cache
+VAGUE = 5.0  # a standard error of a log rate that leaves it open by a factor of 20,000 either way
 FARTHEST = 200.0  # that a log rate may be from zero: a search may try anything
+MOST_JUMPS = 1e8  # in one wait: a chain has settled by then, and rounding would take over
 LEAST_INFORMATION = 1e-8  # in any direction, so that a flat one gives an endless interval
 
 
@@ -51,6 +53,10 @@ def generators(moves: Ints, rates: Floats, size: int) -> Floats:
 
 def rates_of(design: Floats, coefficients: Floats) -> Floats:
     return np.exp(np.clip(design @ coefficients, -FARTHEST, FARTHEST))
+
+
+def bounded(waits: Floats, rates: Floats) -> Floats:
+    return np.minimum(waits, MOST_JUMPS / rates.max(axis=1))
 
 
 def batches(rows: int, size: int) -> list[slice]:
@@ -105,11 +111,11 @@ class Intervals:
     def _slopes(self, moves: Ints, rates: Floats, rows: slice) -> tuple[Floats, Floats]:
         """Each interval's likelihood, exp(Qt)[source] · last, and its derivative by each rate.
 
-        `last` marks the target or, if that is exactly timed, holds the rates into it. The upper right block of
-        exp([[Qt, last × source], [0, Qt]]) is the transposed derivative by Qt (Van Loan, 1978).
+        `last` marks the target or, if that is exactly timed, holds the rates into it. The upper right block
+        of exp([[Qt, last × source], [0, Qt]]) is the transposed derivative by Qt (Van Loan, 1978).
         """
         size, own, (origins, ends) = len(self.is_exact), np.arange(len(rates)), moves.T
-        sources, targets, waits = self.sources[rows], self.targets[rows], self.waits[rows]
+        sources, targets, waits = self.sources[rows], self.targets[rows], bounded(self.waits[rows], rates)
         matrices, is_exact = generators(moves, rates, size), self.is_exact[targets, None]
         last = np.where(is_exact, matrices[own, :, targets], np.eye(size)[targets])
         blocks = np.zeros((len(own), 2 * size, 2 * size))

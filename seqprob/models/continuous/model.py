@@ -14,7 +14,7 @@ from seqprob.data.inputs import input_keys
 from seqprob.data.symbols import Symbol
 from seqprob.model import Model
 from seqprob.models.continuous.distribution import ContinuousDistribution
-from seqprob.models.continuous.likelihood import Intervals, Maximum, inverted
+from seqprob.models.continuous.likelihood import VAGUE, Intervals, inverted
 from seqprob.models.continuous.visits import changing_names, design_matrix, typical_waits, values_at
 from seqprob.models.covariates import Covariate
 from seqprob.utils.arrays import Bools, Floats, Ints
@@ -25,7 +25,6 @@ from seqprob.utils.validation import check_limit, require_memory
 MOST_STATES, MOST_COEFFICIENTS = 12, 300
 PSEUDOCOUNT = 0.1  # as Markov's, for what the rates do not predict
 NEEDED_GAIN = 1.353  # nats: the likelihood-ratio test of a rate of zero, which is one-sided, at 5%
-VAGUE = 5.0  # a standard error of a log rate that leaves it open by a factor of 20,000 either way
 
 
 @dataclass(frozen=True)
@@ -169,7 +168,7 @@ def _states(train: Encoded, setting: str, names: Sequence[Symbol]) -> Ints:
 
 
 def _neighbours(train: Encoded, is_exact: Bools) -> tuple[Ints, Ints, Ints]:
-    """The two steps and the row of each interval. It spans gaps; a record that is only repeated makes none."""
+    """The two steps and the row of each interval. It spans gaps, and a repeated record makes none."""
     times, tokens = train.by_step["event_times"], train.tokens
     steps = np.flatnonzero((tokens < len(is_exact)) & ~np.isnan(times))
     rows, befores, afters = np.searchsorted(train.offsets, steps, "right") - 1, steps[:-1], steps[1:]
@@ -196,7 +195,7 @@ def _refusal(train: Encoded, rows: Ints, before: int, after: int, is_exact: Bool
 
 def _needed(intervals: Intervals, moves: Ints) -> Ints:
     """Drop each move that the likelihood can do without, from the most doubtful on."""
-    best: Maximum = intervals.maximise(moves, intervals.crude_coefficients(moves))
+    best = intervals.maximise(moves, intervals.crude_coefficients(moves))
     errors = np.sqrt(np.diag(inverted(intervals.squared_scores(best))))
     for move in moves[np.argsort(-errors)][: np.count_nonzero(errors > 0.25)]:  # the rest are far from zero
         kept = np.any(best.moves != move, axis=1)
@@ -228,15 +227,17 @@ def _counted_chances(train: Encoded, is_exact: Bools, *, is_smoothed: bool) -> F
         return np.bincount(tokens[among], weights[among], width + 1)[:width] + PSEUDOCOUNT
 
     overall, firsts = counts(~train.gaps), counts(train.positions == 0)
-    chances = np.tile(overall / overall.sum(), (width + 1, 1))
+    chances: Floats = np.tile(overall / overall.sum(), (width + 1, 1))
     chances[-1] = firsts / firsts.sum()
     chances[:size, :size] = is_smoothed * ~is_exact[:, None] * PSEUDOCOUNT / (overall.sum() + size)
     if (end := vocabulary.end_id) is not None:
-        symbols = train.without_end()
-        ended = np.nan_to_num(symbols.by_sequence.get("finished", 1.0)) * symbols.weights
-        lasts = symbols.tokens[symbols.offsets[1:][symbols.lengths > 0] - 1]
-        ends = np.bincount(lasts, ended[symbols.lengths > 0], width + 1)[:size]
+        symbols = train.take(train.lengths > train.has_ended).without_end()
+        finished, lasts = symbols.by_sequence.get("finished", 1.0), symbols.tokens[symbols.offsets[1:] - 1]
+        ends, untold = (
+            np.bincount(lasts, symbols.weights * share, width + 1)[:size]
+            for share in (np.nan_to_num(finished), np.isnan(finished))
+        )
         chances[:size, end] = 0
         going = 1 - chances[:size].sum(axis=1)
-        chances[:size, end] = going * (ends + PSEUDOCOUNT) / (overall[:size] + PSEUDOCOUNT)
+        chances[:size, end] = going * (ends + PSEUDOCOUNT) / (overall[:size] - untold + PSEUDOCOUNT)
     return chances

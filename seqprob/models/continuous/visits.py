@@ -27,23 +27,25 @@ def values_at(data: Rows, name: str, steps: Ints) -> list[Value]:
     return [values[row] for row in (np.searchsorted(data.offsets, steps, "right") - 1).tolist()]
 
 
-def design_matrix(covariates: Sequence[Covariate], values: Sequence[list[Value]], rows: int) -> Floats:
+def design_matrix(covariates: Sequence[Covariate], values: Sequence[list[Value] | None], rows: int) -> Floats:
     """A column of ones, then the covariates, less their training means. A first level has no column."""
     columns = [np.ones((rows, 1))]
     for each, own in zip(covariates, values, strict=True):
-        coded, is_new = each.code(own)
-        coded[:, each.width - len(each.levels) :] -= each.shares
-        coded[is_new] = 0
+        coded = np.zeros((rows, each.width))  # the mean, which also serves for what is not known
+        if own is not None:
+            coded, is_new = each.code(own)
+            coded[:, each.width - len(each.levels) :] -= each.shares
+            coded[is_new] = 0
+            if new := [own[row] for row in np.flatnonzero(is_new) if own[row] is not None]:
+                warn(
+                    f"Training never saw the covariate {each.name!r} as {new[0]!r:.40}, so it gets the mean."
+                )
         columns.append(coded[:, each.mean is None :])
-        if new := [value for value, flag in zip(own, is_new, strict=True) if flag and value is not None]:
-            warn(
-                f"Training never saw the covariate {each.name!r} as {new[0]!r:.40}. It gets the mean effect."
-            )
     return np.hstack(columns)
 
 
 def typical_waits(waits: Floats, weights: Floats, is_visit: Bools) -> Floats:
-    """Even quantiles of the wait for a visit, by Kaplan and Meier: a death hides when that would have been."""
+    """Even quantiles of the wait for a visit, by Kaplan and Meier, since a death cuts a wait short."""
     order = np.lexsort((~is_visit, waits))
     at_risk = np.cumsum(weights[order][::-1])[::-1]
     shares = 1 - np.cumprod(1 - (weights * is_visit)[order] / at_risk)

@@ -184,7 +184,7 @@ class ContextTreeDistribution(SequenceDistribution):
         from scipy.special import gammaln
 
         each = gammaln(self.counts + self.pseudocount) - gammaln(self.pseudocount)
-        leaves = np.bincount(self.tree.parents, each, self.tree.context_count)
+        leaves = np.bincount(self.tree.parents, each, self.tree.context_count).astype(np.float64)
         leaves += gammaln(self._prior_total) - gammaln(self._totals + self._prior_total)
         symbols = np.flatnonzero((self.apart == 0) & (np.arange(len(self.apart)) != self.vocabulary.end_id))
         log_split = (1 - max(len(symbols), 2)) * np.log(2) if self.beta is None else np.log1p(-self.beta)
@@ -219,8 +219,8 @@ class ContextTreeDistribution(SequenceDistribution):
         """The posterior probability of the likeliest tree."""
         return float(np.exp(min(self._splits.best - self.log_evidence, 0)))
 
-    @cached_property
-    def parameters(self) -> int:  # type: ignore[override]
+    @property
+    def parameters(self) -> int:
         """The free probabilities of the likeliest tree, in its contexts that occurred."""
         return self._splits.seen_leaves() * (int(np.count_nonzero(self.apart == 0)) - 1)
 

@@ -171,7 +171,7 @@ def outcome_shares(chain: Source, occurred: Bools) -> tuple[pd.Series, LongRun]:
     require_no_end(chain.vocabulary)
     if (run := long_run(chain, None, occurred)) is None:
         raise SeqprobError(
-            "The model has too many histories, or moves among them too slowly, for its long run to be solved. "
+            "The model has too many histories, or moves among them too slowly, to solve for its long run. "
             "Lower the order, or count the symbols in a long sample."
         )
     return _by_outcome(run.shares @ run.probs, chain.vocabulary), run

@@ -110,7 +110,7 @@ class Splits:
                     heapq.heappush(queue, (cost + costs[row], choices))
 
     def _grow(self, reversed_at: list[Context]) -> tuple[Ints, Ints, Floats, Bools]:
-        """Each context of one tree: its symbols, its node, the gain from a split, and whether it is a leaf."""
+        """Each context of one tree: its symbols, its node, the gain from a split, and if it is a leaf."""
         tree, levels, start = self.tree, [], self.tree.outcome_count
         symbols = np.empty((1, 0), dtype=np.int32)
         while len(symbols):
@@ -129,7 +129,7 @@ class Splits:
             for context in reversed_at:
                 is_split ^= len(context) == length and np.all(symbols == context, axis=1)
             levels.append((symbols, nodes, gains, ~is_split))
-            older, count = np.append(self.symbols, start), np.count_nonzero(is_split)
+            older, count = np.append(self.symbols, start), int(is_split.sum())
             size = count * len(older)
             require_memory(32 * size * (length + 3), f"A tree of over {size:,} contexts", "Lower the depth.")
             symbols = np.column_stack(

@@ -29,7 +29,7 @@ def draw_tree(
     # The bars stand at the left, so that each leaf has a clear line to its own.
     left, width, box = -depth - 0.6, 3 / step, {"boxstyle": "round,pad=0.2", "fc": "white", "ec": "0.6"}
     for context, rows in below.items():
-        x, y = -len(context), np.mean(rows)
+        x, y = -len(context), float(np.mean(rows))
         if context:
             ax.plot(
                 [x, x + 0.5, x + 0.5, x + 1], [y, y, *[np.mean(below[context[:-1]])] * 2], color="0.5", lw=1
