@@ -15,7 +15,7 @@ from seqprob.inference.absorbing import held
 from seqprob.inference.drawing import choose, draw_from
 from seqprob.inference.stepping import Source, prefix_states, state_after
 from seqprob.inference.unfinished import next_chances
-from seqprob.utils.arrays import Floats, Ints, offsets_of, ranges
+from seqprob.utils.arrays import Bools, Floats, Ints, offsets_of, ranges
 
 DRAWN_TOKENS = 60_000
 FEWEST_REPLICATES, MOST_REPLICATES = 4, 9
@@ -110,14 +110,34 @@ def with_replicates(
     real = part.stretches(everyone, part.offsets[:-1] + sample.context, part.lengths - sample.context)
     state = state_after(source, part, sample.context, part.given)
     rows = np.tile(everyone, sample.replicates)
-    longest = real.lengths[rows] if end is None else np.full(len(rows), sample.steps)
+    longest = _follow_up(real, rows, rng) if end is None else np.full(len(rows), sample.steps)
     drawn = draw_from(source, state, rows, longest, weigh, rng)
     tokens, lengths = drawn.tokens.astype(np.int32), np.diff(drawn.offsets)
     if end is not None:  # as in a real row, the end is one of the tokens that `steps` counts
         has_ended = lengths < longest
         tokens, lengths = np.insert(tokens, drawn.offsets[1:][has_ended], end), lengths + has_ended
     draws = real.take(rows).with_steps(offsets_of(lengths), tokens=tokens)
-    return Encoded.join([real, draws])
+    both = Encoded.join([real, draws])
+    return both.until_absorbed() if end is None and _stop_when_absorbed(real).any() else both
+
+
+def _stop_when_absorbed(data: Encoded) -> Bools:
+    """Which rows have an absorbing state as their last token only, if no row goes on in such a state."""
+    absorbed = data.totals(data.vocabulary.forced[data.tokens] >= 0)
+    return (absorbed == 1) & bool(absorbed.max(initial=0) == 1)
+
+
+def _follow_up(data: Encoded, rows: Ints, rng: np.random.Generator) -> Ints:
+    """For how many steps each row would have been seen. A death hides that, so it is drawn (Kaplan-Meier)."""
+    is_cut, lengths = _stop_when_absorbed(data), data.lengths
+    if not is_cut.any():
+        return lengths[rows]
+    leaving = np.bincount(lengths, data.weights * ~is_cut)
+    longer = data.weights.sum() - np.cumsum(np.bincount(lengths, data.weights))
+    hazards = np.minimum(leaving / np.maximum(leaving + longer, 1e-300), 1 - 1e-12)
+    cumulative = np.cumsum(-np.log1p(-hazards))
+    drawn = np.searchsorted(cumulative, cumulative[lengths[rows] - 1] + rng.exponential(size=len(rows)))
+    return np.where(is_cut[rows], np.minimum(drawn, lengths.max()), lengths[rows])
 
 
 def _completed(
