@@ -1,8 +1,9 @@
-"""The command that shows what was read, and the one-line form of that for the others."""
+"""The command that shows what was read, and the short form of that for the others."""
 
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import TextIO
 
 import numpy as np
 
@@ -49,6 +50,36 @@ def describe(file: DataFile, *, reading: Reading) -> None:
     console().print(table)
 
 
+def echo(name: object, corpus: Corpus, *, file: TextIO | None = None) -> None:
+    """What was read, in a few lines. A person catches a misreading that no rule can."""
+    lines, counts = [f"Read {name}: {summary(corpus)}."], _observed_counts(corpus)
+    if counts:
+        shares = [f"{excerpt(repr(s), 30)} {percent(n / counts.total())}" for s, n in counts.most_common(5)]
+        lines.append(f"  Commonest: {', '.join(shares)}")
+    if span := _span(corpus):
+        lines.append(f"  Time: {span}")
+    lines.append(f"  First: {_shown(corpus, 0, 90)}")
+    print(*map(printable, lines), sep="\n", file=file, flush=True)
+
+
+def _span(corpus: Corpus) -> str:
+    if corpus.step_names or corpus.times is None:
+        return " to ".join(corpus.step_names[:1] + corpus.step_names[-1:])
+    ends = corpus.times.min(), corpus.times.max()
+    if not corpus.is_dated:
+        return " to ".join(f"{end:.10g}" for end in ends)
+    return " to ".join(
+        str(np.datetime64(int(end), "s")).replace("T", " ").removesuffix(" 00:00:00") for end in ends
+    )
+
+
+def _shown(corpus: Corpus, row: int, width: int) -> str:
+    separator = separator_for(corpus.reading, corpus.symbols)
+    name = "" if corpus.ids is None or corpus.ids[row] == "" else f"{corpus.ids[row]}: "
+    given = "" if corpus.given is None else f"{excerpt(as_line(corpus.given[row], separator), width)} → "
+    return name + given + excerpt(as_line(corpus.take([row]).openings(width + 1)[0], separator), width)
+
+
 def summary(corpus: Corpus) -> str:
     inputs = " with inputs" if corpus.inputs else " with covariates" if corpus.covariate_names else ""
     counts, noun = _observed_counts(corpus), _NOUNS.get(corpus.unit, "symbol")
@@ -81,6 +112,9 @@ def _facts(corpus: Corpus) -> Iterator[tuple[str, str]]:
     spread = f"{lengths.min():,} to {lengths.max():,}, {middle}" if np.ptp(lengths) else f"{lengths[0]:,}"
     ending = "an end counts as a token" if corpus.end else "no end is predicted"
     yield "Lengths", f"{spread}; {ending}"
+
+    if span := _span(corpus):
+        yield "Time", span
 
     counts = _observed_counts(corpus)
     more = f" and {len(counts) - SHOWN_SYMBOLS:,} more" if len(counts) > SHOWN_SYMBOLS else ""
@@ -122,8 +156,5 @@ def _facts(corpus: Corpus) -> Iterator[tuple[str, str]]:
         yield "Bound", f"{best:,.4f}, the highest log-likelihood that {models} can reach ({per_token})"
     for note in corpus.notes:
         yield "Note", note
-    separator = separator_for(corpus.reading, corpus.symbols)
     for row in range(min(len(corpus), SHOWN_SEQUENCES)):
-        name = "" if corpus.ids is None else f"{corpus.ids[row]}: "
-        given = "" if corpus.given is None else f"{excerpt(as_line(corpus.given[row], separator), 100)} → "
-        yield "" if row else "First", name + given + excerpt(as_line(corpus[row], separator), 130)
+        yield "" if row else "First", _shown(corpus, row, 130)

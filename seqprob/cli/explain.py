@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import seqprob as sp
-from seqprob.cli.describe import summary
+from seqprob.cli.describe import echo
 from seqprob.cli.flags import DataFile, Reading, Seed
 from seqprob.cli.output import console, printable, working
 from seqprob.io.writing import checked_path
@@ -36,7 +36,8 @@ def explain(
     from rich.table import Table
 
     corpus = sp.read(file, **reading)
-    print(printable(f"Read {file}: {summary(corpus)}."), end="\n\n", flush=True)
+    echo(file, corpus)
+    print()
     if out:
         claim_for_explanation(checked_path(out))
     with working("Explaining"):

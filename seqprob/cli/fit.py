@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import seqprob as sp
-from seqprob.cli.describe import summary
+from seqprob.cli.describe import echo, summary
 from seqprob.cli.flags import DataFile, MinCount, Reading, Seed, Valid, ValidGiven
 from seqprob.cli.output import printable, working
 from seqprob.cli.saved import is_arpa
@@ -61,13 +61,13 @@ def fit(
     valid_part = read_part("valid", valid, valid_given, corpus, reading)
     end = False if family.fixed_length else None
     vocabulary = None if min_count == 1 else sp.Vocabulary.from_corpus(corpus, min_count=min_count, end=end)
+    echo(file, corpus)
     with working(f"Fitting {family} to {summary(corpus)}"):
         fitted = family.fit(corpus, valid=valid_part, vocabulary=vocabulary, seed=seed)
     saved = save_model(fitted, out)
     if corpus.covariates is not None and not fitted.conditional:
         warn(f"{family} does not use the covariates. The models loglinear and rnn do.")
 
-    print(printable(f"Read {file}: {summary(corpus)}."))
     print(printable(saved))
     if valid_part is not None:
         data = encode_part(valid_part, fitted.vocabulary, "validation", quiet=True)

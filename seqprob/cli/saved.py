@@ -2,11 +2,13 @@
 
 import os
 import re
+import sys
 import unicodedata
 from pathlib import Path
 from typing import Any
 
 import seqprob as sp
+from seqprob.cli.describe import echo
 from seqprob.cli.flags import Reading
 from seqprob.cli.output import separator_for
 from seqprob.data.corpus import Corpus
@@ -73,6 +75,7 @@ class SavedModel:
                 f"Each sequence in {path} was read as one symbol that {self.path} does not know, such as "
                 f"{corpus.symbols[0]!r:.60}. Say what separates the symbols with --separator or --unit."
             )
+        echo(path, corpus, file=sys.stderr)  # standard output is for the results
         return corpus
 
     def read_with_inputs(self, path: Path) -> Corpus:
@@ -86,7 +89,9 @@ class SavedModel:
         return corpus
 
     def read_inputs(self, path: Path) -> Corpus:
-        return read_inputs(self.remembered, path, **self.typed)
+        corpus = read_inputs(self.remembered, path, **self.typed)
+        echo(path, corpus, file=sys.stderr)
+        return corpus
 
     def typed_input(self, text: str) -> Any:
         """One input, typed in place of a file. Covariates are written as sex=woman,born=1950."""

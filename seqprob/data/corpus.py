@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -356,7 +357,25 @@ Sequences = Corpus | Iterable[Any]
 
 def as_corpus(sequences: Sequences, unit: str | EllipsisType | None = ...) -> Corpus:
     """A corpus as it is; anything else read once, with strings split by `unit`."""
-    return sequences if isinstance(sequences, Corpus) else Corpus(sequences, unit=unit)
+    if isinstance(sequences, Corpus):
+        return sequences
+    rows = _as_batch(sequences)
+    if unit is ... and _is_series_of_words(rows):
+        raise SeqprobError(
+            f"These {len(rows):,} strings are a few words, such as {rows[0]!r}, and would be split into "
+            "letters. If they are one series, put the list in a list: Corpus([words], end=False). If each is "
+            "a sequence, say so with Corpus(words, unit='char')."
+        )
+    return Corpus(sequences if isinstance(sequences, np.ndarray) else rows, unit=unit)
+
+
+def _is_series_of_words(rows: list[Any]) -> bool:
+    """Many rows that go back and forth among a few words. Short strings of a few letters are no words."""
+    if len(rows) < 100 or not all(isinstance(row, str) for row in rows) or len(words := set(rows)) > 12:
+        return False
+    are_words = all(len(word) > 1 and set(word.lower()) & set("aeiouy") for word in words)
+    changes = sum(one != other for one, other in pairwise(rows))
+    return are_words and len(set("".join(words))) > max(5, len(words)) and changes > len(words)
 
 
 def _as_batch(sequences: Any) -> list[Any]:

@@ -17,11 +17,14 @@ def read_conllu(source: Source) -> Corpus:
     options = source.options
     output = (options.column or "upos").lower()
     given = options.given or (None if output in WORD_FIELDS and not source.inputs_only else "form")
-    parsed = list(_sentences(source))
+    text = source.text()
+    declared = re.match(r"#\s*global\.columns\s*=(.*)", text)  # CoNLL-U Plus
+    fields = tuple(declared[1].lower().split()) if declared else FIELDS
+    parsed = list(_sentences(source, text, fields))
 
     def values(option: str, field: str) -> list[list[str]]:
-        check_choice(f"For CoNLL-U, {option}", field, FIELDS[1:])
-        index = FIELDS.index(field)
+        check_choice(f"For CoNLL-U, {option}", field, [name for name in fields if name != "id"])
+        index = fields.index(field)
         rows = [[word[index] for word in words] for _, words in parsed]
         return folded(source, rows) if field in WORD_FIELDS else rows
 
@@ -39,11 +42,11 @@ def read_conllu(source: Source) -> Corpus:
     )
 
 
-def _sentences(source: Source) -> Iterator[tuple[str, list[list[str]]]]:
+def _sentences(source: Source, text: str, names: tuple[str, ...]) -> Iterator[tuple[str, list[list[str]]]]:
     """Each sentence's name and words. Multiword tokens (1-2) and empty nodes (1.1) are no words."""
     name, started = "", False
     words: list[list[str]] = []
-    for number, line in enumerate([*source.text().split("\n"), ""], 1):
+    for number, line in enumerate([*text.split("\n"), ""], 1):
         line = line.strip()
         if not line:
             if words:
@@ -54,18 +57,19 @@ def _sentences(source: Source) -> Iterator[tuple[str, list[list[str]]]]:
                 name = found[1]
         else:
             fields = line.split("\t")
-            if len(fields) != len(FIELDS):
+            if len(fields) != len(names):
                 raise source.error(
-                    f"a word has {len(FIELDS)} fields between tabs in CoNLL-U, but this has {len(fields)}.",
+                    f"a word has {len(names)} fields between tabs in CoNLL-U, but this has {len(fields)}.",
                     f"line {number}",
                     SeqprobError if started else NotThisFormat,
                 )
             started = True
-            if fields[0] == str(len(words) + 1):
+            place = fields[names.index("id")] if "id" in names else str(len(words) + 1)
+            if place == str(len(words) + 1):
                 words.append(fields)
-            elif not re.fullmatch(r"\d+[-.]\d+", fields[0]):
+            elif not re.fullmatch(r"\d+[-.]\d+", place):
                 raise source.error(
-                    f"expected word {len(words) + 1}, not {fields[0]!r}. Number words from 1, "
+                    f"expected word {len(words) + 1}, not {place!r}. Number words from 1, "
                     "and put a blank line between sentences.",
                     f"line {number}",
                 )

@@ -1,15 +1,19 @@
 """A table's columns as covariates: which hold numbers, and which categories."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from seqprob.data.covariates import FEW_CODES, NO_NUMBER, CovariateNote, Covariates, Value, are_typos
+from seqprob.io.codes import CODES, codes_among, gaps_flag
 from seqprob.io.numbers import is_number
-from seqprob.io.options import LAYOUTS
+from seqprob.io.options import LAYOUTS, gap_marks
 from seqprob.io.table import Column, Table
+
+_UNIT = re.compile(r"\s*[$€£¥₹%]\s*")
 
 
 def read_covariates(table: Table, per_sequence: Callable[[Column], Column]) -> list[Covariates]:
@@ -19,7 +23,8 @@ def read_covariates(table: Table, per_sequence: Callable[[Column], Column]) -> l
     steps = [place for layout in LAYOUTS for place in header.places(getattr(options, layout))]
     if strays := set(categories) - set(header.places(wanted)):
         raise table.source.error(f"{header.names[min(strays)]!r} is in --categories but not in --covariates.")
-    columns = {}
+    columns, marks = {}, set(gap_marks(options.gaps or []))
+    marks |= {f"{mark}.0" for mark in marks}
     for name, place in zip(wanted, header.places(wanted), strict=True):
         column = table.column(name, trimmed=True).single("covariate").mapped(str)
         if place in steps:
@@ -27,11 +32,10 @@ def read_covariates(table: Table, per_sequence: Callable[[Column], Column]) -> l
                 f"{column.name!r} is part of the sequences, so as a covariate it would give them away. "
                 "Leave it out of --covariates, or of the sequences."
             )
-        is_category = (
-            place in categories or _is_category(column) or table.raw_cells(place).dtype == "category"
-        )
-        if not is_category:
-            column = column.mapped(lambda cell: "" if cell.lower() in NO_NUMBER else cell)
+        column = column.mapped(lambda cell: "" if cell in marks else cell)
+        is_category = place in categories or table.raw_cells(place).dtype == "category"
+        if not is_category and not (is_category := _is_category(amounts := _amounts(column))):
+            column = amounts
         single = per_sequence(column)
         columns[column.name] = [cell or None for cell in single.cells] if is_category else _numbers(single)
         if len(blanks := single.blanks()):
@@ -45,9 +49,23 @@ def read_covariates(table: Table, per_sequence: Callable[[Column], Column]) -> l
     return [Covariates(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
+def _amounts(column: Column) -> Column:
+    """The column as it is if it holds numbers: with codes empty, and without a currency or percent sign."""
+    column = column.mapped(lambda cell: "" if cell in CODES or cell.lower() in NO_NUMBER else cell)
+    units = {unit.strip() for cell in column.values for unit in _UNIT.findall(cell)}
+    if not units or not all(is_number(_UNIT.sub("", cell)) for cell in column.values if cell):
+        return column
+    if len(units) > 1:
+        raise column.table.source.error(
+            f"the covariate {column.name!r} mixes {' and '.join(sorted(units))}. Give it one unit, or name "
+            "it in --categories."
+        )
+    return column.mapped(lambda cell: _UNIT.sub("", cell))
+
+
 def _is_category(column: Column) -> bool:
     """Whether the column holds words, or nothing at all. A stray word among many numbers is an error."""
-    distinct = {text for text in column.values if text and text.lower() not in NO_NUMBER}
+    distinct = set(column.values) - {""}
     words = {text for text in distinct if not is_number(text)}
     if are_typos(len(words), len(distinct)):
         rows = np.flatnonzero(column.holds(words.__contains__))
@@ -60,6 +78,12 @@ def _is_category(column: Column) -> bool:
 
 
 def _numbers(column: Column) -> list[Value]:
+    if codes := codes_among(source := column.table.source, column.values):
+        raise column.error(
+            np.flatnonzero(column.holds(codes.__contains__)),
+            f"{codes[0]} usually means 'not known'. If so, use {gaps_flag(source, codes)}; if it is a value, "
+            "--verbatim.",
+        )
     values: list[Any] = [None if math.isnan(value) else value for value in column.numbers().tolist()]
     distinct = set(values) - {None}
     if 2 < len(distinct) <= FEW_CODES and all(map(float.is_integer, distinct)):

@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any
 
-from seqprob.io.advice import ask_for_columns
 from seqprob.io.grids import HEAD_ROWS, Row, find_start, grid_table
 from seqprob.io.header import Header
 from seqprob.io.numbers import is_number
@@ -64,7 +63,7 @@ def refuse_table(source: Source, lines: Sequence[str]) -> None:
         is_prose = delimiter not in "\t " and f"{delimiter} " in head[top]
         is_even = width > 1 and top < min(len(body), 5) and all(len(row) == width for row in body)
         if is_even and not is_prose and (delimiter == "\t" or not all(map(is_number, names))):
-            raise ask_for_columns(source, Header(names), body, is_grid=True)
+            raise Header(names).problem(source)
 
 
 def _rows(data: bytes, delimiter: str, **dialect: Any) -> Iterator[Row]:

@@ -5,29 +5,38 @@ from functools import partial
 
 import numpy as np
 
-from seqprob.data.corpus import DAY, Corpus
+from seqprob.data.corpus import Corpus
+from seqprob.data.observed import DAY
+from seqprob.data.symbols import GAP
 from seqprob.io.numbers import BadValue
 from seqprob.io.pieces import folded
 from seqprob.io.source import Source, nfc
 from seqprob.io.times import parse_times
+from seqprob.utils.arrays import offsets_of
 
 
-def as_observed(source: Source, corpus: Corpus) -> Corpus:
-    """The corpus with `finished`, `until` and `absorbing`, as the options say or the data shows."""
+def settled(source: Source, corpus: Corpus) -> Corpus:
+    """The corpus with its cap or its absorbing states, as the options say or the data shows."""
     options = source.options
     if isinstance(options.finished, bool):
         corpus = corpus.with_finished(options.finished)
     corpus = _with_named_states(source, corpus)
+    if options.until is not None and not corpus.end:
+        corpus = corpus.observed_until(_moment(source, corpus), infer=False)
+        corpus = corpus.replaced(step_names=corpus.step_names[: corpus.lengths.max()])
+    corpus = corpus.settled(partial(source.note, aloud=True))
+    return _filled(corpus) if corpus.step_names and corpus.absorbing and not corpus.end else corpus
+
+
+def as_observed(source: Source, corpus: Corpus) -> Corpus:
+    """The last steps of reading: `until`, `merge_repeats`, and which cases are still open."""
+    options = source.options
     until = None if options.until is None else _moment(source, corpus)
     if until is not None and (later := np.sum(corpus.by_step["event_times"] > until)):
         source.note(f"Left out the {later:,} steps after {options.until} (--until).", aloud=True)
-    if until is not None and not corpus.end:
-        corpus = corpus.observed_until(until, infer=False)
-        corpus = corpus.replaced(step_names=corpus.step_names[: corpus.lengths.max()])
-    corpus = corpus.settled(partial(source.note, aloud=True))
-    if not corpus.end:
-        return _filled(corpus) if corpus.step_names and corpus.absorbing else corpus
-    if until is None and not _has_one_clock(corpus):
+    corpus = settled(source, corpus)
+    corpus = _merged(source, corpus) if options.merge_repeats else corpus
+    if not corpus.end or (until is None and not _has_one_clock(corpus)):
         return corpus
     corpus = corpus.observed_until(until, infer=options.finished is None)
     if options.finished is None and (count := open_count(corpus)):
@@ -83,13 +92,24 @@ def _with_named_states(source: Source, corpus: Corpus) -> Corpus:
     return corpus.with_absorbing(states)
 
 
+def _merged(source: Source, corpus: Corpus) -> Corpus:
+    """The first step of each run of a symbol. Gaps all stay, since they may hide any symbols."""
+    is_gap = np.array([symbol is GAP for symbol in corpus.symbols], dtype=bool)[corpus.codes]
+    kept = (np.diff(corpus.codes, prepend=-1) != 0) | (corpus.positions == 0) | is_gap
+    source.note(f"Merged {np.sum(~kept):,} immediate repeats into the symbol before them.", aloud=True)
+    steps = {name: values[kept] for name, values in corpus.by_step.items()}
+    return corpus.with_steps(offsets_of(corpus.totals(kept).astype(np.int64)), **steps).replaced(
+        step_names=()
+    )
+
+
 def _filled(panel: Corpus) -> Corpus:
     """The rows that stop in an absorbing state, continued in it to the last wave."""
     is_absorbing = np.array([symbol in panel.absorbing for symbol in panel.symbols])
     rows = np.flatnonzero(panel.lengths)
     rows, lengths = rows[is_absorbing[panel.codes[panel.offsets[rows + 1] - 1]]], panel.lengths.copy()
     lengths[rows] = len(panel.step_names)
-    offsets = np.append(0, np.cumsum(lengths))
+    offsets = offsets_of(lengths)
     waves = np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)
     old = np.repeat(panel.offsets[:-1], lengths) + np.minimum(waves, np.repeat(panel.lengths - 1, lengths))
     steps = {name: values[old] for name, values in panel.by_step.items()}

@@ -1,17 +1,20 @@
 """Excel workbooks, read as a spreadsheet program shows them."""
 
 import io
+import posixpath
 import re
 import warnings
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
 from seqprob.io.grids import HEAD_ROWS, Row, find_start, grid_table
-from seqprob.io.source import Source
+from seqprob.io.source import Source, nfc
 from seqprob.io.table import Table, plain_cell
 
+_WORKBOOK = ("xl/workbook.xml", "xl/_rels/workbook.xml.rels")
 _ESCAPED_BREAK = re.compile(r"_x000D_(?:\n|_x000A_)?|_x000A_")
 
 
@@ -40,7 +43,7 @@ def read_excel(source: Source) -> Table:
     is_ragged = start.header.rest(source.options.columns) is not None
     with _excel_errors(source):
         rows = _rows(sheets[start.key], None, None if is_ragged else width)
-        merged, uncomputed = _merged_and_uncomputed(sheets[start.key])
+        merged, uncomputed = _merged_and_uncomputed(zipfile.ZipFile(stream), start.key)
     for cell in uncomputed:
         if cell.min_row > start.above and cell.min_col - 1 in used:
             raise source.error(
@@ -59,16 +62,20 @@ def _rows(sheet: Any, limit: int | None, width: int | None = None) -> list[Row]:
 
 
 def _text(cell: Any) -> str:
-    return str(cell).upper() if isinstance(cell, bool) else _ESCAPED_BREAK.sub("\n", plain_cell(cell))
+    return _ESCAPED_BREAK.sub("\n", nfc(cell)) if isinstance(cell, str) else plain_cell(cell)
 
 
-def _merged_and_uncomputed(sheet: Any) -> tuple[list[Any], list[Any]]:
+def _merged_and_uncomputed(archive: zipfile.ZipFile, title: str) -> tuple[list[Any], list[Any]]:
     """Merged ranges, and cells whose formula has no value. openpyxl shows neither while it streams."""
     from lxml import etree
     from openpyxl.worksheet.cell_range import CellRange
 
     merged, uncomputed = [], []
-    with sheet._get_source() as xml:
+    parser = etree.XMLParser(resolve_entities=False)
+    book, links = (etree.fromstring(archive.read(part), parser) for part in _WORKBOOK)
+    (link,) = book.xpath("//*[local-name()='sheet'][@name=$title]/@*[local-name()='id']", title=title)
+    (target,) = links.xpath("*[@Id=$link]/@Target", link=link)
+    with archive.open(posixpath.join("/xl", target)[1:]) as xml:
         for _, element in etree.iterparse(xml, tag=("{*}mergeCell", "{*}row"), resolve_entities=False):
             if element.tag.endswith("mergeCell"):
                 merged.append(CellRange(element.get("ref")))

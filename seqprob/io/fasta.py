@@ -7,14 +7,13 @@ from seqprob.io.pieces import folded
 from seqprob.io.source import NotThisFormat, Source, places
 from seqprob.utils.errors import SeqprobError
 
+_RESIDUES = re.compile(r"[A-Za-z*.?-]+|\d+ [A-Za-z ]+|[A-Za-z ]+ \d+")
 _COMMENT = re.compile(r"(?m)^(?:;|[ \t]*#).*")
 
 
 def is_fasta(head: list[str]) -> bool:
     lines = [line.strip() for line in head if line.strip() and not _COMMENT.match(line)]
-    kinds = "".join(
-        ">" if line[0] == ">" else "s" if re.fullmatch(r"[A-Za-z*.?-]+", line) else "?" for line in lines
-    )
+    kinds = "".join(">" if line[0] == ">" else "s" if _RESIDUES.fullmatch(line) else "?" for line in lines)
     return bool(re.fullmatch(r">+s[>s]*", kinds))
 
 
@@ -40,9 +39,13 @@ def read_fasta(source: Source) -> Corpus:
             raise source.error(
                 "a '>' is in mid-line. Start each record on a new line.", f"record {_id(title)}"
             )
+    is_numbered = any(re.search(r"\d", each) and re.search("[A-Za-z]", each) for each in sequences)
+    if is_numbered and not source.options.verbatim:
+        source.note("Left out the digits, which in FASTA number the positions.", aloud=True)
+        sequences = [re.sub(r"\d+", "", each) for each in sequences]
     if comments:
         source.note(f"Left out the comments: {comments:,} of the lines start with ; or #.")
-    return _corpus(source, titles, sequences)
+    return residues(source, titles, sequences)
 
 
 def read_fastq(source: Source) -> Corpus:
@@ -58,14 +61,14 @@ def read_fastq(source: Source) -> Corpus:
                 f"line {first + 1}",
                 NotThisFormat if first == 0 else SeqprobError,
             )
-    return _corpus(source, [line[1:] for line in lines[::4]], [line.strip() for line in lines[1::4]])
+    return residues(source, [line[1:] for line in lines[::4]], [line.strip() for line in lines[1::4]])
 
 
 def _id(title: str) -> str:
     return (title.split() or [""])[0]
 
 
-def _corpus(source: Source, titles: list[str], sequences: list[str]) -> Corpus:
+def residues(source: Source, titles: list[str], sequences: list[str]) -> Corpus:
     ids = list(map(_id, titles))
     if empty := [name for name, sequence in zip(ids, sequences, strict=True) if not sequence]:
         source.warn(f"There is no sequence under {places('record', empty)}; it is read as empty.")

@@ -13,7 +13,7 @@ import numpy as np
 from seqprob.data.corpus import Corpus
 from seqprob.data.covariates import CovariateNote
 from seqprob.data.inputs import IMAGE_SUFFIXES
-from seqprob.io.options import conditions
+from seqprob.io.options import TIER_FORMATS, conditions
 from seqprob.io.source import NoSequences, Source, nfc, places
 
 _CLUTTER = ("thumbs.db", "desktop.ini", "_success")
@@ -30,7 +30,8 @@ def read_folder(source: Source, read_file: Callable[[Source], Corpus]) -> Corpus
     if source.inputs_only and (images := [path for path in paths if is_image(path)]):
         return read_images(source, images)
     classify = options.unit == "label" or source.inputs_only
-    is_one_each = bool(options.symbol and not options.id)
+    has_tiers = all((options.format or source.sibling(path).implied_format) in TIER_FORMATS for path in paths)
+    is_one_each = bool(options.symbol or (has_tiers and not options.column)) and not options.id
     # Survey weights are rescaled once, over all files.
     own = replace(options, unit=options.given_unit if classify else options.unit, weight_kind=None)
     files = [replace(Source.at(path, own), folder=source, id_optional=is_one_each) for path in paths]
@@ -61,8 +62,12 @@ def read_folder(source: Source, read_file: Callable[[Source], Corpus]) -> Corpus
     if is_one_each:  # each file has a clock of its own, so they cannot be put in order
         details["times"] = None
     details["weights"] = np.concatenate([part.weights for part in parts])
-    if options.symbol and options.id and (cut := [n for n, c in Counter(details["ids"]).items() if c > 1]):
-        source.warn(f"Several files have the {places('case', cut)}, as a sequence of its own in each.")
+    cut = [name for name, count in Counter(details["ids"]).items() if count > 1] if options.symbol else []
+    if cut and not (is_one_each or has_tiers or options.verbatim):
+        raise source.error(
+            f"several files have the {places('case', cut)}. If a case goes on from file to file, join the "
+            "files; if each file has cases of its own, use --verbatim."
+        )
     if classify:
         corpus = source.corpus(
             labels, unit="label", given=sequences, given_unit=parts[0].unit or "word", **details

@@ -2,24 +2,18 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from typing import NamedTuple
 
 from seqprob.io.options import COLUMN_OPTIONS, LIST_OPTIONS, ReadOptions, conditions
-from seqprob.io.source import NotThisFormat, Source
+from seqprob.io.source import FRAME, NotThisFormat, Source
+from seqprob.utils.errors import SeqprobError
 
 _NUMBER = re.compile(r"[0-9]{1,18}")
 MONTHS = 12  # with this many stems, the names are taken for months and not for channels
 
 _POSITION = re.compile(r"#[1-9][0-9]{0,8}")
-
-
-class Doubt(NamedTuple):
-    problem: str  # why a range of columns may not be the steps that were meant
-    suggestion: str  # a better value for `columns`
 
 
 def stem(name: str) -> str:
@@ -58,25 +52,17 @@ def numbered_between(names: Sequence[str], first: int, last: int) -> list[int]:
     return alike[alike.index(first) : alike.index(last) + 1] if last in alike else []
 
 
-def range_doubt(names: Sequence[str], chosen: list[int]) -> Doubt | None:
-    """A doubt if the chosen columns mix stems, skip numbers or are out of order."""
+def range_doubt(names: Sequence[str], chosen: list[int]) -> str:
+    """Why a range of columns may not be the steps that were meant, or nothing."""
     own = [names[index] for index in chosen]
-    stems = Counter(map(stem, own))
-    if 1 < len(stems) < min(MONTHS, len(own)):
-        channels = []
-        for kind, count in stems.items():
-            if count == max(stems.values()):
-                run = in_natural_order(names, [index for index in chosen if stem(names[index]) == kind])
-                channels.append(f"{names[run[0]]}..{names[run[-1]]}")
-        examples = " and ".join(repr(next(n for n in own if stem(n) == kind)) for kind in list(stems)[:2])
-        return Doubt(f"mixes columns such as {examples}", "+".join(channels))
+    examples = {stem(name): name for name in reversed(own)}
+    if 1 < len(examples) < min(MONTHS, len(own)):
+        return f"mixes columns such as {' and '.join(map(repr, list(examples.values())[:2]))}"
     natural = in_natural_order(names, chosen)
     meant = numbered_between(names, natural[0], natural[-1]) if waves(own) else natural
-    if meant and chosen not in (meant, meant[::-1]):
-        problem = "leaves out columns numbered in between" if len(meant) > len(own) else "is out of order"
-        shown = ", ".join(own if len(own) <= 4 else [*own[:4], "..."])
-        return Doubt(f"{problem} ({shown})", f"{names[meant[0]]}..{names[meant[-1]]}")
-    return None
+    if not meant or chosen in (meant, meant[::-1]):
+        return ""
+    return "leaves out columns numbered in between" if len(meant) > len(own) else "is out of order"
 
 
 class Header:
@@ -167,14 +153,32 @@ class Header:
         ]
 
     def check(self, source: Source) -> None:
-        if lacking := self.lacking(source):
+        if not source.names_columns or self.lacking(source):
+            raise self.problem(source)
+
+    def problem(self, source: Source) -> SeqprobError:
+        """The first column that is lacking, or else how to say where a table's sequences are."""
+        if source.names_columns and (lacking := self.lacking(source)):
             option, name = lacking[0]
             close = get_close_matches(name, self.names, 1)
             hint = f" Did you mean {close[0]!r}?" if close else ""
             if len(self.names) == 1 and " " in self.names[0]:
                 hint = " If spaces separate the cells, use --delimiter ' '."
             problem = f"there is no column {name!r} (--{option}).{hint} The columns are {self}."
-            raise source.error(problem, kind=NotThisFormat)
+            return source.error(problem, kind=NotThisFormat)
+        opening = f"this is a table, with the columns {self}."
+        if source.inputs_only:
+            return source.error(f"{opening} Name the column of inputs with --given.")
+        layouts = (
+            f"{opening} Say where its sequences are: --column NAME for a sequence in each cell, --columns "
+            "FIRST:LAST for a step in each column, or --symbol with --id and --time (or --spells) for an "
+            "event in each row."
+        )
+        if source.options.format in (None, "csv", "tsv") and source.name != FRAME:
+            layouts += (
+                " For a table without column names, add --no-header. For plain lines, use --format lines."
+            )
+        return source.error(layouts)
 
     def __str__(self) -> str:
         shown = [repr(name[:60]) for name in self.names]

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from seqprob.data.corpus import Corpus
+from seqprob.io.codes import with_gaps
 from seqprob.io.covariates import read_covariates
 from seqprob.io.events import event_log
-from seqprob.io.gaps import with_gaps
 from seqprob.io.options import conditions
 from seqprob.io.panels import wide_panel
 from seqprob.io.pieces import as_given, as_sequences
 from seqprob.io.source import Source, nfc, places
-from seqprob.io.steps import kept_columns, with_finished
+from seqprob.io.steps import kept_columns, names_column, with_finished
 from seqprob.io.table import Column, Table, joined
 
 
@@ -26,7 +26,7 @@ def corpus_from_table(table: Table) -> Corpus:
     if options.where:
         table = _chosen_rows(table)
     corpus = event_log(table) if options.symbol else _sequence_a_row(table)
-    _warn_of_lookalikes(source, corpus)
+    _refuse_lookalikes(source, corpus)
     return corpus
 
 
@@ -53,20 +53,22 @@ def _loose_form(text: str, *, is_typed: bool = True) -> str:
     return (unicodedata.normalize("NFKC", plain).casefold().removesuffix(".") or plain) if is_typed else plain
 
 
-def _warn_of_lookalikes(source: Source, corpus: Corpus) -> None:
-    if corpus.unit not in (None, "label"):
+def _refuse_lookalikes(source: Source, corpus: Corpus) -> None:
+    if corpus.unit not in (None, "label") or source.options.verbatim:
         return
     seen: dict[str, str] = {}
     has_states = bool(source.options.symbol) or corpus.unit == "label"
     for symbol in corpus.symbols:
         if isinstance(symbol, str):
             # Codes of one letter often use both cases, as in bird song.
-            is_typed = bool(corpus.step_names) or (has_states and len(symbol) > 1)
+            is_typed = bool(source.options.columns) or (has_states and len(symbol) > 1)
             twin = seen.setdefault(_loose_form(symbol, is_typed=is_typed), symbol)
             if twin != symbol:
                 fix = "use --lowercase" if twin.lower() == symbol.lower() else "spell them alike"
-                source.warn(f"{twin!r} and {symbol!r} are two symbols. If they are one, {fix}.")
-                return
+                raise source.error(
+                    f"{twin!r} and {symbol!r} look alike. If they are one symbol, {fix}; if two, use "
+                    "--verbatim."
+                )
 
 
 def _sequence_a_row(table: Table) -> Corpus:
@@ -91,7 +93,7 @@ def _row_details(table: Table) -> dict[str, Any]:
             remark = f"Several rows have the {places('id', repeated)}. For one event a row, use --symbol."
             source.note(remark, aloud=True)
     if options.group:
-        details["groups"] = table.column(options.group).filled("group").cells
+        details["groups"] = names_column([table.column(options.group)], "group").cells
     if options.time:
         details["times"] = table.times(options.time).values
     if options.weight:

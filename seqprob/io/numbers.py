@@ -15,6 +15,13 @@ class BadValue(SeqprobError):
         self.value, self.problem = value, problem
 
 
+class Typed(str):
+    """A decimal number or a date that came typed. It is spelled as Python does, whatever the options say."""
+
+    def __str__(self) -> str:
+        return self
+
+
 def _pattern(mark: str, thousands: str) -> re.Pattern[str]:
     whole = rf"[1-9]\d{{0,2}}(?:[{thousands}' \u00a0\u202f]\d{{3}})+|\d+"
     return re.compile(rf"[+-]?(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d{{1,3}})?")
@@ -33,7 +40,9 @@ def parse_numbers(texts: Iterable[str], decimal: str | None, usual: str | None) 
     `usual` is the mark that the kind of file implies, if any. It settles 1.234 but never 1,234, nor 1.200
     among whole numbers, which no program would write for 1.2.
     """
-    distinct = list(dict.fromkeys(texts))
+    every = list(dict.fromkeys(texts))
+    typed = {text for text in every if isinstance(text, Typed) and is_number(text)}
+    distinct = [text for text in every if text not in typed]
     marks = [decimal] if decimal else list(_PATTERNS)
     for text in distinct:
         fitting = [mark for mark in marks if _PATTERNS[mark].fullmatch(text)]
@@ -50,7 +59,7 @@ def parse_numbers(texts: Iterable[str], decimal: str | None, usual: str | None) 
             if "," in text or ("." in text and (usual != "." or (counts and text.endswith("0")))):
                 readings = " or ".join(f"{_value(text, mark):f}" for mark in marks)
                 raise BadValue(text, f"may be {readings}. Name the decimal mark: --decimal . or --decimal ,")
-    return {text: _value(text, marks[0]) for text in distinct}
+    return {text: _value(text, "." if text in typed else marks[0]) for text in every}
 
 
 def _value(text: str, mark: str) -> Decimal:

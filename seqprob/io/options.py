@@ -14,9 +14,11 @@ from seqprob.data.symbols import token_of, token_unit
 from seqprob.utils.errors import SeqprobError
 from seqprob.utils.validation import check_choice, check_flag
 
-TABLE_FORMATS = ("csv", "tsv", "excel", "parquet", "jsonl", "xes")
+TIER_FORMATS = ("textgrid", "elan")
+TABLE_FORMATS = ("csv", "tsv", "excel", "parquet", "feather", "stata", "spss", "jsonl", "xes", *TIER_FORMATS)
 TEXT_FORMATS = ("lines", "text", "paragraphs")
-FORMATS = (*TEXT_FORMATS, *TABLE_FORMATS, "fasta", "fastq", "pautomac", "abbadingo", "conllu", "npz")
+RESIDUE_FORMATS = ("fasta", "fastq", "stockholm")
+FORMATS = (*TEXT_FORMATS, *TABLE_FORMATS, *RESIDUE_FORMATS, "pautomac", "abbadingo", "conllu", "npz")
 UNITS = ("char", "word", "label")
 
 LAYOUTS = ("column", "columns", "symbol")
@@ -47,9 +49,8 @@ class ReadOptions:
     token: str | None = _option("Regular expression for one symbol, or smiles. It must match all the text.")
     separator: str | None = _option("Split each line or cell into symbols here, as '>' does in home>cart.")
     lowercase: bool = _option("Fold symbols and text inputs to lower case.", False)
-    verbatim: bool = _option(
-        "Keep blank lines, as empty sequences, and spaces around lines and cells.", False
-    )
+    verbatim: bool = _option("Read as typed: keep blank lines, spaces, and what looks like a mistake.", False)
+    merge_repeats: bool = _option("Read a run of one symbol as that symbol once.", False)
     end: bool | None = _option("Whether sequences have an end. Default: not panels, text, labels or tags.")
     finished: str | Mapping[str, Any] | bool | None = _option(
         "Which sequences have ended: a condition such as status=closed, or true for all. Default: by silence."
@@ -75,6 +76,7 @@ class ReadOptions:
     spells: str | Sequence[str] | None = _option(
         "Columns begin,end: a row's symbol lasts from the one step to the other."
     )
+    session_gap: str | None = _option("Start a new sequence after a longer pause than this, such as 30min.")
     where: str | Mapping[str, Any] | None = _option(
         "Keep only some rows: a=x, a!=x, 'a=x|y', or several with commas."
     )
@@ -132,7 +134,7 @@ class ReadOptions:
                 continue
             if option.metadata["choices"]:
                 check_choice(name, value, option.metadata["choices"])
-            elif name in ("lowercase", "verbatim", "end", "header"):
+            elif name in ("lowercase", "verbatim", "merge_repeats", "end", "header"):
                 check_flag(name, value)
             elif name in ("where", "finished"):
                 conditions(value, name)
@@ -150,6 +152,8 @@ class ReadOptions:
             raise SeqprobError("--categories names some of the covariates; list them in --covariates too.")
         if self.spells and not self.symbol:
             raise SeqprobError("--spells needs --symbol, the column of each spell's state.")
+        if self.session_gap and self.among(("column", "columns", "spells")):
+            raise SeqprobError("--session-gap is for event logs, with --symbol and --time.")
         if self.gaps and self.unit == "label":
             raise SeqprobError("A label cannot be a gap. Leave out --gaps, and drop such rows with --where.")
         if self.delimiter and (len(self.delimiter) > 1 or self.delimiter in '"\r\n'):
@@ -195,7 +199,7 @@ def _plain(name: str, value: Any) -> Any:
         return os.fspath(value)
     if name == "finished" and str(value).lower() in ("true", "false"):
         return str(value).lower() == "true"
-    if name == "until" and value is not None:
+    if name in ("until", "session_gap") and value is not None:
         return str(value)
     if name in ("where", "finished") and isinstance(value, Mapping):
         listed = {str(key): _plain("gaps", each) for key, each in value.items()}

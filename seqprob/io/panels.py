@@ -1,14 +1,16 @@
 """Panels: a step for each wave of a regular grid, whether a wave is a column or a row."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqprob.data.corpus import DAY, Corpus
+from seqprob.data.corpus import Corpus
 from seqprob.data.endings import FEWEST_ROWS, at_a_cap
+from seqprob.data.observed import DAY
 from seqprob.data.symbols import GAP
-from seqprob.io.endings import as_observed
-from seqprob.io.gaps import with_gaps
+from seqprob.io.codes import with_gaps
+from seqprob.io.endings import settled
 from seqprob.io.header import range_doubt, waves
 from seqprob.io.source import Source, places
 from seqprob.io.steps import OR_MISSING, coded_corpus, symbol_column
@@ -53,10 +55,12 @@ def _grid(times: Floats, is_dated: bool) -> Grid | None:
 def long_panel(source: Source, log: Corpus) -> Corpus:
     """A table with a row for each case and time, as a panel if it is one."""
     options = source.options
+    if options.session_gap:
+        return log
     if log.end and (options.end or options.finished is not None or source.folder or len(log) < 2):
         return log
-    grid = _grid(log.by_step["event_times"], log.is_dated)
-    if grid is None or not _is_regular(log, grid.places) or (log.end and not _is_panel(source, log, grid)):
+    grid = regular_grid(log)
+    if grid is None or (log.end and not _is_panel(source, log, grid)):
         return log
     firsts = grid.places[log.offsets[:-1]]
     is_aligned = len(log) > 1 and np.mean(firsts == 0) >= 0.5
@@ -66,25 +70,27 @@ def long_panel(source: Source, log: Corpus) -> Corpus:
     names = _wave_names(grid.times, log.is_dated)
     absent = len(panel.codes) - len(log.codes)
     if log.end or absent > 0:
-        source.note(
-            f"The times are a regular grid from {names[0]} to {names[-1]}, so this is a panel, with no end."
-            + (f" The {absent:,} absent steps are gaps." if absent > 0 else "")
-            + " If each row is an event, and a case ends at its last, use --end.",
-            aloud=True,
-        )
+        remark = f"The times are a regular grid from {names[0]} to {names[-1]}, so each wave is a step."
+        if absent > 0:
+            remark += f" Absent steps are gaps ({absent:,} in all)."
+        if log.end:
+            remark += " This is read as a panel, with no end. If a case ends at its last row, use --end."
+        source.note(remark, aloud=True)
     return panel.with_event_times(times, log.is_dated).replaced(step_names=names if is_aligned else ())
 
 
-def _is_regular(log: Corpus, places: Ints) -> bool:
-    """Whether no case has two rows at a wave, and most rows come at the wave after the one before."""
-    follows = log.positions[1:] > 0
+def regular_grid(log: Corpus) -> Grid | None:
+    """The grid, if no case has two rows at a wave, and most rows come at the wave after the one before."""
+    if (grid := _grid(log.by_step["event_times"], log.is_dated)) is None:
+        return None
+    places, follows = grid.places, log.positions[1:] > 0
     waits = np.diff(places)[follows]
     if not len(waits) or not waits.all():
-        return False
+        return None
     is_held = np.bincount(places) > 0
     if len(places) >= FEWEST_ROWS * is_held.sum():  # a wave at which nobody was seen is no irregularity
         waits = np.diff(np.cumsum(is_held)[places])[follows]
-    return bool(np.mean(waits == 1) >= REGULAR)
+    return grid if np.mean(waits == 1) >= REGULAR else None
 
 
 def _is_panel(source: Source, log: Corpus, grid: Grid) -> bool:
@@ -134,29 +140,40 @@ def _spread(source: Source, panel: Corpus, places: Ints) -> Corpus:
 def wide_panel(table: Table, details: dict[str, Any]) -> Corpus:
     """A table with a column for each wave."""
     source = table.source
-    steps, names = _steps(table)
-    symbols = Column.of(table, "", [value for step in steps for value in step.values])
-    starts = offsets_of(np.array([len(step.values) for step in steps]))
-    symbols = symbols.take(
-        np.stack([step.codes + start for step, start in zip(steps, starts[:-1], strict=True)], axis=1)
-    )
+    symbols, steps = _steps(table)
+    symbols = symbols.take(np.arange(len(symbols.codes)).reshape(len(steps), -1).T)
+    _refuse_second_header(table, symbols.codes)
     filled = symbols.holds(lambda symbol: symbol != "" or source.options.gaps is not None)  # (rows, steps)
     lengths = filled.sum(axis=1)
     early = ~filled & (np.arange(len(steps)) < lengths[:, None])
     if len(gapped := np.flatnonzero(early.any(axis=1))):
-        raise steps[early[gapped[0]].argmax()].empty_error(gapped, "cell", OR_MISSING)
-    panel = coded_corpus(symbols.take(filled), lengths, end=False, **details).replaced(step_names=names)
-    panel, (places, names) = with_gaps(source, panel), _with_absent_waves(source, names)
+        raise replace(symbols, name=steps[early[gapped[0]].argmax()]).empty_error(gapped, "cell", OR_MISSING)
+    panel = coded_corpus(symbols.take(filled), lengths, end=False, **details).replaced(step_names=steps)
+    panel, (places, names) = with_gaps(source, panel), _with_absent_waves(source, steps)
     if GAP in panel.symbols or len(names) > len(steps):
         panel = _spread(source, panel, places[panel.positions]).replaced(step_names=names)
     if np.any(lengths < len(steps)):
-        shown = panel if panel.end else (panel := as_observed(source, panel))
-        if len(short := np.flatnonzero(shown.lengths < len(names))):
+        panel = settled(source, panel)
+        if len(short := np.flatnonzero(panel.lengths < len(names))):
             source.warn(
                 f"The last cells are empty in {table.locate(short)}: read as shorter sequences. "
                 "To keep them, name a symbol for them with --missing."
             )
     return panel
+
+
+def _refuse_second_header(table: Table, codes: Ints) -> None:
+    """A row of questions or of sums has a cell of its own at each step, while states recur."""
+    if min(codes.shape) < 2 or len(codes) < 10 or table.source.options.verbatim:
+        return
+    is_unique = (np.bincount(codes.ravel()) == 1)[codes]
+    odd = np.flatnonzero(is_unique.all(axis=1))
+    if len(odd) and set(odd) <= {0, 1, len(codes) - 1} and is_unique.mean() < 0.25:
+        raise table.source.error(
+            "no other row has any of these cells, so this may be a second header or a row of totals. Delete "
+            "it, or use --verbatim if it is data.",
+            table.locate(odd),
+        )
 
 
 def _with_absent_waves(source: Source, names: tuple[str, ...]) -> tuple[Ints, tuple[str, ...]]:
@@ -182,27 +199,27 @@ def _with_absent_waves(source: Source, names: tuple[str, ...]) -> tuple[Ints, tu
     return grid.places, tuple(every)
 
 
-def _steps(table: Table) -> tuple[list[Column], tuple[str, ...]]:
-    """A column of symbols for each step, with its channels joined, and the steps' names."""
+def _steps(table: Table) -> tuple[Column, tuple[str, ...]]:
+    """The symbols of all steps, one step after another and with its channels joined, and the steps' names."""
     source, header = table.source, table.header
     wanted = header.channels(source.options.columns or [])
-    channels = [table.columns(channel) for channel in wanted]
-    names = [[column.name for column in channel] for channel in channels]
+    names = [[header.names[at] or f"#{at + 1}" for at in header.places(channel)] for channel in wanted]
     if len(set(map(len, names))) > 1:
         sizes = ", ".join(f"{len(own)} in {channel}" for channel, own in zip(wanted, names, strict=True))
         raise source.error(f"each channel needs a column for every step, but there are {sizes}.")
     for channel in wanted:
-        is_listed = not isinstance(channel, str) or "," in channel
+        is_listed = not isinstance(channel, str) or "," in channel or source.options.verbatim
         if not is_listed and (doubt := range_doubt(header.names, header.places(channel))):
-            source.warn(
-                f"--columns {channel} {doubt.problem}. Perhaps you mean --columns '{doubt.suggestion}'; "
-                "if not, list the columns with commas."
+            raise source.error(
+                f"--columns {channel} {doubt}. Name a range by number, as in t1..t9, or a pattern, as in "
+                "'t*', and join channels with +. To take these columns as they stand, use --verbatim."
             )
     numbers = {tuple(waves(own)) for own in names}
-    if len(numbers - {()}) > 1:
-        source.warn(
-            f"The channels are numbered differently, but are joined in order: {[n[0] for n in names]}."
+    if len(numbers - {()}) > 1 and not source.options.verbatim:
+        raise source.error(
+            f"the channels are numbered differently, from {[own[0] for own in names]}. To join them in "
+            "order all the same, use --verbatim."
         )
     shared = numbers.pop() if len(numbers) == 1 < len(names) else ()
-    steps = [symbol_column(parts) for parts in zip(*channels, strict=True)]
-    return steps, tuple(map(str, shared or [step.name for step in steps]))
+    symbols = symbol_column([table.stacked(channel) for channel in wanted])
+    return symbols, tuple(map(str, shared or map("+".join, zip(*names, strict=True))))

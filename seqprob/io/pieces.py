@@ -1,32 +1,54 @@
 """What a line or a cell stands for: a sequence of symbols, or the input that one is given."""
 
+import ast
+import json
 import os
+import re
 import shlex
+import warnings
+from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from seqprob.data.inputs import IMAGE_SUFFIXES
+from seqprob.io.codes import as_missing
+from seqprob.io.numbers import is_number
 from seqprob.io.source import Locate, Source, nfc
-from seqprob.io.splitting import SAMPLE, as_lists, likely_separator, start_with_ids
 from seqprob.utils.text import shortened
 
 PADDING = " \t"  # a no-break space is a symbol like any other
+SAMPLE = 100
+_ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?(?:0|[1-9][0-9]{0,17})\b"""
+_QUOTED = re.compile(rf"(?:\[|c?\(|\{{)\s*+((?:(?:{_ITEM})(?:[,\s]++|(?=.$)))*+)[\])}}]")
+_BARE = re.compile(r"""[\[{]([^\[\]{}'":]*)[\]}]""")
 
 
 def as_sequences(source: Source, items: list[Any], locate: Locate) -> dict[str, Any]:
     """`sequences` and their `unit`, from strings and lists of symbols."""
     options = source.options
     is_running = options.format in ("text", "paragraphs")
-    if options.unit in (None, "word") and not is_running and (lists := as_lists(items)):
+    if options.unit in (None, "word") and not is_running and (lists := _as_lists(items)):
         source.note(
             f"Read each text such as {shortened(next(filter(None, items)), 40)!r} as a list of symbols.",
             aloud=True,
         )
         return {"sequences": folded(source, lists), "unit": None}
-    if not (options.unit or options.separator or is_running) and (mark := likely_separator(items)):
-        _ask_for_separator(source, items, mark)
+    if not (options.unit or options.separator or options.verbatim or is_running) and (
+        mark := _likely_separator(items)
+    ):
+        example = next(item for item in items if isinstance(item, str) and mark in item)
+        fix = "--unit word" if mark == " " else f"--separator={shlex.quote(mark)}".replace("\t", "\\t")
+        raise source.error(
+            f"{shortened(example, 40)!r} seems to have {mark!r} between its symbols. To split there, use "
+            f"`{fix}`; to make each character a symbol, --unit char."
+        )
     items = folded(source, items)
     if options.separator:
-        return {"sequences": _separated(source, items, locate, bool(options.gaps)), "unit": None}
+        rows = _separated(source, items, locate, bool(options.gaps))
+        # Between separators, a full stop or a question mark may be punctuation.
+        if codes := as_missing(source, set(chain.from_iterable(rows)) - {".", "?"}):
+            rows = [[options.missing if symbol in codes else symbol for symbol in row] for row in rows]
+        return {"sequences": rows, "unit": None}
     if (
         options.unit is None
         and list in set(map(type, items))
@@ -34,22 +56,6 @@ def as_sequences(source: Source, items: list[Any], locate: Locate) -> dict[str, 
     ):
         return {"sequences": [item or [] for item in items], "unit": None}
     return {"sequences": items, "unit": options.unit or "char", "locate": locate}
-
-
-def _ask_for_separator(source: Source, items: list[Any], mark: str) -> None:
-    example = next(item for item in items if isinstance(item, str) and mark in item)
-    fix = "--unit word" if mark == " " else f"--separator={shlex.quote(mark)}".replace("\t", "\\t")
-    is_lines = source.options.format in (None, "lines")
-    if is_lines and start_with_ids([str(item).split(mark) for item in items[:SAMPLE]]) and len(mark) == 1:
-        fix = ragged_flags(mark)
-    source.warn(
-        f"Each character of {shortened(example, 40)!r} is read as a symbol. To split at {mark!r}, "
-        f"use `{fix}`; for characters, --unit char."
-    )
-
-
-def ragged_flags(delimiter: str) -> str:
-    return f"--no-header --id '#1' --columns '#2:' --delimiter {shlex.quote(delimiter)}".replace("\t", "\\t")
 
 
 def as_given(source: Source, items: list[Any], locate: Locate, unit: str | None = None) -> dict[str, Any]:
@@ -116,3 +122,48 @@ def _image_paths(source: Source, items: list[Any], locate: Locate) -> list[Any]:
             locate(indices),
         )
     return [paths[str(item)] for item in items]
+
+
+def _as_lists(texts: Sequence[Any]) -> list[list[Any]] | None:
+    """The lists, if every text is one as Python, numpy, R, JSON or a database prints it."""
+    lists = []
+    for text in texts:
+        if not isinstance(text, str):
+            return None
+        if found := _QUOTED.fullmatch(text or "[]"):
+            try:
+                lists.append(list(map(_item, re.findall(_ITEM, found[1]))))
+            except (ValueError, SyntaxError):
+                return None
+        elif found := _BARE.fullmatch(text):
+            lists.append([item.strip() for item in found[1].split(",")])
+        else:
+            return None
+    return lists if any(len(each) > 1 for each in lists) else None  # [Na+] and () are no lists
+
+
+def _item(text: str) -> Any:
+    if "\\" not in text:
+        return text[1:-1] if text[0] in "'\"" else int(text)
+    with warnings.catch_warnings(action="ignore"):  # about unknown escapes
+        item = json.loads(text) if text[0] == '"' else ast.literal_eval(text)
+    return nfc(item.encode().decode())  # half of a surrogate pair is no text
+
+
+def _likely_separator(texts: Sequence[Any]) -> str | None:
+    """What seems to separate the symbols of these lines or cells. A space stands for words."""
+    sample = [text[:10_000] for text in texts[:SAMPLE] if isinstance(text, str) and text]
+    for mark in ("->", "=>", ">", "→", "|", ";", "\t", ",", " - ", "-", "/", " "):
+        rows = [[part.strip() for part in text.split(mark)] for text in sample]
+        parts = list(chain.from_iterable(rows))
+        if 3 * sum(len(row) > 1 for row in rows) < max(len(rows), 1) or 10 * parts.count("") > len(parts):
+            continue
+        # Names, prose and markup hold these marks too, but their parts seldom recur.
+        is_common = mark in (" - ", "-", "/", " ") or any(
+            (mark in ",;" and f"{mark} " in text) or (mark == ">" and "<" in text) for text in sample
+        )
+        is_coded = all(is_number(part) or len(part) < 2 for part in parts) and max(map(len, rows)) > 2
+        recurs = 5 * len(set(parts)) <= len(parts) and len(parts) >= 2 * len(rows)
+        if not is_common or is_coded or recurs:
+            return mark.strip(" ") or " "
+    return None

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqprob.data.corpus import Corpus
+from seqprob.io import libraries
+from seqprob.io.codes import with_gaps
 from seqprob.io.conllu import read_conllu
 from seqprob.io.delimited import read_delimited
 from seqprob.io.endings import as_observed
@@ -18,11 +20,11 @@ from seqprob.io.excel import read_excel
 from seqprob.io.fasta import is_fasta, is_fastq, read_fasta, read_fastq
 from seqprob.io.folder import is_image, read_folder, read_images
 from seqprob.io.frames import read_frames
-from seqprob.io.gaps import with_gaps
 from seqprob.io.layouts import corpus_from_table
 from seqprob.io.options import (
     COLUMN_OPTIONS,
     LAYOUTS,
+    RESIDUE_FORMATS,
     TABLE_FORMATS,
     TEXT_FORMATS,
     ReadOptions,
@@ -42,7 +44,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _TRAINING_ONLY = ("weight", "weight_kind", "group", "keep", "sheet", "until")
-_TABLE_ONLY = (*COLUMN_OPTIONS, "given", "delimiter", "header")
+_TABLE_ONLY = (*COLUMN_OPTIONS, "given", "delimiter", "header", "session_gap")
 
 _TABLE_READERS: dict[str | None, Callable[[Source], Table]] = {
     "csv": read_delimited,
@@ -51,45 +53,63 @@ _TABLE_READERS: dict[str | None, Callable[[Source], Table]] = {
     "parquet": read_parquet,
     "jsonl": read_json_lines,
     "xes": read_xes,
+    "feather": libraries.read_feather,
+    "stata": libraries.read_stata,
+    "spss": libraries.read_spss,
+    "textgrid": libraries.read_textgrid,
+    "elan": libraries.read_elan,
 }
 _OTHER_READERS: dict[str | None, Callable[[Source], Corpus]] = {
     "fasta": read_fasta,
     "fastq": read_fastq,
+    "stockholm": libraries.read_stockholm,
     "pautomac": read_counted,
     "abbadingo": read_counted,
     "conllu": read_conllu,
     "npz": read_frames,
 }
-# Read as lines, these would give sequences of markup.
-_FOREIGN_SUFFIXES = (".json", ".xml", ".html", ".ods", ".docx", ".pdf", ".zip")
+_OPENINGS = {
+    "xes": r"\s*(<[?!][^>]*>\s*)*<log\b[^>]*xes",
+    "textgrid": r'File type = "ooTextFile',
+    "elan": r"\s*(<[?!][^>]*>\s*)*<ANNOTATION_DOCUMENT",
+    "stockholm": r"# STOCKHOLM",
+}
+_FOREIGN = {
+    "OCEL": ".jsonocel .xmlocel .ocel",
+    "R": ".rds .rda .rdata",
+    "SAS": ".sas7bdat .xpt",
+    "SQLite": ".sqlite .db",
+    "": ".xml .html .ods .docx .pdf .pkl .pickle .mat .h5 .7z .rar .tar .tgz .zst",
+}
 
 
 def read(path: str | os.PathLike[str], **options: Any) -> Corpus:
     r"""Read a file or a folder of files as a corpus.
 
-    Plain text has a sequence on each line. XES, FASTA, FASTQ, PAutomaC, CoNLL-U, `.npz` and JSON Lines of
-    strings or lists need no options. For a table (CSV, TSV, Excel, Parquet or JSON Lines of objects), give
-    one of three layouts:
+    Plain text has a sequence on each line. XES, FASTA, FASTQ, Stockholm, PAutomaC, CoNLL-U, TextGrid, ELAN,
+    `.npz` and JSON Lines of strings or lists need no options. For a table (CSV, TSV, Excel, Parquet, Feather,
+    Stata, SPSS or JSON objects), give one of three layouts:
 
     - `column`: each row has a whole sequence in one cell.
     - `columns`: a panel. Each row is a sequence, and each of these columns is a step.
-    - `symbol`, with `id`: an event log. Each row is one event.
+    - `symbol`, with `id`: an event log. Each row is one event. Without `id`, the rows are one series.
 
     A column is named in any letter case, or by its position, as in `"#3"`. Several columns are a list, or a
     string such as `"a,b,c"`, `"a15:a30"` (a range by position), `"t1..t11"` (a range by number) or `"job*"`
     (a pattern).
 
-    Nothing is dropped or retyped silently: what is ambiguous is a `SeqprobError`, and what is skipped or
-    doubtful gets a `SeqprobWarning`. Every option is also a flag of the command, so `date_order` is
+    Where two readings would give different sequences, a `SeqprobError` names the option that settles it. What
+    is skipped gets a `SeqprobWarning`. Every option is also a flag of the command, so `date_order` is
     `--date-order`.
 
     Args:
-        path: A file, which may be gzipped; `"-"` for standard input; or a folder. In a folder, each file's
+        path: A file, which may be compressed; `"-"` for standard input; or a folder. In a folder, each file's
             name becomes the input of its sequences, or their label with `unit="label"`.
         format: `"lines"`, `"text"` (the whole file is one sequence), `"paragraphs"`, `"csv"`, `"tsv"`,
-            `"excel"`, `"parquet"`, `"jsonl"`, `"xes"`, `"fasta"`, `"fastq"`, `"pautomac"`, `"abbadingo"`,
-            `"conllu"` or `"npz"`. None goes by the extension, and then by the first lines. Failing those, it
-            is `"csv"` if a column or a delimiter is named, and otherwise `"lines"`.
+            `"excel"`, `"parquet"`, `"feather"`, `"stata"`, `"spss"`, `"jsonl"`, `"xes"`, `"textgrid"`,
+            `"elan"`, `"fasta"`, `"fastq"`, `"stockholm"`, `"pautomac"`, `"abbadingo"`, `"conllu"` or `"npz"`.
+            None goes by the extension, and then by the first lines. Failing those, it is `"csv"` if a column
+            or a delimiter is named, and otherwise `"lines"`.
         encoding: Any Python text codec, such as `"cp1252"`. None means UTF-8; the encoding is never guessed.
             A byte-order mark (UTF-8 or UTF-16) overrides it.
         unit: What one symbol of a line or cell is: a `"char"`, a `"word"`, or the whole text (`"label"`).
@@ -98,8 +118,10 @@ def read(path: str | os.PathLike[str], **options: Any) -> Corpus:
             the whole text.
         separator: In place of `unit`, the text between two symbols, such as `">"` for `home>search>cart`.
         lowercase: Whether to put symbols and text inputs in lower case. Ids and paths are left alone.
-        verbatim: Whether to keep blank lines (as empty sequences), spaces around lines and cells, and lower
-            case in FASTA and FASTQ.
+        verbatim: Whether to read the file as typed. It keeps blank lines (as empty sequences), spaces around
+            lines and cells, and lower case in FASTA. It also accepts what looks like a mistake, such as the
+            state `NA`.
+        merge_repeats: Whether to read each run of one symbol as that symbol once, at the run's first time.
         end: Whether the sequences are finished, so that a model also predicts where they stop. None means
             True, except for panels, spells, running text, labels and tags. A table of events whose times lie
             on a regular grid may be a panel; True or False says which it is.
@@ -120,12 +142,14 @@ def read(path: str | os.PathLike[str], **options: Any) -> Corpus:
             columns are joined with `+`.
         time: The column of dates or numbers that orders each case's events, and that a chronological split
             uses. It may be several, such as `"date,clock"`. None keeps the file's order.
-        spells: Two columns of whole numbers, such as `"begin,end"`: the first and the last step for which a
-            row's `symbol` lasts.
+        spells: Two columns of whole numbers, months or days, such as `"begin,end"`: the first and the last
+            step for which a row's `symbol` lasts.
+        session_gap: The longest pause within a sequence, such as `"30min"`, or a number if the times are
+            numbers. After a longer one, a case starts a new sequence.
         where: The rows to keep, such as `"kind=sale"`, `"kind!=test"` or `"ward=A|B"`. Conditions that are
             separated by commas must all hold. A dict maps each column to a value or to a list of values.
         header: Whether a CSV, TSV or Excel table has a row of column names. With False, the columns are
-            `"#1"`, `"#2"` and so on. None means True, with a warning if columns are named only by position.
+            `"#1"`, `"#2"` and so on. None means True, but is an error if columns are named only by position.
         weight: The column of each sequence's weight. None gives each a weight of 1.
         weight_kind: With `"frequency"` or None, a weight of 3 means three occurrences. With `"sampling"`, the
             weights are survey weights or shares, and are rescaled to a mean of 1.
@@ -140,7 +164,7 @@ def read(path: str | os.PathLike[str], **options: Any) -> Corpus:
             They cannot be combined with `given`.
         categories: Those of the `covariates` that hold numbers but are categories, such as a region's code.
         missing: A symbol to put in each empty cell of a panel or an event log, and between two separators
-            with nothing in between. It is then an ordinary symbol, not a gap.
+            with nothing in between, and in place of codes such as `NA`. It is an ordinary symbol, not a gap.
         gaps: The marks that mean "not observed", such as `"NA"`, `"%,*"` or a list. They become `GAP`, and so
             do empty cells unless `missing` is set.
         delimiter: The character between a table's cells. None tries a comma, a tab, a semicolon and a
@@ -199,7 +223,7 @@ def read_source(source: Source) -> Corpus:
     else:
         corpus = read_folder(source, _read_file) if os.path.isdir(source.path) else _read_file(source)
     options = source.options
-    if options.format in ("fasta", "fastq", "conllu", "jsonl"):  # a pipe has no extension to tell it by
+    if options.format in (*RESIDUE_FORMATS, "conllu", "jsonl"):  # a pipe has no extension to tell it by
         reading["format"] = options.format
     if options.format == "xes":  # so that a saved model can also read the log's CSV export
         reading |= {name: getattr(options, name) for name in options.among(("id", "symbol"))}
@@ -213,8 +237,11 @@ def evident_format(source: Source) -> str | None:
     if source.implied_format or os.path.isdir(source.path):
         return source.implied_format or ("parquet" if is_data_set(source.path) else None)
     head = source.head()
-    if re.match(r"\s*(<[?!][^>]*>\s*)*<log\b[^>]*xes", "".join(head)):
-        return "xes"
+    for format, opening in _OPENINGS.items():
+        if re.match(opening, "".join(head)):
+            return format
+    if re.match(r'\s*(<\?.*?>)?\s*<log>\s*<(object-types|global scope="log")', "".join(head)):
+        raise source.foreign("OCEL")
     if source.options.among((*COLUMN_OPTIONS, "delimiter", "header", "separator", "given")):
         return None
     if is_fasta(head):
@@ -225,13 +252,11 @@ def evident_format(source: Source) -> str | None:
 def _read_file(source: Source) -> Corpus:
     options = source.options
     format = options.format or evident_format(source)
+    suffix = source.bare_path.suffix.lower()
+    if format is None and (kinds := [kind for kind, each in _FOREIGN.items() if suffix in each.split()]):
+        raise source.foreign(f"{kinds[0]} ({suffix})" if kinds[0] else suffix)
     if format is None and options.among((*COLUMN_OPTIONS, "delimiter")):
         format = "csv"
-    if format is None and source.bare_path.suffix.lower() in _FOREIGN_SUFFIXES:
-        raise source.error(
-            f"seqprob does not read {source.bare_path.suffix} files. Export the data as CSV, FASTA or "
-            "JSON Lines, or say what the file holds with --format."
-        )
     source.options = options = replace(options, format=format)
     if (
         options.header is not None
@@ -245,7 +270,11 @@ def _read_file(source: Source) -> Corpus:
         return corpus_from_table(_TABLE_READERS[format](source))
     misplaced = (*COLUMN_OPTIONS, "given", "separator") if format in _OTHER_READERS else COLUMN_OPTIONS
     names = options.among(COLUMN_OPTIONS[1:] if format == "conllu" else misplaced)
-    if names := names + ["finished"] * bool(conditions(options.finished, "finished")):
+    if (
+        names := names
+        + options.among(["session_gap"])
+        + ["finished"] * bool(conditions(options.finished, "finished"))
+    ):
         raise source.error(
             f"{flags(names)} cannot apply to the format {format}. For a table, use --format csv."
         )
@@ -293,7 +322,7 @@ def _read(reading: Mapping[str, Any], source: Source, options: Mapping[str, Any]
     if "symbol" in saved and "spells" not in saved and saved.get("unit") != "label":
         saved.setdefault("end", True)
     if typed.among(LAYOUTS) and not set(typed.among(LAYOUTS)) & set(saved):
-        saved = _without(saved, *LAYOUTS, "id", "time", "spells", "where", "header")
+        saved = _without(saved, *LAYOUTS, "id", "time", "spells", "where", "header", "session_gap")
     if any("#" not in str(getattr(typed, layout)) for layout in typed.among(LAYOUTS)):
         saved = _without(saved, "header")
     if typed.date_order or typed.time:
@@ -317,7 +346,10 @@ def _read(reading: Mapping[str, Any], source: Source, options: Mapping[str, Any]
 
 def _own_format(saved: Mapping[str, Any]) -> str | None:
     format = saved.get("format")
-    if format in (None, "excel", "parquet") and saved.keys() & {*LAYOUTS, "covariates"}:
+    if format in (None, "excel", "parquet", "feather", "stata", "spss") and saved.keys() & {
+        *LAYOUTS,
+        "covariates",
+    }:
         return "csv"
     return None if format == "npz" else format
 
@@ -336,7 +368,7 @@ def _read_as(format: str | None, saved: dict[str, Any], source: Source, typed: R
         saved = _without(saved, *_TABLE_ONLY)
     if format not in TABLE_FORMATS or source.inputs_only:
         saved = _without(saved, "finished")
-    if format in ("fasta", "fastq", "pautomac", "abbadingo", "npz"):
+    if format in (*RESIDUE_FORMATS, "pautomac", "abbadingo", "npz"):
         saved = _without(saved, "separator")
     merged = saved | typed.chosen() | {"format": format}
     if os.path.isdir(source.path) and format != "parquet":

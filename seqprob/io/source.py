@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import bz2
 import codecs
 import gzip
 import io
 import logging
+import lzma
 import os
+import re
 import sys
 import unicodedata
 import zipfile
@@ -16,7 +19,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 import webencodings
 
@@ -38,13 +41,20 @@ _FORMAT_SUFFIXES = {
     "tsv": ".tsv .tab",
     "excel": ".xlsx .xlsm .xls",
     "parquet": ".parquet .pq",
-    "jsonl": ".jsonl .ndjson",
+    "jsonl": ".jsonl .ndjson .json",
+    "stata": ".dta",
+    "spss": ".sav .zsav",
+    "feather": ".feather .arrow",
+    "textgrid": ".textgrid",
+    "elan": ".eaf",
+    "stockholm": ".sto .stk .sth .stockholm",
     "fasta": ".fa .fasta .fna .faa .ffn .fas",
     "fastq": ".fq .fastq",
     "xes": ".xes",
     "conllu": ".conllu",
     "npz": ".npz",
 }
+_UNPACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY&SY": bz2.open, rb"\xfd7zXZ": lzma.open}
 _CHUNK = 2**26
 _MEMORY_PER_BYTE = 10  # the least that reading takes, for plain characters
 
@@ -86,7 +96,12 @@ class Source:
 
     @property
     def bare_path(self) -> Path:
-        return self.path.with_suffix("") if self.path.suffix.lower() == ".gz" else self.path
+        """The path without the suffix of its compression. A zip archive goes by the name of its one file."""
+        suffix = self.path.suffix.lower()
+        if suffix == ".zip" and self.path.is_file():
+            with self.stream() as member:
+                return Path(member.name)
+        return self.path.with_suffix("") if suffix in (".gz", ".bz2", ".xz") else self.path
 
     @property
     def implied_format(self) -> str | None:
@@ -103,15 +118,30 @@ class Source:
         """The content, decompressed."""
         try:
             with io.BytesIO(self._piped) if self._is_piped else self.path.open("rb") as file:
-                is_zipped = file.read(2) == b"\x1f\x8b"
+                start = file.read(10)
                 file.seek(0)
-                yield cast(BinaryIO, gzip.GzipFile(fileobj=file)) if is_zipped else file
+                unpack = next((each for magic, each in _UNPACKERS.items() if re.match(magic, start)), None)
+                if self.path.suffix.lower() == ".zip":
+                    unpack = self._member
+                yield unpack(file) if unpack else file
         except SeqprobError:
             raise
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise self.error(f"the gzip data is cut off or damaged ({error}). Copy the file again.") from None
+        except (gzip.BadGzipFile, zipfile.BadZipFile, lzma.LZMAError, EOFError, zlib.error) as error:
+            raise self.error(
+                f"the compressed data is cut off or damaged ({error}). Copy the file again."
+            ) from None
         except (OSError, ValueError) as error:
             raise SeqprobError(f"Cannot read {self.name}: {getattr(error, 'strerror', error)}.") from None
+
+    def _member(self, file: BinaryIO) -> Any:
+        archive = zipfile.ZipFile(file)
+        names = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/|(^|/)\.", name)]
+        if len(names) != 1:
+            raise self.error(
+                f"this zip archive holds {len(names):,} files. Unpack it, and name a file or folder."
+            )
+        with self.blamed("zip archive without a password"):
+            return archive.open(names[0])
 
     @property
     def _is_piped(self) -> bool:
@@ -180,6 +210,12 @@ class Source:
 
     def error(self, problem: str, where: str = "", kind: type[SeqprobError] = SeqprobError) -> SeqprobError:
         return kind(f"{self.name}, {where}: {problem}" if where else f"{self.name}: {problem}")
+
+    def foreign(self, kind: str) -> SeqprobError:
+        return self.error(
+            f"seqprob does not read {kind} files. Export the data as CSV, with a row for each sequence or "
+            "event, or say what the file holds with --format."
+        )
 
     def empty(self, cause: str = "it is empty") -> SeqprobError:
         return self.error(f"there are no sequences; {cause}.", kind=NoSequences)

@@ -1,34 +1,66 @@
 """What panels and event logs share: a cell is one symbol."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from seqprob.data.corpus import Corpus
-from seqprob.io.gaps import marks_of, warn_of_marks
+from seqprob.io.codes import as_missing, codes_among, marks_of
 from seqprob.io.options import conditions
 from seqprob.io.pieces import folded
 from seqprob.io.table import Column, Table, joined
 from seqprob.utils.arrays import Ints, offsets_of
 
 OR_MISSING = ". If it was not observed, use --gaps NA; to make it a symbol, name one with --missing"
+_DECIMAL = re.compile(r"-?\d*[.,]\d+([eE][+-]?\d+)?")
+_ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
 
 
-def symbol_column(parts: Sequence[Column]) -> Column:
-    """The symbols of one column, or of several joined. A gap in any part leaves the whole symbol empty."""
-    source = parts[0].table.source
-    marks = marks_of(source)
+def symbol_column(parts: Sequence[Column], *, has_modifiers: bool = False) -> Column:
+    """The symbols of one column, or of several joined. A gap in any part leaves the whole symbol empty.
 
-    def symbol(cell: Any) -> Any:
-        cell = folded(source, [cell])[0]
-        if cell == "":
-            return source.options.missing or ""
-        return "" if str(cell) in marks else cell
+    With `has_modifiers`, a later part that is mostly empty is only added where it is filled.
+    """
+    return joined([_symbols(part, has_modifiers and at > 0) for at, part in enumerate(parts)], "symbol")
 
-    if len(parts) > 1:  # once they are joined, marks no longer show
-        warn_of_marks(source, [value for part in parts for value in part.single("symbol").values])
-    return joined([part.single("symbol").mapped(symbol) for part in parts], "symbol")
+
+def _symbols(column: Column, may_modify: bool) -> Column:
+    source = column.table.source
+    column = column.single("symbol").mapped(lambda cell: folded(source, [cell])[0])
+    marks, empty = marks_of(source), source.options.missing or ""
+    decimals = [cell for cell in column.values if _DECIMAL.fullmatch(str(cell))]
+    if len(decimals) > min(50, max(10, len(column.codes) / 2)) and not source.options.verbatim:
+        raise source.error(
+            f"{column.name!r} holds {len(decimals):,} different decimals, such as {decimals[0]}, and a "
+            "symbol is a category. Put them in a few bins first, or use --verbatim if they are codes."
+        )
+    is_modifier = may_modify and not empty and 2 * len(column.blanks()) >= len(column.codes)
+    changes = dict.fromkeys(as_missing(source, column.values), empty) | {"": None if is_modifier else empty}
+    changes |= dict.fromkeys(marks, "")
+    return column.mapped(lambda cell: changes.get(str(cell), cell))
+
+
+def names_column(parts: Sequence[Column], what: str) -> Column:
+    """Ids or groups. Rows that share a code, or a number that a spreadsheet has rounded, would merge."""
+    for column in parts:
+        source, names = column.table.source, [str(name) for name in column.filled(what).values]
+        doubted = {*codes_among(source, names), *filter(_ROUNDED.fullmatch, names)}
+        sizes = np.bincount(column.codes, minlength=len(names))
+        for code in np.flatnonzero([name in doubted for name in names] * (sizes > 1)):
+            others = [len(name) == 2 and name.isupper() for name in names]
+            is_name = names[code] == "NA" and (
+                sum(others) > 1 or sizes[code] <= np.delete(sizes, code).max(initial=5) + 2
+            )
+            if not is_name and not source.options.verbatim:
+                raise column.error(
+                    np.flatnonzero(column.codes == code),
+                    f"{names[code]!r} seems to be a lost {what}, so different ones would merge. Restore "
+                    f"them, or leave them out with --where '{column.name}!={names[code]}'. If it is one "
+                    f"{what}, use --verbatim.",
+                )
+    return joined(parts, what)
 
 
 def coded_corpus(symbols: Column, lengths: Ints, end: bool, **details: Any) -> Corpus:

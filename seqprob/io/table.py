@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import date, timedelta
+from decimal import Decimal
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from seqprob.data.symbols import is_symbol_type
 from seqprob.io.header import Header
-from seqprob.io.numbers import BadValue, parse_numbers
+from seqprob.io.numbers import BadValue, Typed, parse_numbers
 from seqprob.io.pieces import PADDING
 from seqprob.io.source import Source, nfc, places
-from seqprob.io.times import Times, combined, parse_times
-from seqprob.utils.arrays import Bools, Floats, Ints
+from seqprob.io.times import Times, combined, disagree, of_moments, parse_times
+from seqprob.utils.arrays import Bools, Floats, Ints, offsets_of
 from seqprob.utils.errors import SeqprobError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 JOINER = "+"  # between the parts of a symbol or an id that comes from several columns
-_LACKING = {"days": ("year", "New Year"), "clock": ("day", "midnight")}
 
 
 @dataclass
@@ -39,62 +40,85 @@ class Table:
     is_ordered: bool = False  # the format says that the rows are in order, whatever their times
 
     def take(self, indices: Ints) -> Table:
-        return replace(self, raw_cells=lambda i: self.raw_cells(i).take(indices), rows=self.rows[indices])
+        return replace(
+            self,
+            raw_cells=lambda i: raw.take(indices) if len(raw := self.raw_cells(i)) else raw,
+            rows=self.rows[indices],
+        )
 
     def column(self, name: str, *, trimmed: bool = False) -> Column:
         """`trimmed` overrides `verbatim`, for cells such as numbers that are not the user's text."""
-        first, *ablations = self.header.find(name)
-        padding = "" if self.source.options.verbatim and not trimmed else PADDING + "\n"
-        column = self._cleaned(first, padding)
-        if any(self._cleaned(twin, padding).cells != column.cells for twin in ablations):
-            choices = " or ".join(f"'#{index + 1}'" for index in (first, *ablations))
+        first, *twins = self.header.find(name)
+        column = self._cleaned(self.raw_cells(first), self.header.names[first] or f"#{first + 1}", trimmed)
+        if any(self._cleaned(self.raw_cells(twin), name, trimmed).cells != column.cells for twin in twins):
+            choices = " or ".join(f"'#{index + 1}'" for index in (first, *twins))
             raise self.source.error(
                 f"different columns are named {name!r}. Choose one by position: {choices}."
             )
         return column
+
+    def stacked(self, wanted: str | Sequence[str]) -> Column:
+        """These columns end to end. There may be thousands, so those of one type are cleaned together."""
+        import pandas as pd
+
+        names = self.header.expand(wanted)
+        self.columns([name for name in names if len(self.header.find(name)) > 1])  # namesakes must agree
+        runs = groupby(map(self.raw_cells, self.header.places(names)), lambda raw: raw.dtype)
+        parts = [
+            self._cleaned(pd.concat(list(run), ignore_index=True), str(wanted), False) for _, run in runs
+        ]
+        starts = offsets_of(np.array([len(part.values) for part in parts]))
+        codes = [part.codes % len(part.values) + start for part, start in zip(parts, starts, strict=False)]
+        whole = Column.of(self, str(wanted), [value for part in parts for value in part.values])
+        return whole.take(np.concatenate(codes))
+
+    def spare(self, test: Callable[[str, Sequence[Any]], bool]) -> list[str]:
+        """The columns that no option names, if their name and first cells pass the test."""
+        used, names = self.header.used(self.source.options), self.header.names
+        heads = {at: self.raw_cells(at).iloc[:100].tolist() for at in range(len(names)) if at not in used}
+        return [f"#{at + 1}" for at, cells in heads.items() if cells and test(names[at], cells)]
 
     def columns(self, names: str | Sequence[str] | None) -> list[Column]:
         return [self.column(name) for name in self.header.expand(names or [])]
 
     def times(self, names: str | Sequence[str]) -> Times:
         """Each row's time. A clock is added to its date; other columns order what the first leaves tied."""
-        columns = [self._time_column(name) for name in self.header.expand(names)]
-        if self.source.options.time_format:
-            columns = [joined(columns, "time", " ")]
-        times = combined([column.times() for column in columns])
-        if times.kind in _LACKING:
-            absent, turn = _LACKING[times.kind]
-            self.source.warn(
-                f"Times such as {columns[0].values[0]!r:.40} have no {absent}, so their order is wrong "
-                f"across {turn}. Add the column that has it, as in --time {absent},{columns[0].name}; or "
-                f"leave out --time to keep the file's order. --time-format '{times.format}' accepts them."
-            )
-        return times
+        wanted = self.header.expand(names)
+        if self.source.options.time_format and len(wanted) > 1:
+            return joined([self.column(name, trimmed=True) for name in wanted], "time", " ").times()
+        return combined([self._times(name) for name in wanted])
 
     def locate(self, indices: Sequence[int] | Ints) -> str:
-        return places(self.row_noun, self.rows[indices])
+        return places(self.row_noun, self.rows[np.asarray(indices) % len(self.rows)])
 
-    def _time_column(self, name: str) -> Column:
+    def _times(self, name: str) -> Times:
         raw = self.raw_cells(self.header.find(name)[0])
-        if raw.dtype.kind != "M" or raw.hasnans or self.source.options.time_format:
-            return self.column(name, trimmed=True)
-        codes, moments = raw.factorize()  # much quicker than spelling each as a cell
-        unit = "M8[ns]" if "[ns" in str(raw.dtype) else "M8[us]"
-        return Column(self, name, np.datetime_as_string(moments.to_numpy(unit)).tolist(), codes)
+        if raw.dtype.kind == "M" and not raw.hasnans:
+            return of_moments(raw.to_numpy("M8[ns]" if "[ns" in str(raw.dtype) else "M8[us]"))
+        column = self.column(name, trimmed=True).filled("time")
+        if not getattr(raw.dtype, "ordered", False):
+            return column.times()
+        ranks = raw.cat.codes.to_numpy(np.int64)
+        with suppress(SeqprobError):  # the labels may be times too, and then also give the waits
+            if not disagree((times := column.times()).values, ranks):
+                return times
+        return Times(ranks.astype(np.float64), [ranks], "ranks")
 
-    def _cleaned(self, index: int, padding: str) -> Column:
-        raw, name = self.raw_cells(index), self.header.names[index] or f"#{index + 1}"
+    def _cleaned(self, raw: pd.Series, name: str, trimmed: bool) -> Column:
+        padding = "" if self.source.options.verbatim and not trimmed else PADDING + "\n"
         if raw.dtype == object or raw.dtype.type in (list, dict):  # lists have no hash, and True equals 1
             codes, values = np.arange(len(raw)), raw.astype(object).where(raw.notna(), None).tolist()
         else:
             codes, distinct = raw.factorize()
             values = distinct.to_numpy(object).tolist()
+            if str(raw.dtype).lower() in ("float32", "float[pyarrow]"):  # 0.1, and not 0.10000000149
+                values = np.array(values, np.float32).astype(str).astype(float).tolist()
             if raw.hasnans:
                 values.append(None)  # a missing value has the code -1
         try:
             cleaned = [
                 (cell if cell.isascii() else nfc(cell)).strip(padding)
-                if isinstance(cell, str)
+                if isinstance(cell, str) and type(cell) is not Typed
                 else plain_cell(cell, self.in_memory, self.source.options.encoding or "utf-8")
                 for cell in values
             ]
@@ -115,13 +139,15 @@ def plain_cell(cell: Any, keep_numbers: bool = False, encoding: str = "utf-8") -
     if isinstance(cell, list | tuple):
         return [plain_cell(item, False, encoding) if isinstance(item, str | bytes) else item for item in cell]
     if isinstance(cell, str | dict):
-        return nfc(cell) if isinstance(cell, str) else cell
+        return cell if isinstance(cell, Typed | dict) else nfc(cell)
     if isinstance(cell, timedelta):
         cell = cell / timedelta(seconds=1)
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return ""
     if isinstance(cell, float) and cell.is_integer():  # one missing value turns a column of ints to floats
         cell = int(cell)
+    if isinstance(cell, float | Decimal | date):
+        return Typed(cell)
     return cell if keep_numbers and type(cell) is int else str(cell)
 
 
@@ -198,7 +224,7 @@ class Column:
 
     def numbers(self) -> Floats:
         """Each cell's value, or NaN for an empty one."""
-        texts = [str(value).strip() for value in self.values]
+        texts = [value if isinstance(value, Typed) else str(value).strip() for value in self.values]
         with self._naming_rows(texts):
             options = self.table.source.options
             exact = parse_numbers(filter(None, texts), options.decimal, self.table.usual_decimal)
@@ -232,7 +258,7 @@ class Column:
 
 
 def joined(columns: Sequence[Column], what: str, joiner: str = JOINER) -> Column:
-    """Several columns as one. A cell of it is empty if any of its parts is."""
+    """Several columns as one. A cell is empty if any of its parts is. A part that is None is left out."""
     import pandas as pd
 
     first = columns[0].single(what)
@@ -243,7 +269,7 @@ def joined(columns: Sequence[Column], what: str, joiner: str = JOINER) -> Column
         codes = pd.factorize(codes * len(column.single(what).values) + column.codes)[0]
     examples = np.unique(codes, return_index=True)[1]
     parts = list(zip(*(column.take(examples).cells for column in columns), strict=True))
-    texts = ["" if "" in each else joiner.join(map(str, each)) for each in parts]
+    texts = ["" if "" in each else joiner.join(str(p) for p in each if p is not None) for each in parts]
     whole = Column.of(first.table, JOINER.join(column.name for column in columns), texts).take(codes)
     if len(set(texts) - {""}) < len(texts) - texts.count(""):
         raise whole.error([0], f"different cells join to the same {what}, since some hold a {joiner!r}.")

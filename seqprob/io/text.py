@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 from seqprob.data.corpus import Corpus
 from seqprob.io.delimited import refuse_table
 from seqprob.io.frames import read_clips
-from seqprob.io.pieces import PADDING, as_given, as_sequences, ragged_flags
+from seqprob.io.pieces import PADDING, SAMPLE, as_given, as_sequences
 from seqprob.io.source import Locate, Source, places
-from seqprob.io.splitting import SAMPLE, start_with_ids
 from seqprob.utils.errors import SeqprobError
 
 
@@ -24,12 +24,22 @@ def read_text(source: Source) -> Corpus:
     items, locate = _filled_items(source)
     if _is_smi(source):
         return _read_molecules(source, items, locate)
-    mark = options.separator or ""
-    if len(mark) == 1 and start_with_ids([item.split(mark) for item in items[:SAMPLE]]):
-        source.warn(f"If each line starts with its id, use `{ragged_flags(mark)}` in place of --separator.")
+    if len(options.separator or "") == 1 and not (options.verbatim or source.is_later):
+        _refuse_ids(source, [item.split(options.separator) for item in items[:SAMPLE]])
     return source.corpus(
         **as_sequences(source, items, locate), end=False if options.format == "text" else None
     )
+
+
+def _refuse_ids(source: Source, rows: list[list[str]]) -> None:
+    """Each line's first symbol occurs nowhere else, while the others recur."""
+    firsts, rest = {row[0] for row in rows}, [cell for row in rows for cell in row[1:] if cell]
+    is_telling = len(rows) >= 20 or all(re.search(r"\d", first) for first in firsts)
+    if len(firsts) == len(rows) > 1 and is_telling and firsts.isdisjoint(rest) and len(set(rest)) < len(rest):
+        raise source.error(
+            "each line seems to start with its id. If so, use `--no-header --id '#1' --columns '#2:'`, with "
+            "--delimiter in place of --separator; if not, --verbatim."
+        )
 
 
 def _is_smi(source: Source) -> bool:
@@ -65,7 +75,7 @@ def _items(source: Source) -> list[str]:
     if not lines[-1]:
         lines.pop()
     if options.format is None and not options.separator and not options.given and not _is_smi(source):
-        refuse_table(source, lines)
+        refuse_table(source, [line for line in lines if not line.startswith("#")])
     if options.verbatim:
         return lines
     trimmed = [line.strip(PADDING) for line in lines]
@@ -89,11 +99,23 @@ def _without_blank_tail(items: list[Any]) -> list[Any]:
 
 def _filled_items(source: Source) -> tuple[list[str], Locate]:
     items = _items(source)
-    if source.options.verbatim or "" not in items:
+    if source.options.verbatim:
         return items, _locator(source)
     items = _without_blank_tail(items)
-    kept = _skip_blank(source, [bool(item) for item in items])
-    return [items[index] for index in kept], _locator(source, kept)
+    kept = _skip_blank(source, [bool(item) for item in items]) if "" in items else None
+    if comments := _comments(source, items):
+        source.warn(f"Skipped the comment in {_locator(source)(comments)}; --format lines keeps such lines.")
+        kept = sorted(set(kept or range(len(items))) - set(comments))
+    return items if kept is None else [items[index] for index in kept], _locator(source, kept)
+
+
+def _comments(source: Source, lines: list[str]) -> list[int]:
+    """The lines that start with #, if the others never have that sign; or else a heading of such lines."""
+    marked = [] if source.options.format else [index for index, line in enumerate(lines) if "#" in line]
+    starting = [index for index in marked if lines[index][0] == "#"]
+    if starting != marked:
+        starting = list(takewhile(lambda index: lines[index].startswith("# "), range(len(lines))))
+    return starting if len(starting) < sum(map(bool, lines)) else []
 
 
 def _skip_blank(source: Source, filled: list[bool]) -> list[int]:

@@ -9,11 +9,13 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
+from decimal import Decimal
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqprob.io.numbers import BadValue, is_number, parse_numbers
+from seqprob.io.numbers import BadValue, Typed, is_number, parse_numbers
 from seqprob.io.options import ReadOptions
 from seqprob.utils.arrays import Floats, Ints
 from seqprob.utils.errors import SeqprobError
@@ -45,7 +47,10 @@ _CLOCK = (
     r"\s*((?:[a-z]{1,5}\b(?![- ]\d\d?\b))?\s*(?:[+-]\d\d?:?(?:\d\d)?\b)?)(?:\s*\(.*\))?)"
 )
 _CLOCK_PATTERNS = [re.compile(place + _CLOCK, re.IGNORECASE) for place in _PLACES]
-_TIDY_CLOCK = re.compile(r"\d+(:\d+)+")
+_TIDY_CLOCK = re.compile(r"([01]?\d|2[0-3]):([0-5]\d):([0-5]\d)")
+_ELAPSED = re.compile(r"(?:(\d{1,9}):(?=[0-5]?\d:))?(\d{1,9}):([0-5]\d(?:[.,]\d+)?)")
+_LABEL = re.compile(r"([^\d-]+)(\d{1,9})(\D*)")
+_COMPACT = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d(?:\d{4}|\d{6})?)?")
 _FILLER = re.compile(rf"\b(?:{_WEEKDAY}|at|of)\b|(?<=\d)(?:st|nd|rd|th)\b")
 # Hours east of UTC. Names that mean several zones, such as CST, IST and BST, are left out.
 _ZONES = {"UTC": 0, "GMT": 0, "Z": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
@@ -58,18 +63,25 @@ NOT_A_TIME = (
 )
 
 
-class Dates(NamedTuple):
-    seconds: Ints  # since 1970 in UTC
-    nanoseconds: Ints
-    kind: str  # this and `format` are as in `Times`
-    format: str
+class Times(NamedTuple):
+    values: Floats  # a number as it is; a date as seconds since 1970 in UTC
+    keys: list[Ints]  # exact, to sort by: the most significant first
+    kind: str  # "numbers", "ranks", "dates", or "days" and "clock" for times without a year or without a day
 
 
-def parse_dates(texts: list[str], order: str | None) -> Dates:
+def parse_dates(texts: list[str], order: str | None) -> Times:
     # Each distinct date, clock and zone is parsed once. Reversed, the dicts keep the first text that has it.
     dates, clocks, fractions, zones = zip(*map(_split_time, texts), strict=True)
-    days, kind, format = _days(dict(zip(dates[::-1], texts[::-1], strict=True)), order)
-    clock_seconds = _seconds(dict(zip(clocks[::-1], texts[::-1], strict=True)), _CLOCKS, "1970")[0]
+    days, kind = _days(dict(zip(dates[::-1], texts[::-1], strict=True)), order)
+    examples = dict(zip(clocks[::-1], texts[::-1], strict=True))
+    tidy = filter(None, map(_TIDY_CLOCK.fullmatch, examples))  # a long log has 86,400, too many for strptime
+    clock_seconds = {clock[0]: 3600 * int(clock[1]) + 60 * int(clock[2]) + int(clock[3]) for clock in tidy}
+    others = {clock: text for clock, text in examples.items() if clock not in clock_seconds}
+    if odd := [text for clock, text in others.items() if re.fullmatch(r"\d+:\d+\.\d+", clock)]:
+        raise BadValue(
+            odd[-1], "may end in seconds, or in a part of a minute. Write h:mm:ss, or use --time-format."
+        )
+    clock_seconds |= _seconds(others, _CLOCKS, "1970")[0]
     zoned = dict(zip(zones[::-1], texts[::-1], strict=True))
     east = {zone: _offset(zone, text) for zone, text in zoned.items()}
     if "" in zoned and len(zoned) > 1:
@@ -77,10 +89,11 @@ def parse_dates(texts: list[str], order: str | None) -> Dates:
             zoned[""], f"has no time zone, but {zoned[max(zoned)]!r} has. Give one to all or none."
         )
     seconds = [days[d] + clock_seconds[c] - east[z] for d, c, z in zip(dates, clocks, zones, strict=True)]
-    nanoseconds = np.array([int(fraction[:9].ljust(9, "0")) for fraction in fractions])
-    if kind in ("days", "clock"):
-        return Dates(np.array(seconds), nanoseconds, kind, _format_like(texts[0], format))
-    return Dates(np.array(seconds), nanoseconds, "dates", "")
+    nanoseconds = np.array([int(part[:9].ljust(9, "0")) if part else 0 for part in fractions])
+    start = _START_OF_2000 if kind == "clock" else 0  # a clock counts from midnight
+    return _dated(np.array(seconds) - start, nanoseconds)._replace(
+        kind=kind if kind in ("days", "clock") else "dates"
+    )
 
 
 def _split_time(text: str) -> tuple[str, str, str, str]:
@@ -95,8 +108,6 @@ def _split_time(text: str) -> tuple[str, str, str, str]:
 
 def _fields(text: str) -> str:
     """A date or a clock with a space between its fields, and three letters for a month."""
-    if _TIDY_CLOCK.fullmatch(text):  # a long log has 86,400 of these
-        return text.replace(":", " ")
     text = _FILLER.sub(" ", text.lower()).strip(" _,:")
     text = re.sub(r"q([1-4])", lambda quarter: f" {calendar.month_abbr[3 * int(quarter[1]) - 2]} ", text)
     text = re.sub(r"w(\d\d)-?(\d?)$", lambda week: f"w {week[1]} {week[2] or 1}", text)
@@ -124,8 +135,8 @@ def _seconds(examples: dict[str, str], formats: Sequence[str], year: str) -> tup
     return seconds, last
 
 
-def _days(examples: dict[str, str], order: str | None) -> tuple[dict[str, int], str, str]:
-    """The start of each date under the reading that fits them all, that reading's name, and its format."""
+def _days(examples: dict[str, str], order: str | None) -> tuple[dict[str, int], str]:
+    """The start of each date under the reading that fits them all, and that reading's name."""
     date, text = next(reversed(examples.items()))
     # Nov-19 is how spreadsheets write a month; Nov 19 is how people write a day.
     is_month = order == "ymd" or re.fullmatch(r"[^\W\d]+ ?[-/.']\d\d", date)
@@ -157,7 +168,11 @@ def _days(examples: dict[str, str], order: str | None) -> tuple[dict[str, int], 
             raise BadValue(text, f"is ambiguous, and no other row settles it. Is it {' or '.join(readings)}?")
     if "%y" in format:
         _check_century(days, text, format)
-    return dict(zip(examples, days.tolist(), strict=True)), name, format
+    years = days.astype("M8[s]").astype("M8[Y]").astype(int) + 1970
+    if format.endswith(("%b %d %Y", "%d %b %Y")) and (is_odd := (years < 1000) | (years > 2100)).any():
+        odd = list(examples.values())[is_odd.argmax()]
+        raise BadValue(odd, "may end in a year or in a clock. Say which with --time-format.")
+    return dict(zip(examples, days.tolist(), strict=True)), name
 
 
 def _described(text: str, reading: str, seconds: int, format: str) -> str:
@@ -206,29 +221,62 @@ def _offset(zone: str, text: str) -> int:
     return _ZONES.get(zone.upper(), 0) * 3600
 
 
-class Times(NamedTuple):
-    values: Floats  # a number as it is; a date as seconds since 1970 in UTC
-    keys: list[Ints]  # exact, to sort by: the most significant first
-    kind: str  # "numbers", "ranks", "dates", or "days" and "clock" for times without a year or without a day
-    format: str = ""  # of the first row, for those last two kinds
-
-
 def parse_times(texts: list[str], options: ReadOptions, usual_decimal: str | None) -> Times:
     """`texts` are distinct. A time without a zone is taken as UTC, wherever the program runs."""
-    if options.time_format:
+    is_typed = all(isinstance(text, Typed) for text in texts)
+    if options.time_format and not is_typed:
         return _by_format(texts, options.time_format)
     if not is_number(texts[0]):
-        return _iso(texts) or _by_tables(texts, options.date_order)
+        try:
+            return _elapsed(texts) or _iso(texts) or parse_dates(texts, options.date_order)
+        except BadValue as bad:  # labels such as W1 and W10 go by their number
+            labels = list(takewhile(bool, map(_LABEL.fullmatch, texts)))
+            if (
+                bad.problem != NOT_A_TIME
+                or len(labels) < len(texts)
+                or len({m.group(1, 3) for m in labels if m}) > 1
+            ):
+                raise
+            return _numbers([label[2] for label in labels if label], None, None)
+    if all(map(_COMPACT.fullmatch, texts)):  # as a number, 200112 would be far from 200201
+        with suppress(BadValue):
+            return parse_dates(
+                [f"{text[:4]}-{text[4:]}" if len(text) == 6 else text for text in texts], "ymd"
+            )
     numbers = _numbers(texts, options.decimal, usual_decimal)
-    if options.decimal or not (spelled := _as_dates(texts, options.date_order)):
+    if options.decimal or is_typed or not (spelled := _as_dates(texts, options.date_order)):
         return numbers
     try:
-        dates = _by_tables(spelled, options.date_order)
+        dates = parse_dates(spelled, options.date_order)
     except BadValue as bad:
         if bad.problem == NOT_A_TIME:
             return numbers
         raise BadValue(texts[spelled.index(bad.value)], bad.problem) from None
-    return dates if disagree(dates.values, numbers.keys[0]) else numbers
+    return dates if options.date_order or disagree(dates.values, numbers.keys[0]) else numbers
+
+
+def may_be_times(name: str, cells: Sequence[Any]) -> bool:
+    """Whether a column's name or its first cell suggests times."""
+    is_named = re.search(r"time|date|stamp|onset|^ts$", name, re.IGNORECASE)
+    return bool(is_named or re.match(r"\d{1,4}([-/.])\w{1,3}\1\d{2,4}\b|\d+:\d\d", str(cells[0])))
+
+
+def _elapsed(texts: list[str]) -> Times | None:
+    """Minutes and seconds, or hours too, unless they are all times of day."""
+    if not all(map(_ELAPSED.fullmatch, texts)):
+        return None
+    fields = [match.groups("") for match in map(_ELAPSED.fullmatch, texts) if match]
+    short = [text for text, (hours, *_) in zip(texts, fields, strict=True) if not hours]
+    if not any(
+        int(hours or minutes) > 23 or (not hours and len(rest) > 2) for hours, minutes, rest in fields
+    ):
+        if 0 < len(short) < len(texts):
+            raise BadValue(
+                short[0], "may be h:mm or m:ss, beside times of three parts. Write all as h:mm:ss."
+            )
+        return None
+    seconds = [3600 * int(h or 0) + 60 * int(m) + Decimal(s.replace(",", ".")) for h, m, s in fields]
+    return _numbers([Typed(each) for each in seconds], None, None)
 
 
 def _as_dates(numbers: list[str], order: str | None) -> list[str] | None:
@@ -252,8 +300,7 @@ def combined(parts: list[Times]) -> Times:
     if others and first.kind in ("dates", "days") and others[-1].kind == "clock":
         clock = others.pop()
         seconds, nanoseconds = clock.keys
-        values, keys, *_ = _dated(first.keys[0] + seconds - _START_OF_2000, nanoseconds)
-        first = Times(values, keys, first.kind, f"{first.format} {clock.format}")
+        first = _dated(first.keys[0] + seconds, nanoseconds)._replace(kind=first.kind)
     keys = [key for part in (first, *others) for key in part.keys]
     if others and first.kind == "numbers":  # such as year, month and day: only their rank is known
         ranks = np.unique(np.stack(keys), axis=1, return_inverse=True)[1].ravel()
@@ -274,7 +321,7 @@ def _dated(seconds: Ints, nanoseconds: Ints) -> Times:
     return Times(seconds + nanoseconds / 1e9, [seconds, nanoseconds], "dates")
 
 
-def _of_array(moments: Any) -> Times:
+def of_moments(moments: Any) -> Times:
     seconds = moments.astype("M8[s]")
     return _dated(seconds.astype(np.int64), (moments - seconds).astype("m8[ns]").astype(np.int64))
 
@@ -288,13 +335,19 @@ def _iso(texts: list[str]) -> Times | None:
     # A zone must follow the minutes: 10-05 is five past ten, not ten o'clock five hours west.
     for zone in (None, "UTC") if texts[0][13:14] == ":" else (None,):
         with suppress(pa.ArrowInvalid, UnicodeError):
-            return _of_array(pa.array(texts, pa.large_string()).cast(pa.timestamp(unit, zone)).to_numpy())
+            pa.array(texts[:1]).cast(pa.timestamp(unit, zone))  # Arrow is slow to fail on many
+            return of_moments(pa.array(texts, pa.large_string()).cast(pa.timestamp(unit, zone)).to_numpy())
     return None
 
 
 def _by_format(texts: list[str], format: str) -> Times:
     import pandas as pd
 
+    if re.search("%[xXc]", format) or ("%I" in format) != ("%p" in format):
+        raise SeqprobError(
+            f"--time-format {format!r} would misread times: %I and %p go together, and %x, %X and %c depend "
+            "on the computer. Spell the fields out, as in '%d/%m/%Y %I:%M %p'."
+        )
     # %y is 1969 to 2068. With the century in front of it, it is the years of that century.
     century = re.search(r"(\d\d)%y", format)
     plain = format.replace(century[0], "%y") if century else format
@@ -304,11 +357,18 @@ def _by_format(texts: list[str], format: str) -> Times:
         moments = pd.to_datetime(spelled, format=plain + year_code, errors="coerce", utc=True)
     except (ValueError, re.error) as error:
         raise SeqprobError(f"--time-format {format!r} is no format of strptime: {error}.") from None
-    seconds, nanoseconds = _of_array(moments.tz_localize(None).to_numpy()).keys
+    seconds, nanoseconds = of_moments(moments.tz_localize(None).to_numpy()).keys
     # strptime decides where pandas differs: version 2 holds only 1677 to 2262, and all accept "now".
-    for row in np.flatnonzero(moments.isna() | pd.Index(texts).isin(["now", "today"])):
+    for row in np.flatnonzero(
+        moments.isna() | np.array([t in ("now", "today") or isinstance(t, Typed) for t in texts])
+    ):
         try:
-            moment = datetime.strptime(spelled[row], plain + year_code)
+            is_typed = isinstance(texts[row], Typed)
+            moment = (
+                datetime.fromisoformat(texts[row])
+                if is_typed
+                else datetime.strptime(spelled[row], plain + year_code)
+            )
         except (ValueError, OverflowError):
             raise BadValue(
                 texts[row], f"does not fit --time-format {format!r}. Correct one of them."
@@ -318,9 +378,6 @@ def _by_format(texts: list[str], format: str) -> Times:
         dates = seconds.astype("M8[s]").tolist()
         moved = [date.replace(year=int(century[1]) * 100 + date.year % 100) for date in dates]
         seconds = np.array(moved, "M8[s]").astype(np.int64)
+    if not re.search("%[YyGmbBdj]", format):
+        return _dated(seconds - _START_OF_2000, nanoseconds)._replace(kind="clock")
     return _dated(seconds, nanoseconds)
-
-
-def _by_tables(texts: list[str], order: str | None) -> Times:
-    dates = parse_dates(texts, order)
-    return _dated(dates.seconds, dates.nanoseconds)._replace(kind=dates.kind, format=dates.format)

@@ -57,8 +57,8 @@ def test_xes_offers_its_attributes_as_columns(write):
         {"case:amount": 1},
     ]
     path = write("b.xes", xes(trace("1", event("a", 1, "start"), event("a", 2))))
-    with pytest.warns(sp.SeqprobWarning, match="--where 'lifecycle:transition=complete'"):
-        assert sp.read(path)[0] == ["a", "a"]
+    with pytest.raises(sp.SeqprobError, match="--where 'lifecycle:transition=complete'"):
+        sp.read(path)
     assert sp.read(path, where="lifecycle=complete")[0] == ["a"]
     assert sp.read(path, symbol="activity,lifecycle")[0] == ["a+start", "a+complete"]
 
@@ -77,7 +77,7 @@ def test_each_trace_is_a_case_in_the_files_order(write):
     with pytest.warns(sp.SeqprobWarning) as caught:
         assert list(sp.read(path)) == [["b", "a"], ["c"]]
         assert list(sp.read(path, time="time")) == [["a", "b"], ["c"]]
-    assert "trace 2, without events" in str(caught[0].message) and "line 4" in str(caught[1].message)
+    assert "trace 2, without events" in str(caught[0].message) and "line 5" in str(caught[1].message)
 
 
 def test_xes_with_entities_is_refused(write):

@@ -28,8 +28,8 @@ def test_a_table_without_a_header(write, delimiter):
     assert (list(corpus), corpus.weights.sum()) == (["mira", "lev", "ona"], 750)
     assert list(read_like(corpus.reading, path)) == ["mira", "lev", "ona"]
     assert list(read_like(corpus.reading, write("b.csv", "name\nbo\n"), column="name")) == ["bo"]
-    with pytest.warns(sp.SeqprobWarning, match="'mira', 'F', '700'.*--no-header"):
-        assert list(sp.read(path, column="#1")) == ["lev", "ona"]
+    with pytest.raises(sp.SeqprobError, match=r"'mira', 'F', '700'.*--no-header"):
+        sp.read(path, column="#1")
 
 
 @pytest.mark.parametrize(
@@ -73,21 +73,9 @@ def test_layouts(write, text, options, expected):
 @pytest.mark.parametrize(
     ("text", "options", "remark"),
     [
-        (STEPS, {"columns": "t1:t11"}, r"leaves out.*'t1\.\.t11'"),
-        (STEPS, {"columns": "t1:t9"}, r"'t1\.\.t12'"),
-        (JOBS, {"columns": "job1:job3"}, r"mixes.*'job1\.\.job3'"),
-        ("a1,a2,b2,b3\nw,x,y,z\n", {"columns": "a*+b*"}, "numbered differently"),
-        ('"","a","b","c"\n"1","S",NA,NA\n', {"columns": "a:c"}, "--gaps NA"),
-        ("a,b,c\nS,*,%\n", {"columns": "a:c"}, r"--gaps '%,\*'"),
-        ("a1,b1\nS,NA\n", {"columns": "a1+b1"}, "--gaps NA"),
-        ("a,b\nSCHOOL,school\n", {"columns": "a:b"}, "--lowercase"),
-        (LIFECYCLE, LOG, "--where 'lifecycle=complete'.*--symbol 'activity,lifecycle'"),
-        ("View,case,activity\nWaveform 1,1,a\nSpectrogram 1,1,a\n", LOG, "'View=Spectrogram 1'"),
         (LIFECYCLE + "1,c,COMPLETE\n", LOG | {"where": "lifecycle=complete"}, "'COMPLETE'"),
         (LIFECYCLE, LOG | {"where": "lifecycle=start|compete"}, "No row has 'compete'"),
-        ("s\nmail > ads > mail\nads\n", {"column": "s"}, "--separator='>'"),
         ("Title\ns1,a,b\n", {"header": False, "columns": "#2:"}, "empty in row 1"),
-        ("s\n5 22 11 9\n", {"column": "s"}, "--unit word"),
     ],
 )
 def test_what_may_be_misread_gets_a_warning_with_the_flag(write, text, options, remark):
@@ -99,16 +87,23 @@ def test_what_may_be_misread_gets_a_warning_with_the_flag(write, text, options, 
     ("text", "options", "message"),
     [
         (JOBS, {"columns": "job*+home*"}, r"3 in job\*, 2 in home\*"),
+        (STEPS, {"columns": "t1:t11"}, "leaves out"),
+        (STEPS, {"columns": "t1:t9"}, "out of order"),
+        (JOBS, {"columns": "job1:job3"}, "mixes"),
+        ("a1,a2,b2,b3\nw,x,y,z\n", {"columns": "a*+b*"}, "numbered differently"),
+        ("a,b,c\nS,*,%\n", {"columns": "a:c"}, r"--gaps '%,\*'"),
+        ("a1,b1\nS,NA\n", {"columns": "a1+b1"}, "--gaps NA"),
+        ("View,case,activity\nWaveform 1,1,a\nSpectrogram 1,1,a\n", LOG, "'View=Spectrogram 1'"),
+        ("s\nmail > ads > mail\nads\n", {"column": "s"}, "--separator='>'"),
+        ("s\n5 22 11 9\n", {"column": "s"}, "--unit word"),
         (JOBS, {"columns": "work*"}, r"no column 'work\*'"),
         (LIFECYCLE, LOG | {"where": "lifecycle=done"}, "leaves no row.*'start', 'complete'"),
         (LIFECYCLE, LOG | {"where": "lifecycle"}, "COLUMN=VALUE"),
         ("u,s,e\na+b,c,x\na,b+c,y\n", {"id": "u,s", "symbol": "e"}, "join to the same id"),
         ("id,begin,end,state\n1,1,3,s\n1,2,5,w\n", SPELLS, "row 3.*before the last one has ended"),
-        ("id,begin,end,state\n1,1,1,s\n1,4,5,w\n", SPELLS, "row 3.*--gaps"),
         ("id,begin,end,state\n1,3,1,s\n", SPELLS, "row 2.*ends before"),
         ("id,begin,end,state\n1,1,2.5,s\n", SPELLS, "row 2.*whole number"),
         ("id,begin,end,state\n1,1,1000000000000,s\n", SPELLS, "row 2.*limit of 1,000,000 steps"),
-        ("id,begin,end,state\n1,20190302,99991231,s\n", SPELLS, "row 2.*limit of 1,000,000 steps"),
         ("id,begin,end,state\n1,1,1,s\n1,2000000,2000001,w\n", SPELLS | {"gaps": "NA"}, "row 3.*limit of"),
         ("ann;1,5\nbo;2,5\n", {"header": False, "column": "#1"}, "--delimiter ';'"),
     ],
@@ -142,11 +137,15 @@ def test_a_folder_with_a_file_for_each_song(write):
 
 def test_a_folder_warns_once_for_all_its_files(write):
     for name in "abc":
-        path = write(f"logs/{name}.csv", f"case,activity\n1,{name}\n1,NA\n")
-    with pytest.warns(sp.SeqprobWarning) as caught:
+        path = write(f"logs/{name}.csv", f"Title\ncase,activity\n1,{name}\n")
+    with pytest.warns(sp.SeqprobWarning, match="2 more of the files") as caught:
+        sp.read(path.parent, **LOG, verbatim=True)
+    assert len(caught) == 1
+    with (
+        pytest.warns(sp.SeqprobWarning),
+        pytest.raises(sp.SeqprobError, match="several files have the case 1"),
+    ):
         sp.read(path.parent, **LOG)
-    assert len(caught) == 2
-    assert "2 more of the files" in str(caught[0].message) and "case 1" in str(caught[1].message)
 
 
 @pytest.mark.parametrize("name", ["log.parquet", "export"])

@@ -22,7 +22,7 @@ from seqprob.io import ReadOptions, read_inputs, read_like
 pytestmark = pytest.mark.filterwarnings("ignore::seqprob.SeqprobWarning")
 
 PIECES = [*"abZ019,;|\"'#>:=\\", "NA", "nan", "é", "e\u0301", "ß", "中", "😀", "a b", "a\u00a0b", "<s>", "-1"]
-EVENTS = {"id": "id", "symbol": "s", "time": "t", "weight": "w"}
+EVENTS = {"id": "id", "symbol": "s", "time": "t", "weight": "w", "verbatim": True}
 
 
 def texts(rng, pieces=PIECES):
@@ -65,7 +65,7 @@ def table_bytes(rng, suffix, names, rows):
 def lines(rng, suffix):
     items = texts(rng)
     format, text = rng.choice([("lines", "\n".join(items)), ("paragraphs", "\n\n".join(items))])
-    return saved_somehow(rng, text), {"format": format}, items
+    return saved_somehow(rng, text), {"format": format, "unit": "char"}, items
 
 
 def running_text(rng, suffix):
@@ -75,12 +75,16 @@ def running_text(rng, suffix):
 
 def column(rng, suffix):
     items = texts(rng, [*PIECES, "a\nb"])
-    return table_bytes(rng, suffix, ["x", "s"], [["1", item] for item in items]), {"column": "s"}, items
+    return (
+        table_bytes(rng, suffix, ["x", "s"], [["1", item] for item in items]),
+        {"column": "s", "unit": "char"},
+        items,
+    )
 
 
 def panel(rng, suffix):
     rows = [rng.choices(texts(rng), k=3) for _ in range(rng.randint(1, 4))]
-    return table_bytes(rng, suffix, ["t1", "t2", "t3"], rows), {"columns": "t1:t3"}, rows
+    return table_bytes(rng, suffix, ["t1", "t2", "t3"], rows), {"columns": "t1:t3", "verbatim": True}, rows
 
 
 def event_log(rng, suffix):
@@ -129,14 +133,14 @@ def xes(rng, suffix):
                 ElementTree.SubElement(trace, "event"), "string", key="concept:name", value=name
             )
     ElementTree.indent(log)
-    return saved_somehow(rng, ElementTree.tostring(log, "unicode")), {}, rows
+    return saved_somehow(rng, ElementTree.tostring(log, "unicode")), {"verbatim": True}, rows
 
 
 def ragged(rng, suffix):
     rows = [texts(rng) for _ in range(rng.randint(1, 4))]
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([f"s{n}", *row] for n, row in enumerate(rows))
-    options = {"header": False, "id": "#1", "columns": "#2:", "delimiter": ","}
+    options = {"header": False, "id": "#1", "columns": "#2:", "delimiter": ",", "verbatim": True}
     return saved_somehow(rng, text.getvalue()), options, rows
 
 
@@ -152,7 +156,7 @@ def spells(rng, suffix):
     expected = [cases[int(case)] for case in dict.fromkeys(row[0] for row in rows)]
     return (
         table_bytes(rng, suffix, ["id", "b", "e", "s"], rows),
-        {"id": "id", "symbol": "s", "spells": "b,e"},
+        {"id": "id", "symbol": "s", "spells": "b,e", "verbatim": True},
         expected,
     )
 

@@ -103,7 +103,7 @@ def test_text_needs_no_pandas(write):
         ("a.txt", "a", {"encoding": "rot13"}, "--encoding rot13"),
         ("a.txt", "a", {"unit": "word", "separator": ">"}, "use one of them"),
         ("a.txt", "a", {"format": "lines", "weight": "n"}, "--weight cannot apply"),
-        ("a.json", '["a"]', {}, "does not read .json"),
+        ("a.xml", "<a/>", {}, "does not read .xml"),
         ("a.fa", "ACGT\n", {}, "--format lines"),
         ("a.fa", ">a\nAC>b\nGT\n", {}, "record a"),
         ("a.conllu", "1 a a X\n", {}, "line 1.*10 fields"),

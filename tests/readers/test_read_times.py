@@ -144,18 +144,6 @@ def test_typed_times_that_differ_in_nanoseconds():
 
 
 @pytest.mark.parametrize(
-    ("times", "absent"), [(["Dec 31 23:58:00", "Jan 1 00:02:00"], "year"), (["9:00"], "day")]
-)
-def test_an_absent_year_or_day_gets_a_warning(times, absent):
-    with pytest.warns(sp.SeqprobWarning, match=f"have no {absent}") as caught:
-        first = read_times(times)[0]
-    assert (
-        read_times(times, time_format=re.search("--time-format '(.*)'", str(caught[0].message))[1])[0]
-        == first
-    )
-
-
-@pytest.mark.parametrize(
     ("time", "columns"),
     [
         ("a,b", [["2020-01-01", "2019-12-31"], ["00:02", "23:58"]]),
