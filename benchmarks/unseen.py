@@ -42,7 +42,7 @@ def health(folder: Path) -> None:
     gapped = sp.read(folder / "panels/health.csv", columns="p99c01:p09c01", gaps="NA")
     chain = sp.Markov().fit(gapped)
     filled = sp.Corpus([chain.fill(row)[0][0] if sp.GAP in row else row for row in gapped], end=False)
-    sp.compare(filled[:100], effort="quick")  # starts the workers
+    sp.compare(filled[:100], effort="quick", folds=1)  # starts the workers
     for name, corpus in (("without gaps", filled), ("with gaps", gapped)):
         results, seconds = timed(sp.compare, corpus)
         print(f"The default study {name}: {seconds:.0f} s", flush=True)
@@ -65,7 +65,7 @@ def phage(folder: Path) -> None:
 
 def patterns(folder: Path) -> None:
     names = sp.read(folder / "names/train.txt")
-    blend = sp.compare(names).fitted["blend"]
+    blend = sp.compare(names, folds=1).fitted["blend"]
     for options in ({"pattern": "z...wyn"}, {"prefix": "z", "suffix": "wyn", "length": 7}):
         runs = [
             timed(blend.sample, 20, seed=seed, exclude=names, unique=True, **options) for seed in range(5)

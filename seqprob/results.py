@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from seqprob.compare.job import import_libraries
-from seqprob.compare.rows import Row
 from seqprob.compare.store import Store
 from seqprob.data.corpus import Corpus
 from seqprob.data.vocabulary import Vocabulary
@@ -19,7 +18,6 @@ from seqprob.io import model_file
 from seqprob.io.writing import PathLike, checked_path
 from seqprob.migration import migrated
 from seqprob.model import Contender, Model
-from seqprob.models.combining import Mixture, Search
 from seqprob.report.folder import RESULTS_FILE, write_report
 from seqprob.report.outline import html_summary
 from seqprob.report.ranking import failures, metric_columns, ranking_cells
@@ -42,7 +40,8 @@ class Results(StudyRecord):
     """A finished study, as `compare` and `load_results` return it. Each argument is an attribute.
 
     Args:
-        fitted: Each row's fitted distribution, by name: that of the first fold and seed.
+        fitted: Each row's fitted distribution, by name: that of the first fold and seed. Under
+            cross-validation, the recommended row's is refitted to all the data.
 
     Examples:
         >>> import seqprob as sp
@@ -59,7 +58,7 @@ class Results(StudyRecord):
 
     @property
     def best_name(self) -> str:
-        """The model with the highest validation likelihood, unless that only repeats its training data."""
+        """The model with the lowest held-out loss, unless that only repeats its training data."""
         return self._chosen(self.run["best"])
 
     @property
@@ -69,12 +68,12 @@ class Results(StudyRecord):
 
     @property
     def recommended_name(self) -> str:
-        """The model with the fewest parameters that the validation data cannot tell from the best."""
+        """The model with the fewest parameters whose held-out loss is within a standard error of the best."""
         return self._chosen(next(iter(self.table.index[self.table["recommended"]]), None))
 
     @property
     def recommended(self) -> Any:
-        """The fitted distribution of `recommended_name`."""
+        """The fitted distribution of `recommended_name`. Under cross-validation it has seen all the data."""
         return self.fitted[self.recommended_name]
 
     def refit(self, name: str | None = None) -> Any:
@@ -85,12 +84,14 @@ class Results(StudyRecord):
         Args:
             name: A row of the table. None is the recommended one.
         """
+        name = self.recommended_name if name is None else name
+        if name == self.run["refitted"]:
+            return self.fitted[name]
         if self._refitter is None:
             raise SeqprobError(
                 "A reopened study holds no data to refit to. Run compare again with the same out=, which "
                 "reuses the stored fits, and call refit on what it returns."
             )
-        name = self.recommended_name if name is None else name
         self.fitted[name]  # raises a clear error if the row has no fit
         return self._refitter.fit(name)
 
@@ -262,16 +263,3 @@ class Refitter:
         import_libraries(model)
         with limit_threads(self.threads):
             return model.fit(data, vocabulary=vocabulary, seed=self.seed)
-
-
-def with_chosen_settings(row: Row, rows: Sequence[Row]) -> Contender:
-    """The row's model with the study's choices made: a search's winner, or the blend's members."""
-    if row.members:
-        return Mixture([with_chosen_settings(other, rows) for other in rows if other.name in row.members])
-    assert row.model is not None
-    return _winner(row.model, row.fitted.details.settings)
-
-
-def _winner(model: Contender, settings: str) -> Contender:
-    candidates = model.candidates if isinstance(model, Search) else ()
-    return next((each for each in candidates if str(each) == settings), model)

@@ -21,8 +21,8 @@ from seqprob.compare.own_metrics import Metrics, check_metrics, measure
 from seqprob.compare.plan import Plan, make_plan, without_duplicates
 from seqprob.compare.predictions import signatures
 from seqprob.compare.ranking import Ranking
-from seqprob.compare.rows import Ablations, Row
-from seqprob.compare.run import Runner
+from seqprob.compare.rows import Ablations, Row, with_chosen_settings
+from seqprob.compare.run import Refit, Runner
 from seqprob.compare.store import Store
 from seqprob.compare.table import COLUMNS, ranking_table, score_table
 from seqprob.compare.verdict import caveats, verdict
@@ -41,7 +41,7 @@ from seqprob.report.folder import claim_folder
 from seqprob.report.outline import evidence
 from seqprob.report.record import check_table
 from seqprob.report.samples import samples
-from seqprob.results import Fits, Refitter, Results, save_study, with_chosen_settings
+from seqprob.results import Fits, Refitter, Results, save_study
 from seqprob.utils.deadline import timed
 from seqprob.utils.errors import SeqprobError, SeqprobWarning, warn
 from seqprob.utils.memory import explaining_memory_errors
@@ -84,7 +84,7 @@ def compare(
 
     Args:
         data: A `Corpus`, or a list of strings or of lists of symbols. Unless `valid` or `test` is given, it
-            is split 80/10/10 into training, validation and test data.
+            is cross-validated if it is small, and otherwise split 80/10/10 for training, validation and test.
         valid: Validation data of your own, for tuning, early stopping and choosing the best model.
         test: Test data of your own. It gives the final figures and chooses nothing.
         models: Models or fitted distributions, in a list or in a dict by name. With None, every family is
@@ -99,8 +99,9 @@ def compare(
         similarity: For the split by similarity, the share of symbols from which two sequences are
             near-copies. With None it is set above what chance gives.
         distinct: Whether to drop duplicate sequences before the split.
-        folds: The number of folds for cross-validation, which tests each sequence once and suits small
-            data. With None there is one split.
+        folds: The number of folds for cross-validation, which tests each sequence once; 1 is one split.
+            With None, data of up to 75,000 symbols gets five, unless a part is given, the split is
+            chronological, or an entry is fitted already.
         repeats: How many seeds each model is fitted with. The table then shows their spread.
         min_count: Symbols that occur less often in the training data count as `UNKNOWN`.
         vocabulary: The outcomes of every model. With None they are those of the training data.
@@ -128,6 +129,7 @@ def compare(
     for name, value, minimum in (("seed", seed, 0), ("repeats", repeats, 1), ("threads", threads, 1)):
         check_int(name, value, minimum)
     check_int("n_jobs", None if n_jobs == -1 else n_jobs, optional=True)
+    check_int("folds", folds, optional=True)
     check_device(device)
     if device.startswith("cuda") and scheduler is None:
         choose_device(device)  # refused now, and not after the other fits
@@ -150,11 +152,13 @@ def compare(
             vocabulary_of=lambda train: vocabulary or _vocabulary(train, own, min_count),
             by=split,
             similarity=similarity,
-            folds=folds,
+            folds=folds or (1 if any(row.was_fitted_before for row in own) else None),
             seed=int(seed),
             repeats=repeats,
             most_tokens=None if max_seconds is None else _token_limits(max_seconds),
         )
+        if len(plan.given) == 2 and plan.folds[0].summary["valid"] == plan.folds[0].summary["test"]:
+            warn("The validation and the test data are the same, so the scores of tuned models are too good.")
     _check_fitted(own, plan)
     if not own:
         _check_covariates(plan)
@@ -287,26 +291,37 @@ def conclude(
         explanation = with_notes(beside_the_best(explaining(), ranking), notes) if explaining else None
     except SeqprobError as error:
         problems.append(f"The sequences could not be explained. {error}")
+    refits: dict[str, Refit] = {}
+    if ranking.plan.is_cross_validated and ranking.finished:
+        name = ranking.recommended.name
+        try:
+            refits[name] = runner.refit(ranking.recommended, ranking.finished)
+        except SeqprobError as error:
+            problems.append(f"{name} could not be refitted to all the data. {error}")
     failed = {name: check.message for name, check in checks.items() if not check.passed}
     found = [] if explanation is None else explanation.run["covariates_found"]
     run = {
         **ranking.plan.record(),
         **options,
         "best": ranking.best.name if ranking.finished else None,
+        "refitted": next(iter(refits), None),
         "question": question,
         "metrics": list(metrics),
-        "models": {row.name: _record(row) for row in ranking.rows},
+        "models": {row.name: _record(row, refits.get(row.name)) for row in ranking.rows},
         "signatures": signatures(ranking.plan),
         "versions": dict(versions()),
     }
-    fitted = {
-        r.name: r.fitted.annotated(reading=options["reading"]) if isinstance(r.model, Model) else r.fitted
-        for r in ranking.ranked
-    }
+    fitted = {}
+    for row in ranking.ranked:
+        own = refits.get(row.name, row).fitted
+        fitted[row.name] = own.annotated(reading=options["reading"]) if isinstance(row.model, Model) else own
+    tables = evidence(ranking, ablations)
+    readable = tables["learned"]["model"].iloc[0] if "learned" in tables else None
+    cells, is_sound = table.to_dict("index"), is_fair(checks)
     findings = finding_table(
         [[Finding("question", details={"text": question})]]
         if question
-        else verdict(ranking, table.to_dict("index"), failed, is_fair(checks), ablations, found, measured)
+        else verdict(ranking, cells, failed, is_sound, ablations, found, measured, readable, bool(refits))
     )
     return Results(
         table=table,
@@ -315,7 +330,7 @@ def conclude(
         findings=findings,
         notes=[*map(str, notes), *_notes(ranking), *problems],
         samples=samples(ranking),
-        evidence=evidence(ranking, ablations) | behind_checks,
+        evidence=tables | behind_checks,
         run=run,
         fitted=Fits(fitted, dict(table["error"].dropna()), {}),
         checks=check_table(checks),
@@ -351,11 +366,12 @@ def _fit_check(job: Job, row: Row, is_shifted: bool) -> Checked | None:
     return goodness_of_fit(row, job.plan, is_shifted=is_shifted)
 
 
-def _record(row: Row) -> dict[str, Any]:
+def _record(row: Row, refit: Refit | None) -> dict[str, Any]:
+    is_stored = row.error is None and is_portable(row.model)
     return {
         "settings": None if row.model is None else spelled(row.model),
         "chosen": None if row.error else row.fitted.details.settings,
-        "key": row.keys[0][0] if row.error is None and is_portable(row.model) else None,
+        "key": (refit.key if refit else row.keys[0][0]) if is_stored else None,
         "only_scores": row.only_scores,
     }
 
@@ -386,7 +402,7 @@ def _notes(ranking: Ranking) -> Iterator[str]:
 def _on_gaps(ranking: Ranking) -> Iterator[str]:
     yield (
         "A gap is no token in any loss. Novelty, the check fit and, if the training data has gaps, the bound "
-        "and the table's diagnosis need whole sequences, and do not apply. Test data with gaps gives no "
+        "need whole sequences, and do not apply. Test data with gaps gives no "
         "accuracies, and no mark for your own metrics."
     )
     errors = {row.name: np.nan_to_num(row.figure("estimate_se")) for row in ranking.ranked}

@@ -102,7 +102,7 @@ WRONG: dict[str, Source] = {
 def study(source: str, seed: int) -> sp.Results:
     data, model, options = (TRUE | WRONG)[source](np.random.default_rng([seed, *source.encode()]))
     with warnings.catch_warnings(action="ignore", category=sp.SeqprobWarning):
-        return sp.compare(data, models=[model], seed=seed, n_jobs=1, **options)
+        return sp.compare(data, models=[model], seed=seed, n_jobs=1, **{"folds": 1} | options)
 
 
 def fails(source: str, seed: int) -> tuple[str, bool]:

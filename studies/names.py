@@ -27,7 +27,7 @@ def main() -> None:
     if args.quick:
         names, models = names[::25], {name: model.shortened(0.02) for name, model in models.items()}
     models["blend"] = sp.Mixture([models[name] for name in ("n-gram", "LSTM", "Transformer")])
-    print(sp.compare(names, models=models, out=args.out, n_jobs=args.n_jobs))
+    print(sp.compare(names, models=models, out=args.out, n_jobs=args.n_jobs, folds=1))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Generated data whose right conclusion is known, for the study of verdicts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -18,6 +18,7 @@ class Case:
     data: sp.Corpus | None = None  # by default, a draw
     models: dict[str, sp.Model] = field(default_factory=lambda: CHAINS)
     options: dict = field(default_factory=dict)
+    folds: int | None = 1  # None leaves it to the study, which cross-validates data as small as this
     order: int | None = None  # of the source, if it is one chain
     fails: tuple[str, ...] = ()  # of the checks near_copies and shift
     input_matters: bool | None = None
@@ -51,9 +52,31 @@ def first_order(rng: np.random.Generator) -> Case:
     return Case(one_chain(rng, random_chain(rng)), models=models, order=1)
 
 
-def first_order_in_folds(rng: np.random.Generator) -> Case:
+def very_small(rng: np.random.Generator) -> Case:
     draw = one_chain(rng, random_chain(rng))
-    return Case(draw, draw(100), options={"folds": 5}, order=1)
+    return Case(draw, draw(100), order=1)
+
+
+def spells(rng: np.random.Generator) -> Case:
+    """Three states, each less likely to be left the longer it has lasted. No model here is the true one."""
+    chance, power = rng.uniform(0.2, 0.35), rng.uniform(0.2, 0.7)
+
+    def draw(count: int) -> sp.Corpus:
+        states, lasted = [rng.integers(3, size=count)], np.ones(count)
+        for _ in range(19):
+            leaves = rng.random(count) < chance / lasted**power
+            states.append((states[-1] + leaves * rng.integers(1, 3, count)) % 3)
+            lasted = np.where(leaves, 1, lasted + 1)
+        return sp.Corpus(list(map("".join, LETTERS[np.transpose(states)])), end=False)
+
+    tuned = sp.Search(sp.NGram(), n=[2, 3, 5])
+    return Case(
+        draw, models={name: CHAINS[name] for name in ("order1", "order2", "order3")} | {"ngram": tuned}
+    )
+
+
+def by_default(case: Case) -> Case:
+    return replace(case, folds=None)
 
 
 def survey_weights(rng: np.random.Generator) -> Case:
@@ -97,7 +120,14 @@ def near_copies(rng: np.random.Generator, split: str | None) -> Case:
         return sp.Corpus(list(map("".join, rows)))
 
     models = {"order0": sp.Markov(0), "ngram": sp.NGram(6)}
-    return Case(draw, draw(SEQUENCES, 4), models, {"split": split}, fails=() if split else ("near_copies",))
+    data = draw(SEQUENCES, 4)
+    return Case(
+        lambda count: draw(count // 10),
+        data,
+        models,
+        {"split": split},
+        fails=() if split else ("near_copies",),
+    )
 
 
 def over_time(rng: np.random.Generator, drifts: bool) -> Case:
@@ -135,7 +165,6 @@ def few_long(rng: np.random.Generator, count: int, length: int) -> Case:
 SOURCES: dict[str, Callable[[np.random.Generator], Case]] = {
     "noise": noise,
     "first-order chain": first_order,
-    "small data in five folds": first_order_in_folds,
     "survey weights": survey_weights,
     "groups": groups,
     "irrelevant input": lambda rng: with_input(rng, False),
@@ -149,4 +178,9 @@ SOURCES: dict[str, Callable[[np.random.Generator], Case]] = {
     "3 long sequences": lambda rng: few_long(rng, 3, 2000),
     "12 long sequences": lambda rng: few_long(rng, 12, 500),
     "30 long sequences": lambda rng: few_long(rng, 30, 500),
+    "folds: noise": lambda rng: by_default(noise(rng)),
+    "folds: 100 sequences of a chain": lambda rng: by_default(very_small(rng)),
+    "folds: groups": lambda rng: by_default(replace(groups(rng), data=None)),
+    "folds: relevant input": lambda rng: by_default(with_input(rng, True)),
+    "folds: spells, with a search": lambda rng: by_default(spells(rng)),
 }

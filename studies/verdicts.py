@@ -1,8 +1,9 @@
 """How often is a sentence of a study false? Whole studies on generated data, judged against their source."""
 
-import re
 import warnings
 from collections.abc import Iterator
+from functools import partial
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -10,13 +11,17 @@ from common import arguments, in_parallel, markdown, parser, write_report
 from sources import SEQUENCES, SOURCES, Case
 
 import seqprob as sp
+from seqprob.compare.run import Runner
 
-RUNS, FRESH = 200, 6000  # studies of each source; new sequences that give each fit's true loss
+RUNS, FRESH = 100, 4000  # studies of each source; new sequences that give each fit's true loss
 MATERIAL = 0.02  # nats per token
-GAP = r"(\d+\.\d+) ± (\d+\.\d+)"
+REFITS = 16  # whose mean loss is the truth under cross-validation
+FAULTS = ("too simple", "overfit")
 MEANINGS = {
     "recommended": f"The recommended model is truly over {MATERIAL} nats per token behind another, and the "
     "verdict does not say that the ranking may mislead.",
+    "within noise": "The recommended model is truly behind the best by more than the table's margin.",
+    "keeps up": "Under cross-validation, the table shows the recommended model clearly behind.",
     "clearly": "A model that the verdict calls clearly behind is truly not behind, and no check says why.",
     "verdict's interval": "The 95% interval in the verdict misses the true gap.",
     "table's interval": "A row's 95% interval misses its true gap to the top row.",
@@ -27,8 +32,9 @@ MEANINGS = {
     "best": "`best` or the blend finds a new sequence impossible.",
     "too simple": "A row is called so, but its order is at least the source's.",
     "overfit": "A row is called so, but its order is at most the source's.",
-    "balanced": f"A row is called so, but is truly over {MATERIAL} nats per token behind another.",
-    "diagnose": "`diagnose`, on a chain of order 0 to 3, advises an order of higher true loss.",
+    "balanced": f"A row is called so, but is truly over {MATERIAL} nats per token behind a single model.",
+    "diagnosed": "A row's diagnosis is undetermined, though no check failed. That is no error, but no help.",
+    "diagnose": "`diagnose` calls a chain of order 0 to 3 too simple or overfit, against the source's order.",
 }
 
 Judgements = Iterator[tuple[str, bool]]  # a kind of sentence that was printed, and whether it was false
@@ -38,38 +44,52 @@ def loss(fitted: sp.SequenceDistribution, fresh: sp.Corpus) -> float:
     return -fitted.log_prob(fresh).sum() / (fresh.lengths + fitted.vocabulary.end).sum()
 
 
-def true_losses(case: Case, results: sp.Results, fresh: sp.Corpus) -> pd.Series:
+def true_losses(case: Case, results: sp.Results) -> pd.Series:
     """Of each fit. Folds speak of a model rather than of one fit, so that is refitted to new data."""
     if len(folds := results.run["data"]) == 1:
+        fresh = case.draw(FRESH)
         return pd.Series({name: loss(fitted, fresh) for name, fitted in results.fitted.items()})
-    samples = [case.draw(fold["train"]["sequences"]) for fold in folds * 4]
-    return pd.Series({n: np.mean([loss(m.fit(s), fresh) for s in samples]) for n, m in case.models.items()})
+    models = case.models | ({} if case.input_matters is None else {"stratified without input": sp.Markov()})
+    sizes = [4 * round(folds[0][part]["sequences"] / 4) for part in ("train", "valid")]  # whole groups
+    cuts, losses = np.cumsum([0, *[*sizes, 2 * FRESH // REFITS // 4 * 4] * REFITS]), []
+    pool = case.draw(cuts[-1])
+    for first in range(0, 3 * REFITS, 3):
+        train, valid, fresh = (pool[cuts[n] : cuts[n + 1]] for n in range(first, first + 3))
+        losses.append({name: loss(model.fit(train, valid=valid), fresh) for name, model in models.items()})
+    return pd.DataFrame(losses).mean()
 
 
-def misses(shown: tuple[str, ...], truth: float) -> bool:
-    gap, margin = map(float, shown)
-    return abs(gap - truth) > margin + 0.0005  # both are printed to three places
+def misses(gap: float, margin: float, truth: float) -> bool:
+    return abs(round(gap, 3) - truth) > max(round(margin, 3), 0.001) + 0.0005  # as they are printed
 
 
 def judge_verdict(case: Case, results: sp.Results, truth: pd.Series) -> Judgements:
-    text, chosen, passed = results.verdict, results.recommended_name, results.checks["passed"]
-    yield "recommended", truth[chosen] > truth.min() + MATERIAL and "may mislead" not in text
+    chosen, passed, table = results.recommended_name, results.checks["passed"], results.table
+    claims, behind = set(results.findings["claim"]), truth[chosen] - truth.min()
+    yield "recommended", behind > MATERIAL and "may_mislead" not in claims
+    margins = table["gap_margin"][[chosen, truth.idxmin()]]
+    if not case.fails and margins.notna().all():
+        yield "within noise", behind > max(margins.max(), 0.001)
+    if len(results.run["data"]) > 1:
+        yield "keeps up", not table["tied"][chosen]
     for name in sorted({"near_copies", "shift"} & set(passed.index)):
         yield name, passed[name] == (name in case.fails)
-    if found := re.search(rf"(\w+) tops the table there, (.*?){GAP}", text):
-        gap = truth[chosen] - truth[found[1]]
-    elif found := re.search(rf"there, ([\w ]+), is (.*?){GAP}", text):
-        gap = truth[found[1]] - truth[chosen]
-    if found and passed.get("near_copies", True):
-        yield "verdict's interval", misses(found.groups()[2:], gap)
-    if found and "clearly" in found[2]:
-        yield "clearly", gap <= 0 and passed.get("near_copies", True)
+    for found in results.findings.dropna(subset="low").to_dict("records"):
+        claim, shown = found["claim"], (found["estimate"], found["high"] - found["estimate"])
+        if not passed.get("near_copies", True) or not {found["subject"], found["against"]} <= set(
+            truth.index
+        ):
+            continue
+        lead = truth[found["against"]] - truth[found["subject"]]
+        if claim in ("input_worth", "input_no_gain"):
+            yield "input's interval", misses(*shown, lead)
+        elif claim.startswith(("top_row", "runner_up", "best_single")):
+            gap = lead if claim.startswith("top_row") else -lead
+            yield "verdict's interval", misses(*shown, gap)
+            if claim in ("top_row_ahead", "runner_up_behind"):
+                yield "clearly", gap <= 0
     if case.input_matters is not None:
-        yield "input", ("The input is worth" in text) != case.input_matters
-        said = re.search(rf"(?:input is worth|detected\. .*?) ?{GAP}", text)
-        table, rows = results.table["nats_per_token"], ["stratified without input", "stratified"]
-        sign = np.sign(table[rows[0]] - table[rows[1]])
-        yield "input's interval", misses(said.groups(), sign * (truth[rows[0]] - truth[rows[1]]))
+        yield "input", ("input_worth" in claims) != case.input_matters
     if "empirical" in case.models:
         yield (
             "best",
@@ -79,41 +99,43 @@ def judge_verdict(case: Case, results: sp.Results, truth: pd.Series) -> Judgemen
 
 def judge_table(case: Case, results: sp.Results, truth: pd.Series) -> Judgements:
     table = results.table
+    singles = truth[table.index[table["role"] != "blend"]]
     for name, row in table.iterrows():
         true_gap = float(truth[name]) - float(truth[table.index[0]])
         if name != table.index[0] and np.isfinite([row["gap_margin"], true_gap]).all() and not case.fails:
-            yield "table's interval", misses((row["gap"], row["gap_margin"]), true_gap)
-        if row["diagnosis"] == "balanced":
-            yield "balanced", truth[name] > truth.min() + MATERIAL
-        if case.order is not None and name.startswith("order"):
-            order = case.models[name].order
-            if row["diagnosis"] in ("too simple", "overfit"):
-                yield (
-                    row["diagnosis"],
-                    order >= case.order if row["diagnosis"] == "too simple" else order <= case.order,
-                )
+            yield "table's interval", misses(row["gap"], row["gap_margin"], true_gap)
+        if results.checks["passed"].all():
+            yield "diagnosed", row["diagnosis"] == "undetermined"
+        if row["diagnosis"] == "balanced" and case.input_matters is None:  # lacking the input is no fault
+            yield "balanced", truth[name] > singles.min() + MATERIAL
+        if case.order is not None and name.startswith("order") and row["diagnosis"] in FAULTS:
+            yield row["diagnosis"], is_wrong(row["diagnosis"], case.models[name].order - case.order)
 
 
-def judge_diagnose(data: sp.Corpus, fresh: sp.Corpus, order: int) -> Judgements:
-    train, valid = data.split([0.8, 0.2])
-    advised = re.search(
-        r"To mend it, \w+ order: order=(\d)", sp.diagnose(sp.Markov(order), train, valid=valid).explanation
-    )
-    if advised:
-        before, after = (loss(sp.Markov(k).fit(train), fresh) for k in (order, int(advised[1])))
-        yield "diagnose", after > before
+def is_wrong(fault: str, excess_order: int) -> bool:
+    return excess_order >= 0 if fault == "too simple" else excess_order <= 0
 
 
+def judge_diagnose(case: Case, data: sp.Corpus, order: int) -> Judgements:
+    train, valid = data.split([0.8, 0.2]) if case.folds else (data, None)
+    if (fault := sp.diagnose(sp.Markov(order), train, valid=valid).verdict) in FAULTS:
+        yield "diagnose", is_wrong(fault, order - case.order)
+
+
+# Nothing that is judged here needs draws, predictions or the winner's checks, which take most of the time.
+@mock.patch("seqprob.study.Runner", partial(Runner, only_losses=True))
+@mock.patch("seqprob.study.evidence", lambda *_: {})
+@mock.patch("seqprob.study._model_checks", lambda *_: ({}, []))
 def judge(source: str, seed: int) -> list[tuple[str, str, bool]]:
     """Run one study, and judge each sentence of it."""
     case = SOURCES[source](np.random.default_rng([seed, *source.encode()]))
-    data, fresh = case.draw(SEQUENCES) if case.data is None else case.data, case.draw(FRESH)
+    data = case.draw(SEQUENCES) if case.data is None else case.data
     with warnings.catch_warnings(action="ignore", category=sp.SeqprobWarning):
-        results = sp.compare(data, models=case.models, seed=seed, n_jobs=1, **case.options)
-        truth = true_losses(case, results, fresh)
+        results = sp.compare(data, models=case.models, seed=seed, folds=case.folds, n_jobs=1, **case.options)
+        truth = true_losses(case, results)
         judged = [*judge_verdict(case, results, truth), *judge_table(case, results, truth)]
         if case.order is not None:
-            judged += judge_diagnose(data, fresh, seed % 4)
+            judged += judge_diagnose(case, data, seed % 4)
     return [(source, sentence, bool(false)) for sentence, false in judged]
 
 
@@ -140,8 +162,10 @@ def main() -> None:
     blocks = [
         f"Each of {len(sources)} kinds of source gave {runs} data sets, with new probabilities each time. "
         "Each went through `sp.compare` with count models, and what that printed was judged against the true "
-        f"losses, which come from up to {FRESH:,} new sequences. `studies/sources.py` defines the sources, "
-        "and `table.csv` has every sentence for every source.",
+        "losses, which come from thousands of new sequences. The sources named for folds were "
+        f"cross-validated, and their truth is a model's mean loss over {REFITS} new training sets. The "
+        "others had one split. `studies/sources.py` defines the sources, and `table.csv` has every sentence "
+        "for every source.",
         "## How often each sentence is false",
         markdown(overall),
         "## Coverage of the 95% intervals",

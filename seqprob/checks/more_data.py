@@ -1,19 +1,20 @@
-"""Whether more data would help: the validation loss of refits to a half, a quarter and an eighth of it."""
+"""Whether more data would help: the validation loss of refits to a half, a quarter and an eighth of it.
+
+One fold is enough to show the trend, so only the first is used.
+"""
 
 from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from seqprob.checks.data import Check, Checked
 from seqprob.compare.plan import Plan
 from seqprob.compare.ranking import Ranking
-from seqprob.compare.rows import Role, Row, is_foreign
+from seqprob.compare.rows import Role, Row, is_foreign, winner
 from seqprob.compare.run import Runner
+from seqprob.data.observations import Observations
 from seqprob.metrics.paired import Estimate, gain
 from seqprob.model import Model
-from seqprob.models.combining.search import Search
 from seqprob.utils.arrays import Floats
 from seqprob.utils.text import percent
 
@@ -28,7 +29,8 @@ def more_data(ranking: Ranking, stand_in: Row | None, runner: Runner) -> Checked
     import pandas as pd
 
     plan, chosen = ranking.plan, ranking.recommended
-    if chosen.was_fitted_before or chosen.only_scores or plan.valid.count < 2:
+    seen = Observations.of(plan.folds[0].valid)
+    if chosen.was_fitted_before or chosen.only_scores or seen.count < 2:
         return None
     if len(sizes := _sizes(plan)) < 2:
         return None
@@ -36,21 +38,19 @@ def more_data(ranking: Ranking, stand_in: Row | None, runner: Runner) -> Checked
     model = row and (_cheap_form(row, plan) if row.fits else row.model)
     if row is None or not isinstance(model, Model):
         return None
-    known = [ranking.valid[row]] if row.fits else []
+    known = [row.by_fold[0].valid_scores] if row.fits else []
     scores, lines = list[Floats](), []
     for tokens, own in zip(
         sizes, [*known, *runner.on_less_data(row.name, model, range(len(known), len(sizes)))], strict=True
     ):
-        if own is None or not math.isfinite(
-            nats := plan.valid.nats(own)
-        ):  # a model may refuse so little data
+        if own is None or not math.isfinite(nats := seen.nats(own)):  # a model may refuse so little data
             break
         scores.append(own)
-        gap, size = gain(scores[0], own, plan.valid), {"share": tokens / sizes[0], "tokens": tokens}
+        gap, size = gain(scores[0], own, seen), {"share": tokens / sizes[0], "tokens": tokens}
         lines.append({"model": row.name, **size, "nats": nats, "gap": gap.mean, "gap_margin": gap.margin})
     if len(lines) < 2:
         return None
-    last = gain(scores[0], scores[1], plan.valid)
+    last = gain(scores[0], scores[1], seen)
     table = pd.DataFrame(lines[::-1])
     check = _check(row, chosen, last, table["nats"].iloc[-1], table["share"].iloc[-2])
     return Checked(check, {"more_data": table})
@@ -64,7 +64,7 @@ def _candidates(ranking: Ranking) -> list[Row]:
         for row in ranking.eligible
         if row.role == Role.MODEL and (not ranking.plan.inputs or row.fitted.conditional)
     ]
-    return [chosen, *sorted(others, key=ranking.valid_nats)]
+    return [chosen, *sorted(others, key=ranking.held_out_nats)]
 
 
 def _cheap_form(row: Row, plan: Plan) -> Model | None:
@@ -84,23 +84,19 @@ def _cheap_form(row: Row, plan: Plan) -> Model | None:
         return None
     if model.shortened(0.5) == model:
         return model
-    if isinstance(model, Search):  # the winner alone, if every fold had the same
-        winners = {fit.fitted.details.settings for fit in row.by_fold if fit.fitted}
-        model = next((each for each in model.candidates if winners == {str(each)}), None)
-    return model if plan.tokens * (row.parameters or math.inf) <= STEPWISE_WORK else None
+    chosen = winner(model, row.fitted)
+    is_cheap = plan.tokens * (row.parameters or math.inf) <= STEPWISE_WORK
+    return chosen if is_cheap and isinstance(chosen, Model) else None
 
 
 def _sizes(plan: Plan) -> list[float]:
-    """The mean tokens of the folds' training data, and of each half of it that can be made."""
-    folds, sizes = plan.folds, list[float]()
-    while len(folds) == len(plan.folds) and len(sizes) <= HALVINGS:
-        size = float(np.mean([fold.train.token_count for fold in folds]))
-        if (
-            sizes and not 1 / 3 <= size / sizes[-1] <= 2 / 3
-        ):  # a few uneven groups may allow nothing like a half
-            break
-        sizes.append(size)
-        folds = tuple(half for fold in folds if (half := fold.halved(plan.seeds[0])))
+    """The tokens of the training data, and of each half of it that can be made."""
+    fold, sizes = plan.folds[0], [plan.folds[0].train.token_count]
+    while len(sizes) <= HALVINGS and (half := fold.halved(plan.seeds[0])):
+        if not 1 / 3 <= half.train.token_count / sizes[-1] <= 2 / 3:
+            break  # a few uneven groups may allow nothing like a half
+        fold = half
+        sizes.append(half.train.token_count)
     return sizes
 
 

@@ -63,9 +63,7 @@ def compare(
     valid_given: ValidGiven = None,
     test: Annotated[
         Path | None,
-        Option(
-            metavar="FILE", help="Test data, read with the same flags. Default: a tenth of the sequences."
-        ),
+        Option(metavar="FILE", help="Test data, read with the same flags. Default: held out from FILE."),
     ] = None,
     test_given: Annotated[
         str | None, Option(metavar="FILE", help="The inputs for --test, if --given names a file of its own.")
@@ -89,7 +87,7 @@ def compare(
     ] = False,
     folds: Annotated[
         int | None,
-        Option(help="Cross-validate with this many folds, which suits small data. Default: one split."),
+        Option(help="The folds of cross-validation; 1 is one split. Default: 5 for small data, else 1."),
     ] = None,
     repeats: Annotated[int, Option(help="Fit each model with this many seeds, and show the spread.")] = 1,
     min_count: MinCount = 1,

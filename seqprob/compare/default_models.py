@@ -72,7 +72,7 @@ def own_lineup(models: Any) -> list[Row]:
 
 
 def input_baselines(ranking: Ranking, effort: str) -> tuple[list[tuple[Row, Row]], list[Row]]:
-    """Rows that use the input, best on validation data first, each with the same model without it.
+    """Rows that use the input, best first, each with the same model without it.
 
     With covariates that is every such row, and with other inputs, whose fits are slow, the best alone. Also
     gives the rows that the study lacks for this, still to be fitted.
@@ -82,7 +82,7 @@ def input_baselines(ranking: Ranking, effort: str) -> tuple[list[tuple[Row, Row]
         return [], []
     blind = [row for row in ranking.finished if not (row.fitted.conditional or row.only_scores)]
     ablations, new = [], list[Row]()
-    for row in sorted(ranking.finished, key=ranking.valid_nats):
+    for row in sorted(ranking.finished, key=ranking.held_out_nats):
         if row.fitted.conditional and (model := _without_input(row)):
             same = (each for each in (*blind, *new) if _are_equal(_without_input(each), model))
             if (twin := next(same, None)) is None:

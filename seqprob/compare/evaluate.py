@@ -40,7 +40,8 @@ ACCURACY_STEPS = 2000
 SAMPLED_TOKENS, SAMPLED_CELLS = 100_000, 5 * 10**8
 
 
-def evaluate_scorer(entry: ScoringEntry, fold: Fold, seed: int) -> Fit:
+def evaluate_scorer(entry: ScoringEntry, job: Job) -> Fit:
+    fold, seed = job.fold, job.seed
     train, valid = fold.train_corpus.counting(), fold.valid_corpus.counting()
     started, fitted, seconds = time.perf_counter(), entry, np.nan
     if isinstance(fitted, ScoringModel):
@@ -48,7 +49,9 @@ def evaluate_scorer(entry: ScoringEntry, fold: Fold, seed: int) -> Fit:
         seconds = time.perf_counter() - started if fitted.is_vouched_for else np.nan
     valid_scores = _token_scores(fitted, valid, fold.valid)
     test_scores = _token_scores(fitted, fold.test_corpus, fold.test)
-    figures = {"train_ll": _training_total(fitted, train, fold), "fit_seconds": seconds}
+    figures = {"fit_seconds": seconds}
+    if job.is_handed_back:
+        figures["train_ll"] = _training_total(fitted, train, fold)
     return Fit(fitted, None, figures, valid_scores, test_scores)
 
 
@@ -103,7 +106,7 @@ class KnownScores(NamedTuple):
 
 def fit_and_evaluate(job: Job) -> Fit:
     if isinstance(job.model, ScoringEntry):
-        return evaluate_scorer(job.model, job.fold, job.seed)
+        return evaluate_scorer(job.model, job)
     return evaluate(job, fit_within_budget(job), KnownScores())
 
 
@@ -120,13 +123,15 @@ def evaluate_blend(job: Job, members: Sequence[Fit]) -> Fit:
     weights = read_only(mixing_weights(valid, fold.valid.token_weights, has_zero_probabilities))
     blend = MixtureDistribution(fold.vocabulary, components, weights)
     timed_fit = TimedFit(blend.annotated(settings=str(job.model)), time.perf_counter() - started)
-    scored = _scored_part(job, fold.train)
-    train = [
-        fit.train_scores if len(fit.train_scores) == len(scored.tokens) else token_scores(own, scored)
-        for fit, own in zip(members, components, strict=True)
-    ]
-    test = [fit.test_scores for fit in members]
-    return evaluate(job, timed_fit, KnownScores(*(mixed(scores, weights) for scores in (train, valid, test))))
+    known = KnownScores(None, mixed(valid, weights), mixed([fit.test_scores for fit in members], weights))
+    if job.is_handed_back:
+        scored = _scored_part(job, fold.train)
+        train = [
+            fit.train_scores if len(fit.train_scores) == len(scored.tokens) else token_scores(own, scored)
+            for fit, own in zip(members, components, strict=True)
+        ]
+        known = known._replace(train=mixed(train, weights))
+    return evaluate(job, timed_fit, known)
 
 
 def evaluate(job: Job, timed_fit: TimedFit, known: KnownScores) -> Fit:
@@ -141,25 +146,30 @@ def evaluate(job: Job, timed_fit: TimedFit, known: KnownScores) -> Fit:
     figures = {"fit_seconds": timed_fit.seconds if is_new else np.nan}
     trained = fold.train if timed_fit.sample is None else timed_fit.sample
     scored = _scored_part(job, trained)
-    train = token_scores(fitted, scored) if known.train is None else known.train
+    if (train := known.train) is None:
+        train = token_scores(fitted, scored) if job.is_handed_back else np.empty(0)
     if (test := known.test) is None:
         test = (tested := held_out_scores(fitted, fold.test)).tokens
         if fold.test.has_gaps:
             figures["estimate_se"] = tested.error(fold.test.weights) / fold.test.token_count
-    _check_scores(fitted, fold.valid, (train, valid, test))
-    figures["train_ll"] = log_likelihood(scored, train) * (fold.train.token_count / scored.token_count)
-    if scored is not trained:
-        warn(f"Its training loss is an estimate, from a sample of {counted(len(scored.tokens), 'token')}.")
+    if not all(np.all(scores < 1e-6) for scores in (train, valid, test)):
+        raise SeqprobError("Some scores are NaN or above zero; run seqprob.testing.check_distribution on it.")
     outputs: list[Any] = []
-    if job.repeat == 0:
+    if job.repeat == 0 and not job.only_losses:
         figures |= {} if plan.test.data.has_gaps else _next_symbol_figures(fitted, fold.test, len(plan.folds))
-        if plan.inputs is None:
+        if plan.inputs is not None:
+            outputs = predict(fitted, fold)
+        elif job.is_handed_back:
             outputs = draw(fitted, plan, fold, job.seed)
             figures |= draw_figures(outputs, plan, fold)
-        else:
-            outputs = predict(fitted, fold)
-    if scored is fold.train and novelty_applies(plan) and not fitted.conditional:
-        figures["novelty"] = novelty.novelty(fold.train, fold.train.totals(train))  # exact, unlike the draws'
+    if job.is_handed_back:
+        _check_total(fitted, fold.valid)
+        figures["train_ll"] = log_likelihood(scored, train) * (fold.train.token_count / scored.token_count)
+        if scored is not trained:
+            size = counted(len(scored.tokens), "token")
+            warn(f"Its training loss is an estimate, from a sample of {size}.")
+        if scored is fold.train and novelty_applies(plan) and not fitted.conditional:
+            figures["novelty"] = novelty.novelty(fold.train, fold.train.totals(train))  # the exact figure
     is_reusable = trained is fold.train and len(train) <= 3 * SAMPLED_TOKENS
     return Fit(
         fitted,
@@ -182,9 +192,7 @@ def _scored_part(job: Job, train: Encoded) -> Encoded:
     return train.sample(0, steps=tokens) if is_slow and len(train.tokens) > 3 * tokens else train
 
 
-def _check_scores(fitted: SequenceDistribution, valid: Encoded, parts: Sequence[Floats]) -> None:
-    if not all(np.all(scores < 1e-6) for scores in parts):
-        raise SeqprobError("Some scores are NaN or above zero; run seqprob.testing.check_distribution on it.")
+def _check_total(fitted: SequenceDistribution, valid: Encoded) -> None:
     if (total := largest_total(fitted, valid)) > 1.01:
         raise SeqprobError(
             f"Its next-symbol probabilities sum to {total:.3g}, which would flatter it; run "

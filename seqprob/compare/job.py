@@ -41,6 +41,7 @@ class Job:
     cost: float = 0.0  # roughly, in seconds
     seconds: float | None = None  # its share of the time, under a deadline
     is_local: bool = False  # whether it must run in the study's own process
+    only_losses: bool = False  # whether to leave out draws and accuracies
 
     @cached_property
     def fold(self) -> Fold:
@@ -51,7 +52,7 @@ class Job:
 
     @property
     def is_handed_back(self) -> bool:
-        """Whether its fit will be the row's `fitted`."""
+        """Whether its fit will be the row's `fitted`, which alone draws samples and has a training loss."""
         return self.number == self.repeat == 0 and self.halvings is None
 
     @property

@@ -37,6 +37,7 @@ from seqprob.utils.text import counted
 FEWEST_SYMBOLS = 100  # of a running text
 FEWEST_TOKENS = 20  # of a half to train on
 MOST_CATEGORIES = 100
+SMALL_DATA, FOLDS = 75_000, 5  # data of up to so many symbols is cross-validated, in so many folds
 
 Split = tuple[Corpus, Corpus, Corpus]
 
@@ -110,6 +111,23 @@ class Plan:
     weights: str | None  # "counts", "rows", "sampling" or "fractions"; None if every weight is one
     seeds: tuple[int, ...]  # of each repeat
     shares: tuple[float, ...] = (1.0, 1.0, 1.0)  # of the three parts, kept under a deadline
+    whole: Corpus | None = None  # with several folds, `train` as it was written
+
+    @property
+    def is_cross_validated(self) -> bool:
+        return len(self.folds) > 1
+
+    @cached_property
+    def searching_folds(self) -> set[int]:
+        """The folds that tune a search: the first, and the one that tests on the first's validation data.
+
+        The others take the first's choice. So no sequence is scored under settings that its score chose.
+        """
+        if not self.is_cross_validated:
+            return {0}
+        rows = self.folds[0].valid.by_sequence["row"]
+        holds = [np.isin(fold.test.by_sequence["row"], rows).any() for fold in self.folds[1:]]
+        return {0, 1 + int(np.argmax(holds))}
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -156,22 +174,30 @@ class Plan:
         written = [*map(ascii, symbols.values()), *(part.codes for part in parts)]
         return digest([[fold.summary for fold in self.folds], written])
 
+    @property
+    def _parts(self) -> list[Encoded]:
+        """All the data, once."""
+        tests = [fold.test for fold in self.folds]
+        return tests if self.is_cross_validated else [*tests, self.train, self.folds[0].valid]
+
     @cached_property
     def gaps(self) -> tuple[int, int]:
         """The number of gaps, and the number of symbols including them."""
-        parts = [fold.test for fold in self.folds]
-        if len(self.folds) == 1:
-            parts += [self.train, self.folds[0].valid]
-        symbols = sum(np.count_nonzero(part.tokens != self.vocabulary.end_id) for part in parts)
-        return sum(int(part.gaps.sum()) for part in parts), int(symbols)
+        symbols = sum(np.count_nonzero(part.tokens != self.vocabulary.end_id) for part in self._parts)
+        return sum(int(part.gaps.sum()) for part in self._parts), int(symbols)
+
+    @property
+    def sequences(self) -> float:
+        return sum(self._counts(part).sum() for part in self._parts)
 
     @cached_property
     def open_cases(self) -> float:
         """How many of the sequences have probably not ended. One of which nothing tells counts as open."""
-        parts = [fold.test for fold in self.folds] + [self.train, self.folds[0].valid] * (
-            len(self.folds) == 1
-        )
-        return float(sum(np.sum(1 - np.nan_to_num(part.by_sequence.get("finished", 1))) for part in parts))
+        chances = ((part, 1 - np.nan_to_num(part.by_sequence.get("finished", 1))) for part in self._parts)
+        return float(sum(np.sum(self._counts(part) * is_open) for part, is_open in chances))
+
+    def _counts(self, part: Encoded) -> NDArray[Any]:
+        return part.weights if self.design.counted else np.ones(len(part))
 
     @property
     def has_gaps(self) -> bool:
@@ -225,6 +251,7 @@ def make_plan(
 ) -> Plan:
     """The parts that are not given are split off `data`. `vocabulary_of` gets each fold's training part.
 
+    With `folds` unset, small data is cross-validated, unless a part is given or the split is by time.
     With `most_tokens`, the training part is sampled down to the first, and each other part to the second.
     """
     given = {name: part for name, part in (("valid", valid), ("test", test)) if part is not None}
@@ -240,21 +267,22 @@ def make_plan(
                 f"Either the training and the {name} data both have inputs, or neither has. "
                 f"Give each its given= (--given, --{name}-given)."
             )
-    if folds is not None and given:
+    if folds not in (None, 1) and given:
         raise SeqprobError("folds makes its own validation and test parts; leave out valid and test.")
     warn_if_not_counts(data.weights, data.weight_kind)
     if data.ids is None:
         data = data.replaced(ids=np.arange(len(data)))  # so that a test score can be traced to its row
-    if folds is not None:
-        data = data.replaced(row=np.arange(len(data)))  # so that the folds' scores can be put in its order
 
     if valid is not None and test is not None:
         if by is not None or similarity is not None:
             warn("Both the validation and the test data are given, so nothing is split, and split is unused.")
-        data, valid, test = designed_alike(data, valid, test)
+        data, valid, test = _designed_alike(data, valid, test)
         splits = [(data, valid, test)]
     else:
         data, design = data.designed(by, similarity)
+        folds = folds or (1 if given else _default_folds(data, design))
+        if folds > 1:
+            data = data.replaced(row=np.arange(len(data)))  # to put the folds' scores in its order
         splits = _splits(data, design, valid, test, folds, seed)
 
     sizes = _sizes(splits)
@@ -262,9 +290,7 @@ def make_plan(
         splits = [_subsampled_split(split, *most_tokens, seed) for split in splits]
     absorbing = absorbing_in(data, valid, test)
     made = tuple(Fold.of(split, vocabulary_of(split[0]).with_absorbing(absorbing)) for split in splits)
-    if len(given) == 2 and made[0].summary["valid"] == made[0].summary["test"]:
-        warn("The validation and the test data are the same, so the scores of tuned models are too good.")
-    train = made[0].train
+    train, whole = made[0].train, None
     if len(made) > 1:
         whole = _subsampled(data, most_tokens[0], seed) if most_tokens else data
         train = encode_part(whole, vocabulary_of(whole).with_absorbing(absorbing), "training", quiet=True)
@@ -279,7 +305,16 @@ def make_plan(
         weights=_use_of_weights([data, *given.values()]),
         seeds=tuple(root_seeds(seed, repeats)),
         shares=tuple(kept / size if size else 1.0 for kept, size in zip(_sizes(splits), sizes, strict=True)),
+        whole=whole,
     )
+
+
+def _default_folds(data: Corpus, design: Design) -> int:
+    symbols = data.weights @ data.lengths if design.counted else len(data.codes)
+    if symbols > SMALL_DATA or design.method == "chronological":
+        return 1
+    count = min(FOLDS, splitter.divisible_into(data, design))
+    return count if count >= 3 else 1  # too few for any split, as the splitter will say
 
 
 def _sizes(splits: Sequence[Split]) -> list[float]:
@@ -312,11 +347,11 @@ def _subsampled(part: Corpus, tokens: int, seed: int, *, latest: bool = False) -
 
 
 def _splits(
-    data: Corpus, design: Design, valid: Corpus | None, test: Corpus | None, folds: int | None, seed: int
+    data: Corpus, design: Design, valid: Corpus | None, test: Corpus | None, folds: int, seed: int
 ) -> list[Split]:
     if valid is None and test is None:
         check_size(data, design, "compare models on")
-        if folds is None:
+        if folds == 1:
             chosen: Sequence[Any] = [splitter.split(data, design, (0.8, 0.1, 0.1), seed, data.times)]
         else:
             chosen = splitter.folds(data, design, folds, seed)
@@ -327,7 +362,7 @@ def _splits(
     return [(train, valid, test)]
 
 
-def designed_alike(train: Corpus, *held_out: Corpus) -> list[Corpus]:
+def _designed_alike(train: Corpus, *held_out: Corpus) -> list[Corpus]:
     """Parts that the user made, each with its design."""
     # A few long sequences are not running text if the parts have ten or more in all, or came from a split.
     are_whole = train.end and len(train) > 1 and sum(map(len, (train, *held_out))) >= FEW_SEQUENCES

@@ -7,13 +7,18 @@ from functools import cached_property
 from seqprob.compare.plan import Plan
 from seqprob.compare.rows import Row
 from seqprob.metrics.bound import MEMORISED, Scale
-from seqprob.metrics.paired import Estimate, gain
+from seqprob.metrics.paired import DIGITS, Estimate, gain
 
-FAR_BEHIND = 1.1  # times the best validation loss
+FAR_BEHIND = 1.1  # times the best held-out loss
+# Each fold is in the others' training data, which multiplies a gap's variance by between one and two.
+FOLD_VARIANCE = 1.5
 
 
 class Ranking:
-    """Losses and gains in nats per token, pooled over the folds, from the fits with the first seed."""
+    """Losses and gains in nats per token, pooled over the folds, from the fits with the first seed.
+
+    Every choice rests on the `held_out` scores: all the out-of-fold ones, or one split's validation scores.
+    """
 
     def __init__(self, rows: Sequence[Row], plan: Plan) -> None:
         self.rows, self.plan = rows, plan
@@ -30,13 +35,13 @@ class Ranking:
         """Covariates lower the bound, but only for the models that use them."""
         is_blind = bool(self.plan.covariates) and (row.error is not None or not row.fitted.conditional)
         if is_blind not in self._scales:
-            parts = [fold.train.without_input() if is_blind else fold.train for fold in self.plan.folds]
-            self._scales[is_blind] = Scale.of(*parts)
+            train = self.plan.folds[0].train
+            self._scales[is_blind] = Scale.of(train.without_input() if is_blind else train)
         return self._scales[is_blind]
 
     def train_nats(self, row: Row) -> float:
-        total = sum(fit.figures["train_ll"] for fit in row.by_fold)
-        return 0.0 - total / sum(fold.train.token_count for fold in self.plan.folds)
+        """Of the first fold, as the bound is."""
+        return 0.0 - row.figure("train_ll") / self.plan.folds[0].train.token_count
 
     def valid_nats(self, row: Row) -> float:
         return self._nats[row][0]
@@ -44,44 +49,56 @@ class Ranking:
     def test_nats(self, row: Row) -> float:
         return self._nats[row][1]
 
-    def valid_gain(self, row: Row, other: Row) -> Estimate:
-        return gain(self.valid[row], self.valid[other], self.plan.valid)
-
     def test_gain(self, row: Row, other: Row) -> Estimate:
-        return gain(self.test[row], self.test[other], self.plan.test)
+        mean, error, margin = gain(self.test[row], self.test[other], self.plan.test)
+        factor = math.sqrt(FOLD_VARIANCE) if self.plan.is_cross_validated else 1
+        return Estimate(mean, factor * error, factor * margin)
+
+    def held_out_nats(self, row: Row) -> float:
+        return self.test_nats(row) if self.plan.is_cross_validated else self.valid_nats(row)
+
+    def held_out_gain(self, row: Row, other: Row) -> Estimate:
+        if self.plan.is_cross_validated:
+            return self.test_gain(row, other)
+        return gain(self.valid[row], self.valid[other], self.plan.valid)
 
     @cached_property
     def ranked(self) -> list[Row]:
-        """The finished rows, best on the test data first. This order chooses nothing."""
+        """The finished rows, best on the test data first."""
         return sorted(self.finished, key=self.test_nats)
 
     @cached_property
     def eligible(self) -> list[Row]:
         """The rows that may be best or recommended.
 
-        An unsmoothed model that has memorised its training data is left out. It can win on validation data
+        An unsmoothed model that has memorised its training data is left out. It can win on held-out data
         that happens to hold nothing new, and then give the first new sequence probability zero.
         """
-        finite = [row for row in self.finished if self.valid_nats(row) < math.inf]
+        finite = [row for row in self.finished if self.held_out_nats(row) < math.inf]
         return [row for row in finite if not self._only_repeats(row)] or finite or self.finished
 
     @cached_property
     def best(self) -> Row:
-        return min(self.eligible, key=self.valid_nats)
+        return min(self.eligible, key=self.held_out_nats)
 
     @cached_property
     def tied_with_best(self) -> list[Row]:
-        return [row for row in self.eligible if self.valid_gain(row, self.best).tied]
+        return [row for row in self.eligible if self.held_out_gain(row, self.best).tied]
 
     @cached_property
     def recommended(self) -> Row:
-        """The row with the fewest parameters that the validation data cannot tell from the best."""
-        if self.plan.valid.count < 2:  # then nothing can be told apart, and the smallest would always win
-            return self.best
-        # On very little validation data, even a far worse model is tied.
-        limit = FAR_BEHIND * self.valid_nats(self.best) + 0.01
-        tied = [row for row in self.tied_with_best if self.valid_nats(row) <= limit]
-        return min(tied, key=lambda row: (self.size(row), self.valid_nats(row)), default=self.best)
+        """The row with the fewest parameters that is within one standard error of the best."""
+        near = filter(self._keeps_up, self.tied_with_best)
+        return min(near, key=lambda row: (self.size(row), self.held_out_nats(row)), default=self.best)
+
+    def _keeps_up(self, row: Row) -> bool:
+        gap, top = self.held_out_gain(self.best, row), self.ranked[0]
+        # The top row is not the best one if it only repeats its training data.
+        if self.plan.is_cross_validated and not self.test_gain(top, row).tied:
+            return False
+        # On very little data, even a far worse model is within the error. With no error, none is.
+        is_near = self.held_out_nats(row) <= FAR_BEHIND * self.held_out_nats(self.best) + 0.01
+        return is_near and gap.mean <= max(gap.error, 10**-DIGITS)
 
     def size(self, row: Row) -> float:
         """The row's parameters; infinite if it does not say."""

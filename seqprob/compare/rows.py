@@ -11,6 +11,7 @@ import numpy as np
 
 from seqprob.distribution import SequenceDistribution
 from seqprob.model import Contender, Model
+from seqprob.models.combining import Mixture, Search
 from seqprob.models.external.scoring import ScoringDistribution, ScoringEntry
 from seqprob.utils.arrays import Floats
 from seqprob.utils.digest import is_shipped
@@ -64,7 +65,7 @@ class Row:
 
     @property
     def fitted(self) -> SequenceDistribution:
-        """The one distribution that the study hands back. No score is read from it alone."""
+        """The fit of the first fold and seed. No held-out score is read from it alone."""
         fitted = self.by_fold[0].fitted
         assert fitted is not None, "only a row with no error has a distribution"
         return fitted
@@ -92,6 +93,11 @@ class Row:
         return float(np.mean(values)) if values else np.nan
 
     @property
+    def is_plain(self) -> bool:
+        """Whether the study fitted it in full, and knows all its scores."""
+        return not (self.error or self.is_limited or self.was_fitted_before or self.only_scores)
+
+    @property
     def is_limited(self) -> bool:
         """Whether it had less data or training than the other rows could have, for lack of time."""
         return any(fit.share < 1 or fit.is_cut_short for by_fold in self.fits for fit in by_fold)
@@ -114,6 +120,21 @@ class Row:
         """Whether the user fitted it, or a part of it, on data of which the study knows nothing."""
         parts = self.model.parts() if isinstance(self.model, Model) else [self.model]
         return not self.members and any(isinstance(part, SequenceDistribution) for part in parts)
+
+
+def winner(model: Contender, fitted: SequenceDistribution) -> Contender:
+    """The candidate that a search chose in this fit. Any other model stays as it is."""
+    candidates = model.candidates if isinstance(model, Search) else ()
+    named = [each for each in candidates if str(each) == fitted.details.settings]
+    return named[0] if len(named) == 1 else model
+
+
+def with_chosen_settings(row: Row, rows: Sequence[Row]) -> Contender:
+    """The row's model with the study's choices made: a search's winner, or the blend's members."""
+    if row.members:
+        return Mixture([with_chosen_settings(other, rows) for other in rows if other.name in row.members])
+    assert row.model is not None
+    return winner(row.model, row.fitted)
 
 
 def is_foreign(model: Model) -> bool:

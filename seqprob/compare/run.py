@@ -7,7 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from seqprob.compare.budget import TimedFit
 from seqprob.compare.devices import default_gpu, devices_of, gpus_of, placed
@@ -16,16 +18,17 @@ from seqprob.compare.executors import most_workers
 from seqprob.compare.job import Job, Result
 from seqprob.compare.plan import Plan
 from seqprob.compare.progress import Progress
-from seqprob.compare.rows import OUT_OF_TIME, Fit, Role, Row
+from seqprob.compare.rows import OUT_OF_TIME, Fit, Role, Row, winner, with_chosen_settings
 from seqprob.compare.schedule import Scheduler, Steps
 from seqprob.compare.store import Store
 from seqprob.distribution import SequenceDistribution
 from seqprob.model import Contender, Model, check_inputs
 from seqprob.models.combining import Mixture, Search
+from seqprob.models.combining.mixture import MixtureDistribution
 from seqprob.models.combining.weights import cross_fitted_scores, mixing_weights
 from seqprob.models.combining.wrapper import Attempt, InRounds, Outcome
 from seqprob.models.external.scoring import is_portable
-from seqprob.utils.arrays import Floats
+from seqprob.utils.arrays import Floats, read_only
 from seqprob.utils.deadline import Stage, allowed_seconds
 from seqprob.utils.digest import NoDigest, digest
 from seqprob.utils.errors import SeqprobError
@@ -37,6 +40,11 @@ LEAST_BLEND_WEIGHT = 0.01  # a lighter member slows the blend and adds nothing
 Jobs = Mapping[str, Job]  # by the key of the fit; by repeat, then by fold
 
 
+class Refit(NamedTuple):
+    fitted: SequenceDistribution
+    key: str  # under which it is stored
+
+
 class Runner:
     def __init__(
         self,
@@ -46,7 +54,9 @@ class Runner:
         n_jobs: int | None = 1,
         address: str | None = None,
         device: str = "auto",
+        only_losses: bool = False,
     ) -> None:
+        self.only_losses = only_losses
         self.plan, self.threads, self.store, self.n_jobs = plan, threads, store, n_jobs
         self.has_cluster, self.device = address is not None, device
         self._scheduler, self._progress = Scheduler(n_jobs, threads, address), Progress()
@@ -56,14 +66,62 @@ class Runner:
         self._scheduler.close()
 
     def fit(self, rows: Sequence[Row]) -> list[Row]:
-        """The rows with their fits."""
-        rows, jobs = self._placed(rows), {}
+        """The rows with their fits. A search is tuned first, and the remaining folds fit only its winner."""
+        rows, jobs, later = self._placed(rows), dict[Row, Jobs](), dict[Row, str]()
         for row in (row for row in rows if row.model is not None):
-            self._scheduler.needs_fresh_workers |= (known := _digest_of(row.model)) is None
-            identity = known or os.urandom(16).hex()  # one that is never seen again
-            jobs[row] = dict(self._job(row.model, identity, *run) for run in self._runs)
-        done = self._fitted(jobs, Stage.FITS)
-        return [done.get(row, row) for row in rows]
+            identity = self._identity(row.model)
+            # Under a deadline, a second round would find the time spent.
+            if isinstance(row.model, Search) and self.plan.is_cross_validated and allowed_seconds() is None:
+                later[row] = identity
+            runs = [run for run in self._runs if row not in later or run[1] in self.plan.searching_folds]
+            jobs[row] = dict(self._job(row.model, identity, *run) for run in runs)
+        tuning = {f"{row.name} (tuning)" if row in later else row.name: own for row, own in jobs.items()}
+        fits = self._fitted(tuning, Stage.FITS)
+        jobs |= {row: self._after_search(row, identity, fits) for row, identity in later.items()}
+        fits |= self._fitted({row.name: jobs[row] for row in later}, Stage.FITS, fits)
+        return [self._with_fits(row, jobs[row], fits) if row in jobs else row for row in rows]
+
+    def _after_search(self, row: Row, identity: str, fits: dict[str, Fit]) -> Jobs:
+        """A search's jobs for all the folds. If it failed, the remaining ones are marked so in `fits`."""
+        jobs = {}
+        for repeat, fold in self._runs:
+            key, job = self._job(row.model, identity, repeat, fold)
+            if fold == 0:
+                first = fits[key]
+            elif fold not in self.plan.searching_folds and row.model and first.fitted:
+                chosen = winner(row.model, first.fitted)
+                key, job = self._job(chosen, digest([identity, str(chosen)]), repeat, fold)
+            else:
+                fits.setdefault(key, first)
+            jobs[key] = job
+        return jobs
+
+    def refit(self, row: Row, rows: Sequence[Row]) -> Refit:
+        """The row's chosen settings, fitted to all the folds' data.
+
+        The blend's members are refitted each on its own, and keep their mean weights over the folds.
+        """
+        members = [other for other in rows if other.name in row.members] or [row]
+        weights = np.array([row.members.get(each.name, 1.0) for each in members])
+        kept = _worth_mixing(weights.tolist(), [each.has_zero_probabilities for each in members])
+        jobs = {}
+        for each in (members[i] for i in kept):
+            key, job = self._job(with_chosen_settings(each, rows), digest([each.keys[0][0], "refit"]), 0, 0)
+            work = partial(_on_all_the_data, sweep=each.fitted.details.sweep)
+            jobs[f"{each.name} on all the data"] = {key: replace(job, work=work, seed=self.plan.seeds[0])}
+        fits = self._fitted(jobs, Stage.CHECKS)
+        if error := next((fit.error for fit in fits.values() if fit.error), None):
+            raise SeqprobError(_reason(error))
+        keys = [key for own in jobs.values() for key in own]
+        components = tuple(fitted for key in keys if (fitted := fits[key].fitted))
+        if not row.members:
+            return Refit(components[0], keys[0])
+        shares = read_only(weights[kept] / weights[kept].sum())
+        blend = MixtureDistribution(self.plan.vocabulary, components, shares)
+        refit = Refit(blend.annotated(settings=str(Mixture(components))), digest([keys, shares])[:32])
+        if self.store:
+            self.store.put(refit.key, Fit(refit.fitted))
+        return refit
 
     def blend(self, rows: Sequence[Row]) -> list[Row]:
         """A row that mixes the fits of these, if there are two. Each fold's validation data weighs them."""
@@ -87,7 +145,7 @@ class Runner:
             # Over all the rows, since the validation data also chose which of them to keep.
             fair_scores[repeat, fold] = cross_fitted_scores(scores, valid, has_zeros)
         row = Row("blend", next(iter(jobs.values())).model, Role.BLEND)
-        row = self._fitted({row: jobs}, Stage.CHECKS)[row]
+        row = self._with_fits(row, jobs, self._fitted({row.name: jobs}, Stage.CHECKS))
         weights = Counter[str]()
         for fold, fit in enumerate(row.by_fold):
             own = getattr(fit.fitted, "weights", [0] * len(members[0, fold]))
@@ -101,21 +159,13 @@ class Runner:
         return [replace(row, fits=judged, members=dict(weights))]
 
     def on_less_data(self, name: str, model: Model, halvings: Sequence[int]) -> list[Floats | None]:
-        """The out-of-fold validation scores after each number of halvings. None where a fit failed."""
-        identity, folds = _digest_of(model) or os.urandom(16).hex(), range(len(self.plan.folds))
-        jobs = {
-            Row(f"{name} on less data", model): dict(
-                self._job(model, identity, 0, fold, count) for fold in folds
-            )
-            for count in halvings
-        }
-        rows = self._fitted(jobs, Stage.CHECKS).values()
-        if any(row.error == OUT_OF_TIME for row in rows):
+        """The first fold's validation scores after each number of halvings. None where a fit failed."""
+        identity = self._identity(model)
+        jobs = dict(self._job(model, identity, 0, 0, count) for count in halvings)
+        fits = self._fitted({f"{name} on less data": jobs}, Stage.CHECKS)
+        if any(fit.error == OUT_OF_TIME for fit in fits.values()):
             raise SeqprobError(_reason(OUT_OF_TIME))
-        return [
-            None if row.error else self.plan.valid.aligned([fit.valid_scores for fit in row.by_fold])
-            for row in rows
-        ]
+        return [None if fits[key].error else fits[key].valid_scores for key in jobs]
 
     def begin(
         self, name: str, work: Callable[[Job], Any], seconds: float, model: Contender | None = None
@@ -150,6 +200,10 @@ class Runner:
             ", ".join(sorted({"cpu" if n == "auto" and not self.has_cluster else n for n in names})) or "cpu"
         )
 
+    def _identity(self, model: Contender | None) -> str:
+        self._scheduler.needs_fresh_workers |= (known := _digest_of(model)) is None
+        return known or os.urandom(16).hex()  # one that is never seen again
+
     def _job(
         self, model: Contender | None, identity: str, repeat: int, fold: int, halvings: int | None = None
     ) -> tuple[str, Job]:
@@ -160,13 +214,17 @@ class Runner:
         job = Job(
             fit_and_evaluate, model, self.plan, seed, self.threads, fold, repeat, halvings, is_local=is_local
         )
-        return digest([identity, self.plan.digest, work, versions()])[:32], job
+        key = digest([identity, self.plan.digest, work, versions()])[:32]
+        return key, replace(job, only_losses=self.only_losses)
 
-    def _fitted(self, jobs: Mapping[Row, Jobs], stage: Stage) -> dict[Row, Row]:
-        """Each fit is taken from the store, or stored as soon as it is finished."""
-        store, scheduler, folds = self.store, self._scheduler, len(self.plan.folds)
-        names = {key: row.name for row, own in jobs.items() for key in own}
-        fits = {key: fit for key in names if store and (fit := store.get(key))}
+    def _fitted(
+        self, jobs: Mapping[str, Jobs], stage: Stage, done: Mapping[str, Fit] | None = None
+    ) -> dict[str, Fit]:
+        """By key, the fits of each name's jobs: `done` already, from the store, or stored as they end."""
+        store, scheduler, done = self.store, self._scheduler, done or {}
+        if not (names := {key: name for name, own in jobs.items() for key in own}):
+            return {}
+        fits = {key: fit for key in names if (fit := done.get(key) or (store and store.get(key)))}
         pending = {key: _costed(job) for own in jobs.values() for key, job in own.items() if key not in fits}
         scheduler.has_a_fit |= bool(fits)
         for key, job in pending.items():
@@ -183,19 +241,25 @@ class Runner:
                 if store and is_portable(pending[key].model):
                     store.put(key, fits[key])
                 show(fits)
-        keys = {
-            row: [list(own)[i : i + folds] for i in range(0, len(own), folds)] for row, own in jobs.items()
-        }
-        return {
-            row: replace(row, keys=own, fits=[[fits[key] for key in each] for each in own])
-            for row, own in keys.items()
-        }
+        return fits
+
+    def _with_fits(self, row: Row, jobs: Jobs, fits: Mapping[str, Fit]) -> Row:
+        folds = len(self.plan.folds)
+        keys = [list(jobs)[i : i + folds] for i in range(0, len(jobs), folds)]
+        return replace(row, keys=keys, fits=[[fits[key] for key in own] for own in keys])
 
     def _is_worth_spreading(self, job: Job) -> bool:
         """A count model's fit takes longer to send than to make, so only a cluster spreads its search."""
         members = getattr(job.model, "members", ()) if type(job.model) in (Search, Mixture) else ()
         has_fits = sum(isinstance(member, Model) for member in members) > 1
-        return has_fits and allowed_seconds() is None and bool(job.libraries or self.has_cluster)
+        is_free = job.work is fit_and_evaluate and allowed_seconds() is None
+        return has_fits and is_free and bool(job.libraries or self.has_cluster)
+
+
+def _on_all_the_data(job: Job, sweep: Sequence[Mapping[str, Any]]) -> Fit:
+    assert isinstance(job.model, Model) and job.plan.whole is not None
+    fitted = job.model.fit(job.plan.whole, vocabulary=job.plan.vocabulary, seed=job.seed)
+    return Fit(fitted.annotated(sweep=sweep))
 
 
 def _in_rounds(job: Job) -> Steps:

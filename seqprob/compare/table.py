@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from seqprob.compare.diagnosis import diagnosis
 from seqprob.compare.draws import holdout_figures
 from seqprob.compare.own_metrics import Measured
 from seqprob.compare.predictions import prediction_figures
 from seqprob.compare.ranking import Ranking
-from seqprob.compare.rows import Role, Row
-from seqprob.metrics.bound import NARROW_GAP, NEAR_THE_BOUND
+from seqprob.compare.rows import Row
 from seqprob.metrics.likelihood import log_likelihood
 from seqprob.model import spelled
 from seqprob.utils.text import percent
@@ -54,8 +53,8 @@ def ranking_table(ranking: Ranking, metrics: Sequence[Measured], *, trusted: boo
 
     shared, lines = holdout_figures(ranking.plan), {}
     for row in ranking.ranked:
-        diagnosis = diagnose_row(row, ranking, trusted=trusted)
-        lines[row] = _own_cells(row, ranking) | _gap_cells(row, ranking) | {"diagnosis": diagnosis}
+        found = None if row.only_scores else diagnosis(row, ranking, trusted=trusted)
+        lines[row] = _own_cells(row, ranking) | _gap_cells(row, ranking) | {"diagnosis": found}
     lines |= {row: {"diagnosis": "undetermined"} for row in ranking.rows if row.error is not None}
     table = pd.DataFrame(
         [shared | cells | _fixed_cells(row, ranking) for row, cells in lines.items()],
@@ -115,46 +114,5 @@ def _gap_cells(row: Row, ranking: Ranking) -> dict[str, Any]:
 
 def _fixed_cells(row: Row, ranking: Ranking) -> dict[str, Any]:
     """The cells that even a row with no fit has."""
-    lowest, tokens = ranking.scale(row).bound, np.mean([f.train.token_count for f in ranking.plan.folds])
+    lowest, tokens = ranking.scale(row).bound, ranking.plan.folds[0].train.token_count
     return {"bound": 0.0 - lowest * tokens, "bound_nats": lowest, "role": row.role.value, "error": row.error}
-
-
-NEAR_THE_BEST = 1.01  # times the lowest validation loss in the study
-
-
-def diagnose_row(row: Row, ranking: Ranking, *, trusted: bool) -> str | None:
-    """Validation data decides. Test data, or a study that is not `trusted`, can only rule out balance."""
-    if row.only_scores:
-        return None
-    scale, best = ranking.scale(row), ranking.best
-    if not scale.informative or row.was_fitted_before or row.is_limited:
-        return "undetermined"
-    train, valid = ranking.train_nats(row), ranking.valid_nats(row)
-    singles = (
-        r for r in ranking.finished if r.role != Role.BLEND and not (r.was_fitted_before or r.only_scores)
-    )
-    others = [
-        other
-        for other in singles
-        if other is not row and not other.is_limited and ranking.valid_nats(other) < math.inf
-    ]
-    closer = [other for other in others if ranking.train_nats(other) < train]
-    looser = [other for other in others if ranking.train_nats(other) > train]
-    smaller = [other for other in looser if ranking.size(other) < ranking.size(row)]
-    if any(ranking.valid_gain(other, row).is_clear_gain for other in smaller):
-        return "overfit"
-
-    keeps_up = valid < math.inf and not ranking.valid_gain(best, row).is_clear_gain
-    if scale.is_overfit(train, valid):
-        pays_off = keeps_up and any(ranking.valid_gain(row, other).is_clear_gain for other in looser)
-        return "undetermined" if pays_off else "overfit"
-
-    # Another model must beat even its training loss. Otherwise better smoothing might be all that it needs.
-    better = [other for other in closer if ranking.valid_gain(other, row).is_clear_gain]
-    if scale.share(valid - train) < NARROW_GAP and any(ranking.valid_nats(o) < train for o in better):
-        return "too simple"
-
-    large_enough = closer or scale.reach(train) >= NEAR_THE_BOUND
-    near = keeps_up and valid <= NEAR_THE_BEST * ranking.valid_nats(best) + 1e-3
-    holds = trusted and ranking.test_gain(row, ranking.ranked[0]).tied
-    return "balanced" if large_enough and near and holds else "undetermined"

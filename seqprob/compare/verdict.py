@@ -23,8 +23,13 @@ def verdict(
     ablations: Ablations,
     found: Sequence[str],
     metrics: Sequence[Measured],
+    readable: str | None,
+    is_refitted: bool,
 ) -> list[Iterable[Finding]]:
-    """`cells` is the table by row. `found` are the covariates that the study's explanation found."""
+    """`cells` is the table by row. `found` are the covariates that the study's explanation found.
+
+    `readable` names the row whose tables the report shows.
+    """
     if not ranking.finished:
         return [[Finding("nothing_fitted")]]
     checks = [[Finding("check_failed", name, details={"text": text})] for name, text in failed.items()]
@@ -33,11 +38,12 @@ def verdict(
 
     chosen, plan = ranking.recommended, ranking.plan
     advice = [] if is_fair and not chosen.is_in_doubt else [Finding("may_mislead")]
-    advice += [_recommendation(ranking), *_on_test_data(ranking)]
+    advice += [_recommendation(ranking), *_on_test_data(ranking), *_beside_the_blend(ranking, readable)]
+    if plan.is_cross_validated:
+        advice.append(Finding("refitted" if is_refitted else "not_refitted", chosen.name))
     if chosen.only_scores and (others := [row for row in ranking.eligible if not row.only_scores]):
-        advice.append(
-            Finding("best_for_drawing", min(others, key=ranking.valid_nats).name, against=chosen.name)
-        )
+        drawing = min(others, key=ranking.held_out_nats)
+        advice.append(Finding("best_for_drawing", drawing.name, against=chosen.name))
     if chosen.has_zero_probabilities:
         advice.append(Finding("unsmoothed", chosen.name))
     if plan.inputs or plan.covariates:
@@ -47,6 +53,8 @@ def verdict(
         advice += _novelty(chosen.name, cells[chosen.name])
     if plan.weights:
         advice.append(Finding(f"weights_{plan.weights}"))
+    if plan.open_cases and plan.vocabulary.end:
+        advice.append(Finding("open_cases", count=plan.open_cases, total=plan.sequences))
     measured = [finding for metric in metrics for finding in metric_findings(metric, ranking)]
     return [[*advice, *_gaps(plan, cells)], measured, *checks, *caveats(ranking)]
 
@@ -77,18 +85,19 @@ def _recommendation(ranking: Ranking) -> Finding:
     if len(ranking.finished) == 1:
         return Finding("only_model", chosen.name)
     size = ranking.size(chosen)
-    unsure = any(ranking.size(row) < size for row in ranking.tied_with_best)  # tied, but too far behind
+    unsure = any(ranking.size(row) < size for row in ranking.tied_with_best)
     sized = all(ranking.size(row) < math.inf for row in ranking.tied_with_best)
     details = {
         "is_blend": chosen.role == Role.BLEND,
+        "folds": len(ranking.plan.folds),
         "sized": sized,
         "unsure": unsure or bool(chosen is best and ranking.plan.valid.count < 2),
         "beats_smaller": sized and any(ranking.size(row) < size for row in ranking.eligible),
         "passed_over": [
             row.name
             for row in ranking.finished
-            if row not in ranking.eligible and not ranking.valid_gain(best, row).is_clear_gain
-            if ranking.valid_nats(row) < math.inf
+            if row not in ranking.eligible and not ranking.held_out_gain(best, row).is_clear_gain
+            if ranking.held_out_nats(row) < math.inf
         ],
     }
     if chosen is best:
@@ -121,11 +130,23 @@ def _on_test_data(ranking: Ranking) -> Iterator[Finding]:
         )
         yield Finding(claim, top.name, gap, chosen.name)
         return
-    is_blend = chosen.role == Role.BLEND
-    other = next((row for row in ranking.ranked[1:] if not (is_blend and row.role == Role.BLEND)), None)
-    if other and not math.isnan((gap := ranking.test_gain(chosen, other)).margin):
-        claim = "runner_up_tied" if gap.tied else "runner_up_behind"
-        yield Finding(claim, other.name, gap, chosen.name, details={"is_blend": is_blend})
+    if chosen.role != Role.BLEND and ranking.ranked[1:]:
+        other = ranking.ranked[1]
+        if not math.isnan((gap := ranking.test_gain(chosen, other)).margin):
+            yield Finding("runner_up_tied" if gap.tied else "runner_up_behind", other.name, gap, chosen.name)
+
+
+def _beside_the_blend(ranking: Ranking, readable: str | None) -> Iterator[Finding]:
+    """If a blend is best: the best single model and the best readable one, and what each gives up."""
+    blend = ranking.best
+    singles = [row for row in ranking.eligible if row.role != Role.BLEND]
+    if blend.role != Role.BLEND or not singles:
+        return
+    single = min(singles, key=ranking.held_out_nats)
+    named = [("best_single", single), *(("best_readable", row) for row in singles if row.name == readable)]
+    details = {"is_both": single.name == readable}
+    for claim, row in named:
+        yield Finding(claim, row.name, ranking.test_gain(blend, row), blend.name, details=details)
 
 
 def _worth_of_input(ranking: Ranking, ablations: Ablations, found: Sequence[str]) -> list[Finding]:
@@ -148,10 +169,11 @@ def _worth_of_input(ranking: Ranking, ablations: Ablations, found: Sequence[str]
     if found and gap.tied:
         return [worth("input_unconfirmed")]
     if not gap.is_clear_gain:
-        hidden = Finding("input_may_hide", details={"can_fold": len(plan.folds) == 1 and not plan.given})
+        can_fold = not (plan.is_cross_validated or plan.given or plan.design.method == "chronological")
+        hidden = Finding("input_may_hide", details={"can_fold": can_fold})
         return [worth("input_no_gain"), *([hidden] if plan.covariates and gap.tied else [])]
     plain = (row for row in ranking.eligible if not row.fitted.conditional)
-    other = min(plain, key=ranking.valid_nats, default=blind)
+    other = min(plain, key=ranking.held_out_nats, default=blind)
     lead = ranking.test_gain(aware, other)
     doubt = Finding("input_not_ahead", aware.name, lead, other.name, details=details)
     return [worth("input_worth"), *([] if lead.is_clear_gain else [doubt])]

@@ -19,7 +19,10 @@ PIECES = {  # that several templates share, as $name
     "input": "the {{ 'covariates' if covariates > 1 else 'covariate' if covariates else 'input' }}",
     "adds": "{{ 'add' if covariates > 1 else 'adds' }}",
     "it": "{{ 'them' if covariates > 1 else 'it' }}",
-    "runner_up": "The {{ 'best single model' if is_blend else 'runner-up' }} there, {{ subject }},",
+    "held_out": "the {{ 'held-out' if folds > 1 else 'validation' }} data",
+    "gives_up": """{% if estimate.margin >= 0 %}, which {{ 'is tied with ' ~ against ~ ': the gap is' if
+        estimate.tied else 'gives up' if estimate.mean > 0 else 'on the test data is ahead by' }}
+        {{ estimate }} nats per token (95% interval){% endif %}.""",
     "recent": "Going by the last few {{ noun|plural }} alone,",
     "ratio": "{{ estimate.mean|ratio }}",
     "interval": "(95% interval {{ low|ratio }} to {{ high|ratio }})",
@@ -37,10 +40,10 @@ VERDICT = {
     "recommended": """The recommended model is {{ subject }}{{ ', a mix of others' if is_blend }}:
         {% if passed_over %}apart from {{ passed_over|listed }}, which would find most new sequences
         impossible, {% endif %}{% if against %}it is the smallest{{ ' of known size' if not sized }}, with
-        {{ count|counted('parameter') }}, that {{ 'comes near the best on the validation data' if unsure else
-        'the validation data cannot tell from the best there' }}, {{ against }}{% else %}it predicts the
-        validation data best{{ ', though that is too little to be sure' if unsure else ', and every smaller
+        {{ count|counted('parameter') }}, that keeps up with {{ against }}, the best on $held_out{% else %}it
+        predicts $held_out best{{ ', though that is too little to be sure' if unsure else ', and every smaller
         model is clearly worse there' if beats_smaller }}{% endif %}.""",
+    "refitted": "The study hands back {{ subject }} refitted to all the data.",
     "test_loss": """On {{ count|counted('token') ~ ' of test text' if in_blocks else count|counted('test
         sequence') }}{% if folds > 1 %} in {{ folds }} folds{% endif %}, its loss is
         {{ estimate.mean|number(3) }} nats per token (lower is better), which is like choosing each symbol
@@ -48,10 +51,14 @@ VERDICT = {
     "top_row_unsure": "{{ subject }} tops the table there, but with no error bar.",
     "top_row_tied": "{{ subject }} tops the table there, but the two are tied: the gap is $gap.",
     "top_row_ahead": "{{ subject }} tops the table there, and is clearly ahead of it, by $gap.",
-    "runner_up_tied": "$runner_up is tied with it: the gap is $gap.",
-    "runner_up_behind": "$runner_up is clearly behind, by $gap.",
+    "runner_up_tied": "The runner-up there, {{ subject }}, is tied with it: the gap is $gap.",
+    "runner_up_behind": "The runner-up there, {{ subject }}, is clearly behind, by $gap.",
+    "best_single": """The best single model{{ ', and the best readable one,' if is_both }} is
+        {{ subject }}$gives_up""",
+    "best_readable": """The best {{ 'single model, and the best readable one,' if is_both else
+        'readable model' }} is {{ subject }}$gives_up""",
     "best_for_drawing": """{{ against }} cannot draw sequences or predict the next symbol. Of the models that
-        can, {{ subject }} predicts the validation data best.""",
+        can, {{ subject }} is the best.""",
     "input_unused": "No model that was fitted uses $input.",
     "input_no_twin": "What $input $adds was not measured: that takes one model, both with and without $it.",
     "input_no_time": "What $input $adds was not measured: there was no time to fit a model fully both ways.",
@@ -77,6 +84,9 @@ VERDICT = {
     "weights_fractions": "Weights were used, as fractional counts.",
     "gaps": """Of the {{ total|number }} symbols, {{ count|number }} ({{ (count / total)|percent }}) were not
         observed. These gaps are summed over, and assumed to be missing at random.""",
+    "open_cases": """Of the {{ total|number }} sequences, {% if count > 0.5 %}about {{ count|number }}
+        {{ 'is' if count < 1.5 else 'are' }} probably still open{% else %}probably none is
+        open{% endif %}. Any whose end is in doubt is scored on its prefix, alike for every model.""",
     "metric": """The metric {{ subject }} averages {{ estimate.written(digits) }} over
         {{ count|counted(noun) }} of {{ model }}, against {{ held_out|written(digits) }} over the test
         data.""",
@@ -138,6 +148,8 @@ DOUBTS = {
     "may_mislead": "This ranking may mislead: see below.",
     "check_failed": "The check {{ subject }} failed. {{ text }}",
     "test_impossible": "But it found part of the test data impossible; {{ against }} does best there.",
+    "not_refitted": """{{ subject }} could not be refitted to all the data, so the study hands back the first
+        fold's fit. The notes say why.""",
     "unsmoothed": "Without smoothing, {{ subject }} finds some sequences impossible.",
     "input_may_hide": """An effect on a few transitions can hide in that: LogLinear's effects() lists each{{
         ', and folds=5 (--folds 5) tests on all the data' if can_fold }}.""",

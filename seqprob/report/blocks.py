@@ -35,6 +35,6 @@ def height_for_rows(count: int) -> float:
 
 
 def on_first_fold(results: StudyRecord) -> Section:
-    """Scores and draws cover every fold, but a model's own tables and history are those of one fit."""
+    """Scores cover every fold, but a model's draws, tables and history are those of one fit."""
     if (folds := len(results.run["data"])) > 1:
         yield Block("aside", f"Each model was fitted in each of {folds} folds. This is the first fold's fit.")

@@ -71,7 +71,7 @@ def _which_model(results: StudyRecord, name: str) -> str:
         return f"This is the recommended model, {name}."
     own, other = (cell(table["nats_per_token"][row], ".3f").text for row in (name, chosen))
     return (
-        f"The recommended model, {chosen}, has no picture. This is {name}, the best on the validation data "
+        f"The recommended model, {chosen}, has no picture. This is {name}, the best "
         f"of those that have one. Its test loss is {own} nats per token, against {other}."
     )
 
@@ -111,11 +111,13 @@ def _plain_cells(table: pd.DataFrame) -> Cells:
 
 
 def learned_tables(ranking: Ranking) -> dict[str, pd.DataFrame]:
-    """Those of the recommended model, or else of the best on validation data that has any.
+    """Those of the recommended model, or else of the best that has any.
 
     `unreadable` lists the models before it whose hook failed.
     """
-    rows = sorted(ranking.eligible, key=lambda row: (row is not ranking.recommended, ranking.valid_nats(row)))
+    rows = sorted(
+        ranking.eligible, key=lambda row: (row is not ranking.recommended, ranking.held_out_nats(row))
+    )
     found, failures = {}, []
     for row in rows:
         try:

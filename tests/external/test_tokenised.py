@@ -75,7 +75,7 @@ def test_in_running_text_a_words_score_lies_on_its_last_character():
 def test_no_min_count_beats_the_entropy_of_random_letters(tmp_path):
     text = "".join(np.random.default_rng(0).choice(list("abc "), 3000))
     models = {f"words-{count}": Tokenised(sp.NGram(n=1), min_count=count) for count in (2, 500)}
-    results = sp.compare(sp.Corpus([text], end=False), models=models, n_jobs=1, out=tmp_path)
+    results = sp.compare(sp.Corpus([text], end=False), models=models, n_jobs=1, out=tmp_path, folds=1)
     assert results.table.loc[list(models), "bits_per_token"].between(1.95, 3.5).all()
     assert sp.load_results(tmp_path).fitted["words-2"].log_prob("ab c") == results.fitted["words-2"].log_prob(
         "ab c"

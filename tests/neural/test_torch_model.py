@@ -191,8 +191,8 @@ def test_other_slips_are_named():
 @pytest.mark.filterwarnings("error:A (stored )?fit")
 def test_a_study_repeats_and_reopens_its_stored_fit(tmp_path):
     names, models = sp.datasets.names()[::150], {"mine": TorchModel(table, epochs=2, window=4)}
-    first = sp.compare(names, models=models, out=tmp_path, n_jobs=1)
-    again = sp.compare(names, models=models, out=tmp_path, n_jobs=1)
+    first = sp.compare(names, models=models, out=tmp_path, n_jobs=1, folds=1)
+    again = sp.compare(names, models=models, out=tmp_path, n_jobs=1, folds=1)
     reopened = sp.load_results(tmp_path, build=table)
     scores = [results.fitted["mine"].log_prob("anna") for results in (first, again, reopened)]
     assert np.isfinite(scores[0]) and len(set(scores)) == 1

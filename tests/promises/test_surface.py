@@ -55,7 +55,7 @@ def test_the_classes_that_files_name():
 
 def test_the_rows_and_columns_of_a_study():
     panel = sp.Corpus([name[:3] for name in sp.datasets.names()[::40] if len(name) > 2], end=False)
-    results = sp.compare(panel, effort="quick", n_jobs=1)
+    results = sp.compare(panel, effort="quick", n_jobs=1, folds=1)
     present = {
         "table rows": results.table.index,
         "table columns": results.table.columns,

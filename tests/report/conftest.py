@@ -12,7 +12,7 @@ def names():
     """Writing, with one split and a row that failed."""
     models = {"chain": sp.Markov(), "bad": sp.Scorer(lambda name: 1 / 0)}
     with warnings.catch_warnings(action="ignore", category=sp.SeqprobWarning):  # of an unseen letter
-        return sp.compare(sp.datasets.names()[::25], models=models, n_jobs=1)
+        return sp.compare(sp.datasets.names()[::25], models=models, n_jobs=1, folds=1)
 
 
 @pytest.fixture(scope="session")

@@ -22,7 +22,7 @@ FIGURES = sorted({*sp.figures.__all__} - {"state_distribution", "index_plot", "t
 @pytest.fixture(scope="module")
 def results():
     rows = [[SYMBOLS[ord(letter) % 7] for letter in name] for name in list(sp.datasets.names())[::20]]
-    return sp.compare(sp.Corpus(rows, ids=[f"@{row}" for row in range(len(rows))]), models=MODELS)
+    return sp.compare(sp.Corpus(rows, ids=[f"@{row}" for row in range(len(rows))]), models=MODELS, folds=1)
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +115,7 @@ def test_the_difference_at_position_zero_is_that_of_the_first_symbols(results):
 
 
 def test_a_study_in_which_nothing_could_be_fitted_still_reports(tmp_path):
-    found = sp.compare(["ab"] * 20, models=[sp.Tagger()], out=tmp_path)
+    found = sp.compare(["ab"] * 20, models=[sp.Tagger()], out=tmp_path, folds=1)
     assert "needs an input" in (tmp_path / "index.html").read_text()
     with pytest.raises(sp.SeqprobError, match="No model was fitted"):
         _ = found.best

@@ -20,7 +20,7 @@ def why():
 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
-    sp.compare(WORDS, out=(folder := tmp_path_factory.mktemp("study")), **STUDY)
+    sp.compare(WORDS, out=(folder := tmp_path_factory.mktemp("study")), folds=1, **STUDY)
     return folder
 
 
@@ -57,7 +57,7 @@ def test_files_saved_beside_an_explanation_survive_the_next_one(why, tmp_path, i
     why.report(tmp_path)
     assert [path.read_text() for path in mine] == ["mine"] * 3
     with pytest.raises(sp.SeqprobError, match="would replace it"):
-        sp.compare(WORDS, out=tmp_path, **STUDY)
+        sp.compare(WORDS, out=tmp_path, folds=1, **STUDY)
 
 
 @pytest.mark.parametrize("is_recorded", [True, False])
@@ -69,7 +69,7 @@ def test_a_study_is_refused_before_any_fit_if_a_file_is_the_users(study, monkeyp
     before = contents(study)
     monkeypatch.setattr(run.Runner, "fit", None)
     with pytest.raises(sp.SeqprobError, match=rf"{os.path.basename(name)} was not written by a study"):
-        sp.compare(WORDS, out=study, **STUDY)
+        sp.compare(WORDS, out=study, folds=1, **STUDY)
     assert contents(study) == before
 
 
@@ -87,7 +87,7 @@ def test_a_report_removes_its_own_stale_files_and_no_others(why, study, is_recor
 
 def test_a_study_without_checksums_resumes(study):
     forget_checksums(study)
-    sp.compare(WORDS, out=study, **STUDY)
+    sp.compare(WORDS, out=study, folds=1, **STUDY)
     assert "results.study" in json.loads((study / "run.json").read_text())["files"]
 
 
@@ -96,7 +96,7 @@ def test_a_file_in_place_of_a_folder_is_refused_before_any_fit(tmp_path, monkeyp
     save(tmp_path, file)
     monkeypatch.setattr(run.Runner, "fit", None)
     with pytest.raises(sp.SeqprobError, match="Cannot write to"):
-        sp.compare(WORDS, out=tmp_path / out, **STUDY)
+        sp.compare(WORDS, out=tmp_path / out, folds=1, **STUDY)
 
 
 def test_a_failed_row_says_why_wherever_results_are_shown(names):

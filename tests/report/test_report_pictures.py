@@ -70,7 +70,7 @@ def panel():
     codes = np.cumsum(rng.random((150, 12)) < 0.15, axis=1) % 3
     rows = [[STATES[code] for code in row] for row in codes]
     models = {"chain": sp.Markov(), "second": sp.Markov(order=2), "frequencies": sp.Markov(order=0)}
-    results = sp.compare(sp.Corpus(rows, end=False), models=models)
+    results = sp.compare(sp.Corpus(rows, end=False), models=models, folds=1)
     return dataclasses.replace(
         results,
         explanation=reasons_for(encoded(rows, end=False), "panel"),
@@ -330,7 +330,7 @@ def test_a_faulty_hook_costs_only_its_picture():
     vocabulary = sp.Vocabulary.from_corpus(sp.Corpus(words))
     hooks = {"raises": lambda: 1 / 0, "list": lambda: [1, 2], "array": lambda: {"counts": np.ones(3)}}
     results = sp.compare(
-        words, models={name: Even(vocabulary, hook) for name, hook in hooks.items()}, n_jobs=1
+        words, models={name: Even(vocabulary, hook) for name, hook in hooks.items()}, n_jobs=1, folds=1
     )
     assert results.evidence["unreadable"].set_index("model")["error"].to_dict() == {
         "raises": "ZeroDivisionError: division by zero",

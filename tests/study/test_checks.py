@@ -44,7 +44,7 @@ def test_there_are_no_more_folds_than_families():
 
 
 def test_a_threshold_that_lets_near_copies_through_is_caught():
-    results = sp.compare(proteins(9, 5), models=MODELS, similarity=0.95)
+    results = sp.compare(proteins(9, 5), models=MODELS, similarity=0.95, folds=1)
     assert "lower similarity" in results.checks["message"]["near_copies"]
 
 
@@ -59,7 +59,7 @@ def test_a_threshold_that_lets_near_copies_through_is_caught():
     ids=["unrelated proteins", "names", "event log", "panel"],
 )
 def test_sequences_that_are_alike_by_nature_pass_every_check_of_the_data(data):
-    checks = sp.compare(data, models=MODELS).checks.drop(["fit", "more_data"])
+    checks = sp.compare(data, models=MODELS, folds=1).checks.drop(["fit", "more_data"])
     assert checks["passed"].to_dict() == dict.fromkeys(
         ["near_copies", "shift", "unknown_symbols", "test_size"], True
     )
@@ -68,7 +68,7 @@ def test_sequences_that_are_alike_by_nature_pass_every_check_of_the_data(data):
 @pytest.mark.filterwarnings("ignore::seqprob.SeqprobWarning")
 def test_drift_is_flagged_with_what_changed_most():
     data = sp.Corpus(tickets(1600, 0) + tickets(400, 1, 0.5, ["Require upgrade"]), times=range(2000))
-    results = sp.compare(data, models=MODELS, split="chronological")
+    results = sp.compare(data, models=MODELS, split="chronological", folds=1)
     message = results.checks["message"]["shift"]
     assert not results.checks["passed"]["shift"] and message in results.verdict
     assert "'Require upgrade' (from 0% of" in message and "'Wait'" in message
@@ -81,23 +81,23 @@ def test_drift_that_keeps_the_frequencies_is_named_by_its_transitions():
     def text(length, staying):
         return "".join(np.array(["x", "y"])[np.cumsum(np.random.default_rng(0).random(length) > staying) % 2])
 
-    checks = sp.compare([text(18_000, 0.8) + text(2000, 0.3)], models=MODELS).checks
+    checks = sp.compare([text(18_000, 0.8) + text(2000, 0.3)], models=MODELS, folds=1).checks
     assert "'y' after 'x' (from 2" in checks["message"]["shift"] and "near_copies" not in checks.index
-    assert sp.compare([text(20_000, 0.8)], models=MODELS).checks["passed"]["shift"]
+    assert sp.compare([text(20_000, 0.8)], models=MODELS, folds=1).checks["passed"]["shift"]
 
 
 @pytest.mark.filterwarnings("ignore::seqprob.SeqprobWarning")
 def test_unknown_symbols_fail_until_the_models_can_learn_their_rate():
     rows = [["the", "old", f"word{n}", "is", "here", "to", "stay", "now"] for n in range(400)]
-    passed, message = sp.compare(rows, models=MODELS).checks.loc["unknown_symbols"]
+    passed, message = sp.compare(rows, models=MODELS, folds=1).checks.loc["unknown_symbols"]
     assert not passed and "12% of the test data" in message and "--min-count 2" in message
-    assert sp.compare(rows, models=MODELS, min_count=2).checks["passed"]["unknown_symbols"]
+    assert sp.compare(rows, models=MODELS, min_count=2, folds=1).checks["passed"]["unknown_symbols"]
     closed = sp.Vocabulary.from_corpus(rows, unknown=False)
-    assert "unknown_symbols" not in sp.compare(rows, models=MODELS, vocabulary=closed).checks.index
+    assert "unknown_symbols" not in sp.compare(rows, models=MODELS, vocabulary=closed, folds=1).checks.index
 
 
 def test_a_small_test_part_fails_until_folds_are_used():
-    passed, message = sp.compare(tickets(60, 0, 0.6), models=MODELS).checks.loc["test_size"]
+    passed, message = sp.compare(tickets(60, 0, 0.6), models=MODELS, folds=1).checks.loc["test_size"]
     assert not passed and "only 6 sequences" in message and "--folds" in message
     assert sp.compare(tickets(60, 0, 0.6), models=MODELS, folds=5).checks["passed"]["test_size"]
 

@@ -69,15 +69,19 @@ class Logged(sp.Model):
 
 def test_one_worker_with_one_thread_makes_every_fit_and_the_same_table(cluster, tmp_path):
     models = {"logged": Logged(tmp_path / "log"), "search": sp.Search(sp.Markov(), order=[0, 1])}
-    remote = sp.compare(NAMES, models=models, scheduler=cluster.scheduler_address)
+    remote = sp.compare(NAMES, models=models, scheduler=cluster.scheduler_address, folds=1)
     assert set(models["logged"].processes()) == {cluster.workers[0].pid}
-    tables = (r.table.drop(columns="fit_seconds") for r in (remote, sp.compare(NAMES, models=models)))
+    tables = (
+        r.table.drop(columns="fit_seconds") for r in (remote, sp.compare(NAMES, models=models, folds=1))
+    )
     pd.testing.assert_frame_equal(*tables, check_exact=True)
 
 
 def test_a_fit_that_keeps_killing_its_worker_fails_its_own_row(cluster, tmp_path):
     models = {"fatal": Logged(tmp_path / "fatal", 99), "unlucky": Logged(tmp_path / "unlucky", 1)}
-    table = sp.compare(NAMES, models=models | {"a": sp.Markov()}, scheduler=cluster.scheduler_address).table
+    table = sp.compare(
+        NAMES, models=models | {"a": sp.Markov()}, scheduler=cluster.scheduler_address, folds=1
+    ).table
     assert table["error"].dropna().index.tolist() == ["fatal"]
     assert "2 Dask workers died while fitting it" in table.loc["fatal", "error"]
     assert len(models["fatal"].processes()) == 2
@@ -106,7 +110,9 @@ class Holding(sp.Model):
 
 def test_a_model_that_cannot_travel_fails_its_own_row(cluster):
     models = {"lock": Holding(threading.Lock()), "module": Holding(Unloadable()), "a": Holding(None)}
-    errors = sp.compare(NAMES, models=models, scheduler=cluster.scheduler_address).table["error"].dropna()
+    errors = (
+        sp.compare(NAMES, models=models, scheduler=cluster.scheduler_address, folds=1).table["error"].dropna()
+    )
     assert len(errors) == 2
     assert "cannot be sent to a worker" in errors["lock"]
     assert "No module named 'a_module_that_no_worker_has'" in errors["module"]
@@ -118,7 +124,7 @@ class Large(sp.Model):
 
 
 def test_a_refusal_for_memory_sees_the_workers_limit(cluster):
-    table = sp.compare(NAMES, models={"large": Large()}, scheduler=cluster.scheduler_address).table
+    table = sp.compare(NAMES, models={"large": Large()}, scheduler=cluster.scheduler_address, folds=1).table
     assert "3 GiB of memory, and this Dask worker's --memory-limit is 2 GiB" in table.loc["large", "error"]
 
 
@@ -131,7 +137,9 @@ def test_the_data_is_sent_once(cluster, monkeypatch):
 
     monkeypatch.setattr(distributed.Client, "submit", counting)
     data = [[*name, "a rare symbol"] for name in NAMES]
-    sp.compare(data, models=[sp.Markov(), sp.NGram()], repeats=2, scheduler=cluster.scheduler_address)
+    sp.compare(
+        data, models=[sp.Markov(), sp.NGram()], repeats=2, scheduler=cluster.scheduler_address, folds=1
+    )
     assert len(sent) >= 4 and sent[0] and not any(sent[1:])
 
 
@@ -157,19 +165,19 @@ def claiming(cluster, **changes):
 )
 def test_a_worker_with_another_seqprob_is_refused(cluster, tmp_path, changes, message):
     with claiming(cluster, **changes), pytest.raises(sp.SeqprobError, match=message):
-        sp.compare(NAMES, models=[Logged(tmp_path / "log")], scheduler=cluster.scheduler_address)
+        sp.compare(NAMES, models=[Logged(tmp_path / "log")], scheduler=cluster.scheduler_address, folds=1)
     assert not (tmp_path / "log").exists()
 
 
 def test_a_worker_with_other_libraries_gets_a_warning(cluster):
     with claiming(cluster, numpy="1.0"), pytest.warns(sp.SeqprobWarning, match=r"worker has numpy 1\.0"):
-        sp.compare(NAMES, models=[sp.Markov()], scheduler=cluster.scheduler_address)
+        sp.compare(NAMES, models=[sp.Markov()], scheduler=cluster.scheduler_address, folds=1)
 
 
 def test_a_cluster_with_no_workers_says_how_to_start_one(monkeypatch):
     monkeypatch.setattr(executors, "PATIENCE_SECONDS", 1)
     with in_this_process(0) as empty, pytest.raises(sp.SeqprobError, match="no worker") as caught:
-        sp.compare(NAMES, models=[sp.Markov()], scheduler=(address := empty.scheduler_address))
+        sp.compare(NAMES, models=[sp.Markov()], scheduler=(address := empty.scheduler_address), folds=1)
     assert f"dask worker {address}" in str(caught.value)
 
 
@@ -180,8 +188,11 @@ def test_an_absent_scheduler_is_named_unless_every_fit_is_stored(monkeypatch, tm
         study = {"models": [sp.Markov()], "out": tmp_path}
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
         with pytest.raises(sp.SeqprobError, match=f"No Dask scheduler answers at {address}"):
-            sp.compare(NAMES, **study, scheduler=address)
-        assert sp.compare(NAMES, **study).verdict == sp.compare(NAMES, **study, scheduler=address).verdict
+            sp.compare(NAMES, **study, scheduler=address, folds=1)
+        assert (
+            sp.compare(NAMES, folds=1, **study).verdict
+            == sp.compare(NAMES, **study, scheduler=address, folds=1).verdict
+        )
 
 
 @dataclass(frozen=True)
@@ -211,7 +222,7 @@ def test_a_lost_scheduler_gives_a_clear_error_and_keeps_the_finished_fits(monkey
             address = scheduler.stdout.readline().strip()
             models = [sp.Markov(), KillsScheduler(scheduler.pid)]
             with pytest.raises(sp.SeqprobError, match=f"scheduler at {address} was lost"):
-                sp.compare(NAMES, models=models, scheduler=address, out=tmp_path)
+                sp.compare(NAMES, models=models, scheduler=address, out=tmp_path, folds=1)
         finally:
             scheduler.kill()
     assert len(list((tmp_path / "fits").iterdir())) == 1
@@ -227,7 +238,9 @@ def test_a_searchs_settings_go_to_different_workers(monkeypatch):
     monkeypatch.setattr(distributed.Client, "submit", noting)
     monkeypatch.setattr("seqprob.study.more_data", lambda *arguments: None)
     with in_this_process(2) as two:
-        sp.compare(NAMES, models=[sp.Search(sp.Markov(), order=[0, 1])], scheduler=two.scheduler_address)
+        sp.compare(
+            NAMES, models=[sp.Search(sp.Markov(), order=[0, 1])], scheduler=two.scheduler_address, folds=1
+        )
     assert len(sent) == 2
 
 
@@ -242,5 +255,7 @@ def test_a_worker_runs_an_edited_familys_new_code(cluster, tmp_path, monkeypatch
         )
         models = {"mine": importlib.reload(importlib.import_module("edited_family")).Mine()}
         models["peer"] = sp.Markov(order=order)
-        losses = sp.compare(NAMES, models=models, scheduler=cluster.scheduler_address).table["nats_per_token"]
+        losses = sp.compare(NAMES, models=models, scheduler=cluster.scheduler_address, folds=1).table[
+            "nats_per_token"
+        ]
         assert losses["mine"] == losses["peer"]

@@ -82,7 +82,11 @@ def test_test_data_changes_no_fit_and_no_choice():
 def test_the_scale_of_survey_weights_changes_nothing():
     weights = np.random.default_rng(0).uniform(0.2, 3, len(NAMES))
     tables = [
-        steady(sp.compare(sp.Corpus(NAMES, weights=weights * k, weight_kind="sampling"), models=MODELS).table)
+        steady(
+            sp.compare(
+                sp.Corpus(NAMES, weights=weights * k, weight_kind="sampling"), models=MODELS, folds=1
+            ).table
+        )
         for k in (1, 1000)
     ]
     pd.testing.assert_frame_equal(*tables)
@@ -98,7 +102,9 @@ def test_models_that_cannot_be_told_apart_are_tied():
     rng = np.random.default_rng(1)
     noise = sp.Corpus(["".join(rng.choice(list("ab"), 10)) for _ in range(300)], end=False)
     found = sp.compare(
-        noise, models={"none": sp.Markov(order=0), "one": sp.Markov(order=1), "six": sp.Markov(order=6)}
+        noise,
+        models={"none": sp.Markov(order=0), "one": sp.Markov(order=1), "six": sp.Markov(order=6)},
+        folds=1,
     )
     assert found.table.tied.to_dict() == {"none": True, "one": True, "six": False}
     assert "tied" in found.verdict
@@ -111,17 +117,13 @@ def test_folds_test_every_sequence_once():
     assert found.table.nats_per_token["trigram"] == pytest.approx(-found.scores["trigram"].sum() / tokens)
 
 
-def test_with_folds_every_figure_covers_all_of_them():
+def test_with_folds_no_group_is_tested_on_a_fit_that_saw_it():
     """Each group has one sequence of its own, so a fold's model has never seen what it is tested on."""
     sequences = [letter * 3 for letter in "abcdef" for _ in range(5)]
     corpus, vocabulary = sp.Corpus(sequences, groups=sequences), sp.Vocabulary("abcdef")
     found = sp.compare(corpus, models={"chain": sp.Markov(pseudocount=0.01)}, folds=3, vocabulary=vocabulary)
     assert found.scores["chain"].max() < -8 and found.table.holdout_novelty["chain"] == 1
-    drawn = {text for table in found.samples.values() for text in table.iloc[:, 0]}
-    assert (
-        len(drawn & set(sequences)) > len(found.run["data"])
-        and found.run["data"][0]["train"]["sequences"] <= 15
-    )
+    assert found.run["data"][0]["train"]["sequences"] <= 15
 
 
 def test_repeats_give_the_spread_over_seeds():
@@ -135,8 +137,8 @@ def test_repeats_give_the_spread_over_seeds():
 
 
 def test_distinct_drops_duplicates_before_the_split():
-    assert sp.compare(NAMES * 3, models=MODELS).table.holdout_novelty.iloc[0] < 0.2
-    found = sp.compare(NAMES * 3, models=MODELS, distinct=True)
+    assert sp.compare(NAMES * 3, models=MODELS, folds=1).table.holdout_novelty.iloc[0] < 0.2
+    found = sp.compare(NAMES * 3, models=MODELS, distinct=True, folds=1)
     assert found.table.holdout_novelty.iloc[0] == 1
     assert f"{2 * len(NAMES):,} duplicate" in found.notes[0]
 
@@ -144,19 +146,21 @@ def test_distinct_drops_duplicates_before_the_split():
 def test_straddling_cases_and_unseen_symbols_are_noted():
     times = [(row, row + 30) for row in range(len(NAMES))]
     with pytest.warns(sp.SeqprobWarning):
-        found = sp.compare(sp.Corpus([*NAMES[:-1], "zoë"], times=times), models=MODELS, split="chronological")
+        found = sp.compare(
+            sp.Corpus([*NAMES[:-1], "zoë"], times=times), models=MODELS, split="chronological", folds=1
+        )
     assert "60 of" in found.notes[0]
     assert "'ë'" in found.notes[1]
 
 
 def test_running_text_has_error_bars_over_blocks_and_copied_runs():
     text = " ".join(NAMES)
-    found = sp.compare([text], models={"six": sp.NGram(n=6), "one": sp.Markov(order=0)})
+    found = sp.compare([text], models={"six": sp.NGram(n=6), "one": sp.Markov(order=0)}, folds=1)
     tail = text[round(0.9 * len(text)) :]
     assert len(found.scores) == 10
     assert found.scores["six"].sum() == pytest.approx(found.fitted["six"].log_prob(tail))
     table = found.table
-    assert set(table.diagnosis) == {"undetermined"}
+    assert table.diagnosis["one"] == "too simple"
     assert table.copied_run["six"] > table.holdout_copied_run["six"] > table.copied_run["one"]
 
 
@@ -167,7 +171,7 @@ def test_a_study_with_inputs_adds_a_blind_baseline_and_accuracy():
         given=NAMES,
         given_unit="char",
     )
-    found = sp.compare(labels, models={"bayes": sp.Classifier(generative=sp.NGram(n=2))})
+    found = sp.compare(labels, models={"bayes": sp.Classifier(generative=sp.NGram(n=2))}, folds=1)
     table = found.table
     assert table.index.tolist() == ["bayes", "input-blind"]
     assert table.accuracy["bayes"] > 0.9 > table.accuracy["input-blind"] > 0.5
@@ -179,7 +183,7 @@ def test_a_fitted_distribution_enters_if_it_has_the_vocabulary_of_the_study(resu
     table = sp.compare(TRAIN, valid=VALID, test=TEST, models={"ready": results.best}).table
     assert table.holdout_ll["ready"] == results.table.holdout_ll["trigram"]
     with pytest.raises(sp.SeqprobError, match="another vocabulary"):
-        sp.compare(TRAIN, models={"ready": sp.NGram().fit(["ab"])})
+        sp.compare(TRAIN, models={"ready": sp.NGram().fit(["ab"])}, folds=1)
 
 
 @pytest.mark.parametrize(
@@ -203,7 +207,9 @@ def test_a_study_that_cannot_run_says_why(data, options, message):
 
 def test_a_users_own_blend_is_no_single_model():
     singles = {"bigram": sp.NGram(n=2), "4-gram": sp.Markov(order=3)}
-    results = sp.compare(sp.datasets.names(), models=singles | {"both": sp.Mixture(list(singles.values()))})
+    results = sp.compare(
+        sp.datasets.names(), models=singles | {"both": sp.Mixture(list(singles.values()))}, folds=1
+    )
     assert (
         results.verdict.startswith("The recommended model is both") and "best single model" in results.verdict
     )

@@ -15,8 +15,8 @@ def people(matters, count=400):
 
 def test_the_default_study_keeps_its_blind_line_up_and_adds_twins(tmp_path):
     data = people(True)
-    results = sp.compare(data, effort="quick", n_jobs=1, out=tmp_path)
-    bare = sp.compare(sp.Corpus(list(data), end=False), effort="quick", n_jobs=1).table.drop("blend")
+    results = sp.compare(data, effort="quick", n_jobs=1, out=tmp_path, folds=1)
+    bare = sp.compare(sp.Corpus(list(data), end=False), effort="quick", n_jobs=1, folds=1).table.drop("blend")
     assert set(results.table.index) - set(bare.index) == {"blend", "loglinear-covariates", "lstm-covariates"}
     for column in ("nats_per_token", "bound_nats", "novelty"):
         assert results.table[column][bare.index].tolist() == pytest.approx(bare[column].tolist())
@@ -47,7 +47,7 @@ def test_each_of_a_users_models_gets_its_twin(matters):
 
 
 def test_models_that_ignore_the_covariates_are_said_to():
-    results = sp.compare(people(True), models=[sp.Markov(), sp.NGram()], n_jobs=1)
+    results = sp.compare(people(True), models=[sp.Markov(), sp.NGram()], n_jobs=1, folds=1)
     assert "input_unused" in set(results.findings["claim"])
 
 

@@ -17,7 +17,7 @@ from seqprob.compare.schedule import Scheduler
 from seqprob.utils import deadline
 
 NAMES = list(sp.datasets.names())
-PLAN = make_plan(sp.Corpus(NAMES))
+PLAN = make_plan(sp.Corpus(NAMES), folds=1)
 
 
 class Clock:
@@ -83,7 +83,7 @@ def test_cheap_jobs_go_first_and_leave_their_time_to_the_rest(clock, in_this_pro
 
 def test_each_limit_is_told_and_nothing_is_concluded_from_it(clock, in_this_process, tmp_path):
     models = {"quick": sp.Markov(), "slow": Slow(rate=1), "stuck": Slow(fixed=99, n=1), "late": Slow(n=2)}
-    results = sp.compare(NAMES, models=models, max_seconds=60, out=tmp_path)
+    results = sp.compare(NAMES, models=models, max_seconds=60, out=tmp_path, folds=1)
     table = results.table
     assert table["limited"].dropna().index.sort_values().tolist() == ["slow", "stuck"]
     assert table.loc["slow", "limited"].endswith("% of the data")
@@ -101,7 +101,7 @@ def test_each_limit_is_told_and_nothing_is_concluded_from_it(clock, in_this_proc
 
 def test_ample_time_changes_nothing(in_this_process):
     models = [sp.Search(sp.NGram(), n=[2, 3]), Slow(), sp.HMM(states=2, iterations=3, restarts=1)]
-    free, timed = (sp.compare(NAMES[::3], models=models, max_seconds=s) for s in (None, 10**4))
+    free, timed = (sp.compare(NAMES[::3], models=models, max_seconds=s, folds=1) for s in (None, 10**4))
     assert timed.table.drop(columns="fit_seconds").equals(free.table.drop(columns="fit_seconds"))
     assert (timed.verdict, timed.notes) == (free.verdict, free.notes)
 
@@ -110,7 +110,7 @@ def test_ample_time_changes_nothing(in_this_process):
 def test_too_much_data_is_sampled_after_the_split(clock, in_this_process, is_text):
     text = "".join(np.random.default_rng(0).choice(list("abcd"), 400_000))
     data = sp.Corpus([text], end=False) if is_text else [text[i : i + 100] for i in range(0, len(text), 100)]
-    results = sp.compare(data, models=[sp.Markov(order=0)], max_seconds=2)
+    results = sp.compare(data, models=[sp.Markov(order=0)], max_seconds=2, folds=1)
     assert results.run["shares_used"] == pytest.approx([30 / 320, 0.5, 0.5], rel=0.02)
     assert results.table["limited"].iloc[0].endswith("% of the data")
     assert "of the training data, 50" in results.verdict
@@ -143,7 +143,7 @@ def test_a_fit_that_never_ends_is_stopped_by_the_command(tmp_path, capsys, monke
 @pytest.mark.parametrize("seconds", [0, -1, float("nan"), "60", True])
 def test_a_bad_limit_is_refused(seconds):
     with pytest.raises(sp.SeqprobError, match="max_seconds"):
-        sp.compare(NAMES, max_seconds=seconds)
+        sp.compare(NAMES, max_seconds=seconds, folds=1)
 
 
 def test_only_a_long_study_is_foretold(capsys):

@@ -109,7 +109,7 @@ class Located(TrainingSettings):
 def test_fits_on_a_gpu_take_turns_and_are_recorded(cuda, monkeypatch, tmp_path, device, used):
     monkeypatch.setattr("loky.cpu_count", lambda: 8)
     study = {"models": [Located(), Located(epochs=1)], "out": tmp_path}
-    results = sp.compare(WORDS, **study, device=device)
+    results = sp.compare(WORDS, **study, device=device, folds=1)
     assert list(results.fitted) == ["Located()", "Located(epochs=1)"]
     for fitted in (*results.fitted.values(), results.refit()):
         assert fitted.details.settings == f"{used} in {os.getpid()}"
@@ -117,7 +117,9 @@ def test_fits_on_a_gpu_take_turns_and_are_recorded(cuda, monkeypatch, tmp_path, 
     assert any("A GPU was used for Located() and" in note for note in results.notes)
 
     cuda.reset_mock()
-    again = sp.compare(WORDS, **study, device="cpu", n_jobs=1)  # the GPU's stored fits must not serve
+    again = sp.compare(
+        WORDS, **study, device="cpu", n_jobs=1, folds=1
+    )  # the GPU's stored fits must not serve
     assert (again.run["device"], again.best.details.settings[:3], cuda.mock_calls) == ("cpu", "cpu", [])
     assert not any("GPU" in note for note in again.notes)
 

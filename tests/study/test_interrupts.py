@@ -40,7 +40,7 @@ class Compiled(sp.Model):
 )
 def test_a_study_stops_and_stores_nothing(ctrl_c, tmp_path, model):
     with pytest.raises(KeyboardInterrupt):
-        sp.compare(NAMES, models=[model], n_jobs=1, out=tmp_path)
+        sp.compare(NAMES, models=[model], n_jobs=1, out=tmp_path, folds=1)
     assert not list(tmp_path.glob("fits/*"))
 
 

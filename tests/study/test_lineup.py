@@ -21,7 +21,7 @@ def second_order(count):
 
 
 def test_the_quick_study_finds_a_second_order_chain():
-    results = sp.compare(second_order(1500), effort="quick", n_jobs=1)
+    results = sp.compare(second_order(1500), effort="quick", n_jobs=1, folds=1)
     table, entropy = results.table, (2 * np.log(2) - 10 * (0.1 * np.log(0.1) + 0.9 * np.log(0.9))) / 12
     assert table["error"].isna().all()
     assert table["nats_per_token"]["markov"] == pytest.approx(entropy, abs=0.04)
@@ -32,7 +32,7 @@ def test_the_quick_study_finds_a_second_order_chain():
 
 
 def test_the_standard_study_fits_every_family():
-    table = sp.compare(sp.datasets.names()[::250], n_jobs=1).table
+    table = sp.compare(sp.datasets.names()[::250], n_jobs=1, folds=1).table
     families = {
         "empirical",
         "markov",

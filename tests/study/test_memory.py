@@ -69,7 +69,7 @@ def test_a_fit_that_needs_more_than_its_share_runs_alone_and_a_search_keeps_its_
     monkeypatch.setattr("loky.cpu_count", lambda: 2)
     monkeypatch.setattr("seqprob.study.more_data", lambda *arguments: None)
     models = {"small": Needy(0.4), "search": sp.Search(Needy(0), share=[0.1, 0.6]), "huge": Needy(1.1)}
-    results = sp.compare(WORDS, models=models, n_jobs=2)
+    results = sp.compare(WORDS, models=models, n_jobs=2, folds=1)
     assert results.fitted["small"].details.settings != f"0.4 in {os.getpid()}"
     assert results.fitted["search"].details.settings == f"0.6 in {os.getpid()}"
     assert "Shrink it" in results.table.loc["huge", "error"]
@@ -104,7 +104,11 @@ def test_running_out_is_explained_in_a_fit_and_fails_one_row_of_a_study(allocate
     with pytest.raises(sp.SeqprobError, match=r"ran out of (the GPU's )?memory") as caught:
         Greedy(allocate).fit(WORDS)
     assert isinstance(caught.value, MemoryError)
-    errors = sp.compare(WORDS, models={"greedy": Greedy(allocate), "a": sp.Markov()}).table["error"].dropna()
+    errors = (
+        sp.compare(WORDS, models={"greedy": Greedy(allocate), "a": sp.Markov()}, folds=1)
+        .table["error"]
+        .dropna()
+    )
     assert errors.to_dict() == {"greedy": str(caught.value)}
 
 

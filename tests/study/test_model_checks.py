@@ -21,7 +21,7 @@ def coins(count, heads=0.7):
 def triples():
     """Every run has three symbols. A chain makes a run of one a third of the time."""
     rows = ["aaabbb" * n for n in np.random.default_rng(0).integers(2, 6, 600)]
-    return sp.compare(rows, models={"chain": sp.Markov()})
+    return sp.compare(rows, models={"chain": sp.Markov()}, folds=1)
 
 
 @pytest.mark.usefixtures("studies")
@@ -51,7 +51,7 @@ def test_a_wrong_model_fails_with_the_shares_of_a_hand_calculation(triples):
 
 
 def test_calibration_sets_the_true_frequency_against_a_wrong_prediction():
-    results = sp.compare(coins(1000), models=[sp.Markov(0).fit(coins(1000, heads=0.85))])
+    results = sp.compare(coins(1000), models=[sp.Markov(0).fit(coins(1000, heads=0.85))], folds=1)
     line = results.evidence["calibration"].iloc[-1]
     assert line["predicted"] == pytest.approx(0.85, abs=0.01) and line["count"] == 100 * 20
     assert line["low"] < 0.7 < line["high"] < line["low"] + 0.06
@@ -59,7 +59,7 @@ def test_calibration_sets_the_true_frequency_against_a_wrong_prediction():
 
 
 def test_more_data_would_not_help_a_coin():
-    results = sp.compare(coins(2000), models=[sp.Markov(0)])
+    results = sp.compare(coins(2000), models=[sp.Markov(0)], folds=1)
     passed, message = results.checks.loc["more_data"]
     assert passed and "do little" in message
     table = results.evidence["more_data"]
@@ -69,11 +69,11 @@ def test_more_data_would_not_help_a_coin():
 
 
 def test_more_data_fails_only_for_a_model_that_is_starved():
-    passed, message = sp.compare(NAMES, models=[sp.NGram(3)]).checks.loc["more_data"]
+    passed, message = sp.compare(NAMES, models=[sp.NGram(3)], folds=1).checks.loc["more_data"]
     assert passed and "would probably help" in message
     rng = np.random.default_rng(0)
     words = list(map("".join, rng.choice(list("abcdefghijklmnop"), (600, 12))))
-    results = sp.compare(rng.choice(words, 1000).tolist(), models=[sp.NGram(6)])
+    results = sp.compare(rng.choice(words, 1000).tolist(), models=[sp.NGram(6)], folds=1)
     passed, message = results.checks.loc["more_data"]
     assert not passed and message in results.verdict
 
@@ -86,13 +86,13 @@ class Own(sp.Model):
 
 def test_a_model_of_unknown_cost_has_a_named_stand_in():
     for others, name in (({"chain": sp.Markov()}, "chain"), ({}, "an n-gram model")):
-        message = sp.compare(NAMES, models={"own": Own()} | others).checks["message"]["more_data"]
+        message = sp.compare(NAMES, models={"own": Own()} | others, folds=1).checks["message"]["more_data"]
         assert f"loss of {name} by" in message and "stands in for own" in message
 
 
 def test_a_check_that_breaks_leaves_a_note_and_the_study(monkeypatch):
     monkeypatch.setattr("seqprob.checks.goodness_of_fit.with_replicates", lambda *arguments: 1 / 0)
-    results = sp.compare(coins(200), models=[sp.Markov(0)])
+    results = sp.compare(coins(200), models=[sp.Markov(0)], folds=1)
     assert "fit" not in results.checks.index and "The check fit could not be made" in results.notes[-1]
 
 

@@ -112,7 +112,7 @@ def test_only_a_sample_of_a_large_training_part_is_scored(data, monkeypatch):
         sizes.extend(map(len, rows))
         return [-2.0 * (len(row) + data.end) for row in rows]
 
-    results = sp.compare(data, models=[Scorer(mine)])
+    results = sp.compare(data, models=[Scorer(mine)], folds=1)
     assert sum(sizes) < 0.4 * len(data.codes)
     assert results.table["train_nats"].iloc[0] == pytest.approx(2)
     assert any("training loss is an estimate" in note for note in results.notes)
@@ -154,7 +154,7 @@ def test_running_text_is_scored_in_the_same_blocks_as_for_other_models(end):
 
 def test_a_scorer_beside_models_of_an_input():
     data = sp.Corpus(NAMES, given=[str(name[0] in "aeiou") for name in NAMES], given_unit="label")
-    results = sp.compare(data, models={"mine": per_symbol(3), "split": sp.Stratified(sp.Markov())})
+    results = sp.compare(data, models={"mine": per_symbol(3), "split": sp.Stratified(sp.Markov())}, folds=1)
     assert results.table.loc["mine", "nats_per_token"] == pytest.approx(3)
     assert "mine" not in set(results.evidence["examples"]["model"])
 
@@ -167,14 +167,14 @@ def test_the_line_shown_for_an_hmmlearn_model_works():
     model.emissionprob_ = np.array([[0.7, 0.3], [0.1, 0.9]])
     rows = model.sample(600, random_state=0)[0].reshape(60, 10).tolist()
     with pytest.raises(sp.SeqprobError, match="CategoricalHMM is a model of hmmlearn") as refused:
-        sp.compare(rows, models=[model])
+        sp.compare(rows, models=[model], folds=1)
     line = "sp.Scorer(" + str(refused.value).partition("sp.Scorer(")[2].partition(". It")[0]
     vocabulary = sp.Vocabulary([0, 1], unit=None, end=False, unknown=False)
     models = {
         "line": eval(line.removeprefix("sp."), {"Scorer": Scorer, "np": np, "model": model}),
         "tables": sp.HMMDistribution(model.startprob_, model.transmat_, model.emissionprob_, vocabulary),
     }
-    scores = sp.compare(sp.Corpus(rows, end=False), models=models, vocabulary=vocabulary).scores
+    scores = sp.compare(sp.Corpus(rows, end=False), models=models, vocabulary=vocabulary, folds=1).scores
     np.testing.assert_allclose(scores["line"], scores["tables"])
 
 
@@ -184,6 +184,6 @@ def test_a_torch_module_or_a_function_is_shown_its_line():
     stack = nn.Sequential(nn.Linear(1, 1))
     for models in ([nn.GRU(1, 1)], {"mine": nn.GRU}, stack, nn.Linear(1, 1)):
         with pytest.raises(sp.SeqprobError, match=r"is a torch module.*sp\.TorchModel\(build\)"):
-            sp.compare(NAMES, models=models)
+            sp.compare(NAMES, models=models, folds=1)
     with pytest.raises(sp.SeqprobError, match=r"len is a function.*sp\.Scorer\(function\)"):
-        sp.compare(NAMES, models=[len])
+        sp.compare(NAMES, models=[len], folds=1)

@@ -67,7 +67,7 @@ def test_a_bad_function_costs_its_own_column(bad):
 )
 def test_bad_metrics_are_refused_before_any_fit(metrics):
     with pytest.raises(sp.SeqprobError, match="metric"):
-        sp.compare(NAMES, metrics=metrics)
+        sp.compare(NAMES, metrics=metrics, folds=1)
 
 
 def test_the_verdict_names_a_model_that_is_clearly_nearer_and_only_then():
@@ -75,10 +75,10 @@ def test_the_verdict_names_a_model_that_is_clearly_nearer_and_only_then():
     rng = np.random.default_rng(0)
     rows = ["".join("ab"[i] for i in np.cumsum(rng.random(12) < 0.05) % 2) for _ in range(200)]
     models = {"chain": sp.Markov(), "steps": sp.Markov(order=0, by_position=True)}
-    results = sp.compare(rows, models=models, metrics={"twelve": lambda row: len(row) == 12})
+    results = sp.compare(rows, models=models, metrics={"twelve": lambda row: len(row) == 12}, folds=1)
     assert results.recommended_name == "chain"
     assert results.findings.set_index("claim")["details"]["metric_nearer"]["model"] == "steps"
-    results = sp.compare(rows, models=models, metrics={"one": lambda row: 1})
+    results = sp.compare(rows, models=models, metrics={"one": lambda row: 1}, folds=1)
     assert "metric_nearer" not in set(results.findings["claim"])
 
 
@@ -93,7 +93,7 @@ def test_counts_weigh_as_rows_and_a_sure_share_keeps_a_margin():
 
 def test_running_text_is_measured_in_passages_of_one_length():
     text = sp.Corpus([" ".join(NAMES) * 3], end=False)
-    row = sp.compare(text, models=[sp.Markov()], metrics={"length": len}).table.iloc[0]
+    row = sp.compare(text, models=[sp.Markov()], metrics={"length": len}, folds=1).table.iloc[0]
     assert row["length"] == row["holdout_length"] == 400
 
 

@@ -42,7 +42,7 @@ def test_only_what_changed_is_fitted_again(tmp_path, monkeypatch):
 
     def fitted(data, orders, **options):
         FITS.clear()
-        sp.compare(data, models=[sp.NGram(n=n) for n in orders], out=tmp_path, n_jobs=1, **options)
+        sp.compare(data, models=[sp.NGram(n=n) for n in orders], out=tmp_path, n_jobs=1, folds=1, **options)
         return FITS
 
     monkeypatch.setattr(sp.NGram, "estimate", counted)
@@ -74,7 +74,7 @@ def test_an_edited_family_gives_the_new_codes_result(tmp_path, monkeypatch):
     for order in (0, 2):
         (tmp_path / "my_order.py").write_text(f"ORDER = {order}" + " " * order)
         models = {"mine": importlib.import_module("my_family").Mine(), "peer": sp.Markov(order=order)}
-        table = sp.compare(NAMES, models=models, out=tmp_path / "study", n_jobs=2).table
+        table = sp.compare(NAMES, models=models, out=tmp_path / "study", n_jobs=2, folds=1).table
         assert table["nats_per_token"]["mine"] == table["nats_per_token"]["peer"]
         stored = sp.load_results(tmp_path / "study").fitted
         assert stored["mine"].log_prob("anna") == stored["peer"].log_prob("anna")
@@ -82,7 +82,7 @@ def test_an_edited_family_gives_the_new_codes_result(tmp_path, monkeypatch):
 
 def test_a_study_reopens_whole(tmp_path):
     first = sp.compare(
-        NAMES, models=[sp.Empirical(), sp.Search(sp.NGram(), n=[2, 3]), sp.Tagger()], out=tmp_path
+        NAMES, models=[sp.Empirical(), sp.Search(sp.NGram(), n=[2, 3]), sp.Tagger()], out=tmp_path, folds=1
     )
     again = sp.load_results(tmp_path)
     pd.testing.assert_frame_equal(first.table, again.table)
@@ -101,16 +101,19 @@ def test_a_study_reopens_whole(tmp_path):
 
 def test_the_checks_tables_reopen_and_a_resumed_study_refits_nothing(tmp_path, monkeypatch):
     models = [sp.Markov(), sp.Search(sp.HMM(iterations=2, restarts=1), states=[1, 2])]  # the search is spread
-    first = sp.compare(NAMES, models=models, out=tmp_path, n_jobs=1)
+    first = sp.compare(NAMES, models=models, out=tmp_path, n_jobs=1, folds=1)
     monkeypatch.setattr(sp.Model, "fit_encoded", None)
-    for again in (sp.load_results(tmp_path), sp.compare(NAMES, models=models, out=tmp_path, n_jobs=1)):
+    for again in (
+        sp.load_results(tmp_path),
+        sp.compare(NAMES, models=models, out=tmp_path, n_jobs=1, folds=1),
+    ):
         assert again.table["error"].isna().all()
         for name in ("fit", "calibration", "more_data"):
             pd.testing.assert_frame_equal(first.evidence[name], again.evidence[name])
 
 
 def test_a_fit_that_is_gone_gets_a_clear_error(tmp_path):
-    sp.compare(NAMES, models=[sp.NGram()], out=tmp_path)
+    sp.compare(NAMES, models=[sp.NGram()], out=tmp_path, folds=1)
     for stored in (tmp_path / "fits").iterdir():
         stored.unlink()
     with pytest.raises(sp.SeqprobError, match="was not reopened"):
@@ -123,9 +126,9 @@ def test_files_that_no_study_wrote_are_left_alone(tmp_path):
     for path in mine:
         path.write_text("mine")
     with pytest.raises(sp.SeqprobError, match=r"report\.md was not written by a study"):
-        sp.compare(NAMES, models=[sp.NGram()], out=tmp_path)
+        sp.compare(NAMES, models=[sp.NGram()], out=tmp_path, folds=1)
     mine[2] = mine[2].rename(tmp_path / "my report.md")
-    sp.compare(NAMES, models=[sp.NGram()], out=tmp_path)
+    sp.compare(NAMES, models=[sp.NGram()], out=tmp_path, folds=1)
     assert [path.read_text() for path in mine] == ["mine"] * 3
 
 
@@ -138,8 +141,8 @@ def files_in(folder):
     ("step", "call"), [("write_bytes", 4), ("replace", 3), ("replace", 12), ("fsync", 5)]
 )
 def test_a_report_that_cannot_be_written_leaves_the_old_one_whole(tmp_path, monkeypatch, step, call):
-    other = sp.compare(NAMES[1:], models=[sp.Markov()])
-    sp.compare(NAMES, models=[sp.NGram()], out=tmp_path)
+    other = sp.compare(NAMES[1:], models=[sp.Markov()], folds=1)
+    sp.compare(NAMES, models=[sp.NGram()], out=tmp_path, folds=1)
     before, owner, calls = files_in(tmp_path), os if step == "fsync" else Path, itertools.count(1)
     real = getattr(owner, step)
 
@@ -155,10 +158,10 @@ def test_a_report_that_cannot_be_written_leaves_the_old_one_whole(tmp_path, monk
 
 
 def test_a_report_makes_a_studys_folder_its_own(tmp_path):
-    first = sp.compare(NAMES, models=[sp.NGram()], out=tmp_path)
+    first = sp.compare(NAMES, models=[sp.NGram()], out=tmp_path, folds=1)
     first.report(tmp_path)
     assert sp.load_results(tmp_path).verdict == first.verdict
-    sp.compare(NAMES[1:], models=[sp.Markov()], out=tmp_path)
+    sp.compare(NAMES[1:], models=[sp.Markov()], out=tmp_path, folds=1)
     first.report(tmp_path)
     assert sp.load_results(tmp_path).best.log_prob("anna") == first.best.log_prob("anna")
 
@@ -182,21 +185,23 @@ def test_a_killed_study_continues_to_the_same_table(tmp_path):
     (kept,) = (tmp_path / "fits").iterdir()
     written = kept.stat().st_mtime_ns
     models = [sp.NGram(n=2), sp.NGram(n=3)]
-    assert_same_table(sp.compare(NAMES, models=models, out=tmp_path), sp.compare(NAMES, models=models))
+    assert_same_table(
+        sp.compare(NAMES, models=models, out=tmp_path, folds=1), sp.compare(NAMES, models=models, folds=1)
+    )
     assert kept.stat().st_mtime_ns == written
     assert len(list(kept.parent.iterdir())) == 2 + 3  # the fits, and the refits of the check more_data
 
 
 def test_the_number_of_jobs_changes_no_result():
     models = [sp.NGram(), sp.HMM(states=4, iterations=5, restarts=1), sp.RNN(hidden=32, epochs=2)]
-    assert_same_table(*(sp.compare(NAMES, models=models, n_jobs=n) for n in (1, 2)))
+    assert_same_table(*(sp.compare(NAMES, models=models, n_jobs=n, folds=1) for n in (1, 2)))
 
 
 def test_off_a_terminal_only_a_long_study_prints_a_line_as_each_model_ends(monkeypatch, capsys, tmp_path):
     def lines(quiet_seconds, **options):
         monkeypatch.setattr(progress, "QUIET_SECONDS", quiet_seconds)
         models = {"chain": sp.Markov(), "a\ntagger": sp.Tagger(), "ngram": sp.NGram()}
-        sp.compare(NAMES, models=models, repeats=2, n_jobs=1, **options)
+        sp.compare(NAMES, models=models, repeats=2, n_jobs=1, folds=1, **options)
         return [re.sub(r"^\[0:0\d:\d\d\] ", "", line) for line in capsys.readouterr().err.splitlines()]
 
     assert lines(0, out=tmp_path)[:3] == [

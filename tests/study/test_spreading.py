@@ -66,7 +66,7 @@ def test_one_search_uses_workers_and_what_cannot_travel_is_fitted_here(monkeypat
 
 
 def test_the_blends_scores_from_its_members_are_those_of_the_mixture():
-    runner = Runner(plan := make_plan(NAMES))
+    runner = Runner(plan := make_plan(NAMES, folds=1))
     (blend,) = runner.blend(runner.fit([Row("a", sp.NGram(n=2)), Row("b", sp.Markov(order=2))]))
     assert len(blend.fitted.components) == 2
     assert blend.by_fold[0].test_scores == pytest.approx(blend.fitted.score_tokens(plan.test.data))

@@ -48,7 +48,7 @@ def test_running_text_with_long_runs_of_gaps():
     for start in (200, 2450, 2900):
         text[start : start + 80] = [sp.GAP] * 80
     corpus = sp.Corpus([text], unit="char", end=False)
-    results = sp.compare(corpus, models=[sp.Markov(order=0), sp.Markov()], n_jobs=1)
+    results = sp.compare(corpus, models=[sp.Markov(order=0), sp.Markov()], n_jobs=1, folds=1)
     assert results.recommended_name == "Markov()"
     assert results.table.nats_per_token["Markov()"] == pytest.approx(0.38, abs=0.08)  # the source's entropy
     why = sp.explain(corpus)

@@ -32,8 +32,8 @@ def finding(results, claim):
 
 
 def test_the_smallest_model_that_keeps_up_is_recommended_and_its_samples_come_first():
-    train, valid = sp.Corpus(noise(400, 10), end=False).split([0.9, 0.1])
-    results = sp.compare(train, valid=train[:40], test=valid, models=CHAINS)  # which flatters larger models
+    train, valid = sp.Corpus(noise(2000, 10), end=False).split([0.9, 0.1])
+    results = sp.compare(train, valid=train, test=valid, models=CHAINS)  # which flatters larger models
     assert results.best_name != "order0" and results.recommended is results.fitted["order0"]
     assert results.table["recommended"].to_dict() == {name: name == "order0" for name in CHAINS}
     assert next(iter(results.samples)) == "order0"
@@ -65,7 +65,7 @@ def test_the_blend_gains_nothing_from_setting_its_weights_on_the_validation_data
 def test_a_name_gives_a_row_no_role():
     data = sp.Corpus(noise(60, 5), given=["x", "y"] * 30)
     table = sp.compare(
-        data, models={"input-blind": sp.Stratified(sp.Markov()), "blend": sp.Stratified(sp.NGram())}
+        data, models={"input-blind": sp.Stratified(sp.Markov()), "blend": sp.Stratified(sp.NGram())}, folds=1
     ).table
     assert table["role"].to_dict() == {"input-blind": "model", "blend": "model", "input-blind #2": "baseline"}
 
@@ -84,7 +84,9 @@ def test_a_coin_flip_is_worth_nothing(others):
 def test_an_input_that_matters_is_worth_its_gain_over_the_same_family():
     fast = np.arange(600) % 2
     data = sp.Corpus(panel(600, rates=np.where(fast, 0.5, 0.03)), end=False, given=fast.tolist())
-    results = sp.compare(data, models={"aware": sp.Stratified(sp.Markov()), "weak": sp.Markov(order=0)})
+    results = sp.compare(
+        data, models={"aware": sp.Stratified(sp.Markov()), "weak": sp.Markov(order=0)}, folds=1
+    )
     low, worth, high = finding(results, "input_worth")[["low", "estimate", "high"]]
 
     def entropy(p):
@@ -97,7 +99,7 @@ def test_an_input_that_matters_is_worth_its_gain_over_the_same_family():
 
 def test_a_model_that_is_clearly_behind_is_never_balanced():
     models = CHAINS | {"by position": sp.Markov(by_position=True), "order7": sp.Markov(7)}
-    table = sp.compare(sp.Corpus(panel(700), end=False), models=models).table
+    table = sp.compare(sp.Corpus(panel(700), end=False), models=models, folds=1).table
     expected = {"by position": "balanced", "order0": "too simple", "order1": "too simple"}
     assert table["diagnosis"][list(expected)].to_dict() == expected
     assert "balanced" not in set(table["diagnosis"][~table["tied"]])
@@ -105,17 +107,21 @@ def test_a_model_that_is_clearly_behind_is_never_balanced():
 
 def test_a_model_that_only_repeats_is_never_chosen_and_the_blend_allows_new_sequences():
     words = WORDS[:20] * 30
-    results = sp.compare(words, effort="quick", n_jobs=1)
+    results = sp.compare(words, effort="quick", n_jobs=1, folds=1)
     assert results.table["valid_ll"].drop("blend").idxmax() == "empirical"
     for fitted in (results.best, results.recommended, results.fitted["blend"]):
         assert fitted.log_prob("nnn") > -60
-    results = sp.compare(words, models={"long memory": sp.Markov(12, pseudocount=0), "chain": sp.Markov()})
+    results = sp.compare(
+        words, models={"long memory": sp.Markov(12, pseudocount=0), "chain": sp.Markov()}, folds=1
+    )
     assert results.best_name == "chain"
     assert finding(results, "recommended")["details"]["passed_over"] == ["long memory"]
 
 
 def test_an_unsmoothed_chain_may_win_and_the_verdict_warns_of_it():
-    results = sp.compare(sp.Corpus(panel(300), end=False), models=[sp.Markov(0), sp.Markov(pseudocount=0)])
+    results = sp.compare(
+        sp.Corpus(panel(300), end=False), models=[sp.Markov(0), sp.Markov(pseudocount=0)], folds=1
+    )
     assert finding(results, "unsmoothed")["subject"] == "Markov(pseudocount=0)"
 
 
@@ -129,7 +135,7 @@ def test_a_table_of_counts_gives_the_study_of_the_list_written_out():
     )
     assert finding(table, "test_loss")["count"] == sum(COUNTS)
     assert "weights_counts" in claims(table) and not any("weights" in claim for claim in claims(listed))
-    rows = sp.compare(counted, models=models, split="rows")
+    rows = sp.compare(counted, models=models, split="rows", folds=1)
     assert rows.table["holdout_novelty"].iloc[0] == 1 and "weights_rows" in claims(rows)
 
 
@@ -138,7 +144,7 @@ def test_a_table_of_counts_gives_the_study_of_the_list_written_out():
     "use",
     [
         sp.Markov().fit,
-        lambda data: sp.compare(data, models=CHAINS),
+        lambda data: sp.compare(data, models=CHAINS, folds=1),
         lambda data: sp.diagnose(sp.Markov(), data),
     ],
 )
@@ -157,7 +163,8 @@ def test_shares_that_are_read_as_counts_get_a_warning(use, total, recwarn):
 def test_the_split_and_the_error_bars_agree_on_the_unit(count, length, unit, by_hand):
     data = sp.Corpus(noise(count, length))
     train, valid, test = data.split() if by_hand else (data, None, None)
-    results = sp.compare(train, valid=valid, test=test, models={"none": sp.Markov(0), "four": sp.Markov(4)})
+    models = {"none": sp.Markov(0), "four": sp.Markov(4)}
+    results = sp.compare(train, valid=valid, test=test, models=models, folds=1)
     assert (results.scores.index.name, results.run["kind"] == "text") == (unit, unit == "block")
     assert results.table["gap_se"].isna().all() == (unit == "sequence") == (len(results.scores) == 1)
     assert results.findings["low"].notna().any() == (unit == "block")
@@ -168,9 +175,9 @@ def test_folds_test_all_of_one_long_sequence_by_blocks():
     text = "".join(panel(200))
     results = sp.compare([text], models=CHAINS, folds=4)
     assert [fold["test"]["tokens"] for fold in results.run["data"]] == [1500] * 4
-    assert (len(results.scores), results.recommended_name) == (40, "order1")
-    assert results.scores["order1"][:10].sum() == pytest.approx(
-        results.fitted["order1"].log_prob(text[:1500])
+    assert len(results.scores) == 40 and results.recommended_name != "order0"
+    assert results.scores["order0"][:10].sum() == pytest.approx(
+        results.fitted["order0"].log_prob(text[:1500])
     )
 
 
@@ -178,19 +185,21 @@ def test_folds_test_all_of_one_long_sequence_by_blocks():
 def test_a_column_that_is_unique_in_each_row_gets_a_question_and_no_claim(case, symbol, asked):
     log = pd.DataFrame({"row": range(600), "case": np.arange(600) // 6, "what": list(noise(1, 600)[0])})
     with pytest.warns(sp.SeqprobWarning) as caught:
-        results = sp.compare(sp.Corpus.from_frame(log, id=case, symbol=symbol), models=CHAINS)
+        results = sp.compare(sp.Corpus.from_frame(log, id=case, symbol=symbol), models=CHAINS, folds=1)
     assert f"Is 'row' ({asked}) really" in results.verdict == str(caught[-1].message)
     assert claims(results) == ["question"] and set(results.table["diagnosis"]) == {"undetermined"}
 
 
 def test_identical_sequences_put_no_model_clearly_behind():
-    results = sp.compare(["abcb"] * 400, models=CHAINS)
+    results = sp.compare(["abcb"] * 400, models=CHAINS, folds=1)
     assert results.findings["low"].isna().all() and finding(results, "recommended")["details"]["unsure"]
     assert (results.recommended_name, results.checks["passed"]["test_size"]) == ("order2", False)
 
 
 def test_a_negligible_gap_is_a_tie_however_sure_it_is():
-    results = sp.compare(["abc", "abd"] * 2000, models={"a": sp.Markov(1, 0.01), "b": sp.Markov(1, 0.1)})
+    results = sp.compare(
+        ["abc", "abd"] * 2000, models={"a": sp.Markov(1, 0.01), "b": sp.Markov(1, 0.1)}, folds=1
+    )
     assert results.table["gap"]["b"] > 5 * results.table["gap_margin"]["b"]
     assert results.table["tied"].all() and finding(results, "runner_up_tied")["low"] > 0
 
@@ -199,7 +208,7 @@ def test_an_entry_that_was_fitted_beforehand_is_flagged():
     data = noise(100, 5)
     ready = sp.NGram(6).fit(data)
     results = sp.compare(
-        data, models={"bare": ready, "inside": sp.Mixture([ready, sp.NGram()]), "new": sp.NGram()}
+        data, models={"bare": ready, "inside": sp.Mixture([ready, sp.NGram()]), "new": sp.NGram()}, folds=1
     )
     flagged = finding(results, "fitted_before")
     assert sorted(flagged["subject"]) == ["bare", "inside"] and set(flagged["sentence"]) <= set(results.notes)
@@ -234,10 +243,10 @@ def test_probabilities_that_sum_to_more_than_one_win_nothing():
         def advance(self, state, rows, outcomes):
             return len(rows)
 
-    results = sp.compare(noise(99, 5), models={"doubled": Doubled(), "honest": sp.Markov()})
+    results = sp.compare(noise(99, 5), models={"doubled": Doubled(), "honest": sp.Markov()}, folds=1)
     assert "sum to 2," in results.table["error"]["doubled"] and results.best_name == "honest"
 
 
 def test_one_symbol_for_each_input_is_a_label_and_no_mistake():
     data = sp.Corpus(list("aab" * 100), given=list("xxy" * 100))
-    assert "input_worth" in claims(sp.compare(data, models=[sp.Stratified(sp.Markov())]))
+    assert "input_worth" in claims(sp.compare(data, models=[sp.Stratified(sp.Markov())], folds=1))

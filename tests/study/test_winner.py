@@ -6,9 +6,8 @@ import pytest
 import seqprob as sp
 from seqprob.cli import main
 from seqprob.compare.plan import make_plan
-from seqprob.compare.rows import Role, Row
+from seqprob.compare.rows import Role, Row, with_chosen_settings
 from seqprob.compare.run import Runner
-from seqprob.results import with_chosen_settings
 
 NAMES = sp.datasets.names()[::10]
 PROBES = ["anna", "zed", "mia"]
@@ -36,7 +35,7 @@ def test_refit_is_the_winning_setting_on_all_the_data(given):
 
 
 def test_the_blend_is_refitted_from_its_members_winners():
-    runner = Runner(make_plan(NAMES))
+    runner = Runner(make_plan(NAMES, folds=1))
     rows = runner.fit([Row("chain", sp.Search(sp.Markov(), order=[0, 1])), Row("ngram", sp.NGram(n=3))])
     blend = Row("blend", None, Role.BLEND, members={"chain": 0.5, "ngram": 0.5})
     assert with_chosen_settings(blend, rows) == sp.Mixture([sp.Markov(order=1), sp.NGram(n=3)])
@@ -64,7 +63,8 @@ def test_a_folder_is_a_model_and_the_flag_refits(run, tmp_path):
     run("compare", "~/names.txt", "--lowercase", *models, "--out=~/study", "--refit=~/study/all.seqprob")
     results = sp.load_results("~/study")
     for path, fitted in {
-        "~/study": results.recommended,
+        "~/study": sp.NGram(n=2).fit(NAMES),  # small data is cross-validated, and the winner refitted
+        f"study/{results.recommended_name}": results.recommended,
         "study/a/b": results.fitted["a/b"],
         "study/all.seqprob": sp.NGram(n=2).fit(NAMES),
     }.items():
@@ -75,7 +75,7 @@ def test_a_folder_is_a_model_and_the_flag_refits(run, tmp_path):
     for path in ("names.txt", "study/run.json"):
         assert "Choose another --refit" in run("compare", "names.txt", "--out=study", "--refit", path, code=1)
     with pytest.raises(sp.SeqprobError, match="Run compare again"):
-        results.refit()
+        results.refit("a/b")
 
 
 def test_a_model_that_could_not_be_stored_says_so(run):
