@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import seqprob as sp
-from seqprob.cli.describe import summary
+from seqprob.cli.describe import echo
 from seqprob.cli.fit import check_destination, read_part, save_model, with_folder_labels
 from seqprob.cli.flags import MinCount, Reading, Seed, Valid, ValidGiven
 from seqprob.cli.output import printable, separator_for, working
@@ -144,7 +144,7 @@ def compare(
     test_part = read_part("test", test, test_given, corpus, reading)
     for path, part in ((file or "the shipped names", corpus), (valid, valid_part), (test, test_part)):
         if part is not None:
-            print(printable(f"Read {path}: {summary(part)}."), flush=True)
+            echo(path, part)
     results = sp.compare(
         corpus,
         valid=valid_part,

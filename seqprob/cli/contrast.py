@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import seqprob as sp
-from seqprob.cli.describe import summary
+from seqprob.cli.describe import echo
 from seqprob.cli.flags import DataFile, Reading, Seed
 from seqprob.cli.output import console, printable, working
 from seqprob.io.writing import replacing
@@ -40,7 +40,8 @@ def contrast(
         raise sp.SeqprobError(f"--plot takes a name that ends in .png, .svg or .pdf, not {plot.name!r}.")
     named = [name for name in (reading.get("covariates") or "").split(",") if name.strip() not in ("", by)]
     corpus = sp.read(file, **{**reading, "covariates": ",".join([by, *named])})
-    print(printable(f"Read {file}: {summary(corpus)}."), end="\n\n", flush=True)
+    echo(file, corpus)
+    print()
     known = {"END": sp.END} | {str(symbol): symbol for symbol in corpus.symbols}
     with working("Comparing"):
         gap = sp.contrast(

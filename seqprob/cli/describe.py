@@ -52,6 +52,7 @@ def describe(file: DataFile, *, reading: Reading) -> None:
 
 def echo(name: object, corpus: Corpus, *, file: TextIO | None = None) -> None:
     """What was read, in a few lines. A person catches a misreading that no rule can."""
+    name = "standard input" if str(name) == "-" else name
     lines, counts = [f"Read {name}: {summary(corpus)}."], _observed_counts(corpus)
     if counts:
         shares = [f"{excerpt(repr(s), 30)} {percent(n / counts.total())}" for s, n in counts.most_common(5)]

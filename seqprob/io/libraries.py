@@ -44,7 +44,8 @@ def read_feather(source: Source) -> Table:
 
 
 def read_textgrid(source: Source) -> Table:
-    with _as_file(source, "TextGrid", source.text().encode()) as path:
+    # Without a final line break, praatio loses the last interval.
+    with _as_file(source, "TextGrid", f"{source.text()}\n".encode()) as path:
         from praatio.textgrid import openTextgrid
 
         grid = openTextgrid(path, False, reportingMode="silence", duplicateNamesMode="rename")

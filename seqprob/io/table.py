@@ -73,8 +73,8 @@ class Table:
         return whole.take(np.concatenate(codes))
 
     def spare(self, test: Callable[[str, Sequence[Any]], bool]) -> list[str]:
-        """The columns that no option names, if their name and first cells pass the test."""
-        used, names = self.header.used(self.source.options), self.header.names
+        """The columns besides the symbol and the id whose name and first cells pass the test."""
+        used, names = self.header.used(self.source.options, ("symbol", "id")), self.header.names
         heads = {at: self.raw_cells(at).iloc[:100].tolist() for at in range(len(names)) if at not in used}
         return [f"#{at + 1}" for at, cells in heads.items() if cells and test(names[at], cells)]
 

@@ -70,7 +70,7 @@ def test_score_by_hand(run):
     assert scored.column("log_prob", float) == pytest.approx([math.log(1 / 8), -math.inf, -math.inf])
     assert scored.column("nats_per_token", float)[0] == pytest.approx(math.log(2))
     assert scored.column("unknown", int) == [0, 0, 1]
-    assert scored.err.startswith("Warning: ") and scored.err.count("\n") == 1 and "'z'" in scored.err
+    assert scored.err.count("Warning: ") == 1 and "'z'" in scored.err.splitlines()[-1]
 
     first = run("score", "m.seqprob", "new.txt", "--open").rows[0]
     assert (float(first["log_prob"]), first["tokens"]) == (pytest.approx(math.log(1 / 4)), "2")
@@ -95,7 +95,7 @@ def test_a_saved_model_reads_files_its_own_way_and_keeps_ids_and_columns(run):
 
 def test_cells_stay_text_and_kept_columns_replace_none_of_ours(run):
     table = 'word,tokens,=x\n=1+1,7,@a\n"a,""b""",8,-2\n'
-    fit(run, "ngram", table, "--column", "word", name="t.csv")
+    fit(run, "ngram", table, "--column", "word", "--unit", "char", name="t.csv")
     scored = run("score", "m.seqprob", "t.csv", "--keep", "tokens,=x")
     assert scored.column("sequence") == ["'=1+1", 'a,"b"']
     assert (scored.column("tokens"), scored.column("tokens_kept")) == (["5", "6"], ["7", "8"])
@@ -236,9 +236,9 @@ def test_a_mistake_gets_one_line_on_standard_error(run, args, message):
     assert message in failed.err
 
 
-def test_a_table_with_no_flags_gets_a_command_to_copy(run):
+def test_a_table_with_no_flags_gets_its_columns(run):
     said = run("compare", "log.csv", files={"log.csv": LOG}, code=1).err
-    assert "`seqprob compare log.csv --id " in said
+    assert "'case', 'activity', 'at', 'owner'" in said
 
 
 def test_pipes_carry_utf8_in_any_locale_and_may_close_early(run):
@@ -248,7 +248,7 @@ def test_pipes_carry_utf8_in_any_locale_and_may_close_early(run):
     process.stdin.close()
     assert [process.stdout.readline().decode()[:4] for _ in range(2)] == ["sequ", "zoë,"]
     process.stdout.close()
-    assert (process.stderr.read(), process.wait()) == (b"", 0)
+    assert (process.stderr.read().count(b"\n"), process.wait()) == (3, 0)  # only what was read
     process.stderr.close()
 
 

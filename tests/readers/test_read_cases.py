@@ -101,6 +101,7 @@ STATES = "a,b|" + "x,y|y,y|" * 10
         ("s,x|a,30|b,-3", AGE, "row 3.*--gaps=-3"),
         ("s,x|a,$5|b,€6", AGE, "mixes"),
         ("a,b|SCHOOL,school", PANEL, "--lowercase"),
+        ("id,e,s|1,a,assign|1,a,start|1,a,complete", PLAIN | {"where": "s!=assign"}, "several rows"),
         ("a,b|3,3.0", PANEL, "'3' and '3.0'"),
         ("s,n|ann,1|Total,1", {"column": "s"}, "row 3.*totals"),
         (STATES + "40,41", PANEL, "row 22.*totals"),
@@ -286,7 +287,7 @@ def trace(name, *events):
     ("name", "text", "options", "expected"),
     [
         ("a.TextGrid", textgrid(song=["a", "", "é"]).encode("utf-16"), {}, "a é"),
-        ("a.txt", textgrid(song=[*"ab"], noise=["x"]), {"where": "tier=song"}, "a b"),
+        ("a.txt", textgrid(noise=["x"], song=[*"ab"]).strip(), {"where": "tier=song"}, "a b"),
         ("a.sto", "# STOCKHOLM 1.0|#=GF ID x|one AC|two Ag||one GT|two CC|//|", {}, "A C G T/A G C C"),
         ("a.fa", ">one|  1 acg t|  5 ac", {}, "A C G T A C"),
         ("a.json", json.dumps({"e": "a", "properties": {"user": 1}}), PLAIN | {"id": "properties.user"}, "a"),

@@ -151,12 +151,23 @@ def test_the_absent_years_of_a_wide_panel_are_gaps(write):
         assert sp.read(write("b.csv", f"{header}\na,b,c\n"), columns="*")[0] == [*"abc"]
 
 
+def test_a_chain_seen_every_other_year_keeps_its_yearly_rate():
+    states = np.cumsum(np.random.default_rng(0).random((600, 9)) < 0.15, axis=1) % 2
+    frame = pd.DataFrame(states, columns=range(2001, 2010)).drop(columns=[2004, 2006, 2008])
+    fitted = sp.Markov().fit(sp.Corpus.from_frame(frame, columns="20*"))
+    assert np.exp(np.diff(fitted.log_prob([[0], [0, 0]]))) == pytest.approx(0.85, abs=0.02)
+
+
 def test_rows_that_stop_at_death_stay_dead(write):
     rows = [row.split() for row in DEATHS]
     path = write("a.csv", "y1,y2,y3\n" + "\n".join(map(",".join, rows)))
     for panel in (sp.read(path, columns="y*"), read(long_form(rows)), read(long_form(rows, 2001))):
         assert (panel.absorbing, panel[40]) == (("dead",), ["well", "dead", "dead"])
         assert sum("absorbing" in note for note in panel.notes) == 1
+        once, twice = (
+            sp.Markov(pseudocount=0).fit(panel).log_prob([["well", "dead"], ["well", "dead", "dead"]])
+        )
+        assert once == pytest.approx(twice)
     assert panel.event_times[40].tolist() == [2001, 2002, 2003]
     for none in ("none", []):
         with pytest.warns(sp.SeqprobWarning, match="last cells are empty"):
