@@ -188,6 +188,14 @@ def test_a_rate_that_the_data_cannot_fix_gets_a_warning():
         sp.ContinuousMarkov([("a", "b"), ("b", "a")]).fit(corpus)
 
 
+def test_states_that_are_independent_at_the_visits_give_no_rates():
+    rng = np.random.default_rng(0)
+    rows, times = rng.integers(3, size=(100, 6)).tolist(), rng.exponential(size=(100, 6)).cumsum(axis=1)
+    with pytest.warns(sp.SeqprobWarning, match="too quick for these visits"):
+        table = sp.ContinuousMarkov().fit(sp.Corpus(rows, event_times=times, end=False)).intensities()
+    assert np.all(table["high"] > 1e6 * table["rate"])
+
+
 @pytest.mark.parametrize(
     ("settings", "second", "times", "message"),
     [

@@ -105,7 +105,6 @@ def test_many_weighted_sequences_with_ends_agree_with_a_listing(longest):
     for context, count, *probs in table.itertuples(index=False):
         assert count == sum(truth.counts[context := context.replace("(start)", "^")].values())
         assert probs == pytest.approx(truth.mean(context))
-    assert fitted.parameters == 2 * np.count_nonzero(table["count"])
     check_distribution(fitted)
 
 

@@ -32,7 +32,7 @@ def exponentials(matrices: Floats) -> Floats:
     halvings = np.maximum(np.frexp(4 * shifts)[1], 0)
     small = (matrices + shifts[:, None, None] * np.eye(size)) * 0.5 ** halvings[:, None, None]
     total = np.broadcast_to(np.eye(size), small.shape)
-    for power in range(max(9, size), 0, -1):
+    for power in range(min(max(9, size), 12), 0, -1):
         total = small @ total
         total *= 1 / power
         np.einsum("nii->ni", total)[:] += 1
@@ -127,7 +127,7 @@ class Intervals:
         slopes += (is_exact & (ends == targets[:, None])) * chances[:, origins]
         return np.sum(chances * last, axis=1), slopes
 
-    def maximise(self, moves: Ints, start: Floats) -> Maximum:
+    def maximise(self, moves: Ints, start: Floats, gradient: float = 3e-4) -> Maximum:
         """BFGS, in coordinates in which the squared scores make the likelihood about a unit bowl."""
         from scipy.optimize import minimize
 
@@ -143,7 +143,7 @@ class Intervals:
             found[1:] = [max([*found, here], key=lambda each: each.log_likelihood)]
             return -here.log_likelihood, -(self.weights @ here.scores) @ basis
 
-        minimize(loss, np.zeros(start.size), jac=True, method="BFGS", options={"gtol": 3e-4})
+        minimize(loss, np.zeros(start.size), jac=True, method="BFGS", options={"gtol": gradient})
         return found[-1]
 
     def squared_scores(self, best: Maximum) -> Floats:

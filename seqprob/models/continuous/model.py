@@ -24,6 +24,7 @@ from seqprob.utils.validation import check_limit, require_memory
 
 MOST_STATES, MOST_COEFFICIENTS = 12, 300
 PSEUDOCOUNT = 0.1  # as Markov's, for what the rates do not predict
+ROUGHLY = 0.03  # the gradient at which a fit that only compares sets of moves may stop
 NEEDED_GAIN = 1.353  # nats: the likelihood-ratio test of a rate of zero, which is one-sided, at 5%
 
 
@@ -116,11 +117,14 @@ class ContinuousMarkov(Model):
             moves = _needed(replace(intervals, design=design[:, :1]), moves)
         best = intervals.maximise(moves, intervals.crude_coefficients(moves))
         covariance = inverted(intervals.information(best))
-        is_vague = (np.diag(covariance) > VAGUE**2).reshape(-1, len(moves)).any(axis=0)
         if train.groups is not None or not is_counted:
             units = rows if train.groups is None else input_keys(train.groups)[rows]
             covariance = _sandwich(covariance, best.scores * intervals.weights[:, None], units)
-        if is_vague.any():
+        # Visits too far apart fit any quicker chain about as well, which the curvature need not show.
+        quicker = np.outer(np.arange(design.shape[1]) == 0, np.full(len(moves), 2 * VAGUE))
+        if intervals.evaluate(moves, best.coefficients + quicker).log_likelihood > best.log_likelihood - 2:
+            covariance += np.outer(quicker, quicker)
+        if (is_vague := (np.diag(covariance) > VAGUE**2).reshape(-1, len(moves)).any(axis=0)).any():
             symbols = train.vocabulary.symbols
             warn(
                 f"The data does not fix the {'rate or the hazard ratios' if names else 'rate'} of "
@@ -194,16 +198,22 @@ def _refusal(train: Encoded, rows: Ints, before: int, after: int, is_exact: Bool
 
 
 def _needed(intervals: Intervals, moves: Ints) -> Ints:
-    """Drop each move that the likelihood can do without, from the most doubtful on."""
-    best = intervals.maximise(moves, intervals.crude_coefficients(moves))
+    """Drop the moves that the likelihood can do without: many at once, or else half of those at a time."""
+    best = intervals.maximise(moves, intervals.crude_coefficients(moves), ROUGHLY)
     errors = np.sqrt(np.diag(inverted(intervals.squared_scores(best))))
-    for move in moves[np.argsort(-errors)][: np.count_nonzero(errors > 0.25)]:  # the rest are far from zero
-        kept = np.any(best.moves != move, axis=1)
-        if not intervals.impossible(best.moves[kept]).any():
-            crude = intervals.crude_coefficients(best.moves[kept])  # a rate near zero would never rise
-            without = intervals.maximise(best.moves[kept], np.maximum(best.coefficients[:, kept], crude - 2))
-            best = without if best.log_likelihood - without.log_likelihood < NEEDED_GAIN else best
-    return best.moves
+    doubtful = np.argsort(-errors)[: np.count_nonzero(errors > 0.4)]  # the rest are clearly above zero
+    is_kept, lots = np.ones(len(moves), dtype=bool), [doubtful]
+    while lots and len(lot := lots.pop()):
+        kept = is_kept & ~np.isin(np.arange(len(moves)), lot)
+        if not intervals.impossible(moves[kept]).any():
+            floor = intervals.crude_coefficients(moves[kept]) - 2  # a rate near zero would never rise
+            start = np.maximum(best.coefficients[:, kept[is_kept]], floor)
+            without = intervals.maximise(moves[kept], start, ROUGHLY)
+            if best.log_likelihood - without.log_likelihood < NEEDED_GAIN:
+                best, is_kept = without, kept
+                continue
+        lots += np.array_split(lot, 2)[::-1] if len(lot) > 1 else []
+    return moves[is_kept]
 
 
 def _sandwich(covariance: Floats, scores: Floats, units: Ints) -> Floats:

@@ -221,8 +221,8 @@ class ContextTreeDistribution(SequenceDistribution):
 
     @property
     def parameters(self) -> int:
-        """The free probabilities of the likeliest tree, in its contexts that occurred."""
-        return self._splits.seen_leaves() * (int(np.count_nonzero(self.apart == 0)) - 1)
+        """The number of n-grams that are listed. The average over trees uses them all."""
+        return len(self.tree) - 2
 
     def trees(self, top: int = 5) -> pd.DataFrame:
         """The likeliest tree and its runners-up.

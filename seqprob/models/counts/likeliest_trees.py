@@ -79,13 +79,6 @@ class Splits:
         """The log-probability of the likeliest tree and the data."""
         return self._best[0]
 
-    def seen_leaves(self) -> int:
-        """How many leaves of the likeliest tree have counts."""
-        is_split, is_in = self._best[1] > TIE, self.is_seen.copy()
-        for contexts in map(self.tree.level, range(1, self.tree.depth)):
-            is_in[contexts] &= (is_in & is_split)[self.tree.suffixes[contexts]]
-        return int(np.count_nonzero(is_in & ~is_split))
-
     def likeliest(self, top: int) -> Iterator[Leaves]:
         """The `top` trees, best first. Each is the best one but for the choices that it reverses.
 
