@@ -16,7 +16,7 @@ from seqprob.models.bayes import BayesianHMM, BayesianMarkov
 from seqprob.models.combining.mixture import Mixture
 from seqprob.models.combining.search import Search
 from seqprob.models.conditional import Captioner, Classifier, EncoderDecoder, Stratified, Tagger
-from seqprob.models.counts import Empirical, Markov, NGram
+from seqprob.models.counts import ContextTree, Empirical, Markov, NGram
 from seqprob.models.hmm import HMM, Automaton
 from seqprob.models.loglinear import LogLinear
 from seqprob.models.neural import RNN, Transformer
@@ -147,6 +147,8 @@ def _counts(plan: Plan, effort: str) -> list[Row]:
         Row("markov", Search(Markov(), order=[2] if is_large else [2, 3, 4], pseudocount=pseudocounts)),
         Row("ngram", _ngram(plan, effort)),
     ]
+    if not is_large:  # its leaves share nothing, which does not suit words
+        rows.append(Row("context-tree", Search(ContextTree(), pseudocount=[0.05, 0.5])))
     if plan.kind == "panel":
         rows.append(Row("markov-by-position", Search(Markov(by_position=True), order=[1, 2])))
     return rows

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from seqprob.compare.plan import Plan
 from seqprob.compare.rows import Row
-from seqprob.metrics.bound import MEMORISED, Scale
+from seqprob.metrics.bound import MEMORISED, Scale, given_its_waits
 from seqprob.metrics.paired import DIGITS, Estimate, gain
 
 FAR_BEHIND = 1.1  # times the best held-out loss
@@ -22,7 +22,7 @@ class Ranking:
 
     def __init__(self, rows: Sequence[Row], plan: Plan) -> None:
         self.rows, self.plan = rows, plan
-        self._scales: dict[bool, Scale] = {}
+        self._scales: dict[tuple[bool, bool], Scale] = {}
         self.finished = [row for row in rows if row.error is None]  # in the order of entry
         # The out-of-fold scores, aligned with the tokens of `plan.valid.data` and of `plan.test.data`.
         self.valid = {r: plan.valid.aligned([fit.valid_scores for fit in r.by_fold]) for r in self.finished}
@@ -32,12 +32,14 @@ class Ranking:
         }
 
     def scale(self, row: Row) -> Scale:
-        """Covariates lower the bound, but only for the models that use them."""
+        """Covariates and times lower the bound, but only for the models that use them."""
         is_blind = bool(self.plan.covariates) and (row.error is not None or not row.fitted.conditional)
-        if is_blind not in self._scales:
+        sees_times = row.error is None and row.fitted.sees_times
+        if (key := (is_blind, sees_times)) not in self._scales:
             train = self.plan.folds[0].train
-            self._scales[is_blind] = Scale.of(train.without_input() if is_blind else train)
-        return self._scales[is_blind]
+            train = train.without_input() if is_blind else train
+            self._scales[key] = Scale.of(given_its_waits(train) if sees_times else train)
+        return self._scales[key]
 
     def train_nats(self, row: Row) -> float:
         """Of the first fold, as the bound is."""

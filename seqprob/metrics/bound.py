@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from seqprob.data.design import design_of
 from seqprob.data.encoded import Encoded
 from seqprob.metrics.likelihood import bound, memoryless_log_likelihood
@@ -15,6 +17,13 @@ WIDE_GAP = 0.25  # between training and validation loss
 NARROW_GAP = 0.1
 
 SHORTEST_SPAN = 1e-3  # nats per token
+
+
+def given_its_waits(data: Encoded) -> Encoded:
+    """With the waits in each row as part of its input, for the bound of a model that sees them."""
+    times = np.split(data.by_step.get("event_times", np.zeros(len(data.tokens))), data.offsets[1:-1])
+    pairs = zip(data.given or [None] * len(data), times, strict=True)
+    return data.with_given([f"{given} {np.diff(own).tolist()}" for given, own in pairs])
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ def test_the_standard_study_fits_every_family():
         "empirical",
         "markov",
         "ngram",
+        "context-tree",
         "loglinear",
         "hmm",
         "automaton",
