@@ -14,6 +14,7 @@ from seqprob.utils.arrays import Bools, Floats, Ints, ranges
 
 LEVEL = 0.001  # of the tests for a cap and for an absorbing state
 ROUNDING = 1e-13  # of a time, relative to the largest
+MOST_INFLATION = 10  # how many cases one wait that was seen may stand for
 FEWEST_ROWS = 5  # that show a cap or an absorbing state
 
 
@@ -55,6 +56,12 @@ class Waits:
         after = np.append(codes[steps - 1], codes[rows.offsets[silent + 1] - 1])
         weights = np.append(np.repeat(rows.weights, rows.lengths)[steps], rows.weights[silent])
         chances, ending = _product_limit(after, np.append(waits, silences(rows)[silent]), weights, len(steps))
+        if rows.ends == "inferred":  # else one wait that outlasts every silence would leave no case ended
+            totals = np.bincount(after, weights)[after[: len(steps)]]
+            excess = np.maximum(
+                chances - MOST_INFLATION * weights[: len(steps)] / np.maximum(totals, 1e-300), 0
+            )
+            chances, ending = chances - excess, ending + np.bincount(after[: len(steps)], excess, len(ending))
         pairs, pair = np.unique(codes[steps - 1] * size + codes[steps], return_inverse=True)
         durations, duration = np.unique(waits, return_inverse=True)
         order = np.argsort(keys := pair * (len(durations) + 1) + duration)

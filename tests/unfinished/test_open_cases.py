@@ -63,6 +63,13 @@ def test_the_chance_of_having_ended_is_kaplan_and_meiers():
     assert chain.expected_remaining(log) == pytest.approx(1 - log.finished)
 
 
+def test_one_wait_that_outlasts_every_silence_does_not_make_all_cases_open():
+    times = [[0, 500]] + [[900 + day / 10] for day in range(999)]
+    assert sp.Corpus(["ab"] + ["a"] * 999, event_times=times, until=1000).finished.min() == pytest.approx(
+        0.99
+    )
+
+
 def test_until_leaves_out_later_events_and_cases():
     days = [["2020-01-01", "2020-01-03"], ["2020-01-05"]]
     log = sp.Corpus(["ab", "a"], event_times=days, until="2020-01-02", finished=True)
