@@ -158,8 +158,8 @@ class Observed(Rows):
             )
             # Even in a log of complete cases, the last one or two have had no time to show it.
             are_few = np.sum(1 - finished[seen]) < max(2, FEW_OPEN * len(log))
-            if until is None and are_few and not np.any(finished < SURELY_OPEN):
-                finished[seen] = 1
+            if until is None and are_few:
+                finished[finished >= SURELY_OPEN] = 1
         return log.replaced(finished=None if np.all(finished == 1) else finished, waits=waits)
 
     def settled(self, tell: Callable[[str], None] = warn) -> Self:

@@ -16,10 +16,11 @@ EDIT_BUDGET = 10**8  # training tokens compared, over all queries; each comparis
 def copies_are_defined(train: Encoded) -> bool:
     """Whether a draw can be called a copy of a training sequence.
 
-    It cannot with inputs other than covariates, or with no end and unequal lengths, where one sequence may
-    be the beginning of another.
+    It cannot with inputs other than covariates, or where one sequence may be the beginning of another: with
+    no end and unequal lengths, or with ends that are mostly in doubt.
     """
-    return train.inputs is None and (train.vocabulary.end or len(np.unique(train.lengths)) == 1)
+    are_mostly_whole = train.has_ended.mean() >= 0.5 if train.vocabulary.end else np.ptp(train.lengths) == 0
+    return train.inputs is None and bool(are_mostly_whole)
 
 
 def novelty(train: Encoded, log_probs: Floats) -> float:
