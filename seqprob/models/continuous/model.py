@@ -221,7 +221,8 @@ def _sandwich(covariance: Floats, scores: Floats, units: Ints) -> Floats:
     totals = np.zeros((units.max() + 1, scores.shape[1]))
     np.add.at(totals, units, scores)
     robust = covariance @ (totals.T @ totals) @ covariance
-    return robust + np.diag(np.maximum(np.diag(covariance - robust), 0))
+    np.fill_diagonal(robust, np.maximum(np.diag(robust), np.diag(covariance)))
+    return np.asarray(robust)
 
 
 def _counted_chances(train: Encoded, is_exact: Bools, *, is_smoothed: bool) -> Floats:
@@ -234,7 +235,7 @@ def _counted_chances(train: Encoded, is_exact: Bools, *, is_smoothed: bool) -> F
     weights, tokens = train.token_weights, train.tokens
 
     def counts(among: Bools) -> Floats:
-        return np.bincount(tokens[among], weights[among], width + 1)[:width] + PSEUDOCOUNT
+        return np.bincount(tokens[among], weights[among], width + 1)[:width].astype(float) + PSEUDOCOUNT
 
     overall, firsts = counts(~train.gaps), counts(train.positions == 0)
     chances: Floats = np.tile(overall / overall.sum(), (width + 1, 1))

@@ -31,9 +31,8 @@ def draw_tree(
     for context, rows in below.items():
         x, y = -len(context), float(np.mean(rows))
         if context:
-            ax.plot(
-                [x, x + 0.5, x + 0.5, x + 1], [y, y, *[np.mean(below[context[:-1]])] * 2], color="0.5", lw=1
-            )
+            parent = float(np.mean(below[context[:-1]]))
+            ax.plot([x, x + 0.5, x + 0.5, x + 1], [y, y, parent, parent], color="0.5", lw=1)
         label = shortened(context[-1], 20) if context else "now"
         ax.text(x, y, label, ha="center", va="center", bbox=box, fontsize="small", parse_math=False)
     ax.hlines(range(len(paths)), left, [-len(path) for path in paths], color="0.75", lw=1, linestyles=":")
