@@ -21,7 +21,7 @@ from seqprob.compare.own_metrics import Metrics, check_metrics, measure
 from seqprob.compare.plan import Plan, make_plan, without_duplicates
 from seqprob.compare.predictions import signatures
 from seqprob.compare.ranking import Ranking
-from seqprob.compare.rows import Ablations, Row, with_chosen_settings
+from seqprob.compare.rows import Ablations, Role, Row, with_chosen_settings
 from seqprob.compare.run import Refit, Runner
 from seqprob.compare.store import Store
 from seqprob.compare.table import COLUMNS, ranking_table, score_table
@@ -38,6 +38,7 @@ from seqprob.models.covariates import CovariateCoding
 from seqprob.models.external.scoring import is_portable
 from seqprob.models.neural.settings import check_device
 from seqprob.report.folder import claim_folder
+from seqprob.report.learned import best_readable
 from seqprob.report.outline import evidence
 from seqprob.report.record import check_table
 from seqprob.report.samples import samples
@@ -315,8 +316,7 @@ def conclude(
     for row in ranking.ranked:
         own = refits.get(row.name, row).fitted
         fitted[row.name] = own.annotated(reading=options["reading"]) if isinstance(row.model, Model) else own
-    tables = evidence(ranking, ablations)
-    readable = tables["learned"]["model"].iloc[0] if "learned" in tables else None
+    readable = best_readable(ranking) if ranking.finished and ranking.best.role == Role.BLEND else None
     cells, is_sound = table.to_dict("index"), is_fair(checks)
     findings = finding_table(
         [[Finding("question", details={"text": question})]]
@@ -330,7 +330,7 @@ def conclude(
         findings=findings,
         notes=[*map(str, notes), *_notes(ranking), *problems],
         samples=samples(ranking),
-        evidence=tables | behind_checks,
+        evidence=evidence(ranking, ablations) | behind_checks,
         run=run,
         fitted=Fits(fitted, dict(table["error"].dropna()), {}),
         checks=check_table(checks),

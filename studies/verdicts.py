@@ -11,6 +11,7 @@ from common import arguments, in_parallel, markdown, parser, write_report
 from sources import SEQUENCES, SOURCES, Case
 
 import seqprob as sp
+from seqprob.compare.rows import winner
 from seqprob.compare.run import Runner
 
 RUNS, FRESH = 100, 4000  # studies of each source; new sequences that give each fit's true loss
@@ -50,6 +51,8 @@ def true_losses(case: Case, results: sp.Results) -> pd.Series:
         fresh = case.draw(FRESH)
         return pd.Series({name: loss(fitted, fresh) for name, fitted in results.fitted.items()})
     models = case.models | ({} if case.input_matters is None else {"stratified without input": sp.Markov()})
+    for name, model in case.models.items():  # the table's row is of the settings that the search chose
+        models[name] = winner(model, results.fitted[name])
     sizes = [4 * round(folds[0][part]["sequences"] / 4) for part in ("train", "valid")]  # whole groups
     cuts, losses = np.cumsum([0, *[*sizes, 2 * FRESH // REFITS // 4 * 4] * REFITS]), []
     pool = case.draw(cuts[-1])
@@ -163,8 +166,8 @@ def main() -> None:
         f"Each of {len(sources)} kinds of source gave {runs} data sets, with new probabilities each time. "
         "Each went through `sp.compare` with count models, and what that printed was judged against the true "
         "losses, which come from thousands of new sequences. The sources named for folds were "
-        f"cross-validated, and their truth is a model's mean loss over {REFITS} new training sets. The "
-        "others had one split. `studies/sources.py` defines the sources, and `table.csv` has every sentence "
+        f"cross-validated, and their truth is the chosen settings' mean loss over {REFITS} new training sets. "
+        "The others had one split. `studies/sources.py` defines the sources, and `table.csv` has every sentence "
         "for every source.",
         "## How often each sentence is false",
         markdown(overall),

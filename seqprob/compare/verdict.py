@@ -28,7 +28,7 @@ def verdict(
 ) -> list[Iterable[Finding]]:
     """`cells` is the table by row. `found` are the covariates that the study's explanation found.
 
-    `readable` names the row whose tables the report shows.
+    `readable` names the best row that has tables to read.
     """
     if not ranking.finished:
         return [[Finding("nothing_fitted")]]

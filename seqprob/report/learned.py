@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seqprob.compare.ranking import Ranking
+from seqprob.compare.rows import Row
 from seqprob.data.symbols import END, UNKNOWN
 from seqprob.distribution import SequenceDistribution
 from seqprob.report.blocks import Block, Section, Sketch, on_first_fold
@@ -115,9 +116,17 @@ def learned_tables(ranking: Ranking) -> dict[str, pd.DataFrame]:
 
     `unreadable` lists the models before it whose hook failed.
     """
-    rows = sorted(
-        ranking.eligible, key=lambda row: (row is not ranking.recommended, ranking.held_out_nats(row))
-    )
+    rows = sorted(ranking.eligible, key=ranking.held_out_nats)
+    return _first_tables(sorted(rows, key=lambda row: row is not ranking.recommended))
+
+
+def best_readable(ranking: Ranking) -> str | None:
+    """The name of the best model that has tables."""
+    tables = _first_tables(sorted(ranking.eligible, key=ranking.held_out_nats))
+    return str(tables["learned"]["model"].iloc[0]) if "learned" in tables else None
+
+
+def _first_tables(rows: Sequence[Row]) -> dict[str, pd.DataFrame]:
     found, failures = {}, []
     for row in rows:
         try:

@@ -38,13 +38,13 @@ class Watching(sp.Model):
 
 
 @pytest.mark.parametrize("corpus", [NAMES, NAMES.replaced(weights=np.arange(len(NAMES)) % 4.0), TEXT])
-@pytest.mark.parametrize("folds", [None, 3])
+@pytest.mark.parametrize("folds", [1, 3])
 def test_a_new_column_reaches_a_family_through_splits_folds_and_refits(corpus, folds):
     model = Watching([])
     results = sp.compare(with_code_points(corpus), models={"it": model}, folds=folds, n_jobs=1)
     results.refit("it")
     assert results.table["error"].isna().all()
-    assert len(model.sizes) == (folds or 1) + 1 and model.sizes[-1] > max(model.sizes[:-1])
+    assert len(model.sizes) == folds + 1 and model.sizes[-1] > max(model.sizes[:-1])
 
 
 @pytest.mark.parametrize("corpus", [NAMES, TEXT])

@@ -91,7 +91,7 @@ class Seeded(sp.Model):
 
 @pytest.mark.parametrize(
     ("model", "folds", "count"),
-    [(sp.Mixture([Seeded()] * 4), None, 12), (sp.Mixture([sp.Mixture([Seeded()] * 2), Seeded()]), 2, 18)],
+    [(sp.Mixture([Seeded()] * 4), 1, 12), (sp.Mixture([sp.Mixture([Seeded()] * 2), Seeded()]), 2, 18 + 3)],
 )
 def test_no_two_members_folds_or_repeats_share_a_seed(model, folds, count):
     SEEDS.clear()

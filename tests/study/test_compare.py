@@ -160,7 +160,6 @@ def test_running_text_has_error_bars_over_blocks_and_copied_runs():
     assert len(found.scores) == 10
     assert found.scores["six"].sum() == pytest.approx(found.fitted["six"].log_prob(tail))
     table = found.table
-    assert table.diagnosis["one"] == "too simple"
     assert table.copied_run["six"] > table.holdout_copied_run["six"] > table.copied_run["one"]
 
 

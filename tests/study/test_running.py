@@ -176,7 +176,8 @@ def put_and_die(self, key, entry, put=Store.put):
     os.kill(os.getpid(), signal.SIGKILL)
 
 Store.put = put_and_die
-sp.compare(list(sp.datasets.names())[::20], models=[sp.NGram(n=2), sp.NGram(n=3)], out=sys.argv[1])
+names = list(sp.datasets.names())[::20]
+sp.compare(names, models=[sp.NGram(n=2), sp.NGram(n=3)], folds=1, out=sys.argv[1])
 """
 
 
@@ -234,7 +235,7 @@ class Endless(sp.Model):
         time.sleep(60)
 
 loky.cpu_count = lambda: 2
-sp.compare(["ab", "abb"] * 20, models=[Endless()], repeats=2, n_jobs=2)
+sp.compare(["ab", "abb"] * 20, models=[Endless()], folds=1, repeats=2, n_jobs=2)
 """
 
 
