@@ -160,7 +160,7 @@ def load_results(
     Args:
         out: The study's folder.
         classes: The distribution classes of your own that it holds.
-        build: The function that a `TorchModel` in it was made with, or a list of such functions.
+        build: The function that a `TorchModel` or a `PyroModel` in it was made with, or a list of them.
 
     Examples:
         >>> import tempfile

@@ -13,7 +13,7 @@ from seqprob.data.encoded import are_finished
 from seqprob.distribution import SequenceDistribution
 from seqprob.model import spelled
 from seqprob.models.bayes.cluster_posterior import ClusterPosterior
-from seqprob.models.bayes.hmm_posterior import HMMPosterior, mean_hmm
+from seqprob.models.bayes.hmm_posterior import HMMPosterior
 from seqprob.models.combining.class_distribution import ClassDistribution
 from seqprob.models.hmm.hidden import HiddenStates
 from seqprob.utils.arrays import Ints
@@ -75,11 +75,10 @@ def states(
     return write_table(corpus, rows[firsts].tolist(), {name: own.tolist() for name, own in runs.items()})
 
 
-def _with_states(fitted: SequenceDistribution) -> HiddenStates:
+def _with_states(fitted: SequenceDistribution) -> HiddenStates | HMMPosterior:
     if isinstance(fitted, HMMPosterior) and not fitted.autoregressive:
         warn("The states are those of the HMM whose tables are the posterior means.")
-        return mean_hmm(fitted)
-    if not isinstance(fitted, HiddenStates):
+    if not isinstance(fitted, HiddenStates | HMMPosterior):
         raise SeqprobError(
             f"{spelled(fitted)} has no hidden states or clusters to list. Use a model from hmm(), "
             "automaton(), latentclasses() or markovmixture(); in a study's folder, name one as FOLDER/hmm."

@@ -20,13 +20,36 @@ def shrunk(own: Floats, pooled: Floats, concentration: float) -> Floats:
     return (own + concentration * pooled) / (own.sum(axis=-1, keepdims=True) + concentration)
 
 
-def log_evidence(own: Floats, pooled: Floats, concentration: float) -> float:
-    """The log-probability of all the units' outcomes in their order, with their own probabilities unknown."""
+def log_evidence(own: Floats, pooled: Floats, concentration: float, weights: Floats | float = 1.0) -> float:
+    """The log-probability of all the units' outcomes in their order, with their own probabilities unknown.
+
+    `weights` has one for each row of `own`.
+    """
     from scipy.special import gammaln
 
-    prior, totals = concentration * np.broadcast_to(pooled, own.shape)[own > 0], own.sum(axis=-1)
-    outcomes = np.sum(gammaln(own[own > 0] + prior) - gammaln(prior))
-    return float(outcomes - np.sum(gammaln(totals + concentration) - gammaln(concentration)))
+    by_outcome, by_row = _differences(gammaln, own, pooled, concentration)
+    return float(np.sum(weights * (by_outcome.sum(axis=-1) - by_row)))
+
+
+def evidence_slopes(
+    own: Floats, pooled: Floats, concentration: float, weights: Floats
+) -> tuple[Floats, float]:
+    """The derivatives of `log_evidence` by the logs of the pool's probabilities, and of the concentration."""
+    from scipy.special import digamma
+
+    by_outcome, by_row = _differences(digamma, own, pooled, concentration)
+    slopes = concentration * pooled * by_outcome * weights[..., None]
+    return slopes, float(slopes.sum() - concentration * np.sum(weights * by_row))
+
+
+def _differences(
+    f: Callable[..., Floats], own: Floats, pooled: Floats, concentration: float
+) -> tuple[Floats, Floats]:
+    """f(prior + counts) − f(prior), for each outcome and for each row's total."""
+    seen, by_outcome = own > 0, np.zeros(own.shape)
+    prior = concentration * np.broadcast_to(pooled, own.shape)[seen]
+    by_outcome[seen] = f(own[seen] + prior) - f(prior)
+    return by_outcome, f(own.sum(axis=-1) + concentration) - f(concentration)
 
 
 def estimate_concentration(own: Floats, pooled: Floats) -> float:

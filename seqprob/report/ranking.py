@@ -84,6 +84,8 @@ FAMILIES = {
     "BayesianMarkov": "A Markov chain, averaged over the probabilities that the data allows.",
     "BayesianHMM": "A hidden Markov model, averaged over the probabilities that the data allows.",
     "MarkovMixture": "Clusters of sequences, each with its own Markov chain.",
+    "LatentClasses": "Kinds of sequence, each with its own model.",
+    "PyroModel": "Your own Bayesian model, written in Pyro.",
     "RNN": "A recurrent neural network, such as an LSTM, which carries a summary of the past along.",
     "Transformer": "A neural network that looks back over the past at each step.",
     "Mixture": "A weighted mix of other models.",

@@ -26,8 +26,8 @@ def test_a_stored_model_scores_as_it_did(name):
 
 def test_every_kind_of_distribution_is_stored():
     kinds = {kind for kind in shipped_subclasses(sp.SequenceDistribution) if not kind.__abstractmethods__}
-    # The first two need code or a network to load, and have tests of their own. The last cannot be saved.
-    apart = {"TorchDistribution", "PretrainedDistribution", "ScorerDistribution"}
+    # The first three need code or a network to load, and have tests of their own. The last cannot be saved.
+    apart = {"TorchDistribution", "ProgramPosterior", "PretrainedDistribution", "ScorerDistribution"}
     assert {type(sp.load(STORED / name)) for name in CASES} == {k for k in kinds if k.__name__ not in apart}
 
 

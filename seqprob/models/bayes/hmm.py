@@ -1,4 +1,4 @@
-"""Hidden Markov models with a prior: one that is built in, or the user's own."""
+"""Hidden Markov models with a prior."""
 
 from __future__ import annotations
 
@@ -11,14 +11,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from seqprob.data.encoded import Encoded
-from seqprob.data.vocabulary import Vocabulary
 from seqprob.model import Model, variants
 from seqprob.models.bayes.draws import Effort, matching_orders, relabelled, reordered
 from seqprob.models.bayes.hmm_posterior import HMMPosterior, trellis_for
 from seqprob.models.bayes.model import BayesianModel, check_concentration
 from seqprob.utils.arrays import Floats
 from seqprob.utils.docstrings import inherit_arguments
-from seqprob.utils.errors import SeqprobError
 from seqprob.utils.validation import check_flag, check_int, check_number
 
 if TYPE_CHECKING:
@@ -103,52 +101,6 @@ class BayesianHMM(BayesianModel):
             return dict(zip(("initial", "transition", "emission"), tables, strict=True))
 
         return guess
-
-
-@inherit_arguments()
-@dataclass(frozen=True)
-class PyroModel(BayesianModel):
-    """A hidden Markov model with a prior that you write in Pyro.
-
-    The hidden states are summed out exactly, so the program samples only continuous values. It may not use
-    `pyro.param`. `fit` returns an `HMMPosterior`, whose `summary` lists the program's sites too. Draws
-    whose states have switched labels are matched to the others.
-
-    Args:
-        program: A Pyro function that takes the `Vocabulary` and returns three tensors of probabilities: the
-            start (states), the transition (states, states) and the emission (states, outcomes). An emission
-            of shape (states, outcomes + 1, outcomes) also depends on the previous outcome, and its last row
-            is for the first symbol.
-
-    Examples:
-        >>> import seqprob as sp
-        >>> import pyro, torch
-        >>> from pyro.distributions import Dirichlet
-        >>> def one_state(vocabulary):
-        ...     emission = pyro.sample("bias", Dirichlet(torch.ones(len(vocabulary))))
-        ...     return torch.ones(1), torch.ones(1, 1), emission[None]
-        >>> fitted = sp.PyroModel(one_state, steps=10, draws=20).fit(["aaaaaaab"] * 10)
-        >>> fitted.predict_next().idxmax()
-        'a'
-    """
-
-    program: Callable[[Vocabulary], Sequence[Any]]
-
-    svi_effort = Effort(draws=100, chains=1, steps=300)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not callable(self.program):
-            raise SeqprobError(
-                f"program must be a Python function of the vocabulary, not {self.program!r:.40}."
-            )
-
-    def problem(self, train: Encoded, rng: np.random.Generator) -> Problem:
-        from seqprob.models.bayes.priors import checked_program
-
-        shape = checked_program(self.program, train.vocabulary)
-        self.require_room(shape[0] ** 2 + math.prod(shape), "Lower draws, or use fewer states or symbols.")
-        return hmm_problem(partial(self.program, train.vocabulary), shape, train, self.effort.chains)
 
 
 def hmm_problem(

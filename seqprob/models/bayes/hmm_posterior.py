@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from seqprob.data.corpus import Sequences
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.bayes.draws import check_rows, reweighted
@@ -16,6 +17,8 @@ from seqprob.models.bayes.posterior import Posterior, Variable, outcome_labels
 from seqprob.models.combining.class_search import pair_columns
 from seqprob.models.hmm import HMMDistribution
 from seqprob.utils.arrays import Floats, Ints, rows_by_key, safe_log
+from seqprob.utils.docstrings import inherit_arguments
+from seqprob.utils.errors import SeqprobError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,6 +90,30 @@ class HMMPosterior(Posterior):
         """Posterior means, as in `HMMDistribution.tables`. An autoregressive model has none."""
         return {} if self.autoregressive else mean_hmm(self).tables()
 
+    def viterbi(self, sequences: Sequences) -> Any:
+        """The likeliest path of states, as in `HMMDistribution.viterbi`, under the posterior mean tables.
+
+        Args:
+            sequences: A list of sequences, a `Corpus`, or one string.
+        """
+        return mean_hmm(self).viterbi(sequences)
+
+    @inherit_arguments(viterbi)
+    def posterior(self, sequences: Sequences) -> Any:
+        """Each state's probability at each token, given the whole sequence, under the posterior mean tables.
+
+        Args:
+        """
+        return mean_hmm(self).posterior(sequences)
+
+    @inherit_arguments(viterbi)
+    def filter(self, sequences: Sequences) -> Any:
+        """Each state's probability at each token, given the tokens so far, under the posterior mean tables.
+
+        Args:
+        """
+        return mean_hmm(self).filter(sequences)
+
     def start(self, n: int, given: Sequence[Any] | None = None) -> Beliefs:
         states = np.broadcast_to(self.initial, (n, *self.initial.shape))
         return Beliefs(np.full((n, self.draws), -np.log(self.draws)), states, np.full(n, -1))
@@ -145,6 +172,10 @@ class HMMPosterior(Posterior):
 
 def mean_hmm(posterior: HMMPosterior) -> HMMDistribution:
     """The HMM whose tables are the posterior means."""
+    if posterior.autoregressive:
+        raise SeqprobError(
+            "The states of an autoregressive HMM cannot be listed. Use a plain HMM, or Automaton."
+        )
     initial, transition, emission = (
         t.mean(axis=0) for t in (posterior.initial, posterior.transition, posterior.emission)
     )

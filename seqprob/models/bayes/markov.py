@@ -13,11 +13,12 @@ from seqprob.data.encoded import Encoded
 from seqprob.model import Model, variants
 from seqprob.models.bayes.markov_posterior import MarkovPosterior, draw_dirichlet
 from seqprob.models.bayes.model import BayesianModel, check_concentration
+from seqprob.models.bayes.pooling import pooled_problem
 from seqprob.models.counts.counting import count_ngrams
 from seqprob.models.counts.markov import Markov
 from seqprob.utils.arrays import Floats
 from seqprob.utils.docstrings import inherit_arguments
-from seqprob.utils.validation import check_int
+from seqprob.utils.validation import check_choice, check_int
 
 if TYPE_CHECKING:
     from seqprob.models.bayes.problem import Problem
@@ -33,12 +34,15 @@ class BayesianMarkov(BayesianModel):
     """A Markov chain with a hierarchical Dirichlet prior.
 
     The probabilities after each context are shrunk towards those after the next shorter context. `fit`
-    returns a `MarkovPosterior`.
+    returns a `MarkovPosterior`, or with partial pooling a `PooledPosterior`.
 
     Args:
         order: How many previous symbols the next one depends on.
         concentration: The prior's total pseudocount over the outcomes: the higher, the more shrinkage. None
             learns one for each length of context, from 0 to `order`.
+        pooling: `"complete"` fits one chain to all the data. `"partial"` gives each group, or else each
+            sequence, a chain of its own, drawn around a common one. That one's rows are then shrunk towards
+            equal probabilities, with one `concentration`, and not towards shorter contexts.
 
     Examples:
         >>> import seqprob as sp
@@ -49,6 +53,7 @@ class BayesianMarkov(BayesianModel):
 
     order: int = 1
     concentration: float | None = None
+    pooling: str = "complete"
 
     remedies: ClassVar[Mapping[str, str]] = {"overfit": "lower order", "too simple": "raise order"}
 
@@ -56,6 +61,11 @@ class BayesianMarkov(BayesianModel):
         super().__post_init__()
         check_int("order", self.order, 0)
         check_concentration("concentration", self.concentration)
+        check_choice("pooling", self.pooling, ("complete", "partial"))
+
+    @property
+    def takes_open_ends(self) -> bool:
+        return self.pooling == "partial"
 
     def remedied(self, train: Encoded) -> dict[str, Model]:
         return variants(self, {"too simple": {"order": self.order + 1}, "overfit": {"order": self.order - 1}})
@@ -65,6 +75,8 @@ class BayesianMarkov(BayesianModel):
         from seqprob.models.bayes.hierarchy import Hierarchy
         from seqprob.models.bayes.problem import Problem
 
+        if self.pooling == "partial":
+            return pooled_problem(self, int(self.order), self.concentration, train, rng)
         tree, counts = count_ngrams(train, self.order + 1)
         self.require_room(len(tree) + tree.context_count, "Lower order or draws.")
         hierarchy, mode = Hierarchy.fit(tree, counts, self.concentration)
@@ -89,7 +101,7 @@ class BayesianMarkov(BayesianModel):
         return Problem(prior, hierarchy.evidence, assemble, lambda _: guess)
 
     def unregularised(self) -> Model:
-        return Markov(order=self.order, pseudocount=0)
+        return self if self.pooling == "partial" else Markov(order=self.order, pseudocount=0)
 
 
 def _shrunk(draws: Floats, mean: Floats) -> Floats:

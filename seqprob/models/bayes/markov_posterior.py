@@ -11,7 +11,7 @@ import numpy as np
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.bayes.draws import check_rows, reweighted
-from seqprob.models.bayes.posterior import Posterior, Variable, outcome_labels
+from seqprob.models.bayes.posterior import Label, Posterior, Variable, outcome_labels
 from seqprob.models.counts.tree import ABSENT, ROOT, NGramTree
 from seqprob.utils.arrays import Floats, Ints, log_sum_exp, rows_by_key, safe_log
 from seqprob.utils.errors import SeqprobError
@@ -123,7 +123,8 @@ class MarkovPosterior(Posterior):
         if name == "concentration":
             return Variable(self.concentration, {"context_length": range(self.tree.depth)})
         contexts = np.unique(self.tree.parents[self.tree.maximal])
-        axes = {"context": list(map(self._label, contexts)), "outcome": outcome_labels(self.vocabulary)}
+        outcomes = outcome_labels(self.vocabulary)
+        axes = {"context": [self._label(context, outcomes) for context in contexts], "outcome": outcomes}
         return Variable(self._full_draws()[contexts].swapaxes(0, 1), axes)
 
     def _full_draws(self) -> Floats:
@@ -144,15 +145,12 @@ class MarkovPosterior(Posterior):
             rows[tree.parents[ngrams], :, tree.outcomes[ngrams]] += self.kept[ngrams]
         return rows
 
-    def _label(self, node: int) -> str:
+    def _label(self, node: int, outcomes: Sequence[Label]) -> Label:
         symbols = []
         while node != ROOT:
-            if node == self.tree.start:
-                symbols.append("START")
-            else:
-                symbols.append(repr(self.vocabulary.outcomes[self.tree.outcomes[node]]))
+            symbols.append("START" if node == self.tree.start else outcomes[self.tree.outcomes[node]])
             node = self.tree.parents[node]
-        return " ".join(reversed(symbols)) or "()"
+        return Label.joined(symbols[::-1])
 
     def to_arrays(self) -> dict[str, Any]:
         return super().to_arrays() | {"tree": self.tree.to_arrays()}

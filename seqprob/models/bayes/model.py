@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from seqprob.data.encoded import Encoded
+from seqprob.distribution import SequenceDistribution
 from seqprob.model import Model
 from seqprob.models.bayes.draws import Effort
 from seqprob.utils.runtime import before_torch
@@ -71,6 +72,11 @@ class BayesianModel(Model):
 
     def expected_seconds(self, train: Encoded) -> float:
         return 2 + 2e-5 * len(train.tokens) if self.method == "svi" else super().expected_seconds(train)
+
+    def fit_encoded(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
+        fitted = super().fit_encoded(train, valid, seed)
+        vars(fitted)["train"] = train  # as it was observed, before gaps and open cases were filled
+        return fitted
 
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> Posterior:
         before_torch()

@@ -11,17 +11,37 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from seqprob.data.corpus import Sequences
+from seqprob.data.design import design_of
 from seqprob.data.encoded import Encoded
+from seqprob.data.observations import in_blocks
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
+from seqprob.inference import gaps
 from seqprob.inference.draws import MOST_DRAWS, Draws
 from seqprob.models.combining.weights import mix_scores
 from seqprob.utils.arrays import Floats, read_only
 from seqprob.utils.errors import SeqprobError
-from seqprob.utils.validation import check_choice, check_int, check_number
+from seqprob.utils.validation import check_choice, check_int, check_number, require_memory
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+class Label(str):
+    """Symbols in quotes, so that none can be mistaken for another, or for END. ArviZ gets them `plain`."""
+
+    plain: str
+
+    @classmethod
+    def of(cls, quoted: str, plain: str) -> Label:
+        label = cls(quoted)
+        label.plain = plain
+        return label
+
+    @classmethod
+    def joined(cls, symbols: Sequence[str]) -> Label:
+        return cls.of(" ".join(symbols) or "()", " ".join(getattr(s, "plain", s) for s in symbols) or "()")
 
 
 class Variable(NamedTuple):
@@ -50,6 +70,7 @@ class Posterior(SequenceDistribution):
     chains: int = 1
     checks: Sequence[Mapping[str, Any]] = ()
 
+    train = None  # the `Encoded` training data, for `to_arviz`; no file holds it
     variable_names: ClassVar[tuple[str, ...]]
     draw_axes: ClassVar[Mapping[str, int]] = {}  # the axis over the draws, in each array that has one
 
@@ -81,13 +102,17 @@ class Posterior(SequenceDistribution):
     def score_tokens(self, data: Encoded) -> Floats:
         return mix_scores(self.draw_scores(data), np.full(self.draws, -math.log(self.draws)), data)
 
-    def parameter_draws(self) -> Draws | None:
-        def only(draw: int) -> Self:
-            arrays = {name: getattr(self, name).take([draw], axis) for name, axis in self.draw_axes.items()}
-            return replace(self, latents={}, chains=1, checks=(), **arrays)
+    def one_draw(self, draw: int) -> Self:
+        arrays = {name: getattr(self, name).take([draw], axis) for name, axis in self.draw_axes.items()}
+        return replace(self, latents={}, chains=1, checks=(), **arrays)
 
+    def parameter_draws(self) -> Draws | None:
         chosen = np.random.default_rng(0).permutation(self.draws)[:MOST_DRAWS]
-        return Draws(list(map(only, chosen))) if self.draw_axes and self.draws > 1 else None
+        return Draws(list(map(self.one_draw, chosen))) if self.draws > 1 else None
+
+    def log_likelihoods(self, train: Encoded) -> Iterator[Floats] | None:
+        """For each draw, its score of each training token, as a study would score it."""
+        return (gaps.held_out_scores(self.one_draw(draw), train).tokens for draw in range(self.draws))
 
     def summary(self, *names: str, interval: float = 0.9) -> pd.DataFrame:
         """Summarise the posterior of each parameter.
@@ -121,15 +146,17 @@ class Posterior(SequenceDistribution):
             parts.append(pd.DataFrame(columns, index=index))
         return pd.concat(parts)
 
-    def to_arviz(self, *names: str) -> Any:
+    def to_arviz(self, *names: str, data: Sequences | None = None) -> Any:
         """Convert the draws for ArviZ, which the extra `seqprob[arviz]` installs.
 
         Args:
             *names: The variables to include, as in `summary`. With none, all are included.
+            data: The training data, for the log-likelihood. Only a model loaded from a file needs it.
 
         Returns:
-            An `xarray.DataTree` with ArviZ 1.x, or an `InferenceData` with ArviZ 0.x. It has the group
-            `posterior` and, after NUTS, `sample_stats` with the draws that diverged.
+            An `xarray.DataTree` with ArviZ 1.x, or an `InferenceData` with ArviZ 0.x. It has the groups
+            `posterior` and `log_likelihood` and, after NUTS, `sample_stats` with the draws that diverged.
+            The log-likelihood has a value for each sequence, or for each block of running text.
         """
         try:
             import arviz
@@ -139,15 +166,34 @@ class Posterior(SequenceDistribution):
         def by_chain(values: Floats) -> Floats:
             return values.reshape(self.chains, -1, *values.shape[1:])
 
-        variables = self._variables(names)
+        # A site keeps its name here, and a table of the same name gives way.
+        clashes = set(self.latents) & set(self.variable_names)
+        renamed = {f"{name}_site": name for name in clashes} | {name: f"{name}_table" for name in clashes}
+        variables = {renamed.get(name, name): each for name, each in self._variables(names).items()}
         groups = {"posterior": {name: by_chain(values) for name, (values, _) in variables.items()}}
         if self.checks:
             groups["sample_stats"] = {"diverging": by_chain(self.history["divergent"].to_numpy())}
         dims = {name: list(axes) for name, (_, axes) in variables.items()}
-        coords = {axis: list(labels) for _, axes in variables.values() for axis, labels in axes.items()}
+        coords = {
+            axis: _coordinates(labels) for _, axes in variables.values() for axis, labels in axes.items()
+        }
+        train = self.train if data is None else self._encode(data)[1].counting()
+        if train is not None and (pointwise := self._pointwise(train)) is not None:
+            groups["log_likelihood"], dims["sequences"] = {"sequences": by_chain(pointwise)}, ["observation"]
         if arviz.__version__.startswith("0."):  # there each group is an argument of its own
             return arviz.from_dict(**groups, dims=dims, coords=coords)
         return arviz.from_dict(groups, sample_dims=["chain", "draw"], dims=dims, coords=coords)
+
+    def _pointwise(self, train: Encoded) -> Floats | None:
+        """(draws, observations). A sequence whose weight is a count is that many observations."""
+        design = design_of(train)
+        parts = in_blocks(train) if design.unit == "block" else train
+        size = parts.weights.sum() if design.counted else len(parts)
+        require_memory(24 * size * self.draws, "The log-likelihood of each draw", "Fit with fewer draws.")
+        if (scores := self.log_likelihoods(train)) is None:
+            return None
+        totals = np.array([parts.totals(each) for each in scores])
+        return totals.repeat(parts.weights.astype(int), axis=1) if design.counted else totals * parts.weights
 
     def _variables(self, names: Iterable[str]) -> dict[str, Variable]:
         # A user's site may have the name of one of the tables, and must not hide that table.
@@ -194,6 +240,11 @@ class Posterior(SequenceDistribution):
         return f"<{type(self).__name__}: {self.draws} draws over {len(self.vocabulary)} outcomes>"
 
 
-def outcome_labels(vocabulary: Vocabulary) -> list[str]:
-    """The outcomes as labels. Symbols are quoted, so that none can be mistaken for another, or for END."""
-    return [repr(outcome) for outcome in vocabulary]
+def outcome_labels(vocabulary: Vocabulary) -> list[Label]:
+    return [Label.of(repr(outcome), str(outcome)) for outcome in vocabulary]
+
+
+def _coordinates(labels: Sequence[Any]) -> list[Any]:
+    """Plain labels, unless two would then be the same."""
+    plain = [getattr(label, "plain", label) for label in labels]
+    return plain if len(set(plain)) == len(plain) else list(map(str, labels))

@@ -14,6 +14,7 @@ from torch import Tensor
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.bayes.hierarchy import LOG_CENTRE, LOG_SPREAD
 from seqprob.models.bayes.hmm_posterior import check_hmm_tables
+from seqprob.models.bayes.steps import FORMS
 from seqprob.utils.arrays import Floats
 from seqprob.utils.errors import SeqprobError
 
@@ -21,6 +22,8 @@ from seqprob.utils.errors import SeqprobError
 MIN_PSEUDOCOUNT = 0.05
 # Where a prior is sparser than that, each draw is moved this far towards the prior's mean instead.
 CENTRE_SHARE = 0.01
+# Of the log of how many counts the common chain is worth: individuals may be all alike, or nothing alike.
+STRENGTH_CENTRE, STRENGTH_SPREAD = 3.0, 3.0
 
 
 def outcome_rows(name: str, shape: tuple[int, ...], concentration: float | None) -> Tensor:
@@ -66,23 +69,37 @@ def markov(lengths: int, concentration: float | None) -> Sequence[Tensor]:
     return [pyro.sample("_log_concentration", prior).exp()]
 
 
-def checked_program(program: Callable[[Vocabulary], Any], vocabulary: Vocabulary) -> tuple[int, ...]:
-    """Run a user's prior once, refuse what inference cannot do, and return the emission table's shape."""
+def pooled(shape: tuple[int, ...], concentration: float | None) -> Sequence[Tensor]:
+    """The common chain, and how many counts it is worth to an individual."""
+    log_strength = pyro.sample("_log_strength", dist.Normal(STRENGTH_CENTRE, STRENGTH_SPREAD))
+    return outcome_rows("_common", shape, concentration), log_strength.clamp(-20, 20).exp()
+
+
+def traced(program: Callable[[], Any]) -> tuple[Any, dict[str, Floats]]:
+    """Run a user's program once, and refuse what inference cannot do. Returns its result and random sites."""
     with pyro.validation_enabled(True):
-        nodes: Any = poutine.trace(program).get_trace(vocabulary).nodes
+        nodes: Any = poutine.trace(program).get_trace().nodes
+    values = {}
     for name, site in nodes.items():
         if site["type"] == "param":
             raise SeqprobError(f"The program uses pyro.param({name!r}); give it a prior with pyro.sample.")
-        latent = site["type"] == "sample" and not site["is_observed"] and not site_is_subsample(site)
-        if latent and site["fn"].support.is_discrete:
-            raise SeqprobError(
-                f"The program samples {name!r} from a discrete distribution. Write a prior over "
-                "probabilities only: the hidden states are summed out for you."
-            )
-    tables = nodes["_RETURN"]["value"]
+        if site["type"] == "sample" and not site["is_observed"] and not site_is_subsample(site):
+            if site["fn"].support.is_discrete:
+                raise SeqprobError(
+                    f"The program samples {name!r} from a discrete distribution. Sample only continuous "
+                    "values: the symbols, and an HMM's hidden states, are dealt with for you."
+                )
+            values[name] = site["value"].detach().double().numpy()
+    return nodes["_RETURN"]["value"], values
+
+
+def checked_program(program: Callable[[Vocabulary], Any], vocabulary: Vocabulary) -> tuple[int, ...]:
+    """The shape of the emission table of a user's prior over an HMM."""
+    tables, _ = traced(lambda: program(vocabulary))
     if not (isinstance(tables, tuple | list) and len(tables) == 3 and all(map(torch.is_tensor, tables))):
         raise SeqprobError(
-            f"The program must return three tensors (start, transition, emission), not {tables!r:.60}."
+            f"The program must return three tensors (start, transition, emission), not {tables!r:.60}. "
+            + FORMS
         )
     initial, transition, emission = (np.asarray(table.detach())[None] for table in tables)
     check_hmm_tables(initial, transition, emission, vocabulary, tolerance=1e-5)

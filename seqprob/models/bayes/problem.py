@@ -25,6 +25,7 @@ Values = Mapping[str, Tensor]
 
 # Sparse priors draw probabilities that underflow, and denormal numbers slow the kernels down.
 FLOOR = 1e-60
+TABLES = ("initial", "transition", "emission", "shares")  # a posterior lists these itself
 
 
 class LogLikelihood(torch.autograd.Function):
@@ -65,6 +66,8 @@ class Problem:
         guess: Given a number of iterations, returns the latent values at which the next chain starts.
         restarts: Without `guess`, each chain starts at the best of this many runs of EM.
         monitors_variables: Whether NUTS also diagnoses each variable, since its labels may still be switched.
+        is_regression: Whether the one table is a softmax of logits, with a row for each step. Its gradient is
+            then no count, so there is no EM; and a draw keeps every site in place of the table.
     """
 
     prior: Callable[[], Sequence[Tensor]]
@@ -73,6 +76,7 @@ class Problem:
     guess: Callable[[int], Mapping[str, Floats]] | None = None
     restarts: int = 1
     monitors_variables: bool = False
+    is_regression: bool = False
 
     def model(self, observe: bool = True) -> Sequence[Tensor]:
         tables = self.prior()
@@ -95,10 +99,12 @@ class Problem:
             name: site["value"].detach().double().numpy()
             for name, site in sites.items()
             if (name in values or site["infer"].get("_deterministic"))
-            and not name.startswith("_")
-            and not any(site["value"] is table for table in tables)
+            and (self.is_regression or not name.startswith("_"))
+            and not (name in TABLES and any(site["value"] is table for table in tables))
         }
-        return Draw([table.detach().double().numpy() for table in tables], latents)
+        return Draw(
+            [] if self.is_regression else [table.detach().double().numpy() for table in tables], latents
+        )
 
     def posterior(self, draws: Sequence[Draw]) -> Posterior:
         tables = [np.stack(each) for each in zip(*(draw.tables for draw in draws), strict=True)]

@@ -39,7 +39,7 @@ def _random_start(problem: Problem) -> Start:
     for name, site in sites.items():
         if site["is_observed"]:
             continue
-        if isinstance(prior := base_distribution(site["fn"]), Dirichlet):
+        if isinstance(prior := base_distribution(site["fn"]), Dirichlet) and not problem.is_regression:
             # A draw from a sparse prior would all but rule out most of the data.
             counts[name] = torch.empty(prior.concentration.shape).exponential_()
             values[name] = _normalised(prior.concentration + counts[name])

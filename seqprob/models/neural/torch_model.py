@@ -225,7 +225,7 @@ class TorchDistribution(TrainedDistribution):
 def builds_in(parts: Iterable[object]) -> Iterator[Build]:
     """The `build` of each of these models and distributions that has one, at any depth."""
     for part in parts:
-        if isinstance(part, TorchModel | TorchDistribution):
+        if isinstance(part, Model | SequenceDistribution) and hasattr(part, "build"):
             if part.build:
                 yield part.build
         elif isinstance(part, list | tuple | Mapping):
