@@ -23,6 +23,7 @@ with exiting_on_interrupt():
     from seqprob.models.hmm import HMM, Automaton, HMMDistribution
     from seqprob.models.loglinear import LogLinear
     from seqprob.models.neural import RNN, TorchModel, Transformer
+    from seqprob.models.timed import Timed
     from seqprob.report import figures
     from seqprob.results import Results, load_results
     from seqprob.study import compare
@@ -66,6 +67,7 @@ __all__ = [
     "SequenceDistribution",
     "Stratified",
     "Tagger",
+    "Timed",
     "Tokenised",
     "TorchModel",
     "Transformer",

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from seqprob.checks.remaining_time import remaining_check, remaining_verdict
 from seqprob.data.corpus import Sequences
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import input_keys
@@ -41,14 +42,21 @@ class Backtest:
             of their difference.
         bins: The same first three columns for each outcome and band of forecasts, from `low` to `high`.
         summary: What was tested, in words.
+        remaining_time: For a `Timed` model, the test of its 80% intervals: the number of `forecasts`, the
+            shares of cases that ended `sooner`, `inside` and `later`, and the 95% `margin` of the share
+            inside. If no case is open, `error` is the mean absolute error of the median, and `base_error`
+            that of the best constant. None if there was no such test.
     """
 
     table: pd.DataFrame
     bins: pd.DataFrame
     summary: str
+    remaining_time: pd.Series | None = None
 
     def __repr__(self) -> str:
         lines = [textwrap.fill(self.summary, 100)]
+        if self.remaining_time is not None:
+            lines += ["", textwrap.fill(remaining_verdict(self.remaining_time), 100)]
         for row in self.table.itertuples():
             lines += ["", textwrap.fill(f"{visible(str(row.Index))}: {_verdict(row)}", 100)]
             lines.append(f"  {'forecasts':<12}{'count':>7}{'mean':>12}{'observed':>12}")
@@ -123,7 +131,8 @@ def backtest(
     if np.any(happened % 1):
         summary += " Cases that may still be open count with their chance of meeting the outcome later."
     index = pd.Index(names, dtype=object, name="outcome")
-    return Backtest(pd.DataFrame(lines, index), pd.DataFrame(bins), summary)
+    remaining = remaining_check(fitted, data, rows, places, clusters)
+    return Backtest(pd.DataFrame(lines, index), pd.DataFrame(bins), summary, remaining)
 
 
 def _cuts(data: Encoded, horizon: int | None, cut: int | None, rng: np.random.Generator) -> _Cuts:

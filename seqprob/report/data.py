@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from seqprob.data.encoded import Encoded
-from seqprob.data.kind import are_states, symbol_counts
+from seqprob.data.corpus import Corpus
+from seqprob.data.encoded import Encoded, encode
+from seqprob.data.kind import are_states, kind_of, symbol_counts
 from seqprob.data.symbols import GAP, join_symbols
 from seqprob.data.vocabulary import Vocabulary
+from seqprob.models.timed.spans import span_text, wait_table
 from seqprob.report.blocks import Block, Section, Sketch
 from seqprob.report.drawing import GREY, INK, drawing_on, evidence_of, label
-from seqprob.report.record import Record, StudyRecord
+from seqprob.report.record import ExplanationRecord, Record, StudyRecord
 from seqprob.report.sequences import (
     OTHER,
     as_many_as_fit,
@@ -65,7 +67,7 @@ def data_section(results: Record) -> Section:
     yield Sketch(state_distribution, 2.9 + legend_height(results), caption)
     yield Sketch(index_plot, 3.7 + legend_height(results))
     if kind != "panel" and "moves" in results.evidence:
-        yield Sketch(transition_graph, 1.2 + 0.36 * len(_graph(results)[0]))
+        yield Sketch(transition_graph, _graph_height(results))
 
 
 def _parts(results: StudyRecord) -> str:
@@ -126,6 +128,7 @@ def data_summary(data: Encoded, kind: str) -> dict[str, pd.DataFrame]:
     - `overview`: one row of sizes, and whether the symbols are `states`.
     - `alphabet`: the commonest symbols, commonest first. In other tables, an empty `symbol` is any other.
     - `moves`, for states: how often `target` followed `source`. An empty one is the start or the end.
+      If the data has times, `wait` is the median wait between them, as text.
     - `occupancy`, for panels and running states: each symbol's share at each position.
     - `index`, for panels: the spells of a sample of the sequences.
     - `excerpts`, for writing: a few sequences as text.
@@ -193,10 +196,25 @@ def _moves(data: Encoded, names: dict[int, str]) -> Lines:
         sources * (edge + 1) + targets, data.token_weights * data.seen_pairs, (edge + 1) ** 2
     )
     table, texts = counts.reshape(edge + 1, -1), [*names.values(), None, None]
+    waits = _median_waits(data, names)
     for source, target in np.argwhere(table).tolist():
         if other not in (source, target):
-            count, total = table[source, target], table[source].sum()
-            yield {"source": texts[source], "target": texts[target], "count": count, "total": total}
+            count, total, pair = table[source, target], table[source].sum(), (texts[source], texts[target])
+            wait = {"wait": waits.get(pair, "")} if waits else {}
+            yield {"source": pair[0], "target": pair[1], "count": count, "total": total} | wait
+
+
+def _median_waits(data: Encoded, names: dict[int, str]) -> dict[tuple[str | None, str | None], str]:
+    if "event_times" not in data.by_step:
+        return {}
+    table = wait_table(data)
+    if np.allclose([table["low"], table["high"]], table["low"][:1], atol=0):
+        return {}  # such times only number the steps
+    return {
+        (names[source], names[target]): span_text(median, data.is_dated)
+        for source, target, median in zip(table["from"], table["to"], table["median"], strict=True)
+        if source in names and target in names
+    }
 
 
 def _shares(data: Encoded, names: dict[int, str], bins: Ints, steps: dict[int, tuple[int, str]]) -> Lines:
@@ -298,29 +316,34 @@ class Arrow(NamedTuple):
     source: int  # a node's place in the column; -1 is the start, and the place after the last is the end
     target: int
     steps: float
+    text: str
 
 
 @inherit_arguments(drawing_on)
-def transition_graph(results: Record, ax: Axes | None = None) -> Axes:
+def transition_graph(results: Record | Corpus, ax: Axes | None = None) -> Axes:
     """How often one symbol directly followed another. Arrows go down on the right and up on the left.
 
-    It shows the commonest transitions among up to 16 symbols, with their counts.
+    It shows the commonest transitions among up to 16 symbols, with their counts and any median waits.
 
     Args:
-        results: What `compare` or `explain` returned, for sequences whose symbols are states.
+        results: A corpus whose symbols are states, or what `compare` or `explain` returned for one.
     """
     from matplotlib.patches import Rectangle
 
+    results = _summarised(results) if isinstance(results, Corpus) else results
     nodes, arrows = _graph(results)
-    colours, loops = (colours_of(results), {a.source: a.steps for a in arrows if a.source == a.target})
+    colours, loops = colours_of(results), {a.source: a.text for a in arrows if a.source == a.target}
     texts = {
-        place: label(symbol, 26) + (f"  ↻ {loops[place]:,.0f}" if place in loops else "")
+        place: label(symbol, 26) + (f"  ↻ {loops[place]}".replace("\n", ", ") if place in loops else "")
         for place, symbol in enumerate(nodes)
     }
     ends = {place for arrow in arrows for place in arrow[:2]}
     texts |= {place: text for place, text in ((-1, "(start)"), (len(nodes), "(end)")) if place in ends}
     half = 0.05 + 0.0125 * max(map(len, texts.values()))  # of a node's width; the picture's is 2
+    is_new = ax is None
     with drawing_on(ax) as ax:
+        if is_new:
+            ax.figure.set_figheight(_graph_height(results))  # type: ignore[union-attr]
         for place, text in texts.items():
             colour = colours[nodes[place]] if 0 <= place < len(nodes) else GREY
             corner = -half, place - 0.33
@@ -333,10 +356,23 @@ def transition_graph(results: Record, ax: Axes | None = None) -> Axes:
             _draw_arrow(ax, arrow, between, half, colour)
         share = sum(arrow.steps for arrow in arrows) / evidence_of(results, "overview")["tokens"].iloc[0]
         repeats = "↻ counts a symbol that follows itself. " if loops else ""
-        ax.set_xlabel(f"{repeats}Shown: {percent(min(share, 1))} of all steps.")
+        waits = "\nWith each count is the median wait." if "wait" in evidence_of(results, "moves") else ""
+        ax.set_xlabel(f"{repeats}Shown: {percent(min(share, 1))} of all steps.{waits}")
         ax.set(xlim=(-1, 1), ylim=(max(texts) + 0.5, min(texts) - 0.5), xticks=[], yticks=[])
         ax.spines[:].set_visible(False)
         return ax
+
+
+def _summarised(corpus: Corpus) -> Record:
+    import pandas as pd
+
+    data = encode(corpus, Vocabulary.from_corpus(corpus))
+    kind = kind_of(data, data.vocabulary)
+    return ExplanationRecord(pd.DataFrame(), "", data_summary(data, kind), {"kind": kind})
+
+
+def _graph_height(results: Record) -> float:
+    return 1.2 + (0.56 if "wait" in evidence_of(results, "moves") else 0.36) * len(_graph(results)[0])
 
 
 def _graph(results: Record) -> tuple[list[str], list[Arrow]]:
@@ -346,11 +382,12 @@ def _graph(results: Record) -> tuple[list[str], list[Arrow]]:
     nodes = alphabet.head(MOST_NODES).sort_values("arrival", kind="stable")["symbol"].tolist()
     places = {symbol: place for place, symbol in enumerate(nodes)}
     arrows = []
-    for source, target, count in moves[["source", "target", "count"]].itertuples(index=False):
+    columns = moves.reindex(columns=["source", "target", "count", "wait"], fill_value="")
+    for source, target, count, wait in columns.itertuples(index=False):
         first = places.get(source) if isinstance(source, str) else -1
         second = places.get(target) if isinstance(target, str) else len(nodes)
         if first is not None and second is not None and (first >= 0 or results.run["kind"] != "text"):
-            arrows.append(Arrow(first, second, count))
+            arrows.append(Arrow(first, second, count, f"{count:,.0f}\n{wait}".strip()))
     arrows.sort(key=lambda arrow: -arrow.steps)
     between = [arrow for arrow in arrows if arrow.source != arrow.target]
     # No node is left without its main way in and its main way out.
@@ -378,4 +415,5 @@ def _draw_arrow(ax: Axes, arrow: Arrow, arrows: list[Arrow], half: float, colour
     style: dict[str, Any] = {"linewidth": 0.6 + 3 * weight, "color": colour, "mutation_scale": 10}
     ax.add_artist(FancyArrowPatch(path=curve, arrowstyle="-|>", **style)).set_in_layout(False)
     place = side * (half + swing), (first + last) / 2
-    ax.text(*place, f"{arrow.steps:,.0f}", ha="center", va="center", fontsize=8, bbox=WHITE, color=INK)
+    size = 7 if "\n" in arrow.text else 8
+    ax.text(*place, arrow.text, ha="center", va="center", fontsize=size, linespacing=1, bbox=WHITE, color=INK)

@@ -45,7 +45,7 @@ class TimedDistribution(SequenceDistribution):
     _wait: Regression
     _remaining: Regression | None  # None if sequences have no end
     _table: Mapping[str, Any]
-    _is_dated: bool
+    _starts: Floats  # of some training cases
 
     def waits(self) -> pd.DataFrame:
         """How long the training cases waited between two symbols, with open cases as censored waits.
@@ -73,10 +73,12 @@ class TimedDistribution(SequenceDistribution):
             log of a probability for a tie, and else of a density for each unit of time. It is NaN for a
             sequence's first symbol, for `END`, and for sequences without times.
         """
-        table = super().token_log_probs(sequences, given=given, finished=finished)
-        scores, data = np.full(len(table), np.nan), self._encode(sequences, given)[1]
+        corpus, data = self._encode(sequences, given)
+        table = super().token_log_probs(corpus, finished=finished)
+        scores = np.full(len(table), np.nan)
         if "event_times" in data.by_step:
-            events, components = self._checked(data).without_end(), self._wait.components
+            check_unit(data, self._wait.features.is_dated)
+            events, components = data.without_end(), self._wait.components
             steps, own = np.flatnonzero(events.positions > 0), np.full(len(events.tokens), np.nan)
             past, waits = self._wait.features.past(events, steps - 1), waits_of(events)[steps]
             for batch in batches(len(steps)):
@@ -102,7 +104,6 @@ class TimedDistribution(SequenceDistribution):
         """
         import pandas as pd
 
-        check_int("seed", seed, 0)
         corpus, data = self._encode(running)
         found = self.remaining_figures(data, seed)
         ids = np.arange(len(corpus)) if corpus.ids is None else corpus.ids
@@ -111,7 +112,7 @@ class TimedDistribution(SequenceDistribution):
     def remaining_figures(self, data: Encoded, seed: int) -> dict[str, Floats]:
         if self._remaining is None:
             raise SeqprobError("This model predicts no end, so it has no remaining time.")
-        found = Futures(self.symbols, self._wait, self._checked(data), seed).remaining(self._remaining)
+        found = self._futures(data, seed).remaining(self._remaining)
         return dict(zip([*LEVELS, "mean"], found.T, strict=True))
 
     @inherit_arguments(SequenceDistribution.forecast)
@@ -138,11 +139,10 @@ class TimedDistribution(SequenceDistribution):
         """
         if within is None:
             return super().forecast(prefixes, outcomes, horizon, given=given, seed=seed, interval=interval)
-        data, ids = self._encode(prefixes, given)[1], forecasting.outcome_ids(self.vocabulary, outcomes)
+        corpus, data = self._encode(prefixes, given)
+        ids = forecasting.outcome_ids(self.vocabulary, outcomes)
         found = self.figures_within(data, ids, within, horizon, seed)
-        table = super().forecast(
-            prefixes, [self.vocabulary.outcomes[i] for i in ids], 0, given=given, interval=None
-        )
+        table = super().forecast(corpus, [self.vocabulary.outcomes[i] for i in ids], 0, interval=None)
         return table.assign(**{name: values.ravel() for name, values in found.items()})
 
     def figures_within(
@@ -150,19 +150,14 @@ class TimedDistribution(SequenceDistribution):
     ) -> dict[str, Floats]:
         check_number("within", within, at_least=0)
         check_int("horizon", horizon, optional=True)
-
-        def forecaster(*_: Any) -> forecasting.Forecast:
-            return Futures(self.symbols, self._wait, self._checked(data), seed).within(
-                targets, within, horizon
-            )
-
-        return figures(self, data, forecaster, seed, None)
+        futures = self._futures(data, seed)
+        return figures(self, data, lambda *_: futures.within(targets, within, horizon), seed, None)
 
     @inherit_arguments(SequenceDistribution.sample)
     def simulate(
         self, n: int = 1, *, seed: int | None = None, given: Iterable[Any] | None = None, **options: Any
     ) -> Corpus:
-        """Draw a log: a corpus of random sequences, with the time of each event. Each begins at time 0.
+        """Draw a log: random sequences, with the time of each event. Each begins when a training case did.
 
         Args:
             given: A list of inputs, or a corpus that has them. None means that there are no inputs.
@@ -173,7 +168,8 @@ class TimedDistribution(SequenceDistribution):
         rows = drawn if inputs is None else [row for own in drawn for row in own]
         log = Corpus(rows, unit=self.vocabulary.unit, end=self.vocabulary.end, finished=True)
         log = log if inputs is None else log.with_given([each for each in inputs for _ in range(n)])
-        times, rng = np.zeros(len(log.codes)), np.random.default_rng(seed).spawn(1)[0]
+        rng = np.random.default_rng(seed).spawn(1)[0]
+        times = np.repeat(rng.choice(self._starts, len(log)), log.lengths)
         events = encode(log.with_event_times(times.copy(), False), self.vocabulary, quiet=True).without_end()
         steps, lefts = events.offsets[:-1][events.lengths > 0], events.lengths[events.lengths > 0]
         past = self._wait.features.past(events, steps)
@@ -181,12 +177,13 @@ class TimedDistribution(SequenceDistribution):
             steps, lefts, past = steps[going] + 1, lefts[going] - 1, past.take(going)
             waits = self._wait.components.draw(self._wait.weights(past, events.tokens[steps]), rng)
             past = past.then(self._wait.features.ranks[events.tokens[steps]], waits)
-            times[steps] = past.elapsed
-        return log.with_event_times(times, self._is_dated)
+            times[steps] += past.elapsed
+        return log.with_event_times(times, self._wait.features.is_dated)
 
-    def _checked(self, data: Encoded) -> Encoded:
-        check_unit(data, self._is_dated)
-        return data
+    def _futures(self, data: Encoded, seed: int) -> Futures:
+        check_int("seed", seed, 0)
+        check_unit(data, self._wait.features.is_dated)
+        return Futures(self.symbols, self._wait, data, seed)
 
     # The symbols' model answers all else.
 
@@ -237,14 +234,14 @@ class TimedDistribution(SequenceDistribution):
             "wait": self._wait.saved(),
             "remaining": self._remaining and self._remaining.saved(),
             "table": self._table,
-            "is_dated": self._is_dated,
+            "starts": self._starts,
         }
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any], vocabulary: Vocabulary) -> Self:
         features = Features.restored(arrays["features"])
         wait, left = (arrays[k] and Regression.restored(features, arrays[k]) for k in ("wait", "remaining"))
-        return cls(vocabulary, arrays["symbols"], wait, left, arrays["table"], arrays["is_dated"])
+        return cls(vocabulary, arrays["symbols"], wait, left, arrays["table"], arrays["starts"])
 
 
 def check_unit(data: Encoded, is_dated: bool) -> None:

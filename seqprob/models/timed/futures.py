@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from seqprob.inference.forecasting import MOST_STEPS, Forecast
 from seqprob.inference.stepping import MOST_CELLS, Source, State, prefix_states
 from seqprob.models.timed.past import Past
 from seqprob.models.timed.spans import BATCH_ROWS, LEVELS, Regression, batches
-from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.arrays import Bools, Floats, Ints
 from seqprob.utils.errors import SeqprobError
 
 PATHS_IN_ALL, FEWEST_PATHS, MOST_PATHS = 10**6, 200, 4000  # the last two for each case
@@ -57,7 +57,7 @@ class Futures:
                         yield rows[batch][going[own]], own, state, probs[own]
 
     def _first_steps(self, rows: Ints) -> Iterator[tuple[Ints, Paths]]:
-        """The silence bears on the next event alone: P(a, wait | silence) ∝ P(a) P(wait | a), if it is longer."""
+        """A silence bears on the next event alone, whose wait must be longer than it."""
         components, width = self.wait.components, len(self.cases.vocabulary)
         size = max(min(BATCH_ROWS, MOST_CELLS // width) // self.paths, 1)
         for here, places, state, probs in self._states(rows, size):
@@ -67,18 +67,13 @@ class Futures:
             may_end = np.repeat(self.finished[here] != 0, width)
             joint = probs * np.where(outcomes == self.end, may_end, weights.sum(axis=1)).reshape(probs.shape)
             if len(stuck := here[~joint.any(axis=1)]):
-                raise SeqprobError(
-                    f"More is to come in sequence {stuck[0]}, but the model says that it ends."
-                )
+                raise SeqprobError(f"More is to come in sequence {stuck[0]}, but the model rules that out.")
             cases, own = np.divmod(np.arange(len(here) * self.paths), self.paths)
             outcomes = choose(joint, cases, (own + self.rng.random(len(own))) / self.paths)
             numbers = np.flatnonzero(outcomes != self.end)
             if len(numbers):
-                cases, outcomes, silence = (
-                    cases[numbers],
-                    outcomes[numbers],
-                    self.silence[here][cases[numbers]],
-                )
+                cases, outcomes = cases[numbers], outcomes[numbers]
+                silence = self.silence[here[cases]]
                 waits = components.draw(weights[cases * width + outcomes], self.rng, silence)
                 past = self.past.take(here[cases]).then(self.wait.features.ranks[outcomes], waits)
                 after = self.source.advance(state, places[cases], outcomes)
@@ -89,13 +84,15 @@ class Futures:
         return choose(probs, np.arange(len(probs)), self.rng.random(len(probs)))
 
     def remaining(self, regression: Regression) -> Floats:
-        """(cases, 4): `LEVELS`, and the mean. `regression` has the time left at an event that is not the last."""
+        """(cases, 4): `LEVELS`, and the mean.
+
+        `regression` has the time left at an event that is not the last. It knows nothing of silence, so a
+        silent case's next event is sampled, and the regression goes on from there.
+        """
         found, components = np.zeros((len(self.cases), len(LEVELS) + 1)), regression.components
         levels, is_silent, is_open = tuple(LEVELS.values()), self.silence > -np.inf, self.finished != 1
-        ended = np.zeros(len(found))
-        for here, _, _, probs in self._states(
-            np.flatnonzero(~is_silent & np.isnan(self.finished)), BATCH_ROWS
-        ):
+        ended, in_doubt = np.zeros(len(found)), np.flatnonzero(~is_silent & np.isnan(self.finished))
+        for here, _, _, probs in self._states(in_doubt, BATCH_ROWS):
             ended[here] = probs[:, self.end]
         rows = np.flatnonzero(~is_silent & is_open)
         for here in (rows[batch] for batch in batches(len(rows))):
@@ -120,7 +117,7 @@ class Futures:
             values[here] = is_met[:, targets].reshape(len(here), self.paths, -1).mean(axis=1)
         return Forecast(values, np.sqrt(values * (1 - values) / self.paths))
 
-    def _follow(self, paths: Paths, is_met: Any, span: float, horizon: int | None) -> None:
+    def _follow(self, paths: Paths, is_met: Bools, span: float, horizon: int | None) -> None:
         for step in range(1, MOST_STEPS):
             in_time = paths.clock <= span
             is_met[paths.numbers[in_time], paths.outcomes[in_time]] = True

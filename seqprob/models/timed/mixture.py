@@ -43,12 +43,13 @@ class Components(NamedTuple):
     @classmethod
     def covering(cls, spans: Floats, tick: float) -> Components:
         logs = np.sort(np.log(spans[spans > tick / 2]))
-        slices = np.array_split(logs, min(MOST_SLICES, round(len(logs) ** (1 / 3))))
+        slices = min(MOST_SLICES, round(len(logs) ** 0.4))
+        lower, middles, upper = np.quantile(logs, np.add.outer([0.25, 0.5, 0.75], range(slices)) / slices)
         count = int(np.clip(np.ptp(logs) * 2, 2, MOST_REGULAR))
         regular, step = np.linspace(logs[0], logs[-1], count, retstep=True)
         # Wide ones at both ends allow for spans beyond any that were seen.
-        centres = [-np.inf, *(each.mean() for each in slices), *regular, logs[0], logs[-1]]
-        widths = [1, *(2 * each.std() for each in slices), *[0.6 * step] * count, WIDEST, WIDEST]
+        centres = [-np.inf, *middles, *regular, logs[0], logs[-1]]
+        widths = [1, *1.2 * (upper - lower), *[0.6 * step] * count, WIDEST, WIDEST]
         return cls(np.array(centres), np.clip(widths, NARROWEST, WIDEST), tick)
 
     def recorded(self, spans: Floats) -> Floats:

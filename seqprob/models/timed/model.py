@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from seqprob.data.encoded import Encoded
 from seqprob.distribution import SequenceDistribution
 from seqprob.metrics.likelihood import nats_per_token
@@ -13,12 +15,14 @@ from seqprob.models.combining.wrapper import Attempt, Blind, Scored, Wrapper
 from seqprob.models.counts import NGram
 from seqprob.models.loglinear import LogLinear
 from seqprob.models.timed.distribution import TimedDistribution, check_unit
-from seqprob.models.timed.past import Features
+from seqprob.models.timed.past import Features, times_of
 from seqprob.models.timed.spans import Log, Regression, has_waits, wait_table
+from seqprob.utils.arrays import Floats
 from seqprob.utils.errors import SeqprobError
 from seqprob.utils.runtime import one_thread
 
 MOST_EVENTS = 300_000  # that the waits are fitted to
+MOST_STARTS = 500  # that are kept for simulated cases
 SECONDS = 2.0  # roughly, for the waits of a small log
 
 
@@ -27,9 +31,9 @@ class Timed(Wrapper):
     """Any model of the symbols, with a distribution of the wait before each.
 
     A wait may depend on the symbols on both sides of it, on the earlier symbols and waits, on the time since
-    the case began, and on covariates. Ties and rounded times are treated as such, and an open case's silence
-    is a censored wait. The symbols do not depend on the times. `fit` needs a corpus with times, and returns a
-    `TimedDistribution`.
+    the case began, on the weekday and the time of day, and on covariates. Ties and rounded times are treated
+    as such, and an open case's silence is a censored wait. The symbols do not depend on the times. `fit`
+    needs a corpus with times, and returns a `TimedDistribution`.
 
     Args:
         model: The model of the symbols, which may be fitted already. None takes `NGram()` or `LogLinear()`,
@@ -65,10 +69,8 @@ class Timed(Wrapper):
             symbols = self._best(*(train.hold_out(seed) if valid is None else (train, valid)), seed)
         else:
             symbols = fit_entry(self.model, train, valid, seed)
-        fitted = TimedDistribution(
-            train.vocabulary, symbols, wait, remaining, wait_table(train), train.is_dated
-        )
-        return fitted.annotated(
+        table, starts = wait_table(train), _starts(logs[0].events, seed)
+        return TimedDistribution(train.vocabulary, symbols, wait, remaining, table, starts).annotated(
             settings=str(Timed(symbols)), history=symbols.details.history, interrupted=symbols.interrupted
         )
 
@@ -92,12 +94,15 @@ class Timed(Wrapper):
         return super().expected_seconds(train) + SECONDS + min(len(train.tokens), MOST_EVENTS) / 10_000
 
 
+def _starts(events: Encoded, seed: int) -> Floats:
+    firsts = times_of(events)[events.positions == 0]
+    return np.random.default_rng(seed).permutation(firsts)[:MOST_STARTS]
+
+
 def logs_of(train: Encoded, valid: Encoded | None, seed: int, most: int = MOST_EVENTS) -> tuple[Log, Log]:
     """The training and validation data for the waits. If either would have none, both are the first."""
     if not has_waits(train):
-        raise SeqprobError(
-            "No time passes between any two events of a sequence, so there is no wait to learn."
-        )
+        raise SeqprobError("No time passes within any sequence, so there is no wait to learn.")
     parts = train.hold_out(seed) if valid is None else (train, valid)
     check_unit(parts[1], train.is_dated)
     parts = parts if all(map(has_waits, parts)) else (train, train)

@@ -1,4 +1,4 @@
-"""A small network from features to a mixture's weights, in numpy: it trains in less time than torch loads."""
+"""A small network from features to a mixture's weights, in numpy, since torch is slow to load."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def fit_network(train: Examples, valid: Examples, seed: int) -> Network:
     likelihoods = np.where(scaled > 1e-9, scaled, 0).astype(np.float32)  # denormal numbers are slow
     shares = train.weights / train.weights.sum()
     pooled = np.full(likelihoods.shape[1], 1 / likelihoods.shape[1])
-    for _ in range(10):  # EM, with one imagined example that keeps every component in play
+    for _ in range(3):  # a little EM, with one imagined example that keeps every component in play
         pooled = pooled * (shares / (scaled @ pooled) @ scaled) + 1 / count / len(pooled)
     inner, outer = rng.normal(0, 0.15, (width, UNITS)), np.zeros((UNITS, len(pooled)))
     start = inner, 0.1 - shares @ train.features @ inner, outer, np.log(pooled)
@@ -79,11 +79,9 @@ def fit_network(train: Examples, valid: Examples, seed: int) -> Network:
             step += 1
             gradients = network.gradients(train.features[batch], likelihoods[batch], rng)
             rate = RATE * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-            for own, mean, gradient, (first, second) in zip(
-                network, average, gradients, moments, strict=True
-            ):
-                first += 0.1 * (gradient + 1e-15 - first)
-                second += 0.01 * (gradient**2 + 1e-20 - second)
+            for own, mean, slope, (first, second) in zip(network, average, gradients, moments, strict=True):
+                first += 0.1 * (slope + 1e-15 - first)  # the small terms keep denormal numbers away
+                second += 0.01 * (slope**2 + 1e-20 - second)
                 own -= rate * first / (np.sqrt(second) + 1e-6) + RATE * DECAY * (own.ndim > 1) * own
                 mean += (own - mean) / min(step, AVERAGED * steps)
         loss = average.loss(valid)

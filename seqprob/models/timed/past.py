@@ -38,12 +38,13 @@ class Past(NamedTuple):
 
     symbols: Ints  # (rows, 2): the last, and the one before
     waits: Floats  # (rows, 2): before each of those
-    elapsed: Floats  # since the case began
+    began: Floats
+    elapsed: Floats  # since then
     counts: Ints  # (rows, ranks)
     covariates: Singles
 
     def take(self, rows: Any) -> Past:
-        return Past(*(each[rows] for each in self))  # type: ignore[arg-type]
+        return Past(*(each[rows] for each in self))
 
     def then(self, symbols: Ints, waits: Floats) -> Past:
         """After one more event in each row."""
@@ -51,6 +52,7 @@ class Past(NamedTuple):
         return Past(
             np.column_stack([symbols, self.symbols[:, 0]]),
             np.column_stack([waits, self.waits[:, 0]]),
+            self.began,
             self.elapsed + waits,
             np.minimum(counts, MOST_COUNTED),
             self.covariates,
@@ -61,20 +63,22 @@ class Features(NamedTuple):
     ranks: Ints  # of each outcome, and of a gap
     wait_knots: Floats
     elapsed_knots: Floats
+    is_dated: bool
     coding: CovariateCoding
 
     @classmethod
     def learn(cls, data: Encoded) -> Features:
         """`data` has no `END`, here and below."""
         counts = np.bincount(data.tokens, ~data.gaps, len(data.vocabulary) + 1)
-        size = min(np.count_nonzero(counts), MOST_SYMBOLS)
+        size = min(int(np.count_nonzero(counts)), MOST_SYMBOLS)
         ranks = np.minimum(np.argsort(np.argsort(-counts, kind="stable")), size)
         times, levels = times_of(data), np.linspace(0, 0.995, KNOTS + 1)
         elapsed = times - times[np.arange(len(times)) - data.positions]
-        # Where most waits are short, the quantiles alone would leave all long ones in one stretch.
-        knots = [np.quantile(each, levels) for each in (np.nan_to_num(waits_of(data)), elapsed)]
-        knots[1] = np.append(knots[1], np.linspace(0, knots[1][-1], KNOTS))
-        return cls(ranks, *map(np.unique, knots), CovariateCoding.learn(data, offered(data)))
+        waits, ages = (np.quantile(each, levels) for each in (np.nan_to_num(waits_of(data)), elapsed))
+        # Where most events come early, the quantiles alone would leave all late ones in one stretch.
+        ages = np.append(ages, np.linspace(0, ages[-1], KNOTS))
+        coding = CovariateCoding.learn(data, offered(data))
+        return cls(ranks, np.unique(waits), np.unique(ages), data.is_dated, coding)
 
     @property
     def size(self) -> int:
@@ -83,7 +87,7 @@ class Features(NamedTuple):
     def past(self, data: Encoded, steps: Ints) -> Past:
         """After each of these tokens."""
         ranks, times, positions = self.ranks[data.tokens], times_of(data), data.positions[steps]
-        recent, is_there = steps[:, None] - [0, 1], positions[:, None] >= [0, 1]
+        recent, is_there = np.column_stack([steps, steps - 1]), positions[:, None] >= [0, 1]
         counts = np.empty((len(steps), self.size), np.int8)
         for rank in range(self.size):
             running = np.append(0, np.cumsum(ranks == rank))
@@ -91,6 +95,7 @@ class Features(NamedTuple):
         return Past(
             np.where(is_there, ranks[recent], -1),
             np.nan_to_num(waits_of(data))[recent] * is_there,
+            times[steps - positions],
             times[steps] - times[steps - positions],
             counts,
             self.coding.matrix(data).astype(np.float32)[np.searchsorted(data.offsets, steps, "right") - 1],
@@ -104,6 +109,7 @@ class Features(NamedTuple):
             np.log1p(past.counts, dtype=np.float32) / 2,
             *(_ramps(each, self.wait_knots) for each in past.waits.T),
             _ramps(past.elapsed, self.elapsed_knots),
+            *(_calendar(past.began + past.elapsed) if self.is_dated else []),
             np.clip(past.covariates, -4, 4),
         ]
         return np.concatenate(columns, axis=1, dtype=np.float32)
@@ -114,6 +120,12 @@ class Features(NamedTuple):
     @classmethod
     def restored(cls, saved: Mapping[str, Any]) -> Features:
         return cls(**{**saved, "coding": CovariateCoding.restored(saved["coding"])})
+
+
+def _calendar(days: Floats) -> list[Floats]:
+    """The day of the week, and the time of day."""
+    angles = 2 * np.pi * days[:, None]
+    return [(days[:, None] // 1 % 7 == np.arange(7)) / 2, np.sin(angles) / 2, np.cos(angles) / 2]
 
 
 def _ramps(values: Floats, knots: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +17,19 @@ from seqprob.utils.arrays import Bools, Floats, Ints
 
 LEVELS = {"median": 0.5, "low": 0.1, "high": 0.9}
 BATCH_ROWS = 2**14
+DATED_UNITS = {" days": 1, " h": 1 / 24, " min": 1 / 1440, " s": 1 / 86_400}
 
 
 def batches(count: int, size: int = BATCH_ROWS) -> Iterator[slice]:
     return (slice(first, first + size) for first in range(0, count, size))
+
+
+def span_text(span: float, is_dated: bool) -> str:
+    """With two significant figures or more, and for dates in a unit that suits it."""
+    units = DATED_UNITS if is_dated else {"": 1}
+    unit = next((name for name, size in units.items() if span >= 2 * size), list(units)[-1])
+    value = span / units[unit]
+    return f"{value:,.0f}{unit}" if value >= 9.95 else f"{value:.2g}{unit}"
 
 
 class Spans(NamedTuple):
@@ -48,7 +57,7 @@ class Log(NamedTuple):
         events, end = data.without_end(), data.vocabulary.end_id
         rows, outcomes, shares, _ = first_shares(data, waits_in(like), seed)
         is_end, is_symbol = outcomes == (-2 if end is None else end), (outcomes >= 0) & (outcomes != end)
-        ended, going = (np.bincount(rows, shares * own, len(data)) for own in (is_end, is_symbol))
+        ended, going = (1.0 * np.bincount(rows, shares * own, len(data)) for own in (is_end, is_symbol))
         rows, outcomes, shares = rows[is_symbol], outcomes[is_symbol], shares[is_symbol]
         steps = np.flatnonzero(events.positions > 0)
         waits = Spans(
@@ -58,9 +67,8 @@ class Log(NamedTuple):
             np.append(events.token_weights[steps], data.weights[rows] * shares),
             np.append(events.tokens[steps], outcomes),
         )
-        return cls(
-            events, tick_of(np.nan_to_num(waits_of(like)), _noise(like)), waits, ended + data.has_ended, going
-        )
+        tick = tick_of(np.nan_to_num(waits_of(like)), _noise(like))
+        return cls(events, tick, waits, ended + data.has_ended, going)
 
     @property
     def remaining(self) -> Spans:
@@ -101,9 +109,7 @@ class Regression(NamedTuple):
     network: Network
 
     @classmethod
-    def fit(
-        cls, features: Features, logs: tuple[Log, Log], spans: tuple[Spans, Spans], seed: int
-    ) -> Regression:
+    def fit(cls, features: Features, logs: Sequence[Log], spans: Sequence[Spans], seed: int) -> Regression:
         """`logs` and `spans` are those of the training and the validation data."""
         components = Components.covering(spans[0].lengths, logs[0].tick)
         train, valid = (log.examples(own, features, components) for log, own in zip(logs, spans, strict=True))
