@@ -13,6 +13,7 @@ import numpy as np
 from seqprob.checks.data import Check, Checked, is_fair, question, run_checks
 from seqprob.checks.goodness_of_fit import goodness_of_fit
 from seqprob.checks.more_data import more_data
+from seqprob.checks.waits import study_waits
 from seqprob.compare import default_models as lineup
 from seqprob.compare.default_models import default_lineup
 from seqprob.compare.devices import gpus_of
@@ -292,6 +293,11 @@ def conclude(
         explanation = with_notes(beside_the_best(explaining(), ranking), notes) if explaining else None
     except SeqprobError as error:
         problems.append(f"The sequences could not be explained. {error}")
+    try:
+        on_waits, behind_waits = study_waits(ranking.plan) if explaining else ([], {})
+    except SeqprobError as error:
+        on_waits, behind_waits = [], {}
+        problems.append(f"The waits could not be studied. {error}")
     refits: dict[str, Refit] = {}
     if ranking.plan.is_cross_validated and ranking.finished:
         name = ranking.recommended.name
@@ -318,11 +324,12 @@ def conclude(
         fitted[row.name] = own.annotated(reading=options["reading"]) if isinstance(row.model, Model) else own
     readable = best_readable(ranking) if ranking.finished and ranking.best.role == Role.BLEND else None
     cells, is_sound = table.to_dict("index"), is_fair(checks)
-    findings = finding_table(
+    paragraphs = (
         [[Finding("question", details={"text": question})]]
         if question
         else verdict(ranking, cells, failed, is_sound, ablations, found, measured, readable, bool(refits))
     )
+    findings = finding_table([*paragraphs, on_waits])
     return Results(
         table=table,
         scores=score_table(ranking),
@@ -330,7 +337,7 @@ def conclude(
         findings=findings,
         notes=[*map(str, notes), *_notes(ranking), *problems],
         samples=samples(ranking),
-        evidence=evidence(ranking, ablations) | behind_checks,
+        evidence=evidence(ranking, ablations) | behind_checks | behind_waits,
         run=run,
         fitted=Fits(fitted, dict(table["error"].dropna()), {}),
         checks=check_table(checks),

@@ -141,6 +141,20 @@ EXPLANATION = {
     "weighted": "Counts and shares are weighted.",
 }
 
+WAITS = {
+    "longest_wait": """The wait that takes most time is from “{{ subject }}” to “{{ against }}”: its
+        {{ count|number }} completed {{ 'waits make' if count > 1 else 'wait makes' }} up {{ share|percent }} of
+        all the time. Its median is {{ median }}, and 80% last from {{ shortest }} to {{ longest }}.""",
+    "wait_by_pair": """On {{ count|counted('wait') }} of the test data{{ ' of one fold' if folds > 1 }},
+        knowing the events on both sides {{ 'predicts a wait better than one distribution for all, by' if
+        estimate.is_clear_gain else 'gives no clear gain over one distribution for all waits:' }}
+        {{ estimate|gain }} nats per wait (95% interval).""",
+    "wait_by_past": """Earlier events{{ ', covariates' if has_covariates }} and times
+        {{ 'add' if estimate.is_clear_gain else 'give no clear gain beyond that:' }} {{ estimate|gain }}.""",
+    "wait_error": """With all that, a wait is {{ past }} from its predicted median on average, against
+        {{ pair }} with the two events alone and {{ nothing }} with one median for all.""",
+}
+
 # Reasons to doubt the findings before them.
 DOUBTS = {
     "question": "{{ text }}",
@@ -232,5 +246,5 @@ def template(claim: str) -> Template:
 
     environment = Environment(undefined=StrictUndefined)  # plain text: each page escapes it in its own way
     environment.filters.update(FILTERS)
-    source = string.Template((VERDICT | EXPLANATION | DOUBTS)[claim]).substitute(PIECES)
+    source = string.Template((VERDICT | EXPLANATION | WAITS | DOUBTS)[claim]).substitute(PIECES)
     return environment.from_string(" ".join(source.split()))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from seqprob.compare.ranking import Ranking
 from seqprob.compare.rows import Ablations
-from seqprob.report import checks, data, differences, drivers, fits, learned, ranking, samples
+from seqprob.report import checks, data, differences, drivers, fits, learned, ranking, samples, waits
 from seqprob.report.blocks import Block, Sketch
 from seqprob.report.drawing import WIDTH, NothingToDraw, house_style, rendered
 from seqprob.report.record import ExplanationRecord, Record, StudyRecord
@@ -55,6 +55,7 @@ def study_outline(results: StudyRecord) -> Outline:
     sections = {
         "The data": data.data_section(results),
         "What drives the sequences": () if why is None else drivers.drivers_section(why),
+        "Waits": waits.waits_section(results),
         "What a readable model learned": learned.learned_section(results),
         "Ranking": ranking.ranking_section(results),
         "Your metrics": ranking.metrics_section(results),
