@@ -143,8 +143,9 @@ EXPLANATION = {
 
 WAITS = {
     "longest_wait": """The wait that takes most time is from “{{ subject }}” to “{{ against }}”: its
-        {{ count|number }} completed {{ 'waits make' if count > 1 else 'wait makes' }} up {{ share|percent }} of
-        all the time. Its median is {{ median }}, and 80% last from {{ shortest }} to {{ longest }}.""",
+        {{ count|number }} completed {{ 'waits make' if count > 1 else 'wait makes' }} up {{ share|percent }}
+        of the time between events. Its median is {{ median }}, and 80% last from {{ shortest }} to
+        {{ longest }}.""",
     "wait_by_pair": """On {{ count|counted('wait') }} of the test data{{ ' of one fold' if folds > 1 }},
         knowing the events on both sides {{ 'predicts a wait better than one distribution for all, by' if
         estimate.is_clear_gain else 'gives no clear gain over one distribution for all waits:' }}
