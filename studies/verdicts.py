@@ -14,7 +14,8 @@ import seqprob as sp
 from seqprob.compare.rows import winner
 from seqprob.compare.run import Runner
 
-RUNS, FRESH = 100, 4000  # studies of each source; new sequences that give each fit's true loss
+RUNS, SPLIT_RUNS = 100, 25  # studies of each source, with folds and with one split
+FRESH = 4000  # new sequences that give each fit's true loss
 MATERIAL = 0.02  # nats per token
 REFITS = 16  # whose mean loss is the truth under cross-validation
 FAULTS = ("too simple", "overfit")
@@ -144,8 +145,9 @@ def judge(source: str, seed: int) -> list[tuple[str, str, bool]]:
 
 def main() -> None:
     args = arguments(parser("verdicts", __doc__))
-    runs, sources = (1, list(SOURCES)[:2]) if args.quick else (RUNS, list(SOURCES))
-    work = [(source, seed) for source in sources for seed in range(runs)]
+    sources = list(SOURCES)[:2] if args.quick else list(SOURCES)
+    runs = {name: 1 if args.quick else RUNS if name.startswith("folds") else SPLIT_RUNS for name in sources}
+    work = [(source, seed) for source in sources for seed in range(runs[source])]
     lines = [line for study in in_parallel(judge, work, args.n_jobs) for line in study]
     judged = pd.DataFrame(lines, columns=["source", "sentence", "false"])
     table = judged.groupby(["source", "sentence"], sort=False)["false"].agg(printed="size", false="sum")
@@ -163,18 +165,19 @@ def main() -> None:
     overall["false means"] = [MEANINGS[sentence].replace("`", "") for sentence in overall.index]
     coverage = (1 - table["share"]).unstack().reindex(sources).filter(like="interval").dropna(how="all")
     blocks = [
-        f"Each of {len(sources)} kinds of source gave {runs} data sets, with new probabilities each time. "
-        "Each went through `sp.compare` with count models, and what that printed was judged against the true "
-        "losses, which come from thousands of new sequences. The sources named for folds were "
-        f"cross-validated, and their truth is the chosen settings' mean loss over {REFITS} new training sets. "
-        "The others had one split. `studies/sources.py` defines the sources, and `table.csv` has every sentence "
-        "for every source.",
+        f"Each of {len(sources)} kinds of source gave new probabilities for each data set. Each set went "
+        "through `sp.compare` with count models, and its findings were judged against the true losses, which "
+        f"come from thousands of new sequences. The sources named for folds gave {RUNS} data sets each, "
+        "which were cross-validated; their truth is the mean loss of the chosen settings over "
+        f"{REFITS} new training sets. The others gave {SPLIT_RUNS} each, with one split. "
+        "`studies/sources.py` defines the sources, and `table.csv` has every sentence for every source.",
         "## How often each sentence is false",
         markdown(overall),
         "## Coverage of the 95% intervals",
         "An interval counts as it is printed, to three places. Where a check rightly says that the test data "
-        f"is unfair, the table's intervals are not judged. From {runs} studies, a share near 0.95 has a "
-        f"standard error of {(0.95 * 0.05 / runs) ** 0.5:.3f}.",
+        "is unfair, the table's intervals are not judged. A share near 0.95 has a standard error of "
+        f"{(0.95 * 0.05 / RUNS) ** 0.5:.3f} from {RUNS} studies, and {(0.95 * 0.05 / SPLIT_RUNS) ** 0.5:.3f} "
+        f"from {SPLIT_RUNS}.",
         markdown(coverage),
     ]
     write_report(args.out, "How often a verdict is false", blocks, table)

@@ -11,7 +11,7 @@ from seqprob.compare.rows import OUT_OF_TIME, Ablations, Role
 from seqprob.data.encoded import unknown_share
 from seqprob.data.kind import are_states
 from seqprob.findings.record import Finding
-from seqprob.metrics.paired import DIGITS, Estimate
+from seqprob.metrics.paired import DIGITS, MISSING, Estimate
 from seqprob.models.external.scoring import ScoringDistribution
 
 
@@ -146,7 +146,9 @@ def _beside_the_blend(ranking: Ranking, readable: str | None) -> Iterator[Findin
     named = [("best_single", single), *(("best_readable", row) for row in singles if row.name == readable)]
     details = {"is_both": single.name == readable}
     for claim, row in named:
-        yield Finding(claim, row.name, ranking.test_gain(blend, row), blend.name, details=details)
+        is_said = row is ranking.recommended and blend is ranking.ranked[0]  # as the gap to the top row
+        gap = MISSING if is_said else ranking.test_gain(blend, row)
+        yield Finding(claim, row.name, gap, blend.name, details=details)
 
 
 def _worth_of_input(ranking: Ranking, ablations: Ablations, found: Sequence[str]) -> list[Finding]:

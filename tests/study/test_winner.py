@@ -1,5 +1,7 @@
 """Using a study's models: refitted to all the data, and from its folder."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -89,3 +91,10 @@ def test_a_model_that_could_not_be_stored_says_so(run):
         with pytest.raises(kind, match=r"^The fit of mine .* could not be stored"):
             sp.load_results("study").fitted["mine"]
     assert "could not be stored" in run("sample", "study", code=1)
+
+
+def test_a_stored_study_keeps_its_refitted_winner():
+    results = sp.load_results(Path(__file__).parents[1] / "promises" / "stored" / "study_refitted")
+    rows = ["abab", "ababab", "abb"] * 5
+    assert (results.run["refitted"], len(results.run["data"])) == ("chain", 5)
+    np.testing.assert_allclose(results.refit().log_prob(rows), sp.Markov().fit(rows).log_prob(rows))
