@@ -19,8 +19,8 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
         content = _from_first_release(content)
     if "bits_per_token" not in (table := content["table"]):
         table.insert(table.columns.get_loc("role") + 1, "bits_per_token", table["nats_per_token"] / np.log(2))
-    unset = {"weights": None, "covariates": [], "metrics": [], "signatures": {}, "refitted": None}
-    run = unset | content["run"]
+    unset: dict[str, Any] = {"weights": None, "covariates": [], "metrics": [], "signatures": {}}
+    run = unset | {"refitted": None} | content["run"]
     run["models"] = {name: {"only_scores": False} | model for name, model in run["models"].items()}
     content["run"] = run
     if "surprises" in content["evidence"] and "model" not in content["evidence"]["surprises"]:
