@@ -12,7 +12,7 @@ import numpy as np
 
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.encoded import Encoded, are_finished, encode, observed_lengths
-from seqprob.data.inputs import as_inputs, check_lengths, required
+from seqprob.data.inputs import check_lengths, inputs_for, required
 from seqprob.data.symbols import END, AnySequence, Outcome
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.inference import forecasting, gaps, long_run, sampling, search
@@ -395,7 +395,7 @@ class SequenceDistribution(ABC):
     def _encode(self, sequences: Sequences, given: Iterable[Any] | None = None) -> tuple[Corpus, Encoded]:
         corpus = _as_batch(sequences, self.vocabulary)
         if given is not None:
-            corpus = corpus.with_given(as_inputs(given, len(corpus)))
+            corpus = corpus.with_given(inputs_for(self, given, len(corpus)))
         if self.conditional:
             required(corpus.given, self.covariate_names)
         return corpus, encode(corpus, self.vocabulary)

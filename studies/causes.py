@@ -1,8 +1,11 @@
-"""Sources with one planted cause, or none, on top of a first-order chain that is drawn anew each time."""
+"""Sources whose causes are known: one planted on a random first-order chain, or a trap for the unwary."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 import seqprob as sp
 
@@ -100,3 +103,215 @@ def _until_it_ends(rng: np.random.Generator, chain: np.ndarray, count: int) -> l
     while not (symbols == len(chain) - 1).any(axis=1).all():
         symbols = np.c_[symbols, (steps[symbols[:, -1]] > rng.random((count, 1))).argmax(axis=1)]
     return symbols.tolist()
+
+
+# Sources in which it is easy to find the wrong thing, or to miss the right one.
+
+
+def walk(rng: np.random.Generator, count: int, steps: int, size: int, logits: Callable) -> np.ndarray:
+    """(count, steps) symbols. `logits` gives (count, size) from the symbols so far."""
+    symbols = rng.integers(size, size=(count, 1))
+    while symbols.shape[1] < steps:
+        symbols = np.c_[symbols, (logits(symbols) + rng.gumbel(size=(count, size))).argmax(axis=1)]
+    return symbols
+
+
+def spells(rng: np.random.Generator, count: int, steps: int, size: int, leaving: Callable) -> np.ndarray:
+    """`leaving` gives the log-odds of a move to any other symbol."""
+
+    def logits(past):
+        return np.eye(size)[past[:, -1]] * np.reshape(np.log(size - 1) - leaving(past), (-1, 1))
+
+    return walk(rng, count, steps, size, logits)
+
+
+def panel(symbols: np.ndarray, **covariates) -> sp.Corpus:
+    return sp.Corpus(symbols.tolist(), end=False, covariates=covariates or None)
+
+
+def two_levels(is_second: np.ndarray) -> pd.Categorical:
+    return pd.Categorical.from_codes(is_second.astype(int), ["first", "second"], ordered=True)
+
+
+def stayers(rng):
+    own = np.where(rng.random(400) < 0.3, -3.5, -0.6)
+    return panel(spells(rng, 400, 20, 3, lambda past: own))
+
+
+def frail(rng, spread=1.0, slope=0.0, steps=20):
+    """Each person has a rate of leaving each state, and `slope` on the log of its duration."""
+    own = rng.normal(-1.2, spread, (400, 3))
+
+    def leaving(past):
+        return own[np.arange(400), past[:, -1]] + slope * np.log(run_lengths(past))
+
+    return panel(spells(rng, 400, steps, 3, leaving))
+
+
+def personal_logits(rng: np.random.Generator, count: int, concentration: float) -> np.ndarray:
+    """(count, 4, 4): chains around one that tends to go round in a circle."""
+    pool = np.array([np.roll([0.1, 0.5, 0.2, 0.2], shift) for shift in range(4)])
+    draws = np.maximum(rng.gamma(concentration * pool, size=(count, 4, 4)), 1e-12)
+    return np.log(draws / draws.sum(axis=2, keepdims=True))
+
+
+def personal(rng, returning=0.0):
+    own = personal_logits(rng, 400, 8)
+
+    def logits(past):
+        return own[np.arange(400), past[:, -1]] + returning * np.eye(4)[past[:, -2:][:, 0]] * (
+            past.shape[1] > 1
+        )
+
+    return panel(walk(rng, 400, 20, 4, logits))
+
+
+def early_switch(rng):
+    return panel(spells(rng, 400, 12, 2, lambda past: 0 if past.shape[1] == 2 else -3.9))
+
+
+def leaving_the_panel(rng):
+    """People drop out sooner after one of the states."""
+    symbols = spells(rng, 400, 12, 3, lambda past: -1.1)
+    is_last = rng.random(symbols.shape) < np.where(symbols == 1, 0.25, 0.03)
+    return sp.Corpus(
+        [row[: np.argmax([*own, True]) + 1].tolist() for row, own in zip(symbols, is_last, strict=True)],
+        end=False,
+    )
+
+
+def ten_birds(rng, effect=0.0, **options):
+    """Fifty songs of each. The treatment belongs to the bird, whose column may be left unused."""
+    birds, own = np.arange(10).repeat(50), personal_logits(rng, 10, 16)
+    own[1::2, 0, 2] += effect
+    symbols = walk(rng, 500, 60, 4, lambda past: own[birds, past[:, -1]])
+    songs = ["".join(map(str, row[:n])) for row, n in zip(symbols, rng.geometric(0.1, 500), strict=True)]
+    frame = pd.DataFrame({"song": songs, "bird": birds, "group": two_levels(birds % 2)})
+    return sp.Corpus.from_frame(frame, column="song", covariates="group", **options)
+
+
+def one_move(rng, ratio, staying=1.0, rarity=1.0):
+    """In half of the people, the odds of going from 0 to 1 are `ratio` times as high."""
+    group, own = np.arange(400) % 2, np.tile(np.log(staying) * np.eye(6), (2, 1, 1))
+    own[:, 0, 1] = np.log([1 / rarity, ratio / rarity])
+    return panel(walk(rng, 400, 12, 6, lambda past: own[group, past[:, -1]]), group=two_levels(group))
+
+
+def employment(rng: np.random.Generator, risk: np.ndarray) -> np.ndarray:
+    """`risk` is added to the log-odds of going from 0 to 1."""
+    return spells(rng, len(risk), 12, 2, lambda past: np.where(past[:, -1], -0.4, risk - 1.8))
+
+
+def curved(rng, lowest):
+    age = rng.uniform(20, 60, 500).round(1)
+    return panel(employment(rng, ((age - lowest) / 15) ** 2 - 0.7), age=age)
+
+
+def with_a_proxy(rng):
+    dose, noise = rng.normal(size=(2, 500))
+    return panel(employment(rng, 0.8 * dose), proxy=0.9 * dose + 0.44 * noise, dose=dose)
+
+
+def filled_in_later(rng):
+    symbols = employment(rng, np.full(500, -0.7))
+    return panel(symbols, claimed=symbols.any(axis=1) & (rng.random(500) < 0.7))
+
+
+def surveyed(rng):
+    """The weights go with the group, and with nothing else."""
+    group = rng.random(500) < 0.25
+    return sp.Corpus(
+        employment(rng, np.zeros(500)).tolist(),
+        end=False,
+        covariates={"group": two_levels(group)},
+        weights=rng.lognormal(-0.5 * group, 0.6),
+        weight_kind="sampling",
+    )
+
+
+def gapped(rng, effect=0.0):
+    """A step is missed far more often after one of the states. The group matters in the second half."""
+    group = np.arange(500) % 2
+    symbols = spells(rng, 500, 16, 3, lambda past: effect * group * (past.shape[1] > 8) - 1.4).astype(object)
+    for step in range(1, 16):
+        symbols[rng.random(500) < np.where(symbols[:, step - 1] == 1, 0.2, 0.05), step] = sp.GAP
+    return panel(symbols, group=two_levels(group))
+
+
+def every_other_year(rng):
+    frame = pd.DataFrame(
+        spells(rng, 500, 13, 3, lambda past: -1.7), columns=[f"y{2001 + n}" for n in range(13)]
+    )
+    return sp.Corpus.from_frame(frame.drop(columns=frame.columns[5::2]), columns="y2001:y2013")
+
+
+def coarse_clock(rng):
+    """The events of one day are written in alphabetical order."""
+    chain = 1.5 * rng.normal(size=(5, 5))
+    symbols, days = walk(rng, 400, 15, 5, lambda past: chain[past[:, -1]]), rng.random((400, 15)) < 0.7
+    days = days.cumsum(axis=1)
+    return sp.Corpus((np.sort(5 * days + symbols) % 5).tolist(), event_times=days.tolist(), end=False)
+
+
+def exported(rng, has_times):
+    """Cases that begin within 100 days and are cut there. The group only says which began in the last third.
+
+    After "Close", three in ten are reopened, with a mean wait of 25 days. Other waits are of 2.
+    """
+    moves = {"Open": ["Work"], "Work": ["Wait", "Wait", "Close"], "Wait": ["Work"], "Reopen": ["Work"]}
+    starts, cases, times, finished = rng.uniform(0, 100, 500), [], [], []
+    for start in starts:
+        case, own = ["Open"], [start]
+        while case[-1] != "Close" or rng.random() < 0.3:
+            case.append(str(rng.choice(moves.get(case[-1], ["Reopen"]))))
+            own.append(own[-1] + rng.exponential(25 if case[-1] == "Reopen" and has_times else 2))
+        seen = np.searchsorted(own, 100)
+        cases.append(case[:seen])
+        times.append(own[:seen])
+        finished.append(bool(seen == len(case)))
+    known = {"event_times": times, "until": 100} if has_times else {"finished": finished}
+    return sp.Corpus(cases, covariates={"group": two_levels(starts > 67)}, **known)
+
+
+class Source(NamedTuple):
+    make: Callable[[np.random.Generator], sp.Corpus]
+    causes: str = ""  # the terms to be found beside `previous`; a bar joins two that are equally true
+
+
+SOURCES = {
+    "none": Source(draw),
+    **{name: Source(partial(draw, cause=cause), name) for name, cause in CAUSES.items()},
+    "movers and stayers": Source(stayers, "individual"),
+    "own rates": Source(frail, "individual"),
+    "own chains": Source(personal, "individual"),
+    "own rates, rising with duration": Source(partial(frail, slope=0.3), "individual duration"),
+    "one rate, falling with duration": Source(partial(frail, spread=0, slope=-0.5), "duration"),
+    "own chains, and returns": Source(partial(personal, returning=0.5), "individual history|recency"),
+    "a switch at the third step": Source(early_switch, "position"),
+    "dropping out": Source(leaving_the_panel),
+    "ten birds, not named": Source(ten_birds, "individual"),
+    "ten birds, treated": Source(partial(ten_birds, effect=2, group="bird"), "group individual"),
+    "one transition, doubled": Source(partial(one_move, ratio=2), "group"),
+    "one transition, tripled": Source(partial(one_move, ratio=3, staying=4), "group"),
+    "U-shaped": Source(partial(curved, lowest=40), "age"),
+    "J-shaped": Source(partial(curved, lowest=35), "age"),
+    "a line, and a proxy": Source(with_a_proxy, "dose"),
+    "filled in later": Source(filled_in_later),
+    "survey weights": Source(surveyed),
+    "gaps": Source(gapped),
+    "gaps, and a late effect": Source(partial(gapped, effect=0.8), "group"),
+    "waves left out": Source(every_other_year),
+    "tied times": Source(coarse_clock),
+    "open cases, marked": Source(partial(exported, has_times=False)),
+    "open cases, one long wait": Source(partial(exported, has_times=True)),
+}
+
+# For intervals: a source, and the term, previous symbol, outcome and true odds ratio of one effect.
+EFFECTS = {
+    "one transition, doubled": (partial(one_move, ratio=2), "group", 0, 1, 2),
+    "a rare transition, times 8": (partial(one_move, ratio=8, rarity=8), "group", 0, 1, 8),
+    "a line, and a proxy": (with_a_proxy, "dose", 0, 1, np.exp(0.8)),
+    "ten birds, not named": (ten_birds, "group", "0", "2", 1),
+    "survey weights": (surveyed, "group", 0, 1, 1),
+    "open cases, one long wait": (partial(exported, has_times=True), "group", "Close", "Reopen", 1),
+}

@@ -1,68 +1,122 @@
 """Does `explain` find the causes that are there, and no others? On generated sources, and on real data."""
 
 import time
+from itertools import product
 
 import numpy as np
 import pandas as pd
-from causes import CAUSES, draw
+from causes import CAUSES, EFFECTS, SOURCES
 from common import arguments, find, in_parallel, markdown, parser, write_report
 
 import seqprob as sp
 
-NULL_RUNS, PLANTED_RUNS = 200, 40
+RUNS, INTERVALS = 15, 100
+MORE_RUNS = {
+    "none": 30,
+    "ten birds, not named": 30,
+    "ten birds, treated": 30,
+    "open cases, one long wait": 60,
+}
 DATA = (
     "a folder with traminer/mvad.csv and traminer/biofam.csv (the R package TraMineR), eventlogs/sepsis.csv "
-    "(Mannhardt 2016, 4TU.ResearchData) and song/finch.txt (Nicholson's bird bl26lb16, a bout a line)"
+    "(Mannhardt 2016, 4TU.ResearchData), panels/union.csv (Vella and Verbeek 1998) and song/finch.txt "
+    "(Nicholson's bird bl26lb16, a bout a line)"
 )
 REAL = {
-    "mvad": ("traminer/mvad.csv", {"columns": "Jul.93:Jun.99", "covariates": "male:livboth"}),
+    "mvad": ("traminer/mvad.csv", {"columns": "Jul.93:Jun.99", "covariates": "male,gcse5eq,Grammar,funemp"}),
     "biofam": ("traminer/biofam.csv", {"columns": "a15:a30", "covariates": "sex,birthyr"}),
     "Sepsis": (
         "eventlogs/sepsis.csv",
-        {"id": "case:concept:name", "symbol": "concept:name", "time": "time:timestamp"},
+        {
+            "id": "case:concept:name",
+            "symbol": "concept:name",
+            "time": "time:timestamp",
+            "covariates": "Age,Hypotensie",
+        },
+    ),
+    "Union membership": (
+        "panels/union.csv",
+        {"id": "nr", "symbol": "union", "time": "year", "covariates": "educ,black"},
     ),
     "The finch": ("song/finch.txt", {}),
 }
 
 
-def trial(cause: str, seed: int) -> dict:
-    why = sp.explain(draw(np.random.default_rng([seed, *cause.encode()]), CAUSES.get(cause)), seed=seed)
+def trial(name: str, seed: int) -> dict:
+    make, causes = SOURCES[name]
+    why = sp.explain(make(np.random.default_rng([seed, *name.encode()])), seed=seed)
     found = [term for term in why.table.index[why.table["found"]] if term != "previous"]
-    too_deep = cause == "none" and why.evidence["memory"].query("steps_back > 1")["found"].any()
+    wanted = [set(each.split("|")) for each in causes.split()]
+    others = set(found).difference(*wanted)
+    is_found = found[:1] == [name] if name in CAUSES else all(each & set(found) for each in wanted)
     return {
-        "cause": cause,
-        "named first": found[:1] == [cause],
-        "another found": bool(set(found) - {cause}) or too_deep,
-        "useless covariate found": bool((set(found) - {cause}) & {"group", "age", "region"}),
+        "source": name,
+        "causes": causes.replace(" ", ", ").replace("|", " or "),
+        "found": is_found,
+        "others": sorted(others),
     }
+
+
+def interval(name: str, seed: int) -> dict:
+    make, term, previous, outcome, truth = EFFECTS[name]
+    corpus = make(np.random.default_rng([seed, *name.encode()]))
+    table = sp.LogLinear(["previous", *corpus.covariates]).fit(corpus).effects(full=True)
+    rows = table[(table["term"] == term) & (table["previous"] == previous) & (table["outcome"] == outcome)]
+    row = rows.iloc[0]  # if a line is told by ranges, that counts as a miss
+    covers = len(rows) == 1 and row["low"] < truth < row["high"]
+    return {"source": name, "truth": truth, "estimate": row["odds_ratio"], "covers": covers}
+
+
+def listed(others: pd.Series) -> str:
+    return ", ".join(f"{term} {count}" for term, count in others.explode().value_counts().items())
 
 
 def main() -> None:
     args = arguments(parser("explanations", __doc__, DATA))
-    runs = (
-        {"none": 1, "position": 1}
-        if args.quick
-        else {"none": NULL_RUNS, **dict.fromkeys(CAUSES, PLANTED_RUNS)}
+    runs = {"none": 1, "own rates": 1} if args.quick else dict.fromkeys(SOURCES, RUNS) | MORE_RUNS
+    work = [(name, seed) for name, count in runs.items() for seed in range(count)]
+    trials = pd.DataFrame(in_parallel(trial, work, args.n_jobs)).groupby("source", sort=False)
+    table = trials.agg(
+        causes=("causes", "first"),
+        runs=("found", "size"),
+        found=("found", "sum"),
+        another=("others", lambda others: sum(map(bool, others))),
+        which=("others", listed),
     )
-    work = [(cause, seed) for cause, count in runs.items() for seed in range(count)]
-    trials = pd.DataFrame(in_parallel(trial, work, args.n_jobs)).groupby("cause", sort=False)
-    table = pd.concat([trials.size().rename("runs"), trials.sum()], axis=1)
+    table["found"] = table["found"].astype(str).where(table["causes"] != "", "")
+    work = [("survey weights", 0)] if args.quick else list(product(EFFECTS, range(INTERVALS)))
+    intervals = pd.DataFrame(in_parallel(interval, work, args.n_jobs)).groupby("source", sort=False)
+    coverage = intervals.agg(
+        runs=("covers", "size"),
+        truth=("truth", "first"),
+        median=("estimate", "median"),
+        covered=("covers", "sum"),
+    )
     blocks = [
         "## Generated sources",
-        "Each run draws a new first-order chain over 4 to 8 symbols, and 150 to 400 sequences from it, with "
-        "the covariates group, age and region. All but the first row add one cause, which "
-        "`studies/causes.py` defines. A cause is named first if it is the first term found beside "
-        "`previous`. With no cause, a memory of more than one step counts as another finding. With one, "
-        "another term may truly add something, since no term has just the planted form.",
+        "`studies/causes.py` defines each. In the first eight, a run draws a new first-order chain over 4 to "
+        "8 symbols, and 150 to 400 sequences from it, with the covariates group, age and region; a cause "
+        "counts as found only if it is the first term beside `previous`. In the others, all of the causes "
+        "must be found. `another` counts the runs with any other term. Where there is a cause, another term "
+        "may truly add something, since no term has just the planted form.",
         markdown(table),
+        "## Intervals",
+        "The odds ratio of one transition in `LogLinear`'s effects: its true value, its median estimate, and "
+        "the number of 95% intervals that hold the truth.",
+        markdown(coverage, 2),
     ]
     for name, (file, options) in ({} if args.quick else REAL).items():
         corpus = sp.read(find(args.data, file), **options)
-        started = time.perf_counter()
+        started = time.process_time()
         why = sp.explain(corpus)
-        seconds = time.perf_counter() - started
-        terms = why.table[["gain", "gain_margin", "p_value", "found"]]
-        blocks += [f"## {name}", why.summary, markdown(terms, 4), f"`explain` took {seconds:.0f} s."]
+        seconds = time.process_time() - started
+        terms = why.table[["gain", "gain_margin", "p_value", "within", "found"]]
+        blocks += [
+            f"## {name}",
+            why.summary,
+            markdown(terms, 4),
+            f"`explain` took {seconds:.0f} s of one core.",
+        ]
     write_report(args.out, "Does explain find the right causes?", blocks, table)
 
 

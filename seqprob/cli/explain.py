@@ -25,8 +25,8 @@ def explain(
     """Say what drives the sequences, and how sure that is.
 
     Tests whether the next symbol depends on the previous one, on earlier ones, on the position, on how long
-    the present state has lasted, on which symbols have occurred and how recently, on repeats, and on each
-    of --covariates.
+    the present state has lasted, on which symbols have occurred and how recently, on repeats, on lasting
+    differences between individuals, and on each of --covariates.
 
     Examples:
         seqprob explain names.txt
@@ -47,11 +47,12 @@ def explain(
     screen, (first, *rest) = console(), why.summary.split("\n\n")
     screen.print(printable(first))
     table = Table("Term", box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in ("Gain (nats/token)", "± (95%)", "p-value", "Found"):
+    for heading in ("Gain (nats/token)", "± (95%)", "p-value", "Within", "Found"):
         table.add_column(heading, justify="right", no_wrap=True)
     for term, row in why.table.iterrows():
-        p_value = "< 0.001" if row["p_value"] < 0.001 else f"{row['p_value']:.3f}"
-        figures = f"{row['gain']:z.4f}", f"{row['gain_margin']:.4f}", p_value
+        figures = [f"{row['gain']:z.4f}", f"{row['gain_margin']:.4f}"]
+        figures += ["< 0.001" if p < 0.001 else f"{p:.3f}" for p in row[["p_value", "within"]]]
+        figures = [figure.replace("nan", "") for figure in figures]
         table.add_row(printable(str(term)), *figures, "yes" if row["found"] else "no")
     screen.print(table)
     for paragraph in rest:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from seqprob.utils.arrays import Ints
 from seqprob.utils.errors import SeqprobError
 from seqprob.utils.text import listed
 
@@ -25,6 +26,12 @@ class Covariates(dict[str, Value]):
 
     def __str__(self) -> str:
         return ", ".join(f"{name}={spelling(value)}" for name, value in self.items())
+
+
+class Ranked(str):
+    """A level of an ordered category."""
+
+    rank: int
 
 
 class CovariateNote(str):
@@ -84,8 +91,35 @@ def records_of(frame: Any) -> list[Covariates]:
                     "that cell, or make the column a Categorical."
                 )
             is_category = bool(words)
-        columns.append([spelling(value) or None for value in values] if is_category else values)
+        columns.append(ranked([spelling(v) or None for v in values], cells) if is_category else values)
     return [Covariates(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def ranked(levels: Sequence[str | None], cells: Any) -> list[Value]:
+    """The levels that were read from a Series, with their order if it is an ordered Categorical."""
+    if not getattr(cells.dtype, "ordered", False):
+        return list(levels)
+    known: dict[Value, Value] = {}
+    for rank, category in enumerate(cells.dtype.categories):
+        level = Ranked(spelling(plain_value(category, cells.name)))
+        level.rank, known[level] = rank, level
+    return [known.get(level, level) for level in levels]
+
+
+def repeating_columns(columns: Iterable[tuple[str, Any]], sequences: Ints) -> dict[str, Ints] | None:
+    """Of some Series, those that may name a unit: each is constant in a sequence, and repeats across them.
+
+    `sequences` has that of each cell, from 0. Returns a code for each sequence; an empty one gets its own.
+    """
+    found, count = {}, int(sequences.max()) + 1
+    for name, cells in columns:
+        codes, values = (cells.astype(str) if cells.dtype == object else cells).factorize()
+        is_empty = np.array([str(value).lower() in ("", "none", *NO_NUMBER) for value in values] + [True])
+        own, is_filled = len(values) + np.arange(count), ~is_empty[codes]
+        own[sequences[is_filled]] = codes[is_filled]
+        if np.all((own[sequences] == codes)[is_filled]) and 2 < len(np.unique(own)) <= count / 2:
+            found[name] = own
+    return found or None
 
 
 def are_typos(words: int, distinct: int) -> bool:

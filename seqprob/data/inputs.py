@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from seqprob.data.covariates import Covariates, missing_covariates_message, records_of
 from seqprob.utils.arrays import Ints
 from seqprob.utils.digest import digest
-from seqprob.utils.errors import SeqprobError
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.text import listed
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -32,6 +33,20 @@ def as_inputs(given: Any, count: int | None = None) -> list[Any]:
     inputs: list[Any] = records_of(given) if hasattr(given, "iterrows") else list(given)
     if count is not None and len(inputs) != count:
         raise SeqprobError(f"There are {count} sequences but {len(inputs)} inputs in given; each needs one.")
+    return inputs
+
+
+def inputs_for(fitted: Any, given: Any, count: int | None = None) -> list[Any]:
+    """As `as_inputs`, with a warning of each covariate that a user wrote out and the distribution ignores.
+
+    The records of a corpus pass, since they hold all of its covariates.
+    """
+    inputs, used = as_inputs(given, count), fitted.covariate_names
+    records = inputs[:1] if hasattr(given, "iterrows") else [each for each in inputs if type(each) is dict]
+    unused = dict.fromkeys(repr(name) for record in records for name in record if name not in used)
+    if unused and (used or not fitted.conditional):
+        uses = f"only {listed(list(map(repr, used)))}" if used else "no covariates"
+        warn(f"The model ignores {listed(list(unused)):.200} in given: it uses {uses:.200}.")
     return inputs
 
 

@@ -24,6 +24,7 @@ SEQUENCE_COLUMNS = (
     *("weights", "ids", "groups", "times", "inputs", "covariates", "columns", "row"),
     *("finished", "until"),  # the chance that it has ended, and the time to which it was observed
     "shares",  # of a copy of an open case: the chance of its added last token
+    "units",  # by name, the codes of unused columns that may say whose a sequence is
 )
 WHERE_ABSENT = {"finished": 1.0, "until": np.nan}
 FEWEST_SAMPLED = 20  # sequences; long ones are cut short so that a sample has this many

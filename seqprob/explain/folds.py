@@ -13,16 +13,19 @@ from seqprob.data.design import Design, design_of
 from seqprob.data.encoded import Encoded
 from seqprob.data.observations import Observations
 from seqprob.data.vocabulary import derived_vocabulary
+from seqprob.inference.completions import first_completion
 from seqprob.inference.gaps import token_scores
 from seqprob.metrics.paired import Estimate, gain
 from seqprob.model import Model
-from seqprob.utils.arrays import Floats, Ints
+from seqprob.models.loglinear.units import Tally, cases_of, scored
+from seqprob.utils.arrays import Bools, Floats, Ints
 from seqprob.utils.errors import SeqprobError
 from seqprob.utils.text import counted
 
 BLOCKS = 50  # that running text is cut into
 BLOCK_TOKENS = 100, 2000  # the least and the greatest length of a block
 FEWEST_OBSERVATIONS = 5
+LONG = 10  # tokens; shorter sequences are often equal by chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,34 +49,65 @@ class Folding:
         return cls([part for part in parts if len(part.tokens)])
 
     @cached_property
-    def observations(self) -> Observations:
-        return Observations.of(*self.parts)
-
-    @property
     def data(self) -> Encoded:
         """The parts, end to end."""
-        return self.observations.data
+        return Encoded.join(self.parts)
+
+    @cached_property
+    def scored(self) -> Bools:
+        return scored(self.data)
+
+    @cached_property
+    def tally(self) -> Tally:
+        return Tally.of(self.data)
+
+    @cached_property
+    def observations(self) -> Observations:
+        data = self.data
+        return Observations.of(data.with_tokens(np.where(self.scored, data.tokens, data.vocabulary.gap_id)))
+
+    @cached_property
+    def has_groups(self) -> bool:
+        """Whether an observation may be several sequences, and not just the copies of an open one."""
+        return len(np.unique(self.observations.clusters)) <= cases_of(self.data)[-1]
+
+    @cached_property
+    def sequences(self) -> Observations:
+        """Each sequence as an observation of its own, even in a group."""
+        grouped = self.observations.data.replaced(groups=cases_of(self.data))
+        return Observations.of(grouped) if self.has_groups else self.observations
+
+    @cached_property
+    def counts(self) -> Floats:
+        """How often each token was observed. A long sequence that its group repeats is one observation."""
+        keys = list(zip(self.observations.clusters.tolist(), self.data.row_keys(), strict=True))
+        lasts = np.isin(np.arange(len(keys)), list({key: row for row, key in enumerate(keys)}.values()))
+        return self.tally.counts * (lasts | (self.data.lengths < LONG)).repeat(self.data.lengths)
 
     @cached_property
     def folds(self) -> Ints:
         """The fold of each token."""
         return np.repeat(np.arange(len(self.parts)), [len(part.tokens) for part in self.parts])
 
+    @property
+    def size(self) -> int:
+        """How many things a previous symbol can be: any outcome, or the start."""
+        return len(self.data.vocabulary) + 1
+
     @cached_property
-    def pairs(self) -> list[tuple[Encoded, Encoded]]:
-        """Each fold's training data, with what it holds out."""
-        return [(Encoded.join([own for own in self.parts if own is not part]), part) for part in self.parts]
+    def previous(self) -> Ints:
+        return np.where(self.data.positions > 0, np.roll(self.data.tokens, 1).astype(np.int64), self.size - 1)
 
     def at_tokens(self, log_probs: Floats) -> Floats:
         """From (tokens, outcomes), the entry of the outcome that came."""
         return log_probs[np.arange(len(log_probs)), self.data.tokens]
 
     def nats(self, log_probs: Floats) -> float:
-        return self.observations.nats(self.at_tokens(log_probs))
+        return self.observations.nats(self.at_tokens(log_probs) * self.scored)
 
-    def gain(self, scores: Floats, reference: Floats) -> Estimate:
+    def gain(self, scores: Floats, reference: Floats, seen: Observations | None = None) -> Estimate:
         """From two models' held-out scores of each token."""
-        return gain(scores, reference, self.observations)
+        return gain(scores * self.scored, reference * self.scored, seen or self.observations)
 
 
 def out_of_fold(
@@ -95,22 +129,40 @@ def as_rows(data: Encoded) -> Encoded:
     return blocks.replaced(design=Design.of(blocks.replaced(design=None), "rows", may_cut=False))
 
 
-def without_gaps(data: Encoded, seed: int) -> Encoded:
-    """Tokens whose past is known: each sequence up to its first gap, or a text's stretches between gaps."""
+def with_gaps_filled(data: Encoded, seed: int) -> Encoded:
+    """A gap is drawn, to make up the past of later tokens. Neither it nor the token after it is scored."""
     if not data.has_gaps:
         return data
-    if design_of(data).is_text:
-        starts = np.flatnonzero(~data.gaps & ((data.positions == 0) | np.roll(data.gaps, 1)))
-        cut = data.replaced(groups=data.groups or np.arange(len(data))).blocks(starts).before_gaps()
-        return cut.take(cut.lengths > 0)
-    # An end is never a gap, so cutting at gaps would make ends too frequent. Hide them at the same rate.
-    positions, is_end = data.positions, data.tokens == data.vocabulary.end_id
-    shares = np.bincount(positions, data.gaps) / np.maximum(np.bincount(positions, ~is_end), 1)
-    hidden = is_end & (np.random.default_rng(seed).random(len(positions)) < shares[positions])
-    cut = data.with_tokens(np.where(hidden, data.vocabulary.gap_id, data.tokens)).before_gaps()
-    if not len(cut.tokens):
-        raise SeqprobError("Every sequence begins with a gap, and only what comes before a gap can be used.")
-    return cut.take(np.flatnonzero(cut.lengths))
+    # An end is never a gap, so leaving out gaps would make ends too frequent. Hide them at the same rate.
+    rng, positions = np.random.default_rng(seed), data.positions
+    is_end, is_after_symbol = data.tokens == data.vocabulary.end_id, ~np.roll(data.gaps, 1) | (positions == 0)
+    counts = (np.bincount(positions, each & is_after_symbol) for each in (data.gaps, ~is_end))
+    shares = next(counts) / np.maximum(next(counts), 1)
+    is_scored = data.seen_pairs & ~(is_end & (rng.random(len(positions)) < shares[positions]))
+    if not is_scored.any():
+        raise SeqprobError("Every symbol follows a gap, so no step from one symbol to the next was observed.")
+    return _scoring(first_completion(data, rng), is_scored)
+
+
+def are_tied(data: Encoded) -> Bools:
+    """Which events have the time of the one before."""
+    times = data.by_step.get("event_times", np.arange(len(data.tokens)))
+    return (np.diff(times, prepend=np.nan) == 0) & (data.positions > 0)
+
+
+def with_ties_shuffled(data: Encoded, seed: int) -> Encoded:
+    """Events of one time are put in random order, and a token that follows any of them is not scored."""
+    if not (is_tied := are_tied(data)).any():
+        return data
+    # Sorting first makes the result the same whatever order the file had.
+    batches, noise = np.cumsum(~is_tied), np.random.default_rng(seed).random(len(is_tied))
+    tokens = data.tokens[np.lexsort((data.tokens, batches))][np.lexsort((noise, batches))]
+    follows = is_tied | (np.roll(is_tied, 1) & (data.positions > 0))
+    return _scoring(data.with_tokens(tokens), scored(data) & ~follows)
+
+
+def _scoring(data: Encoded, is_scored: Bools) -> Encoded:
+    return data.replaced(by_step={**data.by_step, "scored": is_scored})
 
 
 def with_commonest(data: Encoded, count: int) -> Encoded:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,24 +16,29 @@ from seqprob.data.corpus import Sequences, as_corpus
 from seqprob.data.covariates import CovariateNote
 from seqprob.data.design import warn_if_not_counts
 from seqprob.data.encoded import Encoded, encode_part
+from seqprob.data.inputs import input_keys
 from seqprob.data.kind import kind_of
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.explain import reasons
 from seqprob.explain.folds import (
     FEWEST_OBSERVATIONS,
     Folding,
+    are_tied,
+    as_rows,
     out_of_fold,
     with_commonest,
-    without_gaps,
+    with_gaps_filled,
+    with_ties_shuffled,
 )
-from seqprob.explain.selection import Step, memory, select
+from seqprob.explain.steps import Step
 from seqprob.findings.record import Finding, finding_table, prose
 from seqprob.inference.unfinished import shared_out
 from seqprob.io.writing import PathLike, checked_path
-from seqprob.metrics.paired import Estimate, gain
+from seqprob.metrics.paired import MISSING, Estimate, gain
 from seqprob.models.covariates import offered
 from seqprob.models.loglinear.model import LogLinear, terms_for
-from seqprob.models.loglinear.names import TERMS
+from seqprob.models.loglinear.names import INDIVIDUAL, TERMS, term_of
+from seqprob.models.loglinear.units import is_constant
 from seqprob.report import folder
 from seqprob.report.data import data_summary
 from seqprob.report.record import ExplanationRecord
@@ -46,6 +51,8 @@ from seqprob.utils.version import versions
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from seqprob.models.loglinear.terms import Terms
 
 FOLDS = 4
 MOST_SYMBOLS = 50
@@ -65,9 +72,11 @@ class Explanation(ExplanationRecord):
 
     In `table`, `gain` is the held-out gain in nats per token over the terms above or, for a term that was not
     found, over all that were. `gain_se` is its standard error, and `gain_margin` half its 95% interval.
+    `within` is the p-value of the test within sequences, which differences between individuals cannot pass.
 
     Args:
-        fitted: The `LogLinear` model of the terms that were found, fitted. Its `effects` has the odds ratios.
+        fitted: The `LogLinear` model of the terms that were found, but for `individual`, fitted. Its
+            `effects` has the odds ratios.
     """
 
     fitted: Any
@@ -91,6 +100,7 @@ def explain(data: Sequences, *, seed: int = 0) -> Explanation:
     """Find which of `LogLinear`'s terms, and of the corpus's covariates, drive the sequences.
 
     Terms enter in order of their cross-validated gain, for as long as the best one's gain is significant.
+    The term `individual` stands for lasting differences between sequences, or between their groups.
     The chance of any false finding is held to 5%. Large data is sampled, and the summary then says so.
 
     Args:
@@ -152,7 +162,7 @@ def explain_study(job: Job, reading: Mapping[str, Any], effort: str) -> Explaine
         data, source = Encoded.join([data, plan.folds[0].valid]), "the training and validation data"
     with warnings.catch_warnings(action="ignore", category=SeqprobWarning):  # the rows have given them
         why = _explained(data, plan.kind, reading, job.seed, WORK * share, source)
-        found = tuple(why.table.index[why.table["found"]])
+        found = tuple(why.table.index[why.table["found"]].drop(INDIVIDUAL, errors="ignore"))
         if plan.has_gaps or not (found and why.fitted.vocabulary == plan.vocabulary):
             return Explained(why, {})
         folds = [(fold.train.sample(job.seed, steps=why.run["tokens"]), fold.valid) for fold in plan.folds]
@@ -187,55 +197,95 @@ def _against_the_best(explained: Explained, ranking: Ranking) -> list[Finding]:
 def _explained(
     whole: Encoded, kind: str, reading: Mapping[str, Any], seed: int, work: float, source: str
 ) -> Explanation:
-    known = without_gaps(whole, seed)
-    known = shared_out(known, seed).until_absorbed()
-    data = with_commonest(known, MOST_SYMBOLS)
+    from seqprob.explain.selection import select
+
+    summary, whole = data_summary(whole, kind), whole.until_absorbed()
+    sample, shared = _sampled(whole, work, seed)
     if kind == "text" and len(whole) < FEWEST_OBSERVATIONS:  # too few texts to compare by a covariate
-        data = data.without_input()
-    crowding = max(1, (len(TERMS) + len(offered(data))) / USUAL_TERMS)
-    data = data.sample(seed, steps=int(work / (len(data.vocabulary) + TOKEN_COST) / crowding))
+        shared = shared.without_input()
+    filled = with_gaps_filled(with_commonest(shared, MOST_SYMBOLS), seed)
+    data = with_ties_shuffled(filled, seed)
     terms = terms_for(LogLinear(), data)
-    if kind == "text":  # its blocks begin anywhere, so a position in them means nothing
-        terms = replace(terms, names=[name for name in terms.names if name != "position"])
+    remarks = list(_remarks(terms, data))
+    aside = [remark.subject for remark in remarks if remark.claim != "covariate_excludes"]
+    tried = [each for each in terms.coding.covariates if term_of(each.name) not in aside]
+    # The blocks of a text begin anywhere, so a position in them means nothing.
+    names = [name for name in terms.names if name != "position" or kind != "text"]
+    terms = replace(terms, names=names, coding=replace(terms.coding, covariates=tried))
     folding = Folding.of(data, FOLDS, seed)
-    selection, depths = select(terms, folding, seed), memory(folding, seed)
+    selection = select(terms, folding, seed)
 
     found = selection.found
-    fitted: Any = LogLinear(found).fit_encoded(folding.data, None, seed).annotated(reading=reading)
-    effects, noun = reasons.sure_effects(fitted), _noun(kind, reading, data.vocabulary)
+    model = LogLinear([name for name in found + ["previous"] * selection.is_crossed if name != INDIVIDUAL])
+    # It predicts tied events in the file's order, as every model does, but its effects do not rest on that.
+    fitted: Any = model.fit_encoded(as_rows(filled) if are_tied(data).any() else folding.data, None, seed)
+    fitted.training.data, fitted = folding.data, fitted.annotated(reading=reading)
+    effects, noun = reasons.described_effects(fitted, selection), _noun(kind, reading, data.vocabulary)
+    unit = "passage" if kind == "text" and not folding.has_groups else "sequence"
+    unit = "group" if folding.has_groups and kind != "text" else unit
+    numbers = [term_of(each.name) for each in tried if each.mean is not None]
+    covariates = list(filter(reasons.is_covariate, found))
     paragraphs = [
-        reasons.what_matters(selection, effects, noun),
-        *(reasons.differences(term, effects) for term in found if term not in TERMS),
-        reasons.how_far_back(depths, found, noun),
-        reasons.method(selection, folding, whole, known, source),
+        [
+            *reasons.what_matters(selection, effects, noun, unit),
+            *(remark for remark in remarks if remark.subject in aside + found),
+        ],
+        *(reasons.differences(term, effects, found, term in numbers) for term in covariates),
+        reasons.how_far_back(selection, noun, unit),
+        reasons.method(selection, folding, whole, sample, source),
     ]
     vocabulary = whole.vocabulary
     run = {
         "kind": kind,
         "vocabulary": {"symbols": len(vocabulary.symbols), "unit": vocabulary.unit, "end": vocabulary.end},
-        "sequences": len(data),
-        "tokens": len(data.tokens),
-        "sampled": len(data.tokens) < len(known.tokens),
+        "sequences": len(sample),
+        "tokens": len(sample.tokens),
+        "sampled": len(sample.tokens) < len(whole.tokens),
         "seed": seed,
-        "covariates_found": [name for name in found if name not in TERMS],
+        "covariates_found": covariates,
         "reading": dict(reading),
         "versions": dict(versions()),
     }
-    findings, evidence = (
-        finding_table(paragraphs),
-        _evidence(found, depths, effects) | data_summary(whole, kind),
-    )
-    return Explanation(
-        _table(selection.steps, "term"), prose(findings), evidence, run, fitted, findings=findings
-    )
+    findings = finding_table(paragraphs)
+    evidence = _evidence(found, selection.memory, effects) | summary
+    table = _table(selection.steps | dict.fromkeys(aside, Step(MISSING, math.nan)), "term")
+    return Explanation(table, prose(findings), evidence, run, fitted, findings=findings)
+
+
+def _sampled(whole: Encoded, work: float, seed: int) -> tuple[Encoded, Encoded]:
+    """As much as the work allows, and the same with its open cases shared out."""
+    crowding = max(1, (len(TERMS) + len(offered(whole))) / USUAL_TERMS)
+    steps = work / (min(len(whole.vocabulary), MOST_SYMBOLS + 2) + TOKEN_COST) / crowding
+    shared = shared_out(whole, seed)
+    if len(shared.tokens) <= steps:
+        return whole, shared
+    sample = whole.sample(seed, steps=int(steps * len(whole.tokens) / len(shared.tokens)))
+    return sample, shared_out(sample, seed)
+
+
+def _remarks(terms: Terms, data: Encoded) -> Iterator[Finding]:
+    """On each covariate that only names the groups, or has a level that settles whether a symbol occurs."""
+    from seqprob.explain.covariates import giveaways
+
+    for covariate in terms.coding.covariates:
+        name, levels = term_of(covariate.name), input_keys(terms.coding.values(data, covariate.name))
+        groups = input_keys(data.groups or range(len(data)))
+        if covariate.mean is None and is_constant(levels, groups) and is_constant(groups, levels):
+            yield Finding("covariate_names_groups", name)
+        elif own := max(giveaways(covariate, terms.coding, data), key=lambda g: g.is_always, default=None):
+            details = {"level": own.level, "outcome": terms.word(own.outcome)}
+            claim = "covariate_set_aside" if own.is_always else "covariate_excludes"
+            yield Finding(claim, name, count=own.sequences, details=details)
 
 
 def _evidence(found: list[str], depths: Sequence[Step], effects: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    effects = effects.drop(columns=["previous", "is_stay", "is_named"])
+    effects = effects[effects["is_sure"]].drop(
+        columns=["previous", "place", "is_sure", "is_stay", "is_named"]
+    )
     telling = effects[(effects["term"] != "previous") | (found == ["previous"])]
     strongest = telling.groupby("term").head(SHOWN_EFFECTS)
     tables = {
-        "memory": _table(dict(enumerate(depths, 1)), "steps_back").reset_index(),
+        "memory": _table(dict(enumerate(depths, 1)), "steps_back").drop(columns="within").reset_index(),
         "effects": strongest.sort_values("term", key=lambda terms: terms.map(found.index), kind="stable"),
         "differences": effects[~effects["term"].isin(TERMS)],
     }
@@ -245,8 +295,8 @@ def _evidence(found: list[str], depths: Sequence[Step], effects: pd.DataFrame) -
 def _table(steps: Mapping[Any, Step], name: str) -> pd.DataFrame:
     import pandas as pd
 
-    rows = [(s.gain.mean, s.gain.error, s.p_value, s.found, s.gain.margin) for s in steps.values()]
-    columns = ["gain", "gain_se", "p_value", "found", "gain_margin"]
+    rows = [(s.gain.mean, s.gain.error, s.p_value, s.found, s.gain.margin, s.within) for s in steps.values()]
+    columns = ["gain", "gain_se", "p_value", "found", "gain_margin", "within"]
     return pd.DataFrame(rows, pd.Index(list(steps), name=name), columns)
 
 

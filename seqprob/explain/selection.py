@@ -5,174 +5,245 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from scipy.special import ndtr, stdtr
 
-from seqprob.explain.folds import Folding, out_of_fold
-from seqprob.metrics.paired import CONFIDENCE, Estimate
-from seqprob.models.counts import Markov, NGram
-from seqprob.models.loglinear.names import term_of
+from seqprob.data.observations import Observations
+from seqprob.explain.counting import Deepening
+from seqprob.explain.covariates import Residuals, TransitionTests
+from seqprob.explain.folds import Folding
+from seqprob.explain.steps import ALPHA, DEEPEST, Selection, Step
+from seqprob.explain.stepwise import Stage, Stepwise
+from seqprob.explain.within import Redraws
+from seqprob.metrics.paired import Estimate
+from seqprob.models.loglinear.names import INDIVIDUAL, PAST
+from seqprob.models.loglinear.terms import Terms
 from seqprob.utils.arrays import Floats
 
-if TYPE_CHECKING:
-    from seqprob.models.loglinear.stepwise import Stage, Stepwise
-    from seqprob.models.loglinear.terms import Terms
-
-ALPHA = 1 - CONFIDENCE
 LEAST_GAIN, LEAST_TOTAL = 5e-5, 1.0  # nats per token, and in all; less may be the optimiser's error
 # Two folds that gain from a chance pattern gain together, since each is in the other's training data.
 # At worst that doubles the variance.
 SHARED_TRAINING = 2**0.5
 CLOSE = 0.5  # a trial may understate a gain by this factor
-DEEPEST = 10  # steps back
+# The share of ALPHA for single transitions. Few units have few permutations, so they need more of it.
+SINGLE_SHARE, PERMUTED_SHARE = 0.5, 0.85
+# Within sequences, in standard errors. A fitted term overstates its room, so it is refuted only if its score
+# is far short of half of that. Where individuals differ, a term must be confirmed if it has room for a power
+# of 80%; or any room at all, if it gains less than they do.
+SHORTFALL, ENOUGH_ROOM, ANY_ROOM = 2.0, 3.3, 0.5
 
 
-class Step(NamedTuple):
-    gain: Estimate
-    p_value: float
-
-    @property
-    def found(self) -> bool:
-        return self.p_value < ALPHA
-
-
-class Selection(NamedTuple):
-    steps: dict[str, Step]  # of each term: those found, in order of entry, and then the others
-    memoryless_nats: float
-    nats: float  # of the terms found
-    displaced: Sequence[str] = ()  # terms that were significant until another entered
-
-    @property
-    def found(self) -> list[str]:
-        return [name for name, step in self.steps.items() if step.found]
-
-
-def _score_test(folding: Folding, new: Floats, old: Floats, tests: int) -> Step:
-    """Whether one model beats another, from their held-out log-probabilities, (tokens, outcomes).
-
-    With r(k) = log new(k) − log old(k), the score of a token x is r(x) − Σ_k old(k) r(k), which has mean zero
-    if the old model is true. If the new one is, its mean is about twice the gain, so it has more power.
-    """
-    scores, reference = folding.at_tokens(new), folding.at_tokens(old)
-    expected = np.sum(np.exp(old) * (new - old), axis=1)
-    return _t_test(
-        folding, folding.gain(scores, reference), folding.gain(scores - expected, reference), tests
-    )
-
-
-def _t_test(folding: Folding, gain: Estimate, signal: Estimate, tests: int) -> Step:
+def _t_test(folding: Folding, gain: Estimate, signal: Estimate, seen: Observations, tests: float) -> Step:
     """The one-sided t-test of `signal`, with Bonferroni's correction for this many `tests`.
 
     The p-value is never below the gain's own two-sided one, so that what is found has an interval above zero.
     """
-    from scipy.special import stdtr
 
-    def tail(difference: Estimate, widening: float) -> float:
+    def tail(difference: Estimate, widening: float, among: Observations) -> float:
         ratio = difference.mean / (widening * difference.error) if difference.error else math.inf
-        return float(stdtr(max(folding.observations.effective_count - 1, 1), -ratio))
+        return float(stdtr(max(among.effective_count - 1, 1), -ratio))
 
-    if not gain.mean > max(LEAST_GAIN, LEAST_TOTAL / folding.data.token_count):
+    if not gain.mean > max(LEAST_GAIN, LEAST_TOTAL / seen.token_count):
         return Step(gain, 1.0)
-    return Step(gain, min(max(tests * tail(signal, SHARED_TRAINING), 2 * tail(gain, 1)), 1.0))
+    own = 2 * tail(gain, 1, folding.observations)
+    return Step(gain, min(max(tests * tail(signal, SHARED_TRAINING, seen), own), 1.0))
 
 
 def select(terms: Terms, folding: Folding, seed: int) -> Selection:
+    search = _Search(terms, folding, seed)
+    while search.rest and (stage := search.best_addition()):
+        search.stages[-1].trials.clear()  # they are large
+        search.stages.append(stage)
+    return search.selection()
+
+
+class _Search:
     """Every term is tried on top of `previous`, since it may act differently after each symbol."""
-    from seqprob.models.loglinear.stepwise import Stepwise
 
-    models = Stepwise(terms, folding.data, folding.folds, seed)
-    rest = [name for name in terms.names if name != "previous"]
-    rest += [term_of(covariate.name) for covariate in terms.coding.covariates]
-    count, stages = len(rest) + 1, [models.fitted(["previous"])]
-    steps = dict.fromkeys(rest, Step(Estimate(math.inf, 0, 0), 1.0))
+    def __init__(self, terms: Terms, folding: Folding, seed: int) -> None:
+        self.folding, self.models = folding, Stepwise(terms, folding, seed)
+        self.redraws, self.single = Redraws(self.models), TransitionTests(folding, terms.coding, seed)
+        self.stages, self.ordered = [self.models.chain], [name for name in terms.names if name != "previous"]
+        names = [*self.ordered, INDIVIDUAL, *self.single.columns]
+        self.steps = dict.fromkeys(names, Step(Estimate(math.inf, 0, 0), 1.0))
+        self.covariates = [name for name in self.single.columns if name not in self.single.naming]
+        share = PERMUTED_SHARE if any(map(self.single.is_permuted, self.covariates)) else SINGLE_SHARE
+        self.tests = (len(names) + 1) / (1 - share * bool(self.covariates))
+        self.single_tests = len(self.covariates) / share
+        # These would take a covariate's effect for their own, so they wait until no covariate is significant.
+        self.absorbing = [name for name in names if name == INDIVIDUAL or name in self.single.naming]
+        self.residuals: Residuals
+        self.room = dict.fromkeys(self.ordered, 0.0)  # the most that each term has had
+        self.significant = set[str]()  # in any round
+        self.mimics: dict[str, Step] = {}  # gained when pooled, but only as individuals would
 
-    significant = set[str]()
-    while rest and (stage := _best_addition(models, folding, stages[-1], rest, steps, count)):
-        significant |= {name for name in rest if steps[name].found}
-        stages[-1].trials.clear()  # they are large
-        stages.append(stage)
-        rest.remove(stage.names[-1])
-    known = {frozenset(stage.names): stage.held_out for stage in stages}
+    @property
+    def rest(self) -> list[str]:
+        return [name for name in self.steps if name not in self.stages[-1].names]
 
-    @cache
-    def held_out(*names: str) -> Floats:
-        return known[frozenset(names)] if frozenset(names) in known else models.fitted(names).held_out
+    def gain_test(self, name: str, new: Floats, old: Floats) -> Step:
+        """Whether one model beats another, from their held-out log-probabilities, (tokens, outcomes).
 
-    def step(name: str, above: Sequence[str]) -> Step:
-        return _score_test(folding, held_out(*above, name), held_out(*above), count)
+        With r(k) = log new(k) − log old(k), the score of a token x is r(x) − Σ_k old(k) r(k), which has mean
+        zero if the old model is true. If the new one is, its mean is about twice the gain.
+        """
+        folding = self.folding
+        scores, reference = folding.at_tokens(new), folding.at_tokens(old)
+        expected = np.sum(np.exp(old) * (new - old), axis=1)
+        # If groups do not differ, their sequences are independent.
+        seen = folding.sequences if name == INDIVIDUAL else folding.observations
+        signal = folding.gain(scores - expected, reference, seen)
+        return _t_test(folding, folding.gain(scores, reference), signal, seen, self.tests)
 
-    # `previous` comes first, unless it only stands in for a stronger cause.
-    order, first = list(stages[-1].names[1:]), step("previous", [])
-    place = 0
-    if order and (
-        not first.found or first.gain.mean < min(steps[order[0]].gain.mean, step(order[0], []).gain.mean)
-    ):
-        place = 1 if step("previous", order[:1]).found else len(order)
-    if (own := step("previous", order[:place])).found:
-        order.insert(place, "previous")
-    else:
-        steps["previous"] = own
-    found = {name: step(name, order[:number]) for number, name in enumerate(order)}
-    # A term that acts only together with the previous symbol keeps the evidence on which it entered.
-    found = {name: own if own.found else steps[name] for name, own in found.items()}
-    others = sorted(steps.keys() - found.keys(), key=lambda name: (-steps[name].gain.mean, name))
-    ranked = found | {name: steps[name] for name in others}
-    displaced = [name for name in others if name in significant]
-    return Selection(ranked, folding.nats(held_out()), folding.nats(held_out(*order)), displaced)
+    def adds(self, base: Stage, name: str) -> Step:
+        return self.gain_test(name, self.models.trial(base, name).held_out, base.held_out)
 
+    def tested(self, name: str, rival: float) -> Step:
+        """A term on top of the last stage, by every test that applies. `rival` is the individuals' gain."""
+        base = self.stages[-1]
+        step = self.adds(base, name)
+        if name in self.covariates:
+            # The folds share a covariate's own units, so there a gain may come from knowing the unit.
+            step = step._replace(p_value=1.0) if name in self.single.owners else step
+            single = min(self.single_tests * self.single.p_value(name, self.residuals), 1.0)
+            return step if step.found or step.p_value <= single else Step(step.gain, single, is_local=True)
+        if name not in self.ordered:
+            return step
+        within, tests = self.redraws.test(self.models.trial(base, name)), len(self.ordered) + 2
+        self.room[name] = max(self.room[name], within.room)
+        step = step._replace(within=min(tests * within.p_value, 1.0))
+        if name == "duration" and INDIVIDUAL in base.names and not set(self.ordered) & set(base.names):
+            # Those who stay long are those who seldom leave, so a rising rate can vanish from the pool.
+            trend = tests * float(ndtr(-abs(self.redraws.trend)))
+            if trend < ALPHA and not (step.found and step.within < ALPHA):
+                return Step(step.gain, trend, trend, is_local=True)
+        enough = math.inf if not rival else ENOUGH_ROOM if step.gain.mean > rival else ANY_ROOM
+        has_failed = within.room / 2 - within.score > SHORTFALL or self.room[name] > enough
+        if step.found and step.within >= ALPHA and has_failed:
+            self.mimics[name] = step
+            return step._replace(p_value=step.within)
+        return step
 
-def _best_addition(
-    models: Stepwise, folding: Folding, base: Stage, names: Sequence[str], steps: dict[str, Step], tests: int
-) -> Stage | None:
-    """Add the significant term with the largest gain, if any. `steps` is updated for each term tried.
+    def best_addition(self) -> Stage | None:
+        """Add the significant term with the largest gain, if any. `steps` is updated for each term tried.
 
-    A term's gain seldom grows as others enter, so one whose last gain was below the leader's is skipped.
-    """
+        A term's gain seldom grows as others enter, so one whose last gain was below the leader's is skipped.
+        """
+        base, steps, rest = self.stages[-1], self.steps, self.rest
+        if self.covariates and not set(self.absorbing) & set(base.names):
+            found = [name for name in base.names if name in self.single.columns]
+            self.residuals = self.single.residuals(np.mean(base.probabilities(), axis=0), found)
+        steps |= {name: self.adds(base, name) for name in self.absorbing if name in rest}
+        rival = max([steps[name].gain.mean for name in self.absorbing if steps[name].found], default=0)
+        leaders, refuted = list[str](), list[Step]()
+        for name in sorted(set(rest) - set(self.absorbing), key=lambda name: (-steps[name].gain.mean, name)):
+            if not leaders or steps[name].gain.mean > max(steps[each].strength[0] for each in leaders):
+                earlier = self.mimics.get(name)
+                steps[name] = self.tested(name, rival)
+                leaders += [name] * steps[name].found
+                refuted += [self.mimics[name]] if self.mimics.get(name) is not earlier else []
+        if not any(steps[name].found for name in self.covariates if name in rest):
+            leaders += [name for name in self.absorbing if name in rest and steps[name].found]
+        if not leaders and refuted and INDIVIDUAL in rest:  # it is found in their place
+            steps[INDIVIDUAL] = Step(steps[INDIVIDUAL].gain, min(step.p_value for step in refuted))
+            leaders = [INDIVIDUAL]
+        self.significant |= set(leaders)
+        return self.best_of(sorted(leaders, key=lambda name: steps[name].strength, reverse=True))
 
-    def test(new: Stage, old: Stage = base) -> Step:
-        return _score_test(folding, new.held_out, old.held_out, tests)
+    def best_of(self, names: Sequence[str]) -> Stage | None:
+        """If the leader would shut a close term out, their full fits decide between them."""
+        if not names:
+            return None
+        base, steps, (leader, *others) = self.stages[-1], self.steps, names
 
-    def refitted(name: str) -> Stage:
-        trial = models.trial(base, name)
-        stage = models.refitted(trial)
-        if not (step := test(stage)).found:
-            return trial
-        steps[name] = step
-        return stage
+        def refitted(name: str) -> Stage:
+            trial = self.models.trial(base, name)
+            stage = trial if steps[name].is_local else self.models.refitted(trial)
+            if not (step := self.gain_test(name, stage.held_out, base.held_out)).found:
+                return trial
+            if not steps[name].is_local:
+                steps[name] = step._replace(within=steps[name].within)
+            return stage
 
-    gains: dict[str, float] = {}  # of the significant trials
-    for name in sorted(names, key=lambda name: -steps[name].gain.mean):
-        if not gains or steps[name].gain.mean > max(gains.values()):
-            steps[name] = test(models.trial(base, name))
-            if steps[name].found:
-                gains[name] = steps[name].gain.mean
-    if not gains:
-        return None
-    leader, *others = sorted(gains, key=lambda name: -gains[name])
-    best = refitted(leader)
-    # If the leader would shut a close term out, their full fits decide between them.
-    for name in others:
-        if gains[name] > CLOSE * gains[leader] and not test(models.trial(best, name), best).found:
-            best = max(best, refitted(name), key=lambda stage: steps[stage.names[-1]].gain.mean)
-    return best
+        if leader == "history" and "position" in self.rest:
+            # The start is among the symbols of a history, so that knows the first steps' positions.
+            placed = refitted("position") if steps["position"].found else self.models.trial(base, "position")
+            if not (step := self.adds(placed, leader)).found:
+                steps[leader] = step._replace(within=steps[leader].within)
+                return placed if steps["position"].found else self.best_of(others)
+        close = [name for name in others if steps[name].strength[0] > CLOSE * steps[leader].gain.mean > 0]
+        best = refitted(leader)
+        for name in close:
+            if not self.adds(best, name).found:
+                best = max(best, refitted(name), key=lambda stage: steps[stage.names[-1]].gain.mean)
+        return best
 
+    def selection(self) -> Selection:
+        steps, known = self.steps, {frozenset(stage.names): stage.held_out for stage in self.stages}
 
-def memory(folding: Folding, seed: int) -> list[Step]:
-    """What each further symbol of history adds to the deepest chain found so far, by smoothed n-grams.
+        @cache
+        def held_out(*names: str) -> Floats:
+            return (
+                known[frozenset(names)] if frozenset(names) in known else self.models.fitted(names).held_out
+            )
 
-    It stops after two that add nothing.
-    """
+        def step(name: str, above: Sequence[str]) -> Step:
+            return self.gain_test(name, held_out(*above, name), held_out(*above))
 
-    def scores(depth: int) -> Floats:
-        model = NGram(n=depth + 1, discount="tuned") if depth else Markov(order=0)
-        return out_of_fold(model, folding.pairs, folding.observations, seed)
+        # `previous` comes first, unless it only stands in for a stronger cause.
+        order, first = list(self.stages[-1].names[1:]), step("previous", [])
+        place = 0
+        is_weaker = bool(order) and first.gain.mean < steps[order[0]].gain.mean
+        if order and (not first.found or (is_weaker and first.gain.mean < step(order[0], []).gain.mean)):
+            place = 1 if step("previous", order[:1]).found else len(order)
+        steps["previous"] = step("previous", order[:place])
+        is_crossed = steps["previous"].found
+        for number, name in enumerate(order[:place]):
+            # A term that acts mainly with the previous symbol keeps the evidence on which it entered.
+            own = step(name, order[:number])
+            if own.found and own.gain.mean > CLOSE * steps[name].gain.mean and not steps[name].is_local:
+                steps[name] = own._replace(within=steps[name].within)
+            else:
+                is_crossed = True
+        if steps["previous"].found:
+            order.insert(place, "previous")
+        others = sorted(steps.keys() - set(order), key=lambda name: (-steps[name].gain.mean, name))
+        differ = [name for name in self.absorbing if name in order]
+        mimics = [name for name in others if name in self.mimics and differ]
+        columns = {name: own.column for name, own in self.single.owners.items() if name in self.covariates}
+        few = dict.fromkeys(filter(self.single.is_permuted, self.covariates), "")
+        units = {name: (column, self.single.size(name)) for name, column in (few | columns).items()}
+        return Selection(
+            {name: steps[name] for name in order + others},
+            self.folding.nats(held_out()),
+            self.folding.nats(held_out(*order)),
+            self.memory(first, order),
+            [name for name in others if name in self.significant and name not in [*mimics, INDIVIDUAL]],
+            mimics,
+            units,
+            self.redraws.trend,
+            is_crossed,
+        )
 
-    steps, best = list[Step](), scores(0)
-    deepest = min(DEEPEST, int(folding.data.lengths.max()) - 1)
-    while len(steps) < deepest and (len(steps) < 3 or steps[-1].found or steps[-2].found):
-        own = scores(len(steps) + 1)
-        gain = folding.gain(own, best)
-        steps.append(_t_test(folding, gain, gain, DEEPEST))
-        best = own if steps[-1].found else best
-    return steps
+    def memory(self, first: Step, found: Sequence[str]) -> list[Step]:
+        """What each further symbol of history adds to the deepest chain found so far.
+
+        It stops after two that add nothing. If no term of the past was found, no depth beyond the first is.
+        """
+        base = [stage for stage in self.stages if not set(stage.names) & set(PAST)][-1]
+        for name in ("position", INDIVIDUAL):
+            base = self.models.trial(base, name) if name in found and name not in base.names else base
+        folding, deepest = self.folding, min(DEEPEST, int(self.folding.data.lengths.max()) - 1)
+        chains, best, steps = Deepening(folding, base.probabilities()), base.held_out, [first][:deepest]
+        for held_out in chains.trials(deepest):
+            gain = folding.gain(folding.at_tokens(held_out), folding.at_tokens(best))
+            if not set(found) & set(PAST):
+                return [first, Step(gain, 1.0)]
+            steps.append(_t_test(folding, gain, gain, folding.observations, DEEPEST))
+            if steps[-1].found:
+                best = held_out
+                chains.keep()
+            elif len(steps) > 2 and not steps[-2].found:
+                break
+        return steps

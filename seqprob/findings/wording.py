@@ -26,9 +26,11 @@ PIECES = {  # that several templates share, as $name
     "recent": "Going by the last few {{ noun|plural }} alone,",
     "ratio": "{{ estimate.mean|ratio }}",
     "interval": "(95% interval {{ low|ratio }} to {{ high|ratio }})",
-    "shares": """{{ context }}, {{ outcome }} comes next {{ (count / total)|percent }} of the time
-        ({{ count|number }} of {{ total|number }}), against {{ (other_count / other_total)|percent }}
-        ({{ other_count|number }} of {{ other_total|number }})""",
+    "shares": """{{ context }}, {{ outcome }} comes next {{ share|percent }} of the time
+        ({{ share|cases(count, total) }}), against {{ other_share|percent }}
+        ({{ other_share|cases(other_count, other_total) }})""",
+    "adjusted": "{% if adjusted %}, adjusted for {{ adjusted|map('term')|listed }}{% endif %}",
+    "terms": "{{ subjects|map('term', noun, unit)|listed }}",
 }
 
 VERDICT = {
@@ -84,9 +86,9 @@ VERDICT = {
     "weights_fractions": "Weights were used, as fractional counts.",
     "gaps": """Of the {{ total|number }} symbols, {{ count|number }} ({{ (count / total)|percent }}) were not
         observed. These gaps are summed over, and assumed to be missing at random.""",
-    "open_cases": """Of the {{ total|number }} sequences, {% if count > 0.5 %}about {{ count|number }}
-        {{ 'is' if count < 1.5 else 'are' }} probably still open{% else %}probably none is
-        open{% endif %}. Any whose end is in doubt is scored on its prefix, alike for every model.""",
+    "open_cases": """Of the {{ total|number }} sequences, {% if count > 0.5 %}about {{ count|number }} {{ 'is'
+        if count < 1.5 else 'are' }} probably still open{% else %}probably none is open{% endif %}. Any whose
+        end is in doubt is scored on its prefix, alike for every model.""",
     "metric": """The metric {{ subject }} averages {{ estimate.written(digits) }} over
         {{ count|counted(noun) }} of {{ model }}, against {{ held_out|written(digits) }} over the test
         data.""",
@@ -96,12 +98,25 @@ VERDICT = {
 EXPLANATION = {
     "nothing_found": "Nothing was found that helps to predict the next {{ noun }}.",
     "term_found": """{{ 'Then comes' if rank > 2 else 'Next comes' if rank == 2 else 'What matters most is' if
-        is_largest else 'First comes' }} {{ subject|term(noun) }}{% if rank == 1 %}: knowing that lowers the
-        loss by {{ estimate|gain }} nats per token{% else %} ({{ estimate|gain }}){% endif %}.""",
+        is_largest else 'First comes' }} {{ subject|term(noun, unit) }}{% if rank == 1 %}: knowing that lowers
+        the loss by {{ estimate|gain }} nats per token{% else %} ({{ estimate|gain }}){% endif %}.""",
     "term_also_found": """There is more to gain from {% for each in run %}{{ (' and ' if loop.last else ', ')
-        if not loop.first }}{{ each.subject|term(noun) }} ({{ each.estimate|gain }}){% endfor %}.""",
-    "term_not_found": """{{ 'Beyond that, no' if any_found else 'No' }} gain can be detected from
-        {{ subjects|map('term', noun)|listed('or') }}.""",
+        if not loop.first }}{{ each.subject|term(noun, unit) }} ({{ each.estimate|gain }}){% endfor %}.""",
+    "term_not_found": """{{ 'Beyond that, no' if any_found else 'No' }} gain can be detected from {{
+        subjects|map('term', noun, unit)|listed('or') }}.""",
+    "term_found_without_gain": """There is {{ 'also ' if any_gain }}an effect of $terms, though it is too
+        small or too rare to lower the loss clearly.""",
+    "duration_trend": """Within a sequence, the longer the present {{ noun }} has lasted, the {{ 'more' if
+        rises else 'less' }} likely it is to end.""",
+    "term_not_within": """With all sequences pooled, there seems to be a gain from $terms. But no test within
+        the sequences bears that out, and differences between {{ unit|plural }} would have that effect.""",
+    "covariate_units": """{% if against %}Since {{ subject|term }} is the same within each value of {{ against
+        }}, it was{% else %}The covariate {{ subject|term }} was{% endif %} tested across {{
+        count|counted('such unit' if against else unit) }}{{ ', by permuting them' if count < 50 }}{% if not
+        is_found %}, and {{ 'those are too few to show an effect' if count < 7 else 'no effect can be
+        detected' }}{% endif %}.""",
+    "covariate_names_groups": """Since {{ subject|term }} names the groups, it counts as the differences
+        between them.""",
     "covariate_spread": """The effect of {{ subject|term }} is spread out: no single transition differs beyond
         noise.""",
     "covariate_differs": """With {{ subject|term }}, {{ count|counted('transition') }}
@@ -109,11 +124,15 @@ EXPLANATION = {
     "term_effect": "For example, {{ 'at' if subject == 'position' else 'when' }} $shares otherwise.",
     "symbol_effect": """For example, a symbol that {{ context }} has $ratio times the odds $interval of {{
         'one that followed no match' if subject == 'repeat' else 'the average one that has occurred' }}.""",
-    "level_effect": """When {{ subject|term }} is $shares when it is
-        {{ 'not' if against == 'its mean' else against }}; all else equal, the odds ratio is
-        $ratio $interval.""",
-    "number_effect": """Raising {{ subject }} by {{ step }} multiplies the odds of {{ outcome }}{{ place }} by
-        $ratio $interval.""",
+    "level_effect": """When {{ subject|term }} is $shares when it is {{ 'not' if against == 'its mean' else
+        against }}. The odds ratio$adjusted{{ ',' if adjusted }} is $ratio $interval.""",
+    "adjusted_effect": """When {{ subject|term }} is {{ context }}, the odds that {{ outcome }} comes next are
+        $ratio times $interval those when it is {{ against }}$adjusted.""",
+    "number_effect": """Raising {{ subject }} by {{ step }} multiplies the odds of {{ outcome }}{{ ' ' ~ place
+        if place }} by $ratio $interval$adjusted.""",
+    "number_curve": """The effect of {{ subject }} on {{ outcome }}{{ ' ' ~ place if place }} is not a
+        straight line. By its range, the rate is {% for level, share, count, total in rates %}{{ '; ' if not
+        loop.first }}{{ share|percent }} for {{ level }} ({{ share|cases(count, total) }}){% endfor %}.""",
     "no_memory": "$recent no memory can be detected.",
     "memory_of_one": """$recent no memory can be detected beyond the previous one{% if second_tried %}: a
         second gains {{ estimate|gain }} nats per token{% endif %}.""",
@@ -127,18 +146,20 @@ EXPLANATION = {
         {{ run[0].against }}{% for each in run[1:] %}, and {{ each.estimate.mean|percent }} of its gain over
         {{ each.against }}{% endfor %}; the rest is unexplained.""",
     "method": """These figures come from {{ folds }}-fold cross-validation on {% if count < total %}a random
-        sample of {{ count|number }} tokens from the {{ total|number }} of {% endif %}{{ subject }}{{ ('
-        between gaps' if blocks else " before each sequence's first gap") if has_gaps
-        }}{% if count >= total %} ({{ count|counted('token') }}){% endif %}{% if blocks %}, cut into
-        {{ blocks|counted('block') }}{% elif longest %}, which holds no more than the first
-        {{ longest|number }} steps of a sequence{% endif %}.""",
+        sample of {{ count|number }} tokens from the {{ total|number }} of {% endif %}{{ subject }}{% if count
+        >= total %} ({{ count|counted('token') }}){% endif %}{% if blocks %}, cut into {{
+        blocks|counted('block') }}{% elif longest %}, which holds no more than the first {{ longest|number }}
+        steps of a sequence{% endif %}.""",
     "loss": """The loss is how surprised a model is by data that it has not seen, in nats per token; a token
         is a symbol, or the end of a sequence. It is {{ memoryless|number(3) }} with symbol frequencies
         alone{% if any_found %}, and {{ estimate.mean|number(3) }} with the terms found{% endif %}. Each gain
         is over the terms before it, with its 95% margin, and the chance of any false finding is held to 5%. A
         term that helps to predict need not be a cause.""",
     "rare_symbols": "Symbols beyond the {{ count }} commonest count as one, UNKNOWN.",
-    "weighted": "Counts and shares are weighted.",
+    "weighted": "Shares and odds ratios are weighted, and counts are not.",
+    "groups": "The independent units are the {{ count|counted('group') }}.",
+    "open_steps": """Where a case may not have ended, its next step enters the shares as an expectation, and
+        is not counted.""",
 }
 
 WAITS = {
@@ -182,15 +203,23 @@ DOUBTS = {
     "unknown_symbols": """Symbols outside the vocabulary make up {{ shares|parts('symbols') }}. They went to
         {{ subjects|listed }} as written, while the other models only had to predict that an unknown symbol
         comes, which is easier. To compare like with like, pass a vocabulary= that holds every symbol.""",
-    "term_displaced": """With fewer terms in the model there was a gain from
-        {{ subjects|map('term', noun)|listed }}, so a term that was found may be standing in for
-        {{ 'one of those' if run[1:] else 'that' }}.""",
-    "memory_may_reflect": "Some of it may only reflect {{ subjects|map('term')|listed }}.",
+    "term_displaced": """With fewer terms in the model there was a gain from $terms, so a term that was found
+        may be standing in for {{ 'one of those' if run[1:] else 'that' }}.""",
+    "memory_may_reflect": "Some of it may only reflect $terms.",
+    "term_or_individual": """What is gained from $terms cannot be told from differences between {{ unit|plural
+        }}: the test within sequences has too little room.""",
+    "covariate_set_aside": """The covariate {{ subject|term }} was set aside. All {{ count|number }} sequences
+        in which it is {{ level }} hold {{ outcome }}, which a higher rate would not explain, so it may have
+        been recorded afterwards.""",
+    "covariate_excludes": """None of the {{ count|number }} sequences in which {{ subject|term }} is {{ level
+        }} holds {{ outcome }}. If it was recorded afterwards, that is no effect.""",
     "covariates_untried": """The covariates were not tried, since there are only
         {{ count|counted('sequence') }}.""",
-    "known_past": """The terms need a known past, so only {{ (count / total)|percent }} of the observed tokens
-        could be used, and what shows only late or slowly may be missed. Gaps are assumed to be missing at
-        random.""",
+    "steps_used": """Only {{ (count / total)|percent }} of the observed tokens were tested: those that do not
+        directly follow {{ 'a gap' if has_gaps }}{{ ' or ' if has_gaps and has_ties }}{{ 'an event that shares
+        its time with another' if has_ties }}.{% if has_gaps %} Earlier gaps were filled by a draw, and are
+        assumed to be missing at random.{% endif %}{% if has_ties %} Tied events were put in random order.{%
+        endif %}""",
 }
 
 PHRASES = {
@@ -201,13 +230,14 @@ PHRASES = {
     "seen": "which {1} have already occurred",
     "recency": "how long ago each {} last occurred",
     "repeat": "what followed the same pattern earlier in the sequence",
+    "individual": "lasting differences between {2}",
 }
 
 
-def _term(name: str, noun: str = "") -> str:
+def _term(name: str, noun: str = "", unit: str = "sequence") -> str:
     """A term by its name or, given the `noun` for a symbol, in plain words."""
     if noun and name in PHRASES:
-        return PHRASES[name].format(noun, plural(noun))
+        return PHRASES[name].format(noun, plural(noun), plural(unit))
     return "the input" if name == GIVEN else name
 
 
@@ -217,6 +247,12 @@ def _ratio(value: float) -> str:
         return "0" if value == 0 else "infinity"
     distance = min(value, abs(value - 1)) or 1
     return f"{value:,.{min(max(1 - math.floor(math.log10(distance)), 0), 6)}f}"
+
+
+def _cases(share: float, count: float, total: float) -> str:
+    """The counts behind a share, and a word of warning if they do not give it."""
+    is_plain = total and percent(share) == percent(count / total)
+    return f"{'' if is_plain else 'weighted; '}{count:,.0f} of {total:,.0f}"
 
 
 def _gain(gain: Estimate) -> str:
@@ -232,6 +268,7 @@ FILTERS = {
     "term": _term,
     "ratio": _ratio,
     "gain": _gain,
+    "cases": _cases,
     "listed": lambda items, last="and": listed(list(items), last),
     "number": lambda value, digits=0: f"{value:,.{digits}f}",
     "parts": lambda shares, noun: listed(

@@ -46,6 +46,14 @@ def fit_on_completions(
     return final(whole[0], None if valid is None else whole[1])
 
 
+def first_completion(data: Encoded, rng: np.random.Generator) -> Encoded:
+    """With each gap drawn from a first-order chain, given its neighbours."""
+    seen = gaps.seen_symbols(data)
+    return gaps.completed(
+        _Bigrams.counted_in(data), data, np.where(data.gaps, seen[0], data.tokens), seen, rng
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class _Bigrams:
     """A first-order chain, counted where two neighbours were both observed, for the first draws."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode
-from seqprob.data.inputs import as_inputs, required
+from seqprob.data.inputs import inputs_for, required
 from seqprob.data.symbols import GAP, SEPARATORS, UNKNOWN, UNKNOWN_SPELLING, AnySequence, Outcome, can_spell
 from seqprob.inference.absorbing import held
 from seqprob.inference.stepping import Source, State, prefix_states
@@ -129,7 +129,7 @@ def make_prompt(
     vocabulary = source.vocabulary
     if isinstance(given, Corpus) and given.given is not None:
         given = given.given
-    inputs = None if given is None else as_inputs(given)
+    inputs = None if given is None else inputs_for(source, given)
     if source.conditional:
         required(inputs, source.covariate_names)
 

@@ -7,13 +7,35 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.data.covariates import FEW_CODES, NO_NUMBER, CovariateNote, Covariates, Value, are_typos
+from seqprob.data.covariates import (
+    FEW_CODES,
+    NO_NUMBER,
+    CovariateNote,
+    Covariates,
+    Value,
+    are_typos,
+    ranked,
+    repeating_columns,
+)
 from seqprob.io.codes import CODES, codes_among, gaps_flag
 from seqprob.io.numbers import is_number
 from seqprob.io.options import LAYOUTS, gap_marks
 from seqprob.io.table import Column, Table
+from seqprob.utils.arrays import Ints
 
 _UNIT = re.compile(r"\s*[$€£¥₹%]\s*")
+
+
+def unit_columns(table: Table, sequences: Ints) -> dict[str, Ints] | None:
+    """The unused columns that a covariate may belong to, such as a school. `sequences` has each row's."""
+    options, header = table.source.options, table.header
+    if not (options.covariates or options.given):
+        return None
+    used = header.used(options) - header.used(options, ("keep", "where"))
+    unused = (
+        (name or f"#{at + 1}", table.raw_cells(at)) for at, name in enumerate(header.names) if at not in used
+    )
+    return repeating_columns((pair for pair in unused if len(pair[1])), sequences)
 
 
 def read_covariates(table: Table, per_sequence: Callable[[Column], Column]) -> list[Covariates]:
@@ -37,7 +59,8 @@ def read_covariates(table: Table, per_sequence: Callable[[Column], Column]) -> l
         if not is_category and not (is_category := _is_category(amounts := _amounts(column))):
             column = amounts
         single = per_sequence(column)
-        columns[column.name] = [cell or None for cell in single.cells] if is_category else _numbers(single)
+        levels = [cell or None for cell in single.cells]
+        columns[column.name] = ranked(levels, table.raw_cells(place)) if is_category else _numbers(single)
         if len(blanks := single.blanks()):
             table.source.note(
                 CovariateNote.on(

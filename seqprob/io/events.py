@@ -11,7 +11,7 @@ from seqprob.data.corpus import Corpus
 from seqprob.data.covariates import CovariateNote
 from seqprob.data.observed import DAY
 from seqprob.io.codes import with_gaps
-from seqprob.io.covariates import read_covariates
+from seqprob.io.covariates import read_covariates, unit_columns
 from seqprob.io.numbers import is_number
 from seqprob.io.order import in_order
 from seqprob.io.panels import long_panel, regular_grid
@@ -64,7 +64,7 @@ def event_log(table: Table) -> Corpus:
     details = _case_details(table, cases, firsts)
     corpus = coded_corpus(symbols, lengths, end=not (options.spells or is_series), ids=ids.values, **details)
     corpus = with_finished(table, corpus, order, cases[order]).replaced(columns=kept_columns(table, firsts))
-    corpus = with_gaps(source, corpus)
+    corpus = with_gaps(source, corpus.replaced(units=unit_columns(table, cases)))
     if times is not None:
         values, is_dated = times.values[order], times.kind in ("dates", "days")
         spans = [extreme.reduceat(values, starts) for extreme in (np.minimum, np.maximum)]

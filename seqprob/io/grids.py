@@ -111,6 +111,8 @@ def grid_table(source: Source, rows: Iterator[Row], start: Start) -> Table:
     if options.symbol:  # other columns may show that a log is out of order, or has two rows for an event
         samples = zip(header.names, zip_longest(*head, fillvalue=""), strict=False)
         wanted |= {at for at, each in enumerate(samples) if may_be_times(*each) or may_be_phases(*each)}
+    if options.covariates or options.given:  # any column may name the units that those belong to
+        wanted = set(range(len(header.names)))
     chunks: dict[int, list[Any]] = {index: [] for index in wanted - {rest}}
     tails: list[Row | str] = []
     numbers: list[Ints] = [np.empty(0, dtype=np.int64)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from seqprob.data.corpus import Corpus
 from seqprob.io.codes import with_gaps
-from seqprob.io.covariates import read_covariates
+from seqprob.io.covariates import read_covariates, unit_columns
 from seqprob.io.events import event_log
 from seqprob.io.options import conditions
 from seqprob.io.panels import wide_panel
@@ -81,6 +81,7 @@ def _sequence_a_row(table: Table) -> Corpus:
     else:
         corpus = source.corpus([[]] * len(table.rows), **details)
     rows = np.arange(len(corpus))
+    corpus = corpus.replaced(units=unit_columns(table, rows))
     return with_finished(table, corpus, rows, rows).replaced(columns=kept_columns(table, rows))
 
 

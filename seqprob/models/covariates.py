@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqprob.data.covariates import FEW_CODES, LARGEST, Value, plain_value, spelling
+from seqprob.data.covariates import FEW_CODES, LARGEST, Ranked, Value, plain_value, spelling
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import commonest_kind, required
 from seqprob.data.rows import Rows
@@ -25,18 +26,24 @@ OUTLIER_DISTANCE = 20  # from the median, in widths of the range from the 5th to
 FARTHEST = 1e12  # standard deviations from the training mean; a network squares its inputs in float32
 MOST_LEVELS = 1000
 MOST_POOLED = 64  # combinations of levels; the commonest are kept
+RANGES, MOST_BENDS = 5, 3  # of a number's spline
 
 
 @dataclass(frozen=True)
 class Covariate:
-    """A category is coded one-hot. A number is its standard score, with a flag if any cell was empty."""
+    """A category is coded one-hot. A number is its standard score, with a flag if any cell was empty.
+
+    A number may also have *bends*: piecewise linear functions that are uncorrelated with it.
+    """
 
     name: str
-    levels: Sequence[str]  # sorted, with EMPTY last
+    levels: Sequence[str]  # the reference, and then the others in order, with EMPTY last
     shares: Sequence[float]  # of each level, in the training data
     mean: float | None = None  # None for a category
     sd: float = 1.0
     step: float = 1.0  # the change in a number that its odds ratios are for
+    knots: Sequence[float] = ()  # the least value, those where a new range begins, and the greatest
+    bends: Sequence[Sequence[float]] = ()  # the value of each at the knots
 
     @classmethod
     def learn(cls, name: str, values: Sequence[Value], weights: Floats) -> Covariate:
@@ -57,11 +64,40 @@ class Covariate:
                 "Otherwise leave it out, merge its levels, or write it as a plain number."
             )
         levels = sorted(totals, key=_level_order)
-        return cls(name, levels, [totals[level] / weights.sum() for level in levels])
+        if not isinstance(levels[0], Ranked):
+            levels.insert(0, levels.pop(int(np.argmax([totals[level] * bool(level) for level in levels]))))
+        return cls(name, list(map(str, levels)), [totals[level] / weights.sum() for level in levels])
+
+    def with_spline(self, values: Sequence[Value], weights: Floats) -> Covariate:
+        """With bends, scaled so that a ridge penalty on them is one on the changes of slope."""
+        if self.mean is None:
+            return self
+        numbers = np.array(values, dtype=float)
+        numbers, weights = numbers[~np.isnan(numbers)], weights[~np.isnan(numbers)]
+        cuts = np.quantile(numbers, np.arange(1, RANGES) / RANGES, method="inverted_cdf", weights=weights)
+        cuts = cuts.round(-math.floor(math.log10(np.ptp(cuts) / 10 or self.sd)))
+        knots = np.unique([numbers.min(), *cuts.clip(numbers.min(), numbers.max()), numbers.max()])
+        count = min(len(knots), len(np.unique(numbers)), MOST_BENDS + 2) - 2
+        if count < 1:
+            return self
+        scores, root = (np.append(knots, numbers) - self.mean) / self.sd, np.sqrt(weights / weights.sum())
+        line, hinges = np.vander(scores, 2), np.maximum(scores[:, None] - scores[1 : len(knots) - 1], 0)
+        seen = slice(len(knots), None)
+        hinges -= line @ np.linalg.lstsq(root[:, None] * line[seen], root[:, None] * hinges[seen])[0]
+        _, sizes, axes = np.linalg.svd(root[:, None] * hinges[seen], full_matrices=False)
+        bends = axes[:count] @ hinges[: len(knots)].T / sizes[0]
+        return replace(self, knots=knots.tolist(), bends=bends.tolist())
+
+    @property
+    def ranges(self) -> list[str]:
+        """The stretches between the knots, in words."""
+        cuts = list(map(spelling, self.knots[1:-1]))
+        between = [f"{low} to under {high}" for low, high in pairwise(cuts)]
+        return [f"under {cuts[0]}", *between, f"{cuts[-1]} or more"]
 
     @property
     def width(self) -> int:
-        return len(self.levels) + (self.mean is not None)
+        return len(self.levels) + (self.mean is not None) + len(self.bends)
 
     def code(self, values: Sequence[Value]) -> tuple[Floats, Bools]:
         """(sequences, width), and which sequences have a new level. Those get the training data's mean."""
@@ -71,6 +107,8 @@ class Covariate:
             empty = np.isnan(numbers)
             columns[:, 0] = np.where(empty, 0, (numbers - self.mean) / self.sd)
             columns[:, 1:] = empty[:, None]
+            for column, bend in enumerate(self.bends, 1 + len(self.levels)):
+                columns[:, column] = np.where(empty, 0, np.interp(numbers, self.knots, bend))
             return columns, empty & (not self.levels)
         known = {level: number for number, level in enumerate(self.levels)}
         # A file that holds only the levels 01 and 02 reads them as numbers.
@@ -135,10 +173,10 @@ def are_categories(levels: int, sequences: int) -> bool:
     return levels <= max(FEW_CATEGORIES, sequences / 2)
 
 
-def _level_order(level: str) -> tuple[bool, bool, int, str]:
-    """Whole numbers go by their value, so that the first level, the reference, is 2 and not 10."""
+def _level_order(level: str) -> tuple[bool, float, bool, int, str]:
+    """Whole numbers go by their value, so that 2 comes before 10."""
     digits = len(level) if level.isdecimal() else 0
-    return level == EMPTY, not level.isdecimal(), digits, level
+    return level == EMPTY, getattr(level, "rank", math.inf), not level.isdecimal(), digits, level
 
 
 @dataclass(frozen=True)
@@ -152,8 +190,12 @@ class CovariateCoding:
     def learn(cls, train: Encoded, names: Sequence[str]) -> CovariateCoding:
         is_input = bool(names) and not train.covariate_names
         coding = cls(lone=is_input and not isinstance(required(train.inputs, names)[0], Mapping))
-        learned = [Covariate.learn(name, coding._values(train, name), train.weights) for name in names]
+        learned = [Covariate.learn(name, coding.values(train, name), train.weights) for name in names]
         return replace(coding, covariates=learned)
+
+    def with_splines(self, train: Encoded) -> CovariateCoding:
+        bent = [each.with_spline(self.values(train, each.name), train.weights) for each in self.covariates]
+        return replace(self, covariates=bent)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -170,7 +212,7 @@ class CovariateCoding:
     def width(self) -> int:
         return sum(each.width for each in self.covariates)
 
-    def _values(self, data: Rows, name: str) -> list[Value]:
+    def values(self, data: Rows, name: str) -> list[Value]:
         if self.lone:
             return [str(value) for value in categories(required(data.given))]
         if not data.covariate_names:
@@ -181,7 +223,7 @@ class CovariateCoding:
         """(sequences, width), with no warning and no pooling: for the data of a fit."""
         matrix = self._blank(len(data))
         for each, span in zip(self.covariates, self.spans, strict=True):
-            matrix[:, span] = each.code(self._values(data, each.name))[0]
+            matrix[:, span] = each.code(self.values(data, each.name))[0]
         return matrix
 
     def _blank(self, rows: int) -> Floats:
@@ -214,7 +256,7 @@ class CovariateCoding:
         count = len(data)
         matrix, owners, shares = self._blank(count), np.arange(count), np.ones(count)
         for each, span in zip(self.covariates, self.spans, strict=True):
-            values = self._values(data, each.name)
+            values = self.values(data, each.name)
             columns, new = each.code(values)
             matrix[:, span] = columns[owners]
             if not new.any():

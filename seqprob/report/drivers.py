@@ -46,6 +46,7 @@ TERMS = {
     "seen": "Which symbols have occurred so far, and how often.",
     "recency": "How long ago each outcome last occurred.",
     "repeat": "What followed the longest earlier match of the present ending.",
+    "individual": "What followed the same symbol earlier in the sequence, or in its group.",
 }
 COVARIATE = "Covariates: facts about a sequence that are known at its start."
 
@@ -57,7 +58,9 @@ def drivers_section(why: ExplanationRecord) -> Section:
             "text",
             "A term is one fact on which the next symbol may depend. A term that is found has its gain over "
             "the terms above it, and any other over all those found. The p-value is the chance of so large a "
-            "gain from a term that has no effect, multiplied by the number of terms tried.",
+            "gain from a term that has no effect, corrected for the number of tests. For a covariate it may "
+            "be that of a single transition. Within is the p-value of the test within sequences, which "
+            "differences between individuals cannot pass.",
         )
         yield Sketch(terms, height_for_rows(len(why.table)))
         yield Block("table", _term_cells(why.table))
@@ -91,11 +94,14 @@ def _term_cells(table: pd.DataFrame) -> Cells:
             Cell("yes" if row["found"] else "no"),
             cell(row["gain"], f".{digits}f"),
             cell(max(row["gain_margin"], 10**-digits), f".{digits}f"),
-            Cell("< 0.001", row["p_value"]) if row["p_value"] < 0.001 else cell(row["p_value"], ".3f"),
+            *(
+                Cell("< 0.001", p) if p < 0.001 else cell(p, ".3f")
+                for p in row.reindex(["p_value", "within"])
+            ),
         ]
         for term, row in table.iterrows()
     ]
-    return ["Term", "Found", "Gain", "± (95%)", "p-value"], rows
+    return ["Term", "Found", "Gain", "± (95%)", "p-value", "Within"], rows
 
 
 def effects_in_numbers(table: pd.DataFrame) -> Block:
@@ -115,11 +121,11 @@ def _effect_cells(table: pd.DataFrame) -> Cells:
             "95% interval": Cell(f"{_ratio(row['low'])} to {_ratio(row['high'])}", row["low"]),
         }
         if "count" in row:
-            cells["Count"] = _out_of(row["count"], row.get("total", math.nan))
+            cells["Count"] = _out_of(row["count"], row.get("total", math.nan), row.get("share"))
         if "against" in row:
             cells["Against"] = words(row["against"])
         if "other_count" in row:
-            cells["Count there"] = _out_of(row["other_count"], row["other_total"])
+            cells["Count there"] = _out_of(row["other_count"], row["other_total"], row.get("other_share"))
         return cells
 
     lines = list(map(line, table.to_dict("records")))
@@ -132,10 +138,11 @@ def _ratio(ratio: float) -> str:
     return f"{ratio:.2g}" if not 0.1 <= ratio < 1e6 else f"{ratio:,.{(ratio < 100) + (ratio < 10)}f}"
 
 
-def _out_of(count: float, total: float) -> Cell:
+def _out_of(count: float, total: float, share: float | None) -> Cell:
+    """A study of an earlier release has no `share`, since its counts were weighted."""
     if not total > 0:
         return cell(count, ",.0f")
-    return Cell(f"{count:,.0f} of {total:,.0f} ({percent(count / total)})", count)
+    return Cell(f"{count:,.0f} of {total:,.0f} ({percent(count / total if share is None else share)})", count)
 
 
 # The figures.
@@ -148,7 +155,7 @@ def terms(results: Record, ax: Axes | None = None) -> Axes:
     Args:
         results: What `explain` returned, or a study that has an `explanation`.
     """
-    table = _explanation(results).table
+    table = _explanation(results).table.dropna(subset="gain")  # a covariate that was set aside has none
     return _gains(table.set_axis([label(term) for term in table.index]), "", ax)
 
 

@@ -1,6 +1,7 @@
 """Generators whose true model is known."""
 
 import numpy as np
+import pandas as pd
 
 import seqprob as sp
 
@@ -14,7 +15,8 @@ def chain(rng, count, length=12, size=4, odds_ratio=1.0):
     states = np.tile(rng.integers(size, size=(count, 1)), length)
     for step in range(1, length):
         states[:, step] = (tables[group, states[:, step - 1]].cumsum(1) > rng.random((count, 1))).argmax(1)
-    covariates = {"group": np.array(["u", "v"])[group], "age": rng.normal(40, 10, count).round()}
+    levels = pd.Categorical.from_codes(group, ["u", "v"], ordered=True)
+    covariates = {"group": levels, "age": rng.normal(40, 10, count).round()}
     return sp.Corpus(states.tolist(), end=False, covariates=covariates)
 
 

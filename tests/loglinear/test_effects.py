@@ -60,7 +60,9 @@ def test_an_empty_cell_leaves_one_side_open(penalty):
 @pytest.mark.parametrize("design", ["plain", "survey", "households"])
 def test_coefficients_and_clustered_errors_are_those_of_statsmodels(design):
     rng, count = np.random.default_rng(0), 200
-    people = pd.DataFrame({"sex": rng.choice(["f", "m"], count), "age": rng.normal(40, 10, count)})
+    people = pd.DataFrame(
+        {"sex": pd.Categorical(rng.choice(["f", "m"], count), ordered=True), "age": rng.normal(40, 10, count)}
+    )
     leaning = 0.5 * (people.sex == "m") + 0.03 * (people.age - 40) + rng.normal(0, 1, count)
     states = (rng.logistic(size=(count, 10)) < leaning.to_numpy()[:, None]).astype(int)
     weights = rng.uniform(0.5, 1.5, count) if design == "survey" else np.ones(count)
@@ -88,7 +90,8 @@ def test_coefficients_and_clustered_errors_are_those_of_statsmodels(design):
 
 def test_default_intervals_cover_a_planted_effect_and_seldom_find_another():
     tables = [
-        sp.LogLinear().fit(chain(np.random.default_rng(seed), 200, 8, 3, 3)).effects() for seed in range(20)
+        sp.LogLinear().fit(chain(np.random.default_rng(seed), 200, 8, 3, 3)).effects(full=True)
+        for seed in range(20)
     ]
     table = pd.concat(tables, ignore_index=True)
     is_planted = (table["term"] == "group") & (table["previous"] == 0)
@@ -99,15 +102,15 @@ def test_default_intervals_cover_a_planted_effect_and_seldom_find_another():
     assert np.sum((planted["low"] < 3) & (planted["high"] > 3)) >= 17
     assert np.sum(planted["low"] > 1) >= 17
     assert 0.005 < np.mean((rest["low"] > 1) | (rest["high"] < 1)) < 0.06
-    assert (table["low"] <= table["odds_ratio"]).all() and (table["odds_ratio"] <= table["high"]).all()
+    assert np.log(planted["odds_ratio"]).mean() == pytest.approx(np.log(3), abs=0.1)
+    assert (planted["low"] * planted["high"]).tolist() == pytest.approx((planted["odds_ratio"] ** 2).tolist())
 
 
-def test_a_term_that_has_faded_out_does_not_seem_known():
+def test_the_penalty_pulls_neither_the_odds_ratio_nor_its_interval():
     data = chain(np.random.default_rng(0), 200, size=2)
     models = sp.LogLinear(["previous", "group"], 1e4), sp.LogLinear(["previous", "group"], 0)
     faded, free = (line(m.fit(data).effects(), term="group", previous=1, outcome=0) for m in models)
-    assert faded["odds_ratio"] == pytest.approx(1, abs=0.05)
-    assert faded["high"] / faded["low"] > (free["high"] / free["low"]) ** 0.6
+    assert faded[FIGURES].tolist() == pytest.approx(free[FIGURES].tolist(), rel=0.03)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from loglinear_sources import RULES, chain, loss, ruled
 import seqprob as sp
 from seqprob.explain import result as explanation
 
-TERMS = {"previous", "history", "position", "duration", "seen", "recency", "repeat"}
+TERMS = {"previous", "history", "position", "duration", "seen", "recency", "repeat", "individual"}
 
 
 def found(why):
@@ -31,8 +31,8 @@ def test_a_planted_cause_is_named_first(term):
     assert why.table["found"].is_monotonic_decreasing and why.table["found"].equals(
         why.table["p_value"] < 0.05
     )
-    assert set(why.fitted.terms.names) == set(found(why))
-    gains = why.findings[why.findings["claim"].isin(["term_found", "term_also_found", "term_not_found"])]
+    assert set(why.fitted.terms.names) == set(found(why)) - {"individual"}
+    gains = why.findings[why.findings["claim"].str.match("term_(also_|not_)?found|term_not_within")]
     assert gains.set_index("subject")["estimate"].to_dict() == why.table["gain"].to_dict()
 
 
@@ -185,13 +185,13 @@ def test_a_numbers_odds_ratio_is_for_a_step_of_its_own_size(scale, step):
 def test_it_works_on_one_thread_and_gives_the_others_back(monkeypatch):
     from threadpoolctl import threadpool_info, threadpool_limits
 
-    from seqprob.explain import result as explanation
+    from seqprob.explain import selection
 
     def threads():
         return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
-    seen, select = [], explanation.select
-    monkeypatch.setattr(explanation, "select", lambda *given: seen.append(threads()) or select(*given))
+    seen, select = [], selection.select
+    monkeypatch.setattr(selection, "select", lambda *given: seen.append(threads()) or select(*given))
     with threadpool_limits(2):
         before = threads()
         sp.explain(["abab", "aab", "bba", "ab"] * 5)

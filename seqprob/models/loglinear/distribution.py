@@ -15,6 +15,7 @@ from seqprob.distribution import warn_if_interrupted
 from seqprob.inference.draws import Draws, LazyErrors
 from seqprob.models.covariates import Pool
 from seqprob.models.criteria import Parametric
+from seqprob.models.loglinear.names import SLOPE, term_of
 from seqprob.utils.arrays import Floats, Ints
 from seqprob.utils.errors import SeqprobError
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from seqprob.models.loglinear.terms import Terms
 
 MOST_CELLS = 2**22  # tokens × outcomes that are scored at once
+SHORT = 100  # rows of effects
 
 
 class LogLinearState(NamedTuple):
@@ -108,8 +110,14 @@ class LogLinearDistribution(Parametric):
         members = [replace(self, coefficients=self.coefficients + change) for change in drawn["changes"]]
         return Draws(members, drawn["freedom"])
 
-    def effects(self) -> pd.DataFrame:
-        """The odds ratios: how each context changes the odds that an outcome comes next, all else equal.
+    def effects(self, *, full: bool = False) -> pd.DataFrame:
+        """The odds ratios: how each context changes the odds that an outcome comes next.
+
+        Each is adjusted for the model's other terms, and free of the pull of its penalty.
+
+        Args:
+            full: Whether to list every row. If not, a table of over 100 rows keeps that many: the same
+                number for each term that has enough, and those with the smallest p-values.
 
         Returns:
             A row for each context and outcome that the data says enough about, with these columns.
@@ -120,10 +128,13 @@ class LogLinearDistribution(Parametric):
               the context that the column `against` names.
             - `low`, `high`, `p_value`: a 95% interval and a two-sided p-value, from errors clustered by the
               independent unit, usually the sequence. They are not corrected for the number of rows.
-            - `count`, `total`: how often the outcome came in the context, and how often the context occurred.
-            - `other_count`, `other_total`: the same for `against`; NaN for a slope, and for a repeat.
+            - `count`, `total`: how often the outcome was seen in the context, and how often the context was.
+            - `share`: the outcome's share there, which allows for survey weights and open cases.
+            - `other_count`, `other_total`, `other_share`: the same for `against`; NaN for a slope or repeat.
             - `previous`: the symbol that the outcome follows. It is None at the start, or if the effect
               holds after any symbol.
+            - `level`: the context without that symbol, such as a category, or a range of a number.
+            - `step`: for the slope of a number, the change in it that the odds ratio is for; otherwise NaN.
 
         Examples:
             The odds of x are 10 to 30 in group u, and 20 to 20 in group v.
@@ -139,11 +150,15 @@ class LogLinearDistribution(Parametric):
         warn_if_interrupted(self)
         table, outcomes = self._summary["effects"], np.array([*self.vocabulary.outcomes, None], dtype=object)
         symbols = {name: pd.Series(outcomes[table[name]], dtype=object) for name in ("outcome", "previous")}
-        return pd.DataFrame({**table, **symbols})
+        effects = pd.DataFrame({**table, **symbols})
+        steps = {term_of(each.name): each.step for each in self.terms.coding.covariates}
+        effects["step"] = effects["term"].map(steps).where(effects["against"] == SLOPE).astype(float)
+        ranks = effects.groupby("term")["p_value"].rank(method="first", na_option="bottom")
+        return effects if full else effects.loc[sorted(ranks.nsmallest(SHORT).index)].reset_index(drop=True)
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """One table, `effects`, which is the result of `effects()`."""
-        return {"effects": self.effects()}
+        """One table, `effects`, which is the result of `effects(full=True)`."""
+        return {"effects": self.effects(full=True)}
 
     @property
     def _summary(self) -> Mapping[str, Any]:
@@ -198,7 +213,11 @@ class LogLinearDistribution(Parametric):
             or not np.isfinite(coefficients).all()
         ):
             raise SeqprobError("The weights do not fit the terms.")
-        summary = LazyEffects(None, arrays["summary"])
+        table = dict(arrays["summary"]["effects"])
+        if "share" not in table:  # an earlier release stored only weighted counts
+            table |= {f"{o}share": table[f"{o}count"] / table[f"{o}total"] for o in ("", "other_")}
+            table["level"] = table["context"]
+        summary = LazyEffects(None, {**arrays["summary"], "effects": table})
         errors = LazyErrors(None, drawn := arrays.get("draws"))
         if drawn and (
             drawn["changes"].shape[1:] != coefficients.shape or not np.isfinite(drawn["changes"]).all()

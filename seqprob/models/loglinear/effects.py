@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from seqprob.data.encoded import Encoded
 from seqprob.models.loglinear.design import DesignMatrix
-from seqprob.models.loglinear.facts import Facts
-from seqprob.models.loglinear.names import term_of
-from seqprob.models.loglinear.regressions import Regressions
-from seqprob.models.loglinear.terms import Block, Factor, Terms
+from seqprob.models.loglinear.names import SLOPE, term_of
+from seqprob.models.loglinear.regressions import Clusters, Regressions
+from seqprob.models.loglinear.terms import BENDS, Block, Factor, Terms
 from seqprob.utils.arrays import Floats, Ints
 from seqprob.utils.runtime import one_thread
 
 THE_REST = "the average of the others"
 
 MIN_COUNT = 3  # observed and expected together; rarer effects of the prefix are not listed
+BENT = 0.003  # the p-value of a bend, under which a number's effect is told by ranges
 NONE = -1  # in place of an outcome's id
+
+# The rows of a table of tallies, which has a column for each outcome.
+WEIGHTED, WHOLE, EXPECTED = range(3)
 
 
 class Contrast(NamedTuple):
@@ -30,10 +34,9 @@ class Contrast(NamedTuple):
     against: str
     situations: Ints
     coefficients: Floats
-    inside: Ints  # the situations of the context
-    counts: Floats  # of each outcome in them
-    other_counts: Floats  # and in what they are compared with
-    is_slope: bool = False
+    inside: Floats  # the tallies of the context
+    outside: Floats  # and of what it is compared with
+    is_range: bool = False
 
 
 class Interval(NamedTuple):
@@ -41,6 +44,12 @@ class Interval(NamedTuple):
     low: float
     high: float
     p_value: float
+
+    @classmethod
+    def around(cls, log: float, error: float, clusters: Clusters) -> Interval:
+        margin = clusters.multiplier * error
+        ratio, low, high = np.exp([log, log - margin, log + margin])
+        return cls(ratio, low, high, clusters.p_value(log / error if error else 0))
 
 
 class Effect(NamedTuple):
@@ -59,6 +68,9 @@ class Effect(NamedTuple):
     other_count: float
     other_total: float
     p_value: float
+    share: float
+    other_share: float
+    level: str
 
 
 @one_thread()
@@ -66,117 +78,158 @@ def summarise(
     terms: Terms, keys: Sequence[Ints], coefficients: Floats, penalties: Floats, data: Encoded
 ) -> dict[str, Any]:
     """The columns of `effects`; and the rank of the design, if there is no penalty."""
-    design = DesignMatrix(terms, Facts.of(data), terms.coding.matrix(data), keys)
-    fit = Regressions(design, coefficients, penalties, data)
+    fit = Regressions(terms, keys, coefficients, penalties, data)
     effects = _Effects(fit)
-    with np.errstate(over="ignore"):
-        found = [effect for stratum, span in design.spans() for effect in effects.of_stratum(stratum, span)]
+    with np.errstate(over="ignore", invalid="ignore"):
+        found = [effect for stratum in fit.design.spans() for effect in effects.of_stratum(*stratum)]
         found += effects.shared()
 
     order = [*terms.names, *(block.term for block in terms.blocks)]
     distinct = sorted({effect[:3]: effect for effect in found}.values(), key=lambda e: order.index(e.term))
     table: dict[str, Any] = {name: [getattr(effect, name) for effect in distinct] for name in Effect._fields}
-    for name in table.keys() - {"term", "context", "against"}:
+    for name in table.keys() - {"term", "context", "against", "level"}:
         table[name] = np.array(table[name], dtype=np.int64 if name in ("outcome", "previous") else np.float64)
     return {"effects": table, "rank": fit.rank}
+
+
+def _effect(
+    names: tuple[str, str, str], place: str, ids: tuple[int, int], interval: Interval, cells: Floats
+) -> Effect:
+    """`names` are the term, the level and its reference, and `ids` the outcome and the previous symbol.
+
+    `cells` is (2, 2, tallies): inside and outside the context; the outcome's tally, and that of all outcomes.
+    """
+    (term, level, against), (outcome, previous), (ratio, low, high, p_value) = names, ids, interval
+    (count, total), others = cells[..., WHOLE].round()
+    share, other = cells[:, 0, WEIGHTED] / cells[:, 1, WEIGHTED]
+    if not np.isnan(other):  # with an empty cell in the table of counts, the data sets no limit on that side
+        low = low if share > 1e-9 and other < 1 - 1e-9 else 0
+        high = high if other > 1e-9 and share < 1 - 1e-9 else np.inf
+    figures = ratio, low, high, count, total
+    return Effect(
+        term, level + place, outcome, *figures, previous, against, *others, p_value, share, other, level
+    )
+
+
+def _cells(inside: Floats, outside: Floats, outcome: int) -> Floats:
+    return np.array([[each[:, outcome], each.sum(axis=1)] for each in (inside, np.maximum(outside, 0))])
 
 
 class _Effects:
     def __init__(self, fit: Regressions) -> None:
         self.fit, self.design, self.terms = fit, fit.design, fit.terms
-        self.overall = fit.weights @ fit.observed
+        self.overall = self._tallies(slice(None)).sum(axis=1)
         self.names_previous = len(np.unique(self.design.strata)) > 1
+
+    def _tallies(self, span: slice) -> Floats:
+        """(tallies, tokens, outcomes)."""
+        weights, observed = self.fit.weights[span, None], self.fit.observed[span]
+        whole = observed * self.fit.counts[span, None]
+        return np.array([observed * weights, whole, self.fit.probabilities[span] * weights])
 
     def of_stratum(self, stratum: int, span: slice) -> Iterator[Effect]:
         """The effects on what follows one symbol."""
         situations, layout = self.design.of_stratum(span)
         quadratic, rows, outcomes = self.fit.of_stratum(stratum, span, layout)
-        totals = self.fit.weights[span] @ self.fit.observed[span]
+        by_token = self._tallies(span)
+        totals = by_token.sum(axis=1)
         if self.names_previous:
             yield from self._of_previous(stratum, span, totals)
-        if np.count_nonzero(totals) < 2:
+        if np.count_nonzero(totals[WEIGHTED]) < 2:
             return
 
-        weights, ones = self.fit.weights[span, None], np.ones(len(layout.marks.values))
-        table = layout.table(self.fit.coefficients)
-        counts = layout.totals(self.fit.observed[span] * weights, ones).table
-        expected = layout.totals(self.fit.probabilities[span] * weights, ones).table
+        table, ones = layout.table(self.fit.coefficients), np.ones(len(layout.marks.values))
+        tallies = np.stack([layout.totals(each, ones).table for each in by_token], axis=1)
         contexts, columns = np.unique(rows, return_inverse=True)
-        incidence, found, vectors = layout.incidence[:, contexts], [], []
+        incidence, shares = layout.incidence[:, contexts].toarray(), totals[WEIGHTED] / totals[WEIGHTED].sum()
+        contrasts = []
         for number, block in enumerate(self.terms.blocks):
-            if block.label is None or block.factor is Factor.OWN:
-                continue
-            first, stop = self.fit.starts[number : number + 2]
-            own = contexts[(first <= contexts) & (contexts < stop)]
-            keys = self.design.keys[number][own - first] // self.terms.size
-            for contrast in _contrasts_of(self.design, block, situations, own, keys, counts, totals):
-                wanted = outcomes[rows == contrast.row]
+            if block.label is not None and block.factor is not Factor.OWN:
+                first, stop = self.fit.starts[number : number + 2]
+                own = contexts[(first <= contexts) & (contexts < stop)]
+                keys = self.design.keys[number][own - first] // self.terms.size
+                made = list(_contrasts_of(self.design, block, situations, own, keys, tallies, totals))
+                if made and block.name.startswith(BENDS):
+                    made += self._ranges(block.term, made[0].row, span, situations, by_token)
+                contrasts += [(block, contrast) for contrast in made]
+
+        for term, own_contrasts in groupby(contrasts, lambda pair: pair[0].term):
+            found, vectors = [], []
+            for block, contrast in own_contrasts:
+                wanted, counts = outcomes[rows == contrast.row], contrast.inside[WEIGHTED]
                 if block.factor is not Factor.COVARIATES:
-                    likely = contrast.counts + contrast.counts.sum() * totals / totals.sum()
-                    wanted = wanted[likely[wanted] >= MIN_COUNT]
+                    wanted = wanted[(counts + counts.sum() * shares)[wanted] >= MIN_COUNT]
                 if not len(wanted):
                     continue
                 change = contrast.coefficients @ table[contrast.situations]
-                logs, slopes = _log_odds_ratios(change, expected[contrast.inside].sum(axis=0), wanted)
+                logs, slopes = _log_odds_ratios(change, contrast.inside[EXPECTED], wanted)
                 direction = (contrast.coefficients @ incidence[contrast.situations])[columns]
-                for outcome, log, slope in zip(wanted.tolist(), logs, slopes, strict=True):
-                    found.append((block.term, contrast, outcome, log))
-                    vectors.append(direction * slope[outcomes])
-        if found:
-            contrasts = np.transpose(vectors)
-            freed = contrasts * np.equal.outer(outcomes, [outcome for _, _, outcome, _ in found])
-            estimates = quadratic.estimates(contrasts, freed, conservative=self.terms.penalised)
-            for (term, contrast, outcome, log), *estimate in zip(found, *estimates, strict=True):
-                yield self._of_contrast(term, contrast, stratum, outcome, self._interval(log, *estimate))
+                found += [
+                    (contrast, outcome, log) for outcome, log in zip(wanted.tolist(), logs, strict=True)
+                ]
+                vectors += list(direction * slopes[:, outcomes])
+            if found:
+                clusters, matrix = self.fit.clusters_of.get(term, self.fit.clusters), np.transpose(vectors)
+                freed = matrix * np.equal.outer(outcomes, [outcome for _, outcome, _ in found])
+                estimates = quadratic.estimates(matrix, freed, clusters, conservative=self.terms.penalised)
+                yield from self._of_term(term, stratum, found, zip(*estimates, strict=True), clusters)
 
-    def _interval(self, log: float, shift: float, error: float) -> Interval:
-        """From the model's log odds ratio, and the `Estimates` of it without the penalty.
-
-        The interval is centred on the unpenalised estimate, and widened if need be to hold the model's own.
-        """
-        clusters, free = self.fit.clusters, log + shift
-        margin = clusters.multiplier * error
-        ratio, low, high = np.exp([log, np.minimum(free - margin, log), np.maximum(free + margin, log)])
-        standard_errors = free / error if error and free * log > 0 else 0
-        return Interval(ratio, low, high, clusters.p_value(standard_errors))
-
-    def _of_contrast(
-        self, term: str, contrast: Contrast, stratum: int, outcome: int, interval: Interval
-    ) -> Effect:
-        ratio, low, high, p_value = interval
-        count, total = contrast.counts[outcome], contrast.counts.sum()
-        others, other_total = contrast.other_counts[outcome], contrast.other_counts.sum()
-        if contrast.is_slope:
-            others = other_total = np.nan
-        else:  # with an empty cell in the table of counts, the data sets no limit on that side
-            low = low if count and others < other_total else 0
-            high = high if others and count < total else np.inf
-        place = ""
+    def _of_term(
+        self,
+        term: str,
+        stratum: int,
+        found: Sequence[tuple[Contrast, int, float]],
+        estimates: Iterator[tuple[float, float]],
+        clusters: Clusters,
+    ) -> Iterator[Effect]:
+        """A number has its slope where a line fits, and otherwise its ranges."""
+        place, effects, bent = "", [], set()
         if self.names_previous and term != "duration":
             is_start = stratum == self.design.outcomes
             place = ", at the start" if is_start else f", after {self.terms.word(stratum)}"
-        return Effect(
-            term=term,
-            context=contrast.label + place,
-            outcome=outcome,
-            odds_ratio=ratio,
-            low=low,
-            high=high,
-            count=count,
-            total=total,
-            previous=self._previous_id(stratum),
-            against=contrast.against,
-            other_count=others,
-            other_total=other_total,
-            p_value=p_value,
+        for (contrast, outcome, log), (shift, error) in zip(found, estimates, strict=True):
+            cells = _cells(contrast.inside, contrast.outside, outcome)
+            if contrast.against != SLOPE and self.terms.penalised:
+                shift, error = _in_counts(shift, error, cells[..., EXPECTED])
+            interval = Interval.around(log + shift, error, clusters)
+            if contrast.label != BENDS:
+                names, ids = (term, contrast.label, contrast.against), (outcome, self._previous_id(stratum))
+                effects.append((contrast, _effect(names, place, ids, interval, cells)))
+            elif interval.p_value < BENT:
+                bent.add(outcome)
+        for contrast, effect in effects:
+            if not (contrast.against == SLOPE if effect.outcome in bent else contrast.is_range):
+                yield effect
+
+    def _ranges(self, term: str, row: int, span: slice, situations: Ints, tallies: Floats) -> list[Contrast]:
+        """Each range of a number against the lowest."""
+        coding = self.terms.coding
+        place = [term_of(each.name) for each in coding.covariates].index(term)
+        covariate, own = coding.covariates[place], coding.spans[place]
+        columns, weights = self.fit.covariates[self.fit.rows[span], own], self.fit.weights[span]
+        cuts = (np.array(covariate.knots[1:-1]) - covariate.mean) / covariate.sd
+        ranges = np.searchsorted(cuts, columns[:, 0], side="right")
+        ranges[columns[:, 1 : 1 + len(covariate.levels)].any(axis=1)] = -1  # the empty cell
+        ids, levels = _of_factor(self.design, Factor.COVARIATES, situations)
+        is_own = (own.start <= levels) & (levels < own.stop)
+        ids, columns = ids[is_own], columns[:, levels[is_own] - own.start]
+        (against, start, outside), *others = (
+            (label, np.average(columns[here], 0, weights[here]), tallies[:, here].sum(axis=1))
+            for number, label in enumerate(covariate.ranges)
+            if (here := ranges == number).any()
         )
+        return [
+            Contrast(row, label, against, ids, mean - start, inside, outside, is_range=True)
+            for label, mean, inside in others
+        ]
 
     def _previous_id(self, stratum: int) -> int:
         return stratum if self.terms.is_crossed and stratum < self.design.outcomes else NONE
 
-    def _of_previous(self, stratum: int, span: slice, inside: Floats) -> Iterator[Effect]:
+    def _of_previous(self, stratum: int, span: slice, tallies: Floats) -> Iterator[Effect]:
         """Odds ratios of the plain 2 × 2 counts, since every other term acts within the previous symbol."""
-        came, outside = np.flatnonzero(inside), self.overall - inside
+        inside, outside = tallies[WEIGHTED], (self.overall - tallies)[WEIGHTED]
+        came = np.flatnonzero(inside)
         observed = self.fit.observed[:, came]
         cells = np.array([inside, inside.sum() - inside, outside, outside.sum() - outside])[:, came]
         is_full = np.all(cells > 1e-9, axis=0)
@@ -187,38 +240,35 @@ class _Effects:
         errors = np.linalg.norm(self.fit.clusters.summing_matrix(slice(None)) @ influence, axis=0)
         plain = np.sqrt(np.sum(1 / cells, axis=0))
         errors = np.where(is_full & (not self.terms.penalised), errors, np.maximum(errors, plain))
-        context = str([*self.terms.vocabulary.outcomes, "the start"][stratum])
-        for place, outcome in enumerate(came.tolist()):
-            ratio, low, high, p_value = self._interval(logs[place], 0, errors[place])
-            yield Effect(
-                term="previous",
-                context=context,
-                outcome=outcome,
-                odds_ratio=ratio,
-                low=low,
-                high=high if is_full[place] else np.inf,
-                count=inside[outcome],
-                total=inside.sum(),
-                previous=self._previous_id(stratum),
-                against="any other",
-                other_count=max(outside[outcome], 0),
-                other_total=outside.sum(),
-                p_value=p_value,
+        errors /= np.sqrt(max(self.fit.informative[span].sum() / inside.sum(), 1e-6))
+        names = "previous", str([*self.terms.vocabulary.outcomes, "the start"][stratum]), "any other"
+        for outcome, log, error in zip(came.tolist(), logs, errors, strict=True):
+            interval, ids = (
+                Interval.around(log, error, self.fit.clusters),
+                (outcome, self._previous_id(stratum)),
             )
+            yield _effect(names, "", ids, interval, _cells(tallies, self.overall - tallies, outcome))
 
     def shared(self) -> Iterator[Effect]:
         """The effects whose weights all outcomes share. Call it after every `of_stratum`."""
-        design, shared = self.design, self.fit.shared
+        design, shared, clusters = self.design, self.fit.shared, self.fit.clusters
         if not len(shared):
             return
         quadratic, blocks = self.fit.of_shared(), design.block_of[design.split + shared]
-        incidence = self.fit.shared_incidence
-        weights, cells = self.fit.weights, design.cells
-        chances = np.bincount(cells.ravel(), np.repeat(weights, design.outcomes), design.own_size)
-        came = np.bincount(cells[self.fit.observed > 0], weights, design.own_size)
+        incidence, outcomes = self.fit.shared_incidence, design.cells[self.fit.observed > 0]
+        came, chances = (
+            np.array(
+                [
+                    np.bincount(cells, w.repeat(times), design.own_size)
+                    for w in (self.fit.weights, self.fit.counts)
+                ]
+            )
+            for cells, times in ((outcomes, 1), (design.cells.ravel(), design.outcomes))
+        )
+        tallies = np.stack([incidence.T @ came.T, incidence.T @ chances.T], axis=1)  # (levels, 2, tallies)
         # How often the outcome that came had each pair of levels.
-        together = (incidence.T @ incidence.multiply(came[:, None])).toarray()
-        counts, totals = together.diagonal(), incidence.T @ chances
+        together = (incidence.T @ incidence.multiply(came[WEIGHTED, :, None])).toarray()
+        counts = together.diagonal()
         terms = np.array([self.terms.blocks[number].term for number in blocks])
         keys = np.concatenate([design.keys[number] for number in np.unique(blocks)]) // self.terms.size
         for place, (number, key) in enumerate(zip(blocks.tolist(), keys.tolist(), strict=True)):
@@ -232,23 +282,31 @@ class _Effects:
             # The term's other blocks vary with this one, in the proportions that the data has.
             contrast = together[place] / counts[place] - others @ together / (counts @ others or 1)
             contrast = (contrast * (terms == block.term))[:, None]
-            estimate = quadratic.estimates(contrast, contrast, conservative=self.terms.penalised)
-            ratio, low, high, p_value = self._interval(*np.ravel([quadratic.weights @ contrast, *estimate]))
-            yield Effect(
-                term=block.term,
-                context=label,
-                outcome=NONE,
-                odds_ratio=ratio,
-                low=low,
-                high=high,
-                count=counts[place],
-                total=totals[place],
-                previous=NONE,
-                against="no match" if is_match else THE_REST,
-                other_count=np.nan if is_match else float(counts @ others),
-                other_total=np.nan if is_match else float(totals @ others),
-                p_value=p_value,
+            (shift,), (error,) = quadratic.estimates(
+                contrast, contrast, clusters, conservative=self.terms.penalised
             )
+            interval = Interval.around(quadratic.weights @ contrast[:, 0] + shift, error, clusters)
+            cells = np.array([tallies[place], tallies[others].sum(axis=0) + (np.nan if is_match else 0)])
+            names = block.term, label, "no match" if is_match else THE_REST
+            yield _effect(names, "", (NONE, NONE), interval, cells)
+
+
+def _in_counts(shift: float, error: float, expected: Floats) -> tuple[float, float]:
+    """Newton's step in the log odds overshoots if an outcome is rare, so take the same step in the counts.
+
+    `expected` is (2, 2): inside and outside the context; the outcome's count, and the total.
+    """
+    table = np.maximum([expected[:, 0], expected[:, 1] - expected[:, 0]], 1e-9).ravel()
+    signs, variance = np.array([1, -1, -1, 1]), np.sum(1 / table)
+    moved = np.maximum(table + signs * shift / variance, np.minimum(table, 0.5))
+    return signs @ np.log(moved / table), error * max(np.sum(1 / moved) / variance, 1) ** 0.5
+
+
+def _of_factor(design: DesignMatrix, factor: Factor, situations: Ints) -> tuple[Ints, Ints]:
+    """Which of a stratum's `situations` are this factor's, and their levels."""
+    every, levels, _ = design.situations[factor]  # their ids are consecutive
+    ids = np.flatnonzero((every[0] <= situations) & (situations <= every[-1]))
+    return ids, levels[situations[ids] - every[0]]
 
 
 def _contrasts_of(
@@ -257,46 +315,41 @@ def _contrasts_of(
     situations: Ints,
     rows: Ints,
     contexts: Ints,
-    counts: Floats,
+    tallies: Floats,
     totals: Floats,
 ) -> Iterator[Contrast]:
     """The contrast of each of these contexts of the block, within one stratum.
 
     `situations` has the ids of the stratum's own, and a contrast refers to them by their places in it.
-    `counts` is (situations, outcomes), and `totals` is the stratum's (outcomes,).
+    `tallies` has a table for each of them, and `totals` is the stratum's.
     """
     assert block.label is not None
     if not len(rows):
         return
-    every, levels, _ = design.situations[block.factor]  # their ids are consecutive
-    ids = np.flatnonzero((every[0] <= situations) & (situations <= every[-1]))
-    found = block.contexts(levels[situations[ids] - every[0]])
-    sizes = counts[ids].sum(axis=1)
+    ids, levels = _of_factor(design, block.factor, situations)
+    found, sizes = block.contexts(levels), tallies[ids, WEIGHTED].sum(axis=1)
     covariate = next((c for c in design.terms.coding.covariates if term_of(c.name) == block.term), None)
     for row, context in zip(rows.tolist(), contexts.tolist(), strict=True):
-        is_inside = found == context
-        own = counts[ids[is_inside]].sum(axis=0)
-        coefficients, others, is_slope = is_inside * 1.0, totals - own, False
+        is_inside, label = found == context, block.label(context)
+        own = tallies[ids[is_inside]].sum(axis=0)
+        coefficients, others = is_inside * 1.0, totals - own
         if covariate and covariate.mean is not None:
-            is_slope = context == 0  # a number's other context is the empty cell
-            against = "as it is" if is_slope else "its mean"
-            if is_slope:
-                coefficients = coefficients * covariate.step / covariate.sd
+            against = "its mean"  # of the empty cell
+            if context == 0 or label == BENDS:
+                against, others = SLOPE, np.full(own.shape, np.nan)
+                coefficients *= 1 if label == BENDS else covariate.step / covariate.sd
         elif covariate:
             reference = int(found[found >= 0].min())
             coefficients -= found == reference
-            others, against = counts[ids[found == reference]].sum(axis=0), block.label(reference)
+            others, against = tallies[ids[found == reference]].sum(axis=0), block.label(reference)
         elif block.factor is Factor.SEEN:
             against = "fewer times" if block.name == "again" else "not yet"
         else:
-            coefficients = np.where(is_inside, sizes / own.sum(), -sizes / max(others.sum(), 1e-300))
-            against = THE_REST
-        label = block.label(context)
-        if is_slope or (label and coefficients.any() and others.sum() > 1e-9 * totals.sum()):
-            used, others = coefficients != 0, np.where(others > 1e-9 * totals, others, 0)
-            yield Contrast(
-                row, label, against, ids[used], coefficients[used], ids[is_inside], own, others, is_slope
-            )
+            inside, outside = (max(each[WEIGHTED].sum(), 1e-300) for each in (own, others))
+            coefficients, against = np.where(is_inside, sizes / inside, -sizes / outside), THE_REST
+        is_alone = np.any(np.sum([own, others], axis=2)[:, WEIGHTED] <= 1e-9 * totals[WEIGHTED].sum())
+        if label and (used := coefficients != 0).any() and not is_alone:
+            yield Contrast(row, label, against, ids[used], coefficients[used], own, others)
 
 
 def _log_odds_ratios(change: Floats, expected: Floats, wanted: Ints) -> tuple[Floats, Floats]:

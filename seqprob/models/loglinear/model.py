@@ -18,6 +18,7 @@ from seqprob.models.combining.wrapper import Blind
 from seqprob.models.covariates import CovariateCoding, offered
 from seqprob.models.loglinear.distribution import LazyEffects, LogLinearDistribution
 from seqprob.models.loglinear.names import TERMS, term_of
+from seqprob.models.loglinear.units import Tally, scored
 from seqprob.utils.arrays import Floats, Ints, read_only
 from seqprob.utils.errors import SeqprobError, warn
 from seqprob.utils.runtime import one_thread
@@ -138,7 +139,7 @@ class LogLinear(Model):
             f"A LogLinear model of {len(design.block_of):,} weights",
             "Use fewer terms or covariates, or a smaller vocabulary (min_count).",
         )
-        fit = RidgeFit(design, data.tokens, data.token_weights, seed)
+        fit = RidgeFit(design, data.tokens, Tally.of(data).weights, seed)
         history: list[dict[str, float]] = []
         freedom, interrupted = 0.0, False
         try:
@@ -207,6 +208,8 @@ def terms_for(model: LogLinear, train: Encoded) -> Terms:
     coding = CovariateCoding.learn(train, [available[name] for name in covariates])
     if len(covariates) > 1:
         coding.warn_if_collinear(coding.matrix(train))
+    if model.penalty is None:
+        coding = coding.with_splines(train)
     names = [name for name in TERMS if model.terms is None or name in model.terms]
     return Terms(names, train.vocabulary, coding, *_positions(train), model.penalty)
 
@@ -254,6 +257,8 @@ def _positions(train: Encoded) -> tuple[Ints, Sequence[str]]:
 
 def _merged(train: Encoded, covariates: Floats) -> tuple[Encoded, Floats]:
     """Merge equal rows and sort them: the fit is quicker, and the same for copies as for weights."""
+    if not scored(train).all():
+        return train, covariates
     keys = train.row_keys()
     ranks = {key: rank for rank, key in enumerate(sorted(set(keys)))}
     copies = np.array([ranks[key] for key in keys])
@@ -261,4 +266,4 @@ def _merged(train: Encoded, covariates: Floats) -> tuple[Encoded, Floats]:
     is_new = np.diff(copies[order], prepend=-1) != 0
     is_new[1:] |= np.diff(covariates[order], axis=0).any(axis=1)
     firsts, weights = order[is_new], np.bincount(is_new.cumsum() - 1, train.weights[order]).astype(np.float64)
-    return train.take(firsts).replaced(weights=weights), covariates[firsts]
+    return train.take(firsts).replaced(weights=weights, shares=None), covariates[firsts]

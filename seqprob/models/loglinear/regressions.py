@@ -6,6 +6,7 @@ out. The weights that all outcomes share join those regressions, and are solved 
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,15 +14,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, sparse, special
 
+from seqprob.data.covariates import FEW_CODES
 from seqprob.data.encoded import Encoded
 from seqprob.data.observations import Observations
 from seqprob.metrics.paired import CONFIDENCE
 from seqprob.models.loglinear.design import DesignMatrix, Layout
-from seqprob.models.loglinear.terms import Factor
+from seqprob.models.loglinear.facts import Facts
+from seqprob.models.loglinear.fitting import RidgeFit
+from seqprob.models.loglinear.names import term_of
+from seqprob.models.loglinear.terms import Factor, Terms
+from seqprob.models.loglinear.units import Tally, owners_of, scored
 from seqprob.utils.arrays import Floats, Ints, offsets_of
 
 MANY_CLUSTERS = 50  # with fewer, the sandwich gets the usual correction, and Student's t
 LEAST_INFORMATION = 2e-3  # a weight of something that never happens has less, and is no free parameter
+LIGHT_PENALTY, REFIT_STEPS = 1.0, 40  # on a covariate's weights, while its effects are estimated
 
 WORK = 2e10  # the budget, in tokens × weights²
 MIN_WEIGHTS, MAX_WEIGHTS = 200, 1200  # the range of the limit on one regression's weights
@@ -49,11 +56,11 @@ class Clusters:
 
     @property
     def _student(self) -> tuple[float, float]:
-        """The degrees of freedom, and the small-sample factor on the error. NaN for a single cluster."""
+        """The degrees of freedom, and the small-sample factor on the error. NaN for under three clusters."""
         if self.count >= MANY_CLUSTERS:
             return np.inf, 1.0
-        if self.count > 1:
-            return self.count - 1, (self.count / (self.count - 1)) ** 0.5
+        if self.count > 2:  # as in a t-test of two groups
+            return self.count - 2, (self.count / (self.count - 2)) ** 0.5
         return np.nan, np.nan
 
     @cached_property
@@ -78,7 +85,7 @@ class Quadratic:
 
     information: Floats  # (weights, weights): H
     gradient: Floats  # (weights,)
-    scores: Floats  # (clusters, weights): the gradient of each cluster
+    scores: Mapping[Clusters, Floats]  # (clusters, weights): the gradient of each
     weights: Floats  # (weights,)
     ridge: Floats  # (weights,): the diagonal of Λ
 
@@ -95,7 +102,7 @@ class Quadratic:
     def rank(self) -> int:
         return int(np.sum(linalg.eigvalsh(self.information) > LEAST_INFORMATION))
 
-    def estimates(self, contrasts: Floats, freed: Floats, *, conservative: bool) -> Estimates:
+    def estimates(self, contrasts: Floats, freed: Floats, by: Clusters, *, conservative: bool) -> Estimates:
         """Cluster-robust estimates of `contrasts`, each with the penalty lifted along its column of `freed`.
 
         Both are (weights, contrasts). Without the lifting, a term that the penalty has shrunk away would seem
@@ -115,7 +122,7 @@ class Quadratic:
         along = dots(freed, solved)
         shift = (self.gradient - self.ridge * self.weights) @ solved + along * (self.weights @ freed) / prior
 
-        scores = self.scores[self.scores.any(axis=1)]
+        scores = self.scores[by][self.scores[by].any(axis=1)]
         variance = np.sum((scores @ solved) ** 2, axis=0) + self.ridge @ solved**2 - along**2 / prior
         variance = np.maximum(variance, dots(contrasts, solved) if conservative else 0)
         return Estimates(np.where(is_known, shift, 0), np.where(is_known, np.abs(variance) ** 0.5, np.inf))
@@ -130,14 +137,37 @@ class Regression(NamedTuple):
 class Regressions:
     """Call `of_stratum` for every stratum, and then `of_shared`. Each call adds to `rank`."""
 
-    def __init__(self, design: DesignMatrix, coefficients: Floats, penalties: Floats, data: Encoded) -> None:
-        self.design, self.terms, self.coefficients = design, design.terms, coefficients
-        self.ridge, self.clusters = penalties[design.block_of], Clusters.of(data, design.order)
-        self.weights = data.token_weights[design.order]
+    def __init__(
+        self, terms: Terms, keys: Sequence[Ints], coefficients: Floats, penalties: Floats, data: Encoded
+    ) -> None:
+        kept, covariates = np.flatnonzero(scored(data)), terms.coding.matrix(data)
+        facts, tally = Facts.of(data).take(kept), Tally.of(data)
+        self.design = design = DesignMatrix(terms, facts, covariates, keys)
+        self.terms, self.covariates, self.rows = terms, covariates, facts.sequences[design.order]
+        self.weights, self.counts, doubts = (each[kept[design.order]] for each in tally)
+
+        self.clusters, owners = Clusters.of(data, kept[design.order]), owners_of(terms.coding, data)
+        self.clusters_of = {
+            term_of(name): Clusters(own.labels[self.rows], self.weights, own.size)
+            for name, own in owners.items()
+        }
+        # A shrunk covariate is not fully adjusted for. One that names units stays shrunk.
+        units = {own.column for own in owners.values()}
+        few = [c for c in terms.coding.covariates if c.width <= FEW_CODES and c.name not in units]
+        is_freed = [block.crossed and block.term in [term_of(c.name) for c in few] for block in terms.blocks]
+        lighter = np.where(is_freed, np.minimum(penalties, LIGHT_PENALTY), penalties)
+        if np.any(lighter < penalties) or len(kept) < len(data.tokens):
+            fit = RidgeFit(design, data.tokens[kept], tally.weights[kept], 0, (coefficients, lighter))
+            fit.minimise(REFIT_STEPS, 1e-2)
+            coefficients = fit.coefficients
+        self.coefficients, self.ridge = coefficients, lighter[design.block_of]
+
         self.probabilities = np.exp(design.log_probs(coefficients))
-        self.observed = np.zeros_like(self.probabilities)
-        self.observed[np.arange(len(self.weights)), data.tokens[design.order]] = 1
-        self.information = design.information(self.probabilities, self.weights)
+        self.observed = np.eye(design.outcomes)[data.tokens[kept[design.order]]]
+        # What an open case leaves in doubt is missing from the information (Louis 1982).
+        spreads = np.maximum(1 - np.sum(self.probabilities**2, axis=1), 1e-12)
+        self.informative = self.weights * np.maximum(1 - doubts / spreads, 0)
+        self.information = design.information(self.probabilities, self.informative)
         self.size = int(np.clip((WORK / len(self.weights)) ** 0.5, MIN_WEIGHTS, MAX_WEIGHTS))
         self.starts = offsets_of(np.array(list(map(len, design.keys))))  # of each block, in rows of weights
         self.rank = 0
@@ -160,7 +190,7 @@ class Regressions:
 
     def of_shared(self) -> Quadratic:
         cells = self.design.split + self.shared
-        sums = self.shared_information, self.shared_gradient, self.shared_scores
+        sums = self.shared_information, self.shared_gradient, {self.clusters: self.shared_scores}
         quadratic = Quadratic(*sums, self.coefficients[cells], self.ridge[cells])
         self.rank += quadratic.rank
         return quadratic
@@ -186,7 +216,7 @@ class Regressions:
         cells = rows * design.outcomes + outcomes
         contexts, columns = np.unique(rows, return_inverse=True)
         features = layout.columns(contexts)
-        weights, probabilities = self.weights[span], self.probabilities[span]
+        weights, probabilities = self.informative[span], self.probabilities[span]
         size = count + len(self.shared)
         means, scores = np.zeros((2, size, len(weights)))
         information, own, rest = np.zeros((size, size)), slice(count), slice(count, None)
@@ -210,10 +240,12 @@ class Regressions:
         scores -= means
         means *= np.sqrt(weights)
         information -= means @ means.T
-        gradient, scores = scores @ weights, self.clusters.summing_matrix(span) @ scores.T
+        sums = {each: each.summing_matrix(span) @ scores[own].T for each in self.clusters_of.values()}
+        gradient, scores = scores @ self.weights[span], self.clusters.summing_matrix(span) @ scores.T
+        sums[self.clusters] = scores[:, own]
 
         quadratic = Quadratic(
-            information[own, own], gradient[own], scores[:, own], self.coefficients[cells], self.ridge[cells]
+            information[own, own], gradient[own], sums, self.coefficients[cells], self.ridge[cells]
         )
         # What is left for the shared weights once these have adjusted to them: the Schur complement.
         adjusted = quadratic.solve(information[own, rest])

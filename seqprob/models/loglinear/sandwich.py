@@ -12,6 +12,7 @@ from seqprob.inference.draws import FEWEST_DRAWS, Units, inflation
 from seqprob.models.loglinear import kernels
 from seqprob.models.loglinear.design import DesignMatrix
 from seqprob.models.loglinear.facts import Facts
+from seqprob.models.loglinear.units import Tally, scored
 from seqprob.utils.arrays import Floats
 from seqprob.utils.runtime import one_thread
 
@@ -36,10 +37,10 @@ def drawn_changes(
         return None
     design = DesignMatrix(terms, Facts.of(data), terms.coding.matrix(data), keys)
     order, rng, ridge = design.order, np.random.default_rng(units.seed), penalties[design.block_of]
-    probabilities, weights = np.exp(design.log_probs(coefficients)), data.token_weights[order]
+    probabilities, weights = np.exp(design.log_probs(coefficients)), Tally.of(data).weights[order]
     residuals = (np.eye(design.outcomes)[data.tokens[order]] - probabilities) * _inflation(data)[order]
     residuals -= probabilities * residuals.sum(axis=1, keepdims=True)
-    residuals *= units.weights[order, None]
+    residuals *= (units.weights * scored(data))[order, None]
 
     def product(vector: Floats) -> Floats:
         kernels.softmax_hessian_product(cells := design.logits(vector), probabilities, weights)

@@ -29,6 +29,8 @@ from seqprob.utils.text import visible
 DURATIONS = np.array([*range(1, 14), 15, 17, 20, 24, 28, 32, 36, 42, 48, 64, 96, 128, 256])
 STEPS_TOGETHER, DURATIONS_TOGETHER = 4, 3  # neighbouring levels that also share a weight
 
+BENDS = "bends of"  # begins the name of their block
+
 Contexts = Callable[[Ints], Ints]
 
 
@@ -123,7 +125,8 @@ class Terms:
         """In the order of their weights: the intercept first, and those of the factor OWN last."""
         wanted = [block for block in self._of_the_prefix() if block.term in self.names]
         for covariate, span in zip(self.coding.covariates, self.coding.spans, strict=True):
-            wanted += self._crossed_and_common(self._of_covariate(covariate, span))
+            for block in self._of_covariate(covariate, span):
+                wanted += self._crossed_and_common(block)
         kept = [block for block in wanted if self.penalty is None or not block.pools]
         intercept = Block("", "intercept", Factor.HISTORY, np.zeros_like)
         return [intercept, *sorted(kept, key=lambda block: block.factor is Factor.OWN)]
@@ -233,16 +236,20 @@ class Terms:
 
         return Block("duration", name, Factor.DURATION, contexts, label, True, pools=width > 1)
 
-    def _of_covariate(self, covariate: Covariate, span: slice) -> Block:
+    def _of_covariate(self, covariate: Covariate, span: slice) -> Iterator[Block]:
+        """A number's bends have a penalty of their own, so that they fade out where a line fits."""
+
+        def block(name: str, start: int, stop: int, label: Callable[[int], str]) -> Block:
+            def contexts(column: Ints) -> Ints:
+                return np.where((start <= column) & (column < stop), column - start, -1)
+
+            return Block(term_of(covariate.name), name, Factor.COVARIATES, contexts, label)
+
         labels = [] if covariate.mean is None else [f"{spelling(covariate.step)} more"]
         labels += [level or "(empty)" for level in covariate.levels]
-        return Block(
-            term_of(covariate.name),
-            f"covariate {covariate.name}",
-            Factor.COVARIATES,
-            lambda column: np.where((span.start <= column) & (column < span.stop), column - span.start, -1),
-            labels.__getitem__,
-        )
+        yield block(f"covariate {covariate.name}", span.start, span.start + len(labels), labels.__getitem__)
+        if covariate.bends:
+            yield block(f"{BENDS} {covariate.name}", span.start + len(labels), span.stop, lambda _: BENDS)
 
     def word(self, outcome: int) -> str:
         """An outcome within a sentence. Letters and numbers would not stand out there without quotes."""

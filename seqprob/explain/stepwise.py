@@ -7,17 +7,19 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import log_softmax
 
-from seqprob.data.encoded import Encoded
+from seqprob.explain.counting import individual
+from seqprob.explain.folds import Folding
 from seqprob.models.covariates import CovariateCoding
 from seqprob.models.loglinear.design import DesignMatrix
 from seqprob.models.loglinear.facts import Facts
 from seqprob.models.loglinear.fitting import RidgeFit
-from seqprob.models.loglinear.names import term_of
+from seqprob.models.loglinear.names import INDIVIDUAL, term_of
 from seqprob.models.loglinear.terms import Terms
+from seqprob.models.loglinear.units import NEGLIGIBLE
 from seqprob.utils.arrays import Floats, Ints, safe_log
 
-HELD_OUT = 1e-12  # the weight of a fold's own tokens: they do not move the fit, but are still predicted
 FROZEN = 1e12  # a penalty that keeps a block at zero
 TRIAL_RANGE = 0.5, 1e4  # of a new term's penalties
 STEPS = 6
@@ -38,23 +40,34 @@ class Stage:
     names: tuple[str, ...]
     fits: Sequence[FoldFit]
     held_out: Floats  # (tokens, outcomes): the log-probabilities from the fit that did not see each token
+    order: Ints  # of the tokens in its design
+    offset: Floats | None = None  # what `individual` adds to the logits, in that order
     trials: dict[str, Stage] = field(default_factory=dict)  # those made on top of it, by term
+
+    def probabilities(self) -> list[Floats]:
+        """(tokens, outcomes) of each fit, in the data's order."""
+        return [np.exp(fit.log_probs[np.argsort(self.order)]) for fit in self.fits]
 
 
 class Stepwise:
-    """`folds` gives the fold of each token of `data`. `terms` are all that may be used."""
+    """`terms` are all that may be used, beside `individual`."""
 
-    def __init__(self, terms: Terms, data: Encoded, folds: Ints, seed: int) -> None:
-        self.terms, self.data, self.folds, self.seed = terms, data, folds, seed
-        self.facts, self.covariates = Facts.of(data), terms.coding.matrix(data)
-        self.weights = [data.token_weights * np.where(folds == n, HELD_OUT, 1) for n in np.unique(folds)]
-        self._designs: dict[str, DesignMatrix] = {}
+    def __init__(self, terms: Terms, folding: Folding, seed: int) -> None:
+        self.terms, self.folding, self.data, self.seed = terms, folding, folding.data, seed
+        self.facts, self.covariates = Facts.of(self.data), terms.coding.matrix(self.data)
+        shares = (np.where(folding.folds == n, NEGLIGIBLE, 1) for n in range(len(folding.parts)))
+        self.weights = [folding.tally.weights * own for own in shares]
+        self.keys: dict[str, Ints] = {}  # of each block
+        self._designs = {name: self._design(["previous", name]) for name in terms.names}
+        self.chain = self.fitted(["previous"])
 
     def fitted(self, names: Sequence[str]) -> Stage:
         """The model of these terms, fitted from scratch."""
+        if INDIVIDUAL in names:
+            return self.trial(self.fitted([name for name in names if name != INDIVIDUAL]), INDIVIDUAL)
         design = self._design(names)
         fits = (RidgeFit(design, self.data.tokens, weights, self.seed) for weights in self.weights)
-        return self._stage(names, [_finished(fit, rounds=2 if names else 0) for fit in fits], design)
+        return self._stage(names, [_finished(fit, rounds=2 if names else 0) for fit in fits], design.order)
 
     def trial(self, base: Stage, name: str) -> Stage:
         """Add one term with the weights of `base` fixed. It is cheap, but understates the gain.
@@ -66,6 +79,10 @@ class Stepwise:
         return base.trials[name]
 
     def _trial(self, base: Stage, name: str) -> Stage:
+        if name == INDIVIDUAL:
+            offset = individual(self.folding, base.held_out)[base.order]
+            tilted = [FoldFit(old.blocks, log_softmax(old.log_probs + offset, axis=1)) for old in base.fits]
+            return self._stage((*base.names, name), tilted, base.order, offset)
         if name not in self._designs:
             self._designs[name] = self._design(["previous", name])
         design, fits = self._designs[name], []
@@ -78,37 +95,44 @@ class Stepwise:
             new = _fold_fit(fit)
             own = {block.name: new.blocks[block.name] for block in design.terms.blocks if block.term == name}
             fits.append(new._replace(blocks={**old.blocks, **own}))
-        return self._stage((*base.names, name), fits, design)
+        return self._stage((*base.names, name), fits, design.order, base.offset)
 
     def refitted(self, trial: Stage) -> Stage:
         """Refit all the terms of a trial together."""
+        if trial.names[-1] == INDIVIDUAL:
+            return trial
         design, fits = self._design(trial.names), []
         for weights, old in zip(self.weights, trial.fits, strict=True):
             coefficients, penalties = zip(*(old.blocks[b.name] for b in design.terms.blocks), strict=True)
             start = np.concatenate(coefficients), np.array(penalties)
-            fits.append(_finished(RidgeFit(design, self.data.tokens, weights, self.seed, start), rounds=1))
-        return self._stage(trial.names, fits, design)
+            fits.append(
+                _finished(RidgeFit(design, self.data.tokens, weights, self.seed, start, trial.offset), 1)
+            )
+        return self._stage(trial.names, fits, design.order, trial.offset)
+
+    def terms_of(self, names: Sequence[str]) -> Terms:
+        coding = self.terms.coding
+        used = [each for each in coding.covariates if term_of(each.name) in names]
+        own = [name for name in self.terms.names if name in names]
+        return replace(self.terms, names=own, coding=CovariateCoding(used, coding.lone))
 
     def _design(self, names: Sequence[str]) -> DesignMatrix:
-        coding = self.terms.coding
-        used = [
-            pair
-            for pair in zip(coding.covariates, coding.spans, strict=True)
-            if term_of(pair[0].name) in names
-        ]
-        terms = replace(
-            self.terms,
-            names=[name for name in self.terms.names if name in names],
-            coding=CovariateCoding([covariate for covariate, _ in used], coding.lone),
-        )
-        columns = [self.covariates[:, :0], *(self.covariates[:, span] for _, span in used)]
-        return DesignMatrix(terms, self.facts, np.hstack(columns))
+        spans = zip(self.terms.coding.covariates, self.terms.coding.spans, strict=True)
+        columns = [self.covariates[:, span] for each, span in spans if term_of(each.name) in names]
+        design = DesignMatrix(self.terms_of(names), self.facts, np.hstack([self.covariates[:, :0], *columns]))
+        if "previous" in names:
+            self.keys |= {
+                block.name: keys for block, keys in zip(design.terms.blocks, design.keys, strict=True)
+            }
+        return design
 
-    def _stage(self, names: Sequence[str], fits: Sequence[FoldFit], design: DesignMatrix) -> Stage:
-        held_out, folds = np.empty(design.cells.shape), self.folds[design.order]
-        for number, fit in zip(np.unique(folds), fits, strict=True):
-            held_out[design.order[folds == number]] = fit.log_probs[folds == number]
-        return Stage(tuple(names), fits, held_out)
+    def _stage(
+        self, names: Sequence[str], fits: Sequence[FoldFit], order: Ints, offset: Floats | None = None
+    ) -> Stage:
+        held_out, folds = np.empty(fits[0].log_probs.shape), self.folding.folds[order]
+        for number, fit in enumerate(fits):
+            held_out[order[folds == number]] = fit.log_probs[folds == number]
+        return Stage(tuple(names), fits, held_out, order, offset)
 
 
 def _finished(fit: RidgeFit, rounds: int) -> FoldFit:

@@ -1,0 +1,91 @@
+"""What counts add to a model: a unit's own earlier transitions, or other units' after the same context."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import sparse
+
+from seqprob.explain.folds import Folding
+from seqprob.models.shrinkage import best_concentration
+from seqprob.utils.arrays import Floats, Ints
+
+PRECISION = 0.7  # of a concentration's logarithm; the gain changes little within that
+
+
+def tilts(probabilities: Floats, observed: Floats, expected: Floats, concentration: float) -> Floats:
+    """The factor on each probability. All are (tokens, outcomes).
+
+    Under a first-order chain, the product is `shrinkage.shrunk`. Dividing by the counts that the model
+    expected keeps what it already explains from being counted twice.
+    """
+    prior = concentration * probabilities
+    return (observed + prior) / (expected + prior)
+
+
+def _concentration(folding: Folding, probabilities: Floats, observed: Floats, expected: Floats) -> float:
+    def score(concentration: float) -> float:
+        tilted = probabilities * tilts(probabilities, observed, expected, concentration)
+        return float(folding.tally.weights @ np.log(folding.at_tokens(tilted) / tilted.sum(axis=1)))
+
+    return best_concentration(score, PRECISION)
+
+
+def individual(folding: Folding, held_out: Floats) -> Floats:
+    """What to add to the logits, for what followed the same symbol earlier in the sequence or its group."""
+    data, probabilities = folding.data, np.exp(held_out)
+    rows, previous = np.arange(len(data)).repeat(data.lengths), folding.previous
+    both = np.hstack([np.eye(len(data.vocabulary))[data.tokens], probabilities])
+    earlier = _before(rows * folding.size + previous, both * folding.scored[:, None])
+    if folding.has_groups:
+        both *= folding.counts[:, None]
+        earlier += _before(folding.observations.clusters[rows] * folding.size + previous, both)
+        earlier -= _before(rows * folding.size + previous, both)
+    counts = np.hsplit(np.maximum(earlier, 0), 2)
+    return np.log(tilts(probabilities, *counts, _concentration(folding, probabilities, *counts)))
+
+
+def _before(keys: Ints, values: Floats) -> Floats:
+    """For each token, the sum of the values of the earlier ones with its key."""
+    order = np.argsort(keys, kind="stable")
+    sums, result = values[order].cumsum(axis=0) - values[order], np.empty_like(values)
+    result[order] = sums - sums[np.searchsorted(keys[order], keys[order])]
+    return result
+
+
+class Deepening:
+    """A model's fits to the folds, which the counts after ever longer contexts correct.
+
+    No context holds the start, so the position cannot pass for memory.
+    """
+
+    def __init__(self, folding: Folding, fits: Sequence[Floats]) -> None:
+        self.folding, self.fits = folding, list(fits)  # probabilities, (tokens, outcomes)
+
+    def trials(self, deepest: int) -> Iterator[Floats]:
+        """The held-out log-probabilities with 2, 3, ... symbols of context, on top of those kept."""
+        folding, data = self.folding, self.folding.data
+        contexts, outcomes = folding.previous, np.eye(len(data.vocabulary))[data.tokens]
+        for depth in range(2, deepest + 1):
+            longer = (contexts * folding.size + np.roll(data.tokens, depth) + 1) * (data.positions >= depth)
+            contexts = np.unique(longer, return_inverse=True)[1]
+            weights, tokens = folding.tally.weights * (longer > 0), np.arange(len(contexts))
+            self.contexts, self.counts = contexts, []
+            held = np.empty((3, *outcomes.shape))
+            for fold, fit in enumerate(self.fits):
+                is_held = folding.folds == fold
+                summing = sparse.csr_array((weights * ~is_held, (contexts, tokens)))
+                self.counts.append(np.array([summing @ outcomes, summing @ fit]))
+                held[:, is_held] = fit[is_held], *self.counts[-1][:, contexts[is_held]]
+            self.concentration = _concentration(folding, *held)
+            yield np.log(self._tilted(*held))
+
+    def keep(self) -> None:
+        """Build on the last trial."""
+        pairs = zip(self.fits, self.counts, strict=True)
+        self.fits = [self._tilted(fit, *counts[:, self.contexts]) for fit, counts in pairs]
+
+    def _tilted(self, probabilities: Floats, observed: Floats, expected: Floats) -> Floats:
+        tilted = probabilities * tilts(probabilities, observed, expected, self.concentration)
+        return np.maximum(tilted / tilted.sum(axis=1, keepdims=True), 1e-15)
