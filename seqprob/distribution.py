@@ -776,8 +776,8 @@ def load(
     Args:
         path: The saved file.
         classes: Any subclasses of `SequenceDistribution` of your own that the file holds.
-        build: The function that a `TorchModel` was made with, or a list of them for a mixture of several.
-            None suits every other model.
+        build: The function that a `TorchModel` was made with, or a `PyroModel`'s program over steps; or a
+            list of them for a mixture of several. None suits every other model.
 
     Examples:
         >>> import seqprob as sp
