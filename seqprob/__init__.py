@@ -12,13 +12,15 @@ with exiting_on_interrupt():
     from seqprob.data.symbols import END, GAP, UNKNOWN
     from seqprob.data.vocabulary import Vocabulary
     from seqprob.distribution import SequenceDistribution, load
+    from seqprob.explain.contrast import Contrast, contrast
     from seqprob.explain.result import Explanation, explain
     from seqprob.io import read
     from seqprob.model import Model
     from seqprob.models.bayes import BayesianHMM, BayesianMarkov, MarkovMixture, PyroModel
-    from seqprob.models.combining import Mixture, Search
+    from seqprob.models.combining import LatentClasses, Mixture, Search
     from seqprob.models.conditional import Captioner, Classifier, EncoderDecoder, Stratified, Tagger
-    from seqprob.models.counts import Empirical, Markov, NGram, read_arpa
+    from seqprob.models.continuous import ContinuousMarkov
+    from seqprob.models.counts import ContextTree, Empirical, Markov, NGram, read_arpa
     from seqprob.models.external import Pretrained, Scorer, Tokenised
     from seqprob.models.hmm import HMM, Automaton, HMMDistribution
     from seqprob.models.loglinear import LogLinear
@@ -44,6 +46,9 @@ __all__ = [
     "BayesianMarkov",
     "Captioner",
     "Classifier",
+    "ContextTree",
+    "ContinuousMarkov",
+    "Contrast",
     "Corpus",
     "Diagnosis",
     "Empirical",
@@ -51,6 +56,7 @@ __all__ = [
     "EncoderDecoder",
     "Explanation",
     "HMMDistribution",
+    "LatentClasses",
     "LogLinear",
     "Markov",
     "MarkovMixture",
@@ -74,6 +80,7 @@ __all__ = [
     "Vocabulary",
     "backtest",
     "compare",
+    "contrast",
     "datasets",
     "diagnose",
     "explain",
