@@ -17,7 +17,6 @@ from seqprob.models.bayes.posterior import Posterior, Variable, outcome_labels
 from seqprob.models.combining.class_search import pair_columns
 from seqprob.models.hmm import HMMDistribution
 from seqprob.utils.arrays import Floats, Ints, rows_by_key, safe_log
-from seqprob.utils.docstrings import inherit_arguments
 from seqprob.utils.errors import SeqprobError
 
 if TYPE_CHECKING:
@@ -98,19 +97,19 @@ class HMMPosterior(Posterior):
         """
         return mean_hmm(self).viterbi(sequences)
 
-    @inherit_arguments(viterbi)
     def posterior(self, sequences: Sequences) -> Any:
         """Each state's probability at each token, given the whole sequence, under the posterior mean tables.
 
         Args:
+            sequences: A list of sequences, a `Corpus`, or one string.
         """
         return mean_hmm(self).posterior(sequences)
 
-    @inherit_arguments(viterbi)
     def filter(self, sequences: Sequences) -> Any:
         """Each state's probability at each token, given the tokens so far, under the posterior mean tables.
 
         Args:
+            sequences: A list of sequences, a `Corpus`, or one string.
         """
         return mean_hmm(self).filter(sequences)
 
