@@ -84,23 +84,31 @@ class TransitionTests:
         """Of the largest of the transitions' scores, corrected for their number."""
         if not residuals.scores.size:
             return 1.0
-        columns, units, copies = self.columns[name], np.unique(self.units(name), return_inverse=True)[1], 1.0
-        # A covariate that varies within the groups is compared within them, across their sequences.
-        if not all(is_constant(column, units) for column in columns.T):
-            units = cases_of(self.folding.data)
-        if self._are_counts(name):
-            copies = self.folding.data.weights[:, None]
-        summing = sparse.csr_array((np.ones(len(units)), (units, np.arange(len(units)))))
-        scores, information, variances = (summing @ each for each in residuals)
-        columns = columns[np.unique(units, return_index=True)[1]]
+        data, columns = self.folding.data, self.columns[name]
+        units = np.unique(self.units(name), return_inverse=True)[1]
+        copies = data.weights[:, None] if self._are_counts(name) else 1.0
+        sizes = _summing(units) @ sparse.diags_array(data.weights * data.lengths)
+        means = sizes @ columns / sizes.sum(axis=1)[:, None]
+        across = self._across(units, means, residuals, copies)
+        if np.allclose(means[units], columns):
+            return across
+        # It varies within the groups, so that part of it is tested across their sequences.
+        cases = cases_of(data)
+        deviations = (columns - means[units])[np.unique(cases, return_index=True)[1]]
+        return min(2 * across, 2 * self._across(cases, deviations, residuals, copies), 1.0)
+
+    def _across(self, units: Ints, columns: Floats, residuals: Residuals, copies: Floats | float) -> float:
+        """`units` has that of each row, and `columns` a row for each unit, which stands for `copies`."""
+        scores, information, variances = (_summing(units) @ each for each in residuals)
+        is_permuted = len(columns) < FEW_UNITS and np.all(copies == 1)
         # Units that differ add a variance that grows with the square of their size, and count for less.
         squares = information**2 / copies
         spread = np.maximum(np.sum(scores**2 / copies - variances, axis=0) / squares.sum(axis=0), 0)
-        if self.is_permuted(name):  # few units tell only one concentration, and any choice is valid here
+        if is_permuted:  # few units tell only one concentration, and any choice is valid here
             spread = np.median(spread * information.sum(axis=0)) / information.sum(axis=0)
         precision = variances / np.maximum(variances + spread * squares, 1e-300)
         weighted = Residuals(scores * precision, information * precision, variances * precision)
-        if self.is_permuted(name):
+        if is_permuted:
             rng, order = np.random.default_rng(self.seed), np.arange(len(columns))
             orders = np.vstack([order, rng.permuted(np.tile(order, (PERMUTATIONS - 1, 1)), axis=1)])
             largest = np.max(
@@ -110,6 +118,10 @@ class TransitionTests:
         standard = _unskewed(_standard(columns.T, weighted), columns.T, weighted, copies)
         tail = special.stdtr(len(columns) * np.mean(copies) - 1, -standard.max())
         return min(2 * standard.size * float(tail), 1.0)
+
+
+def _summing(units: Ints) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(units)), (units, np.arange(len(units)))))
 
 
 def _moment(columns: Floats, residuals: Residuals, power: int) -> Floats:

@@ -113,11 +113,14 @@ class _Search:
         within, tests = self.redraws.test(self.models.trial(base, name)), len(self.ordered) + 2
         self.room[name] = max(self.room[name], within.room)
         step = step._replace(within=min(tests * within.p_value, 1.0))
-        if name == "duration" and INDIVIDUAL in base.names and not set(self.ordered) & set(base.names):
-            # Those who stay long are those who seldom leave, so a rising rate can vanish from the pool.
-            trend = tests * float(ndtr(-abs(self.redraws.trend)))
-            if trend < ALPHA and not (step.found and step.within < ALPHA):
+        # Where individuals differ, the pool's gains mislead: those who stay long are those who seldom leave,
+        # so a rising rate can vanish or pass for another term. A clearer trend within sequences comes first.
+        trend = tests * float(ndtr(-abs(self.redraws.trend)))
+        if rival and trend < ALPHA and not set(self.ordered) & set(base.names):
+            if name == "duration" and not (step.found and step.within < ALPHA):
                 return Step(step.gain, trend, trend, is_local=True)
+            if name not in ("duration", "position") and trend < step.within:
+                return step._replace(p_value=1.0)
         enough = math.inf if not rival else ENOUGH_ROOM if step.gain.mean > rival else ANY_ROOM
         has_failed = within.room / 2 - within.score > SHORTFALL or self.room[name] > enough
         if step.found and step.within >= ALPHA and has_failed:
