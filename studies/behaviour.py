@@ -54,8 +54,7 @@ def causes(corpus: sp.Corpus) -> list[str]:
         shown[RATIOS] = shown[RATIOS].map(lambda ratio: f"{float(f'{ratio:.3g}'):,g}")
         blocks += [
             "The strongest effects of each term, with 95% intervals. The outcome came `count` times out of "
-            "the `total` times that the context occurred. The penalty shrinks an odds ratio towards 1, and "
-            "not its interval, so it can lie at the edge. An interval is open (0 or inf) where one of the "
+            "the `total` times that the context occurred. An interval is open (0 or inf) where one of the "
             "counts compared is zero.",
             markdown(shown),
         ]

@@ -111,7 +111,7 @@ def repeating_columns(columns: Iterable[tuple[str, Any]], sequences: Ints) -> di
 
     `sequences` has that of each cell, from 0. Returns a code for each sequence; an empty one gets its own.
     """
-    found, count = {}, int(sequences.max()) + 1
+    found, count = dict[str, Ints](), int(sequences.max()) + 1
     for name, cells in columns:
         codes, values = (cells.astype(str) if cells.dtype == object else cells).factorize()
         is_empty = np.array([str(value).lower() in ("", "none", *NO_NUMBER) for value in values] + [True])

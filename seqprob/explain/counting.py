@@ -42,8 +42,9 @@ def individual(folding: Folding, held_out: Floats) -> Floats:
         both *= folding.counts[:, None]
         earlier += _before(folding.observations.clusters[rows] * folding.size + previous, both)
         earlier -= _before(rows * folding.size + previous, both)
-    counts = np.hsplit(np.maximum(earlier, 0), 2)
-    return np.log(tilts(probabilities, *counts, _concentration(folding, probabilities, *counts)))
+    observed, expected = np.hsplit(np.maximum(earlier, 0), 2)
+    concentration = _concentration(folding, probabilities, observed, expected)
+    return np.log(tilts(probabilities, observed, expected, concentration))
 
 
 def _before(keys: Ints, values: Floats) -> Floats:

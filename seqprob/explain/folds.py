@@ -69,7 +69,7 @@ class Folding:
     @cached_property
     def has_groups(self) -> bool:
         """Whether an observation may be several sequences, and not just the copies of an open one."""
-        return len(np.unique(self.observations.clusters)) <= cases_of(self.data)[-1]
+        return len(np.unique(self.observations.clusters)) <= int(cases_of(self.data)[-1])
 
     @cached_property
     def sequences(self) -> Observations:

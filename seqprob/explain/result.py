@@ -20,6 +20,7 @@ from seqprob.data.inputs import input_keys
 from seqprob.data.kind import kind_of
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.explain import reasons
+from seqprob.explain.contrast import consequences
 from seqprob.explain.folds import (
     FEWEST_OBSERVATIONS,
     Folding,
@@ -198,6 +199,7 @@ def _explained(
     whole: Encoded, kind: str, reading: Mapping[str, Any], seed: int, work: float, source: str
 ) -> Explanation:
     from seqprob.explain.selection import select
+    from seqprob.explain.stepwise import Unshrunk
 
     summary, whole = data_summary(whole, kind), whole.until_absorbed()
     sample, shared = _sampled(whole, work, seed)
@@ -216,21 +218,27 @@ def _explained(
     selection = select(terms, folding, seed)
 
     found = selection.found
-    model = LogLinear([name for name in found + ["previous"] * selection.is_crossed if name != INDIVIDUAL])
+    covariates = list(filter(reasons.is_covariate, found))
+    model = Unshrunk(
+        [name for name in found + ["previous"] * selection.is_crossed if name != INDIVIDUAL],
+        freed=[name for name in covariates if not selection.steps[name].strength[0]],
+    )
     # It predicts tied events in the file's order, as every model does, but its effects do not rest on that.
     fitted: Any = model.fit_encoded(as_rows(filled) if are_tied(data).any() else folding.data, None, seed)
     fitted.training.data, fitted = folding.data, fitted.annotated(reading=reading)
     effects, noun = reasons.described_effects(fitted, selection), _noun(kind, reading, data.vocabulary)
-    unit = "passage" if kind == "text" and not folding.has_groups else "sequence"
-    unit = "group" if folding.has_groups and kind != "text" else unit
+    unit = (("sequence", "group"), ("passage", "sequence"))[kind == "text"][folding.has_groups]
     numbers = [term_of(each.name) for each in tried if each.mean is not None]
-    covariates = list(filter(reasons.is_covariate, found))
+    largest = consequences(whole, covariates, fitted, seed)
     paragraphs = [
         [
             *reasons.what_matters(selection, effects, noun, unit),
             *(remark for remark in remarks if remark.subject in aside + found),
         ],
-        *(reasons.differences(term, effects, found, term in numbers) for term in covariates),
+        *(
+            [*largest.get(term, ()), *reasons.differences(term, effects, found, term in numbers)]
+            for term in covariates
+        ),
         reasons.how_far_back(selection, noun, unit),
         reasons.method(selection, folding, whole, sample, source),
     ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -15,7 +15,9 @@ from seqprob.models.covariates import CovariateCoding
 from seqprob.models.loglinear.design import DesignMatrix
 from seqprob.models.loglinear.facts import Facts
 from seqprob.models.loglinear.fitting import RidgeFit
+from seqprob.models.loglinear.model import LogLinear
 from seqprob.models.loglinear.names import INDIVIDUAL, term_of
+from seqprob.models.loglinear.regressions import LIGHT_PENALTY, REFIT_STEPS
 from seqprob.models.loglinear.terms import Terms
 from seqprob.models.loglinear.units import NEGLIGIBLE
 from seqprob.utils.arrays import Floats, Ints, safe_log
@@ -133,6 +135,26 @@ class Stepwise:
         for number, fit in enumerate(fits):
             held_out[order[folds == number]] = fit.log_probs[folds == number]
         return Stage(tuple(names), fits, held_out, order, offset)
+
+
+@dataclass(frozen=True)
+class Unshrunk(LogLinear):
+    """The model of the terms found. One penalty for all of a covariate's transitions hides an effect on few.
+
+    So those in `freed`, which a single transition found, get a light one.
+    """
+
+    freed: Sequence[str] = ()
+
+    def _rounds(self, fit: RidgeFit) -> Iterator[float]:
+        yield from super()._rounds(fit)
+        if any(is_freed := [block.crossed and block.term in self.freed for block in fit.design.terms.blocks]):
+            fit.penalties[is_freed] = np.minimum(fit.penalties[is_freed], LIGHT_PENALTY)
+            fit.minimise(REFIT_STEPS, TOLERANCE)
+            yield fit.effective_parameters(STEPS).total
+
+    def __str__(self) -> str:
+        return str(LogLinear(self.terms))
 
 
 def _finished(fit: RidgeFit, rounds: int) -> FoldFit:

@@ -7,7 +7,7 @@ and the same transition counts are equally likely (Whittle 1955; Besag and Monda
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, softmax
@@ -60,7 +60,7 @@ class Redraws:
 
     def test(self, trial: Stage) -> Within:
         """Score each version of a sequence by a chain with the trial's last term, fitted to other folds."""
-        scores = []
+        scores = list[tuple[Floats, Any]]()
         for fold, design, tokens, rows, weights in self.parts:
             own = trial.fits[fold].blocks | self.chain.fits[fold].blocks
             used = [block.term in ("", "previous", trial.names[-1]) for block in design.terms.blocks]

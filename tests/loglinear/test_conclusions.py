@@ -122,6 +122,8 @@ def test_one_transition_among_many_is_found_and_its_ratio_is_that_of_the_counts(
     effect = finding(why, "level_effect")
     odds = [share / (1 - share) for share in map(effect["details"].get, ("share", "other_share"))]
     assert found(why) == {"group"} and effect["estimate"] == pytest.approx(odds[0] / odds[1], rel=0.05)
+    predicted = why.fitted.predict_next([0], given=[{"group": "v"}])[1]
+    assert predicted == pytest.approx(effect["details"]["share"], rel=0.1)
 
 
 def test_a_curve_is_told_by_ranges_and_predicted(tmp_path):

@@ -100,15 +100,13 @@ def _effect(
     `cells` is (2, 2, tallies): inside and outside the context; the outcome's tally, and that of all outcomes.
     """
     (term, level, against), (outcome, previous), (ratio, low, high, p_value) = names, ids, interval
-    (count, total), others = cells[..., WHOLE].round()
+    counts, others = cells[..., WHOLE].round()
     share, other = cells[:, 0, WEIGHTED] / cells[:, 1, WEIGHTED]
     if not np.isnan(other):  # with an empty cell in the table of counts, the data sets no limit on that side
         low = low if share > 1e-9 and other < 1 - 1e-9 else 0
         high = high if other > 1e-9 and share < 1 - 1e-9 else np.inf
-    figures = ratio, low, high, count, total
-    return Effect(
-        term, level + place, outcome, *figures, previous, against, *others, p_value, share, other, level
-    )
+    figures = [ratio, low, high, *counts, previous, against, *others, p_value, share, other]
+    return Effect._make([term, level + place, outcome, *figures, level])
 
 
 def _cells(inside: Floats, outside: Floats, outcome: int) -> Floats:
