@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seqprob.compare.plan import Plan
+from seqprob.data.design import group_labels
 from seqprob.data.encoded import Encoded
+from seqprob.data.inputs import input_keys
 from seqprob.data.observations import Observations
 from seqprob.data.symbols import GAP
 from seqprob.findings.record import Finding
@@ -78,11 +80,14 @@ def _predictions(plan: Plan) -> tuple[list[Finding], pd.DataFrame]:
         train, valid, held_out = (Examples(own.features[:, :width], *own[1:]) for own in examples)
         weights = fit_network(train, valid, seed)(held_out.features)
         chances = np.sum(weights * held_out.likelihoods, axis=1)
-        scores.append(1.0 * np.bincount(rows, waits.weights * np.log(chances), len(sizes)))
+        scores.append(np.bincount(rows, waits.weights * np.log(chances), len(sizes)).astype(float))
         misses = np.abs(components.quantiles(weights[is_done], (0.5,))[:, 0] - waits.lengths[is_done])
         errors[name] = float(np.average(misses, weights=seen.weights[rows[is_done]]))
+    # Not `seen.clusters`, which takes cases with the same symbols for one, although their waits differ.
+    clusters = input_keys(group_labels(seen.data)) if seen.unit == "group" else None
+    is_counted = seen.design.counted and seen.unit == "sequence"
     by_pair, by_past = (
-        paired_difference(own, before, seen.weights, seen.clusters, sizes, counted=seen.counted)
+        paired_difference(own, before, seen.weights, clusters, sizes, counted=is_counted)
         for before, own in pairwise(scores)
     )
     details = {"has_covariates": bool(features.coding.width), "folds": len(plan.folds)}
@@ -93,4 +98,4 @@ def _predictions(plan: Plan) -> tuple[list[Finding], pd.DataFrame]:
     ]
     means, _, margins = zip(MISSING, by_pair, by_past, strict=True)
     columns = {"knowing": [*errors], "gain": means, "gain_margin": margins, "error": [*errors.values()]}
-    return findings, pd.DataFrame(columns)
+    return findings if by_pair.margin >= 0 else [], pd.DataFrame(columns)

@@ -89,9 +89,10 @@ def forecast(
             print(run_backtest(saved.fitted, corpus, asked_for, horizon, cut=cut, seed=seed))
         return
     data = encode(corpus, vocabulary)
+    left: dict[str, Floats] = {}  # what each sequence has left
     with working("Forecasting"):
         if timed and within is not None:
-            found, left = timed.figures_within(data, targets, within, horizon, seed), {}
+            found = timed.figures_within(data, targets, within, horizon, seed)
         else:
             found, left = _by_steps(saved.fitted, data, targets, horizon, seed)
         if timed and vocabulary.end and "event_times" in data.by_step and not data.has_gaps:

@@ -137,7 +137,7 @@ def test_a_wait_follows_covariates_and_the_time_since_the_start():
         covariates=pd.DataFrame({"desk": ["fast", "fast", "slow"]}),
     )
     assert fitted.remaining_time(cases)["median"].tolist() == pytest.approx([27, 13, 57], abs=2)
-    drawn = fitted.simulate(100, seed=0, given=[{"desk": "fast"}, {"desk": "slow"}])
+    drawn = fitted.simulate(100, seed=0, given=cases[1:])
     ends = np.reshape([own[-1] for own in drawn.event_times], (2, 100))
     assert np.median(ends, axis=1) == pytest.approx([30, 60], abs=2)
     with pytest.raises(sp.SeqprobError, match="desk"):

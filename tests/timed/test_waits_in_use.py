@@ -9,7 +9,10 @@ from matplotlib.figure import Figure
 from typer.testing import CliRunner
 
 import seqprob as sp
+from seqprob.checks.waits import study_waits
 from seqprob.cli.app import app
+from seqprob.compare.plan import make_plan
+from seqprob.report.waits import waits_section
 
 CHAIN = sp.Timed(sp.Markov())
 
@@ -38,6 +41,26 @@ def test_the_back_test_passes_true_intervals_and_fails_false_ones(timed, until, 
         assert found["later"] > 0.3 and "too few" in " ".join(repr(test).split())
     assert np.isnan(found["error"]) == (until is not None)
     assert sp.backtest(timed.symbols, orders(20, 1), "pay").remaining_time is None
+
+
+@pytest.mark.parametrize("pace", [0, 0.7])
+def test_a_study_finds_that_the_past_matters_only_where_it_does(pace):
+    findings, _ = study_waits(make_plan(orders(1000, 0, pace)))
+    longest, by_pair, by_past, _ = findings
+    assert (longest.subject, longest.against) == ("ship", "pay")
+    assert longest.details["share"] == pytest.approx(20 / 24, abs=0.02)
+    assert by_pair.estimate.is_clear_gain and by_past.estimate.is_clear_gain == (pace > 0)
+
+
+def test_times_that_only_number_the_steps_are_not_studied():
+    assert study_waits(make_plan(sp.Corpus(["ab", "ba"] * 20, event_times=[[1, 2]] * 40))) == ([], {})
+
+
+def test_a_default_study_reports_the_waits():
+    results = sp.compare(orders(40, 0), effort="quick", n_jobs=1, folds=1)
+    assert results.findings.query("claim == 'longest_wait'")["against"].tolist() == ["pay"]
+    pairs, models = (block.content[1] for block in waits_section(results) if block.kind == "table")
+    assert pairs[0][0].text == "ship → pay" and models[0][-1].number > models[1][-1].number
 
 
 def test_the_map_of_a_corpus_shows_median_waits():

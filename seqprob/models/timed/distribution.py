@@ -163,6 +163,7 @@ class TimedDistribution(SequenceDistribution):
             given: A list of inputs, or a corpus that has them. None means that there are no inputs.
             **options: The other options of `sample`, such as `length`.
         """
+        given = given.given if isinstance(given, Corpus) else given
         inputs = None if given is None else as_inputs(given)
         drawn = self.sample(n, seed=seed, given=inputs, **options)
         rows = drawn if inputs is None else [row for own in drawn for row in own]

@@ -57,7 +57,8 @@ class Log(NamedTuple):
         events, end = data.without_end(), data.vocabulary.end_id
         rows, outcomes, shares, _ = first_shares(data, waits_in(like), seed)
         is_end, is_symbol = outcomes == (-2 if end is None else end), (outcomes >= 0) & (outcomes != end)
-        ended, going = (1.0 * np.bincount(rows, shares * own, len(data)) for own in (is_end, is_symbol))
+        ended = np.bincount(rows, shares * is_end, len(data)).astype(float)
+        going = np.bincount(rows, shares * is_symbol, len(data)).astype(float)
         rows, outcomes, shares = rows[is_symbol], outcomes[is_symbol], shares[is_symbol]
         steps = np.flatnonzero(events.positions > 0)
         waits = Spans(
