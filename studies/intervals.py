@@ -25,7 +25,7 @@ CHAINS = {
 CONTRASTS = {
     "confounder": "400 sequences; a number sways both the level and the transitions",
     "confounder, survey weights": "the same, with log-normal weights",
-    "confounder, schools": "the same in 20 groups, which have the level, the number and an effect of their own",
+    "confounder, schools": "the same in 20 groups, each with one level, one number and its own effect",
     "confounder, gaps": "the same, with a tenth of the steps unobserved and a fifth of the rows cut short",
     "open cases": "the export, in which one level is the cases that began late",
 }

@@ -10,7 +10,20 @@ from typing import Annotated
 import typer
 
 import seqprob
-from seqprob.cli import compare, describe, explain, fill, fit, forecast, next, predict, sample, score, states
+from seqprob.cli import (
+    compare,
+    contrast,
+    describe,
+    explain,
+    fill,
+    fit,
+    forecast,
+    next,
+    predict,
+    sample,
+    score,
+    states,
+)
 from seqprob.cli.flags import Command, with_reading_flags
 from seqprob.cli.output import printable, quiet_on_closed_pipe
 from seqprob.utils.errors import SeqprobError, SeqprobWarning
@@ -26,6 +39,7 @@ app = typer.Typer(
 COMMANDS: dict[str, Callable[..., None]] = {
     "compare": compare.compare,
     "explain": explain.explain,
+    "contrast": contrast.contrast,
     "fit": fit.fit,
     "score": score.score,
     "sample": sample.sample,

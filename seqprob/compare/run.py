@@ -259,6 +259,7 @@ class Runner:
 def _on_all_the_data(job: Job, sweep: Sequence[Mapping[str, Any]]) -> Fit:
     assert isinstance(job.model, Model) and job.plan.whole is not None
     fitted = job.model.fit(job.plan.whole, vocabulary=job.plan.vocabulary, seed=job.seed)
+    fitted.parameter_draws()  # made now, so that they are stored with the model that will forecast
     return Fit(fitted.annotated(sweep=sweep))
 
 

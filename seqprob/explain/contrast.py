@@ -1,4 +1,4 @@
-"""`contrast`: how the sequences of some groups differ, in what they reach, where they stay and how they move."""
+"""`contrast`: how groups of sequences differ, in what they reach, where they stay and how they move."""
 
 from __future__ import annotations
 
@@ -113,11 +113,8 @@ def contrast(
         >>> rows = [["ad", "buy"], ["ad", "quit"]] * 2
         >>> offer = pd.DataFrame({"offer": ["no", "no", "yes", "yes"]})
         >>> visits = sp.Corpus(rows, weights=[20, 80, 50, 50], covariates=offer)
-        >>> sp.contrast(visits, "offer", outcome="buy").table[["probability", "difference"]].round(2)
-               probability  difference
-        offer
-        no             0.2         0.0
-        yes            0.5         0.3
+        >>> sp.contrast(visits, "offer", outcome="buy").table["probability"].round(2).to_dict()
+        {'no': 0.2, 'yes': 0.5}
     """
     import pandas as pd
 
@@ -177,15 +174,16 @@ def contrast(
 
 
 @one_thread()
-def consequences(whole: Encoded, covariates: Sequence[str], fitted: Any, seed: int) -> dict[str, Finding]:
-    """For each covariate, the largest difference that it makes to reaching a symbol, if that is beyond noise.
+def consequences(whole: Encoded, terms: Sequence[str], fitted: Any, seed: int) -> dict[str, list[Finding]]:
+    """For each covariate's term, its largest difference to the chance of reaching a symbol, if beyond noise.
 
     `fitted` imputes, which saves a fit but leaves out its error. So there is no interval.
     """
+    covariates = [name for name in offered(whole) if term_of(name) in terms]
+    if not covariates or len(whole.vocabulary.symbols) > MOST_SYMBOLS or design_of(whole).is_text:
+        return {}
     data, horizon = _within(whole if len(whole) <= QUICK_ROWS else whole.sample(seed, rows=QUICK_ROWS), None)
     wholes, found = [data], {}
-    if not covariates or len(data.vocabulary.symbols) > MOST_SYMBOLS or design_of(whole).is_text:
-        return {}
     if data.has_gaps or are_unfinished(data, horizon).any():
         if fitted.vocabulary != data.vocabulary:
             return {}
@@ -193,7 +191,8 @@ def consequences(whole: Encoded, covariates: Sequence[str], fitted: Any, seed: i
     reached = [1.0 * (_counts(each)[:, : len(data.vocabulary.symbols)] > 0) for each in wholes]
     for name in covariates:
         try:
-            groups = Groups.of(data, name)
+            with catch_warnings(action="ignore", category=SeqprobWarning):  # the fits have given them
+                groups = Groups.of(data, name)
         except SeqprobError:  # too many levels, or no way to adjust
             continue
         means = Means.pooled([groups.means(each) for each in reached]).of_shares(groups.sequences)
@@ -210,7 +209,9 @@ def consequences(whole: Encoded, covariates: Sequence[str], fitted: Any, seed: i
             details |= {"level": groups.labels[high], "other": float(chances[low])}
             details |= {"is_adjusted": bool(groups.adjusted_for)}
             estimate = Estimate(float(chances[high]))
-            found[name] = Finding("consequence", name, estimate, groups.labels[low], details=details)
+            found[term_of(name)] = [
+                Finding("consequence", name, estimate, groups.labels[low], details=details)
+            ]
     return found
 
 

@@ -18,7 +18,7 @@ from seqprob.inference import gaps
 from seqprob.inference.absorbing import held
 from seqprob.inference.draws import Units
 from seqprob.inference.unfinished import next_chances
-from seqprob.models.covariates import GIVEN, CovariateCoding, categories, offered
+from seqprob.models.covariates import GIVEN, Covariate, CovariateCoding, categories, offered
 from seqprob.utils.arrays import Bools, Floats, Ints, offsets_of
 from seqprob.utils.errors import SeqprobError
 from seqprob.utils.text import counted, listed
@@ -107,8 +107,9 @@ class Groups:
         left = centred - groups.adjusters @ (groups.adjusters.T @ centred) / len(data)
         if np.linalg.matrix_rank(left, 1e-6) < len(labels) - 1:
             raise SeqprobError(
-                f"{by} follows from the other covariates ({listed(others):.200}), so its effect cannot be told "
-                "from theirs. Leave out those that decide it. One that names a sequence's owner is its group= (--group)."
+                f"{by} follows from the other covariates ({listed(others):.200}), so their effects cannot be "
+                "told apart. Leave out those that decide it. One that names a sequence's owner is its group: "
+                "group= (--group)."
             )
         return groups
 
@@ -195,15 +196,19 @@ def _levels(name: str, values: Sequence[Any]) -> tuple[Ints, list[str]]:
     import pandas as pd
 
     cells = pd.Series(values, dtype=object)
-    if all(isinstance(value, float) for value in cells.dropna()) and cells.nunique() > 4:
-        cuts = np.unique(np.quantile(cells.dropna().astype(float), [0.25, 0.5, 0.75], method="lower"))
-        spans = cells.astype(float).groupby(cells.map(lambda value: np.sum(value > cuts), na_action="ignore"))
-        cells = pd.Series(spans.transform("min"), dtype=object)
-        labels = [" to ".join(dict.fromkeys([f"{own.min():g}", f"{own.max():g}"])) for _, own in spans]
+    if all(isinstance(value, float) for value in cells.dropna()):
+        numbers = cells.astype(float)
+        cuts = np.unique(numbers.dropna())
+        if len(cuts) > 4:
+            cuts = np.quantile(numbers.dropna(), [0.25, 0.5, 0.75], method="lower")
+        spans = numbers.groupby(numbers.where(numbers.isna(), np.searchsorted(cuts, numbers)))
+        codes = spans.ngroup().fillna(-1).to_numpy(int)
+        labels = [" to ".join(f"{end:.6g}" for end in np.unique([own.min(), own.max()])) for _, own in spans]
     else:
-        labels = []
-    codes, distinct = pd.factorize(cells, sort=True)
-    labels = (labels or list(map(spelling, distinct))) + ["empty"] * bool(np.any(codes < 0))
+        texts = list(map(spelling, values))
+        labels = [level for level in Covariate.learn(name, texts, np.ones(len(texts))).levels if level]
+        codes = pd.Index(labels).get_indexer(pd.Index(texts))
+    labels = list(map(str, labels)) + ["empty"] * bool(np.any(codes < 0))
     if not 2 <= len(labels) <= MOST_LEVELS:
         raise SeqprobError(
             f"{name} has {counted(len(labels), 'level')}, and a contrast takes 2 to {MOST_LEVELS}."

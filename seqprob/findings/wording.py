@@ -25,6 +25,8 @@ PIECES = {  # that several templates share, as $name
         {{ estimate }} nats per token (95% interval){% endif %}.""",
     "recent": "Going by the last few {{ noun|plural }} alone,",
     "ratio": "{{ estimate.mean|ratio }}",
+    "reach": """of the sequences {{ 'ever ' if not horizon }}reach
+        {{ outcome }}{{ ' within ' ~ horizon|counted('step') if horizon }}""",
     "interval": "(95% interval {{ low|ratio }} to {{ high|ratio }})",
     "shares": """{{ context }}, {{ outcome }} comes next {{ share|percent }} of the time
         ({{ share|cases(count, total) }}), against {{ other_share|percent }}
@@ -178,6 +180,38 @@ WAITS = {
 }
 
 # Reasons to doubt the findings before them.
+CONTRAST = {
+    "reach": """{% for each in run %}{{ 'When ' ~ subject ~ ' is' if loop.first else '; when it is' }}
+        {{ each.details.level }}, {{ each.estimate.mean|points }}%{% if loop.first %} $reach{% endif %}{% if
+        each.interval[0] >= 0 %} ({{ '95% interval ' if loop.first }}{{ each.interval|map('points')|join('
+        to ') }}){% endif %}{% endfor %}.{% if is_adjusted %} Before adjustment, the shares are
+        {{ run|map(attribute='details.observed')|map('percent')|listed }}.{% endif %}""",
+    "reach_difference": """For {{ level }} against {{ against }}, the {{ 'adjusted ' if is_adjusted
+        }}difference is {{ estimate.mean|points }} percentage points{% if low >= -1 %} ({{ low|points }} to
+        {{ high|points }}){% endif %}.""",
+    "levels_differ": """{% set what = 'sequences at the levels of ' ~ subject if outcome is none else
+        'chances' %}{% if not p_value >= 0 %}There are too few independent units to test whether the
+        {{ what }} differ.{% else %}{{ 'The ' ~ what ~ ' differ beyond noise' if p_value <= 0.05 else 'No
+        difference between the ' ~ what ~ ' can be detected' }}
+        (p {{ '< 0.001' if p_value < 0.001 else '= ' ~ p_value|number(3) }}).{% endif %}""",
+    "time_in_state": """Of the clear differences in the time spent in a state, the largest is in
+        {{ state }}: {{ steps|number(1) }} steps on average when {{ subject }} is {{ level }}, against
+        {{ (steps - estimate.mean)|number(1) }} when it is {{ against }}.""",
+    "transitions_differ": "The levels differ beyond noise in {{ count|counted('transition') }}.",
+    "transition_differs": """{{ 'At the start' if previous is none else 'After ' ~ previous }}, {{ outcome }}
+        comes next {{ share|percent }} of the time when {{ subject }} is {{ level }}, against
+        {{ other|percent }} {{ 'when it is ' ~ against if against else 'otherwise' }}{% if is_adjusted %}
+        (adjusted difference: {{ estimate.mean|points }} points){% endif %}.""",
+    "contrast_method": """The {{ total|int|counted('sequence') }} count as
+        {{ count|counted('independent group') if unit == 'group' else 'independent' }}.{% if adjusted_for %}
+        The chances, steps and tests are adjusted for {{ adjusted_for|listed }}.{% endif %}""",
+    "contrast_imputed": """In {{ count|number }} of them, gaps or steps still to come were imputed, as if
+        missing at random.""",
+    "consequence": """When {{ subject }} is {{ level }}, {{ estimate.mean|percent }} $reach, against
+        {{ other|percent }} when it is {{ against }}{{ ', adjusted for the other covariates' if is_adjusted
+        }}.""",
+}
+
 DOUBTS = {
     "question": "{{ text }}",
     "covariate_note": "{{ text }}",
@@ -264,6 +298,7 @@ def _gain(gain: Estimate) -> str:
 FILTERS = {
     "counted": counted,
     "percent": percent,
+    "points": lambda share: f"{100 * share:z.1f}".replace("-", "−"),
     "plural": plural,
     "term": _term,
     "ratio": _ratio,
@@ -284,5 +319,5 @@ def template(claim: str) -> Template:
 
     environment = Environment(undefined=StrictUndefined)  # plain text: each page escapes it in its own way
     environment.filters.update(FILTERS)
-    source = string.Template((VERDICT | EXPLANATION | WAITS | DOUBTS)[claim]).substitute(PIECES)
+    source = string.Template((VERDICT | EXPLANATION | CONTRAST | WAITS | DOUBTS)[claim]).substitute(PIECES)
     return environment.from_string(" ".join(source.split()))

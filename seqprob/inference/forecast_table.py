@@ -30,7 +30,7 @@ def figures(
     found = forecaster(fitted, seed, REPLICATES)
     errors, multiplier = np.full(found.values.shape, np.nan), np.nan
     if interval and found.values.size and (draws := fitted.parameter_draws()):
-        if found.errors.any() or len(data.tokens) + found.values.size > SMALL:
+        if data.has_gaps or found.errors.any() or len(data.tokens) + found.values.size > SMALL:
             draws = draws._replace(members=draws.members[:FEWEST_DRAWS])
         errors, multiplier = _errors(draws, forecaster, found, seed), draws.multiplier(interval)
     low, high = around(np.minimum(found.values, 1), errors, multiplier)

@@ -39,7 +39,9 @@ def test_the_table_agrees_with_plain_counting_scipy_and_the_model(order, by_posi
         assert row["count"] == counts[position, context, row["outcome"]]
         assert row["total"] == sum(n for key, n in counts.items() if key[:2] == (position, context))
         exact = binomtest(int(row["count"]), int(row["total"])).proportion_ci(0.9)
-        assert (row["low"], row["high"]) == pytest.approx(exact)
+        assert row["low"] <= exact.low + 1e-6 and row["high"] >= exact.high - 1e-6
+        if by_position and row["total"] > 1:  # each sequence is at a position once, so tokens are independent
+            assert (row["low"], row["high"]) == pytest.approx(exact, abs=1e-5)
         prefix = context.rjust(position, "a")
         assert row["probability"] == pytest.approx(fitted.predict_next(prefix)[row["outcome"]])
     common = table[table["count"] >= 2].reset_index(drop=True)
@@ -83,6 +85,36 @@ def test_the_intervals_cover_a_known_chain(weighted):
     assert 0.94 < np.mean(covered) < 0.985
 
 
+def test_groups_count_once_however_many_tokens_they_have():
+    """Five birds always sing ab, and five always aa: 5 of 10, and not 500 of 1,000."""
+    songs = sp.Corpus(["ab"] * 500 + ["aa"] * 500, groups=np.arange(1000) // 100, end=False)
+    row = sp.Markov().fit(songs).transition_table().query("context == 'a' and outcome == 'b'").iloc[0]
+    wanted = binomtest(5, 10).proportion_ci()
+    assert wanted.low - 0.07 < row["low"] < wanted.low and row["high"] == pytest.approx(1 - row["low"])
+    alone = sp.Markov().fit(songs.take(range(100))).transition_table()
+    assert alone["low"].max() < 1e-6 and alone["high"].min() > 1 - 1e-6
+
+
+def test_the_intervals_cover_where_sequences_differ():
+    """Half switch with the chance 0.02 and half with 0.6, so 31% of all steps are switches."""
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(200):
+        switches = rng.random((60, 40)) < rng.choice([0.02, 0.6], (60, 1))
+        switches[:, 0] = rng.random(60) < 0.5
+        table = sp.Markov().fit(sp.Corpus(switches.cumsum(axis=1) % 2, end=False)).transition_table()
+        covered += [
+            row.low < 0.31 < row.high for row in table.itertuples() if row.context == (1 - row.outcome,)
+        ]
+    assert 0.92 < np.mean(covered) < 0.985
+
+
+@pytest.mark.parametrize("by_position", [False, True])
+def test_an_absorbing_state_is_certain(by_position):
+    data = sp.Corpus(["add", "aad", "abd", "aba"], end=False, absorbing="d")
+    rows = sp.Markov(by_position=by_position).fit(data).transition_table().query("context == 'd'")
+    assert rows[["low", "high", "probability"]].values.tolist() == [[0] * 3, [0] * 3, [1] * 3]
+
+
 def test_the_matrix_of_a_longer_memory_and_of_a_position():
     matrix = sp.Markov(2, pseudocount=0).fit(["aab", "aaa"]).transition_matrix()
     assert list(matrix.index) == [("a", "a"), ("a", "b")]
@@ -95,7 +127,7 @@ def test_the_matrix_of_a_longer_memory_and_of_a_position():
 
 
 def without_new_arrays(fitted):
-    new = ("ngram_counts", "effective_totals", "cell_totals")
+    new = ("ngram_counts", "effective_totals", "cell_totals", "draws", "pseudocount")
     arrays = {name: value for name, value in fitted.to_arrays().items() if name not in new}
     return type(fitted).from_arrays(arrays, fitted.vocabulary)
 
@@ -103,8 +135,13 @@ def without_new_arrays(fitted):
 def test_an_older_file_by_position_gives_what_its_counts_allow():
     fitted = sp.Markov(2, by_position=True).fit(WORDS)
     old = without_new_arrays(fitted)
-    pd.testing.assert_frame_equal(old.transition_table(), fitted.transition_table())
-    pd.testing.assert_frame_equal(old.pooled.transition_table(), fitted.pooled.transition_table())
+    for before, now in (old, fitted), (old.pooled, fitted.pooled):
+        with pytest.warns(sp.SeqprobWarning, match="may be too narrow"):
+            table = before.transition_table()
+        pd.testing.assert_frame_equal(
+            *(t.drop(columns=["low", "high"]) for t in (table, now.transition_table()))
+        )
+    assert old.forecast("an").se.isna().all()
     assert old.free_parameters == fitted.free_parameters
     survey = sp.Corpus(["ab", "b"], weights=[1, 2], weight_kind="sampling")
     with pytest.warns(sp.SeqprobWarning, match="from 0 to 1"):

@@ -16,8 +16,8 @@ VISITS = sp.Markov(pseudocount=0).fit([["ad", "buy"], ["ad", "ad", "quit"]])
 @pytest.mark.filterwarnings("error")
 def test_visits_by_hand():
     table = VISITS.forecast([["ad"], [], ["ad", "buy"]], outcomes=["buy", "ad"])
-    assert list(table) == ["sequence", "outcome", "probability", "se"]
-    assert table.sequence.tolist() == [0, 0, 1, 1, 2, 2] and not table.se.any()
+    assert list(table) == ["sequence", "id", "outcome", "probability", "se", "low", "high", "monte_carlo_se"]
+    assert table.sequence.tolist() == [0, 0, 1, 1, 2, 2] and not table.monte_carlo_se.any()
     assert table.probability.tolist() == pytest.approx([1 / 2, 1 / 3, 1 / 2, 1, 0, 0])
     assert VISITS.expected_remaining([["ad"], [], ["ad", "buy"]]) == pytest.approx([1.5, 2.5, 0])
     for horizon, chances in ((0, [0, 0]), (1, [1 / 3, 0]), (2, [4 / 9, 2 / 3])):
@@ -47,7 +47,7 @@ def test_sampled_futures_are_unbiased_and_their_errors_honest():
     reaches = np.linalg.solve(np.eye(2) - table[:2, :2], table[:2, 2])[0]
     found = fitted.forecast(["a"] * 600, "c")
     assert found.probability.mean() == pytest.approx(reaches, abs=4 * found.probability.std() / 600**0.5)
-    assert np.sqrt(np.mean(found.se**2)) == pytest.approx(found.probability.std(), rel=0.15)
+    assert np.sqrt(np.mean(found.monte_carlo_se**2)) == pytest.approx(found.probability.std(), rel=0.15)
     assert found.equals(fitted.forecast(["a"] * 600, "c"))
     with pytest.warns(sp.SeqprobWarning, match="standard error"):
         remaining = fitted.expected_remaining("a")
@@ -80,7 +80,7 @@ def test_all_outcomes_of_a_large_chain_cost_what_one_does(either_way):
     fitted.forecast([[1]], 2)
     for_one, fitted.calls = fitted.calls, 0
     found = fitted.forecast([[1]])
-    assert fitted.calls <= for_one + 5 and not found.se.any()
+    assert fitted.calls <= for_one + 5 and not found.monte_carlo_se.any()
     moves = table[:size, :size]
     for target in range(size):
         reaches = np.linalg.solve(np.eye(size) - moves * (np.arange(size) != target), moves[:, target])
@@ -99,16 +99,21 @@ def test_chains_within_a_horizon_against_enumeration(model, end, either_way):
         firsts = [{text[: text.index(s) + 1] for text in futures if s in text} for s in "abc"]
         begins = [np.exp(fitted.log_prob([prefix + t for t in own], finished=False)).sum() for own in firsts]
         wanted = np.array(begins) / np.exp(fitted.log_prob(prefix, finished=False))
-        assert fitted.forecast(prefix, horizon=4).probability.tolist() == pytest.approx(wanted)
+        assert fitted.forecast(prefix, horizon=4, interval=None).probability.tolist() == pytest.approx(wanted)
 
 
 @pytest.mark.parametrize("model", [sp.Markov(order=0), sp.Markov(order=2), sp.NGram(n=3)], ids=str)
 def test_solving_to_the_end_agrees_with_walking(model, monkeypatch):
     fitted, prefixes = model.fit(["abcab", "aabbc", "cb", "abacc"]), ["", "ab", "cca", ["a", sp.GAP]]
     outcomes = fitted.vocabulary.outcomes
-    solved, remaining = fitted.forecast(prefixes, outcomes), fitted.expected_remaining(prefixes)
+    solved, remaining = (
+        fitted.forecast(prefixes, outcomes, interval=None),
+        fitted.expected_remaining(prefixes),
+    )
     monkeypatch.setattr(solving, "MOST_STATES", 0)
-    assert fitted.forecast(prefixes, outcomes).probability.tolist() == pytest.approx(solved.probability)
+    assert fitted.forecast(prefixes, outcomes, interval=None).probability.tolist() == pytest.approx(
+        solved.probability
+    )
     assert fitted.expected_remaining(prefixes) == pytest.approx(remaining)
 
 
@@ -123,7 +128,7 @@ def test_a_chain_that_ends_very_late_is_solved():
 def test_sampled_futures_are_shared_by_any_number_of_outcomes():
     probs = np.append(np.linspace(1, 2, 100) / 300, 0.5)
     found = independent(sp.Vocabulary(range(100), unknown=False), probs).forecast([[1]])
-    assert found.se.all()
+    assert found.monte_carlo_se.all()
     assert found.probability.tolist() == pytest.approx(probs[:-1] / (probs[:-1] + 0.5), rel=0.02)
 
 
@@ -132,7 +137,7 @@ def test_a_walk_that_narrows_stays_unbiased(monkeypatch):
     table = np.array([[0.9, 0.099, 0.001], [0.3, 0.68, 0.02]] * 2)
     found = Chain(sp.Vocabulary("abc", end=False, unknown=False), table).forecast(["a"] * 30, "c", 80)
     wanted = 1 - np.linalg.matrix_power(table[:2, :2], 80)[0].sum()
-    assert found.probability.mean() == pytest.approx(wanted, abs=4 * found.se.mean() / 30**0.5)
+    assert found.probability.mean() == pytest.approx(wanted, abs=4 * found.monte_carlo_se.mean() / 30**0.5)
 
 
 def test_an_input_may_fix_the_horizon():

@@ -96,7 +96,7 @@ def test_every_family_fits_gaps_and_sums_over_them(name):
     ]
     wanted = np.exp(fitted.log_prob(ways, finished=False)).sum() / summed(fitted, "a?", finished=False)
     forecast = fitted.forecast([holed("a?")], ["c"], horizon=3)
-    assert (forecast.probability[0], forecast.se[0]) == (pytest.approx(wanted, rel=1e-4), 0)
+    assert (forecast.probability[0], forecast.monte_carlo_se[0]) == (pytest.approx(wanted, rel=1e-4), 0)
 
     matches = [text for text in map("".join, fillings("????", "abc")) if re.fullmatch("[ac].*b", text)]
     scores = np.sort(fitted.log_prob(matches))[::-1][:3]

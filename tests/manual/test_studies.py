@@ -30,6 +30,7 @@ TRUTHS = {
     "explanations": lambda t: t["named first"].tolist() == [0, 1] and not t["another found"].any(),
     "fine_tuning": lambda t: (t["with init"] < t["afresh"] + 0.02).all() and t.gain.max() > 0.03,
     "fit_check": lambda t: dict(zip(t.source, t.failed, strict=True)) == {"panel": 0, "steady runs": 1},
+    "intervals": lambda t: len(t) == 5 and t.share.between(0.85, 1).all(),
     "known_truth": lambda t: t.ratio.between(0.999, 1.1).all(),
     "labels": lambda t: (t.groupby("task").nats_per_token.diff().dropna() > 0.2).all(),
     "memory": lambda t: (t.groupby("family").train.diff().dropna() < 0).all() and (t.train < t.holdout).all(),

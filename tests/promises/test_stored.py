@@ -26,8 +26,14 @@ def test_a_stored_model_scores_as_it_did(name):
 
 def test_every_kind_of_distribution_is_stored():
     kinds = {kind for kind in shipped_subclasses(sp.SequenceDistribution) if not kind.__abstractmethods__}
-    # The first three need code or a network to load, and have tests of their own. The last cannot be saved.
-    apart = {"TorchDistribution", "ProgramPosterior", "PretrainedDistribution", "ScorerDistribution"}
+    # The first three need code or a network to load, and have tests of their own. The rest cannot be saved.
+    apart = {
+        "TorchDistribution",
+        "ProgramPosterior",
+        "PretrainedDistribution",
+        "ScorerDistribution",
+        "DrawnChain",
+    }
     assert {type(sp.load(STORED / name)) for name in CASES} == {k for k in kinds if k.__name__ not in apart}
 
 

@@ -18,6 +18,7 @@ from seqprob.models.counts.table import CountTable
 from seqprob.models.counts.transitions import CountedChain, stored_totals, with_stored_errors
 from seqprob.models.counts.tree import ABSENT, Matches, NGramTree, pair_keys, require_sound, stored_array
 from seqprob.utils.arrays import Bools, Floats, Ints, read_only, safe_log
+from seqprob.utils.errors import SeqprobError
 from seqprob.utils.text import visible
 from seqprob.utils.validation import check_number
 
@@ -141,6 +142,9 @@ class DrawnChain(BackoffDistribution):
 
     def score_tokens(self, data: Encoded) -> Floats:
         return self.log_table[longest_matches(self.tree, data).contexts, data.tokens]
+
+    def to_arrays(self) -> dict[str, Any]:
+        raise SeqprobError("A draw of a chain cannot be saved. Save the chain, which keeps its draws.")
 
 
 def longest_matches(tree: NGramTree, data: Encoded) -> Matches:

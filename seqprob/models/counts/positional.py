@@ -81,7 +81,12 @@ class PositionalDistribution(CountedChain):
         return self._score(lattice.ngrams, np.repeat(lattice.steps, lattice.ngrams.lengths))[lattice.lasts]
 
     def state_keys(self, state: tuple[int, Ints]) -> Ints:
-        return state[1] + np.int64(state[0] * self.pooled.tree.context_count)
+        return state[1] + np.int64(min(state[0], self._beyond) * self.pooled.tree.context_count)
+
+    @property
+    def _beyond(self) -> int:
+        """The first step that training never reached. From there on, all steps are alike."""
+        return int(self.cells[-1]) // self.pooled.tree.context_count + 1
 
     def parameter_draws(self) -> Draws | None:
         pooled, tables = self.pooled.parameter_draws(), self._drawn_tables()
@@ -134,9 +139,8 @@ class PositionalDistribution(CountedChain):
                 "For earlier ones, see transition_table() or predict_next()."
             )
         contexts, labels = self.pooled._histories()
-        beyond = int(self.cells[-1]) // self.pooled.tree.context_count + 1
         return labelled_matrix(
-            self.next_log_probs((min(position, beyond), contexts)), labels, self.vocabulary
+            self.next_log_probs((min(position, self._beyond), contexts)), labels, self.vocabulary
         )
 
     def tables(self) -> dict[str, pd.DataFrame]:

@@ -1,0 +1,81 @@
+"""The error of a fit in its forecasts, against the binomial's."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import seqprob as sp
+
+ROWS = [["ad", "buy"]] * 120 + [["ad", "quit"]] * 280
+BINOMIAL = (0.3 * 0.7 / 400) ** 0.5
+MODELS = [
+    sp.Markov(),
+    sp.Markov(by_position=True),
+    sp.LogLinear(["previous"]),
+    sp.Search(sp.Markov(), order=[1]),
+]
+
+
+def buying(fitted, **options):
+    return fitted.forecast([["ad"]], "buy", 1, **options).iloc[0]
+
+
+@pytest.mark.parametrize("model", MODELS, ids=str)
+def test_the_error_is_the_binomials_and_is_saved(model, tmp_path):
+    fitted = model.fit(ROWS)
+    fitted.save(tmp_path / "model")
+    row = buying(fitted)
+    assert row.se == pytest.approx(BINOMIAL, rel=0.4) and row.monte_carlo_se == 0
+    assert row.low < 0.3 < row.high and row.high - row.low == pytest.approx(4.1 * row.se, rel=0.06)
+    pd.testing.assert_series_equal(buying(sp.load(tmp_path / "model")), row)
+    assert row.low < buying(fitted, interval=0.5).low
+
+
+def test_a_posterior_gives_its_own_draws():
+    fitted = sp.BayesianMarkov(steps=5).fit(ROWS)
+    chances = [each.predict_next(["ad"])["buy"] for each in fitted.parameter_draws().members]
+    assert np.std(chances) == pytest.approx(BINOMIAL, rel=0.3)
+
+
+@pytest.mark.parametrize("model", [sp.Markov(), sp.LogLinear(["previous"])], ids=str)
+def test_counts_are_many_units_and_a_group_is_one(model):
+    counted = sp.Corpus([ROWS[0], ROWS[-1]], weights=[120, 280])
+    assert buying(model.fit(counted)).se == pytest.approx(BINOMIAL, rel=0.4)
+    grouped = sp.Corpus(ROWS, groups=np.arange(400) // 20)
+    assert buying(model.fit(grouped)).se == pytest.approx(BINOMIAL * 20**0.5, rel=0.4)
+
+
+@pytest.mark.parametrize("model", [sp.Markov(), sp.LogLinear(["previous"])], ids=str)
+def test_open_cases_are_no_observations(model):
+    data = sp.Corpus(ROWS + [["ad"]] * 1200, finished=[True] * 400 + [False] * 1200)
+    assert buying(model.fit(data)).se == pytest.approx(BINOMIAL, rel=0.4)
+
+
+def test_each_stratum_has_its_own_error():
+    data = sp.Corpus(ROWS + ROWS[::10], given=["many"] * 400 + ["few"] * 40)
+    found = sp.Stratified(sp.Markov()).fit(data).forecast([["ad"]] * 2, "buy", given=["many", "few"])
+    assert found.se.tolist() == pytest.approx([BINOMIAL, BINOMIAL * 10**0.5], rel=0.3)
+
+
+def test_what_never_happened_may_still_happen():
+    row = sp.Markov().fit(ROWS).forecast([["ad"]], "ad", 1).iloc[0]
+    assert 3 * row.probability < row.high < 10 / 400
+
+
+def test_an_unknown_error_is_empty():
+    one_unit = sp.Markov().fit(sp.Corpus(ROWS, groups=[0] * 400))
+    for row in buying(sp.NGram().fit(ROWS)), buying(one_unit), buying(sp.Markov().fit(ROWS), interval=None):
+        assert row[["se", "low", "high"]].isna().all() and row.probability == pytest.approx(0.3, abs=0.01)
+
+
+def test_a_forecast_names_its_cases():
+    running = sp.Corpus([["ad"], []], ids=["x", "y"])
+    assert sp.Markov().fit(ROWS).forecast(running, ["buy", "quit"])["id"].tolist() == ["x", "x", "y", "y"]
+
+
+def test_damaged_draws_are_refused():
+    fitted = sp.Markov().fit(ROWS)
+    arrays = fitted.to_arrays()
+    arrays["draws"] = {**arrays["draws"], "changes": arrays["draws"]["changes"][:, 1:]}
+    with pytest.raises(sp.SeqprobError, match="errors"):
+        type(fitted).from_arrays(arrays, fitted.vocabulary)
