@@ -116,16 +116,16 @@ class _Search:
         # Where individuals differ, the pool's gains mislead: those who stay long are those who seldom leave,
         # so a rising rate can vanish or pass for another term. A clearer trend within sequences comes first.
         trend = tests * float(ndtr(-abs(self.redraws.trend)))
-        if rival and trend < ALPHA and not set(self.ordered) & set(base.names):
-            if name == "duration" and not (step.found and step.within < ALPHA):
-                return Step(step.gain, trend, trend, is_local=True)
-            if name not in ("duration", "position") and trend < step.within:
-                return step._replace(p_value=1.0)
+        is_first = all(self.steps[each].is_local for each in base.names if each in self.ordered)
+        is_trend = bool(rival) and trend < ALPHA and is_first
+        if is_trend and name == "duration" and not (step.found and step.within < ALPHA):
+            return Step(step.gain, trend, trend, is_local=True)
+        is_outdone = is_trend and name not in ("duration", "position") and trend < step.within
         enough = math.inf if not rival else ENOUGH_ROOM if step.gain.mean > rival else ANY_ROOM
         has_failed = within.room / 2 - within.score > SHORTFALL or self.room[name] > enough
-        if step.found and step.within >= ALPHA and has_failed:
+        if step.found and (is_outdone or (has_failed and step.within >= ALPHA)):
             self.mimics[name] = step
-            return step._replace(p_value=step.within)
+            return step._replace(p_value=1.0 if is_outdone else step.within)
         return step
 
     def best_addition(self) -> Stage | None:
