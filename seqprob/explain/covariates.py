@@ -172,16 +172,16 @@ def giveaways(covariate: Covariate, coding: CovariateCoding, data: Encoded) -> I
     rows, size = np.arange(len(data)).repeat(data.lengths), len(data.vocabulary)
     times, symbols = np.zeros(len(data)), len(data.vocabulary.symbols)
     np.maximum.at(times, rows, Tally.of(data).counts)  # how many sequences a row stands for
-    is_entry = (data.positions == 0) | (data.tokens != np.roll(data.tokens, 1))
-    steps, entries = (
+    is_first = data.positions == 0
+    steps, firsts, entries = (
         np.bincount(rows * size + data.tokens, own, len(data) * size).reshape(-1, size)[:, :symbols]
-        for own in (None, is_entry)
+        for own in (None, is_first, ~is_first & (data.tokens != np.roll(data.tokens, 1)))
     )
-    at_risk = data.lengths[:, None] - steps + entries
+    at_risk, moves = data.lengths[:, None] - steps + entries, np.maximum(data.lengths[:, None] - 1, 0)
 
     def spared(among: Floats) -> Floats:
-        """How many of these sequences would lack each symbol, if it came at a steady rate."""
-        return among @ (1 - among @ entries / np.maximum(among @ at_risk, 1)) ** data.lengths[:, None]
+        """How many of these sequences would lack each symbol, if it came at a steady rate after the start."""
+        return among @ ((1 - firsts) * (1 - among @ entries / np.maximum(among @ at_risk, 1)) ** moves)
 
     is_by_chance = times @ (steps == 0) > 0.8 * spared(times)
     for code, name in enumerate(names):

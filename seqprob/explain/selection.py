@@ -31,7 +31,7 @@ SINGLE_SHARE, PERMUTED_SHARE = 0.5, 0.85
 # Within sequences, in standard errors. A fitted term overstates its room, so it is refuted only if its score
 # is far short of half of that. Where individuals differ, a term must be confirmed if it has room for a power
 # of 80%; or any room at all, if it gains less than they do.
-SHORTFALL, ENOUGH_ROOM, ANY_ROOM = 2.0, 3.3, 0.5
+SHORTFALL, ENOUGH_ROOM, ANY_ROOM = 2.0, 4.5, 0.5
 
 
 def _t_test(folding: Folding, gain: Estimate, signal: Estimate, seen: Observations, tests: float) -> Step:
@@ -112,7 +112,7 @@ class _Search:
             return step
         within, tests = self.redraws.test(self.models.trial(base, name)), len(self.ordered) + 2
         self.room[name] = max(self.room[name], within.room)
-        step = step._replace(within=min(tests * within.p_value, 1.0))
+        step = step._replace(within=min(tests * float(ndtr(-within.score / SHARED_TRAINING)), 1.0))
         # Where individuals differ, the pool's gains mislead: those who stay long are those who seldom leave,
         # so a rising rate can vanish or pass for another term. A clearer trend within sequences comes first.
         trend = tests * float(ndtr(-abs(self.redraws.trend)))

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, softmax
+from scipy.special import softmax
 
 from seqprob.explain.stepwise import Stage, Stepwise
 from seqprob.models.loglinear.design import DesignMatrix
@@ -25,10 +25,6 @@ REDRAWS = 2, 9  # the least and the most; with r of them, the test has r / (r + 
 class Within(NamedTuple):
     score: float  # how far the term prefers the observed order, in standard errors
     room: float  # the score to be expected if the term acts as it was fitted
-
-    @property
-    def p_value(self) -> float:
-        return float(ndtr(-self.score)) if self.room else 1.0
 
 
 class Redraws:

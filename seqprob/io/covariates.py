@@ -113,7 +113,7 @@ def _numbers(column: Column) -> list[Value]:
         column.table.source.warn(
             CovariateNote.on(
                 column.name,
-                f"The covariate {column.name!r} is read as a number, so its effect is a straight line. If "
+                f"The covariate {column.name!r} is read as a number, so its values count as ordered. If "
                 f"its {len(distinct)} values are codes, name it in --categories.",
             )
         )
