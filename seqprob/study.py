@@ -103,7 +103,7 @@ def compare(
         distinct: Whether to drop duplicate sequences before the split.
         folds: The number of folds for cross-validation, which tests each sequence once; 1 is one split.
             With None, data of up to 75,000 symbols gets five, unless a part is given, the split is
-            chronological, or an entry is fitted already.
+            chronological, an entry is fitted already, or `max_seconds` is set.
         repeats: How many seeds each model is fitted with. The table then shows their spread.
         min_count: Symbols that occur less often in the training data count as `UNKNOWN`.
         vocabulary: The outcomes of every model. With None they are those of the training data.
@@ -142,6 +142,8 @@ def compare(
 
     corpus = as_corpus(data, ... if vocabulary is None else vocabulary.unit)
     others = [None if part is None else as_corpus(part, corpus.unit) for part in (valid, test)]
+    # A row needs all its folds, so a deadline could leave a cross-validated study with no row at all.
+    needs_one_split = max_seconds is not None or any(row.was_fitted_before for row in own)
     with _warnings_as_notes() as notes:
         if distinct:
             before = len(corpus)
@@ -154,7 +156,7 @@ def compare(
             vocabulary_of=lambda train: vocabulary or _vocabulary(train, own, min_count),
             by=split,
             similarity=similarity,
-            folds=folds or (1 if any(row.was_fitted_before for row in own) else None),
+            folds=folds or (1 if needs_one_split else None),
             seed=int(seed),
             repeats=repeats,
             most_tokens=None if max_seconds is None else _token_limits(max_seconds),
