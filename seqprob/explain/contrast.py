@@ -82,7 +82,7 @@ class Contrast:
 
     @property
     def _outcome(self) -> str | None:
-        return next(iter(self.findings.query("claim == 'reach'")["details"]), {}).get("outcome")
+        return self.findings["details"].iloc[0]["outcome"]
 
     def __repr__(self) -> str:
         return f"{self.summary}\n\n{self.paper_table().to_string()}"
@@ -156,7 +156,7 @@ def contrast(
     if target is None:
         p_value, reaching = np.append(tests["p_value"], step_tests[:, 1:]).min(), []
     else:
-        reached = [1.0 * (each[:, [target]] > 0) for each in counts]
+        reached = [np.sign(each[:, [target]]) for each in counts]
         columns, p_value = _reaching(groups, reached)
         table = table.assign(**columns)
         reaching = _reach_findings(table, scope, is_adjusted=bool(groups.adjusted_for))
@@ -188,7 +188,7 @@ def consequences(whole: Encoded, terms: Sequence[str], fitted: Any, seed: int) -
         if fitted.vocabulary != data.vocabulary:
             return {}
         wholes = imputations(fitted, [fitted] * QUICK_IMPUTATIONS, data, horizon, seed)
-    reached = [1.0 * (_counts(each)[:, : len(data.vocabulary.symbols)] > 0) for each in wholes]
+    reached = [np.sign(_counts(each)[:, : len(data.vocabulary.symbols)]) for each in wholes]
     for name in covariates:
         try:
             with catch_warnings(action="ignore", category=SeqprobWarning):  # the fits have given them
@@ -205,7 +205,7 @@ def consequences(whole: Encoded, terms: Sequence[str], fitted: Any, seed: int) -
             chances = Means.pooled([groups.means(each[:, [symbol]], logit=True) for each in reached]).values[
                 0
             ]
-            details = {"horizon": horizon, "outcome": str(data.vocabulary.symbols[symbol])}
+            details: dict[str, Any] = {"horizon": horizon, "outcome": str(data.vocabulary.symbols[symbol])}
             details |= {"level": groups.labels[high], "other": float(chances[low])}
             details |= {"is_adjusted": bool(groups.adjusted_for)}
             estimate = Estimate(float(chances[high]))
@@ -367,5 +367,5 @@ def _method_findings(groups: Groups, horizon: int | None) -> list[Finding]:
     details = {"unit": seen.unit, "adjusted_for": list(groups.adjusted_for)}
     found = [Finding("contrast_method", groups.name, count=seen.count, total=copies.sum(), details=details)]
     if partial := copies @ (are_unfinished(data, horizon) | (data.observed_lengths < data.lengths)):
-        found.append(Finding("contrast_imputed", groups.name, count=partial, total=copies.sum()))
+        found.append(Finding("contrast_imputed", groups.name, count=float(partial), total=copies.sum()))
     return found

@@ -57,10 +57,10 @@ def transition_tests(groups: Groups, seed: int) -> pd.DataFrame:
                 if not 1e-9 < rate < 1 - 1e-9 or (spread := weights @ own**2) < 1e-9 * weights.sum():
                     continue
                 score = groups.by_unit((own * residuals)[:, None])[:, 0]
-                robust = max(copies @ score**2, 1e-300)
+                robust = float(copies @ score**2) + 1e-300
                 # A few rare events can all fall on one side, so the variance is never below the binomial.
                 plain = rate * (1 - rate) * (weights * groups.units.weights) @ own**2
-                statistics.append(abs(copies @ score) / np.sqrt(max(robust, plain)))
+                statistics.append(abs(copies @ score) / np.sqrt(np.maximum(robust, plain)))
                 scores.append(score / np.sqrt(robust))
                 shares = ((data.weights * each) @ counts / (weights @ each) for each in (inside, 1 - inside))
                 tallies = (times * inside) @ counts, (times * inside) @ totals

@@ -227,7 +227,7 @@ def _explained(
     fitted: Any = model.fit_encoded(as_rows(filled) if are_tied(data).any() else folding.data, None, seed)
     fitted.training.data, fitted = folding.data, fitted.annotated(reading=reading)
     effects, noun = reasons.described_effects(fitted, selection), _noun(kind, reading, data.vocabulary)
-    unit = (("sequence", "group"), ("passage", "sequence"))[kind == "text"][folding.has_groups]
+    unit = (("sequence", "group"), ("passage", "sequence"))[kind == "text"][bool(folding.has_groups)]
     numbers = [term_of(each.name) for each in tried if each.mean is not None]
     largest = consequences(whole, covariates, fitted, seed)
     paragraphs = [

@@ -180,7 +180,7 @@ class Groups:
             values.append(shares @ fitted)
             pulls = design @ (inverse @ ((shares * slopes) @ columns))
             squares = self.by_unit(pulls[:, None])[:, 0] ** 2
-            sizes.append((copies @ squares) ** 2 / max(copies @ squares**2, 1e-300))  # Satterthwaite's
+            sizes.append((copies @ squares) ** 2 / (copies @ squares**2 + 1e-300))  # Satterthwaite's
             influences.append(
                 self.by_unit(pulls[:, None] * residuals + (fitted - values[-1]) / weights.sum())
             )
@@ -243,7 +243,8 @@ def _continued(
 ) -> Encoded:
     prefixes, end = data.take(rows), data.vocabulary.end_id
     going, state = np.arange(len(rows)), source.start(len(rows), prefixes.given)
-    owners, tokens = [np.repeat(np.arange(len(data)), data.lengths)], [data.tokens]
+    owners: list[Ints] = [np.repeat(np.arange(len(data)), data.lengths)]
+    tokens = [data.tokens]
     for step in range(min(horizon or 2**62, prefixes.lengths.max() + MOST_ADDED)):
         chances, lengths = np.exp(source.next_log_probs(state)), prefixes.lengths[going]
         chances[lengths == step] *= likelihoods[going[lengths == step]]

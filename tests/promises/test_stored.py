@@ -24,6 +24,11 @@ def test_a_stored_model_scores_as_it_did(name):
     assert (fitted.details.settings, len(fitted.history)) == (case["settings"], case["history"])
 
 
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if "se" in case])
+def test_a_stored_model_keeps_its_draws(name):
+    assert sp.load(STORED / name).forecast("a", "b", 1).se[0] == pytest.approx(CASES[name]["se"], rel=0.05)
+
+
 def test_every_kind_of_distribution_is_stored():
     kinds = {kind for kind in shipped_subclasses(sp.SequenceDistribution) if not kind.__abstractmethods__}
     # The first three need code or a network to load, and have tests of their own. The rest cannot be saved.
