@@ -173,11 +173,13 @@ def giveaways(covariate: Covariate, coding: CovariateCoding, data: Encoded) -> I
     times, symbols = np.zeros(len(data)), len(data.vocabulary.symbols)
     np.maximum.at(times, rows, Tally.of(data).counts)  # how many sequences a row stands for
     is_first = data.positions == 0
-    steps, firsts, entries = (
+    is_entry = ~is_first & (data.tokens != np.roll(data.tokens, 1))
+    steps, firsts, lasts, entries = (
         np.bincount(rows * size + data.tokens, own, len(data) * size).reshape(-1, size)[:, :symbols]
-        for own in (None, is_first, ~is_first & (data.tokens != np.roll(data.tokens, 1)))
+        for own in (None, is_first, np.roll(is_first, -1), is_entry)
     )
-    at_risk, moves = data.lengths[:, None] - steps + entries, np.maximum(data.lengths[:, None] - 1, 0)
+    moves = np.maximum(data.lengths[:, None] - 1, 0)
+    at_risk = moves - steps + lasts
 
     def spared(among: Floats) -> Floats:
         """How many of these sequences would lack each symbol, if it came at a steady rate after the start."""
