@@ -1,5 +1,8 @@
 """Find out which probability model explains your sequences."""
 
+import sys
+from typing import TYPE_CHECKING
+
 from seqprob.utils.startup import exiting_on_interrupt
 
 with exiting_on_interrupt():
@@ -30,9 +33,16 @@ with exiting_on_interrupt():
     from seqprob.results import Results, load_results
     from seqprob.study import compare
     from seqprob.utils.errors import SeqprobError, SeqprobWarning
+    from seqprob.utils.habits import refuse_name
     from seqprob.utils.version import VERSION
 
 __version__ = VERSION
+
+if not TYPE_CHECKING:  # so that mypy still finds a wrong name
+
+    def __getattr__(name: str) -> object:
+        refuse_name(sys.modules[__name__], name)
+
 
 __all__ = [
     "END",

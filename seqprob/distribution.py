@@ -6,7 +6,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -25,15 +25,18 @@ from seqprob.inference.prompt import DRAWING, make_prompt
 from seqprob.inference.stepping import State, state_after, walk_scores
 from seqprob.io import model_file
 from seqprob.io.writing import PathLike
+from seqprob.metrics.evaluation import evaluation
 from seqprob.metrics.likelihood import conformal_p_values
 from seqprob.utils.arrays import Floats, Ints
 from seqprob.utils.digest import contents, is_shipped
 from seqprob.utils.docstrings import inherit_arguments
 from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.habits import checking_calls, refuse_name
 from seqprob.utils.validation import check_flag
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,10 @@ class Details:
     sweep: Sequence[Mapping[str, Any]] = ()
     interrupted: bool = False
     ran_out_of_time: bool = False  # whether max_seconds ended its training; not saved
+    training: Corpus | None = field(default=None, compare=False, repr=False)  # neither saved nor pickled
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"training": None}
 
 
 class SequenceDistribution(ABC):
@@ -94,6 +101,7 @@ class SequenceDistribution(ABC):
     details = Details()
     covariate_names: tuple[str, ...] = ()
     sees_times = False  # whether a symbol's score is given the time at which it came
+    _plot: ClassVar[Callable[[SequenceDistribution], Figure]]  # set by the report, which is a higher layer
 
     @abstractmethod
     def start(self, n: int, given: Sequence[Any] | None = None) -> State:
@@ -392,6 +400,21 @@ class SequenceDistribution(ABC):
             odds = self.log_prob(corpus, finished=finished) - against.log_prob(corpus, finished=finished)
         return float(odds[0]) if isinstance(sequences, str) else odds
 
+    def evaluate(self, test: Sequences, *, train: Sequences | None = None) -> pd.Series:
+        """The fit's main figures, as in a study's table.
+
+        Args:
+            test: The sequences to score. A corpus's weights count.
+            train: The training data. None uses what `fit` was given, which a saved model no longer has.
+
+        Returns:
+            A Series with the `log_likelihood`, `nats_per_token` and `perplexity` of `test`; `bound_nats`, the
+            lowest loss that any model can reach on the training data; and `novelty`, the chance that a draw
+            is no training sequence. A figure that does not apply is NaN.
+        """
+        known = self.details.training if train is None else _as_batch(train, self.vocabulary)
+        return evaluation(self, _as_batch(test, self.vocabulary), known)
+
     def _encode(self, sequences: Sequences, given: Iterable[Any] | None = None) -> tuple[Corpus, Encoded]:
         corpus = _as_batch(sequences, self.vocabulary)
         if given is not None:
@@ -425,7 +448,9 @@ class SequenceDistribution(ABC):
             >>> [(name, round(p, 3)) for name, p in fitted.fill(["m", sp.GAP, "a"], top=2)]
             [('mia', 0.75), ('mea', 0.25)]
         """
-        return gaps.fill(self, *self._encode([sequence], given), top)[0]
+        if not (corpus := _as_batch([sequence], self.vocabulary)).gap_count:
+            warn("The sequence has no gap to fill. Mark each with GAP, as in ['m', sp.GAP, sp.GAP, 'a'].")
+        return gaps.fill(self, *self._encode(corpus, given), top)[0]
 
     def forecast(
         self,
@@ -539,6 +564,7 @@ class SequenceDistribution(ABC):
 
     # Generation.
 
+    @checking_calls()
     def sample(
         self,
         n: int = 1,
@@ -710,6 +736,22 @@ class SequenceDistribution(ABC):
         return search.most_likely(Conditions(prompt, suffix, pattern), top, max_nodes)
 
     # The record of the fit.
+
+    def plot(self) -> Figure:
+        """A matplotlib figure of its `tables()` or, if it has none, of its draws and its `history`."""
+        return self._plot()
+
+    def __repr__(self) -> str:
+        name = self.details.settings or type(self).__name__
+        return f"<{name:.150}, fitted: {len(self.vocabulary):,} outcomes>"
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if is_shipped(cls):  # or `dataclass` would write one that lists every array
+            cls.__repr__ = cls.__repr__  # type: ignore[method-assign]
+
+    if not TYPE_CHECKING:  # so that mypy still finds a wrong name
+        __getattr__ = refuse_name
 
     @property
     def history(self) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -20,7 +20,9 @@ from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution, warn_if_interrupted
 from seqprob.inference.completions import fit_on_completions
 from seqprob.inference.unfinished import with_shares
-from seqprob.utils.errors import SeqprobError, SeqprobWarning
+from seqprob.utils.digest import is_shipped
+from seqprob.utils.errors import SeqprobError, SeqprobWarning, warn
+from seqprob.utils.habits import check_call, checking_calls, refuse_name
 from seqprob.utils.memory import explaining_memory_errors
 from seqprob.utils.validation import check_int
 
@@ -62,6 +64,12 @@ class Model(ABC):
     remedies: ClassVar[Mapping[str, str]] = {}
     libraries: ClassVar[tuple[str, ...]] = ()
 
+    def __new__(cls, *args: Any, **settings: Any) -> Self:
+        if settings:
+            check_call(cls.__name__, cls.__init__, args, settings)
+        return super().__new__(cls)
+
+    @checking_calls("lengths", "y")
     def fit(
         self,
         train: Sequences,
@@ -99,7 +107,9 @@ class Model(ABC):
         with explaining_memory_errors("The fit"), stopping_early(True):
             fitted = self.fit_encoded(encoded, held_out, int(seed))
         warn_if_interrupted(fitted)
-        return fitted.annotated(reading=corpus.reading)
+        if corpus.covariate_names and not fitted.conditional and _MAY_STOP_EARLY.get() is None:  # no study
+            warn(f"{self} does not use the covariates. By default, LogLinear and RNN do.")
+        return fitted.annotated(reading=corpus.reading, training=corpus)
 
     def fit_encoded(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
         """`fit` for data that is already encoded. Models that hold other models call this."""
@@ -227,6 +237,16 @@ class Model(ABC):
         """The shortest call that makes this model."""
         settings = ", ".join(f"{name}={spelled(value)}" for name, value in self._settings().items())
         return f"{type(self).__name__}({settings})"
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if is_shipped(cls):  # or `dataclass` would write one that lists every default
+            cls.__repr__ = lambda self: str(self)  # type: ignore[method-assign]
+
+    if not TYPE_CHECKING:  # so that mypy still finds a wrong name
+
+        def __getattr__(self, name: str) -> Any:
+            refuse_name(self, name, "A model is only settings; use what fitted = model.fit(train) returns.")
 
 
 Contender = Model | SequenceDistribution  # what can enter a study or a mixture

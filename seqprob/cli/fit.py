@@ -65,8 +65,6 @@ def fit(
     with working(f"Fitting {family} to {summary(corpus)}"):
         fitted = family.fit(corpus, valid=valid_part, vocabulary=vocabulary, seed=seed)
     saved = save_model(fitted, out)
-    if corpus.covariates is not None and not fitted.conditional:
-        warn(f"{family} does not use the covariates. The models loglinear and rnn do.")
 
     print(printable(saved))
     if valid_part is not None:

@@ -2,21 +2,18 @@
 
 from typing import Annotated, Any
 
-import numpy as np
 from typer import Option
 
 from seqprob.cli.flags import DataFile, ModelFile, Reading
 from seqprob.cli.output import as_line, outcome_names, printable, working, write_table
 from seqprob.cli.saved import SavedModel
 from seqprob.data.corpus import Corpus
-from seqprob.data.encoded import are_finished
 from seqprob.distribution import SequenceDistribution
 from seqprob.model import spelled
 from seqprob.models.bayes.cluster_posterior import ClusterPosterior
-from seqprob.models.bayes.hmm_posterior import HMMPosterior
+from seqprob.models.bayes.hmm_posterior import HMMPosterior, mean_hmm
 from seqprob.models.combining.class_distribution import ClassDistribution
 from seqprob.models.hmm.hidden import HiddenStates
-from seqprob.utils.arrays import Ints
 from seqprob.utils.errors import SeqprobError, warn
 
 
@@ -48,37 +45,23 @@ def states(
             raise SeqprobError("A whole sequence has one class or cluster; leave out --segments and --bed.")
         return _write_clusters(saved.fitted, saved.read(file), saved.separator)
     fitted, corpus = _with_states(saved.fitted), saved.read(file)
-    is_symbol = np.ones(len(corpus.codes), dtype=bool)
-    if fitted.vocabulary.end:  # the decoded paths have a state for each end too
-        is_symbol = np.insert(is_symbol, corpus.offsets[1:][are_finished(corpus)], False)
     with working("Decoding"):
-        path = np.concatenate(fitted.viterbi(corpus))[is_symbol]
-        probs = np.concatenate(fitted.posterior(corpus))[is_symbol][np.arange(len(path)), path]
-    rows = np.repeat(np.arange(len(corpus)), corpus.lengths)
-    positions = np.arange(len(path)) - corpus.offsets[rows]
-    if not (segments or bed):
-        names = outcome_names(corpus.symbols, set(fitted.vocabulary.symbols))
-        steps: dict[str, Any] = {"sequence": rows.tolist(), "position": positions.tolist()}
-        steps |= {"symbol": map(names.__getitem__, corpus.codes), "state": path.tolist()}
-        return write_table(corpus, rows.tolist(), steps | {"probability": probs.round(6).tolist()})
-    firsts = np.flatnonzero((positions == 0) | (path != np.roll(path, 1)))
-    lengths = np.diff(firsts, append=len(path))
-    runs = {
-        "sequence": rows[firsts],
-        "start": positions[firsts],
-        "end": positions[firsts] + lengths,
-        "state": path[firsts],
-        "probability": (np.add.reduceat(probs, firsts) / lengths).round(6),
-    }
+        table = fitted.segments(corpus) if segments or bed else fitted._decoded(corpus)
+    columns: dict[str, Any] = {str(name): own.tolist() for name, own in table.round(6).items()}
     if bed:
-        return _write_bed(corpus, runs)
-    return write_table(corpus, rows[firsts].tolist(), {name: own.tolist() for name, own in runs.items()})
+        return _write_bed(corpus, columns)
+    if not segments:
+        names = outcome_names(corpus.symbols, set(fitted.vocabulary.symbols))
+        places = {name: columns[name] for name in ("sequence", "position")}
+        columns = places | {"symbol": map(names.__getitem__, corpus.codes)} | columns
+    return write_table(corpus, columns["sequence"], columns)
 
 
-def _with_states(fitted: SequenceDistribution) -> HiddenStates | HMMPosterior:
-    if isinstance(fitted, HMMPosterior) and not fitted.autoregressive:
+def _with_states(fitted: SequenceDistribution) -> HiddenStates:
+    if isinstance(fitted, HMMPosterior):
+        fitted = mean_hmm(fitted)
         warn("The states are those of the HMM whose tables are the posterior means.")
-    if not isinstance(fitted, HiddenStates | HMMPosterior):
+    if not isinstance(fitted, HiddenStates):
         raise SeqprobError(
             f"{spelled(fitted)} has no hidden states or clusters to list. Use a model from hmm(), "
             "automaton(), latentclasses() or markovmixture(); in a study's folder, name one as FOLDER/hmm."
@@ -97,7 +80,7 @@ def _write_clusters(fitted: ClusterPosterior | ClassDistribution, corpus: Corpus
     write_table(corpus, range(len(corpus)), columns)
 
 
-def _write_bed(corpus: Corpus, runs: dict[str, Ints]) -> None:
+def _write_bed(corpus: Corpus, runs: dict[str, Any]) -> None:
     """A record's name is the first word of its id. Its score is 1,000 times the probability."""
     ids = [""] * len(corpus) if corpus.ids is None else corpus.ids
     names = [printable([*str(name).split(), f"sequence_{row}"][0]) for row, name in enumerate(ids)]

@@ -263,8 +263,8 @@ def state_distribution(results: Record, ax: Axes | None = None) -> Axes:
     drawn at evenly spaced steps.
 
     Args:
-        results: What `compare` or `explain` returned, for a panel or for running text whose symbols are
-            states.
+        results: A panel, or running text whose symbols are states; or what `compare` or `explain` returned
+            for one.
     """
     shares, is_text = evidence_of(results, "occupancy"), results.run["kind"] == "text"
     colours, places = colours_of(results), np.unique(shares["position"])
@@ -298,7 +298,8 @@ def index_plot(results: Record, ax: Axes | None = None) -> Axes:
     It shows up to 200 sequences, sampled by weight. Gaps are blank.
 
     Args:
-        results: What `compare` or `explain` returned, for a panel: sequences of one length, with no end.
+        results: A panel (sequences of one length, with no end), or what `compare` or `explain` returned for
+            one.
     """
     spells, colours = evidence_of(results, "index"), colours_of(results)
     count, facts = spells["row"].max() + 1, evidence_of(results, "overview").iloc[0]
@@ -320,7 +321,7 @@ class Arrow(NamedTuple):
 
 
 @inherit_arguments(drawing_on)
-def transition_graph(results: Record | Corpus, ax: Axes | None = None) -> Axes:
+def transition_graph(results: Record, ax: Axes | None = None) -> Axes:
     """How often one symbol directly followed another. Arrows go down on the right and up on the left.
 
     It shows the commonest transitions among up to 16 symbols, with their counts and any median waits.
@@ -330,7 +331,6 @@ def transition_graph(results: Record | Corpus, ax: Axes | None = None) -> Axes:
     """
     from matplotlib.patches import Rectangle
 
-    results = _summarised(results) if isinstance(results, Corpus) else results
     nodes, arrows = _graph(results)
     colours, loops = colours_of(results), {a.source: a.text for a in arrows if a.source == a.target}
     texts = {
@@ -363,7 +363,7 @@ def transition_graph(results: Record | Corpus, ax: Axes | None = None) -> Axes:
         return ax
 
 
-def _summarised(corpus: Corpus) -> Record:
+def corpus_record(corpus: Corpus) -> Record:
     import pandas as pd
 
     data = encode(corpus, Vocabulary.from_corpus(corpus))

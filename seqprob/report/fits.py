@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from seqprob.compare.ranking import Ranking
 from seqprob.compare.rows import Row
+from seqprob.distribution import SequenceDistribution
 from seqprob.report.blocks import Block, Section, Sketch, height_for_rows, on_first_fold
 from seqprob.report.drawing import (
     BLUE,
@@ -106,11 +107,12 @@ def tuning_section(results: StudyRecord) -> Section:
 
 
 def fit_tables(ranking: Ranking) -> dict[str, pd.DataFrame]:
-    return frames({"curves": _curves(ranking.ranked), "sweeps": _sweeps(ranking.ranked)})
+    fits = {row.name: row.fitted for row in ranking.ranked}
+    return frames({"curves": curve_lines(fits), "sweeps": _sweeps(ranking.ranked)})
 
 
-def _curves(rows: Sequence[Row]) -> Lines:
-    for name, fitted in ((row.name, row.fitted) for row in rows):
+def curve_lines(fits: Mapping[str, SequenceDistribution]) -> Lines:
+    for name, fitted in fits.items():
         for number, row in enumerate(fitted.details.history):
             for part in ("train", "valid"):
                 if (nats := row.get(f"{part}_nats")) is not None and np.isfinite(nats):
@@ -173,7 +175,7 @@ def learning_curves(results: StudyRecord, ax: Axes | None = None) -> Axes:
     It shows the six best such models, each from its first step to its last.
 
     Args:
-        results: A study with a model that trains by steps, such as an HMM or a network.
+        results: A fitted model that trained by steps, such as an HMM or a network, or a study with one.
     """
     curves = evidence_of(results, "curves")
     styles = model_styles(results.table.index)

@@ -94,15 +94,18 @@ def _table_section(results: StudyRecord, about: dict[Any, Any], file: str) -> Se
         caption += f" Shown: {' and '.join(cuts)}."
     if about["form"] == "plain":
         yield Block("text", caption)
-        yield Block("table", _plain_cells(table))
+        yield Block("table", plain_cells(table))
         return
     if "END" in table:
         caption += " END is the end of a sequence."
-    height = 0.9 + 0.19 * len(table) + 0.055 * min(max(map(len, table.columns)), 22)
-    yield Sketch(learned, height, caption, file, table=name)
+    yield Sketch(learned, heat_map_height(table), caption, file, table=name)
 
 
-def _plain_cells(table: pd.DataFrame) -> Cells:
+def heat_map_height(table: pd.DataFrame) -> float:
+    return 0.9 + 0.19 * len(table) + 0.055 * min(max(map(len, table.columns)), 22)
+
+
+def plain_cells(table: pd.DataFrame) -> Cells:
     forms = [",.4g" if dtype.kind == "f" else "" for dtype in table.dtypes]
     rows = [[Cell(name), *map(cell, values, forms)] for name, *values in table.itertuples()]
     return [str(table.index.name or ""), *table.columns], rows
@@ -139,12 +142,12 @@ def _first_tables(rows: Sequence[Row]) -> dict[str, pd.DataFrame]:
 
 def tables_of(model: str, fitted: SequenceDistribution) -> dict[str, pd.DataFrame]:
     """`learned` lists a model's tables, each with its form, and each is under `learned <its name>`."""
-    shown = [_shown(name, table) for name, table in _offered(fitted).items()]
+    shown = [_shown(name, table) for name, table in offered(fitted).items()]
     listed = frames({"learned": [{"model": model} | about for about, _ in shown]})
     return {f"learned {about['table']}": table for about, table in shown} | listed
 
 
-def _offered(fitted: SequenceDistribution) -> dict[str, pd.DataFrame]:
+def offered(fitted: SequenceDistribution) -> dict[str, pd.DataFrame]:
     import pandas as pd
 
     with warnings.catch_warnings(action="ignore"):
@@ -284,7 +287,7 @@ def learned(results: StudyRecord, ax: Axes | None = None, *, table: str | None =
     The model is the recommended one or, if that has no `tables()`, the best on the validation data that has.
 
     Args:
-        results: A study with a model that has `tables()`, such as a Markov chain or an HMM.
+        results: A fitted model that has `tables()`, such as a Markov chain or an HMM, or a study with one.
         table: The name of one of that model's tables. None takes the first that can be drawn.
     """
     listed = evidence_of(results, "learned").set_index("table")
@@ -292,7 +295,7 @@ def learned(results: StudyRecord, ax: Axes | None = None, *, table: str | None =
     if forms.empty:
         raise NothingToDraw("The model's tables hold neither probabilities nor odds ratios.")
     if (name := forms.index[0] if table is None else table) not in forms:
-        raise SeqprobError(f"table is one of {forms.index.tolist()} in this study, not {table!r}.")
+        raise SeqprobError(f"table is one of {forms.index.tolist()} here, not {table!r}.")
     cells = results.evidence[f"learned {name}"]
     if forms[name] == "effects":
         return odds_ratios(cells, ax)

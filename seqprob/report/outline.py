@@ -163,8 +163,12 @@ def render(template: str, outline: Outline, version: str) -> str:
 
 def html_summary(results: StudyRecord) -> str:
     """The finding, the verdict and the ranking, for a notebook."""
-    blocks = _templates().get_template("blocks.html").module
     found = [] if results.explanation is None else results.explanation.summary.split("\n\n")[:1]
-    paragraphs = map(blocks.text, [*found, *results.verdict.split("\n\n")])
-    failed = map(blocks.text, ranking.failures(results))
-    return "".join([*paragraphs, blocks.table(ranking.main_cells(results)), *failed])
+    paragraphs = (Block("text", text) for text in [*found, *results.verdict.split("\n\n")])
+    failed = (Block("text", text) for text in ranking.failures(results))
+    return html_of([*paragraphs, Block("table", ranking.main_cells(results)), *failed])
+
+
+def html_of(blocks: Iterable[Block]) -> str:
+    macros = _templates().get_template("blocks.html").module
+    return "".join(getattr(macros, kind)(content) for kind, content in blocks)

@@ -60,9 +60,11 @@ def test_by_position_by_hand_and_beyond_the_training_length():
 
 def test_the_transition_matrix_is_labelled():
     matrix = sp.Markov(pseudocount=0).fit(["aab", "ab"]).transition_matrix()
-    assert list(matrix.index) == ["a", "b", sp.UNKNOWN]
+    assert list(matrix.index) == ["a", "b"]
     assert list(matrix.columns) == ["a", "b", sp.END, sp.UNKNOWN]
-    np.testing.assert_allclose(matrix, [[1 / 3, 2 / 3, 0, 0], [0, 0, 1, 0], [1 / 4] * 4])
+    np.testing.assert_allclose(matrix, [[1 / 3, 2 / 3, 0, 0], [0, 0, 1, 0]])
+    rare = sp.Markov(pseudocount=0).fit(["axa"], vocabulary=sp.Vocabulary("a")).transition_matrix()
+    assert rare.loc[sp.UNKNOWN, "a"] == 1
 
 
 @pytest.mark.parametrize("order", [0, 1])

@@ -97,6 +97,14 @@ class HMMPosterior(Posterior):
         """
         return mean_hmm(self).viterbi(sequences)
 
+    def segments(self, sequences: Sequences) -> pd.DataFrame:
+        """The runs of one state on that path, as in `HMMDistribution.segments`.
+
+        Args:
+            sequences: A list of sequences, a `Corpus`, or one string.
+        """
+        return mean_hmm(self).segments(sequences)
+
     def posterior(self, sequences: Sequences) -> Any:
         """Each state's probability at each token, given the whole sequence, under the posterior mean tables.
 

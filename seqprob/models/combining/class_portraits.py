@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from seqprob.data.encoded import Encoded
-from seqprob.data.kind import COLOURED, commonest
+from seqprob.data.kind import COLOURED, commonest, length_shares
 from seqprob.models.combining.class_search import Solution, Tables, Units, normalised
 from seqprob.utils.arrays import Floats, Ints
 from seqprob.utils.text import percent, shortened, visible
@@ -109,7 +109,8 @@ class Portraits(NamedTuple):
                 ax.set(xlim=(0, edges[-1]), ylim=(0, 1))
             for ax in axes.flat[count:]:
                 ax.remove()
-            figure.supxlabel("Step", fontsize="medium")
+            blank = " (blank: the sequence has ended)" if self.occupancy.sum(axis=2).min() < 0.99 else ""
+            figure.supxlabel(f"Step{blank}", fontsize="medium")
             figure.supylabel("Share of the class's sequences", fontsize="medium")
             across = min(len(names), 95 // (max(map(len, names)) + 4))
             figure.legend(layers, names, loc="outside upper center", ncols=across, frameon=False)
@@ -159,7 +160,7 @@ def _typical(tables: Tables, mean: Floats, is_member: Any) -> str:
 
 
 def _occupancy(coarse: Coarse, weights: Floats, is_panel: bool) -> tuple[Floats, list[str], list[str]]:
-    """Shares among the sequences that were seen at a step or had ended, so that the ended leave a blank."""
+    """Shares among the sequences seen at a step, times the share still going, so the ended leave a blank."""
     data, shown = coarse.data, len(commonest(coarse.data, COLOURED))
     width = int(
         np.quantile(data.lengths - data.has_ended, 1 if is_panel else 1 - LEAST_AT_RISK, method="higher")
@@ -171,10 +172,9 @@ def _occupancy(coarse: Coarse, weights: Floats, is_panel: bool) -> tuple[Floats,
     is_seen = is_inside & ~data.gaps[places]
     codes = np.where(is_seen, np.minimum(coarse.codes[places], shown), -1)
     counts = np.stack([weights.T @ (codes == code) for code in range(codes.max() + 1 or 1)], axis=2)
-    totals = weights.T @ (is_seen | (~is_inside & data.has_ended[:, None]))
+    counts /= np.maximum(weights.T @ is_seen, 1e-9)[:, :, None]
+    if data.vocabulary.end:
+        ended = np.array([np.cumsum(length_shares(data.replaced(weights=own)))[steps] for own in weights.T])
+        counts *= np.maximum(1 - ended, 0)[:, :, None]
     names = [shortened(data.step_names[s], 14) if s < len(data.step_names) else str(s) for s in steps]
-    return (
-        counts / np.maximum(totals, 1e-9)[:, :, None],
-        [*coarse.names[:shown], OTHER][: counts.shape[2]],
-        names,
-    )
+    return counts, [*coarse.names[:shown], OTHER][: counts.shape[2]], names

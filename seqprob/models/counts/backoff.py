@@ -135,8 +135,9 @@ class BackoffDistribution(SequenceDistribution):
     def transition_matrix(self) -> pd.DataFrame:
         """The probability of each outcome (columns) after each history (rows).
 
-        A first-order chain has a row for each symbol. A higher order has one for each full-length history
-        that something followed in training, with an index level for each of its symbols, oldest first.
+        A first-order chain has a row for each symbol, and for `UNKNOWN` only if training had it. A higher
+        order has one for each full-length history that something followed in training, with an index level
+        for each of its symbols, oldest first.
 
         Examples:
             >>> import seqprob as sp
@@ -158,7 +159,7 @@ class BackoffDistribution(SequenceDistribution):
 
         tree, outcomes = self.tree, pd.Index(self.vocabulary.outcomes, dtype=object)
         if tree.depth <= 2:
-            states = np.flatnonzero(np.arange(len(outcomes)) != self.vocabulary.end_id)
+            states = np.flatnonzero(self._occurred() & (np.arange(len(outcomes)) != self.vocabulary.end_id))
             contexts = tree.advance(np.full_like(states, ROOT), states)
             labels = outcomes[states].rename("from")
         else:

@@ -155,7 +155,8 @@ class ScoringModel(Model):
         with stopping_early(True):
             fitted = self.prepare(corpus, held_out, vocabulary, int(seed))
         warn_if_interrupted(fitted)
-        return fitted.annotated(settings=fitted.details.settings or str(self), reading=corpus.reading)
+        settings = fitted.details.settings or str(self)
+        return fitted.annotated(settings=settings, reading=corpus.reading, training=corpus)
 
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
         raise SeqprobError(

@@ -158,6 +158,45 @@ class HiddenStates(Parametric):
         data, trellis = self._checked_trellis(sequences)
         return _per_sequence(trellis.best_path(*self._tables), data, sequences)
 
+    def segments(self, sequences: Sequences) -> pd.DataFrame:
+        """The runs of one state on the likeliest path through each sequence.
+
+        Args:
+            sequences: A list of sequences, a `Corpus`, or one string.
+
+        Returns:
+            A row for each run, with its `sequence`, `start`, `end`, `state`, and that state's mean posterior
+            `probability`. Positions count from 0, and a run stops just before its `end`.
+        """
+        steps = self._decoded(sequences)
+        is_first = (steps["position"] == 0) | (steps["state"].diff() != 0)
+        runs = steps.assign(end=steps["position"] + 1).groupby(is_first.cumsum())
+        return runs.agg(
+            sequence=("sequence", "first"),
+            start=("position", "first"),
+            end=("end", "last"),
+            state=("state", "first"),
+            probability=("probability", "mean"),
+        ).reset_index(drop=True)
+
+    def _decoded(self, sequences: Sequences) -> pd.DataFrame:
+        """As `segments`, with a row for each symbol: its `sequence`, `position`, `state` and `probability`.
+
+        Args:
+            sequences: A list of sequences, a `Corpus`, or one string.
+        """
+        import pandas as pd
+
+        data, trellis = self._checked_trellis(sequences)
+        path = trellis.best_path(*self._tables)
+        columns = {
+            "sequence": np.repeat(np.arange(len(data)), data.lengths),
+            "position": data.positions,
+            "state": path,
+            "probability": trellis.posterior(*self._tables)[np.arange(len(path)), path],
+        }
+        return pd.DataFrame(columns)[data.tokens != self.vocabulary.end_id].reset_index(drop=True)
+
     def sample_with_states(
         self, n: int = 1, *, seed: int | None = None, **options: Any
     ) -> tuple[list[Any], list[Ints]]:

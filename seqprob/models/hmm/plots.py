@@ -1,5 +1,6 @@
 """Heat maps of an HMM's tables and of its states along a sequence."""
 
+import textwrap
 from collections.abc import Sequence
 
 import matplotlib.pyplot as plt
@@ -9,9 +10,11 @@ from matplotlib.axes import Axes
 
 from seqprob.data.symbols import Outcome
 from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.text import shortened
 from seqprob.utils.validation import check_int
 
 MOST_LABELS = 60  # along one axis
+LABEL_WIDTH = 24  # characters in each of a label's two lines
 MOST_NUMBERS = 10  # rows or columns of a table whose cells show their values
 MOST_COLUMNS = 2000  # a longer sequence is averaged over stretches
 
@@ -52,7 +55,10 @@ def _heat_map(
     values: Floats, rows: Sequence[object], columns: Sequence[str], ax: Axes | None, numbers: bool = True
 ) -> Axes:
     if ax is None:
-        size = np.clip([0.25 * len(columns) + 2, 0.2 * len(rows) + 1.5], [5.5, 3], [12, 10])
+        longest = max(len(line) for text in columns for line in text.split("\n"))
+        across = 0.35 if any("\n" in text for text in columns) else 0.25
+        size = np.clip([across * len(columns) + 2, 0.2 * len(rows) + 1.5], [5.5, 3], [14, 10])
+        size[1] += 0.06 * longest
         _, ax = plt.subplots(figsize=size, layout="constrained")
     sns.heatmap(
         values,
@@ -70,7 +76,7 @@ def _heat_map(
     for axis, labels in (ax.xaxis, columns), (ax.yaxis, rows):
         places = np.arange(0, len(labels), 1 if len(labels) <= MOST_LABELS else len(labels) // 16)
         texts = [str(labels[place]) for place in places.tolist()]
-        is_crowded = axis is ax.xaxis and len(texts) * max(map(len, texts)) > MOST_LABELS * 2
+        is_crowded = axis is ax.xaxis and len(texts) * max(map(len, texts)) > max(MOST_LABELS, 3 * len(texts))
         axis.set_ticks(
             places + 0.5, texts, parse_math=False, rotation=90 if is_crowded else 0, fontsize="small"
         )
@@ -79,6 +85,9 @@ def _heat_map(
 
 
 def _label(outcome: Outcome) -> str:
-    """Blanks and control characters are quoted, so that they show."""
+    """Blanks and control characters are quoted, so that they show. A long name is broken between words."""
     text = str(outcome)
-    return (text if text.strip() and text.isprintable() else repr(text))[:24]
+    if not (text.strip() and text.isprintable()):
+        return shortened(repr(text), LABEL_WIDTH)
+    lines = textwrap.wrap(text, LABEL_WIDTH, max_lines=2, placeholder=" …", break_long_words=False)
+    return "\n".join(shortened(line, 2 * LABEL_WIDTH) for line in lines)
