@@ -4,6 +4,7 @@ from typing import Any
 
 from seqprob.cli.output import as_line, console, excerpt, printable
 from seqprob.report.ranking import failures, main_cells, metric_cells
+from seqprob.report.record import ExplanationRecord
 from seqprob.report.sequences import as_spells
 from seqprob.report.tables import Cell
 from seqprob.results import Results
@@ -23,9 +24,19 @@ SHOWN_SAMPLES = 8
 
 
 def show_results(results: Results, separator: str) -> None:
-    screen = console()
     if results.explanation is not None:
-        screen.print(printable(results.explanation.summary.split("\n\n")[0]))
+        show_findings(results.explanation)
+    show_ranking(results, separator)
+
+
+def show_findings(why: ExplanationRecord) -> None:
+    """An explanation's first screen. It needs nothing of the study, so it can come before the fits end."""
+    console().print(printable(why.summary.split("\n\n")[0]))
+
+
+def show_ranking(results: Results, separator: str) -> None:
+    """All of a study that `show_findings` does not print."""
+    screen = console()
     screen.print(_table(*main_cells(results, COLUMNS, metrics=False)))
     if (metrics := metric_cells(results))[1]:  # on their own, since the ranking fills the width
         screen.print(_table(*metrics))
