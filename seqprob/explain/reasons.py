@@ -126,6 +126,8 @@ def differences(term: str, effects: pd.DataFrame, found: list[str], is_number: b
     every = effects[effects["term"] == term]
     own = every[every["is_sure"]].drop_duplicates(["place", "outcome"])
     moves = own[~own["is_stay"] | ~own["place"].duplicated(keep=False)]  # staying only mirrors leaving
+    is_binary = moves["place"].map(every.groupby("place")["outcome"].nunique()) == 2
+    moves = moves[~(is_binary & moves["place"].duplicated())]  # and one of two outcomes the other
     yield Finding("covariate_differs" if len(own) else "covariate_spread", term, count=len(own))
     for _, effect in moves.head(DIFFERENCES).iterrows():
         ranges = every[(every["place"] == effect["place"]) & (every["outcome"] == effect["outcome"])]
