@@ -1,13 +1,13 @@
 """How new sequences are, beside the training data: exact copies, edits, and copied runs."""
 
 import math
-from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
 
 from seqprob.data.encoded import Encoded
 from seqprob.data.similarity import as_strings
+from seqprob.data.symbols import END
 from seqprob.utils.arrays import Bools, Floats
 
 EDIT_BUDGET = 10**8  # training tokens compared, over all queries; each comparison handles 64 symbols at once
@@ -42,17 +42,22 @@ def are_copies(data: Encoded, train: Encoded) -> Bools:
 
 
 def novel_share(data: Encoded, train: Encoded) -> float:
-    """An open sequence is new if no training sequence begins so. If one does, it is left out."""
-    weights = data.weights.copy()
-    if len(rows := np.flatnonzero(~are_whole(data))):
-        known = [*sorted(train.take(are_whole(train)).row_keys()), b""]
-        for row, key in zip(rows, data.take(rows).row_keys(), strict=True):
-            weights[row] *= not known[bisect_left(known, key, hi=len(known) - 1)].startswith(key)
-    return (
-        float(np.average(~(are_copies(data, train) & are_whole(data)), weights=weights))
-        if weights.any()
-        else math.nan
-    )
+    """If an open sequence goes on, it is as often new as those that began as it did and went further."""
+    is_open = ~are_whole(data)
+    if not is_open.any():
+        return float(np.average(~are_copies(data, train), weights=data.weights))
+    ended, tree = data.extended(np.where(is_open, data.vocabulary.index(END), -1)), data.prefix_tree
+    are_new, chances = 1.0 - are_copies(ended, train), np.nan_to_num(data.by_sequence.get("finished", 0))
+    lengths = data.lengths - data.has_ended
+    for length in np.unique(lengths[is_open & (lengths > 0)])[::-1]:
+        rows, further = np.flatnonzero(is_open & (lengths == length)), np.flatnonzero(lengths > length)
+        own, nodes = (tree.token_nodes[data.offsets[each] + length - 1] for each in (rows, further))
+        new, total = (
+            np.bincount(nodes, data.weights[further] * x, len(tree))[own] for x in (are_new[further], 1)
+        )
+        later = np.divide(new, total, out=np.ones(len(rows)), where=total > 0)
+        are_new[rows] = chances[rows] * are_new[rows] + (1 - chances[rows]) * later
+    return float(np.average(are_new, weights=data.weights))
 
 
 def distinct_share(data: Encoded) -> float:

@@ -7,6 +7,7 @@ import pytest
 import seqprob as sp
 from seqprob.data.encoded import encode
 from seqprob.data.kind import length_shares
+from seqprob.metrics.novelty import novel_share
 
 
 @pytest.fixture(autouse=True)
@@ -196,6 +197,13 @@ def test_a_study_of_an_export_is_fair_to_a_true_model():
     assert results.table.loc["chain", "novelty"] == pytest.approx(
         results.table.holdout_novelty.iloc[0], abs=0.05
     )
+
+
+def test_held_out_novelty_allows_for_open_cases():
+    train, cut, whole = export(1, 60), export(2, 3000), export(3, 3000, 1e6)
+    vocabulary = sp.Vocabulary.from_corpus(whole)
+    shares = [novel_share(encode(part, vocabulary), encode(train, vocabulary)) for part in (cut, whole)]
+    assert shares[0] == pytest.approx(shares[1], abs=0.03)
 
 
 def test_the_test_data_has_no_part_in_a_fit():
