@@ -85,9 +85,7 @@ def _for_users(draw: Callable[..., Any]) -> Callable[..., Any]:
             wanted = f"what compare{' or explain' * is_explained} returned"
             wanted += f", or {needs[name]}" if name in needs else ""
         advice = " See its plot()." if isinstance(results, SequenceDistribution) else ""
-        given = (
-            repr(results) if isinstance(results, Corpus | SequenceDistribution) else type(results).__name__
-        )
+        given = results if isinstance(results, Corpus | SequenceDistribution) else type(results).__name__
         raise NothingToDraw(f"{name} takes {wanted}. It was given {given}.{advice}")
 
     return figure

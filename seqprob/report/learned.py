@@ -107,7 +107,7 @@ def heat_map_height(table: pd.DataFrame) -> float:
 
 def plain_cells(table: pd.DataFrame) -> Cells:
     forms = [",.4g" if dtype.kind == "f" else "" for dtype in table.dtypes]
-    rows = [[Cell(name), *map(cell, values, forms)] for name, *values in table.itertuples()]
+    rows = [[Cell(str(name)), *map(cell, values, forms)] for name, *values in table.itertuples()]
     return [str(table.index.name or ""), *table.columns], rows
 
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 DRAWS, DRAWN_STEPS, MOST_INTERVALS = 500, 100, 16
+FURTHEST = 100  # times the typical rate or ratio
 ESTIMATES = ("median", "mean", "rate", "hazard_ratio")  # what a table with intervals may call its figure
 TITLES = {
     "transition": "What comes next",
@@ -57,8 +58,15 @@ def fit_record(fitted: SequenceDistribution) -> ExplanationRecord:
     import pandas as pd
 
     name = spelled(fitted).partition("(")[0]
-    evidence = tables_of(name, fitted) | frames({"curves": curve_lines({name: fitted})})
+    evidence = {key: _squared(table) for key, table in tables_of(name, fitted).items()}
+    evidence |= frames({"curves": curve_lines({name: fitted})})
     return ExplanationRecord(pd.DataFrame(index=[name]), "", evidence, {})
+
+
+def _squared(table: pd.DataFrame) -> pd.DataFrame:
+    """A chain's rows in the order of its columns, after the start, so that repeats lie on the diagonal."""
+    places = table.columns.get_indexer(table.index)
+    return table.iloc[np.argsort(places)] if np.count_nonzero(places < 0) <= 1 else table
 
 
 def plot(fitted: SequenceDistribution) -> Figure:
@@ -66,12 +74,14 @@ def plot(fitted: SequenceDistribution) -> Figure:
     import matplotlib.pyplot as plt
 
     record = fit_record(fitted)
-    panels = [*_table_panels(record), *_interval_panels(fitted)]
-    if not panels:
-        panels = [*_draws_panel(fitted)]
-        if "curves" in record.evidence:
+    panels, has_curves = [*_table_panels(record)], "curves" in record.evidence
+    if not panels and not fitted.sees_times:
+        if fitted.covariate_names or not (fitted.conditional and has_curves):  # decoding inputs is slow
+            panels += _draws_panel(fitted)
+        if has_curves:
             title = "Loss during the fit: validation solid, training dotted"
             panels.append(Panel(title, 2.6, partial(learning_curves, record)))  # type: ignore[arg-type]
+    panels += _interval_panels(fitted)
     if not panels:
         raise NothingToDraw(f"{spelled(fitted)} has no tables or history, and no inputs to draw samples for.")
     heights = [panel.height + 0.3 for panel in panels]
@@ -101,12 +111,13 @@ def _draws_panel(fitted: SequenceDistribution) -> Iterator[Panel]:
     """Whatever a model remembers, a chain that is counted from its draws shows its habits."""
     train, options = fitted.details.training, dict[str, Any](seed=0)
     if fitted.conditional:
-        if train is None or not train.covariate_names:
+        if train is None:
             return
         rows = np.random.default_rng(0).choice(len(train), DRAWS, p=train.weights / train.weights.sum())
         options["given"] = train.take(rows)
     steps = DRAWN_STEPS if train is None or fitted.vocabulary.end else min(train.lengths.max(), DRAWN_STEPS)
-    options["max_length" if fitted.vocabulary.end else "length"] = int(steps)
+    if not fitted.conditional or fitted.fixed_lengths(options["given"].given) is None:
+        options["max_length" if fitted.vocabulary.end else "length"] = int(steps)
     with warnings.catch_warnings(action="ignore", category=SeqprobWarning):
         draws = fitted.sample(1 if fitted.conditional else DRAWS, **options)
         draws = [own for (own,) in draws] if fitted.conditional else draws
@@ -130,19 +141,24 @@ def _interval_panels(fitted: SequenceDistribution) -> Iterator[Panel]:
 
 def _intervals(table: pd.DataFrame, estimate: str, ax: Axes) -> Axes:
     values = table[["low", estimate, "high"]].to_numpy(float)
-    finite = values[np.isfinite(values)]
-    is_ratio, sizes = estimate.endswith("ratio"), finite[finite > 0]
+    is_ratio, rows = estimate.endswith("ratio"), np.arange(len(table))
+    # An interval that the data hardly bounds must not flatten the rest, so it is cut, and ends in an arrow.
+    typical = np.median(np.abs(values[values[:, 1] != 0, 1])) if values[:, 1].any() else 1
+    is_positive, reach = values.min() >= 0, FURTHEST if is_ratio or estimate == "rate" else np.inf
+    shown = np.clip(values, typical / reach if is_positive else -np.inf, typical * min(reach, 1e6))
+    sizes = shown[shown > 0]
     with drawing_on(ax) as ax:
-        if len(sizes) and finite.min() >= 0 and (is_ratio or sizes.max() > 100 * sizes.min()):
-            if finite.all():
+        if is_positive and len(sizes) and (is_ratio or sizes.max() > 100 * sizes.min()):
+            if shown.all():
                 ax.set_xscale("log")
             else:
                 ax.set_xscale("symlog", linthresh=10 ** np.ceil(np.log10(sizes.min())))
             ax.xaxis.set_major_formatter("{x:,g}")
-            ax.xaxis.set_minor_formatter("")
-        rows = np.arange(len(table))
-        ax.hlines(rows, values[:, 0], np.minimum(values[:, 2], finite.max(initial=0)), color=BLUE)
-        ax.plot(values[:, 1], rows, "o", color=BLUE, markersize=5)
+            ax.xaxis.set_minor_formatter("{x:.2g}" if sizes.max() < 10 * sizes.min() else "")
+        ax.hlines(rows, shown[:, 0], shown[:, 2], color=BLUE)
+        for column, marker in enumerate("<o>"):
+            is_marked = (shown[:, column] == values[:, column]) == (marker == "o")
+            ax.plot(shown[is_marked, column], rows[is_marked], marker, color=BLUE, markersize=5)
         if is_ratio:
             ax.axvline(1, color="black", linewidth=0.8)
         ax.set_yticks(rows, _row_names(table), size=8)
