@@ -18,7 +18,7 @@ from seqprob.inference import gaps
 from seqprob.inference.absorbing import held
 from seqprob.inference.draws import Units
 from seqprob.inference.unfinished import next_chances
-from seqprob.models.covariates import GIVEN, Covariate, CovariateCoding, categories, offered
+from seqprob.models.covariates import GIVEN, CovariateCoding, categories, level_order, offered
 from seqprob.utils.arrays import Bools, Floats, Ints, offsets_of
 from seqprob.utils.errors import SeqprobError
 from seqprob.utils.text import counted, listed
@@ -206,7 +206,7 @@ def _levels(name: str, values: Sequence[Any]) -> tuple[Ints, list[str]]:
         labels = [" to ".join(f"{end:.6g}" for end in np.unique([own.min(), own.max()])) for _, own in spans]
     else:
         texts = list(map(spelling, values))
-        labels = [level for level in Covariate.learn(name, texts, np.ones(len(texts))).levels if level]
+        labels = sorted(set(texts) - {""}, key=level_order)
         codes = pd.Index(labels).get_indexer(pd.Index(texts))
     labels = list(map(str, labels)) + ["empty"] * bool(np.any(codes < 0))
     if not 2 <= len(labels) <= MOST_LEVELS:

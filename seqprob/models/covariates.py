@@ -63,7 +63,7 @@ class Covariate:
                 "belongs to, make it the group instead: group= in read, --group, or groups= in Corpus. "
                 "Otherwise leave it out, merge its levels, or write it as a plain number."
             )
-        levels = sorted(totals, key=_level_order)
+        levels = sorted(totals, key=level_order)
         if not isinstance(levels[0], Ranked):
             levels.insert(0, levels.pop(int(np.argmax([totals[level] * bool(level) for level in levels]))))
         return cls(name, list(map(str, levels)), [totals[level] / weights.sum() for level in levels])
@@ -173,7 +173,7 @@ def are_categories(levels: int, sequences: int) -> bool:
     return levels <= max(FEW_CATEGORIES, sequences / 2)
 
 
-def _level_order(level: str) -> tuple[bool, float, bool, int, str]:
+def level_order(level: str) -> tuple[bool, float, bool, int, str]:
     """Whole numbers go by their value, so that 2 comes before 10."""
     digits = len(level) if level.isdecimal() else 0
     return level == EMPTY, getattr(level, "rank", math.inf), not level.isdecimal(), digits, level

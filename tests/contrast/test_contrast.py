@@ -68,6 +68,11 @@ def test_what_never_happened_has_an_interval():
     assert 0.08 < gap.table.loc["no", "high"] < 0.15 and gap.p_value > 0.1
 
 
+def test_levels_are_in_order_and_not_by_size():
+    data = corpus([BUY, QUIT] * 6, {"offer": list("ccccccaabbbb")})
+    assert list(sp.contrast(data, "offer").table.index) == ["a", "b", "c"]
+
+
 def test_a_number_is_cut_at_its_quartiles():
     ages = [*range(1, 41), None, None]
     gap = sp.contrast(corpus([QUIT] * 30 + [BUY] * 12, {"age": ages}), "age", outcome="buy")
