@@ -64,9 +64,9 @@ class Model(ABC):
     remedies: ClassVar[Mapping[str, str]] = {}
     libraries: ClassVar[tuple[str, ...]] = ()
 
-    def __new__(cls, *args: Any, **settings: Any) -> Self:
-        if settings:
-            check_call(cls.__name__, cls.__init__, args, settings)
+    def __new__(cls, *_args: Any, **_settings: Any) -> Self:
+        if _settings:
+            check_call(cls.__name__, cls.__init__, _args, _settings)
         return super().__new__(cls)
 
     @checking_calls("lengths", "y")
@@ -107,8 +107,8 @@ class Model(ABC):
         with explaining_memory_errors("The fit"), stopping_early(True):
             fitted = self.fit_encoded(encoded, held_out, int(seed))
         warn_if_interrupted(fitted)
-        if corpus.covariate_names and not fitted.conditional and _MAY_STOP_EARLY.get() is None:  # no study
-            warn(f"{self} does not use the covariates. By default, LogLinear and RNN do.")
+        if corpus.covariate_names and not fitted.conditional:
+            _warn_of_dropped_covariates(self)
         return fitted.annotated(reading=corpus.reading, training=corpus)
 
     def fit_encoded(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
@@ -277,6 +277,13 @@ def check_inputs(model: Model, train: Encoded, valid: Encoded | None) -> None:
         )
     if model.fixed_length and train.vocabulary.end:
         raise SeqprobError(f"The input fixes the length for {name}; give its vocabulary end=False.")
+
+
+def _warn_of_dropped_covariates(model: Model) -> None:
+    """Not within a study, nor for a family that takes them, which left them out by choice or says why."""
+    families = (part for part in model.parts() if isinstance(part, Model))
+    if _MAY_STOP_EARLY.get() is None and all(str(part.without_input()) == str(part) for part in families):
+        warn(f"{model} does not use the covariates. By default, LogLinear and RNN do.")
 
 
 def _fit_as_observed(model: Model, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:

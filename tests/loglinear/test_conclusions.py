@@ -205,7 +205,7 @@ def test_the_reference_is_the_first_of_the_order_or_else_the_commonest(order, re
         assert set(sp.LogLinear(["grade"]).fit(data).effects()["against"]) == {reference}
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:.*does not use the covariates")
 @pytest.mark.parametrize("model", [sp.Markov(), sp.LogLinear(["previous"]), sp.LogLinear(["group"])])
 def test_a_covariate_that_a_model_ignores_gets_a_warning(model):
     data, given = chain(np.random.default_rng(0), 20), [{"group": "u", "age": 3}]

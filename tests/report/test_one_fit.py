@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 
 import seqprob as sp
@@ -55,6 +56,7 @@ def test_covariates_that_a_family_drops():
     assert len(caught) == 1
     assert blind.evaluate(corpus)["bound_nats"] == pytest.approx(np.log(2) / 2)
     with warnings.catch_warnings(action="error", category=sp.SeqprobWarning):
+        sp.LogLinear().without_input().fit(corpus)
         found = sp.LogLinear().fit(corpus).evaluate(corpus)
     assert found["bound_nats"] == 0 and np.isnan(found["novelty"])
 
@@ -182,3 +184,16 @@ def test_classes_do_not_count_open_cases_as_ended():
     )
     shares = sp.LatentClasses(classes=1).fit(corpus).portraits.occupancy.sum(axis=2)[0]
     assert shares == pytest.approx([1, 1, 0.5, 0.5])
+
+
+def test_an_endless_interval_is_cut_and_marked():
+    class Rates(sp.HMMDistribution):
+        sees_times = True
+
+        def tables(self):
+            columns = {"rate": [1, 2, 3], "low": [0.5, 0, 2], "high": [2, np.inf, 4]}
+            return {"intensities": pd.DataFrame(columns, ["a", "b", "c"])}
+
+    (ax,) = Rates([1], [[1]], [[1]], sp.Vocabulary("a", end=False, unknown=False)).plot().axes
+    marks = {line.get_marker(): line.get_xdata().tolist() for line in ax.lines}
+    assert marks == {"<": [0.02], "o": [1, 2, 3], ">": [200]}

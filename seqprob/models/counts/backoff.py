@@ -159,7 +159,9 @@ class BackoffDistribution(SequenceDistribution):
 
         tree, outcomes = self.tree, pd.Index(self.vocabulary.outcomes, dtype=object)
         if tree.depth <= 2:
-            states = np.flatnonzero(self._occurred() & (np.arange(len(outcomes)) != self.vocabulary.end_id))
+            is_symbol = np.arange(len(outcomes)) < len(self.vocabulary.symbols)
+            is_unknown = np.arange(len(outcomes)) == self.vocabulary.unknown_id
+            states = np.flatnonzero(is_symbol | (is_unknown & self._occurred()))
             contexts = tree.advance(np.full_like(states, ROOT), states)
             labels = outcomes[states].rename("from")
         else:
