@@ -29,9 +29,9 @@ CLOSE = 0.5  # a trial may understate a gain by this factor
 # The share of ALPHA for single transitions. Few units have few permutations, so they need more of it.
 SINGLE_SHARE, PERMUTED_SHARE = 0.5, 0.85
 # Within sequences, in standard errors. A fitted term overstates its room, so it is refuted only if its score
-# is far short of half of that. Where individuals differ, a term must be confirmed if it has room for a power
-# of 80%; or any room at all, if it gains less than they do.
-SHORTFALL, ENOUGH_ROOM, ANY_ROOM = 2.0, 4.5, 0.5
+# is far short of half of that. Where individuals differ, a term must be confirmed if it has ample room; or
+# any room at all, if it gains less than they do.
+SHORTFALL, ENOUGH_ROOM, ANY_ROOM = 2.0, 3.3, 0.5
 
 
 def _t_test(folding: Folding, gain: Estimate, signal: Estimate, seen: Observations, tests: float) -> Step:
