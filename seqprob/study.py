@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,9 @@ from seqprob.compare.job import Job, error_message
 from seqprob.compare.own_metrics import Metrics, check_metrics, measure
 from seqprob.compare.plan import Plan, make_plan, without_duplicates
 from seqprob.compare.predictions import signatures
+from seqprob.compare.progress import WATCHER
 from seqprob.compare.ranking import Ranking
-from seqprob.compare.rows import Ablations, Role, Row, with_chosen_settings
+from seqprob.compare.rows import STOPPED, Ablations, Role, Row, with_chosen_settings
 from seqprob.compare.run import Refit, Runner
 from seqprob.compare.store import Store
 from seqprob.compare.table import COLUMNS, ranking_table, score_table
@@ -38,7 +39,7 @@ from seqprob.model import Contender, Model, check_same_vocabulary, spelled
 from seqprob.models.covariates import CovariateCoding
 from seqprob.models.external.scoring import is_portable
 from seqprob.models.neural.settings import check_device
-from seqprob.report.folder import claim_folder
+from seqprob.report.folder import claim_folder, write_stopped
 from seqprob.report.learned import best_readable
 from seqprob.report.outline import evidence
 from seqprob.report.record import check_table
@@ -94,7 +95,8 @@ def compare(
             they have inputs other than covariates).
         effort: How large the default models are and how long they train: `"quick"`, `"standard"` or
             `"thorough"`.
-        out: A folder for the report and for each finished fit. A study that was stopped continues from it.
+        out: A folder for the report and for each finished fit. Ctrl-C leaves a report of what was finished,
+            and the same study continues from there.
         seed: Sets the split and every fit.
         split: How to split: `"random"`, `"rows"`, `"grouped"`, `"similarity"`, `"chronological"` or
             `"contiguous"`, as `by` in `Corpus.split`. With None it follows from the data.
@@ -179,28 +181,8 @@ def compare(
         "max_seconds": None if max_seconds is None else float(max_seconds),
         "reading": dict(corpus.reading),
     }
-    store = Store(folder) if folder else None
-    with closing(Runner(plan, int(threads), store, n_jobs, scheduler, device)) as runner:
-        explaining = None if own or plan.inputs or warning else _explaining(runner, corpus, effort)
-        rows = runner.fit(own or lineup.default_lineup(plan, effort))
-        ablations, lacking = lineup.input_baselines(Ranking(rows, plan), effort)
-        if lacking:
-            fitted = dict(zip(lacking, runner.fit(lacking), strict=True))
-            rows = [*rows, *fitted.values()]
-            ablations = [(aware, fitted.get(blind, blind)) for aware, blind in ablations]
-        if not own:
-            rows += runner.blend(rows)
-        options["device"] = runner.device_record(rows)
-        if on_gpu := [row.name for row in rows if row.error is None and gpus_of([row.model])]:
-            notes.append(
-                f"A GPU was used for {listed(on_gpu)}, so the same seed may not give the same figures."
-            )
-
-        ranking = Ranking(rows, plan)
-        notes = [*corpus.notes, *notes]
-        results = conclude(ranking, ablations, explaining, warning, options, notes, runner, metrics)
     refitter = Refitter(
-        {row.name: with_chosen_settings(row, rows) for row in ranking.finished},
+        {},
         [part for part in (corpus, *others) if part is not None],
         vocabulary,
         min_count,
@@ -208,9 +190,54 @@ def compare(
         int(seed),
         int(threads),
     )
-    results = replace(results, _refitter=refitter)
-    if folder:
-        save_study(results, folder)
+    store = Store(folder) if folder else None
+    with closing(Runner(plan, int(threads), store, n_jobs, scheduler, device)) as runner:
+        study = partial(_study, runner, own, warning, options, [*corpus.notes, *notes], metrics, refitter)
+        results = None
+        try:
+            results = study()
+            if folder:
+                save_study(results, folder)
+        except KeyboardInterrupt:
+            runner.stop()
+            if (folder or WATCHER.get()) and runner.has_findings:
+                results = results or study()  # a stopped runner fits nothing more
+                if folder:
+                    write_stopped(results, folder)
+            raise
+    return results
+
+
+def _study(
+    runner: Runner,
+    own: Sequence[Row],
+    question: str | None,
+    options: Mapping[str, Any],
+    notes: Sequence[str],
+    metrics: Metrics,
+    refitter: Refitter,
+) -> Results:
+    plan, effort = runner.plan, options["effort"]
+    extras = None if own or plan.inputs or question else _begin_extras(runner, options, notes)
+    rows = runner.fit(own or lineup.default_lineup(plan, effort))
+    ablations, lacking = lineup.input_baselines(Ranking(rows, plan), effort)
+    if lacking:
+        fitted = dict(zip(lacking, runner.fit(lacking), strict=True))
+        rows = [*rows, *fitted.values()]
+        ablations = [(aware, fitted.get(blind, blind)) for aware, blind in ablations]
+    if not own:
+        rows += runner.blend(rows)
+    options = {**options, "device": runner.device_record(rows)}
+    if on_gpu := [row.name for row in rows if row.error is None and gpus_of([row.model])]:
+        note = f"A GPU was used for {listed(on_gpu)}, so the same seed may not give the same figures."
+        notes = [*notes, note]
+
+    ranking = Ranking(rows, plan)
+    results = conclude(ranking, ablations, extras, question, options, notes, runner, metrics)
+    models = {row.name: with_chosen_settings(row, rows) for row in ranking.finished}
+    results = replace(results, _refitter=replace(refitter, models=models))
+    if watcher := WATCHER.get():
+        watcher.results(results)
     return results
 
 
@@ -219,11 +246,30 @@ def _token_limits(seconds: float) -> tuple[int, int]:
     return train, held_out
 
 
-def _explaining(runner: Runner, corpus: Corpus, effort: str) -> Callable[[], explanation.Explained]:
-    work = partial(explanation.explain_study, reading=corpus.reading, effort=effort)
-    tokens = runner.plan.tokens
-    seconds = min(explanation.SECONDS * explanation.EFFORTS[effort], 1 + tokens / 1000)
-    return runner.begin("explanation", work, seconds)
+class Extras(NamedTuple):
+    """What a default study works out beside its fits. Each call waits for its result."""
+
+    explanation: Callable[[], Explained]
+    waits: Callable[[], tuple[list[Finding], dict[str, Any]]]
+
+
+def _begin_extras(runner: Runner, options: Mapping[str, Any], notes: Sequence[str]) -> Extras:
+    def show(explained: Explained) -> None:
+        if watcher := WATCHER.get():
+            watcher.explanation(with_notes(explained.why, notes))
+
+    plan, effort = runner.plan, options["effort"]
+    work = partial(explanation.explain_study, reading=options["reading"], effort=effort)
+    seconds = min(explanation.SECONDS * explanation.EFFORTS[effort], 1 + plan.tokens / 1000)
+    has_times = "event_times" in plan.train.by_step
+    return Extras(
+        runner.begin("explanation", work, seconds, show=show),
+        runner.begin("waits", _waits, 2) if has_times else lambda: ([], {}),
+    )
+
+
+def _waits(job: Job) -> tuple[list[Finding], dict[str, Any]]:
+    return study_waits(job.plan)
 
 
 def _vocabulary(train: Corpus, rows: Sequence[Row], min_count: float) -> Vocabulary:
@@ -271,7 +317,7 @@ def _warnings_as_notes() -> Iterator[list[str]]:
 def conclude(
     ranking: Ranking,
     ablations: Ablations,
-    explaining: Callable[[], Explained] | None,
+    extras: Extras | None,
     question: str | None,
     options: Mapping[str, Any],
     notes: Sequence[str],
@@ -279,10 +325,14 @@ def conclude(
     metrics: Metrics,
 ) -> Results:
     """A `question` about the data takes the place of the verdict."""
+    can_refit = ranking.plan.is_cross_validated and ranking.finished
+    refitting = runner.refit(ranking.recommended, ranking.finished) if can_refit else None
+    runner.dispatch()
     checks = run_checks(ranking.plan)
     checked, problems = ({}, []) if question else _model_checks(ranking, checks, runner)
     checks |= {name: own.check for name, own in checked.items()}
     behind_checks = {name: table for own in checked.values() for name, table in own.evidence.items()}
+    runner.dispatch()
     measured = measure(metrics, ranking)
     for note in (note for metric in measured for note in metric.notes):
         problems.append(note)
@@ -290,23 +340,25 @@ def conclude(
     table = ranking_table(ranking, measured, trusted=is_fair(checks))
     if question:
         table["diagnosis"] = table["diagnosis"].where(table["diagnosis"].isna(), "undetermined")
-    explanation = None
-    try:
-        explanation = with_notes(beside_the_best(explaining(), ranking), notes) if explaining else None
-    except SeqprobError as error:
-        problems.append(f"The sequences could not be explained. {error}")
-    try:
-        on_waits, behind_waits = study_waits(ranking.plan) if explaining else ([], {})
-    except SeqprobError as error:
-        on_waits, behind_waits = [], {}
-        problems.append(f"The waits could not be studied. {error}")
-    refits: dict[str, Refit] = {}
-    if ranking.plan.is_cross_validated and ranking.finished:
-        name = ranking.recommended.name
+    tables, missing = evidence(ranking, ablations), [row.name for row in ranking.rows if row.error == STOPPED]
+
+    def awaited(result: Callable[[], Any] | None, problem: str) -> Any:
         try:
-            refits[name] = runner.refit(ranking.recommended, ranking.finished)
+            return result and result()
         except SeqprobError as error:
-            problems.append(f"{name} could not be refitted to all the data. {error}")
+            problems.append(f"{problem} {error}")
+            return None
+
+    explanation = None
+    if explained := awaited(extras and extras.explanation, "The sequences could not be explained."):
+        # With rows missing, the best one so far is no measure of what there is to explain.
+        explanation = with_notes(explained.why if missing else beside_the_best(explained, ranking), notes)
+    on_waits, behind_waits = awaited(extras and extras.waits, "The waits could not be studied.") or ([], {})
+    refits: dict[str, Refit] = {}
+    if refitting:
+        name = ranking.recommended.name
+        if refit := awaited(refitting, f"{name} could not be refitted to all the data."):
+            refits[name] = refit
     failed = {name: check.message for name, check in checks.items() if not check.passed}
     found = [] if explanation is None else explanation.run["covariates_found"]
     run = {
@@ -314,6 +366,7 @@ def conclude(
         **options,
         "best": ranking.best.name if ranking.finished else None,
         "refitted": next(iter(refits), None),
+        "stopped": runner.is_stopped,
         "question": question,
         "metrics": list(metrics),
         "models": {row.name: _record(row, refits.get(row.name)) for row in ranking.rows},
@@ -331,6 +384,8 @@ def conclude(
         if question
         else verdict(ranking, cells, failed, is_sound, ablations, found, measured, readable, bool(refits))
     )
+    if runner.is_stopped:
+        paragraphs[0] = [Finding("stopped", details={"missing": missing}), *paragraphs[0]]
     findings = finding_table([*paragraphs, on_waits])
     return Results(
         table=table,
@@ -339,7 +394,7 @@ def conclude(
         findings=findings,
         notes=[*map(str, notes), *_notes(ranking), *problems],
         samples=samples(ranking),
-        evidence=evidence(ranking, ablations) | behind_checks | behind_waits,
+        evidence=tables | behind_checks | behind_waits,
         run=run,
         fitted=Fits(fitted, dict(table["error"].dropna()), {}),
         checks=check_table(checks),

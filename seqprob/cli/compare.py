@@ -1,5 +1,6 @@
 """The command that fits several models to a file, and ranks them."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -10,11 +11,14 @@ from seqprob.cli.describe import echo
 from seqprob.cli.fit import check_destination, read_part, save_model, with_folder_labels
 from seqprob.cli.flags import MinCount, Reading, Seed, Valid, ValidGiven
 from seqprob.cli.output import printable, separator_for, working
-from seqprob.cli.ranking import show_results
+from seqprob.cli.ranking import show_findings, show_ranking
 from seqprob.cli.spec import parse_named_specs
+from seqprob.compare.executors import start_workers
+from seqprob.compare.progress import Watcher, watching
+from seqprob.data.corpus import Corpus
 from seqprob.data.design import METHODS
 from seqprob.io.writing import checked_path
-from seqprob.report.folder import FILES
+from seqprob.report.folder import FILES, has_finished_report
 from seqprob.utils.deadline import timed
 from seqprob.utils.errors import SeqprobError
 from seqprob.utils.text import listed
@@ -139,42 +143,58 @@ def compare(
     if refit is not None:
         refit = checked_path(refit)
         _check_refit(refit, out, [file, valid, valid_given, test, test_given, reading.get("given")])
+    if not (models or scheduler) and threads > 0:
+        start_workers(n_jobs, threads)
     corpus = sp.datasets.names() if file is None else sp.read(file, **reading)
     valid_part = read_part("valid", valid, valid_given, corpus, reading)
     test_part = read_part("test", test, test_given, corpus, reading)
     for path, part in ((file or "the shipped names", corpus), (valid, valid_part), (test, test_part)):
         if part is not None:
             echo(path, part)
-    results = sp.compare(
-        corpus,
-        valid=valid_part,
-        test=test_part,
-        models=models,
-        effort=effort,
-        out=out,
-        seed=seed,
-        split=split,
-        similarity=similarity,
-        distinct=distinct,
-        folds=folds,
-        repeats=repeats,
-        min_count=min_count,
-        n_jobs=n_jobs,
-        threads=threads,
-        scheduler=scheduler,
-        device=device,
-        max_seconds=max_seconds,
-    )
-    lines = [f"Report: {out / 'index.html'}"]
-    try:
-        if refit is not None:
-            with working(f"Fitting {results.recommended_name} to all the data"):
-                fitted = results.refit()
-            lines.append(f"Fitted {results.recommended_name} to all the data. {save_model(fitted, refit)}")
-    finally:  # the study stands, even if the refit fails
+    print(flush=True)
+    with watching(_printer(corpus, out)):
+        results = sp.compare(
+            corpus,
+            valid=valid_part,
+            test=test_part,
+            models=models,
+            effort=effort,
+            out=out,
+            seed=seed,
+            split=split,
+            similarity=similarity,
+            distinct=distinct,
+            folds=folds,
+            repeats=repeats,
+            min_count=min_count,
+            n_jobs=n_jobs,
+            threads=threads,
+            scheduler=scheduler,
+            device=device,
+            max_seconds=max_seconds,
+        )
+    print(printable(f"Report: {out / 'index.html'}"), flush=True)
+    if refit is not None:
+        with working(f"Fitting {results.recommended_name} to all the data"):
+            fitted = results.refit()
+        print(printable(f"Fitted {results.recommended_name} to all the data. {save_model(fitted, refit)}"))
+
+
+def _printer(corpus: Corpus, out: Path) -> Watcher:
+    def explanation(why: sp.Explanation) -> None:
         print()
-        show_results(results, separator_for(corpus.reading, corpus.symbols))
-        print(*map(printable, lines), sep="\n")
+        show_findings(why)
+        print(flush=True)
+
+    def results(study: sp.Results) -> None:
+        show_ranking(study, separator_for(corpus.reading, corpus.symbols))
+        if study.run["stopped"] and has_finished_report(out):
+            print(printable(f"The finished report in {out} is kept, and none is written of this study."))
+        elif study.run["stopped"]:
+            print(printable(f"Writing {out / 'index.html'}. Press Ctrl-C again to go without it."))
+        sys.stdout.flush()
+
+    return Watcher(explanation, lambda line: print(line, flush=True), results)
 
 
 def _check_refit(refit: Path, folder: Path, sources: list[Path | str | None]) -> None:

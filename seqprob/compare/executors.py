@@ -1,5 +1,6 @@
 """Where jobs run: a `concurrent.futures` executor in this process, loky's on this machine, or Dask's."""
 
+import importlib
 import multiprocessing
 import os
 import site
@@ -106,6 +107,18 @@ class Processes:
 
     def close(self) -> None:
         """The workers leave by themselves."""
+
+
+def start_workers(n_jobs: int | None, threads: int) -> None:
+    """Have the first two workers load their libraries now, while the caller reads the data."""
+    if most_workers(n_jobs, threads) >= 2:
+        for worker in filter(None, Processes(2, threads, False).workers().values()):
+            worker.executor.submit(_load_libraries)
+
+
+def _load_libraries() -> None:
+    for name in ("pandas", "numba", "scipy.linalg"):
+        importlib.import_module(name)
 
 
 class Cluster:

@@ -41,6 +41,7 @@ class Job:
     cost: float = 0.0  # roughly, in seconds
     seconds: float | None = None  # its share of the time, under a deadline
     is_local: bool = False  # whether it must run in the study's own process
+    is_awaited: bool = False  # whether its result is shown before the study ends
     only_losses: bool = False  # whether to leave out draws and accuracies
 
     @cached_property
@@ -55,7 +56,7 @@ class Job:
         """Whether its fit will be the row's `fitted`, which alone draws samples and has a training loss."""
         return self.number == self.repeat == 0 and self.halvings is None
 
-    @property
+    @cached_property
     def libraries(self) -> set[str]:
         return libraries_of(self.model)
 

@@ -1,26 +1,50 @@
-"""Show on standard error how far a study has come: a bar on a terminal, and elsewhere a line a model."""
+"""Show how far a study has come: a table that fills in on a terminal, and elsewhere a line a model."""
 
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from datetime import timedelta
+from typing import Any, NamedTuple
 
-from seqprob.compare.rows import OUT_OF_TIME, Fit
+from seqprob.compare.plan import Plan
+from seqprob.compare.rows import OUT_OF_TIME, Row
 from seqprob.utils.text import listed, visible
 
-QUIET_SECONDS = 20  # a study that is over by then prints no lines
+QUIET_SECONDS = 20  # a study that is over by then prints no lines, unless it has a watcher
 LONG_SECONDS = 90
 
-Show = Callable[[Mapping[str, Fit]], None]  # takes the fits so far, by key
+
+class Watcher(NamedTuple):
+    """What the command does with each part of a study's answer, as soon as that is known."""
+
+    explanation: Callable[[Any], None]
+    line: Callable[[str], None]  # on a row that has ended
+    results: Callable[[Any], None]  # before the report is written
+
+
+WATCHER: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+
+
+@contextmanager
+def watching(watcher: Watcher) -> Iterator[None]:
+    token = WATCHER.set(watcher)
+    try:
+        yield
+    finally:
+        WATCHER.reset(token)
 
 
 class Progress:
     """Of one study, whose jobs come in several rounds."""
 
-    def __init__(self) -> None:
-        self.began = time.monotonic()
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.began = plan, time.monotonic()
+        self._losses: dict[str, float] = {}  # of the finished rows, on the test data
+        self._waiting: Collection[str] = ()
+        self._live: Any = None
         self._held: list[str] = []
         self._lock = threading.Lock()
 
@@ -33,36 +57,69 @@ class Progress:
             )
             self._print_held()
 
-    def round(self, names: Mapping[str, str], stored: Mapping[str, Fit]) -> AbstractContextManager[Show]:
-        """`names` has each job's model, by key. Call what this yields whenever a job ends."""
-        return _bar(names, stored) if sys.stderr.isatty() else self._lines(names, stored)
-
     @contextmanager
-    def _lines(self, names: Mapping[str, str], stored: Mapping[str, Fit]) -> Iterator[Show]:
-        waiting = _waiting(names, stored)
-
-        def show(fits: Mapping[str, Fit]) -> None:
-            nonlocal waiting
-            before, waiting = waiting, _waiting(names, fits)
-            seconds = time.monotonic() - self.began
-            others = listed([*map(visible, waiting)]) if 0 < len(waiting) <= 3 else f"{len(waiting)} more"
-            rest = f" Waiting for {others}." if waiting else ""
-            for name in (name for name in before if name not in waiting):
-                errors = {fit.error for key, fit in fits.items() if names[key] == name} - {None}
-                outcome = "ran out of time" if OUT_OF_TIME in errors else "failed" if errors else "is fitted"
-                with self._lock:
-                    self._held.append(f"[{timedelta(seconds=int(seconds))}] {visible(name)} {outcome}.{rest}")
-            if seconds >= QUIET_SECONDS:
-                self._print_held()
-
+    def round(self, waiting: Collection[str]) -> Iterator[None]:
+        """`waiting` has the names of what is being fitted. The caller removes each as it ends."""
+        self._waiting = waiting
         # The quick models' lines must not wait for a slow one to end.
         timer = threading.Timer(self.began + QUIET_SECONDS - time.monotonic(), self._print_held)
         timer.start()
         try:
-            yield show
+            if sys.stderr.isatty():
+                from rich.console import Console
+                from rich.live import Live
+
+                screen = Console(stderr=True, markup=False, emoji=False, highlight=False)
+                self._live = Live(
+                    console=screen, get_renderable=self._table, transient=True, redirect_stdout=False
+                )
+                self._live.start()
+            yield
         finally:
             timer.cancel()
             timer.join()
+            if self._live:
+                self._live.stop()
+            self._live = None
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Take the table off the terminal, so that what is printed stays above it."""
+        if live := self._live:
+            live.stop()
+        yield
+        if live:
+            live.start()
+
+    def finished(self, row: Row) -> None:
+        test, name = self.plan.test, visible(row.name)
+        if row.error is None:
+            loss = test.nats(test.aligned([fit.test_scores for fit in row.by_fold]))
+            self._losses = self._losses | {name: loss}  # a new one, since the table's thread reads it
+            outcome = f"is fitted: {loss:.3f} nats per token"
+        else:
+            outcome = "ran out of time" if row.error == OUT_OF_TIME else "failed"
+        line = f"[{self._elapsed()}] {name} {outcome}."
+        if (watcher := WATCHER.get()) and not (self._live and sys.stdout.isatty()):
+            watcher.line(line)
+        elif not self._live:
+            with self._lock:
+                self._held.append(f"{line} Waiting for {self._rest()}." if self._waiting else line)
+            if time.monotonic() - self.began >= QUIET_SECONDS:
+                self._print_held()
+
+    def _elapsed(self) -> timedelta:
+        return timedelta(seconds=int(time.monotonic() - self.began))
+
+    def _rest(self) -> str:
+        names = [*map(visible, list(self._waiting))]
+        return listed(names) if 0 < len(names) <= 3 else f"{len(names)} more"
+
+    def _table(self) -> str:
+        ranked = sorted(self._losses.items(), key=lambda row: row[1])
+        lines = [f"{loss:10.3f}  {name:.60}" for name, loss in ranked]
+        heading = ["Nats/token  Model, best so far first"] if lines else []
+        return "\n".join([*heading, *lines, f"[{self._elapsed()}] Waiting for {self._rest():.56}."])
 
     def _print_held(self) -> None:
         with self._lock, suppress(OSError):  # a log that is full or closed must not cost the study
@@ -73,25 +130,3 @@ class Progress:
 def _roughly(seconds: float) -> str:
     size, unit = (seconds / 60, "minutes") if seconds < 90 * 60 else (seconds / 3600, "hours")
     return f"{max(float(f'{size:.1g}'), 2):,.0f} {unit}"
-
-
-def _waiting(names: Mapping[str, str], fits: Mapping[str, Fit]) -> list[str]:
-    return list(dict.fromkeys(name for key, name in names.items() if key not in fits))
-
-
-@contextmanager
-def _bar(names: Mapping[str, str], stored: Mapping[str, Fit]) -> Iterator[Show]:
-    from rich import progress
-    from rich.console import Console
-
-    columns = progress.BarColumn(20), progress.MofNCompleteColumn(), progress.TimeElapsedColumn()
-    text = progress.TextColumn("{task.description}", markup=False)
-    with progress.Progress(*columns, text, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("", total=len(names))
-
-        def show(fits: Mapping[str, Fit]) -> None:
-            waiting = ", ".join(map(visible, _waiting(names, fits)))
-            bar.update(task, completed=len(fits), description=f"fitting {waiting:.38}")
-
-        show(stored)
-        yield show

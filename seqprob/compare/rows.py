@@ -17,6 +17,7 @@ from seqprob.utils.arrays import Floats
 from seqprob.utils.digest import is_shipped
 
 OUT_OF_TIME = "skipped: max_seconds ran out."
+STOPPED = "skipped: the study was stopped."
 
 
 class Role(StrEnum):

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -18,7 +18,7 @@ from seqprob.compare.executors import most_workers
 from seqprob.compare.job import Job, Result
 from seqprob.compare.plan import Plan
 from seqprob.compare.progress import Progress
-from seqprob.compare.rows import OUT_OF_TIME, Fit, Role, Row, winner, with_chosen_settings
+from seqprob.compare.rows import OUT_OF_TIME, STOPPED, Fit, Role, Row, winner, with_chosen_settings
 from seqprob.compare.schedule import Scheduler, Steps
 from seqprob.compare.store import Store
 from seqprob.distribution import SequenceDistribution
@@ -36,6 +36,7 @@ from seqprob.utils.runtime import limit_threads
 from seqprob.utils.version import versions
 
 LEAST_BLEND_WEIGHT = 0.01  # a lighter member slows the blend and adds nothing
+REASONS = {OUT_OF_TIME: "There was no time for it within max_seconds.", STOPPED: "The study was stopped."}
 
 Jobs = Mapping[str, Job]  # by the key of the fit; by repeat, then by fold
 
@@ -46,6 +47,8 @@ class Refit(NamedTuple):
 
 
 class Runner:
+    """It keeps what its jobs gave, so that after `stop` the same calls return all that was finished."""
+
     def __init__(
         self,
         plan: Plan,
@@ -59,45 +62,65 @@ class Runner:
         self.only_losses = only_losses
         self.plan, self.threads, self.store, self.n_jobs = plan, threads, store, n_jobs
         self.has_cluster, self.device = address is not None, device
-        self._scheduler, self._progress = Scheduler(n_jobs, threads, address), Progress()
+        self._scheduler, self._progress = Scheduler(n_jobs, threads, address), Progress(plan)
         self._runs = list(product(range(len(plan.seeds)), range(len(plan.folds))))
+        self._salt = os.urandom(16).hex()
+        self._fits: dict[str, Fit] = {}  # by key
+        self._pending: dict[str, Job] = {}
+        self._results: dict[str, Result] = {}  # of work other than fits, by name
+        self._begun: dict[str, Callable[[Any], None] | None] = {}  # what to call with each one's value
+        self.is_stopped = False
 
     def close(self) -> None:
         self._scheduler.close()
 
+    def stop(self) -> None:
+        """Drop all the work that is not finished, and take no more."""
+        self.is_stopped = True
+        self._scheduler.stop()
+        self._pending, self._begun = {}, {}
+
+    @property
+    def has_findings(self) -> bool:
+        return self._scheduler.has_a_fit or bool(self._results)
+
+    def dispatch(self) -> None:
+        """Let the workers go on with what was begun, while this process does something else."""
+        self._scheduler.dispatch()
+
     def fit(self, rows: Sequence[Row]) -> list[Row]:
-        """The rows with their fits. A search is tuned first, and the remaining folds fit only its winner."""
-        rows, jobs, later = self._placed(rows), dict[Row, Jobs](), dict[Row, str]()
-        for row in (row for row in rows if row.model is not None):
-            identity = self._identity(row.model)
-            # Under a deadline, a second round would find the time spent.
-            if isinstance(row.model, Search) and self.plan.is_cross_validated and allowed_seconds() is None:
-                later[row] = identity
-            runs = [run for run in self._runs if row not in later or run[1] in self.plan.searching_folds]
-            jobs[row] = dict(self._job(row.model, identity, *run) for run in runs)
-        tuning = {f"{row.name} (tuning)" if row in later else row.name: own for row, own in jobs.items()}
-        fits = self._fitted(tuning, Stage.FITS)
-        jobs |= {row: self._after_search(row, identity, fits) for row, identity in later.items()}
-        fits |= self._fitted({row.name: jobs[row] for row in later}, Stage.FITS, fits)
-        return [self._with_fits(row, jobs[row], fits) if row in jobs else row for row in rows]
+        """The rows with their fits. Each is shown as soon as it has them all."""
+        named = {row.name: row for row in self._placed(rows)}
+        wanted = {name: partial(self._jobs, row) for name, row in named.items() if row.model is not None}
+        for name, jobs in self._as_completed(wanted, Stage.FITS):
+            named[name] = self._with_fits(named[name], jobs)
+            if not self.is_stopped:
+                self._progress.finished(named[name])
+        return list(named.values())
 
-    def _after_search(self, row: Row, identity: str, fits: dict[str, Fit]) -> Jobs:
-        """A search's jobs for all the folds. If it failed, the remaining ones are marked so in `fits`."""
-        jobs = {}
-        for repeat, fold in self._runs:
-            key, job = self._job(row.model, identity, repeat, fold)
-            if fold == 0:
-                first = fits[key]
-            elif fold not in self.plan.searching_folds and row.model and first.fitted:
-                chosen = winner(row.model, first.fitted)
-                key, job = self._job(chosen, digest([identity, str(chosen)]), repeat, fold)
-            else:
-                fits.setdefault(key, first)
-            jobs[key] = job
-        return jobs
+    def _jobs(self, row: Row) -> Jobs:
+        """Those that are known so far. A search is tuned first, and the other folds fit only its winner."""
+        identity, plan = self._identity(row.name, row.model), self.plan
+        jobs = [self._job(row.model, identity, *run) for run in self._runs]
+        # Under a deadline, a second round would find the time spent.
+        if not isinstance(row.model, Search) or allowed_seconds() is not None:
+            return dict(jobs)
+        known = {}
+        for (repeat, fold), (key, job) in zip(self._runs, jobs, strict=True):
+            first = self._fits.get(jobs[repeat * len(plan.folds)][0])
+            if fold not in plan.searching_folds:
+                if first is None:
+                    continue
+                if first.fitted is None:
+                    self._fits[key] = first
+                else:
+                    chosen = winner(row.model, first.fitted)
+                    key, job = self._job(chosen, digest([identity, str(chosen)]), repeat, fold)
+            known[key] = job
+        return known
 
-    def refit(self, row: Row, rows: Sequence[Row]) -> Refit:
-        """The row's chosen settings, fitted to all the folds' data.
+    def refit(self, row: Row, rows: Sequence[Row]) -> Callable[[], Refit]:
+        """Begin to fit the row's chosen settings to all the folds' data. Call what this returns for the fit.
 
         The blend's members are refitted each on its own, and keep their mean weights over the folds.
         """
@@ -109,14 +132,16 @@ class Runner:
             key, job = self._job(with_chosen_settings(each, rows), digest([each.keys[0][0], "refit"]), 0, 0)
             work = partial(_on_all_the_data, sweep=each.fitted.details.sweep)
             jobs[f"{each.name} on all the data"] = {key: replace(job, work=work, seed=self.plan.seeds[0])}
+            self._queue(jobs[f"{each.name} on all the data"])
+        return partial(self._refitted, row, jobs, read_only(weights[kept] / weights[kept].sum()))
+
+    def _refitted(self, row: Row, jobs: Mapping[str, Jobs], shares: Floats) -> Refit:
         fits = self._fitted(jobs, Stage.CHECKS)
         if error := next((fit.error for fit in fits.values() if fit.error), None):
             raise SeqprobError(_reason(error))
-        keys = [key for own in jobs.values() for key in own]
-        components = tuple(fitted for key in keys if (fitted := fits[key].fitted))
+        keys, components = list(fits), tuple(fit.fitted for fit in fits.values() if fit.fitted)
         if not row.members:
             return Refit(components[0], keys[0])
-        shares = read_only(weights[kept] / weights[kept].sum())
         blend = MixtureDistribution(self.plan.vocabulary, components, shares)
         refit = Refit(blend.annotated(settings=str(Mixture(components))), digest([keys, shares])[:32])
         if self.store:
@@ -145,7 +170,8 @@ class Runner:
             # Over all the rows, since the validation data also chose which of them to keep.
             fair_scores[repeat, fold] = cross_fitted_scores(scores, valid, has_zeros)
         row = Row("blend", next(iter(jobs.values())).model, Role.BLEND)
-        row = self._with_fits(row, jobs, self._fitted({row.name: jobs}, Stage.CHECKS))
+        self._fitted({row.name: jobs}, Stage.CHECKS)
+        row = self._with_fits(row, jobs)
         weights = Counter[str]()
         for fold, fit in enumerate(row.by_fold):
             own = getattr(fit.fitted, "weights", [0] * len(members[0, fold]))
@@ -160,25 +186,35 @@ class Runner:
 
     def on_less_data(self, name: str, model: Model, halvings: Sequence[int]) -> list[Floats | None]:
         """The first fold's validation scores after each number of halvings. None where a fit failed."""
-        identity = self._identity(model)
+        identity = self._identity(name, model)
         jobs = dict(self._job(model, identity, 0, 0, count) for count in halvings)
         fits = self._fitted({f"{name} on less data": jobs}, Stage.CHECKS)
-        if any(fit.error == OUT_OF_TIME for fit in fits.values()):
-            raise SeqprobError(_reason(OUT_OF_TIME))
+        if error := next((fit.error for fit in fits.values() if fit.error in REASONS), None):
+            raise SeqprobError(_reason(error))
         return [None if fits[key].error else fits[key].valid_scores for key in jobs]
 
     def begin(
-        self, name: str, work: Callable[[Job], Any], seconds: float, model: Contender | None = None
+        self,
+        name: str,
+        work: Callable[[Job], Any],
+        seconds: float,
+        model: Contender | None = None,
+        show: Callable[[Any], None] | None = None,
     ) -> Callable[[], Any]:
-        """Have a worker do some work other than a fit. Call what this returns for the result."""
+        """Have a worker do some work other than a fit. Call what this returns for the result.
+
+        Work whose result is given to `show` is awaited by the user, and so goes before the fits.
+        """
         is_local = bool(self.has_cluster or gpus_of([model])) or not is_portable(model)
-        self._scheduler.add(
-            name,
-            Job(work, model, self.plan, self.plan.seeds[0], self.threads, cost=seconds, is_local=is_local),
-        )
+        job = Job(work, model, self.plan, self.plan.seeds[0], self.threads, cost=seconds, is_local=is_local)
+        if not self.is_stopped:
+            self._scheduler.add(name, replace(job, is_awaited=show is not None))
+            self._begun[name] = show
 
         def value() -> Any:
-            result = dict(self._scheduler.finished([name], Stage.CHECKS))[name]
+            while name in self._begun:
+                self._wait(Stage.CHECKS)
+            result = self._results.get(name, Result(error=STOPPED))
             if result.error is not None:
                 raise SeqprobError(_reason(result.error))
             return result.value
@@ -200,9 +236,9 @@ class Runner:
             ", ".join(sorted({"cpu" if n == "auto" and not self.has_cluster else n for n in names})) or "cpu"
         )
 
-    def _identity(self, model: Contender | None) -> str:
+    def _identity(self, name: str, model: Contender | None) -> str:
         self._scheduler.needs_fresh_workers |= (known := _digest_of(model)) is None
-        return known or os.urandom(16).hex()  # one that is never seen again
+        return known or digest([self._salt, name])  # one that no other study sees
 
     def _job(
         self, model: Contender | None, identity: str, repeat: int, fold: int, halvings: int | None = None
@@ -217,36 +253,62 @@ class Runner:
         key = digest([identity, self.plan.digest, work, versions()])[:32]
         return key, replace(job, only_losses=self.only_losses)
 
-    def _fitted(
-        self, jobs: Mapping[str, Jobs], stage: Stage, done: Mapping[str, Fit] | None = None
-    ) -> dict[str, Fit]:
-        """By key, the fits of each name's jobs: `done` already, from the store, or stored as they end."""
-        store, scheduler, done = self.store, self._scheduler, done or {}
-        if not (names := {key: name for name, own in jobs.items() for key in own}):
-            return {}
-        fits = {key: fit for key in names if (fit := done.get(key) or (store and store.get(key)))}
-        pending = {key: _costed(job) for own in jobs.values() for key, job in own.items() if key not in fits}
-        scheduler.has_a_fit |= bool(fits)
-        for key, job in pending.items():
-            scheduler.add(key, job, _in_rounds(job) if self._is_worth_spreading(job) else None)
-        if pending and not (
-            self.has_cluster or allowed_seconds() or gpus_of(j.model for j in pending.values())
-        ):
-            workers = max(most_workers(self.n_jobs, self.threads), 1)
-            self._progress.announce_estimate([job.cost for job in pending.values()], workers)
-        with self._progress.round(names, fits) as show:
-            for key, result in scheduler.finished(pending, stage):
-                fit = result.value or Fit(error=result.error)
-                fits[key] = replace(fit, warnings=list(dict.fromkeys(result.warnings)))
-                if store and is_portable(pending[key].model):
-                    store.put(key, fits[key])
-                show(fits)
-        return fits
+    def _fitted(self, jobs: Mapping[str, Jobs], stage: Stage) -> dict[str, Fit]:
+        """By key, the fits of each name's jobs."""
+        list(self._as_completed({name: partial(dict, own) for name, own in jobs.items()}, stage))
+        return {key: self._fits[key] for own in jobs.values() for key in own}
 
-    def _with_fits(self, row: Row, jobs: Jobs, fits: Mapping[str, Fit]) -> Row:
+    def _as_completed(
+        self, wanted: Mapping[str, Callable[[], Jobs]], stage: Stage
+    ) -> Iterator[tuple[str, Jobs]]:
+        """Each name with its jobs, once all have fits. They are asked for again then, and may have grown."""
+        left = {name: self._queue(jobs()) for name, jobs in wanted.items()}
+        if not (self.has_cluster or allowed_seconds() or gpus_of(j.model for j in self._pending.values())):
+            costs = [job.cost for job in self._pending.values()]
+            self._progress.announce_estimate(costs, max(most_workers(self.n_jobs, self.threads), 1))
+        with self._progress.round(left):
+            while left:
+                name = next((name for name, own in left.items() if own.keys() <= self._fits.keys()), None)
+                if name is None:
+                    self._wait(stage)
+                elif len(jobs := wanted[name]()) > len(left[name]):
+                    left[name] = self._queue(jobs)
+                else:
+                    yield name, left.pop(name)
+
+    def _queue(self, jobs: Jobs) -> Jobs:
+        """Start those that are neither done, nor begun, nor stored."""
+        for key, job in jobs.items():
+            if key in self._fits or key in self._pending:
+                continue
+            if fit := self.store and self.store.get(key):
+                self._fits[key], self._scheduler.has_a_fit = fit, True
+            elif self.is_stopped:
+                self._fits[key] = Fit(error=STOPPED)
+            else:
+                job = self._pending[key] = _costed(job)
+                self._scheduler.add(key, job, _in_rounds(job) if self._is_worth_spreading(job) else None)
+        return jobs
+
+    def _wait(self, stage: Stage) -> None:
+        """Until some work ends. A fit is stored at once."""
+        key, result = self._scheduler.next_ended(stage)
+        if key in self._begun:
+            self._results[key] = result
+            if (show := self._begun.pop(key)) and result.error is None:
+                with self._progress.paused():
+                    show(result.value)
+            return
+        fit = replace(result.value or Fit(error=result.error), warnings=list(dict.fromkeys(result.warnings)))
+        self._fits[key], job = fit, self._pending.pop(key)
+        self._scheduler.has_a_fit |= fit.error is None
+        if self.store and is_portable(job.model):
+            self.store.put(key, fit)
+
+    def _with_fits(self, row: Row, jobs: Jobs) -> Row:
         folds = len(self.plan.folds)
         keys = [list(jobs)[i : i + folds] for i in range(0, len(jobs), folds)]
-        return replace(row, keys=keys, fits=[[fits[key] for key in own] for own in keys])
+        return replace(row, keys=keys, fits=[[self._fits[key] for key in own] for own in keys])
 
     def _is_worth_spreading(self, job: Job) -> bool:
         """A count model's fit takes longer to send than to make, so only a cluster spreads its search."""
@@ -301,7 +363,7 @@ def _costed(job: Job) -> Job:
 
 
 def _reason(error: str) -> str:
-    return "There was no time for it within max_seconds." if error == OUT_OF_TIME else error
+    return REASONS.get(error, error)
 
 
 def _digest_of(model: Contender | None) -> str | None:

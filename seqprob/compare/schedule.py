@@ -3,7 +3,7 @@
 import math
 import pickle
 import uuid
-from collections.abc import Collection, Generator, Hashable, Iterator, Sequence
+from collections.abc import Generator, Hashable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -63,25 +63,26 @@ class Scheduler:
         self._count += 1
         self._advance(Task(key, job, steps or whole(job), self._count))
 
-    def finished(self, keys: Collection[str], stage: Stage) -> Iterator[tuple[str, Result]]:
-        """These tasks' results, as they end. When time is up the rest are dropped, once any row has a fit."""
-        left = dict.fromkeys(keys)
+    def next_ended(self, stage: Stage) -> tuple[str, Result]:
+        """The next task to end, by its key. When time is up all are dropped, once any row has a fit."""
         self.pool = self.pool or self._worth_starting()
-        while True:
-            for key in [key for key in left if key in self._ended]:
-                del left[key]
-                self.has_a_fit |= self._ended[key].error is None
-                yield key, self._ended.pop(key)
-            if not left:
-                return
+        while not self._ended:
             if self.has_a_fit and seconds_left(stage) <= 0:
                 self._abandon([*self._waiting, *(entry for entry, _ in self._running.values())], OUT_OF_TIME)
-                self._stop()
+                self.stop()
             else:
-                self._step([entry for entry in self._waiting if entry.task.key in left])
+                self._step()
+        key = next(iter(self._ended))
+        return key, self._ended.pop(key)
+
+    def dispatch(self) -> None:
+        """Give each idle worker a job, and return at once."""
+        if self.pool and self._waiting:
+            with self.pool.explaining_errors():
+                self._fill(self.pool.workers())
 
     def close(self) -> None:
-        self._stop()
+        self.stop()
         if self.pool:
             self.pool.close()
 
@@ -95,11 +96,13 @@ class Scheduler:
         count = min(most_workers(self.n_jobs, self.threads), len(costs))
         return Processes(count, self.threads, self.needs_fresh_workers) if count >= 2 - is_timed else None
 
-    def _step(self, wanted: list[Entry]) -> None:
+    def _step(self) -> None:
         """Run one job here if it is the turn of one. Otherwise keep the workers busy, and wait a moment."""
-        here = [entry for entry in wanted if entry.job.is_local or not self.pool]
-        if self._running or len(here) < len(wanted):  # under a deadline, a job does not wait for the workers
-            here = [entry for entry in here if allowed_seconds() is not None and not entry.needs_all_memory]
+        here = [entry for entry in self._waiting if entry.job.is_local or not self.pool]
+        # Under a deadline, a fit does not wait for the workers.
+        if self._running or len(here) < len(self._waiting):
+            is_timed = allowed_seconds() is not None
+            here = [entry for entry in here if is_timed and entry.job.model and not entry.needs_all_memory]
         if here:
             entry = self._next(here, 1)
             self._running[HERE] = entry, InProcess().submit(run_job, entry.job)
@@ -140,17 +143,24 @@ class Scheduler:
     def _next(self, candidates: list[Entry], workers: int) -> Entry:
         """Take the job whose turn it is. A model that may have killed a worker goes last.
 
-        The costliest go first, so that the workers finish together. Under a deadline the cheapest go first,
-        and the time that they do not use goes to the rest.
+        What a user can read comes first: the count models, and whatever else needs no torch, cheapest first.
+        Then the costliest go first, so that the workers finish together. Under a deadline the cheapest always
+        go first, and the time that they do not use goes to the rest.
         """
         suspects = {id(entry.task.job.model) for entry in candidates if entry.task.deaths}
 
         def turn(entry: Entry) -> tuple[float, ...]:
             if allowed_seconds() is not None:
                 return entry.job.cost or MIN_SECONDS, entry.task.number
-            by_cost = (-entry.task.job.cost, -entry.job.cost) if workers > 1 else ()
-            is_suspect = id(entry.task.job.model) in suspects
-            return is_suspect, -entry.task.deaths, *by_cost, entry.task.number, entry.place
+            job = entry.task.job
+            if "torch" in job.libraries:
+                rank = 3, -job.cost
+            elif job.is_awaited:  # beside the count models, or on one core after them
+                rank = (0 if workers > 1 else 1), math.inf
+            else:
+                rank = (2 if job.libraries or job.model is None else 1), job.cost
+            is_suspect = id(job.model) in suspects
+            return is_suspect, -entry.task.deaths, *rank, -entry.job.cost, entry.task.number, entry.place
 
         entry, turns = min(candidates, key=turn), math.ceil(len(self._waiting) / workers)
         self._waiting.remove(entry)
@@ -216,7 +226,7 @@ class Scheduler:
             self._ended[entry.task.key], entry.task.results = Result(error=error), []
         self._waiting = [entry for entry in self._waiting if entry.task.results]
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
         if self.pool and self._running:
             self.pool.stop([future for _, future in self._running.values()])
         self._running = {}

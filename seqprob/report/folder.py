@@ -27,9 +27,10 @@ PICTURES = (  # every name that a release may have given a picture
     *(f"example_{number}" for number in range(8)),
 )
 EXPLANATION_PICTURES = ("state_distribution", "index_plot", "transition_graph", "terms", "memory", "effects")
+FORMS = ("png", "svg")
 COMMON_FILES = (RUN_FILE, "index.html", "report.md", "table.csv")
 STUDY_FILES = (*COMMON_FILES, RESULTS_FILE, "table.md", "table.tex", "scores.csv")
-FILES = (*STUDY_FILES, *(f"figures/{picture}.png" for picture in PICTURES))
+FILES = (*STUDY_FILES, *(f"figures/{picture}.{form}" for picture in PICTURES for form in FORMS))
 
 
 def claim_folder(out: Path, names: Collection[str] = FILES) -> Path:
@@ -58,7 +59,8 @@ def claim_for_explanation(out: Path) -> Path:
         raise SeqprobError(
             f"{out} holds a stored study, which the explanation's page would replace. Choose another folder."
         )
-    return claim_folder(out, [*COMMON_FILES, *(f"figures/{name}.png" for name in EXPLANATION_PICTURES)])
+    pictures = (f"figures/{name}.{form}" for name in EXPLANATION_PICTURES for form in FORMS)
+    return claim_folder(out, [*COMMON_FILES, *pictures])
 
 
 def write_report(results: StudyRecord, out: Path, save_results: Callable[[Path], None] | None) -> Path:
@@ -72,6 +74,17 @@ def write_report(results: StudyRecord, out: Path, save_results: Callable[[Path],
         "scores.csv": csv_table(results.scores),
     }
     return _replace(out, study_outline(results), results.run, files, save_results)
+
+
+def write_stopped(results: StudyRecord, out: Path) -> None:
+    """The report of a study that Ctrl-C stopped. It cannot be reopened, and replaces no finished report."""
+    if not has_finished_report(out):
+        write_report(results, out, None)
+
+
+def has_finished_report(out: Path) -> bool:
+    run = _run(out)
+    return bool(run) and not run.get("stopped")
 
 
 def write_explanation(why: ExplanationRecord, out: Path) -> Path:
@@ -94,6 +107,7 @@ def _replace(
     for kind, content in (block for blocks in outline.sections.values() for block in blocks):
         if kind == "figure":
             files[f"figures/{content.name}.png"] = content.png
+            files[f"figures/{content.name}.svg"] = base64.b64decode(content.svg)
         elif kind == "example" and content["picture"]:
             files[f"figures/{content['name']}.png"] = base64.b64decode(content["picture"])
     names = [*files, *([RESULTS_FILE] if save_results else [])]
@@ -108,13 +122,18 @@ def _replace(
     return out / "index.html"
 
 
-def _own_files(out: Path) -> set[str]:
-    """Those that the folder's report recorded having written, and that nobody has changed since."""
+def _run(out: Path) -> dict[str, Any]:
+    """The record of the folder's report; empty if it has none."""
     try:
         run = json.loads((out / RUN_FILE).read_bytes())
-        if not MARK.items() <= run.items():
-            return set()
+        return run if MARK.items() <= run.items() else {}
     except (OSError, ValueError, AttributeError):
+        return {}
+
+
+def _own_files(out: Path) -> set[str]:
+    """Those that the folder's report recorded having written, and that nobody has changed since."""
+    if not (run := _run(out)):
         return set()
     own, checksums = {RUN_FILE}, run.get("files")
     for name in FILES:

@@ -94,7 +94,7 @@ def test_a_blend_is_refitted_from_members_that_saw_all_the_data():
     (blend,) = runner.blend(rows)
     tokens = [np.exp(row.model.fit(ROWS).token_log_probs(ROWS)["log_prob"]) for row in rows]
     expected = sum(blend.members[row.name] * own for row, own in zip(rows, tokens, strict=True))
-    found = runner.refit(blend, rows).fitted.token_log_probs(ROWS)["log_prob"]
+    found = runner.refit(blend, rows)().fitted.token_log_probs(ROWS)["log_prob"]
     assert np.exp(found).tolist() == pytest.approx(expected.tolist())
 
 

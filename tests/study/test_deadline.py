@@ -75,7 +75,7 @@ def test_cheap_jobs_go_first_and_leave_their_time_to_the_rest(clock, in_this_pro
 
         for cost in (50, 2, 9):
             scheduler.add(str(cost), Job(work, None, PLAN, 0, 1, cost=cost))
-        list(scheduler.finished(["50", "2", "9"], deadline.Stage.FITS))
+        assert [scheduler.next_ended(deadline.Stage.FITS)[0] for _ in range(3)] == ["2", "9", "50"]
         return taken
 
     assert shares(max_seconds=50) == [(2, 10), (9, 14), (50, 19)]  # of 30 s, since 20 are in reserve
@@ -147,7 +147,7 @@ def test_a_bad_limit_is_refused(seconds):
 
 
 def test_only_a_long_study_is_foretold(capsys):
-    shown = progress.Progress()
+    shown = progress.Progress(PLAN)
     shown.announce_estimate([20] * 8, 8)
     assert not capsys.readouterr().err
     shown.announce_estimate([300] * 8, 2)

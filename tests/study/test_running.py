@@ -18,7 +18,8 @@ import pytest
 
 import seqprob as sp
 from seqprob.compare import progress
-from seqprob.compare.rows import Fit
+from seqprob.compare.plan import make_plan
+from seqprob.compare.rows import Fit, Row
 
 NAMES = list(sp.datasets.names())[::20]
 FITS = []
@@ -203,14 +204,13 @@ def test_off_a_terminal_only_a_long_study_prints_a_line_as_each_model_ends(monke
         monkeypatch.setattr(progress, "QUIET_SECONDS", quiet_seconds)
         models = {"chain": sp.Markov(), "a\ntagger": sp.Tagger(), "ngram": sp.NGram()}
         sp.compare(NAMES, models=models, repeats=2, n_jobs=1, folds=1, **options)
-        return [re.sub(r"^\[0:0\d:\d\d\] ", "", line) for line in capsys.readouterr().err.splitlines()]
+        return re.sub(r"\[0:0\d:\d\d\] |: \d.\d{3} nats per token", "", capsys.readouterr().err).splitlines()
 
-    assert lines(0, out=tmp_path)[:3] == [
+    assert lines(0, out=tmp_path) == [
         "chain is fitted. Waiting for a↵tagger and ngram.",
-        "a↵tagger failed. Waiting for ngram.",
-        "ngram is fitted.",
+        "ngram is fitted. Waiting for a↵tagger.",
+        "a↵tagger failed.",
     ]
-    assert lines(0, out=tmp_path) == ["a↵tagger failed."]  # the others were stored
     assert lines(600, out=tmp_path) == []
 
 
@@ -219,9 +219,9 @@ def test_the_lines_of_quick_models_do_not_wait_for_a_slow_one(monkeypatch):
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0.2)
     monkeypatch.setattr(progress, "print", lambda line, **_: printed.put(line), raising=False)
     monkeypatch.setattr(sys, "stderr", io.StringIO())
-    with progress.Progress().round({"1": "quick", "2": "slow"}, {}) as show:
-        show({"1": Fit()})
-        assert printed.get(timeout=10).endswith("quick is fitted. Waiting for slow.")
+    with (shown := progress.Progress(make_plan(sp.Corpus(NAMES)))).round(["slow"]):
+        shown.finished(Row("quick", None, fits=[[Fit(error="No.")]]))
+        assert printed.get(timeout=10).endswith("quick failed. Waiting for slow.")
 
 
 ORPHANING_STUDY = """
