@@ -151,10 +151,10 @@ class Regressions:
             term_of(name): Clusters(own.labels[self.rows], self.weights, own.size)
             for name, own in owners.items()
         }
-        # A shrunk covariate is not fully adjusted for. One that names units stays shrunk.
+        # A shrunk covariate is not fully adjusted for. One that names units stays shrunk, as do bends.
         units = {own.column for own in owners.values()}
         few = [c for c in terms.coding.covariates if c.width <= FEW_CODES and c.name not in units]
-        is_freed = [block.crossed and block.term in [term_of(c.name) for c in few] for block in terms.blocks]
+        is_freed = [block.name in [f"covariate {c.name}" for c in few] for block in terms.blocks]
         lighter = np.where(is_freed, np.minimum(penalties, LIGHT_PENALTY), penalties)
         if np.any(lighter < penalties) or len(kept) < len(data.tokens):
             fit = RidgeFit(design, data.tokens[kept], tally.weights[kept], 0, (coefficients, lighter))
