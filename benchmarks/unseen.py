@@ -78,10 +78,10 @@ def forecasts(folder: Path) -> None:
     train, valid, test = sp.read(folder / "eventlogs/sepsis.csv", **SEPSIS).split((0.6, 0.1, 0.3))
     prefixes = [case[:cut] for cut in range(1, 20) for case in test if cut < len(case)][:1000]
     for model in (sp.RNN(), sp.HMM(), sp.NGram(n=4), sp.Markov()):
-        table, seconds = timed(
-            model.fit(train, valid=valid).forecast, prefixes, ["Admission IC", "Return ER"]
-        )
-        print(f"{model}: {len(prefixes):,} prefixes in {seconds:.1f} s; mean error {table.se.mean():.4f}")
+        forecast = partial(model.fit(train, valid=valid).forecast, interval=None)
+        table, seconds = timed(forecast, prefixes, ["Admission IC", "Return ER"])
+        error = table.monte_carlo_se.mean()
+        print(f"{model}: {len(prefixes):,} prefixes in {seconds:.1f} s; mean error {error:.4f}")
 
 
 def outcomes(_: Path) -> None:
@@ -90,7 +90,7 @@ def outcomes(_: Path) -> None:
     chains = [(sp.Markov(), size) for size in (10, 30, 100, 150)]
     for model, size in [*chains, (sp.Markov(by_position=True), 150), (sp.HMM(states=3), 150)]:
         rows = [[f"s{i}" for i in rng.integers(size, size=rng.integers(5, 30))] for _ in range(500)]
-        forecast = partial(model.fit(rows).forecast, [["s1"]])
+        forecast = partial(model.fit(rows).forecast, [["s1"]], interval=None)
         one, every = (
             min(timeit.repeat(partial(forecast, asked), timer=time.process_time, number=1, repeat=3))
             for asked in ("s2", None)
