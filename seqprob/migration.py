@@ -20,7 +20,7 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
     if "bits_per_token" not in (table := content["table"]):
         table.insert(table.columns.get_loc("role") + 1, "bits_per_token", table["nats_per_token"] / np.log(2))
     unset: dict[str, Any] = {"weights": None, "covariates": [], "metrics": [], "signatures": {}}
-    run = unset | {"refitted": None} | content["run"]
+    run = unset | {"refitted": None, "given": []} | content["run"]
     run["models"] = {name: {"only_scores": False} | model for name, model in run["models"].items()}
     content["run"] = run
     if "surprises" in content["evidence"] and "model" not in content["evidence"]["surprises"]:

@@ -18,9 +18,10 @@ from seqprob.io import model_file
 from seqprob.io.writing import PathLike, checked_path
 from seqprob.migration import migrated
 from seqprob.model import Contender, Model
+from seqprob.report.first_screen import as_paragraphs, first_screen
 from seqprob.report.folder import RESULTS_FILE, write_report
 from seqprob.report.outline import html_summary
-from seqprob.report.ranking import failures, metric_columns, ranking_cells
+from seqprob.report.ranking import ranking_cells, ranking_text
 from seqprob.report.record import StudyRecord
 from seqprob.report.tables import latex_table, markdown_table
 from seqprob.utils.docstrings import inherit_arguments
@@ -126,12 +127,8 @@ class Results(StudyRecord):
         return html_summary(self)
 
     def __repr__(self) -> str:
-        main = self.table[["nats_per_token", "gap", "gap_margin", "diagnosis", "novelty"]]
-        main = main.assign(diagnosis=main["diagnosis"].fillna("").where(self.table["error"].isna(), "failed"))
-        for heading, cells in metric_columns(self).items():
-            main[heading] = [cell.text for cell in cells]
-        table = main.to_string(float_format="{:.3f}".format, na_rep="")
-        return "\n\n".join([self.verdict, table, *failures(self)])
+        tables, remarks = ranking_text(self)
+        return "\n\n".join([*as_paragraphs(first_screen(self)), *tables, *remarks])
 
 
 def save_study(results: Results, out: Path) -> Path:

@@ -9,6 +9,7 @@ import seqprob as sp
 from seqprob.cli.describe import echo
 from seqprob.cli.flags import DataFile, Reading, Seed
 from seqprob.cli.output import console, printable, working
+from seqprob.cli.ranking import show_findings
 from seqprob.io.writing import checked_path
 from seqprob.report.folder import claim_for_explanation
 
@@ -44,8 +45,8 @@ def explain(
         why = sp.explain(corpus, seed=seed)
         page = why.report(out) if out else None
 
-    screen, (first, *rest) = console(), why.summary.split("\n\n")
-    screen.print(printable(first))
+    screen = console()
+    show_findings(why)
     table = Table("Term", box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in ("Gain (nats/token)", "± (95%)", "p-value", "Within", "Found"):
         table.add_column(heading, justify="right", no_wrap=True)
@@ -55,7 +56,7 @@ def explain(
         figures = [figure.replace("nan", "") for figure in figures]
         table.add_row(printable(str(term)), *figures, "yes" if row["found"] else "no")
     screen.print(table)
-    for paragraph in rest:
+    for paragraph in why.summary.split("\n\n"):
         screen.print(printable(paragraph), end="\n\n")
     if page:
         print(printable(f"Report: {page}"))

@@ -1,53 +1,28 @@
 """A study's results in the terminal, readable at 80 columns. The report has the rest."""
 
-from typing import Any
+from collections.abc import Iterable
 
 from seqprob.cli.output import as_line, console, excerpt, printable
-from seqprob.report.ranking import failures, main_cells, metric_cells
+from seqprob.report.first_screen import advice_blocks, as_paragraphs, findings_blocks
+from seqprob.report.ranking import ranking_text
 from seqprob.report.record import ExplanationRecord
 from seqprob.report.sequences import as_spells
-from seqprob.report.tables import Cell
 from seqprob.results import Results
 
-COLUMNS = {
-    "nats_per_token": ("Nats/\ntoken", ".3f"),
-    "gap": ("Gap to\ntop", ",.3f"),
-    "gap_margin": ("±\n(95%)", ",.3f"),
-    "seed_sd": ("Seed\nspread", ".4f"),
-    "bleu": ("BLEU", ".1f"),
-    "accuracy": ("Accuracy", ".1%"),
-    "diagnosis": ("Diagnosis", ""),
-    "novelty": ("Novelty", ".1%"),
-    "fit_seconds": ("Fit\nsecs", ",.1f"),
-}
 SHOWN_SAMPLES = 8
-
-
-def show_results(results: Results, separator: str) -> None:
-    if results.explanation is not None:
-        show_findings(results.explanation)
-    show_ranking(results, separator)
 
 
 def show_findings(why: ExplanationRecord) -> None:
     """An explanation's first screen. It needs nothing of the study, so it can come before the fits end."""
-    console().print(printable(why.summary.split("\n\n")[0]))
+    console().print("\n\n".join(map(printable, as_paragraphs(findings_blocks(why)))))
 
 
 def show_ranking(results: Results, separator: str) -> None:
     """All of a study that `show_findings` does not print."""
-    screen = console()
-    screen.print(_table(*main_cells(results, COLUMNS, metrics=False)))
-    if (metrics := metric_cells(results))[1]:  # on their own, since the ranking fills the width
-        screen.print(_table(*metrics))
-    if "limited" in results.table:
-        limits = results.table["limited"].dropna()
-        for limit, names in limits.groupby(limits, sort=False).groups.items():
-            screen.print(printable(f"Limited by time ({limit}): {', '.join(names)}"))
-        screen.print()
-    for paragraph in [*failures(results), *results.verdict.split("\n\n")]:
-        screen.print(printable(paragraph), end="\n\n")
-
+    screen, (tables, remarks) = console(), ranking_text(results)
+    _show(as_paragraphs(advice_blocks(results)))
+    print(*tables, sep="\n\n", end="\n\n")
+    _show(remarks)
     if results.run["question"] or not results.fitted:
         return
     if (samples := results.samples.get(results.recommended_name)) is not None:
@@ -64,14 +39,6 @@ def show_ranking(results: Results, separator: str) -> None:
         screen.print()
 
 
-def _table(headings: list[str], rows: list[list[Cell]]) -> Any:
-    from rich import box
-    from rich.table import Table
-
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0))
-    for heading, first in zip(headings, rows[0], strict=True):
-        justify: Any = "left" if first.number is None else "right"
-        table.add_column(heading, justify=justify, no_wrap=heading != headings[0], overflow="fold")
-    for row in rows:
-        table.add_row(*(printable(cell.text) for cell in row))
-    return table
+def _show(paragraphs: Iterable[str]) -> None:
+    for paragraph in paragraphs:
+        console().print(printable(paragraph), end="\n\n")

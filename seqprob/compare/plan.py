@@ -219,6 +219,7 @@ class Plan:
             "seed": self.seeds[0],
             "seeds": list(self.seeds),
             "split": "given" if len(self.given) == 2 else self.design.method,
+            "given": list(self.given),
             "kind": self.kind,
             "inputs": self.inputs,
             "covariates": list(self.covariates),

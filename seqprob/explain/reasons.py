@@ -181,6 +181,7 @@ def method(
     if folding.has_groups and not design.is_text:
         yield Finding("groups", count=seen.count)
     losses = {"memoryless": float(selection.memoryless_nats), "any_found": bool(selection.found)}
+    losses["has_end"] = bool(whole.vocabulary.end)
     yield Finding("loss", estimate=Estimate(selection.nats), details=losses)
     if data.vocabulary != whole.vocabulary:
         yield Finding("rare_symbols", count=len(data.vocabulary.symbols))

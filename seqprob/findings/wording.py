@@ -31,8 +31,14 @@ PIECES = {  # that several templates share, as $name
     "shares": """{{ context }}, {{ outcome }} comes next {{ share|percent }} of the time
         ({{ share|cases(count, total) }}), against {{ other_share|percent }}
         ({{ other_share|cases(other_count, other_total) }})""",
+    "share": "{{ share|percent }} of the time ({{ share|cases(count, total) }})",
+    "other": "{{ other_share|percent }} ({{ other_share|cases(other_count, other_total) }})",
+    "follows": """{{ place.removeprefix('after ') ~ ' is followed by ' ~ outcome if place.startswith('after ')
+        else outcome ~ (' comes first' if place else ' comes next') }}""",
+    "elsewhere": "when it is {{ 'not' if against == 'its mean' else against }}",
     "adjusted": "{% if adjusted %}, adjusted for {{ adjusted|map('term')|listed }}{% endif %}",
     "terms": "{{ subjects|map('term', noun, unit)|listed }}",
+    "any_term": "{{ subjects|map('term', noun, unit)|listed('or') }}",
 }
 
 VERDICT = {
@@ -104,8 +110,8 @@ EXPLANATION = {
         the loss by {{ estimate|gain }} nats per token{% else %} ({{ estimate|gain }}){% endif %}.""",
     "term_also_found": """There is more to gain from {% for each in run %}{{ (' and ' if loop.last else ', ')
         if not loop.first }}{{ each.subject|term(noun, unit) }} ({{ each.estimate|gain }}){% endfor %}.""",
-    "term_not_found": """{{ 'Beyond that, no' if any_found else 'No' }} gain can be detected from {{
-        subjects|map('term', noun, unit)|listed('or') }}.""",
+    "term_not_found": """{{ 'Beyond that, no' if any_found else 'No' }} gain can be detected from
+        $any_term.""",
     "term_found_without_gain": """There is {{ 'also ' if any_gain }}an effect of $terms, though it is too
         small or too rare to lower the loss clearly.""",
     "duration_trend": """Within a sequence, the longer the present {{ noun }} has lasted, the {{ 'more' if
@@ -125,7 +131,7 @@ EXPLANATION = {
         {{ 'differs' if count == 1 else 'differ' }} beyond noise.""",
     "term_effect": "For example, {{ 'at' if subject == 'position' else 'when' }} $shares otherwise.",
     "symbol_effect": """For example, a symbol that {{ context }} has $ratio times the odds $interval of {{
-        'one that followed no match' if subject == 'repeat' else 'the average one that has occurred' }}.""",
+        'one that continues no repeat' if subject == 'repeat' else 'the average one that has occurred' }}.""",
     "level_effect": """When {{ subject|term }} is $shares when it is {{ 'not' if against == 'its mean' else
         against }}. The odds ratio$adjusted{{ ',' if adjusted }} is $ratio $interval.""",
     "adjusted_effect": """When {{ subject|term }} is {{ context }}, the odds that {{ outcome }} comes next are
@@ -153,10 +159,10 @@ EXPLANATION = {
         blocks|counted('block') }}{% elif longest %}, which holds no more than the first {{ longest|number }}
         steps of a sequence{% endif %}.""",
     "loss": """The loss is how surprised a model is by data that it has not seen, in nats per token; a token
-        is a symbol, or the end of a sequence. It is {{ memoryless|number(3) }} with symbol frequencies
-        alone{% if any_found %}, and {{ estimate.mean|number(3) }} with the terms found{% endif %}. Each gain
-        is over the terms before it, with its 95% margin, and the chance of any false finding is held to 5%. A
-        term that helps to predict need not be a cause.""",
+        is a symbol{{ ', or the end of a sequence' if has_end }}. It is {{ memoryless|number(3) }} with symbol
+        frequencies alone{% if any_found %}, and {{ estimate.mean|number(3) }} with the terms found{% endif
+        %}. Each gain is over the terms before it, with its 95% margin, and the chance of any false finding is
+        held to 5%. A term that helps to predict need not be a cause.""",
     "rare_symbols": "Symbols beyond the {{ count }} commonest count as one, UNKNOWN.",
     "weighted": "Shares and odds ratios are weighted, and counts are not.",
     "groups": "The independent units are the {{ count|counted('group') }}.",
@@ -215,6 +221,8 @@ CONTRAST = {
 DOUBTS = {
     "question": "{{ text }}",
     "covariate_note": "{{ text }}",
+    "stopped": """The study was stopped before its end{% if missing %}, so it lacks {{ missing|listed }}, and
+        what follows is only of the other models{% endif %}. Run it again to go on from there.""",
     "may_mislead": "This ranking may mislead: see below.",
     "check_failed": "The check {{ subject }} failed. {{ text }}",
     "test_impossible": "But it found part of the test data impossible; {{ against }} does best there.",
@@ -254,6 +262,45 @@ DOUBTS = {
         its time with another' if has_ties }}.{% if has_gaps %} Earlier gaps were filled by a draw, and are
         assumed to be missing at random.{% endif %}{% if has_ties %} Tied events were put in random order.{%
         endif %}""",
+}
+
+# For the first screen: a claim's sentence without nats, and fit to be quoted alone. An empty one is left out.
+BRIEF = {
+    "term_effect": """{% if subject == 'position' and place %}{{ place[0]|upper }}{{ place[1:] }}, {{ outcome
+        }} comes next $share at {{ level }}, against $other at other steps.{% elif subject == 'duration'
+        %}When {{ level }}, {{ outcome }} comes next $share, against $other for its other durations.{% else
+        %}{{ 'At' if subject == 'position' else 'When' }} {{ level }}, $follows $share, against $other
+        otherwise.{% endif %}""",
+    "level_effect": "When {{ subject|term }} is {{ level }}, $follows $share, against $other $elsewhere.",
+    "adjusted_effect": """When {{ subject|term }} is {{ level }}, $follows $share, against $other $elsewhere.
+        The odds ratio$adjusted{{ ',' if adjusted }} is $ratio $interval.""",
+    "symbol_effect": """A{{ 'n' if noun[0] in 'aeiou' }} {{ noun }} that {{ context }} comes next $share{% if
+        other_total > 0 %}, against $other for the others that have occurred{% endif %}.""",
+    "memory": """The next {{ noun }} depends on {{ 'at least ' if is_deepest }}the last {{ count|int }}{{ ',
+        as far as can be detected here' if not is_deepest }}.""",
+    "memory_of_one": "$recent no memory can be detected beyond the previous one.",
+    "term_or_individual": """{{ 'This' if is_beside else 'The gain from ' ~ subject|term(noun, unit) }} cannot
+        be told apart from lasting differences between {{ unit|plural }}.""",
+    "term_displaced": "A term that was found may be standing in for $any_term.",
+    "terms_found": """What helps to predict the next {{ noun }}: {{ subjects|map('term', noun, unit)|join(';
+        ') }}.""",
+    "method": """Each example was picked as the clearest of many, so it may overstate, and need not be a
+        cause.{% if count < total or subject != 'the data' %} Counts are from {{ 'a sample of ' if count <
+        total }}{{ subject }}.{% endif %}""",
+    "test_loss": """On test data, it gives what really comes next a chance of {{ chances[0][1]|percent }}
+        (geometric mean){% for name, chance in chances[1:] %}{{ ', against' if loop.first else ' and' }} {{
+        chance|percent }} for {{ name }}{% endfor %}.""",
+    "top_row_unsure": "{{ subject }} has a lower test loss, but with no error bar.",
+    "top_row_tied": "{{ subject }} tops the table, but the two are tied.",
+    "top_row_ahead": "But {{ subject }} has a clearly lower test loss.",
+    "runner_up_tied": "The runner-up, {{ subject }}, is tied with it.",
+    "runner_up_behind": "",
+    "best_single": "The best single model{{ ', and the best readable one,' if is_both }} is {{ subject }}.",
+    "best_readable": "{% if not is_both %}The best readable model is {{ subject }}.{% endif %}",
+    "input_unconfirmed": "The test data is too small to confirm the effect of {{ found|listed }}.",
+    "input_no_gain": "On the test data, no gain from $input can be detected.",
+    "input_worth": "{{ subject }} predicts the test data clearly better with $input than without.",
+    "refitted": "",
 }
 
 PHRASES = {
@@ -313,11 +360,14 @@ FILTERS = {
 }
 
 
-@cache
 def template(claim: str) -> Template:
+    return compiled((VERDICT | EXPLANATION | CONTRAST | WAITS | DOUBTS)[claim])
+
+
+@cache
+def compiled(source: str) -> Template:
     from jinja2 import Environment, StrictUndefined
 
     environment = Environment(undefined=StrictUndefined)  # plain text: each page escapes it in its own way
     environment.filters.update(FILTERS)
-    source = string.Template((VERDICT | EXPLANATION | CONTRAST | WAITS | DOUBTS)[claim]).substitute(PIECES)
-    return environment.from_string(" ".join(source.split()))
+    return environment.from_string(" ".join(string.Template(source).substitute(PIECES).split()))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from seqprob.data.corpus import Corpus
+from seqprob.data.covariates import spelling
 from seqprob.data.encoded import Encoded, encode
 from seqprob.data.kind import are_states, kind_of, symbol_counts
 from seqprob.data.symbols import GAP, join_symbols
@@ -14,7 +16,7 @@ from seqprob.data.vocabulary import Vocabulary
 from seqprob.models.timed.spans import span_text, wait_table
 from seqprob.report.blocks import Block, Section, Sketch
 from seqprob.report.drawing import GREY, INK, drawing_on, evidence_of, label
-from seqprob.report.record import ExplanationRecord, Record, StudyRecord
+from seqprob.report.record import ExplanationRecord, Record, StudyRecord, explanation_of
 from seqprob.report.sequences import (
     OTHER,
     as_many_as_fit,
@@ -30,9 +32,10 @@ from seqprob.report.sequences import (
     stride_of,
     symbol_legend,
 )
-from seqprob.report.tables import Lines, frames
+from seqprob.report.tables import Lines, frames, table_cells
 from seqprob.utils.arrays import Ints
 from seqprob.utils.docstrings import inherit_arguments
+from seqprob.utils.errors import SeqprobError
 from seqprob.utils.text import as_text, counted, listed, percent
 
 if TYPE_CHECKING:
@@ -40,6 +43,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 NAMED_SYMBOLS, INDEX_ROWS, MOST_TICKS = 5, 200, 7
+MOST_COVARIATES, MOST_LEVELS = 20, 5  # by which a panel is drawn
+BAND = 1.25  # the height of a group's shares, with its title
 STRETCHES, SHORTEST_STRETCH = 40, 50  # of a running text
 EXCERPTS, EXCERPT_TOKENS = 12, 400
 MOST_NODES, MOST_ARROWS = 16, 26
@@ -63,11 +68,52 @@ def data_section(results: Record) -> Section:
         texts = as_many_as_fit(results.evidence["excerpts"]["text"], 1)
         heading = "It begins" if kind == "text" else "For example"
         yield Block("samples", {heading: [(text, False) for text in texts]})
-    caption = "The share of each symbol in each stretch of the text." if kind == "text" else ""
-    yield Sketch(state_distribution, 2.9 + legend_height(results), caption)
+
+
+def states_section(results: Record) -> Section:
+    """Of a panel, or of running states. The groups are those of the first covariate that was found."""
+    if "occupancy" not in results.evidence:
+        return
+    why, groups = explanation_of(results), results.evidence.get("occupancy by group")
+    known = [] if groups is None else groups["covariate"].unique().tolist()
+    names = known if why is None else [name for name in why.table.index[why.table["found"]] if name in known]
+    if groups is not None and names:
+        levels = groups["level"][groups["covariate"] == names[0]].nunique()
+        caption = f"The share of each state at each step, by {names[0]}, with no adjustment."
+        draw, height = partial(state_distribution, by=names[0]), 0.7 + 1.5 * levels + legend_height(results)
+        yield Sketch(draw, height, caption + _of_which_part(results), "state_distribution")
+    else:
+        where = "in each stretch of the text" if results.run["kind"] == "text" else "at each step"
+        caption = f"The share of each symbol {where}.{_of_which_part(results)}"
+        yield Sketch(state_distribution, 2.9 + legend_height(results), caption)
     yield Sketch(index_plot, 3.7 + legend_height(results))
-    if kind != "panel" and "moves" in results.evidence:
-        yield Sketch(transition_graph, _graph_height(results))
+
+
+def map_section(results: Record) -> Section:
+    if results.run["kind"] != "panel" and "moves" in results.evidence:
+        caption = "How often one symbol directly followed another. Arrows go down on the right."
+        yield Sketch(transition_graph, _graph_height(results), caption + _of_which_part(results))
+
+
+def outcomes_section(results: Record) -> Section:
+    """Of a log: how far its cases get, and where they stop."""
+    alphabet = results.evidence.get("alphabet")
+    if alphabet is None or "reach" not in alphabet:
+        return
+    yield Block(
+        "text",
+        "The share of sequences that hold each symbol, and the share whose last symbol it is. These are as "
+        f"recorded: a case that is still open may go further.{_of_which_part(results)}",
+    )
+    rows = alphabet.head(MOST_NODES).sort_values("arrival", kind="stable").set_index("symbol")
+    yield Block(
+        "table", table_cells(rows, {"reach": ("Reach it", ".1%"), "last": ("Stop at it", ".1%")}, "Symbol")
+    )
+
+
+def _of_which_part(results: Record) -> str:
+    is_one_split = isinstance(results, StudyRecord) and len(results.run["data"]) == 1
+    return " This is the training data." if is_one_split else ""
 
 
 def _parts(results: StudyRecord) -> str:
@@ -130,20 +176,24 @@ def data_summary(data: Encoded, kind: str) -> dict[str, pd.DataFrame]:
     - `moves`, for states: how often `target` followed `source`. An empty one is the start or the end.
       If the data has times, `wait` is the median wait between them, as text.
     - `occupancy`, for panels and running states: each symbol's share at each position.
+    - `occupancy by group`, for panels: the same for each `level` of each `covariate` that has few.
     - `index`, for panels: the spells of a sample of the sequences.
     - `excerpts`, for writing: a few sequences as text.
     """
     if not symbol_counts(data).any():
         return {}
     names, states = coloured_names(data), are_states(data, kind)
-    tables = {"overview": _overview(data, kind, states), "alphabet": _alphabet(data, names)}
+    is_log = states and kind == "sequences" and data.vocabulary.unit != "char"
+    tables = {"overview": _overview(data, kind, states), "alphabet": _alphabet(data, names, is_log)}
     if not states:
         tables["excerpts"] = _excerpts(data, kind)
     elif data.lengths.max() - data.vocabulary.end > 1:  # labels have no order to draw
         tables["moves"] = _moves(data, names)
-        if kind != "sequences":
-            tables["occupancy"] = _by_step(data, names) if kind == "panel" else _by_stretch(data, names)
+        if kind == "text":
+            tables["occupancy"] = _by_stretch(data, names)
         if kind == "panel":
+            tables["occupancy"] = _by_step(data, names, stride_of(data))
+            tables["occupancy by group"] = _by_group(data, names)
             shown = spread(data, INDEX_ROWS)
             tables["index"] = spell_lines(shown, names, int(data.lengths.max()), stride_of(data))
     return frames(tables)
@@ -167,8 +217,11 @@ def _overview(data: Encoded, kind: str, states: bool) -> Lines:
     }
 
 
-def _alphabet(data: Encoded, names: dict[int, str]) -> Lines:
-    """`arrival` is the mean position at which the symbol first occurs, in the sequences that have it."""
+def _alphabet(data: Encoded, names: dict[int, str], is_log: bool) -> Lines:
+    """`arrival` is the mean position at which the symbol first occurs, in the sequences that have it.
+
+    A log also has the share of sequences that `reach` it, and the share in which it is the `last`.
+    """
     counts = symbol_counts(data)
     total = counts.sum()
     for symbol, name in names.items():
@@ -176,7 +229,12 @@ def _alphabet(data: Encoded, names: dict[int, str]) -> Lines:
         rows, firsts = np.unique(np.searchsorted(data.offsets, places, "right") - 1, return_index=True)
         arrival = np.average(places[firsts] - data.offsets[rows], weights=data.weights[rows])
         count = counts[symbol]
-        yield {"id": symbol, "symbol": name, "count": count, "share": count / total, "arrival": arrival}
+        line = {"id": symbol, "symbol": name, "count": count, "share": count / total, "arrival": arrival}
+        if is_log:
+            is_last = data.tokens[data.offsets[rows + 1] - 1 - data.has_ended[rows]] == symbol
+            shares = data.weights[rows] / data.weights.sum()
+            line |= {"reach": shares.sum(), "last": shares[is_last].sum()}
+        yield line
 
 
 def _ranks(vocabulary: Vocabulary, names: dict[int, str]) -> Ints:
@@ -229,11 +287,21 @@ def _shares(data: Encoded, names: dict[int, str], bins: Ints, steps: dict[int, t
             yield {"position": position, "step": step, "symbol": texts[rank], "share": share}
 
 
-def _by_step(data: Encoded, names: dict[int, str]) -> Lines:
+def _by_step(data: Encoded, names: dict[int, str], stride: int) -> Lines:
     longest = int(data.lengths.max())
     labels = data.step_names if len(data.step_names) >= longest else range(1, longest + 1)
-    steps = {at: (at, str(labels[at])) for at in range(0, longest, stride_of(data))}
+    steps = {at: (at, str(labels[at])) for at in range(0, longest, stride)}
     return _shares(data, names, data.positions, steps)
+
+
+def _by_group(data: Encoded, names: dict[int, str]) -> Lines:
+    for covariate in data.covariate_names[:MOST_COVARIATES]:
+        values = np.array([spelling(value) or "(empty)" for value in data.covariate(covariate)])
+        levels = np.unique(values[data.weights > 0])
+        for level in levels.tolist() if 1 < len(levels) <= MOST_LEVELS else ():
+            own = data.take(values == level)
+            group = {"covariate": covariate, "level": level, "sequences": int(np.count_nonzero(own.weights))}
+            yield from (group | line for line in _by_step(own, names, stride_of(data)))
 
 
 def _by_stretch(data: Encoded, names: dict[int, str]) -> Lines:
@@ -256,7 +324,7 @@ def _excerpts(data: Encoded, kind: str) -> Lines:
 
 
 @inherit_arguments(drawing_on)
-def state_distribution(results: Record, ax: Axes | None = None) -> Axes:
+def state_distribution(results: Record, ax: Axes | None = None, *, by: str | None = None) -> Axes:
     """The share of each symbol at each step.
 
     For running text, such as a genome, it shows the shares in each stretch. A panel of more than 240 steps is
@@ -265,22 +333,27 @@ def state_distribution(results: Record, ax: Axes | None = None) -> Axes:
     Args:
         results: A panel, or running text whose symbols are states; or what `compare` or `explain` returned
             for one.
+        by: A covariate of the panel with two to five levels. Each level gets a band of its own.
     """
     shares, is_text = evidence_of(results, "occupancy"), results.run["kind"] == "text"
     colours, places = colours_of(results), np.unique(shares["position"])
     edges = np.append(places, places[-1] + (places[1] - places[0] if len(places) > 1 else 1))
+    bands = {"": shares} if by is None else _bands(results, by)
+    bases = BAND * np.arange(len(bands))[::-1]
     with drawing_on(ax) as ax:
-        floor = np.zeros(len(places))
-        for symbol, colour in (*colours.items(), (None, OTHER)):
-            own = shares[shares["symbol"].isna() if symbol is None else shares["symbol"] == symbol]
-            if len(own):
-                top = floor + own.set_index("position")["share"].reindex(places, fill_value=0).to_numpy()
-                ax.stairs(top, edges, baseline=floor, fill=True, color=colour, linewidth=0, gid=symbol)
-                floor = top
-        ax.set(
-            xlim=edges[[0, -1]], ylim=(0, 1), ylabel="Share of symbols" if is_text else "Share of sequences"
-        )
-        ax.yaxis.set_major_formatter("{x:.0%}")
+        for base, (title, band) in zip(bases, bands.items(), strict=True):
+            floor = np.full(len(places), base)
+            for symbol, colour in (*colours.items(), (None, OTHER)):
+                own = band[band["symbol"].isna() if symbol is None else band["symbol"] == symbol]
+                if len(own):
+                    top = floor + own.set_index("position")["share"].reindex(places, fill_value=0).to_numpy()
+                    ax.stairs(top, edges, baseline=floor, fill=True, color=colour, linewidth=0, gid=symbol)
+                    floor = top
+            if title:
+                ax.text(edges[0], base + 1.03, title, va="bottom", color=INK, fontweight="bold")
+        ax.set(xlim=edges[[0, -1]], ylim=(0, 1 if by is None else BAND * len(bands)))
+        ax.set_ylabel("Share of symbols" if is_text else "Share of sequences")
+        ax.set_yticks(np.add.outer(bases, [0, 0.5, 1]).ravel(), ["0%", "50%", "100%"] * len(bands))
         if is_text:
             ax.xaxis.set_major_formatter("{x:,.0f}")
             ax.locator_params("x", nbins=MOST_TICKS - 1, integer=True)
@@ -289,6 +362,19 @@ def state_distribution(results: Record, ax: Axes | None = None) -> Axes:
             name_steps(ax, results)
         symbol_legend(ax, colours, shares)
         return ax
+
+
+def _bands(results: Record, by: str) -> dict[str, pd.DataFrame]:
+    groups = results.evidence.get("occupancy by group")
+    if groups is None or by not in set(groups["covariate"]):
+        raise SeqprobError(
+            f"by takes a covariate of a panel that has 2 to {MOST_LEVELS} levels and is among its first "
+            f"{MOST_COVARIATES}, and {by!r} is none."
+        )
+    return {
+        f"{label(by, 20)}: {label(level, 24)} ({counted(own['sequences'].iloc[0], 'sequence')})": own
+        for level, own in groups[groups["covariate"] == by].groupby("level")
+    }
 
 
 @inherit_arguments(drawing_on)

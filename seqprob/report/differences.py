@@ -69,10 +69,11 @@ def surprises_section(results: StudyRecord) -> Section:
     if "surprises" not in results.evidence:
         return
     name = results.evidence["surprises"]["model"].iloc[0]
+    end = "; ∎ is the end" if results.run["vocabulary"]["end"] else ""
     yield Block(
         "text",
         f"What {name} found least likely, in nats per token. The more surprising a "
-        "symbol, the more it stands out; ∎ is the end. Long sequences are cut. "
+        f"symbol, the more it stands out{end}. Long sequences are cut. "
         "Errors in the data often show up here.",
     )
     shown = []

@@ -20,7 +20,7 @@ from seqprob.report.drawing import (
     label,
     name_rows,
 )
-from seqprob.report.record import ExplanationRecord, Record, StudyRecord
+from seqprob.report.record import ExplanationRecord, Record, StudyRecord, explanation_of
 from seqprob.report.tables import Cell, Cells, cell
 from seqprob.utils.docstrings import inherit_arguments
 from seqprob.utils.text import percent, visible
@@ -52,8 +52,8 @@ COVARIATE = "Covariates: facts about a sequence that are known at its start."
 
 
 def drivers_section(why: ExplanationRecord) -> Section:
-    """All but the summary's first paragraph, which leads the page."""
     if len(why.table):
+        yield Sketch(terms, height_for_rows(len(why.table)))
         yield Block(
             "text",
             "A term is one fact on which the next symbol may depend. A term that is found has its gain over "
@@ -62,13 +62,12 @@ def drivers_section(why: ExplanationRecord) -> Section:
             "be that of a single transition. Within is the p-value of the test within sequences, which "
             "differences between individuals cannot pass.",
         )
-        yield Sketch(terms, height_for_rows(len(why.table)))
         yield Block("table", _term_cells(why.table))
         meanings = {term: TERMS[term] for term in why.table.index if term in TERMS}
         if others := [str(term) for term in why.table.index if term not in meanings]:
             meanings[", ".join(others)] = COVARIATE
-        yield Block("meanings", meanings)
-    yield from (Block("text", paragraph) for paragraph in why.summary.split("\n\n")[1:])
+        yield Block("folded", ("What the terms mean", Block("meanings", meanings)))
+    yield from (Block("text", paragraph) for paragraph in why.summary.split("\n\n"))
     if "memory" in why.evidence:
         yield Sketch(memory, height_for_rows(len(why.evidence["memory"])))
     if "effects" in why.evidence and len(strongest := why.evidence["effects"]):
@@ -186,8 +185,7 @@ def effects(results: Record, ax: Axes | None = None) -> Axes:
 
 
 def _explanation(results: Record) -> ExplanationRecord:
-    why = results if isinstance(results, ExplanationRecord) else results.explanation
-    if why is None:
+    if (why := explanation_of(results)) is None:
         raise NothingToDraw("This study has no explanation. Make one with sp.explain(data).")
     return why
 
@@ -271,9 +269,12 @@ def _effect_texts(table: pd.DataFrame) -> list[str]:
     texts = []
     for effect in table.head(MOST_EFFECTS).to_dict("records"):
         term = "" if effect["term"] in SELF_NAMED else f"{label(effect['term'], 20)}: "
-        outcome = label(effect["outcome"], 30) if isinstance(effect["outcome"], str) else "that symbol"
-        ending = f"→ {outcome}: {_times(effect['odds_ratio'])}"
-        lines = textwrap.wrap(term + label(effect["context"], 110), LINE_CHARACTERS) or [""]
+        context, ending = label(effect["context"], 110), _times(effect["odds_ratio"])
+        if isinstance(effect["outcome"], str) and effect["outcome"] != "that symbol":
+            ending = f"→ {label(effect['outcome'], 30)}: {ending}"
+        else:
+            context = f"a symbol that {context}:"
+        lines = textwrap.wrap(term + context, LINE_CHARACTERS) or [""]
         fits = len(lines[-1]) + len(ending) < LINE_CHARACTERS
         texts.append("\n".join(lines) + (" " if fits else "\n") + ending)
     return texts

@@ -38,11 +38,14 @@ if TYPE_CHECKING:
 
 LIKELIHOODS = {
     "nats_per_token": ("Test", ".3f"),
+    "bits_per_token": ("Test, in bits", ".3f"),
+    "perplexity": ("Perplexity", ",.2f"),
     "valid_nats": ("Validation", ".3f"),
     "train_nats": ("Training", ".3f"),
     "bound_nats": ("Bound", ".3f"),
     "top1": ("Top-1 accuracy", ".1%"),
     "top3": ("Top-3 accuracy", ".1%"),
+    "fit_seconds": ("Fit seconds", ",.1f"),
     "settings": ("Fitted as", ""),
 }
 SWEEPS = {
@@ -57,12 +60,17 @@ def bound_section(results: StudyRecord) -> Section:
     if np.isfinite(results.table["train_nats"].astype(float)).any():
         yield Block("text", _about_the_bound(results))
         yield Sketch(likelihood, height_for_rows(len(results.table)))
-        if "top1" in results.table:
-            yield Block(
-                "aside",
-                "Top-1 and top-3 accuracy: how often the next token was among the likeliest one or three.",
-            )
-        yield Block("table", table_cells(results.table.dropna(subset="train_ll"), LIKELIHOODS))
+
+
+def numbers_section(results: StudyRecord) -> Section:
+    if len(table := results.table.dropna(subset="nats_per_token")):
+        yield Block(
+            "text",
+            "Losses are in nats per token. Perplexity is the test loss as a number of equally likely "
+            "choices at each step. Top-1 and top-3 accuracy say how often the next token was among the "
+            "likeliest one or three.",
+        )
+        yield Block("table", table_cells(table, LIKELIHOODS))
 
 
 def _about_the_bound(results: StudyRecord) -> str:

@@ -4,27 +4,24 @@ from __future__ import annotations
 
 import base64
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from seqprob.compare.ranking import Ranking
 from seqprob.compare.rows import Ablations
 from seqprob.report import checks, data, differences, drivers, fits, learned, ranking, samples, waits
-from seqprob.report.blocks import Block, Sketch
+from seqprob.report.blocks import Block, Section, Sketch
 from seqprob.report.drawing import WIDTH, NothingToDraw, house_style, rendered
+from seqprob.report.first_screen import first_screen
+from seqprob.report.methods import methods_section
 from seqprob.report.record import ExplanationRecord, Record, StudyRecord
+from seqprob.report.sequences import has_states
 from seqprob.report.tables import frames, markdown_table
 from seqprob.utils.deadline import Stage, seconds_left
-from seqprob.utils.text import markdown_text
+from seqprob.utils.text import markdown_text, percent
 
 if TYPE_CHECKING:
     import pandas as pd
-
-NATS = (
-    "A token is one symbol, or the end of a sequence. The loss, in nats per token, is how surprised a model "
-    "is by data that it was not fitted to: lower is better, 0 is certainty, and 0.69 is a coin toss. A gain "
-    "is a fall in that loss, and ± gives its 95% interval."
-)
 
 
 class Picture(NamedTuple):
@@ -38,6 +35,7 @@ class Outline(NamedTuple):
     title: str
     lead: list[Block]  # the first screen
     sections: dict[str, list[Block]]
+    shown: list[str]  # the sections that come first; the page folds the others
 
 
 def evidence(ranked: Ranking, ablations: Ablations) -> dict[str, pd.DataFrame]:
@@ -53,60 +51,72 @@ def evidence(ranked: Ranking, ablations: Ablations) -> dict[str, pd.DataFrame]:
 def study_outline(results: StudyRecord) -> Outline:
     why = results.explanation
     sections = {
-        "The data": data.data_section(results),
-        "What drives the sequences": () if why is None else drivers.drivers_section(why),
+        **_of_the_data(results),
         "Waits": waits.waits_section(results),
-        "What a readable model learned": learned.learned_section(results),
-        "Ranking": ranking.ranking_section(results),
-        "Your metrics": ranking.metrics_section(results),
-        "What the covariates add": ranking.covariates_section(results),
-        "Checks": checks.checks_section(results),
         "Examples": samples.examples_section(results),
         "Samples": samples.samples_section(results),
-        "Real against sampled": samples.realism_section(results),
         "Novelty": samples.novelty_section(results),
         "Fit against the bound": fits.bound_section(results),
+        "Ranking": ranking.ranking_section(results),
+        "Your metrics": ranking.metrics_section(results),
+        "Methods": methods_section(results),
+        "The data": data.data_section(results),
+        "What drives the sequences": () if why is None else drivers.drivers_section(why),
+        "The verdict in full": [Block("verdict", results.verdict)],
+        "What a readable model learned": learned.learned_section(results),
+        "What the covariates add": ranking.covariates_section(results),
+        "Checks": checks.checks_section(results),
+        "Real against sampled": samples.realism_section(results),
+        "Each model in numbers": fits.numbers_section(results),
         "Learning curves": fits.curves_section(results),
         "Where the models differ": differences.differences_section(results),
         "Least likely test data": differences.surprises_section(results),
         "Tuning": fits.tuning_section(results),
         "Notes": [Block("list", results.notes)] if results.notes else [],
     }
-    return Outline("Which model explains these sequences?", list(_lead(results)), _filled(results, sections))
+    shown = [*_leading(results), "Ranking", "Your metrics", "Methods"]
+    return _outline("Which model explains these sequences?", results, sections, shown)
 
 
 def explanation_outline(why: ExplanationRecord) -> Outline:
+    notes = [note for note in why.run["notes"] if note not in why.summary]
     sections = {
-        "The data": data.data_section(why),
+        **_of_the_data(why),
+        "Notes on the data": [Block("list", notes)] if notes else [],
         "The terms and their effects": drivers.drivers_section(why),
+        "Methods": methods_section(why),
+        "The data": data.data_section(why),
     }
-    lead = [_finding(why)]
-    if notes := [note for note in why.run["notes"] if note not in why.summary]:
-        lead += [Block("text", "Notes on the data:"), Block("list", notes)]
-    lead.append(Block("aside", NATS))
-    return Outline("What drives these sequences?", lead, _filled(why, sections))
+    shown = ["Notes on the data", *_leading(why), "The terms and their effects", "Methods"]
+    return _outline("What drives these sequences?", why, sections, shown)
 
 
-def _lead(results: StudyRecord) -> Iterator[Block]:
-    """The first screen. One line repeats the recommendation and the failed checks, for a phone's sake."""
-    table, passed = results.table, results.checks["passed"]
-    facts = []
-    if not results.run["question"] and table["nats_per_token"].min() < float("inf"):
-        facts += [("Recommended", name, False) for name in table.index[table["recommended"]]]
-    if failed := passed.index[~passed].tolist():
-        facts.append(("Failed checks" if len(failed) > 1 else "Failed check", ", ".join(failed), True))
-    elif facts and len(passed):
-        facts.append(("Failed checks", "none", False))
-    if facts:
-        yield Block("facts", facts)
-    if results.explanation is not None:
-        yield _finding(results.explanation)
-    yield Block("verdict", results.verdict)
-    yield Block("aside", NATS)
+def _of_the_data(results: Record) -> dict[str, Section]:
+    return {
+        "States over time": data.states_section(results),
+        "The map": data.map_section(results),
+        "Outcomes": data.outcomes_section(results),
+    }
 
 
-def _finding(why: ExplanationRecord) -> Block:
-    return Block("finding", why.summary.split("\n\n")[0])
+def _leading(results: Record) -> list[str]:
+    """The sections that suit this kind of data."""
+    if results.run.get("inputs"):
+        return ["Examples"]
+    if not has_states(results):
+        return ["Samples", "Novelty", "Fit against the bound"]
+    if results.run["kind"] == "panel":
+        return ["States over time"]
+    if results.run["kind"] == "sequences" and results.run["vocabulary"]["unit"] != "char":
+        return ["The map", "Waits", "Outcomes"]
+    return ["The map", "Waits", "States over time", "Samples"]
+
+
+def _outline(
+    title: str, results: Record, sections: Mapping[str, Iterable[Block | Sketch]], shown: list[str]
+) -> Outline:
+    filled = _filled(results, {name: sections[name] for name in [*shown, *sections] if name in sections})
+    return Outline(title, list(first_screen(results)), filled, [name for name in shown if name in filled])
 
 
 def _filled(results: Record, sections: Mapping[str, Iterable[Block | Sketch]]) -> dict[str, list[Block]]:
@@ -152,7 +162,11 @@ def _templates() -> Any:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"text": markdown_text, "table": lambda cells: markdown_table(*cells)}
+    environment.filters |= {
+        "text": markdown_text,
+        "percent": percent,
+        "table": lambda cells: markdown_table(*cells),
+    }
     return environment
 
 
@@ -162,11 +176,11 @@ def render(template: str, outline: Outline, version: str) -> str:
 
 
 def html_summary(results: StudyRecord) -> str:
-    """The finding, the verdict and the ranking, for a notebook."""
-    found = [] if results.explanation is None else results.explanation.summary.split("\n\n")[:1]
-    paragraphs = (Block("text", text) for text in [*found, *results.verdict.split("\n\n")])
-    failed = (Block("text", text) for text in ranking.failures(results))
-    return html_of([*paragraphs, Block("table", ranking.main_cells(results)), *failed])
+    """The first screen and the ranking, for a notebook."""
+    table = Block("table", ranking.ranking_cells(results, ranking.ON_THE_PAGE))
+    return html_of(
+        [*first_screen(results), table, *(Block("text", text) for text in ranking.failures(results))]
+    )
 
 
 def html_of(blocks: Iterable[Block]) -> str:

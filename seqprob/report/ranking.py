@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,9 +14,8 @@ from seqprob.metrics.means import columns_of, digits_for
 from seqprob.metrics.paired import DIGITS, Estimate
 from seqprob.report.blocks import Block, Section, Sketch, height_for_rows
 from seqprob.report.drawing import BLUE, INK, VERMILION, drawing_on, finite_rows, name_rows
-from seqprob.report.record import StudyRecord
-from seqprob.report.sequences import has_states
-from seqprob.report.tables import HELD_OUT, Cell, Cells, Lines, table_cells
+from seqprob.report.record import Record, StudyRecord
+from seqprob.report.tables import HELD_OUT, Cell, Cells, Lines, table_cells, text_table
 from seqprob.utils.docstrings import inherit_arguments
 from seqprob.utils.text import listed
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 OFF_SCALE = 6  # times the median gap
 RANKING = {
+    "holdout_ll": ("Holdout log-likelihood", ",.1f"),
     "nats_per_token": ("Nats per token", ".3f"),
     "bits_per_token": ("Bits per token", ".3f"),
     "perplexity": ("Perplexity", ",.2f"),
@@ -35,12 +36,28 @@ RANKING = {
     "bleu": ("BLEU", ".1f"),
     "chrf": ("chrF", ".1f"),
     "accuracy": ("Accuracy", ".1%"),
+    "novelty": ("Novelty", ".1%"),
+    "copied_run": ("Copied run", ".1f"),
+    "train_nats": ("Training loss", ".3f"),
+    "bound_nats": ("Bound", ".3f"),
     "diagnosis": ("Diagnosis", ""),
     "limited": ("Limited by time", ""),
-    "novelty": ("Novelty", ".1%"),
     "parameters": ("Parameters", ",.0f"),
     "fit_seconds": ("Fit seconds", ",.1f"),
 }
+DETAILS = ("bits_per_token", "perplexity", "fit_seconds")  # the page has them in another table
+ON_THE_PAGE = {name: look for name, look in RANKING.items() if name not in DETAILS}
+IN_TEXT = {  # a heading's first word stands above the rest
+    "holdout_ll": ("Holdout log-lik.", ",.0f"),
+    "nats_per_token": ("Test loss", ".3f"),
+    "gap": ("Gap", ",.3f"),
+    "gap_margin": ("± (95%)", ",.3f"),
+    "seed_sd": ("Seed spread", ".4f"),
+    **{name: RANKING[name] for name in ("bleu", "accuracy", "novelty", "copied_run")},
+    "train_nats": ("Train loss", ".3f"),
+    **{name: RANKING[name] for name in ("bound_nats", "diagnosis")},
+}
+WIDTH = 80  # of a terminal
 ABLATIONS = {
     "without": ("Set beside", ""),
     "nats_per_token": ("With", ".3f"),
@@ -57,9 +74,10 @@ STANDINGS = {  # by whether a row is recommended, and whether it is tied with th
 
 # By the heading of a column of the ranking.
 COLUMNS = {
-    "Bits per token": "The same loss in bits: nats over ln 2. If the symbols are characters, this is bits "
-    "per character, with each sequence's end counted as one.",
-    "Perplexity": "The loss as a number of equally likely choices at each step.",
+    "Holdout log-likelihood": "The log of the probability of all the test data. Higher is better.",
+    "Nats per token": "The test loss: minus that, over the number of tokens.",
+    "Bound": "The lowest training loss that any model can reach: that of memorising the training data.",
+    "Copied run": "The mean length of the stretches that a draw copies from the training text.",
     "Spread over seeds": "The standard deviation of the loss, over fits with other random numbers.",
     "BLEU": "How many runs of one to four symbols the outputs share with the references, from 0 to 100.",
     "chrF": "How many runs of one to six characters the outputs share with the references, from 0 to 100.",
@@ -97,20 +115,42 @@ FAMILIES = {
 
 
 def ranking_section(results: StudyRecord) -> Section:
-    noun, cells = results.run["observation"], main_cells(results)
+    noun, cells = results.run["observation"], ranking_cells(results, ON_THE_PAGE)
+    yield Block("table", cells)
+    yield Block("aside", " ".join([about_nats(results), *_references(results)]))
     yield Block(
         "text",
         "Models are ranked by their loss on the test data. The gap is a model's loss minus the top row's, "
         f"with a 95% interval that compares the two {noun} by {noun}. If that reaches zero, they are tied.",
     )
     yield Sketch(ranking, height_for_rows(len(results.table)))
-    yield Block("table", cells)
     if meanings := _meanings(results, cells[0]):
-        yield Block("meanings", meanings)
+        yield Block("folded", ("What the columns mean", Block("meanings", meanings)))
     if families := _families(results):
         yield Block("folded", ("What these models are", Block("meanings", families)))
     if failed := failures(results):
         yield Block("list", failed)
+
+
+def about_nats(results: Record) -> str:
+    ends = ", or the end of a sequence" if results.run["vocabulary"]["end"] else ""
+    return (
+        f"A token is one symbol{ends}. The loss, in nats per token, is how surprised a model is by the data: "
+        "lower is better, 0 is certainty, and 0.69 is a coin toss."
+    )
+
+
+def _references(results: StudyRecord) -> Iterator[str]:
+    """What the columns of novelty and of the bound are to be read against."""
+    first = results.table.iloc[0]
+    if first.get("holdout_copied_run", math.nan) >= 0:
+        yield f"The test text's own copied run is {first['holdout_copied_run']:.1f} symbols."
+    elif first["holdout_novelty"] >= 0:
+        yield f"Novelty is the chance that a draw is new; {first['holdout_novelty']:.1%} of the test data is."
+    if results.run["kind"] == "text":
+        yield "In running text the bound says nothing, since memorising costs nothing."
+    elif first["bound_nats"] >= 0:
+        yield "No training loss can go below the bound."
 
 
 def _meanings(results: StudyRecord, headings: list[str]) -> dict[str, str]:
@@ -160,12 +200,40 @@ def covariates_section(results: StudyRecord) -> Section:
 # The tables.
 
 
-def main_cells(
-    results: StudyRecord, columns: dict[str, tuple[str, str]] = RANKING, *, metrics: bool = True
-) -> Cells:
-    """The ranking. Novelty is a main column only for writing: real life courses and cases do repeat."""
-    shown = {name: look for name, look in columns.items() if name != "novelty" or not has_states(results)}
-    return ranking_cells(results, shown, metrics=metrics)
+def ranking_text(results: StudyRecord) -> tuple[list[str], list[str]]:
+    """The tables as plain text, and paragraphs on them. The gaps are left out if they do not fit."""
+    table = results.table
+    marks = ["*" if chosen else "=" if tied else "" for chosen, tied in _standings(table)]
+    narrow = {name: look for name, look in IN_TEXT.items() if not name.startswith("gap")}
+    for columns in (IN_TEXT, narrow):
+        headings, rows = ranking_cells(results, columns, metrics=False)
+        rows = [
+            [Cell(f"{row[0].text} {mark}".rstrip()), *row[1:]] for row, mark in zip(rows, marks, strict=True)
+        ]
+        text = text_table(headings, rows, WIDTH)
+        if max(map(len, text.splitlines())) <= WIDTH:
+            break
+    legend = {"*": "* Recommended.", "=": "= Tied with the top row."}
+    key = [words for mark, words in legend.items() if mark in marks]
+    tables = [text]
+    paragraphs = [" ".join([*key, "Losses are in nats per token; lower is better.", *_references(results)])]
+    if (metrics := metric_cells(results))[1]:  # on their own, since the ranking fills the width
+        tables.append(text_table(*metrics, WIDTH))
+    if "limited" in table:
+        limits = table["limited"].dropna()
+        for limit, names in limits.groupby(limits, sort=False).groups.items():
+            paragraphs.append(f"Limited by time ({limit}): {', '.join(names)}")
+    return tables, paragraphs + failures(results)
+
+
+def _standings(table: pd.DataFrame) -> Iterator[tuple[bool, bool]]:
+    """Whether each row is recommended, and whether it is tied with the top row."""
+    is_top = table.index == table.index[0]
+    return zip(
+        table["recommended"] & (table["nats_per_token"].min() < math.inf),
+        table["tied"] & ~is_top & table["gap_margin"].notna(),
+        strict=True,
+    )
 
 
 def ranking_cells(
@@ -174,22 +242,18 @@ def ranking_cells(
     """A margin is never shown as zero, which is also how ties are judged. The top row has none."""
     table = results.table
     is_top = table.index == table.index[0]
-    marks = zip(
-        table["recommended"] & (table["nats_per_token"].min() < math.inf),
-        table["tied"] & ~is_top & table["gap_margin"].notna(),
-        strict=True,
-    )
     shown = table.assign(
         diagnosis=table["diagnosis"].where(table["error"].isna(), "not fitted"),
+        bound_nats=table["bound_nats"].where(table["error"].isna()),
         gap_margin=table["gap_margin"].astype(float).clip(lower=10**-DIGITS).mask(is_top),
-        standing=[STANDINGS[mark] for mark in marks],
+        standing=[STANDINGS[mark] for mark in _standings(table)],
     )
     headings, rows = table_cells(shown, columns)
     if not metrics:
         return headings, rows
     # The user's metrics go before the size and the time, which matter least.
     costs = {columns[name][0] for name in ("parameters", "fit_seconds") if name in columns}
-    at, own = len(headings) - len(costs.intersection(headings)), metric_columns(results)
+    at, own = len(headings) - len(costs.intersection(headings)), _metric_columns(results)
     rows = [[*row[:at], *(cells[n] for cells in own.values()), *row[at:]] for n, row in enumerate(rows)]
     return [*headings[:at], *own, *headings[at:]], rows
 
@@ -199,7 +263,7 @@ def failures(results: StudyRecord) -> list[str]:
     return [f"{name} was not fitted: {error}" for name, error in results.table["error"].dropna().items()]
 
 
-def metric_columns(results: StudyRecord) -> dict[str, list[Cell]]:
+def _metric_columns(results: StudyRecord) -> dict[str, list[Cell]]:
     """Each of the user's metrics for each row, under a heading that has the held-out data's."""
     columns = {}
     for name, (real, *drawn) in _metric_cells(results).items():

@@ -72,3 +72,7 @@ class StudyRecord:
 
 
 Record = StudyRecord | ExplanationRecord
+
+
+def explanation_of(results: Record) -> ExplanationRecord | None:
+    return results if isinstance(results, ExplanationRecord) else results.explanation

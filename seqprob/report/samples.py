@@ -85,24 +85,25 @@ def samples_section(results: StudyRecord) -> Section:
     shown = {}
     for name, table in results.samples.items():
         texts = as_many_as_fit(
-            (sequence_text(results, each) for each in table["sequence"][:SHOWN_SAMPLES]), 2
+            (sequence_text(results, each) for each in table["sequence"][:SHOWN_SAMPLES]), 1
         )
         shown[name] = list(zip(texts, table["copy"], strict=False))
     if not shown:
         return
-    words = "The first draws from each model."
-    if any(copy for draws in shown.values() for _, copy in draws):
-        words += " Copies of a training sequence are marked with =."
-    yield Block(
-        "text", "A sample, or draw, is a sequence that a model made up. From a good model, it looks real."
-    )
-    if "strips" not in results.evidence:
-        yield Block("aside", words)
-        yield Block("samples", shown)
-        return
-    sources = results.evidence["strips"]["model"].nunique(dropna=False)
-    yield Sketch(strips, 0.7 + 1.3 * sources + legend_height(results))
-    yield Block("folded", (words, Block("samples", shown)))
+    words = "A sample, or draw, is a sequence that a model made up. From a good model, it looks real."
+    has_copies = any(copy for draws in shown.values() for _, copy in draws)
+    marked = " Copies of a training sequence are marked with =." * has_copies
+    yield Block("text", words + marked * ("strips" not in results.evidence))
+    if "strips" in results.evidence:
+        sources = results.evidence["strips"]["model"].nunique(dropna=False)
+        yield Sketch(strips, 0.7 + 1.3 * sources + legend_height(results))
+    else:  # the recommended model, the best single ones and the worst
+        singles = [name for name in shown if results.table["role"][name] != Role.BLEND.value]
+        ranked = [name for name in singles if results.table["nats_per_token"][name] < np.inf]
+        names = dict.fromkeys([next(iter(shown)), *ranked[:2], *ranked[-1:]])
+        yield Block("samples", {name: shown.pop(name) for name in names})
+    if shown:
+        yield Block("folded", (f"More draws, as text.{marked}", Block("samples", shown)))
 
 
 def realism_section(results: StudyRecord) -> Section:
@@ -119,16 +120,17 @@ def novelty_section(results: StudyRecord) -> Section:
         )
         if results.run["kind"] != "text":
             text += " (In a list without repeats, all held-out data is new, which no model can match.)"
-        yield Block("text", text)
+        said = results.findings["sentence"][results.findings["claim"] == column]
+        yield Block("text", " ".join([*said, text]))
         yield Sketch(novelty, max(3.2, height_for_rows(len(results.table)) - 0.5))
-        yield Block(
+        meanings = Block(
             "aside",
             "A copied run is the longest stretch, from some point on, that also occurs in the training text."
             if column == "copied_run"
             else "New means not in the training data. Edits are the insertions, deletions and substitutions "
             "that turn a draw into its nearest training sequence.",
         )
-        yield Block("table", _newness_cells(results.table))
+        yield Block("folded", ("Novelty in numbers", meanings, Block("table", _newness_cells(results.table))))
 
 
 def _newness_cells(table: pd.DataFrame) -> Cells:

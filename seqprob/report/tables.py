@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from seqprob.utils.text import as_text_cell, latex_text, markdown_text
+from seqprob.utils.text import as_text_cell, latex_text, markdown_text, visible
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,6 +21,7 @@ Cells = tuple[list[str], list[list[Cell]]]
 Lines = Iterator[dict[str, Any]]  # the rows of a table
 
 HELD_OUT = "(held-out data)"
+LONG_NAME = 22  # characters
 
 
 def frames(tables: Mapping[str, Iterable[dict[str, Any]]]) -> dict[str, pd.DataFrame]:
@@ -46,6 +47,29 @@ def table_cells(table: pd.DataFrame, columns: dict[str, tuple[str, str]], first:
         for label, row in table.iterrows()
     ]
     return [first, *(columns[name][0] for name in shown)], rows
+
+
+def text_table(headings: Sequence[str], rows: Sequence[Sequence[Cell]], width: int) -> str:
+    """In aligned columns, with headings on two lines. A name that leaves no room gets a line of its own."""
+    from rich.cells import cell_len
+
+    tops, _, bottoms = zip(*(h.partition(" ") if " " in h else ("", "", h) for h in headings), strict=True)
+    lines = [tops, bottoms, *([visible(each.text) if each.text else "" for each in row] for row in rows)]
+    sizes = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    space = " " * (2 if sum(sizes) + 2 * len(sizes[1:]) <= width else 1)
+    sizes[0] = min(sizes[0], max(width - sum(sizes[1:]) - len(sizes[1:]), LONG_NAME))
+    lines.insert(2, ["-" * size for size in sizes])
+
+    def written(texts: Sequence[str]) -> str:
+        if cell_len(texts[0]) > sizes[0]:
+            return f"{texts[0]}\n{written(['', *texts[1:]])}"
+        pads = (" " * (size - cell_len(text)) for size, text in zip(sizes, texts, strict=True))
+        parts = zip(texts, pads, rows[0], strict=True)
+        return space.join(
+            text + pad if top.number is None else pad + text for text, pad, top in parts
+        ).rstrip()
+
+    return "\n".join(filter(None, map(written, lines)))
 
 
 def markdown_table(headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:

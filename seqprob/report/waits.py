@@ -29,9 +29,9 @@ def waits_section(results: StudyRecord) -> Section:
         for row in pairs
     ]
     yield Block("table", (["Wait", "Share", "Count", "Median", "Low", "High"], rows))
-    yield Block(
+    about = Block(
         "text",
-        "How well can a wait be predicted? This is measured on test data, apart from the symbols' loss. Each "
+        "This is measured on test data, apart from the symbols' loss. Each "
         "gain is over the row above, in nats per wait. The error is the mean distance of a completed wait "
         "from its predicted median. The last row is what Timed fits.",
     )
@@ -39,4 +39,5 @@ def waits_section(results: StudyRecord) -> Section:
         [Cell(KNOWING[name]), cell(gain, ".3f"), cell(margin, ".3f"), span(error)]
         for name, gain, margin, error in results.evidence["wait_models"].itertuples(index=False)
     ]
-    yield Block("table", (["Knowing", "Gain", "±", "Error"], rows))
+    table = Block("table", (["Knowing", "Gain", "±", "Error"], rows))
+    yield Block("folded", ("How well can a wait be predicted?", about, table))

@@ -265,7 +265,7 @@ def test_compare_shows_the_study_within_eighty_columns(run):
     assert said.lines[0].startswith(f"Read names.txt: {len(NAMES)} sequences")
     row = next(line for line in said.lines if line.lstrip().startswith("trigram"))
     assert f"{results.table.loc['trigram', 'nats_per_token']:.3f}" in row
-    assert " ".join(results.verdict.split()) in " ".join(said.out.split())
+    assert results.findings.query("claim == 'recommended'")["sentence"].item() in " ".join(said.out.split())
     assert "huge was not fitted" in said.out and f"Samples from {results.recommended_name}" in " ".join(
         said.out.split()
     )

@@ -125,7 +125,7 @@ def test_every_command_takes_covariates(run):
     for flags in (("--covariates", "place=Bern, BE, age=30"), ("--given", "age=30,place=Bern, BE")):
         assert run("sample", "m", *flags, "--length", 2, "--top-k", 1, "-n", 1).lines == ["a a"]
     assert run("sample", "m", "--given", "who.csv", "--length", 2, "--top-k", 1, "-n", 1).lines == ["b b"]
-    assert "covariates are worth" in " ".join(run("compare", *PANEL, "--model", "loglinear").out.split())
+    assert "better with the covariates" in " ".join(run("compare", *PANEL, "--model", "loglinear").out.split())
 
 
 def test_a_file_needs_just_the_covariates_that_the_model_uses(run):

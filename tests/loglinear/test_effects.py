@@ -122,7 +122,7 @@ def test_the_penalty_pulls_neither_the_odds_ratio_nor_its_interval():
         ("duration", "'a' has lasted 6 steps", "b"),
         ("seen", "'a' has occurred, after 'b'", "d"),
         ("recency", "last came 6 steps back", None),
-        ("repeat", "followed a match of 3", None),
+        ("repeat", "came after the same 3 symbols last time", None),
     ],
 )
 def test_a_planted_rule_is_told_in_words(term, context, outcome):

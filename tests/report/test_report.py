@@ -49,10 +49,13 @@ def test_the_page_in_a_browser(folder, results):
 
         assert [getattr(event, "url", event) for event in events] == [page.url]
         assert page.title() == "Which model explains these sequences?"
+        assert page.locator(".advice").is_visible() and not page.locator(".verdict").is_visible()
+        for folded in page.locator("summary:has(h2)").all():
+            folded.click()
         assert page.locator(".verdict").inner_text() == results.verdict
-        assert all(symbol in page.inner_text("main") for symbol in SYMBOLS)
+        assert all(symbol in page.text_content("main") for symbol in SYMBOLS)
         loaded = page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
-        assert loaded == [True] * len(list(folder.glob("figures/*.png")))
+        assert loaded == [True] * len(list(folder.glob("figures/*.svg"))) != []
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
         assert page.locator(".copy").count() > 0
         assert names() == results.table.index.tolist()

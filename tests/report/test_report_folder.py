@@ -40,7 +40,9 @@ def save(folder, *names):
 
 
 def forget_checksums(folder):
-    """Make it a folder that was written long ago, without a list of its files."""
+    """Make it a folder that was written long ago, without a list of its files and without vector files."""
+    for path in folder.glob("figures/*.svg"):
+        path.unlink()
     run = json.loads((folder / "run.json").read_text())
     del run["files"]
     (folder / "run.json").write_text(json.dumps(run))
@@ -100,7 +102,7 @@ def test_a_file_in_place_of_a_folder_is_refused_before_any_fit(tmp_path, monkeyp
 
 
 def test_a_failed_row_says_why_wherever_results_are_shown(names):
-    assert ["bad", "failed"] in [line.split() for line in str(names).splitlines()]
+    assert ["bad", "not", "fitted"] in [line.split() for line in str(names).splitlines()]
     for shown in (str(names), names._repr_html_()):
         assert "division by zero" in shown.partition("bad was not fitted: ")[2]
 
@@ -117,6 +119,6 @@ def test_a_warning_of_leakage_stands_beside_the_finding(tmp_path):
     why = sp.explain(log.replaced(notes=(*log.notes, "Skipped a row.")))
     assert why.table["found"]["outcome"]
     page = why.report(tmp_path / "why").read_text(encoding="utf-8")
-    finding, _, rest = page.partition('<p class="finding">')[2].partition("</p>")
+    finding, _, rest = page.partition('<div class="finding">')[2].partition("</div>")
     assert "it gives away what happens later" in finding
-    assert "Skipped a row." in rest and "gives away" not in rest
+    assert "Skipped a row." in rest and "gives away" not in rest.partition("The terms and their")[0]

@@ -14,7 +14,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
 import seqprob as sp
-from seqprob.cli.ranking import show_results
+from seqprob.cli.ranking import show_findings, show_ranking
 from seqprob.data.encoded import encode
 from seqprob.data.kind import are_states
 from seqprob.report.blocks import Block, Sketch
@@ -50,7 +50,8 @@ def reasons_for(data, kind):
     )
     memory = pd.DataFrame(gains | {"steps_back": [1, 2, 3]})
     evidence = {"effects": effects, "differences": effects, "memory": memory} | data_summary(data, kind)
-    run = {"kind": kind, "notes": [], "versions": {"seqprob": sp.__version__}}
+    run = {"kind": kind, "notes": [], "seed": 0, "versions": {"seqprob": sp.__version__}}
+    run["vocabulary"] = {"unit": None, "end": data.vocabulary.end}
     return ExplanationRecord(table.rename_axis("term"), "The <i>finding.\n\nThe method.", evidence, run)
 
 
@@ -160,11 +161,17 @@ def test_a_symbol_has_one_colour_in_every_picture(panel):
 
 @pytest.mark.parametrize("name", ["index.html", "report.md"])
 def test_the_order_of_a_report(page, name):
-    text = re.sub(r"<nav.*</nav>|base64,[^\"]*", "", (page.parent / name).read_text(encoding="utf-8"))
-    marks = ["Failed check", "finding.", "The recommended model is", "A token is one symbol", "The data"]
-    marks += ["The method.", "What a readable model learned", "Ranking", "Samples"]
+    text = re.sub(r"base64,[^\"]*", "", (page.parent / name).read_text(encoding="utf-8"))
+    marks = [
+        "The data is 150 sequences of 12 steps",
+        "finding.",
+        "The recommended model is",
+        "States over time",
+    ]
+    marks += ["Ranking", "A token is one symbol.", "Methods", "The method.", "What a readable model learned"]
     places = [text.index(mark) for mark in marks]
     assert places == sorted(places)
+    assert "end of a sequence" not in text and "is the end" not in text
     assert "<i>" not in text and "<b>$" not in text
     assert "school school" not in text and "school ×" in text
     assert "30 of 60 (50%)" in text and "2.00 to ∞" in text
@@ -172,11 +179,12 @@ def test_the_order_of_a_report(page, name):
 
 
 def test_novelty_has_the_headline_only_for_writing(panel, names, capsys):
-    assert "not in the training data" in names.verdict and "Novelty" in names._repr_html_()
-    assert "not in the training data" not in panel.verdict and "Novelty" not in panel._repr_html_()
-    show_results(panel, " ")
+    assert "not in the training data" in names.verdict
+    assert "not in the training data" not in panel.verdict
+    show_findings(panel.explanation)
+    show_ranking(panel, " ")
     said = capsys.readouterr().out
-    assert said.startswith("The <i>finding.\n") and "Novelty" not in said
+    assert said.startswith("• The <i>finding.\n")
     assert "school school" not in said and "school ×" in said
 
 

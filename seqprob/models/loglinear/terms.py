@@ -221,7 +221,8 @@ class Terms:
         yield Block(
             "seen", "share", own, shares, span_label("has a share so far, in per cent, of {}", facts.PERCENTS)
         )
-        yield Block("repeat", "match", own, matches, span_label("followed a match of {}", facts.MATCHES))
+        repeat = span_label("came after the same {} symbols last time", facts.MATCHES)
+        yield Block("repeat", "match", own, matches, lambda c: repeat(c).replace(" 1 symbols", " symbol"))
 
     def _of_durations(self, name: str, width: int) -> Block:
         size = self.size
