@@ -14,7 +14,6 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 import seqprob as sp
 from seqprob.utils.runtime import limit_threads
@@ -46,9 +45,7 @@ def best_of_three(model, corpus):
 
 
 def read_cav(path):
-    visits = sp.read(path, id="PTNUM", symbol="state", time="years", end=False, covariates="sex")
-    at_the_start = pd.read_csv(path).groupby("PTNUM")["cumrej"].shift().to_numpy()
-    return visits.replaced(by_step={**visits.by_step, "covariates": {"cumrej": at_the_start}})
+    return sp.read(path, id="PTNUM", symbol="state", time="years", end=False, covariates="sex,cumrej")
 
 
 def msm(folder):

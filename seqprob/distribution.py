@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from seqprob.data.changing import check_lag
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.encoded import Encoded, are_finished, encode, observed_lengths
 from seqprob.data.inputs import check_lengths, inputs_for, required
@@ -48,6 +49,7 @@ class Details:
     history: Sequence[Mapping[str, Any]] = ()
     sweep: Sequence[Mapping[str, Any]] = ()
     interrupted: bool = False
+    lag: int = 1  # of the training data's changing covariates, which lists in `given` get too
     ran_out_of_time: bool = False  # whether max_seconds ended its training; not saved
     training: Corpus | None = field(default=None, compare=False, repr=False)  # neither saved nor pickled
 
@@ -331,6 +333,7 @@ class SequenceDistribution(ABC):
 
         _, data = self._encode([[] if prefix is None else prefix], given)
         outcomes = pd.Index(self.vocabulary.outcomes, dtype=object, name="outcome")
+        data.warn_if_held(self.covariate_names, data.lengths + 1 - data.has_ended)
         if data.has_gaps:
             return pd.Series(forecasting.next_outcomes(self, data)[0], index=outcomes, name="probability")
         source = held(self)
@@ -421,6 +424,9 @@ class SequenceDistribution(ABC):
             corpus = corpus.with_given(inputs_for(self, given, len(corpus)))
         if self.conditional:
             required(corpus.given, self.covariate_names)
+        for name in sorted({*corpus.paths} & {*self.covariate_names}):
+            check_lag(name, corpus.lag, self.details.lag)
+        corpus.warn_if_held(self.covariate_names, corpus.lengths + (corpus.lag > 0))
         return corpus, encode(corpus, self.vocabulary)
 
     # Gaps and forecasts.
@@ -475,7 +481,9 @@ class SequenceDistribution(ABC):
                 horizon. None stands for every symbol.
             horizon: How many steps to look ahead. None looks to the end, so a model with no end needs a
                 horizon unless its input fixes the length.
-            given: An input for each prefix. None uses the corpus's own inputs, if it has any.
+            given: An input for each prefix. None uses the corpus's own inputs, if it has any. A covariate
+                that changes has a list: its value at each symbol so far, and then any future values. After
+                those, the last is held, with a warning.
             seed: The seed for sampled futures.
             interval: The confidence level of the intervals. None leaves them empty, which is quicker.
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from seqprob.data.changing import check_lag
 from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.design import warn_if_not_counts
 from seqprob.data.encoded import Encoded, encode_part
@@ -118,7 +119,8 @@ class Model(ABC):
             fitted = _fit_as_observed(self, train, valid, seed)
         if fitted.interrupted and not may_stop_early:
             raise KeyboardInterrupt
-        return fitted.annotated(settings=fitted.details.settings or str(self))  # a search names its winner
+        settings = fitted.details.settings or str(self)  # a search names its winner
+        return fitted.annotated(settings=settings, lag=train.lag)
 
     @abstractmethod
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> SequenceDistribution:
@@ -270,6 +272,8 @@ def stopping_early(is_allowed: bool) -> Iterator[bool]:
 
 def check_inputs(model: Model, train: Encoded, valid: Encoded | None) -> None:
     name = type(model).__name__
+    if valid is not None and valid.paths and train.paths:
+        check_lag(valid.changing_names[0], valid.lag, train.lag)
     if model.conditional and (train.given is None or (valid is not None and valid.given is None)):
         raise SeqprobError(
             f"{name} needs an input for each training and validation sequence: "

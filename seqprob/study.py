@@ -297,7 +297,7 @@ def _check_covariates(plan: Plan) -> None:
         coding = CovariateCoding.learn(plan.train, plan.covariates)
     for name, part in (("validation", plan.valid.data), ("test", plan.test.data)):
         try:
-            coding.matrix(part)
+            coding.spells(part)
         except SeqprobError as error:
             raise SeqprobError(f"In the {name} data: {error}") from None
 

@@ -25,6 +25,7 @@ from seqprob.data.encoded import Encoded
 from seqprob.data.symbols import END, UNKNOWN, join_symbols
 from seqprob.distribution import SequenceDistribution
 from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.errors import SeqprobError
 from seqprob.utils.text import counted, listed, precise_percent
 
 if TYPE_CHECKING:
@@ -83,6 +84,11 @@ def goodness_of_fit(row: Row, plan: Plan, *, is_shifted: bool) -> Checked | None
     if sample.batch_count < FEWEST_OBSERVATIONS or not all(map(len, sample.parts)):
         return None
     fits = [fit.fitted for fit in row.by_fold if fit.fitted is not None]
+    if changing := [name for name in plan.train.paths if name in row.fitted.covariate_names]:
+        raise SeqprobError(
+            f"The covariate {changing[0]!r} changes, and may respond to the sequence. So the model's draws "
+            "for its observed values need not resemble the data, even if the model is true."
+        )
     shares = list(_statistics(_pool(fits, sample, plan), is_text=plan.kind == "text"))
     table = _envelope(shares, sample.batch_count, _estimation_error(sample, plan), plan.seeds[0])
     if table is None:

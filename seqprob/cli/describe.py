@@ -82,7 +82,7 @@ def _shown(corpus: Corpus, row: int, width: int) -> str:
 
 
 def summary(corpus: Corpus) -> str:
-    inputs = " with inputs" if corpus.inputs else " with covariates" if corpus.covariate_names else ""
+    inputs = " with inputs" if corpus.inputs else " with covariates" if corpus.given else ""
     counts, noun = _observed_counts(corpus), _NOUNS.get(corpus.unit, "symbol")
     gaps = f" and {counted(corpus.gap_count, 'gap')}" if corpus.gap_count else ""
     if count := open_count(corpus):
@@ -134,12 +134,16 @@ def _facts(corpus: Corpus) -> Iterator[tuple[str, str]]:
             f"{counted(int(np.sum(data.totals(data.gaps) > 0)), 'sequence')}. They are assumed missing at "
             "random: whether a step was observed must not depend on what it held.",
         )
-    if corpus.covariate_names:
+    if has_covariates := bool(corpus.covariate_names or corpus.paths):
         data = data.without_input()
     distinct = len(set(data.pair_keys()))
     yield "Duplicates", f"{len(corpus) - distinct:,} ({counted(distinct, 'distinct sequence')})"
-    for number, name in enumerate(corpus.covariate_names):
-        yield "" if number else "Covariates", f"{name}: {_values(corpus.covariate(name))}"
+    lines = [f"{name}: {_values(corpus.covariate(name))}" for name in corpus.covariate_names]
+    for name, paths in corpus.paths.items():
+        recorded = [value for path in paths for value in path[corpus.lag :]]
+        lines.append(f"{name}: changes, with a lag of {corpus.lag}; {_values(recorded)}")
+    for number, line in enumerate(lines):
+        yield "" if number else "Covariates", line
     if corpus.inputs:
         yield "Inputs", f"{commonest_kind(corpus.inputs)}, {input_keys(corpus.inputs).max() + 1:,} distinct"
     if np.any(corpus.weights != 1):
@@ -153,7 +157,7 @@ def _facts(corpus: Corpus) -> Iterator[tuple[str, str]]:
     if data.token_count and not data.has_gaps:
         best = bound(data)
         per_token = f"{abs(best) / data.token_count:.4f} nats per token"
-        models = "a model without the covariates" if corpus.covariate_names else "any model"
+        models = "a model without the covariates" if has_covariates else "any model"
         yield "Bound", f"{best:,.4f}, the highest log-likelihood that {models} can reach ({per_token})"
     for note in corpus.notes:
         yield "Note", note

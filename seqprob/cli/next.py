@@ -73,6 +73,7 @@ def _next_outcomes(fitted: SequenceDistribution, corpus: Corpus, top: int) -> Ra
             "A sequence is as long as its input allows, so nothing follows. Use `seqprob predict`."
         )
     data = encode(corpus, vocabulary)
+    data.warn_if_held(fitted.covariate_names, corpus.lengths + 1)
     names = outcome_names(vocabulary.outcomes, vocabulary)
 
     def likeliest(probs: Floats) -> Ranked:

@@ -15,6 +15,7 @@ from seqprob.data.corpus import Corpus
 from seqprob.data.symbols import GAP
 from seqprob.distribution import SequenceDistribution
 from seqprob.io import read_inputs, read_like
+from seqprob.io.changing import is_pattern
 from seqprob.io.writing import checked_path
 from seqprob.report.folder import RESULTS_FILE
 from seqprob.results import load_model
@@ -55,10 +56,12 @@ class SavedModel:
         vocabulary = self.fitted.vocabulary
         self.remembered = dict(self.fitted.details.reading or {"unit": vocabulary.unit})
         needed = self.fitted.covariate_names  # a file need not have those that the model did not use
-        self.remembered.pop("covariates", None)
-        if needed:
-            categories = [name for name in self.remembered.get("categories", ()) if name in needed]
-            self.remembered |= {"covariates": list(needed), "categories": categories}
+        read = self.remembered.pop("covariates", ())
+        # One with a column for each step was read by a pattern, and not by its name.
+        patterns = [] if {*needed} <= {*read} else [each for each in read if is_pattern(each)]
+        if wanted := [name for name in needed if name in read or not patterns] + patterns:
+            categories = [name for name in self.remembered.get("categories", ()) if name in wanted]
+            self.remembered |= {"covariates": wanted, "categories": categories}
         self.separator = separator_for(self.remembered | typed, vocabulary.symbols)
         if vocabulary.unit is None and (mark := separator_for(self.remembered, vocabulary.symbols).strip()):
             self.remembered.setdefault("separator", mark)  # so that the lines we write read back

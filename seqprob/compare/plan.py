@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqprob.data import splitter
+from seqprob.data.changing import check_lag
 from seqprob.data.corpus import Corpus
 from seqprob.data.design import (
     FEW_SEQUENCES,
@@ -257,12 +258,21 @@ def make_plan(
     """
     given = {name: part for name, part in (("valid", valid), ("test", test)) if part is not None}
     for name, part in given.items():
-        if (own := set(part.covariate_names)) != set(data.covariate_names):
-            odd = min(own ^ set(data.covariate_names))
+        if odd := min(
+            {*part.paths} & {*data.covariate_names} | {*data.paths} & {*part.covariate_names}, default=""
+        ):
+            raise SeqprobError(
+                f"The covariate {odd!r} changes within sequences in the training or {name} data alone. "
+                "Read them as one corpus, and split that."
+            )
+        if (own := {*part.covariate_names, *part.paths}) != (wanted := {*data.covariate_names, *data.paths}):
+            odd = min(own ^ wanted)
             raise SeqprobError(
                 f"The covariate {odd!r} is absent from the {'training' if odd in own else name} data. "
                 "Read every part with the same covariates."
             )
+        for each in data.paths:
+            check_lag(each, part.lag, data.lag)
         if (part.inputs is None) != (data.inputs is None):
             raise SeqprobError(
                 f"Either the training and the {name} data both have inputs, or neither has. "
@@ -300,7 +310,7 @@ def make_plan(
         train=train,
         kind=kind_of(data, train.vocabulary),
         inputs=_kind_of_inputs(data),
-        covariates=data.covariate_names,
+        covariates=data.covariate_names + data.changing_names,
         design=design_of(data),
         given=tuple(given),
         weights=_use_of_weights([data, *given.values()]),

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from seqprob.data import endings, splitter
+from seqprob.data.changing import MOST_LAG, check_lists, with_lags
 from seqprob.data.covariates import as_covariates
 from seqprob.data.design import Design
 from seqprob.data.inputs import as_inputs, input_keys
@@ -31,7 +32,7 @@ from seqprob.data.symbols import (
 )
 from seqprob.utils.arrays import Bools, Floats, Ints, read_only
 from seqprob.utils.errors import SeqprobError, warn
-from seqprob.utils.validation import check_choice, check_flag, check_number
+from seqprob.utils.validation import check_choice, check_flag, check_int, check_limit, check_number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,7 +78,10 @@ class Corpus(Observed):
         given_unit: How an input string is split into symbols. None means as by `unit`, or into characters if
             there is a `token`.
         covariates: A DataFrame of categories and numbers with a row for each sequence, matched by position
-            and not by index. They cannot be set together with `given`.
+            and not by index. They cannot be set together with `given`. One that changes has a list in each
+            row, with its value at each symbol, and then any future values. An empty entry keeps the last.
+        lag: How many steps old the value is that a step sees of a covariate that changes. With 0 it sees
+            that of the same step, which must then be known before the symbol is.
 
     Attributes:
         unit: How strings are split into symbols. With a `token`, it is `"token:"` and the expression.
@@ -125,6 +129,7 @@ class Corpus(Observed):
         given: Iterable[Any] | None = None,
         given_unit: str | None = None,
         covariates: Any = None,
+        lag: int = 1,
         finished: bool | Iterable[bool | None] | None = None,
         absorbing: Outcome | Iterable[Outcome] | None = None,
         event_times: Iterable[Iterable[Any]] | None = None,
@@ -138,6 +143,8 @@ class Corpus(Observed):
         check_unit("unit", unit)
         check_unit("given_unit", given_unit)
         check_choice("weight_kind", weight_kind, ("frequency", "sampling"))
+        check_int("lag", lag, 0)
+        check_limit("lag", lag, MOST_LAG, "steps", "Lower it.")
         _warn_if_one_column(sequences, unit)
         self.unit = unit
         self.end = unit != "label" if end is None else end
@@ -151,13 +158,15 @@ class Corpus(Observed):
             groups=one_each("groups", groups, len(rows)),
             times=checked_times(one_each("times", times, len(rows))),
         )
-        if covariates is not None:
-            if given is not None:
-                raise SeqprobError(
-                    "A sequence has one kind of input, so given and covariates cannot both be set. If given "
-                    "is a category, list it among the covariates."
-                )
-            given = as_covariates(covariates, len(rows))
+        if covariates is not None and given is not None:
+            raise SeqprobError(
+                "A sequence has one kind of input, so given and covariates cannot both be set. If given "
+                "is a category, list it among the covariates."
+            )
+        if covariates is not None or hasattr(given, "iterrows"):
+            given = as_covariates(covariates, len(rows)) if given is None else as_inputs(given, len(rows))
+            check_lists(given, own.lengths)
+            given = with_lags(given, list(given[0]) if given else [], lag)
         own = own.with_given(None if given is None else as_inputs(given, len(rows)))
         own = own if absorbing is None else own.with_absorbing(absorbing)
         own = own if finished is None else own.with_finished(finished)
@@ -190,11 +199,9 @@ class Corpus(Observed):
         """The covariates as a DataFrame with a row for each sequence, or None if there are none."""
         import pandas as pd
 
-        return (
-            pd.DataFrame({name: self.covariate(name) for name in names})
-            if (names := self.covariate_names)
-            else None
-        )
+        columns: dict[str, Any] = {name: self.covariate(name) for name in self.covariate_names}
+        columns |= {name: [list(path[self.lag :]) for path in own] for name, own in self.paths.items()}
+        return pd.DataFrame(columns) if columns else None
 
     @cached_property
     def columns(self) -> Mapping[str, Sequence[Any]]:
@@ -347,7 +354,13 @@ class Corpus(Observed):
         return map(self.__getitem__, range(len(self)))
 
     def __repr__(self) -> str:
-        inputs = ", with inputs" if self.inputs else ", with covariates" if self.covariate_names else ""
+        inputs = (
+            ", with inputs"
+            if self.inputs
+            else ", with covariates"
+            if self.covariate_names or self.paths
+            else ""
+        )
         unit = unit_argument(self.unit)
         return f"<Corpus of {len(self):,} sequences, {len(self.codes):,} symbols, {unit}{inputs}>"
 

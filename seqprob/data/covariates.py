@@ -1,9 +1,13 @@
-"""Covariates: named facts about a sequence, such as sex or birth year, that are known at its start."""
+"""Covariates: named facts about a sequence, such as sex or birth year, that are known at its start.
+
+`changing` has those that take a value at each step.
+"""
 
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
+from itertools import islice
 from numbers import Real
 from typing import Any
 
@@ -21,11 +25,15 @@ FEW_CODES = 10  # a column with no more distinct values may be a list of codes
 LARGEST = 1e100  # in size; sums of the squares of such numbers are still far from overflow
 
 
-class Covariates(dict[str, Value]):
+class Covariates(dict[str, Any]):
     """One sequence's covariates. The type distinguishes them from other kinds of input."""
 
     def __str__(self) -> str:
-        return ", ".join(f"{name}={spelling(value)}" for name, value in self.items())
+        cells = {
+            name: own[getattr(own, "lag", 0) :] if isinstance(own, tuple) else [own]
+            for name, own in self.items()
+        }
+        return ", ".join(f"{name}={'|'.join(map(spelling, own))}" for name, own in cells.items())
 
 
 class Ranked(str):
@@ -67,10 +75,13 @@ def as_covariates(table: Any, count: int) -> list[Covariates]:
 
 def records_of(frame: Any) -> list[Covariates]:
     """The rows of a DataFrame. A column is numeric if all its cells are, unless it is a Categorical."""
-    names, columns = [str(name) for name in frame.columns], []
+    names, columns = [str(name) for name in frame.columns], list[Sequence[Any]]()
     if twice := [name for name, times in Counter(names).items() if times > 1]:
         raise SeqprobError(f"Two covariates are named {twice[0]!r}; rename or drop one.")
     for name, (_, cells) in zip(names, frame.items(), strict=True):
+        if cells.dtype == object and any(map(is_list, cells)):
+            columns.append(_lists(name, cells))
+            continue
         values = [plain_value(cell, name) for cell in cells.astype(object).where(cells.notna(), None)]
         is_category = cells.dtype.name == "category"
         if (
@@ -93,6 +104,23 @@ def records_of(frame: Any) -> list[Covariates]:
             is_category = bool(words)
         columns.append(ranked([spelling(v) or None for v in values], cells) if is_category else values)
     return [Covariates(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def is_list(cell: Any) -> bool:
+    return isinstance(cell, list | tuple | range) or getattr(cell, "ndim", 0) == 1
+
+
+def _lists(name: str, cells: Any) -> list[list[Value]]:
+    """A list of values for each sequence. All of them together decide whether they are numbers."""
+    import pandas as pd
+
+    if lone := [cell for cell in cells if not is_list(cell)]:
+        raise SeqprobError(
+            f"The covariate {name!r} changes, so each sequence needs a list, not {lone[0]!r:.40}."
+        )
+    flat = pd.Series([value for cell in cells for value in cell], dtype=object)
+    values = (record[name] for record in records_of(flat.to_frame(name)))
+    return [list(islice(values, len(cell))) for cell in cells]
 
 
 def ranked(levels: Sequence[str | None], cells: Any) -> list[Value]:
@@ -142,8 +170,13 @@ def plain_value(cell: Any, name: str) -> Value:
                 "stands for a missing value, leave the cell empty; or take logarithms."
             )
         return None if math.isnan(number) else number
+    if hasattr(cell, "lag"):
+        raise SeqprobError(changes_message(name))
     if isinstance(cell, Iterable):
-        raise SeqprobError(f"The covariate {name!r} is {cell!r:.40}, but must be one category or number.")
+        raise SeqprobError(
+            f"The covariate {name!r} is {cell!r:.40}, but must be one category or number. For one that "
+            "changes, give Corpus a list for each sequence in covariates=."
+        )
     return None if cell is None or str(cell) in ("<NA>", "NaT") else str(cell)
 
 
@@ -163,6 +196,13 @@ def column(given: Sequence[Any], name: str) -> list[Value]:
             has = listed([repr(each) for each in record]) or "none"
             raise SeqprobError(f"The covariate {name!r} is absent from input {row}, which has {has:.200}.")
     return [plain_value(record[name], name) for record in given]
+
+
+def changes_message(name: str) -> str:
+    return (
+        f"The covariate {name!r} changes within sequences, but this takes one value for each sequence. Leave "
+        "it out, or fit LogLinear or RNN to data in which it changes."
+    )
 
 
 def missing_covariates_message(names: Sequence[str]) -> str:

@@ -75,7 +75,7 @@ class Encoded(Rows):
         self.vocabulary, self.given_unit = vocabulary, given_unit
         self.design, self.step_names = design, step_names
         if given is not None or groups is not None:
-            self.by_sequence = self.replaced(groups=groups).with_given(given).by_sequence
+            vars(self).update(vars(self.replaced(groups=groups).with_given(given)))
 
     @property
     def tokens(self) -> Ints:
@@ -106,15 +106,16 @@ class Encoded(Rows):
     def without_end(self) -> Encoded:
         """The symbols alone, with what is known of each row's end."""
         cut = self.openings(self.lengths - self.has_ended)
-        return cut.replaced(finished=self.by_sequence.get("finished"))
+        return cut.replaced(finished=self.by_sequence.get("finished"), paths=self.paths or None)
 
     def extended(self, outcomes: Ints) -> Encoded:
         """Each row with one more token, unless its entry of `outcomes` is -1."""
         places = self.offsets[1:][outcomes >= 0]
-        by_step = {k: _with_blanks(values, places) for k, values in self.by_step.items() if k != "tokens"}
+        others = self.by_step.keys() - {"tokens", "covariates"}
+        by_step = {name: _with_blanks(self.by_step[name], places) for name in others}
         tokens = np.insert(self.tokens, places, outcomes[outcomes >= 0])
         offsets = self.offsets + offsets_of((outcomes >= 0).astype(np.int64))
-        return self.replaced(offsets=offsets, by_step=by_step | {"tokens": tokens})
+        return self.with_steps(offsets, tokens=tokens, **by_step)
 
     def until_absorbed(self) -> Encoded:
         """Each row up to its first absorbing state. What follows is certain, and says nothing."""
@@ -213,7 +214,8 @@ def _contents(data: Encoded) -> list[Any]:
         return ascii([input_content(value) for value in values]) if values.dtype.hasobject else values
 
     columns = {name: values for name, values in data.by_sequence.items() if name not in ("ids", "columns")}
-    known = [[name, content(name, values)] for name, values in sorted({**columns, **data.by_step}.items())]
+    columns |= {name: values for name, values in data.by_step.items() if name != "covariates"}  # as in paths
+    known = [[name, content(name, values)] for name, values in sorted(columns.items())]
     return [known, data.offsets, data.vocabulary, data.given_unit, data.design, data.step_names, data.ends]
 
 
@@ -242,7 +244,7 @@ def encode(corpus: Corpus, vocabulary: Vocabulary, *, name: str = "sequence", qu
         if not quiet:
             warn(_unseen_message(corpus, corpus.codes[unseen], name))
     by_step = {name: values for name, values in corpus.by_step.items() if name != "codes"}
-    shared = ("by_sequence", "given_unit", "design", "step_names", "ends", "is_dated", "waits")
+    shared = ("by_sequence", "given_unit", "design", "step_names", "ends", "is_dated", "waits", "lag")
     data = Encoded(tokens, offsets, corpus.weights, vocabulary).replaced(
         by_step=by_step | {"tokens": tokens}, **{name: getattr(corpus, name) for name in shared}
     )

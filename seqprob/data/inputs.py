@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from seqprob.data.changing import with_lags
 from seqprob.data.covariates import Covariates, missing_covariates_message, records_of
 from seqprob.utils.arrays import Ints
 from seqprob.utils.digest import digest
@@ -47,7 +48,7 @@ def inputs_for(fitted: Any, given: Any, count: int | None = None) -> list[Any]:
     if unused and (used or not fitted.conditional):
         uses = f"only {listed(list(map(repr, used)))}" if used else "no covariates"
         warn(f"The model ignores {listed(list(unused)):.200} in given: it uses {uses:.200}.")
-    return inputs
+    return with_lags(inputs, used, fitted.details.lag) if used else inputs
 
 
 def input_kind(value: Any) -> InputKind:

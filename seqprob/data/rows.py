@@ -13,16 +13,20 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from seqprob.data.covariates import Covariates, Value, column
+from seqprob.data.changing import Lagged, Path, laid_out, stretches_of
+from seqprob.data.covariates import Covariates, Value, changes_message, column
 from seqprob.data.design import Design, design_of
 from seqprob.data.splitter import Selection
 from seqprob.utils.arrays import Bools, Floats, Ints, as_indices, offsets_of, ranges, row_totals
+from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.text import listed
 
 Columns = Mapping[str, Any]  # each an array, or further columns by name
 
 SEQUENCE_COLUMNS = (
     *("weights", "ids", "groups", "times", "inputs", "covariates", "columns", "row"),
     *("finished", "until"),  # the chance that it has ended, and the time to which it was observed
+    "paths",  # of the covariates that change. `by_step["covariates"]` has them laid out along the steps.
     "shares",  # of a copy of an open case: the chance of its added last token
     "units",  # by name, the codes of unused columns that may say whose a sequence is
 )
@@ -43,6 +47,7 @@ class Rows:
     step_names: tuple[str, ...] = ()  # a panel's columns
     ends: Literal["assumed", "declared", "inferred"] = "assumed"  # how `finished` came about
     is_dated: bool = False  # whether `event_times` are days since 1970
+    lag: int = 1  # how many steps old the value is that a step sees of a changing covariate
 
     @staticmethod
     def empty(count: int) -> Rows:
@@ -81,22 +86,52 @@ class Rows:
 
     @property
     def covariate_names(self) -> tuple[str, ...]:
+        """Those that have one value in each sequence."""
         return tuple(self.by_sequence.get("covariates", ()))
+
+    @property
+    def changing_names(self) -> tuple[str, ...]:
+        return tuple(self.paths)
+
+    @property
+    def paths(self) -> Columns:
+        return self.by_sequence.get("paths", {})
 
     def covariate(self, name: str) -> list[Value]:
         """One covariate of each sequence: from its column, or from inputs that are dicts."""
         if name in self.covariate_names:
             return self.by_sequence["covariates"][name].tolist()
+        if name in self.paths:
+            raise SeqprobError(changes_message(name))
         return column(self.given or [], name)
+
+    def covariate_at_steps(self, name: str, lag: int = 0) -> NDArray[Any]:
+        """What each step may see of a covariate. A fixed one is hidden from the first `lag` steps."""
+        if name in self.paths:
+            return self.by_step["covariates"][name]
+        return laid_out(((None,) * lag + (value,) for value in self.covariate(name)), self.lengths)
+
+    def warn_if_held(self, names: Sequence[str], steps: Floats | Ints) -> None:
+        """Of the covariates that have no value for some of the first `steps` steps of each row."""
+        if held := [repr(n) for n in names if n in self.paths and any(steps > [*map(len, self.paths[n])])]:
+            warn(
+                f"The last known value of {listed(held)} is held for the steps that follow. To say how it "
+                "goes on, add its future values to its list in given=, or as further columns of a panel."
+            )
+
+    def warn_if_changing(self, user: str) -> None:
+        if self.paths:
+            names = listed(list(map(repr, self.paths)))
+            warn(f"Covariates that change are left out of {user}: {names:.200}.")
 
     @cached_property
     def given(self) -> Sequence[Any] | None:
         """What a distribution is given with each sequence: its input, a dict of its covariates, or None."""
-        if not (names := self.covariate_names):
+        columns: dict[str, Any] = {name: self.covariate(name) for name in self.covariate_names}
+        columns |= {name: [Lagged.of(path, self.lag) for path in own] for name, own in self.paths.items()}
+        if not columns:
             return self.inputs
-        return [
-            Covariates(zip(names, row, strict=True)) for row in zip(*map(self.covariate, names), strict=True)
-        ]
+        return [Covariates(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def _listed(self, name: str) -> list[Any] | None:
         return self.by_sequence[name].tolist() if name in self.by_sequence else None
@@ -127,25 +162,40 @@ class Rows:
         if not (
             given and all(isinstance(each, Covariates) and each.keys() == given[0].keys() for each in given)
         ):
-            return self.replaced(inputs=given, covariates=None)
-        return self.replaced(
-            inputs=None, covariates={name: [row[name] for row in given] for name in given[0]}
+            return self.replaced(inputs=given, covariates=None).with_paths({}, self.lag)
+        lags = {name: value.lag for name, value in given[0].items() if isinstance(value, Lagged)}
+        fixed = {name: [row[name] for row in given] for name in given[0] if name not in lags}
+        return self.replaced(inputs=None, covariates=fixed or None).with_paths(
+            {name: [tuple(row[name]) for row in given] for name in lags}, max(lags.values(), default=self.lag)
         )
 
+    def with_paths(self, paths: Mapping[str, Sequence[Path]], lag: int) -> Self:
+        """With these as the covariates that change."""
+        if not (paths or self.paths):
+            return self
+        by_step = {name: values for name, values in self.by_step.items() if name != "covariates"}
+        if paths:
+            by_step["covariates"] = {name: laid_out(own, self.lengths) for name, own in paths.items()}
+        return self.replaced(by_step=by_step, paths=paths or None, lag=lag)
+
     def without_input(self) -> Self:
-        return self.replaced(inputs=None, covariates=None, given_unit=None)
+        return self.with_given(None).replaced(given_unit=None)
 
     def with_steps(self, offsets: Ints, **by_step: NDArray[Any]) -> Self:
-        """The same sequences, made of other steps. The old steps' columns go with them."""
-        return self.replaced(offsets=offsets, by_step=as_column(by_step))
+        """The same sequences, made of other steps. Of the old steps' columns, only covariates stay."""
+        return self.replaced(offsets=offsets, by_step=as_column(by_step)).with_paths(self.paths, self.lag)
 
     # The gather, and what is made from it.
 
     def stretches(self, rows: Ints, starts: Ints, lengths: Ints) -> Self:
         """New rows, each `lengths` steps from the step `starts` of the whole, with the columns of `rows`."""
         steps, own = ranges(starts, lengths), dict(_each(lambda values: values[rows], self.by_sequence))
+        is_cut = starts + lengths < self.offsets[1:][rows]
         if "finished" in own:  # that tells of a row's last step, and not of a stretch that stops before it
-            own["finished"] = np.where(starts + lengths < self.offsets[1:][rows], np.nan, own["finished"])
+            own["finished"] = np.where(is_cut, np.nan, own["finished"])
+        if "paths" in own:  # what was recorded after a cut is not known at it
+            bounds = starts - self.offsets[rows], np.where(is_cut, lengths + self.lag, 2**62)
+            own["paths"] = _each(lambda paths: as_column(stretches_of(paths, *bounds)), own["paths"])
         by_step = _each(lambda values: values[steps], self.by_step)
         return self.replaced(offsets=offsets_of(lengths), by_sequence=own, by_step=by_step)
 

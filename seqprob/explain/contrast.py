@@ -122,6 +122,7 @@ def contrast(
     check_int("horizon", horizon, optional=True)
     corpus = as_corpus(data).settled()
     warn_if_not_counts(corpus.weights, corpus.weight_kind)
+    corpus.warn_if_changing("a contrast, which compares whole sequences")
     vocabulary = Vocabulary.from_corpus(corpus)
     check_limit("The vocabulary", len(vocabulary.symbols), MOST_SYMBOLS, "symbols", "Merge the rarer ones.")
     target = None if outcome is None else outcome_ids(vocabulary, [outcome])[0]

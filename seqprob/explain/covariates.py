@@ -36,6 +36,8 @@ class TransitionTests:
         self.folding, self.seed = folding, seed
         matrix, data = coding.matrix(folding.data), folding.data
         self.columns = {}
+        # These tests compare whole sequences, so a covariate that changes is judged by its gain alone.
+        self.changing = {term_of(each.name) for each in coding.covariates if each.lag is not None}
         for covariate, span in zip(coding.covariates, coding.spans, strict=True):
             is_binary = covariate.mean is None and covariate.width == 2
             self.columns[term_of(covariate.name)] = matrix[:, span][:, is_binary:]
@@ -53,7 +55,9 @@ class TransitionTests:
 
     def is_permuted(self, name: str) -> bool:
         is_own = all(is_constant(column, self.units(name)) for column in self.columns[name].T)
-        return self.size(name) < FEW_UNITS and is_own and not self._are_counts(name)
+        return (
+            self.size(name) < FEW_UNITS and is_own and not (self._are_counts(name) or name in self.changing)
+        )
 
     def _are_counts(self, name: str) -> bool:
         return self.folding.observations.counted and name not in self.owners
@@ -82,7 +86,7 @@ class TransitionTests:
 
     def p_value(self, name: str, residuals: Residuals) -> float:
         """Of the largest of the transitions' scores, corrected for their number."""
-        if not residuals.scores.size:
+        if not residuals.scores.size or name in self.changing:
             return 1.0
         data, columns = self.folding.data, self.columns[name]
         units = np.unique(self.units(name), return_inverse=True)[1]

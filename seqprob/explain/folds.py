@@ -121,7 +121,7 @@ def as_rows(data: Encoded) -> Encoded:
     """Cut running text into blocks. With covariates or many sequences, a sequence's blocks form a group."""
     if not design_of(data).is_text:
         return data
-    is_grouped = data.given is not None or design_of(data).unit == "sequence"
+    is_grouped = bool(data.covariate_names or data.inputs) or design_of(data).unit == "sequence"
     data = data.replaced(
         groups=(data.groups or np.arange(len(data))) if is_grouped and len(data) > 1 else None
     )

@@ -118,7 +118,7 @@ def explain(data: Sequences, *, seed: int = 0) -> Explanation:
     corpus, design = as_corpus(data).designed(None)
     check_size(corpus, design, "explain")
     warn_if_not_counts(corpus.weights, corpus.weight_kind)
-    if corpus.given is not None and not offered(corpus):
+    if corpus.inputs is not None and not offered(corpus):
         raise SeqprobError(
             "explain takes sequences with covariates, with one category each, or with no input. To explain "
             "these sequences alone, leave out given (--given)."
@@ -204,7 +204,7 @@ def _explained(
     summary, whole = data_summary(whole, kind), whole.until_absorbed()
     sample, shared = _sampled(whole, work, seed)
     if kind == "text" and len(whole) < FEWEST_OBSERVATIONS:  # too few texts to compare by a covariate
-        shared = shared.without_input()
+        shared = shared.replaced(inputs=None, covariates=None)
     filled = with_gaps_filled(with_commonest(shared, MOST_SYMBOLS), seed)
     data = with_ties_shuffled(filled, seed)
     terms = terms_for(LogLinear(), data)
@@ -234,6 +234,7 @@ def _explained(
         [
             *reasons.what_matters(selection, effects, noun, unit),
             *(remark for remark in remarks if remark.subject in aside + found),
+            *(Finding("covariate_changes", term_of(name), count=data.lag) for name in data.paths),
         ],
         *(
             [*largest.get(term, ()), *reasons.differences(term, effects, found, term in numbers)]
@@ -262,7 +263,7 @@ def _explained(
 
 def _sampled(whole: Encoded, work: float, seed: int) -> tuple[Encoded, Encoded]:
     """As much as the work allows, and the same with its open cases shared out."""
-    crowding = max(1, (len(TERMS) + len(offered(whole))) / USUAL_TERMS)
+    crowding = max(1, (len(TERMS) + len(offered(whole)) + len(whole.paths)) / USUAL_TERMS)
     steps = work / (min(len(whole.vocabulary), MOST_SYMBOLS + 2) + TOKEN_COST) / crowding
     shared = shared_out(whole, seed)
     if len(shared.tokens) <= steps:
@@ -275,7 +276,7 @@ def _remarks(terms: Terms, data: Encoded) -> Iterator[Finding]:
     """On each covariate that only names the groups, or has a level that settles whether a symbol occurs."""
     from seqprob.explain.covariates import giveaways
 
-    for covariate in terms.coding.covariates:
+    for covariate in (each for each in terms.coding.covariates if each.lag is None):
         name, levels = term_of(covariate.name), input_keys(terms.coding.values(data, covariate.name))
         groups = input_keys(data.groups or range(len(data)))
         if covariate.mean is None and is_constant(levels, groups) and is_constant(groups, levels):

@@ -56,7 +56,8 @@ class Stepwise:
 
     def __init__(self, terms: Terms, folding: Folding, seed: int) -> None:
         self.terms, self.folding, self.data, self.seed = terms, folding, folding.data, seed
-        self.facts, self.covariates = Facts.of(self.data), terms.coding.matrix(self.data)
+        self.covariates, spells = terms.coding.spells(self.data)
+        self.facts = Facts.of(self.data, spells)
         shares = (np.where(folding.folds == n, NEGLIGIBLE, 1) for n in range(len(folding.parts)))
         self.weights = [folding.tally.weights * own for own in shares]
         self.keys: dict[str, Ints] = {}  # of each block

@@ -125,6 +125,9 @@ EXPLANATION = {
         detected' }}{% endif %}.""",
     "covariate_names_groups": """Since {{ subject|term }} names the groups, it counts as the differences
         between them.""",
+    "covariate_changes": """Since {{ subject|term }} changes, each step is set against its value {% if count
+        %}{{ count|counted('step') }} earlier{% else %}at that same step, which may be an effect of the step
+        and not a cause{% endif %}.""",
     "covariate_spread": """The effect of {{ subject|term }} is spread out: no single transition differs beyond
         noise.""",
     "covariate_differs": """With {{ subject|term }}, {{ count|counted('transition') }}
@@ -135,7 +138,9 @@ EXPLANATION = {
     "level_effect": """When {{ subject|term }} is $shares when it is {{ 'not' if against == 'its mean' else
         against }}. The odds ratio$adjusted{{ ',' if adjusted }} is $ratio $interval.""",
     "adjusted_effect": """When {{ subject|term }} is {{ context }}, the odds that {{ outcome }} comes next are
-        $ratio times $interval those when it is {{ against }}$adjusted.""",
+        $ratio times $interval those when it is {{ against }}$adjusted. Unadjusted, it comes next {{
+        share|percent }} of the time ({{ share|cases(count, total) }}), against {{ other_share|percent }} ({{
+        other_share|cases(other_count, other_total) }}).""",
     "number_effect": """Raising {{ subject }} by {{ step }} multiplies the odds of {{ outcome }}{{ ' ' ~ place
         if place }} by $ratio $interval$adjusted.""",
     "number_curve": """The effect of {{ subject }} on {{ outcome }}{{ ' ' ~ place if place }} is not a

@@ -94,6 +94,7 @@ def forecast(
     if not len(data) * len(targets):
         return Forecast(*np.zeros((2, len(data), len(targets))))
     _require_room(64, prefixes, targets)
+    prefixes.warn_if_held(source.covariate_names, prefixes.lengths + horizons)
     distinct, columns = np.unique(targets, return_inverse=True)
     if source.state_keys(source.start(1, data.take(np.arange(1)).given)) is None:
         values, errors, unfinished = _estimate(source, prefixes, distinct, horizons, False, rng, replicates)

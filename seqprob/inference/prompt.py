@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoded import encode
 from seqprob.data.inputs import inputs_for, required
+from seqprob.data.rows import Rows
 from seqprob.data.symbols import GAP, SEPARATORS, UNKNOWN, UNKNOWN_SPELLING, AnySequence, Outcome, can_spell
 from seqprob.inference.absorbing import held
 from seqprob.inference.stepping import Source, State, prefix_states
@@ -148,6 +149,8 @@ def make_prompt(
                 f"{what} is {least}, but {limit} is {longest.min()}. "
                 f"Lengths count the whole sequence, prefix included; raise {limit}."
             )
+    if source.covariate_names:
+        Rows.empty(count).with_given(inputs).warn_if_held(source.covariate_names, longest)
     spelled = vocabulary.spells_strings and can_spell(symbols, vocabulary.unit)
     return Prompt(
         source=held(source),

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from seqprob.data.covariates import (
     ranked,
     repeating_columns,
 )
+from seqprob.io.changing import stacked_covariates
 from seqprob.io.codes import CODES, codes_among, gaps_flag
 from seqprob.io.numbers import is_number
 from seqprob.io.options import LAYOUTS, gap_marks
@@ -38,30 +40,47 @@ def unit_columns(table: Table, sequences: Ints) -> dict[str, Ints] | None:
     return repeating_columns((pair for pair in unused if len(pair[1])), sequences)
 
 
-def read_covariates(table: Table, per_sequence: Callable[[Column], Column]) -> list[Covariates]:
-    """`per_sequence` turns a column of the table into one with a row for each sequence."""
+def read_covariates(
+    table: Table, per_sequence: Callable[[Column], Column | None]
+) -> tuple[list[Covariates] | None, dict[str, list[Value]]]:
+    """The records of the fixed covariates; and the cells of those that change, one column after another.
+
+    `per_sequence` turns a column of the table into one with a row for each sequence, or None if it changes.
+    """
     options, header = table.source.options, table.header
     wanted, categories = header.expand(options.covariates or []), header.places(options.categories)
     steps = [place for layout in LAYOUTS for place in header.places(getattr(options, layout))]
     if strays := set(categories) - set(header.places(wanted)):
         raise table.source.error(f"{header.names[min(strays)]!r} is in --categories but not in --covariates.")
-    columns, marks = {}, set(gap_marks(options.gaps or []))
+    fixed, changing = dict[str, list[Value]](), dict[str, list[Value]]()
+    marks = set(gap_marks(options.gaps or []))
     marks |= {f"{mark}.0" for mark in marks}
-    for name, place in zip(wanted, header.places(wanted), strict=True):
-        column = table.column(name, trimmed=True).single("covariate").mapped(str)
+    for place in header.places(wanted):
         if place in steps:
             raise table.source.error(
-                f"{column.name!r} is part of the sequences, so as a covariate it would give them away. "
-                "Leave it out of --covariates, or of the sequences."
+                f"{header.names[place] or f'#{place + 1}'!r} is part of the sequences, so as a covariate it "
+                "would give them away. Leave it out of --covariates, or of the sequences."
             )
-        column = column.mapped(lambda cell: "" if cell in marks else cell)
+    stacks = stacked_covariates(table)
+    taken = {place for pattern in stacks.values() for place in header.places(pattern)}
+    alone = [name for name in wanted if header.find(name)[0] not in taken]
+    for name, pattern in [*((name, None) for name in alone), *stacks.items()]:
+        column = (
+            table.column(name, trimmed=True)
+            if pattern is None
+            else replace(table.stacked(pattern), name=name)
+        )
+        place = header.places(pattern or [name])[0]
+        column = column.single("covariate").mapped(str).mapped(lambda cell: "" if cell in marks else cell)
         is_category = place in categories or table.raw_cells(place).dtype == "category"
         if not is_category and not (is_category := _is_category(amounts := _amounts(column))):
             column = amounts
-        single = per_sequence(column)
-        levels = [cell or None for cell in single.cells]
-        columns[column.name] = ranked(levels, table.raw_cells(place)) if is_category else _numbers(single)
-        if len(blanks := single.blanks()):
+        single = None if pattern else per_sequence(column)
+        own = single or column
+        levels = [cell or None for cell in own.cells]
+        values = ranked(levels, table.raw_cells(place)) if is_category else _numbers(own)
+        (fixed if single else changing)[column.name] = values
+        if single and len(blanks := single.blanks()):
             table.source.note(
                 CovariateNote.on(
                     column.name,
@@ -69,7 +88,8 @@ def read_covariates(table: Table, per_sequence: Callable[[Column], Column]) -> l
                     "makes a level of its own.",
                 )
             )
-    return [Covariates(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    records = [Covariates(zip(fixed, row, strict=True)) for row in zip(*fixed.values(), strict=True)]
+    return records or None, changing
 
 
 def _amounts(column: Column) -> Column:

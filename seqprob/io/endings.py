@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -97,7 +98,13 @@ def _merged(source: Source, corpus: Corpus) -> Corpus:
     is_gap = np.array([symbol is GAP for symbol in corpus.symbols], dtype=bool)[corpus.codes]
     kept = (np.diff(corpus.codes, prepend=-1) != 0) | (corpus.positions == 0) | is_gap
     source.note(f"Merged {np.sum(~kept):,} immediate repeats into the symbol before them.", aloud=True)
-    steps = {name: values[kept] for name, values in corpus.by_step.items()}
+    steps = {name: values[kept] for name, values in corpus.by_step.items() if name != "covariates"}
+    marks = np.split(kept, corpus.offsets[1:-1])
+    paths = {
+        name: [(*compress(path, own), *path[len(own) :]) for path, own in zip(each, marks, strict=True)]
+        for name, each in corpus.paths.items()
+    }
+    corpus = corpus.replaced(paths=paths or None)
     return corpus.with_steps(offsets_of(corpus.totals(kept).astype(np.int64)), **steps).replaced(
         step_names=()
     )
@@ -112,7 +119,7 @@ def _filled(panel: Corpus) -> Corpus:
     offsets = offsets_of(lengths)
     waves = np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)
     old = np.repeat(panel.offsets[:-1], lengths) + np.minimum(waves, np.repeat(panel.lengths - 1, lengths))
-    steps = {name: values[old] for name, values in panel.by_step.items()}
+    steps = {name: values[old] for name, values in panel.by_step.items() if name != "covariates"}
     if "event_times" in steps:
         steps["event_times"] = panel.by_step["event_times"][panel.offsets[panel.lengths.argmax()] + waves]
     return panel.with_steps(offsets, **steps)

@@ -10,6 +10,7 @@ import numpy as np
 from seqprob.data.corpus import Corpus
 from seqprob.data.covariates import CovariateNote
 from seqprob.data.observed import DAY
+from seqprob.io.changing import with_long
 from seqprob.io.codes import with_gaps
 from seqprob.io.covariates import read_covariates, unit_columns
 from seqprob.io.numbers import is_number
@@ -61,7 +62,9 @@ def event_log(table: Table) -> Corpus:
     else:
         symbols = symbols.take(order := in_order(table, cases, times))
     firsts, is_series = order[starts], not (options.id or source.id_optional or options.session_gap)
-    details = _case_details(table, cases, firsts)
+    details, changing = _case_details(table, cases), dict[str, Any]()
+    if options.covariates:
+        details["given"], changing = read_covariates(table, lambda own: _known_at_start(own, cases, firsts))
     corpus = coded_corpus(symbols, lengths, end=not (options.spells or is_series), ids=ids.values, **details)
     corpus = with_finished(table, corpus, order, cases[order]).replaced(columns=kept_columns(table, firsts))
     corpus = with_gaps(source, corpus.replaced(units=unit_columns(table, cases)))
@@ -82,9 +85,9 @@ def event_log(table: Table) -> Corpus:
             f"an event log needs --id, the column that names each case: one of {table.header}. If all rows "
             "are one series, use --no-end."
         )
-    if times is not None and is_timed:
-        corpus = long_panel(source, corpus)
-        corpus = corpus.replaced(event_times=None) if times.kind == "ranks" else corpus
+    corpus = with_long(source, long_panel(source, corpus) if is_timed else corpus, corpus, changing, order)
+    if times is not None and is_timed and times.kind == "ranks":
+        corpus = corpus.replaced(event_times=None)
     return (
         _sessions(source, corpus, times is not None and times.kind == "clock")
         if options.session_gap
@@ -92,7 +95,7 @@ def event_log(table: Table) -> Corpus:
     )
 
 
-def _case_details(table: Table, cases: Ints, firsts: Ints) -> dict[str, Any]:
+def _case_details(table: Table, cases: Ints) -> dict[str, Any]:
     options, details = table.source.options, dict[str, Any]()
     if options.weight:
         details["weights"] = _per_case(table.column(options.weight, trimmed=True), cases, "weight").weights()
@@ -103,8 +106,6 @@ def _case_details(table: Table, cases: Ints, firsts: Ints) -> dict[str, Any]:
     if options.given:
         inputs = _per_case(table.column(options.given), cases, "input").filled("input")
         details |= as_given(table.source, inputs.sequences(), inputs.table.locate, "label")
-    if options.covariates:
-        details["given"] = read_covariates(table, lambda column: _known_at_start(column, cases, firsts))
     return details
 
 
@@ -158,10 +159,17 @@ def _sessions(source: Source, log: Corpus, is_clock: bool) -> Corpus:
     return cut.with_event_times(cut.by_step["event_times"], cut.is_dated)._rescaled()
 
 
-def _known_at_start(column: Column, cases: Ints, firsts: Ints) -> Column:
-    """A covariate's value for each case, with a warning if the case's first event lacks it."""
+def _known_at_start(column: Column, cases: Ints, firsts: Ints) -> Column | None:
+    """A covariate's value for each case; None if it changes, or mostly appears after a case's first event."""
+    may_change, filled = not column.table.source.options.spells, column.holds(bool)
+    pairs = cases * len(column.values) + column.codes % len(column.values)
+    if may_change and len(np.unique(pairs[filled])) > len(np.unique(cases[filled])):
+        return None
     single = _per_case(column, cases, "value")
-    if late := len(column.take(firsts).blanks()) - len(single.blanks()):
+    late = len(column.take(firsts).blanks()) - len(single.blanks())
+    if may_change and 2 * late > len(firsts) - len(single.blanks()):
+        return None
+    if late:
         column.table.source.warn(
             CovariateNote.on(
                 column.name,

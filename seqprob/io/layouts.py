@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from seqprob.data.corpus import Corpus
+from seqprob.io.changing import with_wide
 from seqprob.io.codes import with_gaps
 from seqprob.io.covariates import read_covariates, unit_columns
 from seqprob.io.events import event_log
@@ -73,14 +74,16 @@ def _refuse_lookalikes(source: Source, corpus: Corpus) -> None:
 
 def _sequence_a_row(table: Table) -> Corpus:
     source, options = table.source, table.source.options
-    details = _row_details(table)
+    details, changing = _row_details(table), dict[str, Any]()
+    if options.covariates:
+        details["given"], changing = read_covariates(table, lambda column: column)
     if options.columns:
         corpus = wide_panel(table, details)
     elif options.column:
         corpus = with_gaps(source, source.corpus(**_cells(table.column(options.column)), **details))
     else:
         corpus = source.corpus([[]] * len(table.rows), **details)
-    rows = np.arange(len(corpus))
+    rows, corpus = np.arange(len(corpus)), with_wide(table, corpus, changing)
     corpus = corpus.replaced(units=unit_columns(table, rows))
     return with_finished(table, corpus, rows, rows).replaced(columns=kept_columns(table, rows))
 
@@ -105,8 +108,6 @@ def _row_details(table: Table) -> dict[str, Any]:
             source.warn(f"The input {inputs.name!r} is empty in {table.locate(blanks)}.")
         unit = "label" if options.columns else None
         details |= as_given(source, inputs.sequences(), table.locate, unit)
-    if options.covariates:
-        details["given"] = read_covariates(table, lambda column: column)
     return details
 
 

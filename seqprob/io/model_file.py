@@ -29,7 +29,7 @@ _TOO_LARGE = "If seqprob saved it, load it on a larger machine; otherwise it is 
 Arrays = dict[str, NDArray[Any]]
 Builds = Sequence[Callable[[int], Any]] | None
 
-DETAILS = {"settings": str, "reading": dict, "history": list, "sweep": list, "interrupted": bool}
+DETAILS = {"settings": str, "reading": dict, "history": list, "sweep": list, "interrupted": bool, "lag": int}
 
 
 def write_archive(path: PathLike, settings: Any, arrays: Mapping[str, NDArray[Any]]) -> None:
@@ -204,7 +204,7 @@ def _unpack(value: Any, arrays: Arrays, classes: Mapping[str, Any], builds: Buil
             fitted = classes[name].from_arrays(parts["arrays"], parts["vocabulary"])
             if builds is not None and hasattr(fitted, "with_build"):
                 fitted = fitted.with_build(builds)
-            return fitted.annotated(**_checked_details(parts["details"]))
+            return fitted.annotated(**_checked_details({"lag": 1, **parts["details"]}))
         case dict():
             return {key: _unpack(item, arrays, classes, builds) for key, item in value.items()}
     return value

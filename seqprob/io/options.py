@@ -10,9 +10,10 @@ from difflib import get_close_matches
 from numbers import Integral
 from typing import Any, NamedTuple
 
+from seqprob.data.changing import MOST_LAG
 from seqprob.data.symbols import token_of, token_unit
 from seqprob.utils.errors import SeqprobError
-from seqprob.utils.validation import check_choice, check_flag
+from seqprob.utils.validation import check_choice, check_flag, check_int, check_limit
 
 TIER_FORMATS = ("textgrid", "elan")
 TABLE_FORMATS = ("csv", "tsv", "excel", "parquet", "feather", "stata", "spss", "jsonl", "xes", *TIER_FORMATS)
@@ -92,7 +93,11 @@ class ReadOptions:
         "What one symbol of an input is. Default: as for the sequences.", choices=UNITS
     )
     covariates: str | Sequence[str] | None = _option(
-        "Columns known at each sequence's start, such as sex or age: a,b,c or a range a:c."
+        "Columns of facts such as sex or age: a,b,c or a range a:c. One may change from row to row, or have "
+        "a column for each step, as in 'married*'."
+    )
+    lag: int | None = _option(
+        "How many steps old a changing covariate's value is. Default: 1, the step before."
     )
     categories: str | Sequence[str] | None = _option(
         "Those covariates that hold numbers but are categories, such as a region's code."
@@ -136,6 +141,9 @@ class ReadOptions:
                 check_choice(name, value, option.metadata["choices"])
             elif name in ("lowercase", "verbatim", "merge_repeats", "end", "header"):
                 check_flag(name, value)
+            elif name == "lag":
+                check_int(name, value, 0)
+                check_limit(name, value, MOST_LAG, "steps", "Lower it.")
             elif name in ("where", "finished"):
                 conditions(value, name)
             elif not isinstance(value, str) and not (name in _LISTS and isinstance(value, list)):
@@ -199,6 +207,8 @@ def _plain(name: str, value: Any) -> Any:
         return os.fspath(value)
     if name == "finished" and str(value).lower() in ("true", "false"):
         return str(value).lower() == "true"
+    if name == "lag" and str(value).isdecimal():
+        return int(value)
     if name in ("until", "session_gap") and value is not None:
         return str(value)
     if name in ("where", "finished") and isinstance(value, Mapping):

@@ -160,8 +160,11 @@ def read(path: str | os.PathLike[str], **options: Any) -> Corpus:
         given_unit: What one symbol of an input is: a `"char"`, a `"word"` or a `"label"`. None means a label
             for panels and event logs. Otherwise inputs are split like the sequences with `separator` or
             `unit="word"`, and else into characters.
-        covariates: The columns of facts that are known at each sequence's start, such as sex or birth year.
-            They cannot be combined with `given`.
+        covariates: The columns of facts such as sex or birth year. They cannot be combined with `given`. One
+            may change: from row to row of an event log, or with a column for each of a panel's steps, named
+            by a pattern such as `"married*"`. Any other must be known at its sequence's start.
+        lag: How many steps old the value is that a step sees of a covariate that changes. None means 1, the
+            step before. With 0 it sees that of the same step, which must then be known before the symbol is.
         categories: Those of the `covariates` that hold numbers but are categories, such as a region's code.
         missing: A symbol to put in each empty cell of a panel or an event log, and between two separators
             with nothing in between, and in place of codes such as `NA`. It is an ordinary symbol, not a gap.
@@ -293,10 +296,11 @@ def _annotated(corpus: Corpus, source: Source, reading: dict[str, Any]) -> Corpu
         reading["unit"] = corpus.unit
     if corpus.inputs and isinstance(corpus.inputs[0], str):
         reading["given_unit"] = corpus.given_unit
-    if (
-        source.options.covariates and corpus.covariate_names
-    ):  # by name, since another file may order them otherwise
+    if source.options.covariates and corpus.given:  # by name, since another file may order them otherwise
         kinds = {name: set(map(type, corpus.covariate(name))) for name in corpus.covariate_names}
+        for name, paths in corpus.paths.items():
+            kinds[source.patterns.get(name, name)] = {type(value) for path in paths for value in path}
+            reading["lag"] = corpus.lag
         reading |= {"covariates": list(kinds), "categories": [name for name in kinds if str in kinds[name]]}
     return corpus.replaced(notes=tuple(source.notes), reading=reading)
 

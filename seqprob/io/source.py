@@ -78,6 +78,7 @@ class Source:
     is_later: bool = False  # it is read for a saved model, with the options of that model's own file
     folder: Source | None = None  # the folder that is being read, if this is one of its files
     levels: dict[str, str] = field(default_factory=dict)  # "aloud" or "warn" by note, for `folder` to report
+    patterns: dict[str, str] = field(default_factory=dict)  # of each covariate with a column for each step
 
     @classmethod
     def at(cls, path: str | os.PathLike[str], options: ReadOptions) -> Source:

@@ -32,11 +32,20 @@ def bound(data: Encoded) -> float:
     """
     if data.has_gaps:
         return np.nan
-    # With its input as a first token, a sequence shares prefixes only with those of the same input.
-    inputs = np.zeros(len(data), dtype=np.int64) if data.given is None else input_keys(data.given)
-    tokens = np.insert(data.tokens, data.offsets[:-1], inputs)
-    tree = build_prefix_tree(tokens, offsets_of(data.lengths + 1), data.weights)
-    counted = (tree.parents >= 0) & (tree.weights > 0)
+    # With what it is given as a token before it, a step shares its prefix only with those given the same.
+    given = data.with_paths({}, data.lag).given
+    places, inputs = data.offsets[:-1], np.zeros(len(data), np.int64) if given is None else input_keys(given)
+    lengths = data.lengths + 1
+    if data.paths:
+        seen = zip(inputs.repeat(data.lengths).tolist(), *data.by_step["covariates"].values(), strict=True)
+        places, inputs, lengths = (
+            np.arange(len(data.tokens)),
+            input_keys(list(map(repr, seen))),
+            2 * data.lengths,
+        )
+    tokens = np.insert(data.tokens.astype(np.int64), places, inputs + len(data.vocabulary))
+    tree = build_prefix_tree(tokens, offsets_of(lengths), data.weights)
+    counted = (tree.outcomes < len(data.vocabulary)) & (tree.weights > 0)
     contexts, counts = tree.parents[counted], tree.weights[counted]
     return float(np.sum(counts * np.log(counts / np.bincount(contexts, counts)[contexts])))
 

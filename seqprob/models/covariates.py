@@ -44,6 +44,7 @@ class Covariate:
     step: float = 1.0  # the change in a number that its odds ratios are for
     knots: Sequence[float] = ()  # the least value, those where a new range begins, and the greatest
     bends: Sequence[Sequence[float]] = ()  # the value of each at the knots
+    lag: int | None = None  # None unless it changes within sequences
 
     @classmethod
     def learn(cls, name: str, values: Sequence[Value], weights: Floats) -> Covariate:
@@ -156,7 +157,7 @@ def _scale(name: str, numbers: Floats, weights: Floats) -> tuple[float, float, f
 
 
 def offered(data: Rows) -> list[str]:
-    """The names of the data's covariates. An input that is a category, or a dict, serves too."""
+    """The names of the data's fixed covariates. An input that is a category, or a dict, serves too."""
     if not (given := data.inputs):
         return list(data.covariate_names)
     if isinstance(given[0], Mapping):
@@ -188,14 +189,25 @@ class CovariateCoding:
 
     @classmethod
     def learn(cls, train: Encoded, names: Sequence[str]) -> CovariateCoding:
-        is_input = bool(names) and not train.covariate_names
+        is_input = bool(names) and not (train.covariate_names or train.paths)
         coding = cls(lone=is_input and not isinstance(required(train.inputs, names)[0], Mapping))
-        learned = [Covariate.learn(name, coding.values(train, name), train.weights) for name in names]
+        learned = [
+            replace(
+                Covariate.learn(name, *coding._weighted(train, name)),
+                lag=train.lag if name in train.paths else None,
+            )
+            for name in names
+        ]
         return replace(coding, covariates=learned)
 
     def with_splines(self, train: Encoded) -> CovariateCoding:
-        bent = [each.with_spline(self.values(train, each.name), train.weights) for each in self.covariates]
+        bent = [each.with_spline(*self._weighted(train, each.name)) for each in self.covariates]
         return replace(self, covariates=bent)
+
+    def _weighted(self, train: Encoded, name: str) -> tuple[list[Value], Floats]:
+        if name in train.paths:
+            return train.covariate_at_steps(name).tolist(), train.token_weights
+        return self.values(train, name), train.weights
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -208,6 +220,10 @@ class CovariateCoding:
         bounds = offsets_of(np.array([each.width for each in self.covariates], dtype=np.int64)).tolist()
         return list(map(slice, bounds, bounds[1:]))
 
+    def _spans_of(self, *, changing: bool) -> list[tuple[Covariate, slice]]:
+        pairs = zip(self.covariates, self.spans, strict=True)
+        return [(each, span) for each, span in pairs if (each.lag is not None) == changing]
+
     @property
     def width(self) -> int:
         return sum(each.width for each in self.covariates)
@@ -216,15 +232,45 @@ class CovariateCoding:
         if self.lone:
             return [str(value) for value in categories(required(data.given))]
         if not data.covariate_names:
-            required(data.inputs, self.names)
+            required(data.given, self.names)
         return data.covariate(name)
 
     def matrix(self, data: Rows) -> Floats:
-        """(sequences, width), with no warning and no pooling: for the data of a fit."""
+        """(sequences, width), with no warning and no pooling: for the data of a fit.
+
+        The columns of a covariate that changes are left for `spells` to fill.
+        """
         matrix = self._blank(len(data))
-        for each, span in zip(self.covariates, self.spans, strict=True):
+        for each, span in self._spans_of(changing=False):
             matrix[:, span] = each.code(self.values(data, each.name))[0]
         return matrix
+
+    def spells(self, data: Rows, pooled: Floats | None = None) -> tuple[Floats, Ints]:
+        """A row for each spell, a stretch of a sequence in which no covariate changes; and each step's row.
+
+        `pooled` takes the place of `matrix`, and then a new level gets a warning.
+        """
+        fixed = self.matrix(data) if pooled is None else pooled
+        owners = np.repeat(np.arange(len(data)), data.lengths)
+        if not (changing := self._spans_of(changing=True)):
+            return fixed, owners
+        if not data.paths:
+            required(data.given, self.names)
+        values = [data.covariate_at_steps(each.name, each.lag or 0) for each, _ in changing]
+        begins = np.any([data.positions == 0, *(own != np.roll(own, 1) for own in values)], axis=0)
+        matrix = np.take(fixed, owners[begins], axis=0, out=self._blank(begins.sum()), mode="clip")
+        for (each, span), own in zip(changing, values, strict=True):
+            matrix[:, span], new = each.code(own[begins].tolist())
+            if pooled is not None and new.any():
+                _warn_of_new(each, own[begins][new].tolist(), "Those steps get the prediction for its mean")
+        return matrix, begins.cumsum() - 1
+
+    def start(self, n: int, given: Sequence[Any] | None) -> tuple[Course, Pool]:
+        """The covariates of empty prefixes, with a row for each level that one is pooled over."""
+        rows = Course.steps_of(n, given, max((each.lag or 0 for each in self.covariates), default=0))
+        matrix, pool = self.pooled(rows)
+        rows = rows.take(np.repeat(np.arange(n), pool.sizes))
+        return Course.along(rows, *self.spells(rows, matrix)), pool
 
     def _blank(self, rows: int) -> Floats:
         if self.width > FEW_CATEGORIES:  # the check takes longer than a small request
@@ -255,18 +301,15 @@ class CovariateCoding:
         """As `matrix`, but a sequence with a new level has a row for each level that training saw."""
         count = len(data)
         matrix, owners, shares = self._blank(count), np.arange(count), np.ones(count)
-        for each, span in zip(self.covariates, self.spans, strict=True):
+        for each, span in self._spans_of(changing=False):
             values = self.values(data, each.name)
             columns, new = each.code(values)
             matrix[:, span] = columns[owners]
             if not new.any():
                 continue
-            shown = dict.fromkeys(spelling(values[row]) for row in np.flatnonzero(new))
-            warn(
-                f"Training never saw the covariate {each.name!r} as "
-                f"{', '.join(repr(level) if level else 'empty' for level in shown):.200}. Those sequences "
-                f"get the prediction {'pooled over its levels' if each.mean is None else 'for its mean'}."
-            )
+            kind = "pooled over its levels" if each.mean is None else "for its mean"
+            unseen = [values[row] for row in np.flatnonzero(new)]
+            _warn_of_new(each, unseen, f"Those sequences get the prediction {kind}")
             if each.mean is None:
                 commonest = np.argsort(np.negative(each.shares), kind="stable")[:MOST_POOLED]
                 copies = np.where(new[owners], len(commonest), 1)
@@ -290,6 +333,39 @@ class CovariateCoding:
     @classmethod
     def restored(cls, saved: Mapping[str, Any]) -> CovariateCoding:
         return cls([Covariate(**each) for each in saved["covariates"]], saved["lone"])
+
+
+def _warn_of_new(covariate: Covariate, values: Sequence[Value], result: str) -> None:
+    shown = ", ".join(repr(level) if level else "empty" for level in dict.fromkeys(map(spelling, values)))
+    warn(f"Training never saw the covariate {covariate.name!r} as {shown:.200}. {result}.")
+
+
+class Course(NamedTuple):
+    """The coded covariates of prefixes that grow a step at a time. The last known values hold."""
+
+    matrix: Floats
+    rows: Ints  # of the matrix, for each step that is known
+    places: Ints  # (prefixes,): the next step of each, among those
+    lasts: Ints  # (prefixes,): its last known step
+
+    @staticmethod
+    def steps_of(n: int, given: Sequence[Any] | None, lag: int = 0) -> Rows:
+        """Rows that go on for as long as their covariates are known."""
+        rows = Rows.empty(n).with_given(given)
+        lengths = np.array([[lag + 1] * n, *([*map(len, own)] for own in rows.paths.values())], np.int64)
+        return rows.with_steps(offsets_of(lengths.max(axis=0)))
+
+    @classmethod
+    def along(cls, steps: Rows, matrix: Floats, rows: Ints) -> Course:
+        return cls(matrix, rows, steps.offsets[:-1], steps.offsets[1:] - 1)
+
+    @property
+    def now(self) -> Floats:
+        """(prefixes, columns): what the next step sees."""
+        return self.matrix[self.rows[self.places]]
+
+    def advance(self, rows: Ints) -> Course:
+        return self._replace(places=np.minimum(self.places + 1, self.lasts)[rows], lasts=self.lasts[rows])
 
 
 class Pool(NamedTuple):

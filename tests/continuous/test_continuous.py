@@ -99,16 +99,17 @@ def test_a_changing_covariate_acts_on_its_own_move_alone():
     levels = np.array([None if np.isnan(dose) else ["low", "top"][int(dose)] for dose in doses], dtype=object)
     ratios = []
     for values in (doses, levels):
-        dosed = corpus.replaced(by_step={**corpus.by_step, "covariates": {"dose": values}})
+        lists = np.split(values, corpus.offsets[1:-1])
+        dosed = sp.Corpus(corpus, event_times=corpus.event_times, covariates={"dose": lists}, lag=0)
         fitted = sp.ContinuousMarkov(MOVES, exact="d").fit(dosed)
         table, truth = fitted.effects(interval=0.99), [3, 1, 1, 1, 1]
         assert np.all((table["low"] < truth) & (truth < table["high"])) and table["low"][0] > 2
         low, top = (fitted.intensities({"dose": values[doses == dose][0]})["rate"] for dose in (0, 1))
         assert (top / low).tolist() == pytest.approx(table["hazard_ratio"].tolist())
         ratios.append(table["hazard_ratio"].tolist())
-        with pytest.warns(sp.SeqprobWarning, match="no covariate 'dose'"):
-            assert fitted.log_prob(dosed).sum() > fitted.log_prob(corpus).sum() + 20
-        check_distribution(fitted)
+        with pytest.raises(sp.SeqprobError, match="needs the covariate 'dose'"):
+            fitted.log_prob(corpus)
+        check_distribution(fitted, given=dosed.given[:5])
     assert ratios[0] == pytest.approx(ratios[1], rel=1e-3)
 
 

@@ -108,7 +108,7 @@ def test_a_categorical_input_is_a_term_and_other_inputs_are_left_with_a_warning(
         ({"covariates": {"x": [1]}}, "2 sequences but 1 rows"),
         ({"covariates": "sex"}, "is a DataFrame"),
         ({"covariates": {"x": [1, np.inf]}}, "'x' is inf"),
-        ({"covariates": {"x": [[1], [2]]}}, "one category or number"),
+        ({"covariates": {"x": [{1}, {2}]}}, "one category or number"),
         ({"covariates": pd.DataFrame([[1, 2]] * 2, columns=["x", "x"])}, "named 'x'"),
         ({"covariates": {"x": [1, 2]}, "given": "ab"}, "cannot both be set"),
     ],

@@ -27,8 +27,8 @@ def test_a_cases_attributes_may_stand_in_any_of_its_events(tmp_path):
     log = "case,event,sex,born\n1,a,woman,\n2,b,,1961.5\n1,b,woman,1950\n3,a,man,\n"
     with pytest.warns(sp.SeqprobWarning, match="'born' first appears after the first event in 1 of the 3"):
         assert read(tmp_path, log, id="case", symbol="event", covariates="sex,born").given == EXPECTED
-    with pytest.raises(sp.SeqprobError, match=r"column 'sex'.*both 'man' and 'woman'"):
-        read(tmp_path, log + "3,b,woman,\n", id="case", symbol="event", covariates="sex")
+    changed = read(tmp_path, log + "3,b,woman,\n", id="case", symbol="event", covariates="sex")
+    assert changed.covariates["sex"].tolist() == [["woman", "woman"], [None], ["man", "woman"]]
 
 
 def test_a_frame_reads_as_its_file_does(tmp_path):

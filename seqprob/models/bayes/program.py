@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from seqprob.data.covariates import changes_message
 from seqprob.data.encoded import Encoded
 from seqprob.data.rows import Rows
 from seqprob.data.vocabulary import Vocabulary
@@ -163,6 +164,7 @@ def program_problem(
     groups, data, owners = numbered(train, train.groups or [None] * len(train), rng)
     groups = groups if train.groups else []
     names = list(train.given[0]) if train.given and isinstance(train.given[0], Mapping) else []
+    names = [name for name in names if name not in train.paths]
     layout = Layout.learn(train, len(groups), names)
     facts = layout.distinct(layout.facts(data, owners))[0]
     require_memory(40 * len(facts) * size, "The program's logits", "Use less data, or fewer symbols.")
@@ -173,6 +175,8 @@ def program_problem(
     except KeyError as error:
         if not steps.covariates.read - set(names):
             raise
+        if changing := steps.covariates.read & set(train.paths):
+            raise SeqprobError(changes_message(min(changing))) from None
         raise SeqprobError(
             f"The program reads the covariate {error}, but the data has {names or 'none'}."
         ) from None

@@ -107,6 +107,7 @@ class LatentClasses(Wrapper):
         if message:
             warn(message)
 
+        train.warn_if_changing("the odds of each class")
         prior = Shares.fit(units, best, list(train.covariate_names))
         firsts = np.unique(units.of_row, return_index=True)[1]
         membership = e_step(best.scores, prior.log_shares(train)[firsts])[1]

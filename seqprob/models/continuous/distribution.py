@@ -11,22 +11,23 @@ import numpy as np
 from seqprob.data.covariates import plain_value
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import required
+from seqprob.data.rows import Rows
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.inference.absorbing import held_rows
 from seqprob.inference.draws import MOST_DRAWS, Draws
 from seqprob.models.continuous.likelihood import VAGUE, batches, bounded, exponentials, generators, rates_of
-from seqprob.models.continuous.visits import changing_names, design_matrix, values_at
-from seqprob.models.covariates import Covariate
+from seqprob.models.continuous.visits import design_matrix
+from seqprob.models.covariates import Course, Covariate
 from seqprob.utils.arrays import Bools, Floats, Ints, safe_log
 from seqprob.utils.docstrings import inherit_arguments
-from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.errors import SeqprobError
 from seqprob.utils.validation import check_number
 
 if TYPE_CHECKING:
     import pandas as pd
 
-State = tuple[Ints, Floats]  # each row's last outcome, or -1, and its row of the design
+State = tuple[Ints, Course]  # each row's last outcome, or -1, and its rows of the design
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,23 +52,22 @@ class ContinuousDistribution(SequenceDistribution):
     counted: Floats  # (outcomes + 1, outcomes): the rates share out what a row leaves
     covariates: Sequence[Covariate]
     is_dated: bool
-    covariate_names: tuple[str, ...] = ()  # those that do not change
+    covariate_names: tuple[str, ...] = ()
 
     sees_times = holds_absorbing = True
 
     def start(self, n: int, given: Sequence[Any] | None = None) -> State:
-        if self.conditional:
-            required(given, self.covariate_names)
-        return np.full(n, -1), self._design(given if self.conditional and given else [{}] * n)
+        steps = Course.steps_of(n, given if self.conditional else None)
+        return np.full(n, -1), Course.along(steps, self._at_steps(steps), np.arange(steps.offsets[-1]))
 
     def next_log_probs(self, state: State) -> Floats:
-        return safe_log(self._next(*state, np.full(len(state[0]), np.nan)))
+        return safe_log(self._next(state[0], state[1].now, np.full(len(state[0]), np.nan)))
 
     def advance(self, state: State, rows: Ints, outcomes: Ints) -> State:
-        return np.asarray(outcomes), state[1][rows]
+        return np.asarray(outcomes), state[1].advance(rows)
 
     def state_keys(self, state: State) -> Ints:
-        return state[0] + 1
+        return state[0] + 1 + (len(self.vocabulary) + 1) * (state[1].lasts - state[1].places)
 
     def score_tokens(self, data: Encoded) -> Floats:
         return self.score_gaps(data)
@@ -95,18 +95,19 @@ class ContinuousDistribution(SequenceDistribution):
 
     def _circumstances(self, data: Encoded) -> tuple[Ints, Floats, Floats]:
         """Each step's last outcome, its row of the design, and the wait for it, or NaN."""
-        steps, times = np.arange(len(data.tokens)), data.by_step.get("event_times")
-        known = (*self.covariate_names, *changing_names(data), *data.covariate_names)
+        times = data.by_step.get("event_times")
         if times is not None and data.is_dated != self.is_dated:
             raise SeqprobError(
                 "The times must be all dates or all numbers, as those of the training data were."
             )
-        if times is not None and (absent := [c.name for c in self.covariates if c.name not in known]):
-            warn(f"The sequences have no covariate {absent[0]!r}, so they are scored at its training mean.")
-        values = [values_at(data, c.name, steps) if c.name in known else None for c in self.covariates]
-        design = design_matrix(self.covariates, values, len(steps))
-        waits = np.full(len(steps), np.nan) if times is None else np.diff(times, prepend=np.nan)
-        return np.where(data.positions > 0, np.roll(data.tokens, 1), -1), design, waits
+        waits = np.full(len(data.tokens), np.nan) if times is None else np.diff(times, prepend=np.nan)
+        return np.where(data.positions > 0, np.roll(data.tokens, 1), -1), self._at_steps(data), waits
+
+    def _at_steps(self, data: Rows) -> Floats:
+        if self.conditional:
+            required(data.given, self.covariate_names)
+        values = [data.covariate_at_steps(each.name).tolist() for each in self.covariates]
+        return design_matrix(self.covariates, values, int(data.offsets[-1]))
 
     def _design(self, given: Sequence[Mapping[str, Any]]) -> Floats:
         """A covariate that the inputs lack is at its training mean."""

@@ -15,7 +15,7 @@ from seqprob.data.symbols import Symbol
 from seqprob.model import Model
 from seqprob.models.continuous.distribution import ContinuousDistribution
 from seqprob.models.continuous.likelihood import VAGUE, Intervals, inverted
-from seqprob.models.continuous.visits import changing_names, design_matrix, typical_waits, values_at
+from seqprob.models.continuous.visits import design_matrix, typical_waits
 from seqprob.models.covariates import Covariate
 from seqprob.utils.arrays import Bools, Floats, Ints
 from seqprob.utils.errors import SeqprobError, warn
@@ -95,7 +95,7 @@ class ContinuousMarkov(Model):
         if not (np.any(sources != targets) and waits.any()):
             raise SeqprobError("No sequence changes its state as time passes, so no rate can be estimated.")
         names = self._covariate_names(train)
-        values = [values_at(train, name, befores + 1) for name in names]
+        values = [train.covariate_at_steps(name)[befores + 1].tolist() for name in names]
         covariates = [Covariate.learn(name, own, weights) for name, own in zip(names, values, strict=True)]
         design = design_matrix(covariates, values, len(waits))
         intervals = Intervals(sources, targets, waits, design, weights / weights.mean(), is_exact)
@@ -144,11 +144,11 @@ class ContinuousMarkov(Model):
             _counted_chances(train, is_exact, is_smoothed=self.allowed is None),
             covariates,
             train.is_dated,
-            tuple(name for name in names if name not in changing_names(train)),
+            tuple(names),
         )
 
     def _covariate_names(self, train: Encoded) -> list[str]:
-        present = [*train.covariate_names, *changing_names(train)]
+        present = [*train.covariate_names, *train.changing_names]
         names = present if self.covariates is None else _several(self.covariates)
         if absent := [name for name in names if name not in present]:
             raise SeqprobError(

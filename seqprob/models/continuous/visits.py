@@ -6,25 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seqprob.data.covariates import Value, plain_value
-from seqprob.data.rows import Rows
+from seqprob.data.covariates import Value
 from seqprob.models.covariates import Covariate
-from seqprob.utils.arrays import Bools, Floats, Ints
+from seqprob.utils.arrays import Bools, Floats
 from seqprob.utils.errors import warn
 
 TYPICAL_WAITS = 16
-
-
-def changing_names(data: Rows) -> tuple[str, ...]:
-    return tuple(data.by_step.get("covariates", ()))
-
-
-def values_at(data: Rows, name: str, steps: Ints) -> list[Value]:
-    """What each of these steps may see of a covariate, whether it changes or not."""
-    if name in changing_names(data):
-        return [plain_value(value, name) for value in data.by_step["covariates"][name][steps].tolist()]
-    values = data.covariate(name)
-    return [values[row] for row in (np.searchsorted(data.offsets, steps, "right") - 1).tolist()]
 
 
 def design_matrix(covariates: Sequence[Covariate], values: Sequence[list[Value] | None], rows: int) -> Floats:

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from seqprob.data.encoded import Encoded
-from seqprob.data.rows import Rows
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import warn_if_interrupted
 from seqprob.inference.draws import Draws, LazyErrors
-from seqprob.models.covariates import Pool
+from seqprob.models.covariates import Course, Pool
 from seqprob.models.criteria import Parametric
 from seqprob.models.loglinear.names import SLOPE, term_of
 from seqprob.utils.arrays import Floats, Ints
@@ -31,7 +30,7 @@ SHORT = 100  # rows of effects
 
 class LogLinearState(NamedTuple):
     pool: Pool
-    covariates: Floats
+    covariates: Course
     prefixes: Prefixes
 
 
@@ -66,23 +65,24 @@ class LogLinearDistribution(Parametric):
     def start(self, n: int, given: Sequence[Any] | None = None) -> LogLinearState:
         from seqprob.models.loglinear.facts import Prefixes
 
-        covariates, pool = self.terms.coding.pooled(Rows.empty(n).with_given(given))
-        return LogLinearState(pool, covariates, Prefixes.start(len(covariates), len(self.vocabulary)))
+        course, pool = self.terms.coding.start(n, given)
+        return LogLinearState(pool, course, Prefixes.start(len(course.places), len(self.vocabulary)))
 
     def next_log_probs(self, state: LogLinearState) -> Floats:
-        return state.pool.mix(self._log_probs(state.prefixes.facts(), state.covariates))
+        return state.pool.mix(self._log_probs(state.prefixes.facts(), state.covariates.now))
 
     def advance(self, state: LogLinearState, rows: Ints, outcomes: Ints) -> LogLinearState:
         pool, rows, outcomes = state.pool.advance(rows, outcomes)
-        return LogLinearState(pool, state.covariates[rows], state.prefixes.advance(rows, outcomes))
+        return LogLinearState(pool, state.covariates.advance(rows), state.prefixes.advance(rows, outcomes))
 
     def score_tokens(self, data: Encoded) -> Floats:
         from seqprob.models.loglinear.facts import Facts
 
-        covariates, pool = self.terms.coding.pooled(data)
+        pooled, pool = self.terms.coding.pooled(data)
 
         def score(copies: Encoded) -> Floats:
-            facts, size = Facts.of(copies), MOST_CELLS // len(self.vocabulary)
+            covariates, spells = self.terms.coding.spells(copies, pooled)
+            facts, size = Facts.of(copies, spells), MOST_CELLS // len(self.vocabulary)
             scores = np.empty(len(copies.tokens))
             for start in range(0, len(scores), size):
                 span = slice(start, start + size)

@@ -42,7 +42,7 @@ _COUNT_LEVELS, _GAP_LEVELS, _PERCENT_LEVELS, _MATCH_LEVELS = (
 class Facts(NamedTuple):
     """A row for each token, about the prefix before it. The id after the last outcome is the start."""
 
-    sequences: Ints  # (tokens,): the row of the corpus
+    sequences: Ints  # (tokens,): the row of the corpus or, if covariates change, the spell
     head: Ints  # (tokens, HEAD): the columns PREVIOUS to POSITION
     counts: Ints  # (tokens, outcomes): the level in COUNTS of how often each has occurred
     own: Ints  # (tokens, outcomes): each outcome's own five levels, as a flat index in OWN_SHAPE
@@ -56,9 +56,11 @@ class Facts(NamedTuple):
         return cls(sequences, head, np.empty(shape, np.int8), np.empty(shape, np.int32))
 
     @classmethod
-    def of(cls, data: Encoded) -> Facts:
+    def of(cls, data: Encoded, spells: Ints | None = None) -> Facts:
         outcomes = len(data.vocabulary)
-        facts = cls.blank(np.repeat(np.arange(len(data)), data.lengths), outcomes)
+        facts = cls.blank(
+            np.repeat(np.arange(len(data)), data.lengths) if spells is None else spells, outcomes
+        )
         tokens, offsets = data.tokens.astype(np.int32), data.offsets.astype(np.int64)
         _describe_corpus(_empty_memory(outcomes), tokens, offsets, *facts[1:])
         return facts

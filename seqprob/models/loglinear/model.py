@@ -126,8 +126,9 @@ class LogLinear(Model):
 
         _check_size(train)
         terms = terms_for(self, train)
-        data, covariates = _merged(train, terms.coding.matrix(train))
-        facts = Facts.of(data)
+        data = train if train.paths else _merged(train, terms.coding.matrix(train))
+        covariates, spells = terms.coding.spells(data)
+        facts = Facts.of(data, spells)
         _check_seen(terms, facts)
         design = DesignMatrix(terms, facts, covariates)
         cells = design.cells.size
@@ -194,7 +195,7 @@ def terms_for(model: LogLinear, train: Encoded) -> Terms:
     from seqprob.models.loglinear.terms import Terms
 
     wanted = [name for name in model.terms or () if name not in TERMS]
-    available = {term_of(name): name for name in offered(train)}
+    available = {term_of(name): name for name in [*offered(train), *train.changing_names]}
     if absent := [name for name in wanted if name not in available]:
         close = get_close_matches(absent[0], [*TERMS, *available], 1)
         hint = f" Did you mean {close[0]!r}?" if close else ""
@@ -207,7 +208,9 @@ def terms_for(model: LogLinear, train: Encoded) -> Terms:
     covariates = list(available if model.terms is None else wanted)
     coding = CovariateCoding.learn(train, [available[name] for name in covariates])
     if len(covariates) > 1:
-        coding.warn_if_collinear(coding.matrix(train))
+        matrix, spells = coding.spells(train)
+        later = np.unique(spells[train.positions >= train.lag])  # before that, all that change are empty
+        coding.warn_if_collinear(matrix[later] if train.paths and len(later) else matrix)
     if model.penalty is None:
         coding = coding.with_splines(train)
     names = [name for name in TERMS if model.terms is None or name in model.terms]
@@ -255,10 +258,10 @@ def _positions(train: Encoded) -> tuple[Ints, Sequence[str]]:
     return np.union1d(np.arange(min(longest, 8)), edges[edges < longest]), ()
 
 
-def _merged(train: Encoded, covariates: Floats) -> tuple[Encoded, Floats]:
+def _merged(train: Encoded, covariates: Floats) -> Encoded:
     """Merge equal rows and sort them: the fit is quicker, and the same for copies as for weights."""
     if not scored(train).all():
-        return train, covariates
+        return train
     keys = train.row_keys()
     ranks = {key: rank for rank, key in enumerate(sorted(set(keys)))}
     copies = np.array([ranks[key] for key in keys])
@@ -266,4 +269,4 @@ def _merged(train: Encoded, covariates: Floats) -> tuple[Encoded, Floats]:
     is_new = np.diff(copies[order], prepend=-1) != 0
     is_new[1:] |= np.diff(covariates[order], axis=0).any(axis=1)
     firsts, weights = order[is_new], np.bincount(is_new.cumsum() - 1, train.weights[order]).astype(np.float64)
-    return train.take(firsts).replaced(weights=weights, shares=None), covariates[firsts]
+    return train.take(firsts).replaced(weights=weights, shares=None)

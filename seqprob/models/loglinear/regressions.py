@@ -140,15 +140,17 @@ class Regressions:
     def __init__(
         self, terms: Terms, keys: Sequence[Ints], coefficients: Floats, penalties: Floats, data: Encoded
     ) -> None:
-        kept, covariates = np.flatnonzero(scored(data)), terms.coding.matrix(data)
-        facts, tally = Facts.of(data).take(kept), Tally.of(data)
+        kept, (covariates, spells) = np.flatnonzero(scored(data)), terms.coding.spells(data)
+        facts, tally = Facts.of(data, spells).take(kept), Tally.of(data)
         self.design = design = DesignMatrix(terms, facts, covariates, keys)
         self.terms, self.covariates, self.rows = terms, covariates, facts.sequences[design.order]
         self.weights, self.counts, doubts = (each[kept[design.order]] for each in tally)
 
         self.clusters, owners = Clusters.of(data, kept[design.order]), owners_of(terms.coding, data)
         self.clusters_of = {
-            term_of(name): Clusters(own.labels[self.rows], self.weights, own.size)
+            term_of(name): Clusters(
+                own.labels.repeat(data.lengths)[kept[design.order]], self.weights, own.size
+            )
             for name, own in owners.items()
         }
         # A shrunk covariate is not fully adjusted for. One that names units stays shrunk, as do bends.

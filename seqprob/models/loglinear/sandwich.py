@@ -35,7 +35,8 @@ def drawn_changes(
         return None
     if (units := Units.of(data)).freedom < 0.5:
         return None
-    design = DesignMatrix(terms, Facts.of(data), terms.coding.matrix(data), keys)
+    covariates, spells = terms.coding.spells(data)
+    design = DesignMatrix(terms, Facts.of(data, spells), covariates, keys)
     order, rng, ridge = design.order, np.random.default_rng(units.seed), penalties[design.block_of]
     probabilities, weights = np.exp(design.log_probs(coefficients)), Tally.of(data).weights[order]
     residuals = (np.eye(design.outcomes)[data.tokens[order]] - probabilities) * _inflation(data)[order]

@@ -73,7 +73,7 @@ def owners_of(coding: CovariateCoding, data: Encoded) -> dict[str, Owners]:
     present = cases_of(data) if data.groups is None else input_keys(data.groups)
     columns = sorted(map(Owners, values, values.values()), key=lambda each: each.size)
     found: dict[str, Owners] = {}
-    for covariate in coding.covariates:
+    for covariate in (each for each in coding.covariates if each.lag is None):
         own = input_keys(list(map(str, coding.values(data, covariate.name))))
         levels, is_dose = own.max() + 1, covariate.mean is not None and own.max() >= FEW_CODES // 2
         for each in columns:

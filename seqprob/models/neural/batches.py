@@ -21,13 +21,11 @@ class Examples:
 
     data: Encoded
     inputs: Sequence[Any] | None = None
-    covariates: Floats | None = None  # (sequences, columns)
+    covariates: tuple[Floats, Ints] | None = None  # (spells, columns), and each token's spell
 
     def covariates_at(self, places: Ints) -> Floats | None:
-        """The covariates of the sequence that each of these tokens belongs to."""
-        if self.covariates is None:
-            return None
-        return self.covariates[np.searchsorted(self.data.offsets, places, side="right") - 1]
+        """The covariates that each of these tokens sees."""
+        return None if self.covariates is None else self.covariates[0][self.covariates[1][places]]
 
     def inputs_of(self, rows: Ints) -> list[Any] | None:
         return None if self.inputs is None else [self.inputs[row] for row in rows.tolist()]

@@ -1,4 +1,4 @@
-"""An RNN with each sequence's covariates as further inputs at every step."""
+"""An RNN with the covariates as further inputs at every step."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from seqprob.data.encoded import Encoded
-from seqprob.data.rows import Rows
-from seqprob.models.covariates import CovariateCoding, Pool
+from seqprob.models.covariates import Course, CovariateCoding, Pool
 from seqprob.models.neural.batches import Examples
 from seqprob.models.neural.distribution import NeuralDistribution
 from seqprob.utils.arrays import Floats, Ints
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
 
 class PooledState(NamedTuple):
     pool: Pool  # which of the network's rows each sequence is a mixture of
+    covariates: Course
     prefixes: NetworkState
 
 
@@ -29,26 +29,34 @@ class CovariateRNNDistribution(NeuralDistribution):
     coding: CovariateCoding
 
     def examples(self, data: Encoded) -> Examples:
-        return Examples(data, covariates=self.coding.matrix(data))
+        return Examples(data, covariates=self.coding.spells(data))
 
     def start(self, n: int, given: Sequence[Any] | None = None) -> Any:
         from seqprob.models.neural import scoring
 
-        matrix, pool = self.coding.pooled(Rows.empty(n).with_given(given))
-        return PooledState(pool, scoring.start(self.network, len(matrix), None, matrix))
+        course, pool = self.coding.start(n, given)
+        return PooledState(pool, course, scoring.start(self.network, len(course.places), None, course.now))
 
     def next_log_probs(self, state: Any) -> Floats:
         return state.pool.mix(super().next_log_probs(state.prefixes))
 
     def advance(self, state: Any, rows: Ints, outcomes: Ints) -> Any:
+        from seqprob.models.neural import scoring
+
         pool, rows, outcomes = state.pool.advance(rows, outcomes)
-        return PooledState(pool, super().advance(state.prefixes, rows, outcomes))
+        course = state.covariates.advance(rows)
+        return PooledState(
+            pool, course, scoring.advance(self.network, state.prefixes, rows, outcomes, course.now)
+        )
 
     def score_tokens(self, data: Encoded) -> Floats:
         from seqprob.models.neural import scoring
 
         matrix, pool = self.coding.pooled(data)
-        return pool.score(data, lambda copies: scoring.score(self.network, Examples(copies, None, matrix)))
+        return pool.score(
+            data,
+            lambda own: scoring.score(self.network, Examples(own, None, self.coding.spells(own, matrix))),
+        )
 
     @property
     def conditional(self) -> bool:

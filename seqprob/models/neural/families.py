@@ -237,7 +237,7 @@ class RNN(LanguageModel):
         return either(self.terms, is_small and not design_of(train).is_text)
 
     def untrained(self, architecture: Architecture, train: Encoded) -> NeuralDistribution:
-        if not (names := train.covariate_names):
+        if not (names := train.covariate_names + train.changing_names):
             return super().untrained(architecture, train)
         coding = CovariateCoding.learn(train, names)
         return CovariateRNNDistribution(

@@ -154,7 +154,6 @@ class NetworkState:
     entries: Ints  # (rows,): each row's index in the other fields
     features: Tensor  # (entries, features)
     carry: Carry
-    covariates: Floats | None = None  # (entries, 1, columns)
 
 
 @torch.no_grad()
@@ -174,21 +173,27 @@ def start(
     count = int(entries.max()) + 1
     previous = np.full((count, 1), network.decoder.start_id)
     features, carry = network.read(previous, network.begin(count, inputs), covariates)
-    return NetworkState(entries, features[:, 0], carry, covariates)
+    return NetworkState(entries, features[:, 0], carry)
 
 
 @torch.no_grad()
-def advance(network: Network, state: NetworkState, rows: Ints, outcomes: Ints) -> NetworkState:
+def advance(
+    network: Network, state: NetworkState, rows: Ints, outcomes: Ints, covariates: Floats | None = None
+) -> NetworkState:
+    """`covariates` are those that the next step of each new row sees."""
     if not len(rows):
         return start(network, 0, None)
-    outcome_count = network.decoder.start_id
-    distinct, entries = np.unique(state.entries[rows] * outcome_count + outcomes, return_inverse=True)
-    parents, previous = np.divmod(distinct, outcome_count)
-    covariates = None if state.covariates is None else state.covariates[parents]
+    keys = state.entries[rows] * network.decoder.start_id + outcomes
+    if covariates is not None:  # rows that were alike so far may part here
+        whole = np.ascontiguousarray(covariates).view(f"V{covariates[0].nbytes}").ravel()
+        keys = keys * len(keys) + np.unique(whole, return_inverse=True)[1]
+    _, firsts, entries = np.unique(keys, return_index=True, return_inverse=True)
+    parents, previous = state.entries[rows[firsts]], outcomes[firsts].astype(np.int64)
+    covariates = None if covariates is None else covariates[firsts, None]
     features, carry = network.read(
         previous[:, None], rows_of(state.carry, torch.from_numpy(parents)), covariates
     )
-    return NetworkState(entries, features[:, 0], carry, covariates)
+    return NetworkState(entries, features[:, 0], carry)
 
 
 @torch.no_grad()

@@ -10,7 +10,7 @@ import numpy as np
 
 from seqprob.data.corpus import Corpus, Sequences
 from seqprob.data.encoded import Encoded, encode
-from seqprob.data.inputs import as_inputs
+from seqprob.data.inputs import inputs_for
 from seqprob.data.symbols import Outcome
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
@@ -164,7 +164,7 @@ class TimedDistribution(SequenceDistribution):
             **options: The other options of `sample`, such as `length`.
         """
         given = given.given if isinstance(given, Corpus) else given
-        inputs = None if given is None else as_inputs(given)
+        inputs = None if given is None else inputs_for(self, given)
         drawn = self.sample(n, seed=seed, given=inputs, **options)
         rows = drawn if inputs is None else [row for own in drawn for row in own]
         log = Corpus(rows, unit=self.vocabulary.unit, end=self.vocabulary.end, finished=True)

@@ -43,6 +43,7 @@ class Futures:
         self.finished = np.full(len(cases), np.nan)
         if cases.ends != "inferred" and cases.vocabulary.end:
             self.finished = cases.by_sequence.get("finished", np.where(self.silence > -np.inf, 1, np.nan))
+        cases.warn_if_held(self.source.covariate_names, np.full(len(cases), np.inf))
         self.paths = int(np.clip(PATHS_IN_ALL / max(len(cases), 1), FEWEST_PATHS, MOST_PATHS))
 
     def _states(self, rows: Ints, size: int) -> Iterator[tuple[Ints, Ints, State, Floats]]:

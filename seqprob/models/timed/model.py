@@ -60,6 +60,7 @@ class Timed(Wrapper):
 
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> TimedDistribution:
         logs = logs_of(train, valid, seed)
+        train.warn_if_changing("the model of the waits")
         features, remaining = Features.learn(logs[0].events), None
         with one_thread():
             wait = Regression.fit(features, logs, (logs[0].waits, logs[1].waits), seed)
