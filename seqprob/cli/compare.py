@@ -10,7 +10,7 @@ import seqprob as sp
 from seqprob.cli.describe import echo
 from seqprob.cli.fit import check_destination, read_part, save_model, with_folder_labels
 from seqprob.cli.flags import MinCount, Reading, Seed, Valid, ValidGiven
-from seqprob.cli.output import printable, separator_for, working
+from seqprob.cli.output import console, printable, separator_for, working
 from seqprob.cli.ranking import show_findings, show_ranking
 from seqprob.cli.spec import parse_named_specs
 from seqprob.compare.executors import start_workers
@@ -194,7 +194,7 @@ def _printer(corpus: Corpus, out: Path) -> Watcher:
             print(printable(f"Writing {out / 'index.html'}. Press Ctrl-C again to go without it."))
         sys.stdout.flush()
 
-    return Watcher(explanation, lambda line: print(line, flush=True), results)
+    return Watcher(explanation, console().print, results)
 
 
 def _check_refit(refit: Path, folder: Path, sources: list[Path | str | None]) -> None:

@@ -20,6 +20,7 @@ def show_findings(why: ExplanationRecord) -> None:
 def show_ranking(results: Results, separator: str) -> None:
     """All of a study that `show_findings` does not print."""
     screen, (tables, remarks) = console(), ranking_text(results)
+    print()
     _show(as_paragraphs(advice_blocks(results)))
     print(*tables, sep="\n\n", end="\n\n")
     _show(remarks)

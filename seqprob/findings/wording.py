@@ -290,8 +290,8 @@ BRIEF = {
     "terms_found": """What helps to predict the next {{ noun }}: {{ subjects|map('term', noun, unit)|join(';
         ') }}.""",
     "method": """Each example was picked as the clearest of many, so it may overstate, and need not be a
-        cause.{% if count < total or subject != 'the data' %} Counts are from {{ 'a sample of ' if count <
-        total }}{{ subject }}.{% endif %}""",
+        cause.{% if count < total or subject != 'the data' %} The figures are of {{ subject }}{{
+        ', or of a sample of it' if count < total }}.{% endif %}""",
     "test_loss": """On test data, it gives what really comes next a chance of {{ chances[0][1]|percent }}
         (geometric mean){% for name, chance in chances[1:] %}{{ ', against' if loop.first else ' and' }} {{
         chance|percent }} for {{ name }}{% endfor %}.""",

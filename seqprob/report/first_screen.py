@@ -40,13 +40,14 @@ def findings_blocks(why: ExplanationRecord) -> Iterator[Block]:
 def advice_blocks(results: StudyRecord) -> Iterator[Block]:
     """What the explanation cannot say: the longest wait, if there is room for it, and the model to use."""
     if results.explanation is None or len(headlines(results.explanation.findings)[0]) < MOST:
+        part = ["These are the waits of the training data."] * (len(results.run["data"]) == 1)
         for row in rows_of(results.findings):
             if row["claim"] == "longest_wait":
                 bars = [
                     (f"{row['subject']} → {row['against']}", row["share"]),
                     ("all other waits", 1 - row["share"]),
                 ]
-                yield Block("finding", Headline(row["sentence"], bars))
+                yield Block("finding", Headline(row["sentence"], bars, part))
     yield Block("advice", advice(results.findings, _chances(results)))
 
 

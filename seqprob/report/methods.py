@@ -23,6 +23,7 @@ SPLITS = {
 # The findings whose own sentences say how the data was treated.
 TREATMENTS = (
     *("weights_rows", "weights_sampling", "weights_fractions", "gaps", "open_cases", "fitted_before"),
+    "covariate_changes",
     *("stopped", "data_sampled", "fit_limited", "rare_symbols", "groups", "steps_used", "covariates_untried"),
 )
 

@@ -52,7 +52,7 @@ def test_running_text_with_long_runs_of_gaps():
     assert results.recommended_name == "Markov()"
     assert results.table.nats_per_token["Markov()"] == pytest.approx(0.38, abs=0.08)  # the source's entropy
     why = sp.explain(corpus)
-    assert why.table.index[why.table.found].tolist() == ["previous"] and "between gaps" in why.summary
+    assert why.table.index[why.table.found].tolist() == ["previous"] and "follow a gap" in why.summary
 
 
 def test_gaps_that_come_at_certain_steps_are_no_finding():
@@ -60,7 +60,7 @@ def test_gaps_that_come_at_certain_steps_are_no_finding():
     chain = sp.Markov(pseudocount=0).fit(["aab", "abba", "bb", "a"])
     why = sp.explain(blanked(chain.sample(3000, seed=0), [0, 0, 0.7, 0, 0, 0, 0, 0, 0, 0]))
     assert why.table.index[why.table.found].tolist() == ["previous"]
-    assert "before each sequence's first gap" in why.summary
+    assert "do not directly follow a gap" in why.summary
 
 
 def test_diagnose_settles_the_order_without_a_bound():

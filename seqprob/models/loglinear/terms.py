@@ -219,7 +219,11 @@ class Terms:
         yield from (balance, of_each(balance, crossed=True))
         shares, matches = levels_of(facts.SHARE), levels_of(facts.MATCH)
         yield Block(
-            "seen", "share", own, shares, span_label("has a share so far, in per cent, of {}", facts.PERCENTS)
+            "seen",
+            "share",
+            own,
+            shares,
+            span_label("makes up {} per cent of the sequence so far", facts.PERCENTS),
         )
         repeat = span_label("came after the same {} symbols last time", facts.MATCHES)
         yield Block("repeat", "match", own, matches, lambda c: repeat(c).replace(" 1 symbols", " symbol"))
