@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -131,9 +132,10 @@ class Results(StudyRecord):
         return "\n\n".join([*as_paragraphs(first_screen(self)), *tables, *remarks])
 
 
-def save_study(results: Results, out: Path) -> Path:
+def save_study(results: Results, out: Path, workers: Executor | None = None) -> Path:
     """The report, together with the file that `load_results` reads."""
-    return write_report(results, out, lambda path: _save(results, path))
+    record = replace(results, fitted={}, _refitter=None)  # light enough to send
+    return write_report(record, out, lambda path: _save(results, path), workers)
 
 
 def _save(results: Results, path: Path) -> None:

@@ -32,7 +32,7 @@ from seqprob.data.corpus import Corpus, Sequences, as_corpus
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.explain import result as explanation
-from seqprob.explain.result import Explained, beside_the_best, with_notes
+from seqprob.explain.result import Explanation, beside_the_best, score_terms, with_notes
 from seqprob.findings.record import Finding, finding_table, prose
 from seqprob.io.writing import PathLike, checked_path
 from seqprob.model import Contender, Model, check_same_vocabulary, spelled
@@ -197,7 +197,7 @@ def compare(
         try:
             results = study()
             if folder:
-                save_study(results, folder)
+                save_study(results, folder, runner.idle_workers)
         except KeyboardInterrupt:
             runner.stop()
             if (folder or WATCHER.get()) and runner.has_findings:
@@ -249,14 +249,14 @@ def _token_limits(seconds: float) -> tuple[int, int]:
 class Extras(NamedTuple):
     """What a default study works out beside its fits. Each call waits for its result."""
 
-    explanation: Callable[[], Explained]
+    explanation: Callable[[], Explanation]
     waits: Callable[[], tuple[list[Finding], dict[str, Any]]]
 
 
 def _begin_extras(runner: Runner, options: Mapping[str, Any], notes: Sequence[str]) -> Extras:
-    def show(explained: Explained) -> None:
+    def show(why: Explanation) -> None:
         if watcher := WATCHER.get():
-            watcher.explanation(with_notes(explained.why, notes))
+            watcher.explanation(with_notes(why, notes))
 
     plan, effort = runner.plan, options["effort"]
     work = partial(explanation.explain_study, reading=options["reading"], effort=effort)
@@ -325,22 +325,7 @@ def conclude(
     metrics: Metrics,
 ) -> Results:
     """A `question` about the data takes the place of the verdict."""
-    can_refit = ranking.plan.is_cross_validated and ranking.finished
-    refitting = runner.refit(ranking.recommended, ranking.finished) if can_refit else None
-    runner.dispatch()
-    checks = run_checks(ranking.plan)
-    checked, problems = ({}, []) if question else _model_checks(ranking, checks, runner)
-    checks |= {name: own.check for name, own in checked.items()}
-    behind_checks = {name: table for own in checked.values() for name, table in own.evidence.items()}
-    runner.dispatch()
-    measured = measure(metrics, ranking)
-    for note in (note for metric in measured for note in metric.notes):
-        problems.append(note)
-        warn(note)
-    table = ranking_table(ranking, measured, trusted=is_fair(checks))
-    if question:
-        table["diagnosis"] = table["diagnosis"].where(table["diagnosis"].isna(), "undetermined")
-    tables, missing = evidence(ranking, ablations), [row.name for row in ranking.rows if row.error == STOPPED]
+    problems: list[str] = []
 
     def awaited(result: Callable[[], Any] | None, problem: str) -> Any:
         try:
@@ -349,10 +334,30 @@ def conclude(
             problems.append(f"{problem} {error}")
             return None
 
-    explanation = None
-    if explained := awaited(extras and extras.explanation, "The sequences could not be explained."):
-        # With rows missing, the best one so far is no measure of what there is to explain.
-        explanation = with_notes(explained.why if missing else beside_the_best(explained, ranking), notes)
+    why = awaited(extras and extras.explanation, "The sequences could not be explained.")
+    scoring = why and runner.begin("terms", partial(score_terms, why=why), 2)
+    can_refit = ranking.plan.is_cross_validated and ranking.finished
+    refitting = runner.refit(ranking.recommended, ranking.finished) if can_refit else None
+    runner.dispatch()
+    checks = run_checks(ranking.plan)
+    checked, unchecked = ({}, []) if question else _model_checks(ranking, checks, runner)
+    problems += unchecked
+    checks |= {name: own.check for name, own in checked.items()}
+    behind_checks = {name: table for own in checked.values() for name, table in own.evidence.items()}
+    runner.dispatch()
+    measured = measure(metrics, ranking)
+    for note in (note for metric in measured for note in metric.notes):
+        problems.append(note)
+        warn(note)
+    missing = [row.name for row in ranking.rows if row.error == STOPPED]
+    table = ranking_table(ranking, measured, trusted=is_fair(checks) and not missing)
+    if question:
+        table["diagnosis"] = table["diagnosis"].where(table["diagnosis"].isna(), "undetermined")
+    tables = evidence(ranking, ablations)
+
+    # With rows missing, the best one so far is no measure of what there is to explain.
+    if not missing and (explained := awaited(scoring, "The terms found could not be set beside the models.")):
+        why = beside_the_best(explained, ranking)
     on_waits, behind_waits = awaited(extras and extras.waits, "The waits could not be studied.") or ([], {})
     refits: dict[str, Refit] = {}
     if refitting:
@@ -360,7 +365,7 @@ def conclude(
         if refit := awaited(refitting, f"{name} could not be refitted to all the data."):
             refits[name] = refit
     failed = {name: check.message for name, check in checks.items() if not check.passed}
-    found = [] if explanation is None else explanation.run["covariates_found"]
+    found = [] if why is None else why.run["covariates_found"]
     run = {
         **ranking.plan.record(),
         **options,
@@ -398,7 +403,7 @@ def conclude(
         run=run,
         fitted=Fits(fitted, dict(table["error"].dropna()), {}),
         checks=check_table(checks),
-        explanation=explanation,
+        explanation=why and with_notes(why, notes),
     )
 
 

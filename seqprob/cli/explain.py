@@ -43,7 +43,6 @@ def explain(
         claim_for_explanation(checked_path(out))
     with working("Explaining"):
         why = sp.explain(corpus, seed=seed)
-        page = why.report(out) if out else None
 
     screen = console()
     show_findings(why)
@@ -58,5 +57,7 @@ def explain(
     screen.print(table)
     for paragraph in why.summary.split("\n\n"):
         screen.print(printable(paragraph), end="\n\n")
-    if page:
+    if out:
+        with working("Drawing"):
+            page = why.report(out)
         print(printable(f"Report: {page}"))

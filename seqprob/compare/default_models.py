@@ -14,7 +14,7 @@ from seqprob.distribution import SequenceDistribution
 from seqprob.model import Contender, Model, spelled
 from seqprob.models.bayes import BayesianHMM, BayesianMarkov
 from seqprob.models.combining.mixture import Mixture
-from seqprob.models.combining.search import Search
+from seqprob.models.combining.search import GrowingSearch, Search
 from seqprob.models.conditional import Captioner, Classifier, EncoderDecoder, Stratified, Tagger
 from seqprob.models.counts import ContextTree, Empirical, Markov, NGram
 from seqprob.models.hmm import HMM, Automaton
@@ -27,14 +27,19 @@ EFFORTS = ("quick", "standard", "thorough")
 BLIND = "input-blind"
 
 HMM_STATES = {"quick": [4, 32], "standard": [4, 8, 16, 48, 128], "thorough": [2, 4, 8, 16, 32, 64, 128, 256]}
-AUTOMATON_STATES = {"quick": [4, 16], "standard": [4, 12, 32], "thorough": [2, 4, 8, 16, 32, 64]}
+AUTOMATON_STATES = {
+    "quick": [4, 16],
+    "standard": [4, 12, 32, 64, 128],
+    "thorough": [2, 4, 8, 16, 32, 64, 128, 256],
+}
 HMM_WORK = {"quick": 3e8, "standard": 4e9, "thorough": 2e10}  # tokens × states² of one pass
 EM_SETTINGS: dict[str, dict[str, Any]] = {
     "quick": {"restarts": 1, "iterations": 50},
-    "standard": {"restarts": 2, "iterations": 120, "tolerance": 2e-5},  # the table shows thousandths
+    "standard": {"restarts": 1, "iterations": 100, "tolerance": 5e-5},  # the table shows thousandths
     "thorough": {},
 }
 HUGE_VOCABULARY = 10_000  # a network then spends most of its time on the weights of rare symbols
+LEAN_TOKENS = 300_000  # up to so many, small networks on a short schedule give up little
 LOGLINEAR_OUTCOMES = 150
 LOGLINEAR_WORK = {"quick": 6e6, "standard": 2e7, "thorough": 1e8}  # tokens × outcomes
 BAYESIAN_TOKENS = {"standard": 500_000, "thorough": 2_000_000}
@@ -157,11 +162,13 @@ def _counts(plan: Plan, effort: str) -> list[Row]:
 def _hidden(plan: Plan, effort: str) -> list[Row]:
     tokens, outcomes, sizes = plan.tokens, len(plan.vocabulary), HMM_STATES[effort]
     states = [k for k in sizes if k * k <= min(HMM_WORK[effort] / tokens, 4 * tokens)] or sizes[:1]
+    hmm = Row("hmm", _by_states(HMM(**EM_SETTINGS[effort]), states, effort))
     if effort == "quick":
-        return [Row("hmm", Search(HMM(**EM_SETTINGS[effort]), states=states))]
+        return [hmm]
     is_large = outcomes > LARGE_VOCABULARY
-    chain = Row("bayesian-markov", BayesianMarkov(order=2 if is_large else 4, draws=50, steps=50))
-    hidden = Row("bayesian-hmm", BayesianHMM(states=min(states[-1], 32), chains=2, draws=40))
+    draws, steps = (20, 25) if effort == "standard" else (50, 50)
+    chain = Row("bayesian-markov", BayesianMarkov(order=2 if is_large else 4, draws=draws, steps=steps))
+    hidden = Row("bayesian-hmm", BayesianHMM(min(states[-1], 32), chains=2, draws=draws, steps=steps))
     if is_large:
         hidden = Row(
             hidden.name, None, skipped=f"with {outcomes:,} outcomes, draws of its tables cost too much."
@@ -169,7 +176,12 @@ def _hidden(plan: Plan, effort: str) -> list[Row]:
     if tokens > BAYESIAN_TOKENS[effort]:
         reason = f"with {tokens:,} tokens, posterior draws cost much and add little."
         chain, hidden = (Row(row.name, None, skipped=reason) for row in (chain, hidden))
-    return [chain, hidden, Row("hmm", Search(HMM(**EM_SETTINGS[effort]), states=states))]
+    return [chain, hidden, hmm]
+
+
+def _by_states(model: Model, states: Sequence[int], effort: str) -> Model:
+    """A thorough search goes on past a size that gains nothing, since a larger one still may."""
+    return (Search if effort == "thorough" else GrowingSearch)(model, states=states)
 
 
 def _loglinear(plan: Plan, effort: str) -> Row:
@@ -194,13 +206,15 @@ def _automaton(plan: Plan, effort: str) -> Row:
         )
     states = [k for k in sizes if k * k <= min(HMM_WORK[effort] / tokens, 4 * tokens / outcomes)] or sizes[:1]
     model = Automaton(**EM_SETTINGS[effort])
-    return Row("automaton", Search(replace(model, restarts=model.restarts or 2), states=states))
+    return Row("automaton", _by_states(replace(model, restarts=model.restarts or 2), states, effort))
 
 
 def _neural(plan: Plan, effort: str) -> dict[str, Model]:
     if effort == "quick":
         is_huge = len(plan.vocabulary) > HUGE_VOCABULARY
         return {"lstm": RNN(hidden=48 if is_huge else 128, layers=1).shortened(0.15 if is_huge else 0.25)}
+    if effort == "standard" and plan.tokens <= LEAN_TOKENS and len(plan.vocabulary) < LARGE_VOCABULARY:
+        return _lean_networks(plan.tokens)
     if effort == "standard":
         return {"lstm": RNN(), "transformer": Transformer().shortened(0.5)}
     return {
@@ -208,6 +222,17 @@ def _neural(plan: Plan, effort: str) -> dict[str, Model]:
         "gru": RNN(cell="gru"),
         "transformer": Transformer(),
         "lstm-ensemble": Mixture([RNN()] * 4),
+    }
+
+
+def _lean_networks(tokens: int) -> dict[str, Model]:
+    """The knee of loss against seconds. On very little data the whole schedule is short already."""
+    hidden = 32 * int(np.clip(round(tokens / 27_000), 2, 8))
+    share = round(float(np.interp(tokens, [3000, 10_000, 40_000, 80_000], [1, 0.3, 0.3, 0.5])), 2)
+    transformer = Transformer(width=48 if tokens < 50_000 else 64, layers=2, heads=2, learning_rate=0.01)
+    return {
+        "lstm": RNN(hidden=hidden, layers=1, learning_rate=0.02).shortened(share),
+        "transformer": transformer.shortened(min(max(share, 0.35), 0.5)),
     }
 
 

@@ -60,7 +60,7 @@ class Processes:
     """Workers on this machine. Idle ones are left for the next study, which then need not load libraries."""
 
     def __init__(self, count: int, threads: int, are_fresh: bool) -> None:
-        self.count, self._executor = count, None
+        self.count, self.executor = count, None
         self._environment = dict.fromkeys(THREAD_VARIABLES, str(threads)) | {
             # loky would take the libraries that a worker loads for a leak, and restart it.
             "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",
@@ -71,14 +71,14 @@ class Processes:
     def workers(self) -> dict[Hashable, Worker | None]:
         import loky
 
-        executor = self._executor or loky.get_reusable_executor(
+        executor = self.executor or loky.get_reusable_executor(
             self.count,
             timeout=IDLE_SECONDS,
             initializer=end_with_parent,
             initargs=(os.getpid(),),
             env=self._environment,
         )
-        self._executor = executor
+        self.executor = executor
         return dict.fromkeys(range(self.count), Worker(executor, run_packed, self.count))
 
     @contextmanager
@@ -101,9 +101,9 @@ class Processes:
         """There is always a worker."""
 
     def stop(self, futures: Sequence[Future[Any]]) -> None:
-        if self._executor:
-            self._executor.shutdown(kill_workers=True)
-        self._executor = None
+        if self.executor:
+            self.executor.shutdown(kill_workers=True)
+        self.executor = None
 
     def close(self) -> None:
         """The workers leave by themselves."""

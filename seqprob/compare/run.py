@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -83,6 +84,10 @@ class Runner:
     @property
     def has_findings(self) -> bool:
         return self._scheduler.has_a_fit or bool(self._results)
+
+    @property
+    def idle_workers(self) -> Executor | None:
+        return self._scheduler.idle_workers
 
     def dispatch(self) -> None:
         """Let the workers go on with what was begun, while this process does something else."""

@@ -4,7 +4,7 @@ import math
 import pickle
 import uuid
 from collections.abc import Generator, Hashable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -74,6 +74,12 @@ class Scheduler:
                 self._step()
         key = next(iter(self._ended))
         return key, self._ended.pop(key)
+
+    @property
+    def idle_workers(self) -> Executor | None:
+        """This machine's, if the data could be sent there. They would not keep to a deadline."""
+        is_usable = self._has_data and allowed_seconds() is None
+        return self.pool.executor if is_usable and isinstance(self.pool, Processes) else None
 
     def dispatch(self) -> None:
         """Give each idle worker a job, and return at once."""

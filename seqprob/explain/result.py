@@ -155,14 +155,19 @@ class Explained(NamedTuple):
     is_sampled: bool = False
 
 
-def explain_study(job: Job, reading: Mapping[str, Any], effort: str) -> Explained:
+def explain_study(job: Job, reading: Mapping[str, Any], effort: str) -> Explanation:
     """One split's test data is left alone. Folds test on all the data, so then all of it is explained."""
     plan, share = job.plan, min(EFFORTS[effort], (job.seconds or math.inf) / SECONDS)
     data, source = plan.train, "the data"
     if len(plan.folds) == 1:
         data, source = Encoded.join([data, plan.folds[0].valid]), "the training and validation data"
     with warnings.catch_warnings(action="ignore", category=SeqprobWarning):  # the rows have given them
-        why = _explained(data, plan.kind, reading, job.seed, WORK * share, source)
+        return _explained(data, plan.kind, reading, job.seed, WORK * share, source)
+
+
+def score_terms(job: Job, why: Explanation) -> Explained:
+    plan = job.plan
+    with warnings.catch_warnings(action="ignore", category=SeqprobWarning):
         found = tuple(why.table.index[why.table["found"]].drop(INDIVIDUAL, errors="ignore"))
         if plan.has_gaps or not (found and why.fitted.vocabulary == plan.vocabulary):
             return Explained(why, {})

@@ -21,6 +21,7 @@ from seqprob.models.loglinear.regressions import LIGHT_PENALTY, REFIT_STEPS
 from seqprob.models.loglinear.terms import Terms
 from seqprob.models.loglinear.units import NEGLIGIBLE
 from seqprob.utils.arrays import Floats, Ints, safe_log
+from seqprob.utils.runtime import in_threads
 
 FROZEN = 1e12  # a penalty that keeps a block at zero
 TRIAL_RANGE = 0.5, 1e4  # of a new term's penalties
@@ -69,8 +70,11 @@ class Stepwise:
         if INDIVIDUAL in names:
             return self.trial(self.fitted([name for name in names if name != INDIVIDUAL]), INDIVIDUAL)
         design = self._design(names)
-        fits = (RidgeFit(design, self.data.tokens, weights, self.seed) for weights in self.weights)
-        return self._stage(names, [_finished(fit, rounds=2 if names else 0) for fit in fits], design.order)
+
+        def of_fold(weights: Floats) -> FoldFit:
+            return _finished(RidgeFit(design, self.data.tokens, weights, self.seed), rounds=2 if names else 0)
+
+        return self._stage(names, in_threads(of_fold, self.weights), design.order)
 
     def trial(self, base: Stage, name: str) -> Stage:
         """Add one term with the weights of `base` fixed. It is cheap, but understates the gain.
@@ -88,29 +92,35 @@ class Stepwise:
             return self._stage((*base.names, name), tilted, base.order, offset)
         if name not in self._designs:
             self._designs[name] = self._design(["previous", name])
-        design, fits = self._designs[name], []
+        design = self._designs[name]
         is_new = [block.term == name for block in design.terms.blocks]
-        for weights, old in zip(self.weights, base.fits, strict=True):
+
+        def of_fold(number: int) -> FoldFit:
+            weights, old = self.weights[number], base.fits[number]
             start = np.zeros(len(design.block_of)), np.full(len(is_new), FROZEN)
             fit = RidgeFit(design, self.data.tokens, weights, self.seed, start, old.log_probs)
             fit.guess_penalties(is_new, TRIAL_RANGE)
             fit.minimise(STEPS, TOLERANCE)
             new = _fold_fit(fit)
             own = {block.name: new.blocks[block.name] for block in design.terms.blocks if block.term == name}
-            fits.append(new._replace(blocks={**old.blocks, **own}))
+            return new._replace(blocks={**old.blocks, **own})
+
+        fits = in_threads(of_fold, range(len(self.weights)))
         return self._stage((*base.names, name), fits, design.order, base.offset)
 
     def refitted(self, trial: Stage) -> Stage:
         """Refit all the terms of a trial together."""
         if trial.names[-1] == INDIVIDUAL:
             return trial
-        design, fits = self._design(trial.names), []
-        for weights, old in zip(self.weights, trial.fits, strict=True):
+        design = self._design(trial.names)
+
+        def of_fold(number: int) -> FoldFit:
+            weights, old = self.weights[number], trial.fits[number]
             coefficients, penalties = zip(*(old.blocks[b.name] for b in design.terms.blocks), strict=True)
             start = np.concatenate(coefficients), np.array(penalties)
-            fits.append(
-                _finished(RidgeFit(design, self.data.tokens, weights, self.seed, start, trial.offset), 1)
-            )
+            return _finished(RidgeFit(design, self.data.tokens, weights, self.seed, start, trial.offset), 1)
+
+        fits = in_threads(of_fold, range(len(self.weights)))
         return self._stage(trial.names, fits, design.order, trial.offset)
 
     def terms_of(self, names: Sequence[str]) -> Terms:

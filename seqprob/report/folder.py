@@ -6,6 +6,7 @@ import json
 import os
 import tempfile
 from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Executor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -63,7 +64,12 @@ def claim_for_explanation(out: Path) -> Path:
     return claim_folder(out, [*COMMON_FILES, *pictures])
 
 
-def write_report(results: StudyRecord, out: Path, save_results: Callable[[Path], None] | None) -> Path:
+def write_report(
+    results: StudyRecord,
+    out: Path,
+    save_results: Callable[[Path], None] | None,
+    workers: Executor | None = None,
+) -> Path:
     """Replace the folder's report as a whole. `save_results` writes its results file, if it has one."""
     claim_folder(out, STUDY_FILES)
     cells = ranking_cells(results)
@@ -73,7 +79,7 @@ def write_report(results: StudyRecord, out: Path, save_results: Callable[[Path],
         "table.tex": latex_table(*cells),
         "scores.csv": csv_table(results.scores),
     }
-    return _replace(out, study_outline(results), results.run, files, save_results)
+    return _replace(out, study_outline(results, workers), results.run, files, save_results)
 
 
 def write_stopped(results: StudyRecord, out: Path) -> None:

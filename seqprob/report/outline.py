@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import functools
 from collections.abc import Iterable, Mapping
+from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from seqprob.compare.ranking import Ranking
@@ -48,7 +49,8 @@ def evidence(ranked: Ranking, ablations: Ablations) -> dict[str, pd.DataFrame]:
     return tables
 
 
-def study_outline(results: StudyRecord) -> Outline:
+def study_outline(results: StudyRecord, workers: Executor | None = None) -> Outline:
+    """With `workers`, its figures are drawn side by side."""
     why = results.explanation
     sections = {
         **_of_the_data(results),
@@ -75,7 +77,7 @@ def study_outline(results: StudyRecord) -> Outline:
         "Notes": [Block("list", results.notes)] if results.notes else [],
     }
     shown = [*_leading(results), "Ranking", "Your metrics", "Methods"]
-    return _outline("Which model explains these sequences?", results, sections, shown)
+    return _outline("Which model explains these sequences?", results, sections, shown, workers)
 
 
 def explanation_outline(why: ExplanationRecord) -> Outline:
@@ -113,19 +115,31 @@ def _leading(results: Record) -> list[str]:
 
 
 def _outline(
-    title: str, results: Record, sections: Mapping[str, Iterable[Block | Sketch]], shown: list[str]
+    title: str,
+    results: Record,
+    sections: Mapping[str, Iterable[Block | Sketch]],
+    shown: list[str],
+    workers: Executor | None = None,
 ) -> Outline:
-    filled = _filled(results, {name: sections[name] for name in [*shown, *sections] if name in sections})
+    ordered = {name: sections[name] for name in [*shown, *sections] if name in sections}
+    filled = _filled(results, ordered, workers)
     return Outline(title, list(first_screen(results)), filled, [name for name in shown if name in filled])
 
 
-def _filled(results: Record, sections: Mapping[str, Iterable[Block | Sketch]]) -> dict[str, list[Block]]:
+def _filled(
+    results: Record, sections: Mapping[str, Iterable[Block | Sketch]], workers: Executor | None
+) -> dict[str, list[Block]]:
     """With the figures drawn, and without the sections that then have nothing to show."""
+    parts = [(title, part) for title, section in sections.items() for part in section]
+    sketches, draw = (
+        [part for _, part in parts if isinstance(part, Sketch)],
+        functools.partial(_figure, results),
+    )
+    figures = workers.map(draw, sketches) if workers else map(draw, sketches)
     filled: dict[str, list[Block]] = {}
-    for title, section in sections.items():
-        for part in section:
-            for block in _figure(results, part) if isinstance(part, Sketch) else [part]:
-                filled.setdefault(title, []).append(block)
+    for title, part in parts:
+        for block in next(figures) if isinstance(part, Sketch) else [part]:
+            filled.setdefault(title, []).append(block)
     return filled
 
 

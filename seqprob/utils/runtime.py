@@ -6,6 +6,7 @@ import functools
 import importlib
 import os
 import random
+import signal
 import sys
 import threading
 import time
@@ -35,7 +36,7 @@ _LIMIT: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 @contextmanager
-def _limit_own_threads(threads: int) -> Iterator[None]:
+def _limit_own_threads(threads: int | None) -> Iterator[None]:
     token = _LIMIT.set(threads)
     try:
         yield
@@ -67,9 +68,13 @@ def spans(size: int, count: int) -> list[slice]:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """For many small products and solves. numpy and scipy each have a pool, and the two slow each other."""
+    """For many small products and solves. numpy and scipy each have a pool, and the two slow each other.
+
+    `in_threads` keeps its threads.
+    """
     importlib.import_module("scipy.linalg")
-    with limit_threads(1):
+    own = _LIMIT.get()
+    with limit_threads(1), _limit_own_threads(own):
         yield
 
 
@@ -88,8 +93,13 @@ def limit_threads(threads: int) -> Iterator[None]:
 
 
 def end_with_parent(pid: int) -> None:
-    """Have this worker process exit once process `pid` is gone: one that is killed cannot tell it to."""
+    """Have this worker process exit once process `pid` is gone: one that is killed cannot tell it to.
+
+    Ctrl-C is left to that process, which stops its workers itself.
+    """
     import psutil
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:
         with suppress(psutil.NoSuchProcess):

@@ -4,6 +4,7 @@ import pytest
 import seqprob as sp
 from seqprob.compare.default_models import default_lineup
 from seqprob.compare.plan import make_plan
+from seqprob.models.combining.search import GrowingSearch
 
 
 def lineup_for(corpus, effort="standard"):
@@ -48,6 +49,13 @@ def test_the_standard_study_fits_every_family():
     }
     assert families | {"blend"} <= set(table.index)
     assert table["error"].isna().all()
+
+
+def test_a_growing_search_goes_on_while_it_gains_and_no_further():
+    fitted = GrowingSearch(sp.Markov(), order=range(6)).fit(second_order(1500))
+    assert fitted.sweep["order"].tolist() == [0, 1]  # a parity shows nothing one step back
+    fitted = GrowingSearch(sp.Markov(), order=range(1, 6)).fit(second_order(1500))
+    assert fitted.sweep["order"].tolist() == [1, 2, 3]
 
 
 def test_the_line_up_suits_the_data():

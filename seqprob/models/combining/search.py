@@ -17,6 +17,8 @@ from seqprob.models.combining.wrapper import Attempt, InRounds, Outcome, Rounds
 from seqprob.utils.errors import SeqprobError
 
 TRIAL_SLACK = 1.03  # a trial is dropped if its validation loss is over this many times the best
+LEAST_GAIN = 0.004  # the share of its loss that a size must gain for a larger one to be tried
+USUAL_SIZES = 4  # that are tried before that happens
 
 
 @dataclass(frozen=True, init=False)
@@ -97,7 +99,23 @@ class Search(InRounds):
 
     def __str__(self) -> str:
         grid = "".join(f", {name}={spelled(values)}" for name, values in self.grid.items())
-        return f"Search({self.model}{grid})"
+        return f"{type(self).__name__}({self.model}{grid})"
+
+
+class GrowingSearch(Search):
+    """Tries its sizes in full, from the smallest up, for as long as each gains on the one before."""
+
+    def expected_seconds(self, train: Encoded) -> float:
+        return sum(model.expected_seconds(train) for model in self.candidates[:USUAL_SIZES])
+
+    def _rounds(self, valid: Encoded, seed: int) -> Rounds:
+        sweep, before = _Sweep(valid), math.inf
+        for setting, model in zip(self._combinations(), self.candidates, strict=True):
+            (loss,) = sweep.record("full", [setting], (yield [Attempt(model, seed)]))
+            if sweep.interrupted or loss > before * (1 - LEAST_GAIN):
+                break
+            before = loss
+        return sweep.winner()
 
 
 class _Best(NamedTuple):
