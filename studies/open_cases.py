@@ -42,7 +42,10 @@ def trial(days: float, seed: int, cases: int, models: dict[str, sp.Model]) -> di
     fits["chain, all taken as ended"] = sp.Markov().fit(sp.Corpus(list(log), finished=True))
     fits["chain, open cases left out"] = sp.Markov().fit(sp.Corpus(list(log.take(log.finished == 1))))
     with warnings.catch_warnings(action="ignore", category=sp.SeqprobWarning):
-        chances = {name: fit.forecast([["Open"]], "Return").probability[0] for name, fit in fits.items()}
+        chances = {
+            name: fit.forecast([["Open"]], "Return", interval=None).probability[0]
+            for name, fit in fits.items()
+        }
     return {"days": days, "seed": seed, "open": 1 - log.finished.mean(), **chances}
 
 

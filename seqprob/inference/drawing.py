@@ -30,7 +30,7 @@ class StepRules:
 
 
 @dataclass(frozen=True)
-class Draws:
+class Continuations:
     """What follows the prefix in each draw, without the end."""
 
     tokens: Ints  # all draws, end to end
@@ -40,7 +40,7 @@ class Draws:
     row_bytes: float  # the most that a row of the state took; 0 if that is not known
 
 
-def draw(prompt: Prompt, rules: StepRules, problems: Ints, rng: np.random.Generator) -> Draws:
+def draw(prompt: Prompt, rules: StepRules, problems: Ints, rng: np.random.Generator) -> Continuations:
     """One draw for each entry of `problems`, under no condition but the longest length."""
     distinct, rows = np.unique(problems, return_inverse=True)
     weigh = partial(step_weights, rules=rules, banned=prompt.banned)
@@ -54,7 +54,7 @@ def draw_from(
     longest: Ints,
     weigh: Callable[[Floats], Floats],
     rng: np.random.Generator,
-) -> Draws:
+) -> Continuations:
     """Continue these `rows` of the state. `weigh` turns log-probabilities into weights."""
     end, width = source.vocabulary.end_id, len(source.vocabulary)
     lengths = np.zeros(len(rows), dtype=np.int64)
@@ -85,7 +85,7 @@ def draw_from(
     tokens = np.empty(offsets[-1], dtype=np.int64)
     for position, (growing, chosen) in enumerate(steps):
         tokens[offsets[growing] + position] = chosen
-    return Draws(tokens, offsets, cut, stuck, row_bytes)
+    return Continuations(tokens, offsets, cut, stuck, row_bytes)
 
 
 def step_weights(log_probs: Floats, rules: StepRules, banned: int | None = None) -> Floats:

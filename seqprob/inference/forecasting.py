@@ -14,6 +14,7 @@ from seqprob.data.symbols import END, Outcome, Sentinel
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.inference import gaps, particles
 from seqprob.inference.absorbing import held
+from seqprob.inference.drawing import choose
 from seqprob.inference.particles import Moves, Particles
 from seqprob.inference.solving import REMAINING as REMAINING
 from seqprob.inference.solving import Graph
@@ -32,7 +33,7 @@ MERGED_WIDTH = 256  # a model with state keys is summed exactly if its merged pr
 MOST_HORIZON = 100_000
 MOST_STEPS = 10_000  # of a walk with no horizon, or with one above the limit
 WIDE_STEPS = 300  # into the future, after which a sampled walk narrows in proportion to its length
-LEAST_CHANCE = 1e-3  # of a next outcome from which futures are sampled
+RARE_NEXT = 0.03  # the chance under which next outcomes share their sampled futures
 NEGLIGIBLE = 1e-11  # a share of the futures that is not worth following
 
 
@@ -111,18 +112,24 @@ def _given_the_next(
     """What is known of a row's end bears on its next outcome alone, so average the forecasts after each."""
     _require_room(32, prefixes, np.arange(len(source.vocabulary)))
     chances, end = next_chances(source, prefixes), source.vocabulary.end_id
-    is_solved = source.state_keys(source.start(1, prefixes.take([0]).given)) is not None
-    rows, outcomes = np.nonzero(chances > (0 if is_solved else LEAST_CHANCE))
-    shares = (chances[rows, outcomes] / np.bincount(rows, chances[rows, outcomes])[rows])[:, None]
-    (later, errors), going = np.zeros((2, len(rows), len(targets))), outcomes != end
-    longer = prefixes.take(rows[going]).extended(outcomes[going]).replaced(finished=None)
-    later[going], errors[going] = forecast(source, longer, targets, horizon and horizon - 1, seed, replicates)
-    is_met = outcomes[:, None] == targets
-    later = np.where(targets == REMAINING, later + going[:, None], np.where(is_met, 1, later))
-    values, variances = np.zeros((2, len(prefixes), len(targets)))
+    going = np.where(np.arange(chances.shape[1]) == end, 0, chances)
+    values = np.where(targets == REMAINING, going.sum(axis=1, keepdims=True), chances[:, targets])
+    going[:, targets[:1]] *= np.any(targets != targets[0]) | (targets[0] == REMAINING)  # nothing more to meet
+    lumped = np.zeros(going.shape)
+    if source.state_keys(source.start(1, prefixes.take([0]).given)) is None:
+        # Sampled futures are costly, so one outcome, drawn by its chance, stands for all the unlikely ones.
+        rare = going * (going < RARE_NEXT)
+        rows = np.flatnonzero(rare.sum(axis=1) > RARE_NEXT**2)
+        lumped[rows, choose(rare, rows, np.random.default_rng(seed).random(len(rows)))] = rare[rows].sum(
+            axis=1
+        )
+        going += lumped - rare
+    rows, outcomes = np.nonzero(going > 0)
+    longer = prefixes.take(rows).extended(outcomes).replaced(finished=None)
+    later, errors = forecast(source, longer, targets, horizon and horizon - 1, seed, replicates)
+    shares, variances = going[rows, outcomes, None] * (outcomes[:, None] != targets), np.zeros(values.shape)
     np.add.at(values, rows, shares * later)
-    np.add.at(variances, rows, (shares * errors * ~is_met) ** 2)
-    values[np.isnan(chances[:, 0])] = np.nan
+    np.add.at(variances, rows, shares**2 * (errors**2 + (lumped[rows, outcomes, None] > 0) * later**2 / 4))
     _warn(values, np.zeros(1), are_exact=not prefixes.has_gaps)
     return Forecast(np.minimum(values, np.where(targets == REMAINING, np.inf, 1)), np.sqrt(variances))
 

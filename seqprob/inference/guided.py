@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seqprob.inference import particles
-from seqprob.inference.drawing import Draws, StepRules, step_weights
+from seqprob.inference.drawing import Continuations, StepRules, step_weights
 from seqprob.inference.particles import Moves, Particles
 from seqprob.inference.patterns import Lookahead
 from seqprob.utils.arrays import Bools, Floats, Ints, offsets_of, safe_log
@@ -69,7 +69,7 @@ class Guide:
             if not self.exact and hits < MOST_DRAWS * self.chance:
                 self.exact = self._draw_by_counts(int(hits / self.chance), limited=True)
 
-    def draw(self, n: int) -> Draws:
+    def draw(self, n: int) -> Continuations:
         """`n` draws, or fewer but at least one."""
         chosen: Ints
         if self._draws_at_once:
@@ -83,8 +83,10 @@ class Guide:
         tokens, offsets = self._accepted.walk.trace(steps, last.rows, last.outcomes)
         never = np.zeros(len(chosen), dtype=bool)
         if (end := self.lookahead.prompt.source.vocabulary.end_id) is None:
-            return Draws(tokens, offsets, never, never, 0)
-        return Draws(np.delete(tokens, offsets[1:] - 1), offsets_of(steps), last.outcomes != end, never, 0)
+            return Continuations(tokens, offsets, never, never, 0)
+        return Continuations(
+            np.delete(tokens, offsets[1:] - 1), offsets_of(steps), last.outcomes != end, never, 0
+        )
 
     def _summed(self, width: int) -> Accepted:
         walk, ends, accepted, work = self._begin(width), [], np.full(1, -np.inf), 0

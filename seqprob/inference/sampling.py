@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from seqprob.inference.conditions import Conditions
-from seqprob.inference.drawing import Draws, StepRules, draw
+from seqprob.inference.drawing import Continuations, StepRules, draw
 from seqprob.inference.guided import Guide
 from seqprob.inference.patterns import Lookahead
 from seqprob.inference.prompt import Prompt
@@ -146,7 +146,7 @@ def _check_size(prompt: Prompt, n: int, mean_length: float) -> None:
         require_memory(8 * size, f"Drawing {count:,} sequences", fix)
 
 
-def _admitted(conditions: Conditions, draws: Draws, problems: Ints, sequences: list[Any]) -> Bools:
+def _admitted(conditions: Conditions, draws: Continuations, problems: Ints, sequences: list[Any]) -> Bools:
     """Which draws have an allowed length and meet the conditions."""
     prompt = conditions.prompt
     good = ~draws.stuck & (np.diff(draws.offsets) >= prompt.shortest[problems])

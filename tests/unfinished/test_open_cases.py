@@ -21,8 +21,8 @@ def export(seed=0, cases=1500, days=200.0):
     return export(np.random.default_rng(seed), cases, days)
 
 
-def chance(fitted, **options):
-    return fitted.forecast([["Open"]], "Return", **options).probability[0]
+def chance(fitted):
+    return fitted.forecast([["Open"]], "Return", interval=None).probability[0]
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def test_bad_input_is_named(options, words):
 
 
 def test_a_log_of_complete_cases_is_as_without_times():
-    log = sp.datasets.tickets(n=200)
+    log = sp.datasets.tickets(n=200).without_input()
     assert log.finished.tolist() == [1] * 200
     assert (
         sp.Markov().fit(log).log_prob(log).tolist() == sp.Markov().fit(list(log)).log_prob(list(log)).tolist()
@@ -164,6 +164,16 @@ def test_a_file_of_running_cases_alone_is_forecast_as_running():
     assert fitted.forecast(running, "Return").probability.min() > 0.3
 
 
+def test_sampled_forecasts_of_open_cases_agree_with_solved_ones(monkeypatch):
+    log = export(cases=150).without_input()
+    chain, asked = sp.Markov().fit(log), (log, ["Return", "Wait"])
+    exact = chain.forecast(*asked, interval=None).probability
+    monkeypatch.setattr(type(chain), "state_keys", lambda *_: None)
+    sampled = chain.forecast(*asked, interval=None)
+    assert sampled.monte_carlo_se.max() > 0
+    assert np.all(np.abs(sampled.probability - exact) <= 6 * sampled.monte_carlo_se + 0.005)
+
+
 def test_a_back_test_counts_open_cases_as_open():
     from open_cases import RETURN
 
@@ -189,7 +199,7 @@ def test_lengths_allow_for_open_sequences():
 
 
 def test_a_study_of_an_export_is_fair_to_a_true_model():
-    log = export(cases=800).without_input()
+    log = export(cases=800, days=600.0).without_input()
     models = {"chain": sp.Markov(), "frequencies": sp.Markov(order=0)}
     results = sp.compare(log, models=models, folds=3, n_jobs=1)
     assert results.checks["passed"].all() and "fit" in results.checks.index

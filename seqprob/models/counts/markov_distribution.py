@@ -57,8 +57,9 @@ class MarkovDistribution(BackoffDistribution, CountedChain):
 
         def drawn(table: CountTable) -> DrawnChain:
             counts = table.dense(np.arange(tree.context_count))
+            # From a tiny pseudocount alone, a row would be all on one outcome, and a walk might never end.
+            counts[~counts.any(axis=1)] = 0.1
             counts += rng.gamma(self.pseudocount, size=counts.shape)
-            counts[~counts.any(axis=1)] = 1
             log_table = safe_log(counts / counts.sum(axis=1, keepdims=True))
             return DrawnChain(self.vocabulary, tree, self.log_probs, self.backoffs, log_table)
 

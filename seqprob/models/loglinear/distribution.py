@@ -62,6 +62,8 @@ class LogLinearDistribution(Parametric):
     training: LazyEffects
     errors: LazyErrors = field(default_factory=LazyErrors)
 
+    has_costly_steps = True
+
     def start(self, n: int, given: Sequence[Any] | None = None) -> LogLinearState:
         from seqprob.models.loglinear.facts import Prefixes
 
