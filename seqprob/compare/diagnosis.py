@@ -11,7 +11,7 @@ from seqprob.compare.ranking import Ranking
 from seqprob.compare.rows import Role, Row
 from seqprob.metrics.bound import MEMORISED, NEAR_THE_BOUND
 
-SLIGHT = 0.01  # of the span; no reason to enlarge a model that has all but reached the bound
+SLIGHT = 0.01  # of its loss; no reason to enlarge a model that has all but reached the bound
 FAR_LARGER = 10  # times the parameters of a closer fit; it is not size that such a model lacks
 MATERIAL = 0.02  # nats per token; a model so far behind is not called balanced, even if that may be noise
 
@@ -58,7 +58,7 @@ def fault(row: Row, rival: Row, ranking: Ranking) -> str | None:
         return None
     if train - ranking.train_nats(rival) < lead.mean / 2:
         return "overfit"
-    is_slight = scale.informative and scale.reach(train) >= MEMORISED and scale.share(lead.mean) < SLIGHT
+    is_slight = scale.informative and scale.reach(train) >= MEMORISED and lead.mean < SLIGHT * train
     is_far_larger = FAR_LARGER * ranking.size(rival) < ranking.size(row) < math.inf
     return None if is_slight else "oversmoothed" if is_far_larger else "too simple"
 

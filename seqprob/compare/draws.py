@@ -24,7 +24,7 @@ def novelty_applies(plan: Plan) -> bool:
 
 
 def draw(fitted: SequenceDistribution, plan: Plan, fold: Fold, seed: int) -> list[Any]:
-    """A model's samples. One with covariates gets those of random training sequences."""
+    """A fold's share of a model's samples. One with covariates gets those of random training sequences."""
     count, longest = _size(plan)
     limit: dict[str, Any] = {"max_length" if plan.vocabulary.end else "length": longest}
     try:
@@ -43,12 +43,12 @@ def draw(fitted: SequenceDistribution, plan: Plan, fold: Fold, seed: int) -> lis
 
 
 def _size(plan: Plan) -> tuple[int, int]:
-    """How many sequences a model draws, and how long each may be."""
-    lengths = plan.train.lengths
+    """How many sequences each fold draws, and how long each may be."""
+    lengths, folds = plan.train.lengths, len(plan.folds)
     if plan.kind == "text":
-        return PASSAGES, PASSAGE_TOKENS
+        return -(-PASSAGES // folds), PASSAGE_TOKENS
     tokens = min(DRAW_TOKENS, DRAW_CELLS // len(plan.vocabulary))
-    count = int(np.clip(tokens // lengths.mean(), FEWEST_DRAWS, MOST_DRAWS))
+    count = -(-int(np.clip(tokens // lengths.mean(), FEWEST_DRAWS, MOST_DRAWS)) // folds)
     return count, longest_draw(plan) if plan.vocabulary.end else int(np.median(lengths))
 
 
@@ -74,9 +74,11 @@ def holdout_figures(plan: Plan) -> dict[str, float]:
     """The same figures for real held-out sequences: what a perfect model would show."""
     if plan.inputs:
         return {}
-    (count, steps), first = _size(plan), plan.folds[0]
-    real = first.test.openings(count * steps) if plan.kind == "text" else first.test.sample(0, rows=count)
-    figures = _novelty_figures(real, plan, first)
+    (count, steps), by_fold = _size(plan), []
+    for fold in plan.folds:
+        real = fold.test.openings(count * steps) if plan.kind == "text" else fold.test.sample(0, rows=count)
+        by_fold.append(_novelty_figures(real, plan, fold))
+    figures = {name: float(np.mean([own[name] for own in by_fold if own])) for name in max(by_fold, key=len)}
     if novelty_applies(plan):
         shares = [novelty.novel_share(fold.test, fold.train) for fold in plan.folds]
         figures["novelty"] = float(

@@ -124,7 +124,7 @@ def evaluate_blend(job: Job, members: Sequence[Fit]) -> Fit:
     blend = MixtureDistribution(fold.vocabulary, components, weights)
     timed_fit = TimedFit(blend.annotated(settings=str(job.model)), time.perf_counter() - started)
     known = KnownScores(None, mixed(valid, weights), mixed([fit.test_scores for fit in members], weights))
-    if job.is_handed_back:
+    if job.repeat == 0:
         scored = _scored_part(job, fold.train)
         train = [
             fit.train_scores if len(fit.train_scores) == len(scored.tokens) else token_scores(own, scored)
@@ -147,7 +147,7 @@ def evaluate(job: Job, timed_fit: TimedFit, known: KnownScores) -> Fit:
     trained = fold.train if timed_fit.sample is None else timed_fit.sample
     scored = _scored_part(job, trained)
     if (train := known.train) is None:
-        train = token_scores(fitted, scored) if job.is_handed_back else np.empty(0)
+        train = token_scores(fitted, scored) if job.repeat == 0 else np.empty(0)
     if (test := known.test) is None:
         test = (tested := held_out_scores(fitted, fold.test)).tokens
         if fold.test.has_gaps:
@@ -159,11 +159,12 @@ def evaluate(job: Job, timed_fit: TimedFit, known: KnownScores) -> Fit:
         figures |= {} if plan.test.data.has_gaps else _next_symbol_figures(fitted, fold.test, len(plan.folds))
         if plan.inputs is not None:
             outputs = predict(fitted, fold)
-        elif job.is_handed_back:
+        else:
             outputs = draw(fitted, plan, fold, job.seed)
             figures |= draw_figures(outputs, plan, fold)
     if job.is_handed_back:
         _check_total(fitted, fold.valid)
+    if job.repeat == 0:
         figures["train_ll"] = log_likelihood(scored, train) * (fold.train.token_count / scored.token_count)
         if scored is not trained:
             size = counted(len(scored.tokens), "token")

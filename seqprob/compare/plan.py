@@ -141,6 +141,11 @@ class Plan:
         return sum(len(fold.train.tokens) for fold in self.folds) // len(self.folds)
 
     @cached_property
+    def train_tokens(self) -> float:
+        """The weighted number of tokens in a fold's training part, on average."""
+        return sum(fold.train.token_count for fold in self.folds) / len(self.folds)
+
+    @cached_property
     def valid(self) -> Observations:
         return self._pooled([fold.valid for fold in self.folds])
 

@@ -36,14 +36,12 @@ class Ranking:
         is_blind = bool(self.plan.covariates) and (row.error is not None or not row.fitted.conditional)
         sees_times = row.error is None and row.fitted.sees_times
         if (key := (is_blind, sees_times)) not in self._scales:
-            train = self.plan.folds[0].train
-            train = train.without_input() if is_blind else train
-            self._scales[key] = Scale.of(given_its_waits(train) if sees_times else train)
+            parts = [fold.train.without_input() if is_blind else fold.train for fold in self.plan.folds]
+            self._scales[key] = Scale.of(*(map(given_its_waits, parts) if sees_times else parts))
         return self._scales[key]
 
     def train_nats(self, row: Row) -> float:
-        """Of the first fold, as the bound is."""
-        return 0.0 - row.figure("train_ll") / self.plan.folds[0].train.token_count
+        return 0.0 - row.figure("train_ll") / self.plan.train_tokens
 
     def valid_nats(self, row: Row) -> float:
         return self._nats[row][0]

@@ -114,5 +114,5 @@ def _gap_cells(row: Row, ranking: Ranking) -> dict[str, Any]:
 
 def _fixed_cells(row: Row, ranking: Ranking) -> dict[str, Any]:
     """The cells that even a row with no fit has."""
-    lowest, tokens = ranking.scale(row).bound, ranking.plan.folds[0].train.token_count
+    lowest, tokens = ranking.scale(row).bound, ranking.plan.train_tokens
     return {"bound": 0.0 - lowest * tokens, "bound_nats": lowest, "role": row.role.value, "error": row.error}

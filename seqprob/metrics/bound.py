@@ -35,10 +35,13 @@ class Scale:
     informative: bool  # false for running text, for data with gaps, and if the two ends coincide
 
     @classmethod
-    def of(cls, train: Encoded) -> Scale:
-        memoryless = 0.0 - memoryless_log_likelihood(train) / train.token_count
-        lowest = 0.0 - bound(train) / train.token_count
-        return cls(memoryless, lowest, memoryless - lowest > SHORTEST_SPAN and not design_of(train).is_text)
+    def of(cls, *parts: Encoded) -> Scale:
+        """From the training data of each fold."""
+        tokens, is_text = sum(part.token_count for part in parts), design_of(parts[0]).is_text
+        memoryless, lowest = (
+            0.0 - sum(map(each, parts)) / tokens for each in (memoryless_log_likelihood, bound)
+        )
+        return cls(memoryless, lowest, memoryless - lowest > SHORTEST_SPAN and not is_text)
 
     def share(self, nats: float) -> float:
         """A difference in loss, as a share of the span between the two ends."""

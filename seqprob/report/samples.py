@@ -152,8 +152,12 @@ def samples(ranking: Ranking) -> dict[str, pd.DataFrame]:
     plan, tables = ranking.plan, {}
     for row in sorted(ranking.ranked, key=lambda row: row is not ranking.recommended):
         if row.outputs and plan.inputs is None:
-            train = plan.folds[0].train
-            copies = are_copies(encode_draws(row.outputs, train.vocabulary), train)
+            copies = np.concatenate(
+                [
+                    are_copies(encode_draws(fit.outputs, fold.vocabulary), fold.train)
+                    for fit, fold in zip(row.by_fold, plan.folds, strict=True)
+                ]
+            )
             tables[row.name] = pd.DataFrame({"sequence": row.outputs, "copy": copies})
     return tables
 

@@ -126,6 +126,15 @@ def test_with_folds_no_group_is_tested_on_a_fit_that_saw_it():
     assert found.run["data"][0]["train"]["sequences"] <= 15
 
 
+def test_with_folds_draws_and_novelty_cover_all_of_them():
+    """Any one fold trains on at most half of the groups, and the empirical model draws only those."""
+    sequences = [letter * 3 for letter in "abcdef" for _ in range(5)]
+    corpus, vocabulary = sp.Corpus(sequences, groups=sequences), sp.Vocabulary("abcdef")
+    found = sp.compare(corpus, models={"copies": sp.Empirical()}, folds=3, vocabulary=vocabulary)
+    drawn = found.samples["copies"]
+    assert drawn["sequence"].nunique() >= 5 and drawn["copy"].all() and found.table.novelty["copies"] == 0
+
+
 def test_repeats_give_the_spread_over_seeds():
     hmm = sp.HMM(states=3, restarts=1, iterations=3)
     table = sp.compare(
