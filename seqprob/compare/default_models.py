@@ -210,11 +210,11 @@ def _automaton(plan: Plan, effort: str) -> Row:
 
 
 def _neural(plan: Plan, effort: str) -> dict[str, Model]:
+    if effort != "thorough" and plan.tokens <= LEAN_TOKENS and len(plan.vocabulary) < LARGE_VOCABULARY:
+        return _lean_networks(plan.tokens, effort)
     if effort == "quick":
         is_huge = len(plan.vocabulary) > HUGE_VOCABULARY
         return {"lstm": RNN(hidden=48 if is_huge else 128, layers=1).shortened(0.15 if is_huge else 0.25)}
-    if effort == "standard" and plan.tokens <= LEAN_TOKENS and len(plan.vocabulary) < LARGE_VOCABULARY:
-        return _lean_networks(plan.tokens)
     if effort == "standard":
         return {"lstm": RNN(), "transformer": Transformer().shortened(0.5)}
     return {
@@ -225,11 +225,14 @@ def _neural(plan: Plan, effort: str) -> dict[str, Model]:
     }
 
 
-def _lean_networks(tokens: int) -> dict[str, Model]:
+def _lean_networks(tokens: int, effort: str) -> dict[str, Model]:
     """The knee of loss against seconds. On very little data the whole schedule is short already."""
     hidden = 32 * int(np.clip(round(tokens / 27_000), 2, 8))
+    if effort == "quick":
+        return {"lstm": RNN(hidden=min(hidden, 96), layers=1, learning_rate=0.025).shortened(0.15)}
     share = round(float(np.interp(tokens, [3000, 10_000, 40_000, 80_000], [1, 0.3, 0.3, 0.5])), 2)
-    transformer = Transformer(width=48 if tokens < 50_000 else 64, layers=2, heads=2, learning_rate=0.01)
+    width = 32 if tokens < 10_000 else 48 if tokens < 50_000 else 64
+    transformer = Transformer(width=width, layers=2, heads=2, learning_rate=0.01)
     return {
         "lstm": RNN(hidden=hidden, layers=1, learning_rate=0.02).shortened(share),
         "transformer": transformer.shortened(min(max(share, 0.35), 0.5)),
