@@ -231,12 +231,13 @@ def _lean_networks(tokens: int, effort: str) -> dict[str, Model]:
     if effort == "quick":
         return {"lstm": RNN(hidden=min(hidden, 96), layers=1, learning_rate=0.025).shortened(0.15)}
     share = round(float(np.interp(tokens, [3000, 10_000, 40_000, 80_000], [1, 0.3, 0.3, 0.5])), 2)
-    width = 32 if tokens < 10_000 else 48 if tokens < 50_000 else 64
-    transformer = Transformer(width=width, layers=2, heads=2, learning_rate=0.01)
-    return {
-        "lstm": RNN(hidden=hidden, layers=1, learning_rate=0.02).shortened(share),
-        "transformer": transformer.shortened(min(max(share, 0.35), 0.5)),
-    }
+    if tokens < 50_000:
+        narrow = Transformer(width=32 if tokens < 10_000 else 48, layers=2, heads=2, learning_rate=0.01)
+        transformer = narrow.shortened(min(max(share, 0.35), 0.5))
+    else:
+        transformer = Transformer(width=64, layers=2).shortened(0.45)
+    lstm = RNN(hidden=hidden, layers=1, learning_rate=0.02).shortened(share)
+    return {"lstm": lstm, "transformer": transformer}
 
 
 def _blind(plan: Plan, effort: str) -> Model:
