@@ -66,30 +66,35 @@ class Progress:
         timer.start()
         try:
             if sys.stderr.isatty():
-                from rich.console import Console
-                from rich.live import Live
-
-                screen = Console(stderr=True, markup=False, emoji=False, highlight=False)
-                self._live = Live(
-                    console=screen, get_renderable=self._table, transient=True, redirect_stdout=False
-                )
-                self._live.start()
+                self._show_table()
             yield
         finally:
             timer.cancel()
             timer.join()
-            if self._live:
-                self._live.stop()
-            self._live = None
+            self._hide_table()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Take the table off the terminal, so that what is printed stays above it."""
-        if live := self._live:
-            live.stop()
+        is_shown = self._live is not None
+        self._hide_table()
         yield
-        if live:
-            live.start()
+        if is_shown:
+            self._show_table()
+
+    def _show_table(self) -> None:
+        """A new display each time: an old one would wipe as many lines as it last had."""
+        from rich.console import Console
+        from rich.live import Live
+
+        screen = Console(stderr=True, markup=False, emoji=False, highlight=False)
+        self._live = Live(console=screen, get_renderable=self._table, transient=True, redirect_stdout=False)
+        self._live.start()
+
+    def _hide_table(self) -> None:
+        if self._live:
+            self._live.stop()
+        self._live = None
 
     def finished(self, row: Row) -> None:
         test, name = self.plan.test, visible(row.name)

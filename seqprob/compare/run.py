@@ -70,6 +70,7 @@ class Runner:
         self._pending: dict[str, Job] = {}
         self._results: dict[str, Result] = {}  # of work other than fits, by name
         self._begun: dict[str, Callable[[Any], None] | None] = {}  # what to call with each one's value
+        self._blend = Row("blend", None, Role.BLEND, fits=[[Fit(error=STOPPED)]])  # until it is made
         self.is_stopped = False
 
     def close(self) -> None:
@@ -158,6 +159,8 @@ class Runner:
         rows = [row for row in rows if row.error is None]
         if len(rows) < 2:
             return []
+        if self.is_stopped:
+            return [self._blend]
         jobs, members, fair_scores = {}, {}, {}
         for repeat, fold in self._runs:
             fits, valid = [row.fits[repeat][fold] for row in rows], self.plan.folds[fold].valid
@@ -187,7 +190,8 @@ class Runner:
             [replace(fit, valid_scores=fair_scores[repeat, fold]) for fold, fit in enumerate(by_fold)]
             for repeat, by_fold in enumerate(row.fits)
         ]
-        return [replace(row, fits=judged, members=dict(weights))]
+        self._blend = replace(row, fits=judged, members=dict(weights))
+        return [self._blend]
 
     def on_less_data(self, name: str, model: Model, halvings: Sequence[int]) -> list[Floats | None]:
         """The first fold's validation scores after each number of halvings. None where a fit failed."""

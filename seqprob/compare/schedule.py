@@ -149,7 +149,7 @@ class Scheduler:
     def _next(self, candidates: list[Entry], workers: int) -> Entry:
         """Take the job whose turn it is. A model that may have killed a worker goes last.
 
-        What a user can read comes first: the count models, and whatever else needs no torch, cheapest first.
+        What a user can read comes first: the count models, cheapest first, and whatever else needs no torch.
         Then the costliest go first, so that the workers finish together. Under a deadline the cheapest always
         go first, and the time that they do not use goes to the rest.
         """
@@ -164,7 +164,7 @@ class Scheduler:
             elif job.is_awaited:  # beside the count models, or on one core after them
                 rank = (0 if workers > 1 else 1), math.inf
             else:
-                rank = (2 if job.libraries or job.model is None else 1), job.cost
+                rank = (2, entry.task.number) if job.libraries or job.model is None else (1, job.cost)
             is_suspect = id(job.model) in suspects
             return is_suspect, -entry.task.deaths, *rank, -entry.job.cost, entry.task.number, entry.place
 
