@@ -7,9 +7,8 @@ import warnings
 from difflib import get_close_matches
 from typing import Any
 
-from seqprob.distribution import shipped_subclasses
+import seqprob
 from seqprob.model import Model
-from seqprob.models.combining.wrapper import Blind
 from seqprob.utils.errors import SeqprobError
 
 _CONSTANTS = {"true": True, "false": False, "none": None}
@@ -52,9 +51,7 @@ def parse_named_specs(specs: list[str]) -> dict[str, Model]:
 
 
 def model_classes() -> dict[str, type]:
-    public = (
-        kind for kind in shipped_subclasses(Model) if not kind.__name__.startswith("_") and kind is not Blind
-    )
+    public = (kind for kind in vars(seqprob).values() if isinstance(kind, type) and issubclass(kind, Model))
     return {kind.__name__.lower(): kind for kind in public if not inspect.isabstract(kind)}
 
 

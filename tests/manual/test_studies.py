@@ -27,7 +27,7 @@ TRUTHS = {
     "calibration": lambda t: t.coverage.between(0, 1).all() and t.width.between(0.001, 0.5).all(),
     "captions": lambda t: cell(t, "chrf", model="small CNN") > cell(t, "chrf", model="input-blind") + 10,
     "data_size": lambda t: (best := t.groupby("names").nats_per_token.min())[300] < best[100] - 0.1,
-    "explanations": lambda t: t["named first"].tolist() == [0, 1] and not t["another found"].any(),
+    "explanations": lambda t: t.found.dropna().tolist() == [1] and not t.another.any(),
     "fine_tuning": lambda t: (t["with init"] < t["afresh"] + 0.02).all() and t.gain.max() > 0.03,
     "fit_check": lambda t: dict(zip(t.source, t.failed, strict=True)) == {"panel": 0, "steady runs": 1},
     "intervals": lambda t: len(t) == 5 and t.share.between(0.85, 1).all(),

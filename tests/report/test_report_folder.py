@@ -112,7 +112,11 @@ def test_a_warning_of_leakage_stands_beside_the_finding(tmp_path):
     for case in range(120):
         outcome = "won" if case % 2 else "lost"
         step = "sign" if (case % 2 == 1) != (case % 7 == 0) else "drop"
-        rows += [f"{case},open,", f"{case},{step},{outcome}", f"{case},close,{outcome}"]
+        rows += [
+            f"{case},open,{outcome if case % 3 else ''}",
+            f"{case},{step},{outcome}",
+            f"{case},close,{outcome}",
+        ]
     (tmp_path / "log.csv").write_text("\n".join(rows))
     with pytest.warns(sp.SeqprobWarning, match="gives away"):
         log = sp.read(tmp_path / "log.csv", id="case", symbol="activity", covariates="outcome")

@@ -6,7 +6,7 @@ import pytest
 
 import seqprob as sp
 from seqprob.findings.record import Finding, finding_table, prose
-from seqprob.findings.wording import DOUBTS, EXPLANATION, VERDICT, template
+from seqprob.findings.wording import CONTRAST, DOUBTS, EXPLANATION, VERDICT, WAITS, template
 from seqprob.metrics.paired import Estimate
 
 STORED = Path(__file__).parents[1] / "promises" / "stored"
@@ -17,8 +17,8 @@ def said(*findings):
 
 
 def test_each_claim_has_one_template_that_compiles():
-    claims = [*VERDICT, *EXPLANATION, *DOUBTS]
-    assert len({template(claim) for claim in claims}) == len(claims)
+    claims = [*VERDICT, *EXPLANATION, *CONTRAST, *WAITS, *DOUBTS]
+    assert len(set(claims)) == len(claims) and all(map(template, claims))
 
 
 @pytest.mark.parametrize(
@@ -45,14 +45,17 @@ def test_words_agree_with_the_digits_shown(mean, margin, words):
 
 
 def test_a_small_margin_gets_the_decimals_to_show_it():
-    details = {"noun": "activity", "rank": 2}
+    details = {"noun": "activity", "unit": "sequence", "rank": 2}
     finding = Finding("term_found", "seen", Estimate(0.00123, 0, 0.0004), details=details)
     assert said(finding) == "Next comes which activities have already occurred (0.0012 ± 0.0004)."
 
 
 def test_neighbours_share_a_sentence_and_empty_paragraphs_vanish():
     table = finding_table([[], [Finding("fit_skipped", name) for name in "abc"], [], [Finding("weighted")]])
-    assert prose(table) == "There was no time for a, b and c.\n\nCounts and shares are weighted."
+    assert (
+        prose(table)
+        == "There was no time for a, b and c.\n\nShares and odds ratios are weighted, and counts are not."
+    )
     assert table["paragraph"].tolist() == [0, 0, 0, 1] and table["doubt"].tolist() == [True] * 3 + [False]
 
 

@@ -59,7 +59,8 @@ def test_times_that_only_number_the_steps_are_not_studied():
 def test_a_default_study_reports_the_waits():
     results = sp.compare(orders(40, 0), effort="quick", n_jobs=1, folds=1)
     assert results.findings.query("claim == 'longest_wait'")["against"].tolist() == ["pay"]
-    pairs, models = (block.content[1] for block in waits_section(results) if block.kind == "table")
+    blocks = [each for b in waits_section(results) for each in (b.content if b.kind == "folded" else [b])]
+    pairs, models = (block.content[1] for block in blocks if getattr(block, "kind", "") == "table")
     assert pairs[0][0].text == "ship → pay" and models[0][-1].number > models[1][-1].number
 
 

@@ -222,6 +222,7 @@ def stored_totals(arrays: Mapping[str, Any], name: str, rows: int) -> Floats | N
 def with_stored_errors(chain: Chain, stored: Mapping[str, Any] | None) -> Chain:
     """The chain, with what `unit_errors` gave, from a model file. Older files lack it."""
     if stored is not None:
+        require_sound(isinstance(stored, Mapping), "errors")
         size, rows = len(chain.table.keys), chain.table.keys[-1] // chain.table.outcome_count + 1
         shapes = {"variances": size, "units": rows} | ({"changes": size} if "changes" in stored else {})
         require_sound(
