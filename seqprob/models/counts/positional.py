@@ -161,6 +161,7 @@ class PositionalDistribution(CountedChain):
         require_sound(table.keys[-1] // len(vocabulary) < len(cells), "steps")
         if "ngram_counts" not in arrays:
             arrays = _with_pooled_counts(arrays, vocabulary, cells, table)
+        require_sound(len(arrays.get("draws", (None, None))) == 2, "errors")
         pooled_errors, errors = arrays.get("draws", (None, None))
         pooled = MarkovDistribution.from_arrays({**arrays, "draws": pooled_errors}, vocabulary)
         totals = stored_totals(arrays, "cell_totals", len(cells))
