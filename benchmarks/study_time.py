@@ -4,7 +4,8 @@
     python benchmarks/study_time.py --data DATA --release FOLDER [ROW ...]
 
 Each row runs the same command in both, in a new process and with a report. Without --release, only this
-version runs. DATA has names/, and the files of loglinear.py.
+version runs. DATA has names/, and the files of loglinear.py. Run a row once beforehand, so that numba's
+kernels are compiled.
 """
 
 import argparse
