@@ -125,7 +125,8 @@ def test_every_command_takes_covariates(run):
     for flags in (("--covariates", "place=Bern, BE, age=30"), ("--given", "age=30,place=Bern, BE")):
         assert run("sample", "m", *flags, "--length", 2, "--top-k", 1, "-n", 1).lines == ["a a"]
     assert run("sample", "m", "--given", "who.csv", "--length", 2, "--top-k", 1, "-n", 1).lines == ["b b"]
-    assert "better with the covariates" in " ".join(run("compare", *PANEL, "--model", "loglinear").out.split())
+    printed = run("compare", *PANEL, "--model", "loglinear").out
+    assert "better with the covariates" in " ".join(printed.split())
 
 
 def test_a_file_needs_just_the_covariates_that_the_model_uses(run):
