@@ -20,7 +20,9 @@ def main() -> None:
         "HMM": sp.Search(sp.HMM(), states=[4, 8] if args.quick else [32, 64, 128]),
         "Bayesian Markov": sp.BayesianMarkov(order=4),
         "Bayesian HMM": sp.BayesianHMM(states=4 if args.quick else 64),
-        "textbook GRU": sp.RNN(cell="gru", hidden=50, layers=2, dropout=0.05, embedding="one-hot"),
+        "textbook GRU": sp.RNN(
+            cell="gru", hidden=50, layers=2, dropout=0.05, embedding="one-hot", terms=False
+        ),
         "LSTM": sp.RNN(),
         "Transformer": sp.Transformer(),
     }
