@@ -163,12 +163,10 @@ class Scheduler:
                 rank = 3, -job.cost
             elif job.is_awaited:  # beside the count models, or on one core after them
                 rank = (0 if workers > 1 else 1), math.inf
+            elif job.libraries or job.model is None:
+                rank = 2, entry.task.number
             else:
-                rank = (
-                    (2, entry.task.number)
-                    if job.libraries or job.model is None
-                    else (1, job.cost or MIN_SECONDS)
-                )
+                rank = 1, job.cost or MIN_SECONDS
             is_suspect = id(job.model) in suspects
             return is_suspect, -entry.task.deaths, *rank, -entry.job.cost, entry.task.number, entry.place
 
