@@ -10,8 +10,8 @@ from common import arguments, find, in_parallel, markdown, parser, write_report
 
 import seqprob as sp
 
-RUNS, INTERVALS = 8, 50
-MORE_RUNS = {"open cases, one long wait": 40}
+RUNS, INTERVALS = 30, 100
+MORE_RUNS = {"open cases, one long wait": 60}
 DATA = (
     "a folder with traminer/mvad.csv and traminer/biofam.csv (the R package TraMineR), eventlogs/sepsis.csv "
     "(Mannhardt 2016, 4TU.ResearchData), panels/union.csv (Vella and Verbeek 1998) and song/finch.txt "
