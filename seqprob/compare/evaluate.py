@@ -50,7 +50,7 @@ def evaluate_scorer(entry: ScoringEntry, job: Job) -> Fit:
     valid_scores = _token_scores(fitted, valid, fold.valid)
     test_scores = _token_scores(fitted, fold.test_corpus, fold.test)
     figures = {"fit_seconds": seconds}
-    if job.is_handed_back:
+    if job.repeat == 0:
         figures["train_ll"] = _training_total(fitted, train, fold)
     return Fit(fitted, None, figures, valid_scores, test_scores)
 
