@@ -75,7 +75,11 @@ class Table:
     def spare(self, test: Callable[[str, Sequence[Any]], bool]) -> list[str]:
         """The columns besides the symbol and the id whose name and first cells pass the test."""
         used, names = self.header.used(self.source.options, ("symbol", "id")), self.header.names
-        heads = {at: self.raw_cells(at).iloc[:100].tolist() for at in range(len(names)) if at not in used}
+        firsts = {at: self.raw_cells(at).iloc[:100] for at in range(len(names)) if at not in used}
+        heads = {  # pandas 2 cannot write out far dates in a local zone
+            at: (cells.dt.tz_convert("UTC") if getattr(cells.dtype, "tz", None) else cells).tolist()
+            for at, cells in firsts.items()
+        }
         return [f"#{at + 1}" for at, cells in heads.items() if cells and test(names[at], cells)]
 
     def columns(self, names: str | Sequence[str] | None) -> list[Column]:
