@@ -175,6 +175,8 @@ class _Search:
             if not (step := self.adds(placed, leader)).found:
                 steps[leader] = step._replace(within=steps[leader].within)
                 return placed if steps["position"].found else self.best_of(others)
+        if leader == "position":  # nor may a history take its place by winning a tie
+            others = [name for name in others if name != "history"]
         close = [name for name in others if steps[name].strength[0] > CLOSE * steps[leader].gain.mean > 0]
         best = refitted(leader)
         for name in close:
