@@ -79,6 +79,15 @@ def test_the_start_does_not_pass_position_off_as_history():
     assert found(why) == {"position"} and "memory_of_one" in set(why.findings["claim"])
 
 
+@pytest.mark.parametrize("seed", [9, 13])
+def test_nor_does_history_win_a_tie_with_position(seed, monkeypatch, request):
+    monkeypatch.syspath_prepend(request.config.rootpath / "studies")
+    from causes import early_switch
+
+    data = early_switch(np.random.default_rng([seed, *b"a switch at the third step"]))
+    assert found(sp.explain(data, seed=seed)) == {"position"}
+
+
 def birds(effect):
     rng, owners = np.random.default_rng(0), np.arange(10).repeat(30)
     own = (rng.normal(0, 0.6, 10) + effect * (np.arange(10) % 2))[owners]
