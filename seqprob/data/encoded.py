@@ -95,7 +95,7 @@ class Encoded(Rows):
     @cached_property
     def has_ended(self) -> Bools:
         """Which sequences have `END` as their last token."""
-        lasts = np.append(self.tokens, -1)[np.where(self.lengths, self.offsets[1:] - 1, -1)]
+        lasts = self.lasts(self.tokens)
         return lasts == (-2 if self.vocabulary.end_id is None else self.vocabulary.end_id)
 
     @property

@@ -105,8 +105,8 @@ def silences(rows: Rows) -> Floats:
     """For how long each sequence was observed after its last event; -inf where that is not known."""
     if "until" not in rows.by_sequence or "event_times" not in rows.by_step:
         return np.full(len(rows), -np.inf)
-    times = np.append(rows.by_step["event_times"], np.nan)
-    silence = rows.by_sequence["until"] - times[np.where(rows.lengths, rows.offsets[1:] - 1, -1)]
+    times = rows.by_step["event_times"]
+    silence = rows.by_sequence["until"] - rows.lasts(times, np.nan)
     return np.where(np.isnan(silence), -np.inf, silence + ROUNDING * np.nanmax(np.abs(times), initial=0))
 
 

@@ -140,6 +140,10 @@ class Rows:
         """Each sequence's sum of one value per step."""
         return row_totals(per_step, self.offsets)
 
+    def lasts(self, per_step: NDArray[Any], empty: float = -1) -> NDArray[Any]:
+        """Each sequence's last of one value per step, or `empty` if it has no step."""
+        return np.append(per_step, empty)[np.where(self.lengths, self.offsets[1:] - 1, -1)]
+
     # Copies with changes.
 
     def replaced(self, **changes: Any) -> Self:

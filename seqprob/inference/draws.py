@@ -84,7 +84,7 @@ def inflation(data: Encoded, entries: Ints, complete: Floats) -> Floats:
 
     `entries` has the transition of each token, or -1, and `complete` the information n p (1 - p) of each.
     """
-    lasts = np.append(entries, -1)[np.where(data.lengths, data.offsets[1:] - 1, -1)]
+    lasts = data.lasts(entries)
     doubts = data.weights * (1 - data.by_sequence.get("shares", 1))
     missing = np.bincount(lasts + 1, doubts, len(complete) + 1)[1:]
     return 1 / np.maximum(1 - missing / np.maximum(complete, 1e-300), LEAST_INFORMATION)

@@ -130,7 +130,7 @@ def next_chances(source: Source, prefixes: Encoded) -> Floats:
         ids = vocabulary.lookup(waits.symbols)
         codes = np.full(len(vocabulary) + 2, -1)
         codes[ids[ids >= 0]] = np.flatnonzero(ids >= 0)
-        lasts = np.append(prefixes.tokens, -1)[np.where(prefixes.lengths, prefixes.offsets[1:] - 1, -1)]
+        lasts = prefixes.lasts(prefixes.tokens)
         cases, symbols, chances, late = waits.tails(codes[lasts], silences(prefixes))
         overall, total = (np.bincount(cases, each, len(prefixes)) for each in (late, chances))
         likelihoods *= np.divide(overall, total, out=np.ones(len(total)), where=total > 0)[:, None]
