@@ -11,8 +11,8 @@ from seqprob.checks.replicates import CheckedRows
 from seqprob.distribution import SequenceDistribution
 from seqprob.inference.absorbing import held
 from seqprob.inference.stepping import walk
-from seqprob.metrics.means import wilson_interval
 from seqprob.utils.arrays import Floats
+from seqprob.utils.intervals import student, wilson_interval
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,7 +33,6 @@ class BinTotals(NamedTuple):
 def calibration(fits: Sequence[SequenceDistribution], sample: CheckedRows) -> pd.DataFrame:
     """A row for each bin of probability, over all outcomes at all steps, with pointwise 95% intervals."""
     import pandas as pd
-    from scipy.special import stdtrit
 
     tallies = _tallies(fits, sample)
     shown = tallies.counts.sum(axis=0) >= FEWEST_PREDICTIONS
@@ -47,7 +46,7 @@ def calibration(fits: Sequence[SequenceDistribution], sample: CheckedRows) -> pd
         size = np.fmin(
             counts.sum(axis=0), np.where(observed % 1, observed * (1 - observed) / variance, np.nan)
         )
-    low, high = wilson_interval(observed, size, stdtrit(sample.batch_count - 1, 0.975))
+    low, high = wilson_interval(observed, size, student(sample.batch_count - 1))
     return pd.DataFrame(
         {
             "predicted": predicted,

@@ -18,9 +18,8 @@ from seqprob.data.vocabulary import Vocabulary
 from seqprob.explain.differing import transition_tests
 from seqprob.explain.standardising import Groups, Means, are_unfinished, imputations
 from seqprob.findings.record import Finding, finding_table, prose
-from seqprob.inference.draws import FEWEST_DRAWS, student
+from seqprob.inference.draws import FEWEST_DRAWS
 from seqprob.inference.forecasting import outcome_ids
-from seqprob.metrics.means import wilson_interval
 from seqprob.metrics.paired import Estimate
 from seqprob.models.covariates import offered
 from seqprob.models.loglinear.model import LogLinear
@@ -29,6 +28,7 @@ from seqprob.report.contrast import contrast_figure, paper_table
 from seqprob.report.sequences import MOST_STEPS
 from seqprob.utils.arrays import Floats
 from seqprob.utils.errors import SeqprobError, SeqprobWarning
+from seqprob.utils.intervals import student, wilson_interval
 from seqprob.utils.runtime import one_thread
 from seqprob.utils.validation import check_int, check_limit
 

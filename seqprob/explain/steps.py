@@ -4,7 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from seqprob.metrics.paired import CONFIDENCE, Estimate
+from seqprob.metrics.paired import Estimate
+from seqprob.utils.intervals import CONFIDENCE
 
 ALPHA = 1 - CONFIDENCE
 DEEPEST = 10  # steps back

@@ -13,6 +13,7 @@ import numpy as np
 from seqprob.data.encoded import Encoded
 from seqprob.data.observations import Observations
 from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.intervals import student
 
 FEWEST_DRAWS, MOST_DRAWS = 16, 64
 MOST_UNITS = 4096
@@ -26,22 +27,6 @@ class Draws(NamedTuple):
     def multiplier(self, level: float) -> float:
         """Student's t, since a spread is uncertain with few units, and with few draws."""
         return float(student(1 / (1 / self.freedom + 1 / (len(self.members) - 1)), level))
-
-
-def student(freedom: Any, level: float) -> Any:
-    """How many standard errors make the margin of an interval."""
-    from scipy.special import stdtrit
-
-    return stdtrit(freedom, (1 + level) / 2)
-
-
-def around(probabilities: Floats, errors: Floats, multiplier: Any) -> tuple[Floats, Floats]:
-    """Wilson's interval, at the sample size that gives a proportion this standard error."""
-    spreads, squares = probabilities * (1 - probabilities), (multiplier * errors) ** 2
-    shares = squares / np.maximum(spreads + squares, 1e-300)
-    centres = probabilities + shares * (0.5 - probabilities)
-    margins = np.sqrt(shares * (1 - shares) * spreads + shares**2 / 4)
-    return np.clip(centres - margins, 0, probabilities), np.clip(centres + margins, probabilities, 1)
 
 
 class Units(NamedTuple):

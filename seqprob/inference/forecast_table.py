@@ -9,10 +9,11 @@ from warnings import catch_warnings
 import numpy as np
 
 from seqprob.data.encoded import Encoded
-from seqprob.inference.draws import FEWEST_DRAWS, Draws, around
+from seqprob.inference.draws import FEWEST_DRAWS, Draws
 from seqprob.inference.forecasting import REPLICATES, Forecast, StillGoing
 from seqprob.utils.arrays import Floats
 from seqprob.utils.errors import SeqprobWarning
+from seqprob.utils.intervals import effective_count, wilson_interval
 from seqprob.utils.validation import check_int, check_number
 
 DRAWN_REPLICATES = 2  # of the sampled futures under each draw: the fewest that show their own error
@@ -33,7 +34,8 @@ def figures(
         if data.has_gaps or found.errors.any() or len(data.tokens) + found.values.size > SMALL:
             draws = draws._replace(members=draws.members[:FEWEST_DRAWS])
         errors, multiplier = _errors(draws, forecaster, found, seed), draws.multiplier(interval)
-    low, high = around(np.minimum(found.values, 1), errors, multiplier)
+    shares = np.minimum(found.values, 1)
+    low, high = wilson_interval(shares, effective_count(shares, errors), multiplier)
     return {
         "probability": found.values,
         "se": errors,

@@ -7,8 +7,8 @@ import numpy as np
 
 from seqprob.data.observations import Observations
 from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.intervals import student
 
-CONFIDENCE = 0.95
 DIGITS = 3  # to which nats per token are shown
 
 
@@ -82,8 +82,6 @@ def paired_difference(
             takes every h_i as 1 / n.
         counted: Whether a row is as many observations as its weight, in place of `clusters`.
     """
-    from scipy.special import stdtrit
-
     kept = weights > 0
     scores, reference, weights = scores[kept], reference[kept], weights[kept]
     if not np.isfinite(scores).all() or not np.isfinite(reference).all():
@@ -107,4 +105,4 @@ def paired_difference(
         shares = np.full(len(repeats), 1 / count)
     error = math.sqrt((count - 1) / count * repeats @ (residuals / (1 - shares)) ** 2) / total
     degrees = max(1 / float(repeats @ shares**2) - 1, 1)
-    return Estimate(mean, error, error * float(stdtrit(degrees, (1 + CONFIDENCE) / 2)))
+    return Estimate(mean, error, error * float(student(degrees)))

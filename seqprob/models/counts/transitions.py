@@ -11,13 +11,14 @@ import numpy as np
 
 from seqprob.data.design import design_of
 from seqprob.data.encoded import Encoded
-from seqprob.inference.draws import LazyErrors, student
+from seqprob.inference.draws import LazyErrors
 from seqprob.models.counts.resampling import unit_errors
 from seqprob.models.counts.table import CountTable
 from seqprob.models.counts.tree import ABSENT, NGramTree, require_sound, stored_array
 from seqprob.models.criteria import Parametric
 from seqprob.utils.arrays import Floats, Ints
 from seqprob.utils.errors import warn
+from seqprob.utils.intervals import student
 from seqprob.utils.validation import check_number, require_memory
 
 if TYPE_CHECKING:

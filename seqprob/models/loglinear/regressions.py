@@ -17,7 +17,6 @@ from scipy import linalg, sparse, special
 from seqprob.data.covariates import FEW_CODES
 from seqprob.data.encoded import Encoded
 from seqprob.data.observations import Observations
-from seqprob.metrics.paired import CONFIDENCE
 from seqprob.models.loglinear.design import DesignMatrix, Layout
 from seqprob.models.loglinear.facts import Facts
 from seqprob.models.loglinear.fitting import RidgeFit
@@ -25,6 +24,7 @@ from seqprob.models.loglinear.names import term_of
 from seqprob.models.loglinear.terms import Factor, Terms
 from seqprob.models.loglinear.units import Tally, owners_of, scored
 from seqprob.utils.arrays import Floats, Ints, offsets_of
+from seqprob.utils.intervals import student
 
 MANY_CLUSTERS = 50  # with fewer, the sandwich gets the usual correction, and Student's t
 LEAST_INFORMATION = 2e-3  # a weight of something that never happens has less, and is no free parameter
@@ -67,7 +67,7 @@ class Clusters:
     def multiplier(self) -> float:
         """How many standard errors make the margin."""
         freedom, correction = self._student
-        return float(special.stdtrit(freedom, (1 + CONFIDENCE) / 2)) * correction
+        return float(student(freedom)) * correction
 
     def p_value(self, standard_errors: float) -> float:
         freedom, correction = self._student
