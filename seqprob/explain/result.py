@@ -36,6 +36,7 @@ from seqprob.findings.record import Finding, finding_table, prose
 from seqprob.inference.unfinished import shared_out
 from seqprob.io.writing import PathLike, checked_path
 from seqprob.metrics.paired import MISSING, Estimate, gain
+from seqprob.models.counts import Markov
 from seqprob.models.covariates import offered
 from seqprob.models.loglinear.model import LogLinear, terms_for
 from seqprob.models.loglinear.names import INDIVIDUAL, TERMS, term_of
@@ -151,7 +152,7 @@ class Explained(NamedTuple):
     """A study's explanation, before it is set beside the best model."""
 
     why: Explanation
-    scores: Mapping[tuple[str, ...], Floats]  # of each validation token, under these terms
+    scores: Sequence[Floats]  # of each validation token: under the terms, then under chains of order 0 and 1
     is_sampled: bool = False
 
 
@@ -170,12 +171,11 @@ def score_terms(job: Job, why: Explanation) -> Explained:
     with warnings.catch_warnings(action="ignore", category=SeqprobWarning):
         found = tuple(why.table.index[why.table["found"]].drop(INDIVIDUAL, errors="ignore"))
         if plan.has_gaps or not (found and why.fitted.vocabulary == plan.vocabulary):
-            return Explained(why, {})
-        folds = [(fold.train.sample(job.seed, steps=why.run["tokens"]), fold.valid) for fold in plan.folds]
-        scores = {
-            terms: out_of_fold(LogLinear(terms), folds, plan.valid, job.seed)
-            for terms in dict.fromkeys([found, (), ("previous",)])
-        }
+            return Explained(why, [])
+        samples = (fold.train.sample(job.seed, steps=why.run["tokens"]) for fold in plan.folds)
+        folds = [(shared_out(own, job.seed), f.valid) for own, f in zip(samples, plan.folds, strict=True)]
+        chains = [Markov(order=order) for order in range(1 if found == ("previous",) else 2)]
+        scores = [out_of_fold(model, folds, plan.valid, job.seed) for model in (LogLinear(found), *chains)]
     return Explained(why, scores, any(len(fold.train.tokens) > why.run["tokens"] for fold in plan.folds))
 
 
@@ -186,14 +186,14 @@ def beside_the_best(explained: Explained, ranking: Ranking) -> Explanation:
 
 def _against_the_best(explained: Explained, ranking: Ranking) -> list[Finding]:
     best, seen = ranking.best, ranking.plan.valid
-    (found, own), top = next(iter(explained.scores.items())), ranking.valid[best]
+    (own, *baselines), top = explained.scores, ranking.valid[best]
     lead = gain(top, own, seen)
     if not lead.is_clear_gain:
         return [Finding("terms_suffice", best.name, lead)]
     shares, details = [], {"is_sampled": explained.is_sampled}
-    for name, terms in (("symbol frequencies", ()), ("a first-order chain", ("previous",))):
-        possible = gain(top, explained.scores[terms], seen)
-        if possible.is_clear_gain and possible.mean > lead.mean and terms != found:
+    for name, baseline in zip(("symbol frequencies", "a first-order chain"), baselines, strict=False):
+        possible = gain(top, baseline, seen)
+        if possible.is_clear_gain and possible.mean > lead.mean:
             share = Estimate(1 - lead.mean / possible.mean)
             shares.append(Finding("terms_share", best.name, share, name, details=details))
     return shares or [Finding("terms_behind", best.name, lead)]
