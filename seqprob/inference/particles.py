@@ -181,8 +181,6 @@ def capped_width(width: int, source: Walkable) -> int:
 def batches(sizes: Floats, lengths: Ints, source: Walkable) -> Iterator[Ints]:
     """The problems, longest first, in batches that fit in memory. `sizes` bounds each one's particles."""
     room = np.minimum(capped_width(MOST_PARTICLES, source), MOST_TOKENS / np.clip(lengths, 1, LONGEST_WINDOW))
-    if getattr(source, "has_costly_steps", False):  # its state is small, and each call has a high fixed cost
-        room = np.minimum(8 * room, capped_width(8 * MOST_PARTICLES, source))
     order = np.argsort(-lengths, kind="stable")
     filled = np.cumsum((sizes / room)[order]).astype(np.int64)
     if len(order):

@@ -1,5 +1,6 @@
 import itertools
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 import seqprob as sp
 from seqprob.data.encoded import encode
 from seqprob.models.loglinear import facts
+from seqprob.models.loglinear.design import DesignMatrix
 from seqprob.testing import check_distribution
 
 NAMES = sp.datasets.names()[::25]
@@ -176,3 +178,14 @@ def test_diagnose_asks_for_terms_only_where_they_help():
     rng, model = np.random.default_rng(0), sp.LogLinear(["previous"])
     assert sp.diagnose(model, ruled(rng, 200, RULES["duration"])).verdict == "too simple"
     assert sp.diagnose(model, ruled(rng, 200, RULES["previous"])).verdict == "balanced"
+
+
+@pytest.mark.parametrize("terms", [None, ["previous", "recency", "group"], ["seen", "history", "age"]])
+def test_looking_weights_up_agrees_with_the_design_matrix(terms):
+    rng = np.random.default_rng(0)
+    fitted, new = sp.LogLinear(terms).fit(chain(rng, 10, length=8)), chain(rng, 20, length=30)
+    fitted = replace(fitted, coefficients=rng.normal(size=len(fitted.coefficients)))
+    data = encode(new, fitted.vocabulary)
+    design = DesignMatrix(fitted.terms, facts.Facts.of(data), fitted.terms.coding.matrix(data), fitted.keys)
+    expected = design.log_probs(fitted.coefficients)[np.argsort(design.order), data.tokens]
+    assert fitted.score_tokens(data) == pytest.approx(expected, abs=1e-10)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -21,7 +22,8 @@ from seqprob.utils.errors import SeqprobError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from seqprob.models.loglinear.facts import Facts, Prefixes
+    from seqprob.models.loglinear.facts import Prefixes
+    from seqprob.models.loglinear.scoring import Scorer
     from seqprob.models.loglinear.terms import Terms
 
 MOST_CELLS = 2**22  # tokens × outcomes that are scored at once
@@ -62,8 +64,6 @@ class LogLinearDistribution(Parametric):
     training: LazyEffects
     errors: LazyErrors = field(default_factory=LazyErrors)
 
-    has_costly_steps = True
-
     def start(self, n: int, given: Sequence[Any] | None = None) -> LogLinearState:
         from seqprob.models.loglinear.facts import Prefixes
 
@@ -71,7 +71,7 @@ class LogLinearDistribution(Parametric):
         return LogLinearState(pool, course, Prefixes.start(len(course.places), len(self.vocabulary)))
 
     def next_log_probs(self, state: LogLinearState) -> Floats:
-        return state.pool.mix(self._log_probs(state.prefixes.facts(), state.covariates.now))
+        return state.pool.mix(self._scorer.log_probs(state.prefixes.facts(), state.covariates.now))
 
     def advance(self, state: LogLinearState, rows: Ints, outcomes: Ints) -> LogLinearState:
         pool, rows, outcomes = state.pool.advance(rows, outcomes)
@@ -88,20 +88,20 @@ class LogLinearDistribution(Parametric):
             scores = np.empty(len(copies.tokens))
             for start in range(0, len(scores), size):
                 span = slice(start, start + size)
-                log_probs = self._log_probs(facts.take(span), covariates)
+                log_probs = self._scorer.log_probs(facts.take(span), covariates)
                 scores[span] = log_probs[np.arange(len(log_probs)), copies.tokens[span]]
             return scores
 
         return pool.score(data, score)
 
-    def _log_probs(self, facts: Facts, covariates: Floats) -> Floats:
-        from seqprob.models.loglinear.design import DesignMatrix
+    @cached_property
+    def _scorer(self) -> Scorer:
+        from seqprob.models.loglinear.scoring import Scorer
 
-        log_probs = np.empty(facts.own.shape)
-        if len(log_probs):
-            design = DesignMatrix(self.terms, facts, covariates, self.keys)
-            log_probs[design.order] = design.log_probs(self.coefficients)
-        return log_probs
+        return Scorer(self.terms, self.keys, self.coefficients)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_scorer"}
 
     def parameter_draws(self) -> Draws | None:
         from seqprob.models.loglinear.sandwich import drawn_changes
