@@ -85,6 +85,11 @@ class Contrast:
         return self.findings["details"].iloc[0]["outcome"]
 
     def __repr__(self) -> str:
+        return (
+            f"<Contrast by {self.table.index.name!r} of {len(self.table)} levels; print it for the summary>"
+        )
+
+    def __str__(self) -> str:
         return f"{self.summary}\n\n{self.paper_table().to_string()}"
 
 
@@ -203,16 +208,22 @@ def consequences(whole: Encoded, terms: Sequence[str], fitted: Any, seed: int) -
         sure = gaps * (gaps > errors * student(freedom, 1 - (1 - LEVEL) / gaps.size))
         if sure.any():
             symbol, low, high = np.unravel_index(sure.argmax(), sure.shape)
-            chances = Means.pooled([groups.means(each[:, [symbol]], logit=True) for each in reached]).values[
-                0
-            ]
-            details: dict[str, Any] = {"horizon": horizon, "outcome": str(data.vocabulary.symbols[symbol])}
-            details |= {"level": groups.labels[high], "other": float(chances[low])}
-            details |= {"is_adjusted": bool(groups.adjusted_for)}
-            estimate = Estimate(float(chances[high]))
-            found[term_of(name)] = [
-                Finding("consequence", name, estimate, groups.labels[low], details=details)
-            ]
+            logits = Means.pooled([groups.means(each[:, [symbol]], logit=True) for each in reached])
+            members = groups.units.copies[groups.units.labels] * groups.members.T
+            chances, counts = logits.values[0].tolist(), members @ (data.totals(data.tokens == symbol) > 0)
+            details = {
+                "horizon": horizon,
+                "outcome": str(data.vocabulary.symbols[symbol]),
+                "level": groups.labels[high],
+                "other": chances[low],
+                "other_count": float(counts[low]),
+                "other_total": float(members[low].sum()),
+                "adjusted": list(groups.adjusted_for),
+                "is_sampled": len(whole) > QUICK_ROWS,
+                "is_imputed": wholes[0] is not data,
+            }
+            figures = Estimate(chances[high]), groups.labels[low], None, counts[high], members[high].sum()
+            found[term_of(name)] = [Finding("consequence", name, *figures, details)]
     return found
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +11,7 @@ from scipy import sparse
 from seqprob.explain.folds import Folding
 from seqprob.models.shrinkage import best_concentration
 from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.compiled import kernel
 
 PRECISION = 0.7  # of a concentration's logarithm; the gain changes little within that
 
@@ -25,24 +27,47 @@ def tilts(probabilities: Floats, observed: Floats, expected: Floats, concentrati
 
 
 def _concentration(folding: Folding, probabilities: Floats, observed: Floats, expected: Floats) -> float:
-    def score(concentration: float) -> float:
-        tilted = probabilities * tilts(probabilities, observed, expected, concentration)
-        return float(folding.tally.weights @ np.log(folding.at_tokens(tilted) / tilted.sum(axis=1)))
-
-    return best_concentration(score, PRECISION)
+    tokens, weights = folding.data.tokens.astype(np.int64), folding.tally.weights
+    return best_concentration(partial(_score, tokens, weights, probabilities, observed, expected), PRECISION)
 
 
-def individual(folding: Folding, held_out: Floats) -> Floats:
-    """What to add to the logits, for what followed the same symbol earlier in the sequence or its group."""
+@kernel
+def _score(
+    tokens: Ints,
+    weights: Floats,
+    probabilities: Floats,
+    observed: Floats,
+    expected: Floats,
+    concentration: float,
+) -> float:
+    """The log-likelihood under `tilts`."""
+    score, tilted = 0.0, np.empty(probabilities.shape[1])
+    for t in range(len(tokens)):
+        for k in range(len(tilted)):
+            prior = concentration * probabilities[t, k]
+            tilted[k] = probabilities[t, k] * (observed[t, k] + prior) / (expected[t, k] + prior)
+        score += weights[t] * np.log(tilted[tokens[t]] / tilted.sum())
+    return score
+
+
+def individual(folding: Folding, held_out: Floats, *, beyond_repeats: bool) -> Floats:
+    """What to add to the logits, for what followed the same symbol earlier in the sequence or its group.
+
+    A lasting difference shows whatever came before that symbol, and a repeat only after the same pattern. So
+    `beyond_repeats` leaves out the sequence's steps that followed the same two symbols.
+    """
     data, probabilities = folding.data, np.exp(held_out)
     rows, previous = np.arange(len(data)).repeat(data.lengths), folding.previous
     both = np.hstack([np.eye(len(data.vocabulary))[data.tokens], probabilities])
     earlier = _before(rows * folding.size + previous, both * folding.scored[:, None])
+    if beyond_repeats:
+        pairs = previous * folding.size + np.where(data.positions > 0, np.roll(previous, 1), 0)
+        earlier -= _before(rows * folding.size**2 + pairs, both * folding.scored[:, None])
     if folding.has_groups:
         both *= folding.counts[:, None]
         earlier += _before(folding.observations.clusters[rows] * folding.size + previous, both)
         earlier -= _before(rows * folding.size + previous, both)
-    observed, expected = np.hsplit(np.maximum(earlier, 0), 2)
+    observed, expected = (np.maximum(half, 0) for half in np.hsplit(earlier, 2))
     concentration = _concentration(folding, probabilities, observed, expected)
     return np.log(tilts(probabilities, observed, expected, concentration))
 

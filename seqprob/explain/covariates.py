@@ -11,6 +11,7 @@ from scipy import sparse, special
 from seqprob.data.covariates import FEW_CODES, spelling
 from seqprob.data.encoded import Encoded
 from seqprob.explain.folds import Folding
+from seqprob.explain.steps import ALPHA
 from seqprob.models.covariates import Covariate, CovariateCoding
 from seqprob.models.loglinear.names import term_of
 from seqprob.models.loglinear.units import Tally, cases_of, is_constant, owners_of
@@ -163,6 +164,7 @@ class Giveaway(NamedTuple):
     outcome: int
     sequences: int
     is_always: bool
+    is_suspect: bool = True  # not if the levels also differ among the sequences that lack the symbol
 
 
 def giveaways(covariate: Covariate, coding: CovariateCoding, data: Encoded) -> Iterator[Giveaway]:
@@ -200,5 +202,17 @@ def giveaways(covariate: Covariate, coding: CovariateCoding, data: Encoded) -> I
         is_open = (2 * elsewhere <= inside.sum()) | is_by_chance
         for outcome in np.flatnonzero((holding == inside.sum()) & (without >= SURPRISE) & is_open):
             yield Giveaway(name or "empty", int(outcome), int(inside.sum()), True)
-        for outcome in np.flatnonzero((holding == 0) & (elsewhere >= 2 * SURPRISE)):
-            yield Giveaway(name or "empty", int(outcome), int(inside.sum()), False)
+        if len(absent := np.flatnonzero((holding == 0) & (elsewhere >= 2 * SURPRISE))):
+            differ = _differ(steps, codes, times * ~steps[:, absent].any(axis=1))
+            yield Giveaway(name or "empty", int(absent[0]), int(inside.sum()), False, not differ)
+
+
+def _differ(counts: Floats, levels: Ints, times: Floats) -> bool:
+    """Whether the levels differ in the count of any symbol, by F-tests. A row counts `times` times."""
+    summing = _summing(levels) @ sparse.diags_array(times)
+    sizes, sums = summing.sum(axis=1), summing @ counts
+    fitted, groups = (1 / np.maximum(sizes, 1)) @ sums**2, np.count_nonzero(sizes)
+    between, within = fitted - sums.sum(axis=0) ** 2 / sizes.sum(), times @ counts**2 - fitted
+    freedom = groups - 1, sizes.sum() - groups
+    ratios = between * freedom[1] / (max(freedom[0], 1) * (within + 1e-6))
+    return bool(special.fdtrc(*freedom, ratios.max()) * len(ratios) < ALPHA)

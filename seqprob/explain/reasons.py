@@ -106,8 +106,10 @@ def what_matters(selection: Selection, effects: pd.DataFrame, noun: str, unit: s
 
 def how_far_back(selection: Selection, noun: str, unit: str) -> Iterator[Finding]:
     memory, found = selection.memory, selection.found
-    depth = max((number for number, step in enumerate(memory, 1) if step.found), default=0)
-    details = {"noun": noun, "unit": unit, "is_deepest": depth == DEEPEST}
+    *_, shorter, depth = [0, 0, *(n for n, step in enumerate(memory, 1) if step.found)]
+    # Every term of the past but `history` may look further back than the depths that were found.
+    is_deepest = depth == DEEPEST or bool(set(found) & set(PAST) - {"history"})
+    details = {"noun": noun, "unit": unit, "is_deepest": is_deepest, "shorter": max(shorter, 1)}
     if depth > 1:
         yield Finding("memory", estimate=memory[depth - 1].gain, count=depth, details=details)
         others = [term for term in found if term == INDIVIDUAL or is_covariate(term)]
@@ -121,7 +123,7 @@ def how_far_back(selection: Selection, noun: str, unit: str) -> Iterator[Finding
         yield Finding("no_memory", count=0, details=details)
 
 
-def differences(term: str, effects: pd.DataFrame, found: list[str], is_number: bool) -> Iterator[Finding]:
+def differences(term: str, effects: pd.DataFrame, found: list[str], may_bend: bool) -> Iterator[Finding]:
     """The transitions that a covariate changes."""
     every = effects[effects["term"] == term]
     own = every[every["is_sure"]].drop_duplicates(["place", "outcome"])
@@ -132,7 +134,7 @@ def differences(term: str, effects: pd.DataFrame, found: list[str], is_number: b
     for _, effect in moves.head(DIFFERENCES).iterrows():
         ranges = every[(every["place"] == effect["place"]) & (every["outcome"] == effect["outcome"])]
         ranges = ranges[ranges["against"] == effect["against"]].sort_index()
-        is_curve = is_number and math.isnan(effect["step"]) and effect["against"] != "its mean"
+        is_curve = may_bend and math.isnan(effect["step"]) and effect["against"] != "its mean"
         yield _curve(ranges) if is_curve else _effect(effect, found)
 
 

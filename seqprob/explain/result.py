@@ -95,6 +95,10 @@ class Explanation(ExplanationRecord):
         return folder.write_explanation(self, checked_path(out))
 
     def __repr__(self) -> str:
+        found = list(self.table.index[self.table["found"]])
+        return f"<Explanation that found {found or 'nothing'}; print it for the summary>"
+
+    def __str__(self) -> str:
         return f"{self.summary}\n\n{self.table.to_string(float_format='{:.4f}'.format)}"
 
 
@@ -167,15 +171,19 @@ def explain_study(job: Job, reading: Mapping[str, Any], effort: str) -> Explanat
 
 
 def score_terms(job: Job, why: Explanation) -> Explained:
-    plan = job.plan
+    from seqprob.explain.stepwise import Resumed
+
+    plan, fitted = job.plan, why.fitted
     with warnings.catch_warnings(action="ignore", category=SeqprobWarning):
         found = tuple(why.table.index[why.table["found"]].drop(INDIVIDUAL, errors="ignore"))
-        if plan.has_gaps or not (found and why.fitted.vocabulary == plan.vocabulary):
+        if plan.has_gaps or not (found and fitted.vocabulary == plan.vocabulary):
             return Explained(why, [])
         samples = (fold.train.sample(job.seed, steps=why.run["tokens"]) for fold in plan.folds)
         folds = [(shared_out(own, job.seed), f.valid) for own, f in zip(samples, plan.folds, strict=True)]
         chains = [Markov(order=order) for order in range(1 if found == ("previous",) else 2)]
-        scores = [out_of_fold(model, folds, plan.valid, job.seed) for model in (LogLinear(found), *chains)]
+        names = (block.name for block in fitted.terms.blocks)
+        own = Resumed(found, penalties=dict(zip(names, fitted.penalties, strict=True)))
+        scores = [out_of_fold(model, folds, plan.valid, job.seed) for model in (own, *chains)]
     return Explained(why, scores, any(len(fold.train.tokens) > why.run["tokens"] for fold in plan.folds))
 
 
@@ -204,7 +212,7 @@ def _explained(
     whole: Encoded, kind: str, reading: Mapping[str, Any], seed: int, work: float, source: str
 ) -> Explanation:
     from seqprob.explain.selection import select
-    from seqprob.explain.stepwise import Unshrunk
+    from seqprob.explain.stepwise import Resumed
 
     summary, whole = data_summary(whole, kind), whole.until_absorbed()
     sample, shared = _sampled(whole, work, seed)
@@ -224,8 +232,9 @@ def _explained(
 
     found = selection.found
     covariates = list(filter(reasons.is_covariate, found))
-    model = Unshrunk(
+    model = Resumed(
         [name for name in found + ["previous"] * selection.is_crossed if name != INDIVIDUAL],
+        penalties=selection.penalties,
         freed=[name for name in covariates if not selection.steps[name].strength[0]],
     )
     # It predicts tied events in the file's order, as every model does, but its effects do not rest on that.
@@ -233,8 +242,10 @@ def _explained(
     fitted.training.data, fitted = folding.data, fitted.annotated(reading=reading)
     effects, noun = reasons.described_effects(fitted, selection), _noun(kind, reading, data.vocabulary)
     unit = (("sequence", "group"), ("passage", "sequence"))[kind == "text"][bool(folding.has_groups)]
-    numbers = [term_of(each.name) for each in tried if each.mean is not None]
-    largest = consequences(whole, covariates, fitted, seed)
+    curves = [term_of(each.name) for each in tried if each.bends]
+    # What was set aside is not adjusted for either.
+    kept = {name: whole.covariate(name) for name in whole.covariate_names if term_of(name) not in aside}
+    largest = consequences(whole.replaced(covariates=kept or None), covariates, fitted, seed)
     paragraphs = [
         [
             *reasons.what_matters(selection, effects, noun, unit),
@@ -242,7 +253,7 @@ def _explained(
             *(Finding("covariate_changes", term_of(name), count=data.lag) for name in data.paths),
         ],
         *(
-            [*largest.get(term, ()), *reasons.differences(term, effects, found, term in numbers)]
+            [*largest.get(term, ()), *reasons.differences(term, effects, found, term in curves)]
             for term in covariates
         ),
         reasons.how_far_back(selection, noun, unit),
@@ -286,9 +297,9 @@ def _remarks(terms: Terms, data: Encoded) -> Iterator[Finding]:
         groups = input_keys(data.groups or range(len(data)))
         if covariate.mean is None and is_constant(levels, groups) and is_constant(groups, levels):
             yield Finding("covariate_names_groups", name)
-        elif own := max(giveaways(covariate, terms.coding, data), key=lambda g: g.is_always, default=None):
-            details = {"level": own.level, "outcome": terms.word(own.outcome)}
-            claim = "covariate_set_aside" if own.is_always else "covariate_excludes"
+        elif own := max(giveaways(covariate, terms.coding, data), key=lambda g: g.is_suspect, default=None):
+            details = {"level": own.level, "outcome": terms.word(own.outcome), "is_always": own.is_always}
+            claim = "covariate_set_aside" if own.is_suspect else "covariate_excludes"
             yield Finding(claim, name, count=own.sequences, details=details)
 
 
@@ -316,6 +327,8 @@ def _table(steps: Mapping[Any, Step], name: str) -> pd.DataFrame:
 
 def _noun(kind: str, reading: Mapping[str, Any], vocabulary: Vocabulary) -> str:
     """What the user calls a symbol. A column's name serves only if it is sure to read as a noun."""
-    if column := str(reading.get("symbol", "")).lower():
-        return column if column in NOUNS else "event"
-    return "state" if kind == "panel" else "word" if vocabulary.unit == "word" else "symbol"
+    if (column := str(reading.get("symbol", "")).lower()) in NOUNS:
+        return column
+    if kind == "panel":
+        return "state"
+    return "event" if column else "word" if vocabulary.unit == "word" else "symbol"

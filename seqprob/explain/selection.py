@@ -90,7 +90,7 @@ class _Search:
         """
         folding = self.folding
         scores, reference = folding.at_tokens(new), folding.at_tokens(old)
-        expected = np.sum(np.exp(old) * (new - old), axis=1)
+        expected = np.einsum("tk,tk->t", np.exp(old), new - old)
         # If groups do not differ, their sequences are independent.
         seen = folding.sequences if name == INDIVIDUAL else folding.observations
         signal = folding.gain(scores - expected, reference, seen)
@@ -131,7 +131,8 @@ class _Search:
     def best_addition(self) -> Stage | None:
         """Add the significant term with the largest gain, if any. `steps` is updated for each term tried.
 
-        A term's gain seldom grows as others enter, so one whose last gain was below the leader's is skipped.
+        A term's gain seldom grows as others enter, so one whose last gain was below the leader's is skipped,
+        unless a term of the past may have to give way to it.
         """
         base, steps, rest = self.stages[-1], self.steps, self.rest
         if self.covariates and not set(self.absorbing) & set(base.names):
@@ -141,7 +142,8 @@ class _Search:
         rival = max([steps[name].gain.mean for name in self.absorbing if steps[name].found], default=0)
         leaders, refuted = list[str](), list[Step]()
         for name in sorted(set(rest) - set(self.absorbing), key=lambda name: (-steps[name].gain.mean, name)):
-            if not leaders or steps[name].gain.mean > max(steps[each].strength[0] for each in leaders):
+            lead = max((steps[each].strength[0] for each in leaders), default=-math.inf)
+            if steps[name].gain.mean > lead or (steps[name].found and name not in PAST):
                 earlier = self.mimics.get(name)
                 steps[name] = self.tested(name, rival)
                 leaders += [name] * steps[name].found
@@ -169,19 +171,26 @@ class _Search:
                 steps[name] = step._replace(within=steps[name].within)
             return stage
 
+        close = [name for name in others if steps[name].strength[0] > CLOSE * steps[leader].gain.mean > 0]
+        # The past gives a covariate away, and would take its effect for its own.
+        if leader in PAST and (covariates := [name for name in close if name in self.covariates]):
+            return self.best_of(covariates)
         if leader == "history" and "position" in self.rest:
             # The start is among the symbols of a history, so that knows the first steps' positions.
-            placed = refitted("position") if steps["position"].found else self.models.trial(base, "position")
+            placed = refitted("position") if "position" in others else self.models.trial(base, "position")
             if not (step := self.adds(placed, leader)).found:
                 steps[leader] = step._replace(within=steps[leader].within)
-                return placed if steps["position"].found else self.best_of(others)
+                return placed if "position" in others else self.best_of(others)
         if leader == "position":  # nor may a history take its place by winning a tie
-            others = [name for name in others if name != "history"]
-        close = [name for name in others if steps[name].strength[0] > CLOSE * steps[leader].gain.mean > 0]
+            close = [name for name in close if name != "history"]
         best = refitted(leader)
         for name in close:
             if not self.adds(best, name).found:
-                best = max(best, refitted(name), key=lambda stage: steps[stage.names[-1]].gain.mean)
+                other, at_tokens = refitted(name), self.folding.at_tokens
+                lead = self.folding.gain(at_tokens(other.held_out), at_tokens(best.held_out))
+                # Within a standard error, the term of the past that makes fewer distinctions is preferred.
+                finer = np.sign(other.rows.max() - best.rows.max()) * ({name, best.names[-1]} <= set(PAST))
+                best = other if lead.mean > finer * lead.error else best
         return best
 
     def selection(self) -> Selection:
@@ -229,12 +238,13 @@ class _Search:
             units,
             self.redraws.trend,
             is_crossed,
+            self.stages[-1].penalties,
         )
 
     def memory(self, first: Step, found: Sequence[str]) -> list[Step]:
         """What each further symbol of history adds to the deepest chain found so far.
 
-        It stops after two that add nothing. If no term of the past was found, no depth beyond the first is.
+        It stops after two with no clear gain. If no term of the past was found, no depth beyond the first is.
         """
         base = [stage for stage in self.stages if not set(stage.names) & set(PAST)][-1]
         for name in ("position", INDIVIDUAL):
@@ -249,6 +259,6 @@ class _Search:
             if steps[-1].found:
                 best = held_out
                 chains.keep()
-            elif len(steps) > 2 and not steps[-2].found:
+            elif len(steps) > 2 and not any(step.strength[0] for step in steps[-2:]):
                 break
         return steps

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from seqprob.explain.counting import individual
 from seqprob.explain.folds import Folding
-from seqprob.models.covariates import CovariateCoding
-from seqprob.models.loglinear.design import DesignMatrix
+from seqprob.models.loglinear.cells import Cells, Merger
 from seqprob.models.loglinear.facts import Facts
 from seqprob.models.loglinear.fitting import RidgeFit
 from seqprob.models.loglinear.model import LogLinear
-from seqprob.models.loglinear.names import INDIVIDUAL, term_of
+from seqprob.models.loglinear.names import INDIVIDUAL
 from seqprob.models.loglinear.regressions import LIGHT_PENALTY, REFIT_STEPS
 from seqprob.models.loglinear.terms import Terms
 from seqprob.models.loglinear.units import NEGLIGIBLE
@@ -33,7 +32,7 @@ Blocks = dict[str, tuple[Floats, float]]  # the coefficients and the penalty of 
 
 class FoldFit(NamedTuple):
     blocks: Blocks
-    log_probs: Floats  # (tokens, outcomes), in the design's order
+    log_probs: Floats  # (cells, outcomes), in the design's order
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +40,26 @@ class Stage:
     """One set of terms, fitted once for each fold."""
 
     names: tuple[str, ...]
-    fits: Sequence[FoldFit]
+    fits: Sequence[FoldFit]  # if the last term is `individual`, they are of the others
     held_out: Floats  # (tokens, outcomes): the log-probabilities from the fit that did not see each token
-    order: Ints  # of the tokens in its design
-    offset: Floats | None = None  # what `individual` adds to the logits, in that order
+    rows: Ints  # of each token, in the fits
+    offset: Floats | None = None  # (tokens, outcomes): what `individual` adds to the logits
     trials: dict[str, Stage] = field(default_factory=dict)  # those made on top of it, by term
 
+    def logits(self, fold: int, tokens: Ints | slice = slice(None)) -> Floats:
+        own = self.fits[fold].log_probs[self.rows[tokens]]
+        return own + self.offset[tokens] if self.offset is not None and self.names[-1] == INDIVIDUAL else own
+
+    @property
+    def penalties(self) -> dict[str, float]:
+        """Of each block: the median of the folds."""
+        return {b: float(np.median([fit.blocks[b][1] for fit in self.fits])) for b in self.fits[0].blocks}
+
     def probabilities(self) -> list[Floats]:
-        """(tokens, outcomes) of each fit, in the data's order."""
-        return [np.exp(fit.log_probs[np.argsort(self.order)]) for fit in self.fits]
+        """(tokens, outcomes) of each fit."""
+        if INDIVIDUAL in self.names[-1:]:
+            return [softmax(self.logits(fold), axis=1) for fold in range(len(self.fits))]
+        return [np.exp(fit.log_probs)[self.rows] for fit in self.fits]
 
 
 class Stepwise:
@@ -57,24 +67,21 @@ class Stepwise:
 
     def __init__(self, terms: Terms, folding: Folding, seed: int) -> None:
         self.terms, self.folding, self.data, self.seed = terms, folding, folding.data, seed
-        self.covariates, spells = terms.coding.spells(self.data)
-        self.facts = Facts.of(self.data, spells)
-        shares = (np.where(folding.folds == n, NEGLIGIBLE, 1) for n in range(len(folding.parts)))
-        self.weights = [folding.tally.weights * own for own in shares]
+        covariates, spells = terms.coding.spells(self.data)
+        self.merger = Merger(terms, Facts.of(self.data, spells), covariates, self.data.tokens)
+        self.folds = range(len(folding.parts))
+        self.weights = [
+            folding.tally.weights * np.where(folding.folds == n, NEGLIGIBLE, 1) for n in self.folds
+        ]
         self.keys: dict[str, Ints] = {}  # of each block
-        self._designs = {name: self._design(["previous", name]) for name in terms.names}
         self.chain = self.fitted(["previous"])
 
     def fitted(self, names: Sequence[str]) -> Stage:
         """The model of these terms, fitted from scratch."""
         if INDIVIDUAL in names:
             return self.trial(self.fitted([name for name in names if name != INDIVIDUAL]), INDIVIDUAL)
-        design = self._design(names)
-
-        def of_fold(weights: Floats) -> FoldFit:
-            return _finished(RidgeFit(design, self.data.tokens, weights, self.seed), rounds=2 if names else 0)
-
-        return self._stage(names, in_threads(of_fold, self.weights), design.order)
+        cells = self.merger.cells(names)
+        return self._stage(names, cells, lambda n: _finished(self._fit(cells, n), rounds=2 if names else 0))
 
     def trial(self, base: Stage, name: str) -> Stage:
         """Add one term with the weights of `base` fixed. It is cheap, but understates the gain.
@@ -87,82 +94,88 @@ class Stepwise:
 
     def _trial(self, base: Stage, name: str) -> Stage:
         if name == INDIVIDUAL:
-            offset = individual(self.folding, base.held_out)[base.order]
-            tilted = [FoldFit(old.blocks, log_softmax(old.log_probs + offset, axis=1)) for old in base.fits]
-            return self._stage((*base.names, name), tilted, base.order, offset)
-        if name not in self._designs:
-            self._designs[name] = self._design(["previous", name])
-        design = self._designs[name]
+            offset = individual(self.folding, base.held_out, beyond_repeats="repeat" in base.names)
+            held_out = log_softmax(base.held_out + offset, axis=1)
+            return Stage((*base.names, name), base.fits, held_out, base.rows, offset)
+        cells = self.merger.cells(["previous", name], base.names)
+        design, tokens = cells.design, cells.firsts[cells.design.order]
         is_new = [block.term == name for block in design.terms.blocks]
 
         def of_fold(number: int) -> FoldFit:
-            weights, old = self.weights[number], base.fits[number]
             start = np.zeros(len(design.block_of)), np.full(len(is_new), FROZEN)
-            fit = RidgeFit(design, self.data.tokens, weights, self.seed, start, old.log_probs)
+            fit = self._fit(cells, number, start, base.logits(number, tokens))
             fit.guess_penalties(is_new, TRIAL_RANGE)
             fit.minimise(STEPS, TOLERANCE)
             new = _fold_fit(fit)
             own = {block.name: new.blocks[block.name] for block in design.terms.blocks if block.term == name}
-            return new._replace(blocks={**old.blocks, **own})
+            return new._replace(blocks=base.fits[number].blocks | own)
 
-        fits = in_threads(of_fold, range(len(self.weights)))
-        return self._stage((*base.names, name), fits, design.order, base.offset)
+        return self._stage((*base.names, name), cells, of_fold, base.offset)
 
     def refitted(self, trial: Stage) -> Stage:
         """Refit all the terms of a trial together."""
         if trial.names[-1] == INDIVIDUAL:
             return trial
-        design = self._design(trial.names)
+        cells = self.merger.cells(trial.names)
+        offset = None if trial.offset is None else trial.offset[cells.firsts[cells.design.order]]
 
         def of_fold(number: int) -> FoldFit:
-            weights, old = self.weights[number], trial.fits[number]
-            coefficients, penalties = zip(*(old.blocks[b.name] for b in design.terms.blocks), strict=True)
+            old = trial.fits[number].blocks
+            coefficients, penalties = zip(*(old[b.name] for b in cells.design.terms.blocks), strict=True)
             start = np.concatenate(coefficients), np.array(penalties)
-            return _finished(RidgeFit(design, self.data.tokens, weights, self.seed, start, trial.offset), 1)
+            return _finished(self._fit(cells, number, start, offset), 1)
 
-        fits = in_threads(of_fold, range(len(self.weights)))
-        return self._stage(trial.names, fits, design.order, trial.offset)
+        return self._stage(trial.names, cells, of_fold, trial.offset)
 
-    def terms_of(self, names: Sequence[str]) -> Terms:
-        coding = self.terms.coding
-        used = [each for each in coding.covariates if term_of(each.name) in names]
-        own = [name for name in self.terms.names if name in names]
-        return replace(self.terms, names=own, coding=CovariateCoding(used, coding.lone))
-
-    def _design(self, names: Sequence[str]) -> DesignMatrix:
-        spans = zip(self.terms.coding.covariates, self.terms.coding.spans, strict=True)
-        columns = [self.covariates[:, span] for each, span in spans if term_of(each.name) in names]
-        design = DesignMatrix(self.terms_of(names), self.facts, np.hstack([self.covariates[:, :0], *columns]))
-        if "previous" in names:
-            self.keys |= {
-                block.name: keys for block, keys in zip(design.terms.blocks, design.keys, strict=True)
-            }
-        return design
+    def _fit(
+        self,
+        cells: Cells,
+        fold: int,
+        start: tuple[Floats, Floats] | None = None,
+        offset: Floats | None = None,
+    ) -> RidgeFit:
+        weights = cells.sums(self.weights[fold])
+        return RidgeFit(cells.design, self.data.tokens[cells.firsts], weights, self.seed, start, offset)
 
     def _stage(
-        self, names: Sequence[str], fits: Sequence[FoldFit], order: Ints, offset: Floats | None = None
+        self,
+        names: Sequence[str],
+        cells: Cells,
+        of_fold: Callable[[int], FoldFit],
+        offset: Floats | None = None,
     ) -> Stage:
-        held_out, folds = np.empty(fits[0].log_probs.shape), self.folding.folds[order]
-        for number, fit in enumerate(fits):
-            held_out[order[folds == number]] = fit.log_probs[folds == number]
-        return Stage(tuple(names), fits, held_out, order, offset)
+        fits, rows, design = in_threads(of_fold, self.folds), cells.rows, cells.design
+        if design.terms.is_crossed:
+            self.keys |= {b.name: keys for b, keys in zip(design.terms.blocks, design.keys, strict=True)}
+        by_fold = np.split(rows, np.searchsorted(self.folding.folds, self.folds[1:]))
+        held_out = np.vstack([fit.log_probs[own] for fit, own in zip(fits, by_fold, strict=True)])
+        return Stage(tuple(names), fits, held_out, rows, offset)
 
 
 @dataclass(frozen=True)
-class Unshrunk(LogLinear):
-    """The model of the terms found. One penalty for all of a covariate's transitions hides an effect on few.
+class Resumed(LogLinear):
+    """The model of the terms found, whose fit starts from the `penalties` of their blocks, and so is short.
 
-    So those in `freed`, which a single transition found, get a light one.
+    One penalty for all of a covariate's transitions hides an effect on few. So those in `freed`, which a
+    single transition found, get a light one.
     """
 
+    penalties: Mapping[str, float] = field(default_factory=dict)
     freed: Sequence[str] = ()
 
     def _rounds(self, fit: RidgeFit) -> Iterator[float]:
-        yield from super()._rounds(fit)
-        if any(is_freed := [block.crossed and block.term in self.freed for block in fit.design.terms.blocks]):
-            fit.penalties[is_freed] = np.minimum(fit.penalties[is_freed], LIGHT_PENALTY)
-            fit.minimise(REFIT_STEPS, TOLERANCE)
-            yield fit.effective_parameters(STEPS).total
+        blocks = fit.design.terms.blocks
+        fit.penalties[:] = [
+            self.penalties.get(b.name, own) for b, own in zip(blocks, fit.penalties, strict=True)
+        ]
+        fit.minimise(REFIT_STEPS // 2, TOLERANCE)
+        effective = fit.effective_parameters(2 * STEPS)
+        yield effective.total
+        fit.update_penalties(effective)
+        is_freed = [block.crossed and block.term in self.freed for block in blocks]
+        fit.penalties[is_freed] = np.minimum(fit.penalties[is_freed], LIGHT_PENALTY)
+        fit.minimise(REFIT_STEPS, TOLERANCE / 10)
+        yield fit.effective_parameters(STEPS).total
 
     def __str__(self) -> str:
         return str(LogLinear(self.terms))

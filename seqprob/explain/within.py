@@ -7,13 +7,15 @@ and the same transition counts are equally likely (Whittle 1955; Besag and Monda
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
 from seqprob.explain.stepwise import Stage, Stepwise
-from seqprob.models.loglinear.design import DesignMatrix
+from seqprob.models.covariates import CovariateCoding
+from seqprob.models.loglinear.cells import Cells, Merger
 from seqprob.models.loglinear.facts import DURATION, PREVIOUS, Facts
 from seqprob.utils.arrays import Bools, Floats, Ints
 from seqprob.utils.compiled import kernel
@@ -27,44 +29,58 @@ class Within(NamedTuple):
     room: float  # the score to be expected if the term acts as it was fitted
 
 
-class Redraws:
-    """The sequences of each fold, as they were observed and as redrawn."""
+class Part(NamedTuple):
+    """The sequences of one fold: first as they were observed, and then in each redraw."""
 
+    fold: int
+    weights: Floats  # of each sequence
+    tokens: Ints
+    merger: Merger
+    cells: dict[str, Cells]  # by term
+
+
+class Redraws:
     def __init__(self, models: Stepwise) -> None:
-        folding, rng = models.folding, np.random.default_rng(models.seed)
-        data, counts, self.chain = folding.data, folding.counts, models.chain
+        self.models, folding, rng = models, models.folding, np.random.default_rng(models.seed)
+        data, counts, terms = folding.data, folding.counts, replace(models.terms, coding=CovariateCoding())
         self.versions = 1 + int(np.clip(WORK / (len(data.tokens) * len(data.vocabulary)), *REDRAWS))
-        terms = models.terms_of(models.terms.names)
-        keys = [models.keys[block.name] for block in terms.blocks]
-        self.parts, trends = [], []
+        self.parts, trends = list[Part](), []
         for fold in range(len(folding.parts)):
-            times = np.append(counts * (folding.folds == fold), 0)
-            rows = np.flatnonzero(data.totals(times[:-1]))
-            own = data.replaced(by_step={"tokens": data.tokens, "times": times[:-1]}, by_sequence={})
+            times = counts * (folding.folds == fold)
+            rows = np.flatnonzero(data.totals(times))
+            own = data.replaced(by_step={"tokens": data.tokens, "times": times}, by_sequence={})
             own = own.take(np.tile(rows, self.versions))
             tokens, is_used = own.tokens.astype(np.int64), (own.by_step["times"] > 0) & (own.positions > 0)
             first = own.offsets[len(rows)]
             _redraw_stretches(tokens[first:], is_used[first:], folding.size, rng)
-            facts = Facts.of(own.with_tokens(tokens)).take(np.flatnonzero(is_used))
-            if len(facts.sequences):
-                design = DesignMatrix(terms, facts, np.empty((len(own), 0)), keys)
+            # A sequence that came out the same each time tells nothing.
+            varies = own.totals(tokens != own.tokens).reshape(self.versions, -1).any(axis=0)
+            is_used &= np.tile(varies, self.versions).repeat(own.lengths)
+            if is_used.any():
+                facts, tokens = (
+                    Facts.of(own.with_tokens(tokens)).take(np.flatnonzero(is_used)),
+                    tokens[is_used],
+                )
                 weights = np.maximum.reduceat(own.by_step["times"][:first], own.offsets[: len(rows)])
-                order = design.order
-                self.parts.append((fold, design, tokens[is_used][order], facts.sequences[order], weights))
-                trends.append((weights, _trend(facts, tokens[is_used], folding.size, len(own))))
+                merger = Merger(terms, facts, np.empty((len(own), 0)), tokens)
+                self.parts.append(Part(fold, weights, tokens, merger, {}))
+                trends.append((weights, _trend(facts, tokens, folding.size, len(own))))
         self.trend = _standardised(trends).score  # above zero if a run is likelier to end, the longer it is
 
     def test(self, trial: Stage) -> Within:
         """Score each version of a sequence by a chain with the trial's last term, fitted to other folds."""
-        scores = list[tuple[Floats, Any]]()
-        for fold, design, tokens, rows, weights in self.parts:
-            own = trial.fits[fold].blocks | self.chain.fits[fold].blocks
-            used = [block.term in ("", "previous", trial.names[-1]) for block in design.terms.blocks]
-            sizes = np.bincount(design.block_of, minlength=len(used))
-            blocks = zip(design.terms.blocks, used, sizes, strict=True)
-            coefficients = np.concatenate([own[b.name][0] if use else np.zeros(n) for b, use, n in blocks])
-            log_probs = design.log_probs(coefficients)[np.arange(len(tokens)), tokens]
-            scores.append((weights, np.bincount(rows, log_probs, self.versions * len(weights))))
+        scores, name = list[tuple[Floats, Any]](), trial.names[-1]
+        for fold, weights, tokens, merger, cells in self.parts:
+            if name not in cells:
+                cells[name] = merger.cells(["previous", name], keys=self.models.keys)
+            design, own = cells[name].design, trial.fits[fold].blocks | self.models.chain.fits[fold].blocks
+            log_probs = design.log_probs(
+                np.concatenate([own[block.name][0] for block in design.terms.blocks])
+            )
+            totals = np.bincount(
+                merger.facts.sequences, log_probs[cells[name].rows, tokens], self.versions * len(weights)
+            )
+            scores.append((weights, totals))
         return _standardised(scores)
 
 

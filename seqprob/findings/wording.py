@@ -150,8 +150,8 @@ EXPLANATION = {
     "memory_of_one": """$recent no memory can be detected beyond the previous one{% if second_tried %}: a
         second gains {{ estimate|gain }} nats per token{% endif %}.""",
     "memory": """$recent memory goes back {{ 'at least ' if is_deepest }}{{ count }} steps{{ ', as far as can
-        be detected here' if not is_deepest }}. The furthest of those gains {{ estimate|gain }} nats per
-        token.""",
+        be detected here' if not is_deepest }}. Knowing {{ count }} and not just {{ shorter }} gains
+        {{ estimate|gain }} nats per token.""",
     "terms_suffice": "No model in the study clearly beats these terms on the validation data.",
     "terms_behind": "On the validation data, {{ subject }} does clearly better than these terms.",
     "terms_share": """On the validation data, these terms{{ ', fitted on a sample,' if is_sampled }} give
@@ -219,8 +219,10 @@ CONTRAST = {
     "contrast_imputed": """In {{ count|number }} of them, gaps or steps still to come were imputed, as if
         missing at random.""",
     "consequence": """When {{ subject }} is {{ level }}, {{ estimate.mean|percent }} $reach, against
-        {{ other|percent }} when it is {{ against }}{{ ', adjusted for the other covariates' if is_adjusted
-        }}.""",
+        {{ other|percent }} when it is {{ against }}{% if adjusted %}, adjusted for {{ adjusted|listed if
+        adjusted|length < 5 else 'the other covariates' }}{% endif %}. {{ 'In a sample' if is_sampled else
+        'In the data' }}, {{ count|number }} of {{ total|number }} and {{ other_count|number }} of
+        {{ other_total|number }} {{ 'are seen to' if is_imputed else 'do' }}.""",
 }
 
 DOUBTS = {
@@ -255,9 +257,10 @@ DOUBTS = {
     "memory_may_reflect": "Some of it may only reflect $terms.",
     "term_or_individual": """What is gained from $terms cannot be told from differences between {{ unit|plural
         }}: the test within sequences has too little room.""",
-    "covariate_set_aside": """The covariate {{ subject|term }} was set aside. All {{ count|number }} sequences
-        in which it is {{ level }} hold {{ outcome }}, which a higher rate would not explain, so it may have
-        been recorded afterwards.""",
+    "covariate_set_aside": """The covariate {{ subject|term }} was set aside. {% if is_always %}All
+        {{ count|number }} sequences in which it is {{ level }} hold {{ outcome }}, which a higher rate would
+        not explain{% else %}None of the {{ count|number }} sequences in which it is {{ level }} holds
+        {{ outcome }}, and no other difference shows{% endif %}, so it may have been recorded afterwards.""",
     "covariate_excludes": """None of the {{ count|number }} sequences in which {{ subject|term }} is {{ level
         }} holds {{ outcome }}. If it was recorded afterwards, that is no effect.""",
     "covariates_untried": """The covariates were not tried, since there are only

@@ -59,7 +59,7 @@ def test_survey_weights_and_groups_are_no_counts():
 def test_one_group_in_a_level_gives_no_interval():
     data = corpus([BUY, QUIT, BUY, BUY] * 5, {"shop": list("aabb") * 5}, groups=list("aabb") * 5)
     gap = sp.contrast(data, "shop", outcome="buy")
-    assert gap.table["low"].isna().all() and np.isnan(gap.p_value) and "nan" not in repr(gap)
+    assert gap.table["low"].isna().all() and np.isnan(gap.p_value) and "nan" not in str(gap)
 
 
 def test_what_never_happened_has_an_interval():

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from seqprob.data.covariates import spelling
 from seqprob.data.encoded import Encoded
+from seqprob.models.covariates import CovariateCoding
 from seqprob.models.loglinear.design import DesignMatrix
 from seqprob.models.loglinear.names import SLOPE, term_of
 from seqprob.models.loglinear.regressions import Clusters, Regressions
@@ -79,7 +81,7 @@ def summarise(
 ) -> dict[str, Any]:
     """The columns of `effects`; and the rank of the design, if there is no penalty."""
     fit = Regressions(terms, keys, coefficients, penalties, data)
-    effects = _Effects(fit)
+    effects = _Effects(fit, data)
     with np.errstate(over="ignore", invalid="ignore"):
         found = [effect for stratum in fit.design.spans() for effect in effects.of_stratum(*stratum)]
         found += effects.shared()
@@ -113,11 +115,20 @@ def _cells(inside: Floats, outside: Floats, outcome: int) -> Floats:
     return np.array([[each[:, outcome], each.sum(axis=1)] for each in (inside, np.maximum(outside, 0))])
 
 
+def _pairs(coding: CovariateCoding, data: Encoded) -> Iterator[tuple[str, list[str]]]:
+    """The numbers that have just two values, such as 0 and 1. They are told as levels, and not by a slope."""
+    for name in (each.name for each in coding.covariates if each.mean is not None):
+        values = data.covariate_at_steps(name).tolist() if name in data.paths else coding.values(data, name)
+        if len(numbers := sorted({value for value in values if isinstance(value, float)})) == 2:
+            yield term_of(name), list(map(spelling, numbers))
+
+
 class _Effects:
-    def __init__(self, fit: Regressions) -> None:
+    def __init__(self, fit: Regressions, data: Encoded) -> None:
         self.fit, self.design, self.terms = fit, fit.design, fit.terms
         self.overall = self._tallies(slice(None)).sum(axis=1)
         self.names_previous = len(np.unique(self.design.strata)) > 1
+        self.pairs = dict(_pairs(self.terms.coding, data))
 
     def _tallies(self, span: slice) -> Floats:
         """(tallies, tokens, outcomes)."""
@@ -149,6 +160,8 @@ class _Effects:
                 made = list(_contrasts_of(self.design, block, situations, own, keys, tallies, totals))
                 if made and block.name.startswith(BENDS):
                     made += self._ranges(block.term, made[0].row, span, situations, by_token)
+                elif made and made[0].against == SLOPE and block.term in self.pairs:
+                    made[:1] = self._ranges(block.term, made[0].row, span, situations, by_token)
                 contrasts += [(block, contrast) for contrast in made]
 
         for term, own_contrasts in groupby(contrasts, lambda pair: pair[0].term):
@@ -205,7 +218,8 @@ class _Effects:
         place = [term_of(each.name) for each in coding.covariates].index(term)
         covariate, own = coding.covariates[place], coding.spans[place]
         columns, weights = self.fit.covariates[self.fit.rows[span], own], self.fit.weights[span]
-        cuts = (np.array(covariate.knots[1:-1]) - covariate.mean) / covariate.sd
+        is_pair = term in self.pairs  # its values lie on either side of its mean
+        cuts = [0] if is_pair else (np.array(covariate.knots[1:-1]) - covariate.mean) / covariate.sd
         ranges = np.searchsorted(cuts, columns[:, 0], side="right")
         ranges[columns[:, 1 : 1 + len(covariate.levels)].any(axis=1)] = -1  # the empty cell
         ids, levels = _of_factor(self.design, Factor.COVARIATES, situations)
@@ -213,11 +227,11 @@ class _Effects:
         ids, columns = ids[is_own], columns[:, levels[is_own] - own.start]
         (against, start, outside), *others = (
             (label, np.average(columns[here], 0, weights[here]), tallies[:, here].sum(axis=1))
-            for number, label in enumerate(covariate.ranges)
+            for number, label in enumerate(self.pairs.get(term) or covariate.ranges)
             if (here := ranges == number).any()
         )
         return [
-            Contrast(row, label, against, ids, mean - start, inside, outside, is_range=True)
+            Contrast(row, label, against, ids, mean - start, inside, outside, is_range=not is_pair)
             for label, mean, inside in others
         ]
 
@@ -235,7 +249,7 @@ class _Effects:
         logs = np.log(cells[0] * cells[3] / (cells[1] * cells[2]))
         influence = np.where(observed, -1 / cells[2], 1 / cells[3])
         influence[span] = np.where(observed[span], 1 / cells[0], -1 / cells[1])
-        errors = np.linalg.norm(self.fit.clusters.summing_matrix(slice(None)) @ influence, axis=0)
+        errors = np.linalg.norm(self.fit.clusters.summing @ influence, axis=0)
         plain = np.sqrt(np.sum(1 / cells, axis=0))
         errors = np.where(is_full & (not self.terms.penalised), errors, np.maximum(errors, plain))
         errors /= np.sqrt(max(self.fit.informative[span].sum() / inside.sum(), 1e-6))

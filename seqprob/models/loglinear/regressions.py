@@ -17,18 +17,20 @@ from scipy import linalg, sparse, special
 from seqprob.data.covariates import FEW_CODES
 from seqprob.data.encoded import Encoded
 from seqprob.data.observations import Observations
-from seqprob.models.loglinear.design import DesignMatrix, Layout
+from seqprob.models.loglinear.cells import Merger
+from seqprob.models.loglinear.design import Layout
 from seqprob.models.loglinear.facts import Facts
 from seqprob.models.loglinear.fitting import RidgeFit
 from seqprob.models.loglinear.names import term_of
 from seqprob.models.loglinear.terms import Factor, Terms
-from seqprob.models.loglinear.units import Tally, owners_of, scored
+from seqprob.models.loglinear.units import Tally, owners_of, reshared, scored
 from seqprob.utils.arrays import Floats, Ints, offsets_of
 from seqprob.utils.intervals import student
 
 MANY_CLUSTERS = 50  # with fewer, the sandwich gets the usual correction, and Student's t
 LEAST_INFORMATION = 2e-3  # a weight of something that never happens has less, and is no free parameter
 LIGHT_PENALTY, REFIT_STEPS = 1.0, 40  # on a covariate's weights, while its effects are estimated
+EM_ROUNDS = 4  # for open cases; Newton's step in `Quadratic.estimates` goes the rest of the way
 
 WORK = 2e10  # the budget, in tokens × weights²
 MIN_WEIGHTS, MAX_WEIGHTS = 200, 1200  # the range of the limit on one regression's weights
@@ -38,21 +40,13 @@ MIN_WEIGHTS, MAX_WEIGHTS = 200, 1200  # the range of the limit on one regression
 class Clusters:
     """The independent units of the training data, for the sandwich estimator."""
 
-    labels: Ints  # of each token
-    scales: Floats  # of each token: a row that counts three times is three clusters, so it gets √3
+    summing: Any  # sparse (clusters, cells): it adds up the cells' scores for each cluster
     count: int
 
     @classmethod
-    def of(cls, data: Encoded, order: Ints) -> Clusters:
-        seen = Observations.of(data)
-        scales = np.sqrt(seen.weights) if seen.counted else seen.weights
-        rows = np.repeat(np.arange(len(scales)), seen.lengths)[order]
-        return cls(seen.clusters[rows], scales[rows], seen.count)
-
-    def summing_matrix(self, span: slice) -> Any:
-        """A sparse matrix that adds up the scores of these tokens for each cluster."""
-        entries = self.labels[span], np.arange(len(self.labels[span]))
-        return sparse.csr_array((self.scales[span], entries), (self.labels.max() + 1, len(entries[0])))
+    def of(cls, labels: Ints, scales: Floats, cells: Ints, count: int) -> Clusters:
+        """From each token's cluster, the factor on its score, and its row in the design."""
+        return cls(sparse.csc_array((scales, (labels, cells))), count)
 
     @property
     def _student(self) -> tuple[float, float]:
@@ -141,36 +135,51 @@ class Regressions:
         self, terms: Terms, keys: Sequence[Ints], coefficients: Floats, penalties: Floats, data: Encoded
     ) -> None:
         kept, (covariates, spells) = np.flatnonzero(scored(data)), terms.coding.spells(data)
-        facts, tally = Facts.of(data, spells).take(kept), Tally.of(data)
-        self.design = design = DesignMatrix(terms, facts, covariates, keys)
-        self.terms, self.covariates, self.rows = terms, covariates, facts.sequences[design.order]
-        self.weights, self.counts, doubts = (each[kept[design.order]] for each in tally)
+        facts, owners = Facts.of(data, spells).take(kept), owners_of(terms.coding, data)
+        known = {block.name: own for block, own in zip(terms.blocks, keys, strict=True)}
+        cells = Merger(terms, facts, covariates, data.tokens[kept]).cells(
+            [b.term for b in terms.blocks], keys=known
+        )
+        design, places, tokens = cells.design, cells.rows, data.tokens[kept[cells.firsts]]
+        self.terms, self.design, self.covariates = terms, design, covariates
+        self.rows = facts.sequences[cells.firsts[design.order]]
 
-        self.clusters, owners = Clusters.of(data, kept[design.order]), owners_of(terms.coding, data)
-        self.clusters_of = {
-            term_of(name): Clusters(
-                own.labels.repeat(data.lengths)[kept[design.order]], self.weights, own.size
-            )
-            for name, own in owners.items()
-        }
         # A shrunk covariate is not fully adjusted for. One that names units stays shrunk, as do bends.
         units = {own.column for own in owners.values()}
         few = [c for c in terms.coding.covariates if c.width <= FEW_CODES and c.name not in units]
         is_freed = [block.name in [f"covariate {c.name}" for c in few] for block in terms.blocks]
         lighter = np.where(is_freed, np.minimum(penalties, LIGHT_PENALTY), penalties)
-        if np.any(lighter < penalties) or len(kept) < len(data.tokens):
-            fit = RidgeFit(design, data.tokens[kept], tally.weights[kept], 0, (coefficients, lighter))
-            fit.minimise(REFIT_STEPS, 1e-2)
+        # Open cases were shared out by a fit that was shrunk too, which pulls each odds ratio towards 1.
+        is_open, chances = "likelihoods" in data.by_sequence, np.full(len(data.tokens), np.nan)
+        rounds = EM_ROUNDS if is_open else int(np.any(lighter < penalties) or len(kept) < len(data.tokens))
+        for _ in range(rounds):
+            weights = cells.sums(Tally.of(data).weights[kept])
+            fit = RidgeFit(design, tokens, weights, 0, (coefficients, lighter))
+            fit.minimise(REFIT_STEPS // rounds, 1e-2)
             coefficients = fit.coefficients
+            if is_open:
+                chances[kept] = np.exp(design.log_probs(coefficients)[places, data.tokens[kept]])
+                data = reshared(data, chances)
         self.coefficients, self.ridge = coefficients, lighter[design.block_of]
-
         self.probabilities = np.exp(design.log_probs(coefficients))
-        self.observed = np.eye(design.outcomes)[data.tokens[kept[design.order]]]
+        self.observed = np.eye(design.outcomes)[tokens[design.order]]
+
         # What an open case leaves in doubt is missing from the information (Louis 1982).
+        weights, counts, doubts = (each[kept] for each in Tally.of(data))
         spreads = np.maximum(1 - np.sum(self.probabilities**2, axis=1), 1e-12)
-        self.informative = self.weights * np.maximum(1 - doubts / spreads, 0)
+        tallies = weights, counts, weights * np.maximum(1 - doubts / spreads[places], 0)
+        self.weights, self.counts, self.informative = (cells.sums(each)[design.order] for each in tallies)
+
+        seen = Observations.of(data)
+        scales = np.sqrt(seen.weights) if seen.counted else seen.weights  # a count of 3 is three clusters
+        labels, scales = (each.repeat(seen.data.lengths)[kept] for each in (seen.clusters, scales))
+        self.clusters = Clusters.of(labels, scales, places, seen.count)
+        self.clusters_of = {
+            term_of(name): Clusters.of(own.labels.repeat(data.lengths)[kept], weights, places, own.size)
+            for name, own in owners.items()
+        }
         self.information = design.information(self.probabilities, self.informative)
-        self.size = int(np.clip((WORK / len(self.weights)) ** 0.5, MIN_WEIGHTS, MAX_WEIGHTS))
+        self.size = int(np.clip((WORK / len(kept)) ** 0.5, MIN_WEIGHTS, MAX_WEIGHTS))
         self.starts = offsets_of(np.array(list(map(len, design.keys))))  # of each block, in rows of weights
         self.rank = 0
 
@@ -181,7 +190,7 @@ class Regressions:
         self.shared_incidence = design.own_incidence[:, self.shared]
         self.shared_information = np.zeros((len(self.shared),) * 2)
         self.shared_gradient = np.zeros(len(self.shared))
-        self.shared_scores = np.zeros((self.clusters.labels.max() + 1, len(self.shared)))
+        self.shared_scores = np.zeros((self.clusters.summing.shape[0], len(self.shared)))
 
     def of_stratum(self, stratum: int, span: slice, layout: Layout) -> Regression:
         rows, outcomes = self._cells(stratum, np.flatnonzero(self.observed[span].any(axis=0)))
@@ -242,8 +251,8 @@ class Regressions:
         scores -= means
         means *= np.sqrt(weights)
         information -= means @ means.T
-        sums = {each: each.summing_matrix(span) @ scores[own].T for each in self.clusters_of.values()}
-        gradient, scores = scores @ self.weights[span], self.clusters.summing_matrix(span) @ scores.T
+        sums = {each: each.summing[:, span] @ scores[own].T for each in self.clusters_of.values()}
+        gradient, scores = scores @ self.weights[span], self.clusters.summing[:, span] @ scores.T
         sums[self.clusters] = scores[:, own]
 
         quadratic = Quadratic(

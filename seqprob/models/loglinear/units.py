@@ -27,6 +27,18 @@ def cases_of(data: Encoded) -> Ints:
     return (shares.cumsum() - shares / 2).astype(np.int64)
 
 
+def reshared(data: Encoded, chances: Floats) -> Encoded:
+    """The E step: each open case is shared among its copies anew, by these chances of the tokens.
+
+    A case keeps its shares if the last token of one of its copies has no chance, but NaN.
+    """
+    old, cases = data.by_sequence["shares"], cases_of(data)
+    joint = data.lasts(chances) * data.by_sequence["likelihoods"]
+    new = joint / (np.bincount(cases, joint) + 1e-300)[cases]
+    new = np.where((old < 1) & (new >= 0), new + 1e-4 * (old - new), old)  # none may reach 0 or 1
+    return data.replaced(weights=data.weights * new / old, shares=new)
+
+
 class Tally(NamedTuple):
     """Each has a value for every token."""
 
