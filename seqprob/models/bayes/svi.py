@@ -19,6 +19,7 @@ from seqprob.models.bayes.posterior import Posterior
 from seqprob.models.bayes.problem import Draw, Problem, base_distribution
 from seqprob.models.bayes.warm_start import Start, warm_start
 from seqprob.models.combining.weights import mixing_weights
+from seqprob.models.neural.optimiser import Uncompiled
 from seqprob.utils.errors import SeqprobError
 
 FIRST_LEARNING_RATE, LAST_LEARNING_RATE = 0.2, 0.01
@@ -75,11 +76,15 @@ def fit(problem: Problem, train: Encoded, effort: Effort) -> Posterior:
     return problem.posterior(draws).annotated(history=history)
 
 
+class Adam(Uncompiled, ClippedAdam):
+    """Pyro's, whose learning rate decays."""
+
+
 def _optimise(guide: CountsGuide, steps: int) -> list[float]:
     """Fit the guide, and return the ELBO at each step."""
     decay = (LAST_LEARNING_RATE / FIRST_LEARNING_RATE) ** (1 / steps)
     settings = {"lr": FIRST_LEARNING_RATE, "lrd": decay, "betas": (0.8, 0.95), "clip_norm": math.inf}
-    svi = SVI(guide.model, guide, PyroOptim(ClippedAdam, settings), TraceMeanField_ELBO())
+    svi = SVI(guide.model, guide, PyroOptim(Adam, settings), TraceMeanField_ELBO())
     elbos = []
     for step in range(1, steps + 1):
         elbos.append(-svi.step())

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.adamw import adamw
 
 from seqprob.models.neural.architecture import Schedule
 from seqprob.models.neural.batches import Batch, Epochs
@@ -19,6 +20,8 @@ from seqprob.models.neural.layers import Carry
 from seqprob.models.neural.loss import inclusion_probabilities
 from seqprob.models.neural.network import Trainable
 
+ADAM = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "amsgrad": False, "maximize": False}
+ADAM_STATE = "exp_avg", "exp_avg_sq", "step"  # torch's names, which checkpoints hold
 MOMENTUM = 0.95
 NEWTON_SCHULZ, ITERATIONS = (3.4445, -4.7750, 2.0315), 5
 ADAM_RMS = 0.2  # the root mean square of AdamW's steps, so that one learning rate serves both
@@ -62,9 +65,7 @@ class Learner:
             {"params": [p for p in others if p.ndim <= 1], "weight_decay": 0.0},
         ]
         is_real = all(parameter.is_floating_point() for parameter in self.learned)
-        self.optimisers: dict[str, torch.optim.Optimizer] = {
-            "optimiser": torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=is_real),
-        }
+        self.optimisers: dict[str, Uncompiled] = {"optimiser": AdamW(groups, {"lr": 0.0, "fused": is_real})}
         if hidden:
             self.optimisers["muon"] = Muon(hidden, decay)
         self.precision = network.training_precision(device)
@@ -93,7 +94,8 @@ class Learner:
 
         # Dividing by the batch's own weight would make tokens of short sequences count for more.
         loss = losses @ network.tensor(weights) / self.epochs.batch_weight
-        network.zero_grad()
+        for parameter in self.learned:
+            parameter.grad = None
         self.scaler.scale(loss).backward()
         for optimiser in self.optimisers.values():
             self.scaler.unscale_(optimiser)
@@ -159,7 +161,28 @@ def _gradient_norm(parameters: Iterable[torch.Tensor]) -> torch.Tensor:
     return torch.nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None], foreach=True)
 
 
-class Muon(torch.optim.Optimizer):
+class Uncompiled(torch.optim.Optimizer):
+    """torch's own optimisers import its compiler, which takes longer than a small fit and 100 MB."""
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        self.param_groups.append(self.defaults | param_group)
+
+
+class AdamW(Uncompiled):
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            moved = [p for p in group["params"] if p.grad is not None]
+            for p in (p for p in moved if p not in self.state):
+                mean, square = torch.zeros_like(p), torch.zeros_like(p)
+                step = torch.zeros((), device=p.device if group["fused"] else None)
+                self.state[p] = dict(zip(ADAM_STATE, (mean, square, step), strict=True))
+            means, squares, steps = ([self.state[p][name] for p in moved] for name in ADAM_STATE)
+            settings = {name: group[name] for name in ("lr", "weight_decay", "fused")} | ADAM
+            adamw(moved, [p.grad for p in moved], means, squares, [], steps, **settings)
+
+
+class Muon(Uncompiled):
     def __init__(self, matrices: Iterable[Tensor], weight_decay: float) -> None:
         super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
 
