@@ -211,7 +211,7 @@ def _automaton(plan: Plan, effort: str) -> Row:
 
 def _neural(plan: Plan, effort: str) -> dict[str, Model]:
     if effort != "thorough" and plan.tokens <= LEAN_TOKENS and len(plan.vocabulary) < LARGE_VOCABULARY:
-        return _lean_networks(plan.tokens, effort)
+        return _lean_networks(plan, effort)
     if effort == "quick":
         is_huge = len(plan.vocabulary) > HUGE_VOCABULARY
         return {"lstm": RNN(hidden=48 if is_huge else 128, layers=1).shortened(0.15 if is_huge else 0.25)}
@@ -225,13 +225,18 @@ def _neural(plan: Plan, effort: str) -> dict[str, Model]:
     }
 
 
-def _lean_networks(tokens: int, effort: str) -> dict[str, Model]:
+def _lean_networks(plan: Plan, effort: str) -> dict[str, Model]:
     """The knee of loss against seconds. On very little data the whole schedule is short already."""
+    tokens = plan.tokens
     hidden = 32 * int(np.clip(round(tokens / 27_000), 2, 8))
     if effort == "quick":
         return {"lstm": RNN(hidden=min(hidden, 96), layers=1, learning_rate=0.025).shortened(0.15)}
     share = round(float(np.interp(tokens, [3000, 10_000, 40_000, 80_000], [1, 0.3, 0.3, 0.5])), 2)
-    if tokens < 50_000:
+    if tokens < 50_000 and (plan.kind == "panel" or "event_times" in plan.train.by_step):
+        # In panels and logs the terms hold most of what it would take long to learn. In writing they do not.
+        told = Transformer(width=32, layers=2, heads=2, window=32, terms=None, learning_rate=0.02)
+        transformer = told.shortened(round(min(share / 1.5, 0.5), 2))
+    elif tokens < 50_000:
         narrow = Transformer(width=32 if tokens < 10_000 else 48, layers=2, heads=2, learning_rate=0.01)
         transformer = narrow.shortened(min(max(share, 0.35), 0.5))
     else:

@@ -1,4 +1,9 @@
-"""An RNN that is told the terms of a prefix, and the Transformer's optimiser."""
+"""A network that is told the terms of a prefix, and the optimisers."""
+
+import copy
+import subprocess
+import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,7 +11,7 @@ import torch
 
 import seqprob as sp
 from seqprob.models.loglinear.facts import Facts, Prefixes
-from seqprob.models.neural.optimiser import Learner, Muon, orthogonalised
+from seqprob.models.neural.optimiser import AdamW, Learner, Muon, orthogonalised
 
 RNG = np.random.default_rng(0)
 WORDS = ["".join(RNG.choice(list("abc"), RNG.integers(1, 9))) for _ in range(60)]
@@ -43,6 +48,29 @@ def test_muon_steps_as_that_of_torch_does():
             optimiser.param_groups[0]["lr"] = 0.1
             optimiser.step()
     assert (own - peer).norm() < 0.05 * (peer - start).norm()  # theirs iterates in bfloat16
+
+
+@pytest.mark.parametrize("fused", [True, False])
+def test_adamw_steps_as_that_of_torch_does_and_resumes_from_its_state(fused):
+    start, *gradients = torch.randn((7, 6, 10), generator=torch.Generator().manual_seed(0))
+    own, peer, unused = start.clone(), start.clone(), start.clone()
+    ours = AdamW([{"params": [own, unused], "weight_decay": 0.1}], {"lr": 0.1, "fused": fused})
+    theirs = torch.optim.AdamW([peer, unused], 0.1, (0.9, 0.99), weight_decay=0.1, fused=fused)
+    for number, gradient in enumerate(gradients):
+        if number == 3:
+            ours.load_state_dict(copy.deepcopy(theirs.state_dict()))
+        own.grad, peer.grad = gradient.clone(), gradient.clone()
+        ours.step()
+        theirs.step()
+        assert torch.equal(own, peer)
+    assert torch.equal(unused, start)
+
+
+def test_no_fit_loads_the_compiler():
+    fits = "sp.Transformer(width=8, epochs=1), sp.BayesianHMM(2, steps=2, draws=2)"
+    code = f"import sys, seqprob as sp; [m.fit(['ab', 'b'] * 9) for m in ({fits})]; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "torch.optim" in modules and "torch._dynamo" not in modules
 
 
 @pytest.mark.parametrize("fault", [np.nan, np.inf])
@@ -82,9 +110,10 @@ def test_sequences_read_end_to_end_have_the_facts_of_each_alone():
         assert np.array_equal(read, getattr(Facts.of(data), name))
 
 
+@pytest.mark.parametrize("model", [sp.RNN(hidden=8), sp.Transformer(width=8, layers=1, window=4, terms=None)])
 @pytest.mark.parametrize(("data", "steps"), [(WORDS, 0), (PANEL, 6)])
-def test_a_network_with_terms_keeps_the_laws_and_reopens(data, steps, tmp_path):
-    fitted = sp.RNN(hidden=8, epochs=3, early_stopping=False).fit(data)
+def test_a_network_with_terms_keeps_the_laws_and_reopens(model, data, steps, tmp_path):
+    fitted = replace(model, epochs=3, early_stopping=False).fit(data)
     assert (fitted.architecture.terms, fitted.architecture.steps) == (True, steps)
     assert fitted.weights["decoder.terms.seen"].any()
     sp.testing.check_distribution(fitted)
@@ -103,5 +132,6 @@ def test_terms_let_a_small_network_copy():
 def test_running_text_gets_no_terms_unless_asked_and_a_large_vocabulary_none_at_all():
     text = sp.Corpus(["".join(WORDS) * 8], end=False)
     assert not sp.RNN(hidden=4, epochs=0.1).fit(text).architecture.terms
+    assert not sp.Transformer(width=8, epochs=0.1).fit(WORDS).architecture.terms
     with pytest.raises(sp.SeqprobError, match="terms=True takes fewer than 500 outcomes"):
         sp.RNN(terms=True).fit([[number] for number in range(600)])

@@ -49,16 +49,23 @@ class LanguageModel(NeuralModel):
         init: A fitted network of the same family, or the path of its file, whose weights training starts
             from. It fixes the sizes, and must have no covariates. New symbols are added to its vocabulary,
             and the default learning rate is 0.3 of the usual one. None starts from random weights.
+        terms: Whether to add the features of `LogLinear`'s terms as inputs: which symbols have occurred and
+            how recently, what followed an earlier repeat and, in a panel, the position and the duration.
+            They need fewer than 500 outcomes. None uses them for up to 60,000 training tokens and 150
+            outcomes, except in running text.
     """
 
     _: KW_ONLY
     init: Any = None
+    terms: bool | None = None
 
     # Each setting that `init` fixes, with its name in `Architecture`.
     shape_settings: ClassVar[Mapping[str, str]]
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.terms is not None:
+            check_flag("terms", self.terms)
         if isinstance(self.init, str | os.PathLike):  # load now, so that a study's key depends on the content
             object.__setattr__(self, "init", load(self.init))
         if self.init is not None:
@@ -86,6 +93,15 @@ class LanguageModel(NeuralModel):
     @abstractmethod
     def blueprint(self, train: Encoded) -> Blueprint:
         """What to build and how to train it, with every unset size decided."""
+
+    def _uses_terms(self, size: Sizing, train: Encoded) -> bool:
+        if self.terms and size.has_large_vocabulary:
+            raise SeqprobError(
+                f"terms=True takes fewer than {LARGE_VOCABULARY} outcomes, and there are {size.outcomes:,}. "
+                "Leave it unset, or use a smaller vocabulary (min_count)."
+            )
+        is_small = size.tokens <= TERMS_TOKENS and size.outcomes <= TERMS_OUTCOMES
+        return either(self.terms, is_small and not design_of(train).is_text)
 
     def width_and_dropout(self, train: Encoded) -> tuple[int, float]:
         architecture, _ = self._blueprint_with_init(train)
@@ -146,10 +162,6 @@ class RNN(LanguageModel):
         embedding: The size of each symbol's input vector, or `"one-hot"`. None chooses it from `hidden`.
         window: How many steps gradients flow back in training. The state itself is carried without limit.
             None chooses 32 or 64.
-        terms: Whether to add the features of `LogLinear`'s terms as inputs: which symbols have occurred and
-            how recently, what followed an earlier repeat and, in a panel, the position and the duration.
-            They need fewer than 500 outcomes. None uses them for up to 60,000 training tokens and 150
-            outcomes, except in running text.
 
     Examples:
         >>> import seqprob as sp
@@ -166,7 +178,6 @@ class RNN(LanguageModel):
     _: KW_ONLY
     embedding: int | str | None = None
     window: int | None = None
-    terms: bool | None = None
 
     width_setting: ClassVar[str] = "hidden"
     shape_settings: ClassVar[Mapping[str, str]] = {
@@ -190,8 +201,6 @@ class RNN(LanguageModel):
             check_int(name, getattr(self, name), optional=True)
         if self.embedding != "one-hot":
             check_int("embedding, unless it is 'one-hot',", self.embedding, optional=True)
-        if self.terms is not None:
-            check_flag("terms", self.terms)
 
     def blueprint(self, train: Encoded) -> Blueprint:
         size = Sizing.of(train)
@@ -226,15 +235,6 @@ class RNN(LanguageModel):
         # At this rate a GRU's training loss starts to rise again unless weight decay is at full strength.
         schedule = size.schedule(self, epochs, rate, architecture.window, needs_decay=self.cell == "gru")
         return Blueprint(architecture, schedule)
-
-    def _uses_terms(self, size: Sizing, train: Encoded) -> bool:
-        if self.terms and size.has_large_vocabulary:
-            raise SeqprobError(
-                f"terms=True takes fewer than {LARGE_VOCABULARY} outcomes, and there are {size.outcomes:,}. "
-                "Leave it unset, or use a smaller vocabulary (min_count)."
-            )
-        is_small = size.tokens <= TERMS_TOKENS and size.outcomes <= TERMS_OUTCOMES
-        return either(self.terms, is_small and not design_of(train).is_text)
 
     def untrained(self, architecture: Architecture, train: Encoded) -> NeuralDistribution:
         if not (names := train.covariate_names + train.changing_names):
@@ -276,8 +276,11 @@ class Transformer(LanguageModel):
     heads: int | None = None
     _: KW_ONLY
     window: int | None = None
+    terms: bool | None = False
 
-    shape_settings: ClassVar[Mapping[str, str]] = {name: name for name in ("width", "layers", "heads")}
+    shape_settings: ClassVar[Mapping[str, str]] = {
+        name: name for name in ("width", "layers", "heads", "terms")
+    }
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -291,7 +294,7 @@ class Transformer(LanguageModel):
         size = Sizing.of(train)
         width = self.width or size.width(96, 32, 192, math.lcm(32, 2 * (self.heads or 1)))
         window = self.window or size.window(64)
-        is_large = size.has_large_vocabulary
+        is_large, terms = size.has_large_vocabulary, self._uses_terms(size, train)
         dropout = either(self.dropout, size.dropout(0.2 if is_large else 0.07, 0.3, width / 32))
         architecture = Architecture(
             "transformer",
@@ -302,6 +305,8 @@ class Transformer(LanguageModel):
             tied=is_large,
             dropout=dropout,
             input_dropout=dropout if is_large else 0,
+            terms=terms,
+            steps=size.panel_length if terms else 0,
         )
         rate = 0.008 * min(1, 96 / width)
         return Blueprint(architecture, replace(size.schedule(self, 13, rate, window), muon=True))
