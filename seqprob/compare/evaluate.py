@@ -111,9 +111,10 @@ def fit_and_evaluate(job: Job) -> Fit:
 
 
 def evaluate_blend(job: Job, members: Sequence[Fit]) -> Fit:
-    """From its members' scores. With gaps or open cases, a mixture's are no mixture of theirs."""
+    """From its members' scores, unless a score is a sum over what was not seen: a gap, or a next step."""
     fold, started = job.fold, time.perf_counter()
-    if job.plan.has_gaps or job.plan.open_cases:
+    will_go_on = (np.any(part.by_sequence.get("finished", 1) == 0) for part in (fold.valid, fold.test))
+    if job.plan.has_gaps or any(will_go_on):
         return evaluate(job, fit_within_budget(replace(job, seconds=None)), KnownScores())
     valid, has_zero_probabilities = (
         [fit.valid_scores for fit in members],

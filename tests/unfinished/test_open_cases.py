@@ -5,8 +5,12 @@ import pandas as pd
 import pytest
 
 import seqprob as sp
+from seqprob.compare.plan import make_plan
+from seqprob.compare.rows import Row
+from seqprob.compare.run import Runner
 from seqprob.data.encoded import encode
 from seqprob.data.kind import length_shares
+from seqprob.inference.gaps import held_out_scores
 from seqprob.metrics.novelty import novel_share
 
 
@@ -248,3 +252,16 @@ def test_lengths_that_pile_up_were_cut():
 def test_other_lengths_show_no_cap(draw):
     for seed in range(20):
         assert sp.Corpus(["a" * n for n in draw(np.random.default_rng(seed))]).finished.min() == 1
+
+
+@pytest.mark.parametrize("is_marked", [False, True])
+def test_the_blend_of_an_export_has_the_scores_of_its_own_mixture(is_marked):
+    log = export(cases=300).without_input()
+    log = log.with_finished(log.finished > 0.5) if is_marked else log
+    plan = make_plan(log, folds=1)
+    runner = Runner(plan)
+    models = sp.HMM(3, restarts=1), sp.Markov(order=0, by_position=True)
+    (blend,) = runner.blend(runner.fit([Row(str(model), model) for model in models]))
+    assert plan.open_cases and len(blend.members) > 1
+    direct = held_out_scores(blend.fitted, plan.folds[0].test).tokens
+    assert blend.by_fold[0].test_scores == pytest.approx(direct)
