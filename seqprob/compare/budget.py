@@ -54,9 +54,17 @@ def _timed_fit(job: Job, model: Contender, train: Encoded) -> TimedFit:
         valid = valid.sample(job.seed, steps=tokens)
     fitted = fit_entry(model, train, valid, job.seed)
     seconds = time.perf_counter() - started
-    if job.is_handed_back and isinstance(fitted, LogLinearDistribution):
-        fitted.effects()  # now, or the study's own process would work them out while the workers wait
-    return TimedFit(fitted, seconds, None if train is fold.train else train)
+    return TimedFit(ready_to_store(fitted, job), seconds, None if train is fold.train else train)
+
+
+def ready_to_store(fitted: SequenceDistribution, job: Job) -> SequenceDistribution:
+    """A log-linear model is stored with its effects, which the study's process would otherwise work out."""
+    if not isinstance(fitted, LogLinearDistribution) or fitted is job.model:
+        return fitted
+    if not job.is_handed_back:
+        return fitted._without_effects()
+    fitted.effects()
+    return fitted
 
 
 def _with_max_seconds(job: Job, network: TrainingSettings, seconds: float) -> TimedFit:

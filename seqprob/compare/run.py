@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqprob.compare.budget import TimedFit
+from seqprob.compare.budget import TimedFit, ready_to_store
 from seqprob.compare.devices import default_gpu, devices_of, gpus_of, placed
 from seqprob.compare.evaluate import KnownScores, evaluate, evaluate_blend, fit_and_evaluate
 from seqprob.compare.executors import most_workers
@@ -331,7 +331,7 @@ def _on_all_the_data(job: Job, sweep: Sequence[Mapping[str, Any]]) -> Fit:
     assert isinstance(job.model, Model) and job.plan.whole is not None
     fitted = job.model.fit(job.plan.whole, vocabulary=job.plan.vocabulary, seed=job.seed)
     fitted.parameter_draws()  # made now, so that they are stored with the model that will forecast
-    return Fit(fitted.annotated(sweep=sweep))
+    return Fit(ready_to_store(fitted, job).annotated(sweep=sweep))
 
 
 def _in_rounds(job: Job) -> Steps:

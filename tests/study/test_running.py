@@ -246,3 +246,17 @@ def test_local_workers_end_when_their_parent_is_killed():
         assert len(workers - {parent.pid}) == 2
         parent.kill()
         parent.communicate(timeout=20)  # the pipe stays open for as long as a worker lives
+
+
+@pytest.mark.parametrize("penalty", [None, 0])
+def test_effects_are_worked_out_only_for_the_fits_that_are_handed_back(penalty, tmp_path, monkeypatch):
+    from seqprob.models.loglinear import effects
+
+    calls, summarise = [], effects.summarise
+    monkeypatch.setattr(effects, "summarise", lambda *each: calls.append(1) or summarise(*each))
+    data, models = ["abab", "abb", "ba", "aab"] * 10, {"terms": sp.LogLinear(["previous"], penalty=penalty)}
+    results = sp.compare(data, models=models, out=tmp_path, n_jobs=1)
+    assert len(results.run["data"]) == 5
+    assert penalty == 0 or len(calls) == 2  # the first fold's, and the refit's; a rank needs every fold's
+    assert sp.load_results(tmp_path).recommended.effects().equals(results.recommended.effects())
+    assert sp.compare(data, models=models, out=tmp_path, n_jobs=1).table.equals(results.table)

@@ -162,6 +162,12 @@ class LogLinearDistribution(Parametric):
         """One table, `effects`, which is the result of `effects(full=True)`."""
         return {"effects": self.effects(full=True)}
 
+    def _without_effects(self) -> Self:
+        """For a fit that only scores and draws. Its effects would take about as long as the fit did."""
+        rank = None if self.terms.penalised else self._summary["rank"]
+        bare = replace(self, training=LazyEffects(None, {"effects": {}, "rank": rank}), errors=LazyErrors())
+        return bare.annotated(**vars(self.details))
+
     @property
     def _summary(self) -> Mapping[str, Any]:
         from seqprob.models.loglinear.effects import summarise
@@ -216,7 +222,7 @@ class LogLinearDistribution(Parametric):
         ):
             raise SeqprobError("The weights do not fit the terms.")
         table = dict(arrays["summary"]["effects"])
-        if "share" not in table:  # an earlier release stored only weighted counts
+        if table and "share" not in table:  # an earlier release stored only weighted counts
             table |= {f"{o}share": table[f"{o}count"] / table[f"{o}total"] for o in ("", "other_")}
             table["level"] = table["context"]
         summary = LazyEffects(None, {**arrays["summary"], "effects": table})
