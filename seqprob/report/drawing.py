@@ -52,14 +52,19 @@ def finite_rows(table: pd.DataFrame, column: str) -> pd.DataFrame:
 def house_style(alone: bool = False) -> Iterator[None]:
     """Seaborn's white grid, in which `$x$` is text and not mathematics.
 
+    It is matplotlib's copy of that style, since seaborn takes a second to import.
     It goes on top of the user's settings, unless `alone`: a report's figures have no room for larger fonts.
     """
-    import seaborn as sns
     from matplotlib import style
     from matplotlib.font_manager import fontManager
 
     installed = {font.name for font in fontManager.ttflist}
-    settings: Any = sns.axes_style("whitegrid") | {
+    settings: Any = dict(style.library["seaborn-v0_8-whitegrid"]) | {
+        "axes.linewidth": 0.8,
+        "patch.edgecolor": "white",
+        "patch.force_edgecolor": True,
+        "xtick.major.pad": 7,
+        "ytick.major.pad": 7,
         "font.family": ["DejaVu Sans", *(name for name in WIDE_FONTS if name in installed), "sans-serif"],
         "text.parse_math": False,
         "svg.fonttype": "none",  # the browser has fonts for scripts that matplotlib lacks
@@ -70,7 +75,6 @@ def house_style(alone: bool = False) -> Iterator[None]:
         "grid.color": "#E6E8EB",
         "axes.spines.top": False,
         "axes.spines.right": False,
-        "legend.frameon": False,
     }
     with style.context(settings, after_reset=alone):
         yield
