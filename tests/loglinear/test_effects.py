@@ -121,7 +121,7 @@ def test_the_penalty_pulls_neither_the_odds_ratio_nor_its_interval():
         ("position", "step 6, after 'a'", "c"),
         ("duration", "'a' has lasted 6 steps", "b"),
         ("seen", "'a' has occurred, after 'b'", "d"),
-        ("recency", "last came 6 steps back", None),
+        ("recency", "last came 4 steps back", None),
         ("repeat", "came after the same 3 symbols last time", None),
     ],
 )

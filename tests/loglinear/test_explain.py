@@ -101,7 +101,7 @@ def test_counts_as_weights_explain_as_the_sequences_do():
     rows = ["aab", "abb", "bab", "aa"]
     weighted, plain = (sp.explain(each) for each in (sp.Corpus(rows, weights=[100] * 4), rows * 100))
     assert weighted.table["gain"]["previous"] == pytest.approx(plain.table["gain"]["previous"], abs=0.01)
-    assert weighted.table["gain_se"]["previous"] == pytest.approx(plain.table["gain_se"]["previous"], rel=0.2)
+    assert weighted.table["gain_se"].iloc[0] == pytest.approx(plain.table["gain_se"].iloc[0], rel=0.02)
 
 
 def test_running_text_has_no_position():

@@ -11,6 +11,8 @@ import seqprob as sp
 from seqprob.data.encoded import encode
 from seqprob.models.loglinear import facts
 from seqprob.models.loglinear.design import DesignMatrix
+from seqprob.models.loglinear.fitting import RidgeFit
+from seqprob.models.loglinear.model import terms_for
 from seqprob.testing import check_distribution
 
 NAMES = sp.datasets.names()[::25]
@@ -189,3 +191,16 @@ def test_looking_weights_up_agrees_with_the_design_matrix(terms):
     design = DesignMatrix(fitted.terms, facts.Facts.of(data), fitted.terms.coding.matrix(data), fitted.keys)
     expected = design.log_probs(fitted.coefficients)[np.argsort(design.order), data.tokens]
     assert fitted.score_tokens(data) == pytest.approx(expected, abs=1e-10)
+
+
+def test_a_few_steps_come_near_the_optimum():
+    """With the Hessian's diagonal as the only scaling, 15 steps leave over 100 nats."""
+    corpus = sp.datasets.tickets(n=300)
+    data = encode(corpus, sp.Vocabulary.from_corpus(corpus))
+    terms = terms_for(sp.LogLinear(penalty=3), data)
+    design = DesignMatrix(terms, facts.Facts.of(data), terms.coding.matrix(data))
+    fit, objectives = RidgeFit(design, data.tokens, data.token_weights, 0), []
+    for steps in (15, 500):
+        fit.minimise(steps, 1e-8)
+        objectives.append(fit.loss + fit.penalties[design.block_of] @ fit.coefficients**2 / 2)
+    assert 0 < objectives[0] - objectives[1] < 10

@@ -46,6 +46,14 @@ class Totals(NamedTuple):
     own: Floats  # (situations of the factor OWN,)
 
 
+class Overlaps(NamedTuple):
+    """The pairs of a *base* weight, a stratum's intercept for one outcome, and another that applies there."""
+
+    summing: tuple[Any, Any]  # sparse matrices that add up each part of `Totals` for each pair
+    bases: Ints  # (pairs,)
+    others: Ints  # (pairs,)
+
+
 class Layout(NamedTuple):
     """Which situations hold at some tokens, and which contexts' weights apply to each."""
 
@@ -109,14 +117,18 @@ class DesignMatrix:
     def _set_incidence(self, incidence: Any) -> None:
         self.incidence, self.split = incidence, incidence.shape[1] * self.outcomes
         self.layout = Layout(incidence, self.rows, self.marks, self.cells, self.own_size)
+        # The stratum of each of the layout's situations, or -1 if it stands for several.
+        self._strata = np.concatenate([each.strata for each in self.situations.values()])[: self.size]
         if self.size > incidence.shape[1]:  # merge the situations that have the same weights, to save memory
             widths = np.diff(incidence.indptr)
             contexts = np.full((self.size, widths.max()), -1)
             contexts[np.arange(widths.max()) < widths[:, None]] = incidence.indices
             _, firsts, ids = np.unique(contexts, axis=0, return_index=True, return_inverse=True)
             ids = ids.ravel().astype(np.uint32)
+            self._strata = np.where(np.bincount(ids) == 1, self._strata[firsts], -1)
             marks = self.marks._replace(situations=ids[self.marks.situations])
             self.layout = Layout(incidence[firsts], ids[self.rows], marks, self.cells, self.own_size)
+        self._transposes = self.layout.incidence.T, self.own_incidence.T
 
     def keep_commonest(self, most: int, token_weights: Floats) -> None:
         """Drop the rarest contexts of the prefix, until the rest have at most this many weights.
@@ -195,6 +207,18 @@ class DesignMatrix:
         """Each weight's block."""
         return np.repeat(np.arange(len(self.keys)), self.terms.widths * np.array(list(map(len, self.keys))))
 
+    @cached_property
+    def overlaps(self) -> Overlaps:
+        base, outcomes, own = int(self.terms.is_crossed), self.outcomes, self.situations[Factor.OWN]
+        rows = np.full(self.terms.size + 1, -1)  # of each stratum's base weights; the last is for no stratum
+        rows[self.keys[base]] = base + np.arange(len(self.keys[base]))
+        summing, *pairs = _pairs(self.layout.incidence, rows[self._strata], skipped=rows)
+        bases, others = (np.add.outer(each * outcomes, np.arange(outcomes)).ravel() for each in pairs)
+        cells = rows[own.strata] * outcomes + own.levels % outcomes
+        own_summing, own_bases, own_others = _pairs(self.own_incidence, cells, skipped=rows[:0])
+        bases, others = np.append(bases, own_bases), np.append(others, self.split + own_others)
+        return Overlaps((summing, own_summing), bases, others)
+
     def spans(self) -> Iterator[tuple[int, slice]]:
         """Each stratum, with its tokens."""
         strata, firsts = np.unique(self.strata, return_index=True)
@@ -227,9 +251,18 @@ class DesignMatrix:
 
     def transposed(self, cells: Floats, values: Floats | None = None) -> Floats:
         """Xᵀ · cells: the sums of `totals`, for each weight."""
-        table, own = self.layout.totals(cells, values)
-        return np.concatenate([(self.layout.incidence.T @ table).ravel(), self.own_incidence.T @ own])
+        pairs = zip(self._transposes, self.layout.totals(cells, values), strict=True)
+        return np.concatenate([(incidence @ totals).ravel() for incidence, totals in pairs])
 
     def information(self, probabilities: Floats, weights: Floats) -> Floats:
         """The Hessian's diagonal, Σ weight · p (1 − p) · x². It omits cross terms of a shared weight."""
         return self.transposed(weights[:, None] * probabilities * (1 - probabilities), self.marks.values**2)
+
+
+def _pairs(incidence: Any, bases: Ints, skipped: Ints) -> tuple[Any, Ints, Ints]:
+    """A sparse (pairs, situations) matrix, and each pair's base and context. `bases` has each situation's."""
+    (situations, contexts), width = incidence.nonzero(), incidence.shape[1]
+    used = (bases[situations] >= 0) & ~np.isin(contexts, skipped)
+    ids, pairs = pd.factorize((bases[situations] * width + contexts)[used])
+    summing = sparse.csr_array((np.ones(len(ids)), (ids, situations[used])), (len(pairs), len(bases)))
+    return summing, *np.divmod(pairs, width)

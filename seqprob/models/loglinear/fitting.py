@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg.blas import daxpy
 from scipy.sparse.linalg import LinearOperator, cg
 
@@ -22,6 +23,7 @@ GRID_SIZE = 10
 HISTORY_SIZE = 6  # pairs of a step and its change in the gradient that L-BFGS remembers
 SUFFICIENT_DECREASE = 1e-4  # Armijo's constant
 MAX_STEP = 4  # lengthening goes up to this multiple of MacKay's step, and this factor on the penalty
+LEAST_LEFT = 1e-3  # of a weight's curvature after centring, since the means drift as the fit goes on
 TINY = 1e-12
 
 
@@ -37,6 +39,7 @@ class EffectiveParameters(NamedTuple):
 class Curvature(NamedTuple):
     probabilities: Floats  # (tokens, outcomes)
     information: Floats  # (weights,): the diagonal of the loss's Hessian
+    overlaps: Floats  # (pairs,): its entries for the design's `overlaps`, roughly
 
 
 class RidgeFit:
@@ -96,7 +99,9 @@ class RidgeFit:
         if self.offset is not None:
             cells += self.offset
         logits = cells.ravel()[self.targets]
-        kernels.to_residuals(np.exp(cells, out=cells), self.tokens, self.weights, totals)
+        # Single precision is three times as fast, and only a fixed penalty is fitted to the last digit.
+        np.exp(cells, out=cells, dtype=np.float32 if self.design.terms.penalty is None else np.float64)
+        kernels.to_residuals(cells, self.tokens, self.weights, totals)
         return float(self.weights @ (np.log(totals) - logits)), self.design.transposed(cells)
 
     def probabilities(self) -> Floats:
@@ -110,25 +115,41 @@ class RidgeFit:
         if self._cached_curvature is None:
             probabilities = self.probabilities()
             information = self.design.information(probabilities, self.weights)
-            self._cached_curvature = Curvature(probabilities, information)
+            totals = self.design.layout.totals(self.weights[:, None] * probabilities * (1 - probabilities))
+            sums = [(a @ b).ravel() for a, b in zip(self.design.overlaps.summing, totals, strict=True)]
+            self._cached_curvature = Curvature(probabilities, information, np.concatenate(sums))
         return self._cached_curvature
 
+    def _preconditioner(self, ridge: Floats) -> Any:
+        """A sparse R, for which R Rᵀ is roughly (H + Λ)⁻¹.
+
+        Much of what a weight does, its stratum's intercept could do too. So each feature is centred within
+        the strata, and then scaled by what is left of its curvature. That saves most of the steps.
+        """
+        (_, information, shared), (_, bases, others) = self.curvature(), self.design.overlaps
+        means, every = shared / (information + ridge)[bases], np.arange(len(ridge))
+        left = information - np.bincount(others, shared * means, len(ridge))
+        scales = (np.maximum(left, LEAST_LEFT * information) + ridge) ** -0.5
+        entries = np.append(every, bases), np.append(every, others)
+        return sparse.coo_array((np.append(scales, -means * scales[others]), entries))
+
     def minimise(self, steps: int, tolerance: float) -> bool:
-        """Up to `steps` of L-BFGS, scaled by the Hessian's diagonal. Returns whether it has converged.
+        """Up to `steps` of preconditioned L-BFGS. Returns whether it has converged.
 
         scipy's L-BFGS-B is slower (benchmarks/loglinear.py), and cannot keep its history between calls.
         """
         ridge = self.penalties[self.design.block_of]
-        scale = 1 / (self.curvature().information + ridge)
+        root = self._preconditioner(ridge)
+        back = root.T
         # The pairs leave the penalty out, so they still serve when that has changed.
         pairs = deque(((step, change + ridge * step) for step, change in self.pairs), maxlen=HISTORY_SIZE)
         for _ in range(steps):
             penalty_gradient = ridge * self.coefficients
             objective = self.loss + penalty_gradient @ self.coefficients / 2
             slope = self.gradient + penalty_gradient
-            if slope**2 @ scale < tolerance:
+            if np.sum((back @ slope) ** 2) < tolerance:
                 return True
-            step = -_two_loop_recursion(slope, scale, pairs)
+            step = -_two_loop_recursion(slope, root, back, pairs)
             while True:  # backtracking line search
                 moved = self.coefficients + step
                 loss, gradient = self.evaluate(moved)
@@ -175,7 +196,7 @@ class RidgeFit:
         each time, so the last solution is a good start.
         """
         design, rng = self.design, np.random.default_rng(self.seed)
-        (probabilities, information), ridge = self.curvature(), self.penalties[design.block_of]
+        probabilities, ridge = self.curvature().probabilities, self.penalties[design.block_of]
 
         def signs(*shape: int) -> Ints:
             return rng.integers(2, size=shape, dtype=np.int8) * 2 - 1
@@ -194,7 +215,7 @@ class RidgeFit:
             lambda vector: hessian_product(vector) + ridge * vector,
             start=self.simulated,
             residual=noise + hessian_product(truth - self.simulated) - ridge * self.simulated,
-            scale=1 / (information + ridge),
+            root=self._preconditioner(ridge),
             steps=steps,
         )
 
@@ -224,28 +245,28 @@ class RidgeFit:
 
 
 def _conjugate_gradients(
-    product: Callable[[Floats], Floats], start: Floats, residual: Floats, scale: Floats, steps: int
+    product: Callable[[Floats], Floats], start: Floats, residual: Floats, root: Any, steps: int
 ) -> Floats:
-    """Solve A x = b, given `product` by A, `residual` = b − A · start, and a diagonal preconditioner `scale`.
+    """Solve A x = b, given `product` by A, `residual` = b − A · start, and the `root` of a preconditioner.
 
-    The system is scaled on both sides, so that scipy stops on the preconditioned residual.
+    That is applied on both sides, so that scipy stops on the preconditioned residual.
     """
-    root = np.sqrt(scale)
-    scaled = LinearOperator((len(root), len(root)), lambda vector: root * product(root * vector), dtype=float)
-    correction, _ = cg(scaled, root * residual, rtol=0, atol=TINY**0.5, maxiter=steps)
-    return start + root * correction
+    back = root.T
+    scaled = LinearOperator(root.shape, lambda vector: back @ product(root @ vector), dtype=float)
+    correction, _ = cg(scaled, back @ residual, rtol=0, atol=TINY**0.5, maxiter=steps)
+    return start + root @ correction
 
 
-def _two_loop_recursion(slope: Floats, scale: Floats, pairs: deque[tuple[Floats, Floats]]) -> Floats:
+def _two_loop_recursion(slope: Floats, root: Any, back: Any, pairs: deque[tuple[Floats, Floats]]) -> Floats:
     """L-BFGS's two-loop recursion (Nocedal and Wright, algorithm 7.4): about H⁻¹ · slope."""
     if not pairs:
-        return 0.1 * scale * slope
+        return 0.1 * (root @ (back @ slope))
     result, rates = slope.copy(), []
     for step, change in reversed(pairs):
         curvature = step @ change
         rates.append((step @ result / curvature, curvature))
         daxpy(change, result, a=-rates[-1][0])
-    result *= scale * (rates[0][1] / (pairs[-1][1] ** 2 @ scale))
+    result = root @ (back @ result) * (rates[0][1] / np.sum((back @ pairs[-1][1]) ** 2))
     for (step, change), (rate, curvature) in zip(pairs, reversed(rates), strict=True):
         daxpy(step, result, a=rate - change @ result / curvature)
     return result

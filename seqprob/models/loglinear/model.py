@@ -40,10 +40,10 @@ BYTES_PER_WEIGHT = 320  # mostly the history of L-BFGS
 MOST_WHOLE, FEWEST_KEPT = 3_000_000, 500_000
 MOST_MARKS, SMALL_WORK = 64, 2e8  # of `seen` for each token; any number do if marks × outcomes is this small
 # With more data the evidence is clearer, so fewer updates of the penalties suffice, with fewer steps each.
-WORK = 2.5e8  # the budget, in tokens × outcomes × passes over them
-MIN_ROUNDS, MAX_ROUNDS = 3, 6  # updates of the penalties
-MIN_STEPS, MAX_STEPS = 8, 25  # of L-BFGS in each round
-FIXED_PENALTY_ROUNDS = 20  # at most
+WORK = 9e7  # the budget, in tokens × outcomes × passes over them
+MIN_ROUNDS, MAX_ROUNDS = 3, 5  # updates of the penalties
+MIN_STEPS, MAX_STEPS = 6, 10  # of L-BFGS in each round
+FIXED_PENALTY_ROUNDS, FIXED_PENALTY_STEPS = 20, 25  # at most
 NOTABLE_CHANGE = 0.5  # in the log-likelihood: it moves the AIC by 1
 
 
@@ -120,7 +120,7 @@ class LogLinear(Model):
 
     @one_thread()
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> LogLinearDistribution:
-        from seqprob.models.loglinear.design import DesignMatrix
+        from seqprob.models.loglinear.cells import Merger
         from seqprob.models.loglinear.facts import Facts
         from seqprob.models.loglinear.fitting import RidgeFit
 
@@ -130,17 +130,18 @@ class LogLinear(Model):
         covariates, spells = terms.coding.spells(data)
         facts = Facts.of(data, spells)
         _check_seen(terms, facts)
-        design = DesignMatrix(terms, facts, covariates)
-        cells = design.cells.size
-        if design.split > max(MOST_WHOLE, cells):
-            most = max(FEWEST_KEPT, cells * BYTES_PER_CELL // BYTES_PER_WEIGHT)
-            design.keep_commonest(most, data.token_weights)
+        merger = Merger(terms, facts, covariates, data.tokens)
+        cells = merger.cells([*terms.names, *merger.columns])
+        design, size = cells.design, facts.own.size
+        if design.split > max(MOST_WHOLE, size):
+            most = max(FEWEST_KEPT, size * BYTES_PER_CELL // BYTES_PER_WEIGHT)
+            design.keep_commonest(most, cells.sums(data.token_weights))
         require_memory(
             BYTES_PER_WEIGHT * len(design.block_of),
             f"A LogLinear model of {len(design.block_of):,} weights",
             "Use fewer terms or covariates, or a smaller vocabulary (min_count).",
         )
-        fit = RidgeFit(design, data.tokens, Tally.of(data).weights, seed)
+        fit = RidgeFit(design, data.tokens[cells.firsts], cells.sums(Tally.of(data).weights), seed)
         history: list[dict[str, float]] = []
         freedom, interrupted = 0.0, False
         try:
@@ -164,28 +165,28 @@ class LogLinear(Model):
     def _rounds(self, fit: RidgeFit) -> Iterator[float]:
         """Fit, and after each round yield the effective number of parameters, or 0 if it is not known."""
         passes = WORK / (fit.residuals.size + 4 * len(fit.coefficients))
-        rounds = int(np.clip(passes / 50, MIN_ROUNDS, MAX_ROUNDS))
-        steps = int(np.clip(passes / 10, MIN_STEPS, MAX_STEPS))
+        rounds = int(np.clip(passes / 30, MIN_ROUNDS, MAX_ROUNDS))
+        steps = int(np.clip(passes / 7, MIN_STEPS, MAX_STEPS))
         if self.penalty is None:
             for _ in range(rounds):
                 fit.minimise(steps, 1e-3)
                 effective = fit.effective_parameters(steps)
                 fit.update_penalties(effective)
                 yield effective.total
-            fit.minimise(2 * steps, 1e-3)
+            fit.minimise(3 * steps // 2, 1e-3)
             yield effective.total
             return
         for _ in range(FIXED_PENALTY_ROUNDS):
             before = fit.loss
-            if fit.minimise(MAX_STEPS, 1e-10):
+            if fit.minimise(FIXED_PENALTY_STEPS, 1e-10):
                 break
             yield 0.0
         else:
             if (change := abs(fit.loss - before)) > NOTABLE_CHANGE:
                 warn(
-                    f"LogLinear with penalty={self.penalty:g} did not converge: its last {MAX_STEPS} steps "
-                    f"still changed the log-likelihood by {change:,.1f}, so its effects, AIC and BIC are "
-                    "rough. It converges sooner with a larger penalty or fewer terms."
+                    f"LogLinear with penalty={self.penalty:g} did not converge: its last steps still changed "
+                    f"the log-likelihood by {change:,.1f}, so its effects, AIC and BIC are rough. It "
+                    "converges sooner with a larger penalty or fewer terms."
                 )
         yield fit.effective_parameters(4 * steps).total if self.penalty else 0.0
 
