@@ -17,13 +17,12 @@ from seqprob.data.inputs import check_lengths, inputs_for, required
 from seqprob.data.symbols import END, AnySequence, Outcome
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.inference import forecasting, gaps, long_run, sampling, search
-from seqprob.inference.absorbing import held
 from seqprob.inference.conditions import Conditions, Pattern
 from seqprob.inference.drawing import StepRules
 from seqprob.inference.draws import Draws
-from seqprob.inference.forecast_table import figures
+from seqprob.inference.forecast_table import as_table, figures
 from seqprob.inference.prompt import DRAWING, make_prompt
-from seqprob.inference.stepping import State, state_after, walk_scores
+from seqprob.inference.stepping import State, walk_scores
 from seqprob.io import model_file
 from seqprob.io.writing import PathLike
 from seqprob.metrics.evaluation import evaluation
@@ -103,6 +102,7 @@ class SequenceDistribution(ABC):
     details = Details()
     covariate_names: tuple[str, ...] = ()
     sees_times = False  # whether a symbol's score is given the time at which it came
+    holds_absorbing = False  # whether `score_gaps` leaves out the fillings that leave an absorbing state
     _plot: ClassVar[Callable[[SequenceDistribution], Figure]]  # set by the report, which is a higher layer
 
     @abstractmethod
@@ -333,12 +333,7 @@ class SequenceDistribution(ABC):
 
         _, data = self._encode([[] if prefix is None else prefix], given)
         outcomes = pd.Index(self.vocabulary.outcomes, dtype=object, name="outcome")
-        data.warn_if_held(self.covariate_names, data.lengths + 1 - data.has_ended)
-        if data.has_gaps:
-            return pd.Series(forecasting.next_outcomes(self, data)[0], index=outcomes, name="probability")
-        source = held(self)
-        state = state_after(source, data, len(data.tokens) - self.vocabulary.end, data.given)
-        return pd.Series(np.exp(source.next_log_probs(state)[0]), index=outcomes, name="probability")
+        return pd.Series(forecasting.after_prefix(self, data), index=outcomes, name="probability")
 
     @inherit_arguments(log_prob)
     def p_values(
@@ -369,12 +364,9 @@ class SequenceDistribution(ABC):
             tokens = observed_lengths(part) + (finished and self.vocabulary.end) * are_finished(part)
             return totals / np.maximum(tokens, 1) if per_token else totals
 
-        weights = normal.weights
-        values = conformal_p_values(losses(corpus), losses(normal), weights)
-        if weights.sum() < 19:
-            warn(
-                f"With {weights.sum():g} held-out sequences no p-value can be as low as 0.05; that takes 19."
-            )
+        values = conformal_p_values(losses(corpus), losses(normal), normal.weights)
+        if (count := normal.weights.sum()) < 19:
+            warn(f"With {count:g} held-out sequences no p-value can be as low as 0.05; that takes 19.")
         return float(values[0]) if isinstance(sequences, str) else values
 
     def log_odds(self, sequences: Sequences, against: SequenceDistribution, *, finished: bool = True) -> Any:
@@ -505,20 +497,12 @@ class SequenceDistribution(ABC):
             0     buy          0.5  0.4   0.6
             1      ad          0.3  0.3   0.4
         """
-        import pandas as pd
-
-        corpus, data = self._encode(prefixes, given)
+        _, data = self._encode(prefixes, given)
         ids = forecasting.outcome_ids(self.vocabulary, outcomes)
         found = figures(
             self, data, lambda fit, *how: forecasting.forecast(fit, data, ids, horizon, *how), seed, interval
         )
-        rows, names = np.repeat(np.arange(len(data)), len(ids)), np.array(self.vocabulary.outcomes, object)
-        columns = {
-            "sequence": rows,
-            "id": pd.Series(corpus.by_sequence.get("ids", np.full(len(data), None))[rows], dtype=object),
-            "outcome": pd.Series(np.tile(names[ids], len(data)), dtype=object),
-        }
-        return pd.DataFrame(columns | {name: values.ravel() for name, values in found.items()})
+        return as_table(data, ids, found)
 
     @inherit_arguments(forecast)
     def expected_remaining(
@@ -540,14 +524,8 @@ class SequenceDistribution(ABC):
         Returns:
             An array with a number for each prefix, or a float for one string.
         """
-        data = self._encode(prefixes, given)[1]
-        values, errors = forecasting.forecast(self, data, np.array([forecasting.REMAINING]), horizon, seed)
-        if errors.any():
-            warn(
-                "The numbers of symbols to come are estimated from sampled futures, with a standard error of "
-                f"{errors.mean():.2g} on average, and at most {errors.max():.2g}."
-            )
-        return float(values[0, 0]) if isinstance(prefixes, str) else values[:, 0]
+        values = forecasting.remaining(self, self._encode(prefixes, given)[1], horizon, seed)
+        return float(values[0]) if isinstance(prefixes, str) else values
 
     def entropy_rate(
         self,

@@ -52,4 +52,4 @@ class _Held:
 
     def score_gaps(self, data: Encoded) -> Floats | None:
         """The family's own sum would take in fillings that leave an absorbing state, unless it holds them."""
-        return self.source.score_gaps(data) if getattr(self.source, "holds_absorbing", False) else None
+        return self.source.score_gaps(data) if self.source.holds_absorbing else None

@@ -11,7 +11,7 @@ from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.inference import gaps
 from seqprob.inference.stepping import Walkable
-from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.arrays import Bools, Floats, Ints
 
 Fitted = TypeVar("Fitted", bound=Walkable)
 Fit = Callable[[Encoded, Encoded | None], Fitted]
@@ -23,7 +23,10 @@ FIRST_DRAWS_SYMBOLS = 2000  # with more, a table of pairs is too large, and the 
 def fit_on_completions(
     trial: Fit[Fitted], final: Fit[Fitted], train: Encoded, valid: Encoded | None, seed: int
 ) -> Fitted:
-    """Redraw the gaps from a few cheap `trial` fits, and then make the `final` fit on the last draws."""
+    """Redraw the gaps from a few cheap `trial` fits, and then make the `final` fit on the last draws.
+
+    The column `drawn` marks them, so that the errors of a fit need not count them as observed.
+    """
     rng, parts = np.random.default_rng(seed), [train] if valid is None else [train, valid]
     seen = gaps.seen_symbols(train)
     counts = np.bincount(train.tokens, train.token_weights, len(train.vocabulary) + 1)[seen] + 1e-9
@@ -31,6 +34,7 @@ def fit_on_completions(
         np.where(part.gaps, rng.choice(seen, len(part.tokens), p=counts / counts.sum()), part.tokens)
         for part in parts
     ]
+    parts[0] = train.replaced(by_step=train.by_step | {"drawn": train.gaps})
     whole = [part.with_tokens(own) for part, own in zip(parts, tokens, strict=True)]
 
     def redrawn(source: Walkable) -> list[Encoded]:
@@ -44,6 +48,31 @@ def fit_on_completions(
     for _ in range(min(ceil(ROUNDS_PER_SHARE * train.gaps.mean()), MOST_ROUNDS)):
         whole = redrawn(trial(whole[0], None if valid is None else whole[1]))
     return final(whole[0], None if valid is None else whole[1])
+
+
+def with_gaps(data: Encoded) -> Encoded:
+    """The data as it was before its gaps were drawn."""
+    return data.with_tokens(np.where(data.by_step.get("drawn", False), data.vocabulary.gap_id, data.tokens))
+
+
+def observed_steps(data: Encoded, rng: np.random.Generator) -> Bools:
+    """Which tokens are no gap and follow none.
+
+    An end is never a gap, so leaving out gaps would make ends too frequent. Ends are hidden as often.
+    """
+    positions, is_end = data.positions, data.tokens == data.vocabulary.end_id
+    is_after_symbol = ~np.roll(data.gaps, 1) | (positions == 0)
+    hidden, steps = (np.bincount(positions, each & is_after_symbol) for each in (data.gaps, ~is_end))
+    shares = hidden / np.maximum(steps, 1)
+    return data.seen_pairs & ~(is_end & (rng.random(len(positions)) < shares[positions]))
+
+
+def scoring_observed(data: Encoded) -> Encoded:
+    """If it has drawn tokens, with only the observed steps as evidence. The others still make up the past."""
+    if "drawn" not in data.by_step:
+        return data
+    is_scored = observed_steps(with_gaps(data), np.random.default_rng(0))
+    return data.replaced(by_step=data.by_step | {"scored": is_scored})
 
 
 def first_completion(data: Encoded, rng: np.random.Generator) -> Encoded:

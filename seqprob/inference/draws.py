@@ -12,6 +12,7 @@ import numpy as np
 
 from seqprob.data.encoded import Encoded
 from seqprob.data.observations import Observations
+from seqprob.inference.completions import scoring_observed
 from seqprob.utils.arrays import Floats, Ints
 from seqprob.utils.intervals import student
 
@@ -84,5 +85,5 @@ class LazyErrors:
 
     def made(self, make: Callable[[Encoded], Mapping[str, Any] | None]) -> Mapping[str, Any] | None:
         if (data := self.data) is not None:
-            self.arrays, self.data = make(data), None
+            self.arrays, self.data = make(scoring_observed(data)), None
         return self.arrays

@@ -18,7 +18,7 @@ from seqprob.inference.drawing import choose
 from seqprob.inference.particles import Moves, Particles
 from seqprob.inference.solving import REMAINING as REMAINING
 from seqprob.inference.solving import Graph
-from seqprob.inference.stepping import MOST_CELLS, Source, prefix_states
+from seqprob.inference.stepping import MOST_CELLS, Source, prefix_states, state_after
 from seqprob.inference.unfinished import are_all_running, next_chances
 from seqprob.utils.arrays import Bools, Floats, Ints, log_sum_exp, rows_by_key
 from seqprob.utils.errors import SeqprobError, warn
@@ -88,9 +88,11 @@ def forecast(
     check_int("horizon", horizon, 0, optional=True)
     check_int("seed", seed, 0)
     source, prefixes = held(source), data.without_end()
-    says_more = "finished" in prefixes.by_sequence and len(data) * len(targets) and horizon != 0
-    if says_more and not are_all_running(source, prefixes):
-        return _given_the_next(source, prefixes, targets, horizon, seed, replicates)
+    if "finished" in prefixes.by_sequence and len(data) * len(targets) and horizon != 0:
+        _require_room(32, prefixes, np.arange(len(source.vocabulary)))
+        probs, _ = gaps.next_probs(source, prefixes)
+        if not are_all_running(prefixes, probs):
+            return _given_the_next(source, prefixes, probs, targets, horizon, seed, replicates)
     horizons, rng = _horizons(source, prefixes, horizon), np.random.default_rng(seed)
     if not len(data) * len(targets):
         return Forecast(*np.zeros((2, len(data), len(targets))))
@@ -107,11 +109,16 @@ def forecast(
 
 
 def _given_the_next(
-    source: Source, prefixes: Encoded, targets: Ints, horizon: int | None, seed: int, replicates: int
+    source: Source,
+    prefixes: Encoded,
+    probs: Floats,
+    targets: Ints,
+    horizon: int | None,
+    seed: int,
+    replicates: int,
 ) -> Forecast:
     """What is known of a row's end bears on its next outcome alone, so average the forecasts after each."""
-    _require_room(32, prefixes, np.arange(len(source.vocabulary)))
-    chances, end = next_chances(source, prefixes), source.vocabulary.end_id
+    chances, end = next_chances(source, prefixes, probs), source.vocabulary.end_id
     going = np.where(np.arange(chances.shape[1]) == end, 0, chances)
     values = np.where(targets == REMAINING, going.sum(axis=1, keepdims=True), chances[:, targets])
     going[:, targets[:1]] *= np.any(targets != targets[0]) | (targets[0] == REMAINING)  # nothing more to meet
@@ -226,6 +233,26 @@ def _pooled(runs: Floats, weights: Floats) -> tuple[Floats, Floats]:
     moved = np.divide(shares * (runs - mean), 1 - shares, out=np.full(runs.shape, 0.5), where=shares < 1)
     errors = np.sqrt((1 - 1 / len(runs)) * np.sum(moved**2, axis=0))
     return mean, np.where(np.isnan(mean), np.nan, errors)
+
+
+def remaining(source: Source, data: Encoded, horizon: int | None, seed: int) -> Floats:
+    """The mean number of symbols to come after each row."""
+    values, errors = forecast(source, data, np.array([REMAINING]), horizon, seed)
+    if errors.any():
+        warn(
+            "The numbers of symbols to come are estimated from sampled futures, with a standard error of "
+            f"{errors.mean():.2g} on average, and at most {errors.max():.2g}."
+        )
+    return values[:, 0]
+
+
+def after_prefix(source: Source, prefix: Encoded) -> Floats:
+    """Each outcome's probability after one row, whose end is ignored."""
+    prefix.warn_if_held(source.covariate_names, prefix.lengths + 1 - prefix.has_ended)
+    if prefix.has_gaps:
+        return np.asarray(next_outcomes(source, prefix)[0])
+    source, length = held(source), len(prefix.tokens) - source.vocabulary.end
+    return np.exp(source.next_log_probs(state_after(source, prefix, length, prefix.given))[0])
 
 
 def next_outcomes(source: Source, data: Encoded) -> Floats:

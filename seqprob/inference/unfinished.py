@@ -120,11 +120,14 @@ def with_shares(
     return copies()
 
 
-def next_chances(source: Source, prefixes: Encoded) -> Floats:
-    """(rows, outcomes): what comes next, given whether each row has ended and how long it has been silent."""
+def next_chances(source: Source, prefixes: Encoded, probs: Floats | None = None) -> Floats:
+    """(rows, outcomes): what comes next, given whether each row has ended and how long it has been silent.
+
+    `probs` is what `gaps.next_probs` gives, if the caller has it.
+    """
     vocabulary, finished = prefixes.vocabulary, prefixes.by_sequence["finished"]
     end = vocabulary.end_id
-    probs, _ = gaps.next_probs(source, prefixes)
+    probs = gaps.next_probs(source, prefixes)[0] if probs is None else probs
     likelihoods = np.ones(probs.shape)
     if (waits := prefixes.waits) is not None:
         ids = vocabulary.lookup(waits.symbols)
@@ -146,14 +149,13 @@ def next_chances(source: Source, prefixes: Encoded) -> Floats:
         return joint / joint.sum(axis=1, keepdims=True)
 
 
-def are_all_running(source: Source, prefixes: Encoded) -> bool:
+def are_all_running(prefixes: Encoded, probs: Floats) -> bool:
     """Whether a log holds only running cases: most that seem to have ended stop where ends are rare.
 
     Such a log shows no ends to set its silences against, so it takes its slowest cases for ended ones.
     """
-    seeming = prefixes.take(prefixes.by_sequence["finished"] > 0.5)
-    if prefixes.ends != "inferred" or not len(seeming):
+    seeming = prefixes.by_sequence["finished"] > 0.5
+    if prefixes.ends != "inferred" or not seeming.any():
         return False
-    ended = seeming.extended(np.full(len(seeming), prefixes.vocabulary.end_id))
-    chances = np.exp(gaps.token_scores(source, ended)[ended.offsets[1:] - 1])
-    return bool(np.median(chances) < 0.5 / ended.lengths.mean())
+    ending = np.nan_to_num(probs[seeming, prefixes.vocabulary.end_id])
+    return bool(np.median(ending) < 0.5 / (prefixes.lengths[seeming].mean() + 1))

@@ -192,3 +192,13 @@ def test_bic_prefers_positions_only_where_they_matter(switching, calendar):
     )
     pooled, by_position = (sp.Markov(by_position=flag).fit(panel).bic(panel) for flag in (False, True))
     assert (by_position < pooled) == calendar
+
+
+def test_running_text_of_one_chain_gets_nearly_the_binomial_interval():
+    """Its ten blocks are allowed for once, by Student's t."""
+    chain, widths = np.array([[0.7, 0.2, 0.1], [0.25, 0.6, 0.15], [0.1, 0.3, 0.6]]), []
+    for text in walks(np.random.default_rng(1), 20, 2000, chain):
+        table = sp.Markov().fit(sp.Corpus([text.tolist()], end=False)).transition_table(min_count=10)
+        exact = [binomtest(int(k), int(n)).proportion_ci() for k, n in table[["count", "total"]].to_numpy()]
+        widths += list((table.high - table.low) / np.ptp(exact, axis=1))
+    assert min(widths) > 0.999 and np.quantile(widths, 0.25) < 1.05

@@ -71,6 +71,7 @@ def test_silence_lowers_the_chance_of_a_return_and_leaves_its_wait_as_it_was(tim
     case, late = running("come", "leave", silence=silence), np.exp(-silence / 20)
     chance = late / (1 + late)
     table = timed.forecast(case, ["return", sp.END], within=15)
+    assert table[["se", "low", "high"]].isna().all(axis=None)  # the error of the fit is not known
     assert table["probability"].tolist() == pytest.approx(
         [chance * (1 - np.exp(-0.75)), 1 - chance * np.exp(-0.75)], abs=0.035
     )

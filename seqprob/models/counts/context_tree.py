@@ -38,11 +38,14 @@ TABLED_CONTEXTS = 100
 
 @dataclass(frozen=True)
 class ContextTree(Model):
-    """A Markov chain whose memory differs from one context to another, found by exact Bayesian inference.
+    """A Markov chain whose order differs from one context to another, found by exact Bayesian inference.
 
     A tree says how far back to look after each history. The fit predicts with the average over all trees,
     each weighted by its posterior probability, and names the likeliest. In running text, the first `depth`
     symbols serve only as context.
+
+    A context says what predicts in the pooled data. That is memory only if all sequences follow the same
+    probabilities, since a longer context also tells whose sequence it is. `explain` tells the two apart.
 
     Args:
         depth: The most symbols that a context may have.

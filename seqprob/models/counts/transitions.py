@@ -11,6 +11,7 @@ import numpy as np
 
 from seqprob.data.design import design_of
 from seqprob.data.encoded import Encoded
+from seqprob.inference.completions import with_gaps
 from seqprob.inference.draws import LazyErrors
 from seqprob.models.counts.resampling import unit_errors
 from seqprob.models.counts.table import CountTable
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 # Above this, a count of zero is no sign that a transition is impossible.
 _SPARSE = 0.05
 _BYTES_PER_ROW = 200
+LEAST_EFFECT = 0.5  # a lower design effect is an accident of a few units that agree
 
 Chain = TypeVar("Chain", bound="CountedChain")
 
@@ -126,7 +128,8 @@ class CountedChain(Parametric):
 
     @property
     def _errors(self) -> Mapping[str, Any] | None:
-        def make(data: Encoded) -> dict[str, Any]:
+        def make(fitted_to: Encoded) -> dict[str, Any]:
+            data = with_gaps(fitted_to)
             whole = data.with_tokens(data.tokens * ~data.gaps)
             entries = self.table.find(self._token_rows(whole), whole.tokens)
             for back in range(self._tree.depth * data.has_gaps):  # a window with a gap is no observation
@@ -149,12 +152,17 @@ class CountedChain(Parametric):
             )
             return tokens
         entries, variances = self.table.find(rows, outcomes), errors["variances"]
-        owners = self.table.keys // self.table.outcome_count
-        usual = np.bincount(owners, variances) / np.maximum(np.bincount(owners), 1)  # for what never occurred
-        effects = np.maximum(np.where(entries == ABSENT, usual[rows], variances[entries]) * (tokens - 1), 1)
+        own = np.where(entries == ABSENT, self._usual_variances(variances)[rows], variances[entries])
         units = np.minimum(errors["units"][rows], tokens)
         normal, few = (student(np.maximum(count - 1, 0.1), level) for count in (tokens, units))
-        return np.asarray(tokens / effects * (normal / few) ** 2)
+        # Student's t allows for a design effect that is low by chance. A floor of 1 would do so twice.
+        effects = np.maximum(own * (tokens - 1), LEAST_EFFECT) * (few / normal) ** 2
+        return np.asarray(tokens / np.maximum(effects, 1))
+
+    def _usual_variances(self, variances: Floats) -> Floats:
+        """Each row's mean, which stands for that of what never occurred there."""
+        owners = self.table.keys // self.table.outcome_count
+        return np.bincount(owners, variances) / np.maximum(np.bincount(owners), 1)
 
     def _token_sizes(self, rows: Ints) -> Floats:
         if self.effective_totals is None:

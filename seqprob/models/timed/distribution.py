@@ -16,7 +16,7 @@ from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import SequenceDistribution
 from seqprob.inference import forecasting
 from seqprob.inference.draws import Draws
-from seqprob.inference.forecast_table import figures
+from seqprob.inference.forecast_table import as_table, figures
 from seqprob.inference.stepping import State
 from seqprob.models.timed.futures import Futures
 from seqprob.models.timed.past import Features, times_of, waits_of
@@ -100,7 +100,8 @@ class TimedDistribution(SequenceDistribution):
 
         Returns:
             A DataFrame with a row for each case. Its columns are `id`, or the row's number, `median`, `mean`,
-            and `low` and `high`, between which the time falls with a chance of 80%.
+            and `low` and `high`, between which the time falls with a chance of 80%. Those are the model's 10%
+            and 90% quantiles of the time itself, and no error bar of the median.
         """
         import pandas as pd
 
@@ -131,19 +132,17 @@ class TimedDistribution(SequenceDistribution):
 
         Args:
             within: A span of time, which counts from the same moment as in `remaining_time`. `END` then asks
-                whether the case's last event is over by then. Futures are sampled, and the error of the fit
-                is not known. None sets no limit.
+                whether the case's last event is over by then. Futures are sampled. The error of the fit is
+                not known, so `se`, `low` and `high` are NaN. None sets no limit.
 
         Returns:
             The table of `SequenceDistribution.forecast`.
         """
         if within is None:
             return super().forecast(prefixes, outcomes, horizon, given=given, seed=seed, interval=interval)
-        corpus, data = self._encode(prefixes, given)
+        _, data = self._encode(prefixes, given)
         ids = forecasting.outcome_ids(self.vocabulary, outcomes)
-        found = self.figures_within(data, ids, within, horizon, seed)
-        table = super().forecast(corpus, [self.vocabulary.outcomes[i] for i in ids], 0, interval=None)
-        return table.assign(**{name: values.ravel() for name, values in found.items()})
+        return as_table(data, ids, self.figures_within(data, ids, within, horizon, seed))
 
     def figures_within(
         self, data: Encoded, targets: Ints, within: float, horizon: int | None, seed: int
