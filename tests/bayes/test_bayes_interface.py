@@ -34,11 +34,16 @@ FAMILIES = {
 
 @pytest.mark.parametrize("method", ["svi", "nuts"])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_every_family_gives_a_distribution_with_intervals(family, method):
+def test_every_family_gives_a_distribution_and_no_narrow_intervals(family, method):
     fitted = FAMILIES[family](method=method, steps=3, draws=4, chains=1).fit(DATA)
     check_distribution(fitted)
-    summary = fitted.summary()
-    assert (summary["lower"] <= summary["upper"]).all()
+    if method == "nuts" or family == "markov":
+        summary = fitted.summary()
+        assert (summary["lower"] <= summary["upper"]).all() and fitted.parameter_draws()
+    else:
+        with pytest.warns(sp.SeqprobWarning, match="nuts"):
+            summary = fitted.summary()
+        assert summary.dropna(axis="columns", how="all").columns == ["mean"] and not fitted.parameter_draws()
     assert summary.index.is_unique
     assert ("elbo" in fitted.history) == (method == "svi") == fitted.diagnostics.empty
     with pytest.warns(sp.SeqprobWarning):

@@ -42,9 +42,8 @@ def every_fact(vocabulary, steps):
 def test_a_conjugate_program_matches_the_closed_form(method, steps):
     model = sp.PyroModel(coin, method=method, steps=steps, draws=300, chains=1)
     fitted, exact = model.fit(["x" * 14 + "y" * 6], vocabulary=XY), stats.beta(15, 7)
-    assert fitted.summary("bias").iloc[0][["lower", "upper"]].tolist() == pytest.approx(
-        exact.interval(0.9), abs=0.05
-    )
+    ends = np.quantile(fitted.latents["bias"][:, 0], [0.05, 0.95])
+    assert ends == pytest.approx(exact.interval(0.9), abs=0.05)
     assert np.exp(fitted.log_prob("xx")) == pytest.approx(exact.moment(2), abs=0.03)
 
 
@@ -58,7 +57,7 @@ def test_a_known_hierarchy_and_a_group_from_the_prior():
     fitted = sp.PyroModel(hierarchy, steps=200).fit(data, vocabulary=XY)
     means = fitted.summary()["mean"]
     assert means[["mean", "sd", "dose"]].tolist() == pytest.approx([own.mean(), own.std(), 0.8], abs=0.15)
-    assert fitted.summary("own")["sd"].iloc[-1] == pytest.approx(own.std(), abs=0.25)
+    assert fitted.latents["own"][:, -1].std() == pytest.approx(own.std(), abs=0.25)
     assert fitted.covariate_names == ("dose",)
     best = int(own.argmax())
     new = sp.Corpus([["y"]] * 2, groups=[best, "other"], covariates={"dose": [0, 0]})

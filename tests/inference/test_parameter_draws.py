@@ -57,9 +57,34 @@ def test_each_stratum_has_its_own_error():
     assert found.se.tolist() == pytest.approx([BINOMIAL, BINOMIAL * 10**0.5], rel=0.3)
 
 
-def test_what_never_happened_may_still_happen():
-    row = sp.Markov().fit(ROWS).forecast([["ad"]], "ad", 1).iloc[0]
-    assert 3 * row.probability < row.high < 10 / 400
+@pytest.mark.parametrize(
+    "model", [sp.Markov(), sp.Markov(pseudocount=0), sp.BayesianMarkov(concentration=9)], ids=str
+)
+def test_what_never_happened_may_still_happen(model):
+    row = model.fit(ROWS).forecast([["ad"]], "ad", 1).iloc[0]
+    assert row.low < 0.5 / 400 and 2.5 / 400 < row.high < 10 / 400  # the rule of three
+
+
+def test_what_no_group_did_is_bounded_by_the_groups():
+    row = sp.Markov().fit(sp.Corpus(ROWS, groups=np.arange(400) // 20)).forecast([["ad"]], "ad", 1).iloc[0]
+    assert 2 / 20 < row.high < 10 / 20
+
+
+@pytest.mark.parametrize("model", [sp.LogLinear(["previous"], 0.1), sp.BayesianMarkov(steps=5)], ids=str)
+def test_drawn_gaps_are_no_observations(model):
+    rng = np.random.default_rng(0)
+    tosses = np.where(rng.random((200, 20)) < 0.6, sp.GAP, rng.choice(np.array([*"ht"], object), (200, 20)))
+    pairs = np.sum((tosses[:, :-1] == "h") & (tosses[:, 1:] != sp.GAP))
+    fitted = model.fit(sp.Corpus(tosses.tolist(), end=False))
+    chances = [each.predict_next(["h"])["t"] for each in fitted.parameter_draws().members]
+    assert np.std(chances) == pytest.approx(0.5 / pairs**0.5, rel=0.35)  # all steps would give 0.4 of it
+
+
+def test_a_posterior_that_took_open_cases_for_observed_gives_no_interval():
+    data = sp.Corpus(ROWS + [["ad"]] * 1200, finished=[True] * 400 + [False] * 1200)
+    fitted = sp.BayesianMarkov(steps=5).fit(data)
+    with pytest.warns(sp.SeqprobWarning, match="open cases"):
+        assert fitted.summary()["lower"].isna().all() and np.isnan(buying(fitted).se)
 
 
 def test_an_unknown_error_is_empty():

@@ -10,12 +10,16 @@ import numpy as np
 
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
+from seqprob.inference.draws import Draws
 from seqprob.models.bayes.draws import check_rows, reweighted
 from seqprob.models.bayes.posterior import Label, Posterior, Variable, outcome_labels
+from seqprob.models.counts.markov_distribution import MOST_DRAWN, DrawnChain
 from seqprob.models.counts.tree import ABSENT, ROOT, NGramTree
 from seqprob.utils.arrays import Floats, Ints, log_sum_exp, rows_by_key, safe_log
 from seqprob.utils.errors import SeqprobError
 from seqprob.utils.validation import require_memory
+
+TINY = 1e-30  # a sparse Dirichlet draw underflows, and would make a prefix impossible
 
 
 class Beliefs(NamedTuple):
@@ -125,14 +129,23 @@ class MarkovPosterior(Posterior):
         contexts = np.unique(self.tree.parents[self.tree.maximal])
         outcomes = outcome_labels(self.vocabulary)
         axes = {"context": [self._label(context, outcomes) for context in contexts], "outcome": outcomes}
-        return Variable(self._full_draws()[contexts].swapaxes(0, 1), axes)
+        return Variable(self._full_draws(np.random.default_rng(0))[contexts].swapaxes(0, 1), axes)
 
-    def _full_draws(self) -> Floats:
+    def parameter_draws(self) -> Draws | None:
+        """Whole tables, as in `summary`, so that a step that never occurred has its doubt too."""
+        tree, draws = self.tree, super().parameter_draws()
+        if draws is None or tree.context_count * tree.outcome_count > MOST_DRAWN:
+            return None
+        rng, unused = np.random.default_rng(0), (np.zeros(len(tree)), np.zeros(tree.context_count))
+        tables = (np.log(each._full_draws(rng)[:, 0] + TINY) for each in draws.members)
+        return Draws([DrawnChain(self.vocabulary, tree, *unused, table) for table in tables])
+
+    def _full_draws(self, rng: np.random.Generator) -> Floats:
         """(contexts, draws, outcomes): every probability, with the backed-off part of each row drawn too.
 
         Scoring puts the mean of that part in its place, which would make these intervals too narrow.
         """
-        tree, size, rng = self.tree, len(self.vocabulary), np.random.default_rng(0)
+        tree, size = self.tree, len(self.vocabulary)
         shape = (tree.context_count, self.draws, size)
         what = f"Listing {size:,} probabilities for each of {tree.context_count:,} contexts"
         require_memory(40 * np.prod(shape, dtype=float), what, "Ask for 'concentration' alone.")

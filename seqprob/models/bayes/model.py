@@ -10,6 +10,7 @@ import numpy as np
 
 from seqprob.data.encoded import Encoded
 from seqprob.distribution import SequenceDistribution
+from seqprob.inference.unfinished import shared_out
 from seqprob.model import Model
 from seqprob.models.bayes.draws import Effort
 from seqprob.utils.runtime import before_torch
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from seqprob.models.bayes.problem import Problem
 
 MIN_DRAWS_PER_CHAIN = 4  # R-hat compares the variances of a chain's halves
+DOUBT = 0.05  # the share of cases in doubt, above which a posterior is too narrow to give intervals
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,9 +29,9 @@ class BayesianModel(Model):
     """A prior and a likelihood, and how to infer their posterior.
 
     Args:
-        method: `"svi"` is stochastic variational inference: quick and good for prediction, but its
-            intervals are too narrow where there are hidden states. `"nuts"` is the No-U-Turn Sampler: slow,
-            with intervals that can be trusted if it converges.
+        method: `"svi"` is stochastic variational inference: quick and good for prediction, but it gives
+            intervals only for `BayesianMarkov`. `"nuts"` is the No-U-Turn Sampler: slow, with intervals that
+            can be trusted if it converges.
         draws: How many posterior draws to keep, from all chains together. None is 100 for SVI and 400 for
             NUTS, which rounds the number up to give chains of equal length.
         chains: How many independent runs to make. Runs of SVI share the draws in the proportions that best
@@ -83,9 +85,17 @@ class BayesianModel(Model):
         from seqprob.models.bayes import nuts, svi
         from seqprob.models.bayes.problem import isolated
 
+        if "drawn" in train.by_step:  # a step is evidence only as often as both of its symbols were seen
+            seen = np.average(~train.by_step["drawn"], weights=train.token_weights)
+            train = train.replaced(weights=train.weights * seen**2)
         with isolated(seed):
             problem = self.problem(train, np.random.default_rng(seed))
-            return (svi if self.method == "svi" else nuts).fit(problem, train, self.effort)
+            fitted = (svi if self.method == "svi" else nuts).fit(problem, train, self.effort)
+        copies = shared_out(train, seed)  # as they came, unless the family takes open ends
+        shares = copies.by_sequence.get("shares", np.ones(len(copies)))
+        if np.average(1 - shares, weights=copies.weights) > DOUBT:
+            return replace(fitted, has_open_cases=True).annotated(**vars(fitted.details))
+        return fitted
 
     def shortened(self, share: float) -> Self:
         return replace(self, steps=max(1, round(self.effort.steps * share)))

@@ -21,7 +21,7 @@ from seqprob.inference import gaps
 from seqprob.inference.draws import MOST_DRAWS, Draws
 from seqprob.models.combining.weights import mix_scores
 from seqprob.utils.arrays import Floats, read_only
-from seqprob.utils.errors import SeqprobError
+from seqprob.utils.errors import SeqprobError, warn
 from seqprob.utils.validation import check_choice, check_int, check_number, require_memory
 
 if TYPE_CHECKING:
@@ -63,15 +63,18 @@ class Posterior(SequenceDistribution):
         latents: The draws of the prior's other random values, such as a learned concentration, by name.
         chains: How many chains of NUTS made the draws, which are stored chain after chain. It is 1 after SVI.
         checks: The rows of `diagnostics`, as dicts.
+        has_open_cases: Whether over 5% of the training cases were in doubt, and shared out among outcomes.
     """
 
     vocabulary: Vocabulary
     latents: Mapping[str, Floats] = field(default_factory=dict)
     chains: int = 1
     checks: Sequence[Mapping[str, Any]] = ()
+    has_open_cases: bool = False
 
     train = None  # the `Encoded` training data, for `to_arviz`; no file holds it
     variable_names: ClassVar[tuple[str, ...]]
+    needs_nuts: ClassVar[bool] = False  # whether its sites are correlated, which SVI takes no account of
     draw_axes: ClassVar[Mapping[str, int]] = {}  # the axis over the draws, in each array that has one
 
     def __post_init__(self) -> None:
@@ -106,9 +109,18 @@ class Posterior(SequenceDistribution):
         arrays = {name: getattr(self, name).take([draw], axis) for name, axis in self.draw_axes.items()}
         return replace(self, latents={}, chains=1, checks=(), **arrays)
 
+    @property
+    def _too_narrow(self) -> str:
+        """Why the draws' spread is not the posterior's, if it is not."""
+        if self.has_open_cases:
+            return "the fit counted what it expects of open cases as observed. Markov and LogLinear do not."
+        if self.needs_nuts and not self.checks:
+            return 'SVI takes this model\'s parameters to be independent. Fit it with method="nuts".'
+        return ""
+
     def parameter_draws(self) -> Draws | None:
         chosen = np.random.default_rng(0).permutation(self.draws)[:MOST_DRAWS]
-        return Draws(list(map(self.one_draw, chosen))) if self.draws > 1 else None
+        return Draws(list(map(self.one_draw, chosen))) if self.draws > 1 and not self._too_narrow else None
 
     def log_likelihoods(self, train: Encoded) -> Iterator[Floats] | None:
         """For each draw, its score of each training token, as a study would score it."""
@@ -125,7 +137,8 @@ class Posterior(SequenceDistribution):
 
         Returns:
             A row for each parameter, with its `mean`, its standard deviation `sd`, and the `lower` and
-            `upper` ends of its interval.
+            `upper` ends of its interval. The last three are NaN, with a warning, where the draws vary too
+            little: after SVI with hidden states, clusters or a program, and if many cases were open.
 
         Examples:
             >>> import seqprob as sp
@@ -144,7 +157,10 @@ class Posterior(SequenceDistribution):
             index = pd.Index(variable.labels(name), name="parameter")
             columns = {"mean": flat.mean(axis=0), "sd": flat.std(axis=0), "lower": lower, "upper": upper}
             parts.append(pd.DataFrame(columns, index=index))
-        return pd.concat(parts)
+        if not self._too_narrow:
+            return pd.concat(parts)
+        warn(f"sd, lower and upper are left empty, since {self._too_narrow}")
+        return pd.concat(parts).assign(sd=np.nan, lower=np.nan, upper=np.nan)
 
     def to_arviz(self, *names: str, data: Sequences | None = None) -> Any:
         """Convert the draws for ArviZ, which the extra `seqprob[arviz]` installs.
@@ -162,6 +178,9 @@ class Posterior(SequenceDistribution):
             import arviz
         except ImportError as error:
             raise SeqprobError("to_arviz needs ArviZ: pip install 'seqprob[arviz]'.") from error
+
+        if self._too_narrow:
+            warn(f"These draws vary too little to give intervals, since {self._too_narrow}")
 
         def by_chain(values: Floats) -> Floats:
             return values.reshape(self.chains, -1, *values.shape[1:])

@@ -54,6 +54,7 @@ class ProgramPosterior(GroupPosterior):
     about: Mapping[str, Any]  # the program's name, and its probabilities at a few steps under the first draw
 
     variable_names = ()
+    needs_nuts = True
 
     @property
     def draws(self) -> int:
@@ -75,7 +76,8 @@ class ProgramPosterior(GroupPosterior):
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """`sites`: the `summary` of the program's random sites, with the smallest sites first."""
-        return {"sites": self.summary(*sorted(self.sampled, key=lambda name: self.latents[name].size))}
+        names = sorted(self.sampled, key=lambda name: self.latents[name].size)
+        return {"sites": self.summary(*names).dropna(axis="columns")}
 
     def start(self, n: int, given: Sequence[Any] | None = None) -> Beliefs:
         rows = Rows.empty(n).with_given(given)
