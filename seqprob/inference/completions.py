@@ -34,7 +34,7 @@ def fit_on_completions(
         np.where(part.gaps, rng.choice(seen, len(part.tokens), p=counts / counts.sum()), part.tokens)
         for part in parts
     ]
-    parts[0] = train.replaced(by_step=train.by_step | {"drawn": train.gaps})
+    parts[0] = train.replaced(by_step={**train.by_step, "drawn": train.gaps})
     whole = [part.with_tokens(own) for part, own in zip(parts, tokens, strict=True)]
 
     def redrawn(source: Walkable) -> list[Encoded]:
@@ -72,7 +72,8 @@ def scoring_observed(data: Encoded) -> Encoded:
     if "drawn" not in data.by_step:
         return data
     is_scored = observed_steps(with_gaps(data), np.random.default_rng(0))
-    return data.replaced(by_step=data.by_step | {"scored": is_scored})
+    is_scored[0] |= not is_scored.any()  # an estimate needs one token, which then says next to nothing
+    return data.replaced(by_step={**data.by_step, "scored": is_scored})
 
 
 def first_completion(data: Encoded, rng: np.random.Generator) -> Encoded:
