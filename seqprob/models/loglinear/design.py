@@ -117,7 +117,7 @@ class DesignMatrix:
     def _set_incidence(self, incidence: Any) -> None:
         self.incidence, self.split = incidence, incidence.shape[1] * self.outcomes
         self.layout = Layout(incidence, self.rows, self.marks, self.cells, self.own_size)
-        # The stratum of each of the layout's situations, or -1 if it stands for several.
+        # The stratum of each of the layout's situations, or -1 if it is in several.
         self._strata = np.concatenate([each.strata for each in self.situations.values()])[: self.size]
         if self.size > incidence.shape[1]:  # merge the situations that have the same weights, to save memory
             widths = np.diff(incidence.indptr)
@@ -125,7 +125,8 @@ class DesignMatrix:
             contexts[np.arange(widths.max()) < widths[:, None]] = incidence.indices
             _, firsts, ids = np.unique(contexts, axis=0, return_index=True, return_inverse=True)
             ids = ids.ravel().astype(np.uint32)
-            self._strata = np.where(np.bincount(ids) == 1, self._strata[firsts], -1)
+            strata = self._strata[firsts]
+            self._strata = np.where(np.bincount(ids, self._strata != strata[ids]), -1, strata)
             marks = self.marks._replace(situations=ids[self.marks.situations])
             self.layout = Layout(incidence[firsts], ids[self.rows], marks, self.cells, self.own_size)
         self._transposes = self.layout.incidence.T, self.own_incidence.T
@@ -217,7 +218,7 @@ class DesignMatrix:
         cells = rows[own.strata] * outcomes + own.levels % outcomes
         own_summing, own_bases, own_others = _pairs(self.own_incidence, cells, skipped=rows[:0])
         bases, others = np.append(bases, own_bases), np.append(others, self.split + own_others)
-        return Overlaps((summing, own_summing), bases, others)
+        return Overlaps((summing, own_summing), bases.astype(np.int32), others.astype(np.int32))
 
     def spans(self) -> Iterator[tuple[int, slice]]:
         """Each stratum, with its tokens."""

@@ -127,7 +127,7 @@ class RidgeFit:
         the strata, and then scaled by what is left of its curvature. That saves most of the steps.
         """
         (_, information, shared), (_, bases, others) = self.curvature(), self.design.overlaps
-        means, every = shared / (information + ridge)[bases], np.arange(len(ridge))
+        means, every = shared / (information + ridge)[bases], np.arange(len(ridge), dtype=np.int32)
         left = information - np.bincount(others, shared * means, len(ridge))
         scales = (np.maximum(left, LEAST_LEFT * information) + ridge) ** -0.5
         entries = np.append(every, bases), np.append(every, others)
