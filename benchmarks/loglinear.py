@@ -79,23 +79,24 @@ def speed() -> None:
 
 
 def optimiser(steps: int = 50) -> None:
-    """Our L-BFGS against scipy's, from the same start, with the same gradient, scaling and history size."""
+    """Our L-BFGS against scipy's, from the same start, with the same gradient, preconditioner and history."""
     names = sp.datasets.names()[::10]
     data = encode(names, sp.Vocabulary.from_corpus(names))
     design = DesignMatrix(terms_for(sp.LogLinear(), data), Facts.of(data), np.empty((len(data), 0)))
     ours, theirs = (RidgeFit(design, data.tokens, data.token_weights, 0) for _ in range(2))
     ridge = ours.penalties[design.block_of]
-    scale = (theirs.curvature().information + ridge) ** -0.5
+    root, start = theirs._preconditioner(ridge), theirs.coefficients
+    back = root.T
 
     def objective(scaled):
-        weights = scale * scaled
+        weights = start + root @ scaled
         loss, gradient = theirs.evaluate(weights)
-        return loss + ridge @ weights**2 / 2, scale * (gradient + ridge * weights)
+        return loss + ridge @ weights**2 / 2, back @ (gradient + ridge * weights)
 
     options = {"maxiter": steps, "maxcor": ours.pairs.maxlen, "ftol": 0, "gtol": 0}
     _, own = timed(ours.minimise, steps, 0)
     found, peer = timed(
-        minimize, objective, theirs.coefficients / scale, jac=True, method="L-BFGS-B", options=options
+        minimize, objective, np.zeros(len(ridge)), jac=True, method="L-BFGS-B", options=options
     )
     print(
         f"{steps} steps on {len(data.tokens):,} tokens and {len(ridge):,} weights: seqprob {own:.2f} s, to "

@@ -116,7 +116,7 @@ class LogLinear(Model):
         return variants(self, learned | fewer | more)
 
     def expected_seconds(self, train: Encoded) -> float:
-        return 2 + 5e-6 * len(train.tokens) * len(train.vocabulary)
+        return 1 + 2e-6 * len(train.tokens) * len(train.vocabulary)
 
     @one_thread()
     def estimate(self, train: Encoded, valid: Encoded | None, seed: int) -> LogLinearDistribution:
