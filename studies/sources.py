@@ -32,11 +32,17 @@ def walks(rng: np.random.Generator, chains: np.ndarray, length: int | None = Non
     """A sequence from each chain. Unless `length` is set, each ends with a chance of one in 15 a step."""
     count = len(chains)
     lengths = rng.geometric(1 / 15, count) - 1 if length is None else np.full(count, length)
-    steps, state, cumulative = [], np.zeros(count, dtype=int), chains.cumsum(axis=2)[..., :-1]
-    for _ in range(max(lengths.max(), 1)):
-        state = (rng.random((count, 1)) > cumulative[np.arange(count), state]).sum(axis=1)
-        steps.append(state)
-    return ["".join(row[:size]) for row, size in zip(LETTERS[np.transpose(steps)], lengths, strict=True)]
+    states, cumulative = np.zeros((count, lengths.max() + 1), dtype=int), chains.cumsum(axis=2)[..., :-1]
+    for step in range(lengths.max()):
+        going = np.flatnonzero(lengths > step)
+        chances = cumulative[going, states[going, step]]
+        states[going, step + 1] = (rng.random((len(going), 1)) > chances).sum(axis=1)
+    return words_of(np.where(np.arange(lengths.max()) < lengths[:, None], LETTERS[states[:, 1:]], ""))
+
+
+def words_of(letters: np.ndarray) -> list[str]:
+    """Each row joined, far quicker than by `str.join`."""
+    return np.ascontiguousarray(letters).view(f"U{letters.shape[1]}").ravel().tolist()
 
 
 def one_chain(rng: np.random.Generator, chain: np.ndarray, length: int | None = None) -> Callable:
@@ -67,7 +73,7 @@ def spells(rng: np.random.Generator) -> Case:
             leaves = rng.random(count) < chance / lasted**power
             states.append((states[-1] + leaves * rng.integers(1, 3, count)) % 3)
             lasted = np.where(leaves, 1, lasted + 1)
-        return sp.Corpus(list(map("".join, LETTERS[np.transpose(states)])), end=False)
+        return sp.Corpus(words_of(LETTERS[np.transpose(states)]), end=False)
 
     tuned = sp.Search(sp.NGram(), n=[2, 3, 5])
     return Case(
@@ -117,7 +123,7 @@ def near_copies(rng: np.random.Generator, split: str | None) -> Case:
     def draw(count: int, members: int = 1) -> sp.Corpus:
         rows = rng.choice(LETTERS, (count // members, 80)).repeat(members, axis=0)
         rows = np.where(rng.random(rows.shape) < 0.1, rng.choice(LETTERS, rows.shape), rows)
-        return sp.Corpus(list(map("".join, rows)))
+        return sp.Corpus(words_of(rows))
 
     models = {"order0": sp.Markov(0), "ngram": sp.NGram(6)}
     data = draw(SEQUENCES, 4)
@@ -140,7 +146,7 @@ def over_time(rng: np.random.Generator, drifts: bool) -> Case:
 
 def duplicates(rng: np.random.Generator, as_counts: bool) -> Case:
     """300 short words, the r-th with a chance that falls as 1 / r."""
-    words = np.array(list(map("".join, rng.choice(LETTERS[:8], (300, 5)))))
+    words = np.array(words_of(rng.choice(LETTERS[:8], (300, 5))))
     chances = 1 / np.arange(1, 301) / np.sum(1 / np.arange(1, 301))
 
     def draw(count: int) -> sp.Corpus:

@@ -11,19 +11,27 @@ from common import arguments, in_parallel, markdown, parser, write_report
 from sources import SEQUENCES, SOURCES, Case
 
 import seqprob as sp
-from seqprob.compare.rows import winner
+from seqprob.compare.ranking import Ranking
 from seqprob.compare.run import Runner
+from seqprob.compare.table import score_table
+from seqprob.data.encoded import encode
+from seqprob.inference.gaps import token_scores
+from seqprob.metrics.likelihood import nats_per_token
 
-RUNS, SPLIT_RUNS = 100, 25  # studies of each source, with folds and with one split
-FRESH = 4000  # new sequences that give each fit's true loss
+RUNS = 100  # studies of each source
+DIAGNOSED = 24  # of those, how many also go through `diagnose`, which fits a slower model
+FRESH = 8000  # new sequences that give each row's true loss
 MATERIAL = 0.02  # nats per token
-REFITS = 16  # whose mean loss is the truth under cross-validation
 FAULTS = ("too simple", "overfit")
 MEANINGS = {
     "recommended": f"The recommended model is truly over {MATERIAL} nats per token behind another, and the "
     "verdict does not say that the ranking may mislead.",
-    "within noise": "The recommended model is truly behind the best by more than the table's margin.",
+    "within noise": "The recommended model is not the truly best, and is behind it by more than the "
+    "table's margin.",
     "keeps up": "Under cross-validation, the table shows the recommended model clearly behind.",
+    "borne out": "With one split, the test data shows the recommended model clearly behind. That is no "
+    "error, since it was chosen on the validation data.",
+    "told": "The table shows the recommended model clearly behind, and the verdict does not say so.",
     "clearly": "A model that the verdict calls clearly behind is truly not behind, and no check says why.",
     "verdict's interval": "The 95% interval in the verdict misses the true gap.",
     "table's interval": "A row's 95% interval misses its true gap to the top row.",
@@ -36,30 +44,24 @@ MEANINGS = {
     "overfit": "A row is called so, but its order is at most the source's.",
     "balanced": f"A row is called so, but is truly over {MATERIAL} nats per token behind a single model.",
     "diagnosed": "A row's diagnosis is undetermined, though no check failed. That is no error, but no help.",
-    "diagnose": "`diagnose` calls a chain of order 0 to 3 too simple or overfit, against the source's order.",
+    "diagnose": "`diagnose` calls a chain of order 0 to 3 too simple or overfit, against the source's order. "
+    f"It is run on {DIAGNOSED} data sets of each source.",
 }
 
 Judgements = Iterator[tuple[str, bool]]  # a kind of sentence that was printed, and whether it was false
 
 
-def loss(fitted: sp.SequenceDistribution, fresh: sp.Corpus) -> float:
-    return -fitted.log_prob(fresh).sum() / (fresh.lengths + fitted.vocabulary.end).sum()
-
-
-def true_losses(case: Case, results: sp.Results) -> pd.Series:
-    """Of each fit. Folds speak of a model rather than of one fit, so that is refitted to new data."""
-    if len(folds := results.run["data"]) == 1:
-        fresh = case.draw(FRESH)
-        return pd.Series({name: loss(fitted, fresh) for name, fitted in results.fitted.items()})
-    models = case.models | ({} if case.input_matters is None else {"stratified without input": sp.Markov()})
-    for name, model in case.models.items():  # the table's row is of the settings that the search chose
-        models[name] = winner(model, results.fitted[name])
-    sizes = [4 * round(folds[0][part]["sequences"] / 4) for part in ("train", "valid")]  # whole groups
-    cuts, losses = np.cumsum([0, *[*sizes, 2 * FRESH // REFITS // 4 * 4] * REFITS]), []
-    pool = case.draw(cuts[-1])
-    for first in range(0, 3 * REFITS, 3):
-        train, valid, fresh = (pool[cuts[n] : cuts[n + 1]] for n in range(first, first + 3))
-        losses.append({name: loss(model.fit(train, valid=valid), fresh) for name, model in models.items()})
+def true_losses(case: Case, ranking: Ranking) -> pd.Series:
+    """Of each row as it was fitted: with folds, the mean over their fits, each on its own new sequences."""
+    folds = ranking.plan.folds
+    fresh = [encode(case.draw(FRESH // len(folds)), fold.vocabulary, quiet=True) for fold in folds]
+    losses = {
+        row.name: [
+            nats_per_token(new, token_scores(fit.fitted, new))
+            for fit, new in zip(row.by_fold, fresh, strict=True)
+        ]
+        for row in ranking.finished
+    }
     return pd.DataFrame(losses).mean()
 
 
@@ -74,8 +76,9 @@ def judge_verdict(case: Case, results: sp.Results, truth: pd.Series) -> Judgemen
     margins = table["gap_margin"][[chosen, truth.idxmin()]]
     if not case.fails and margins.notna().all():
         yield "within noise", behind > max(margins.max(), 0.001)
-    if len(results.run["data"]) > 1:
-        yield "keeps up", not table["tied"][chosen]
+    yield "keeps up" if len(results.run["data"]) > 1 else "borne out", not table["tied"][chosen]
+    if not table["tied"][chosen]:
+        yield "told", not {"top_row_ahead", "top_row_passed_over"} & claims
     for name in sorted({"near_copies", "shift"} & set(passed.index)):
         yield name, passed[name] == (name in case.fails)
     for found in results.findings.dropna(subset="low").to_dict("records"):
@@ -87,7 +90,7 @@ def judge_verdict(case: Case, results: sp.Results, truth: pd.Series) -> Judgemen
         lead = truth[found["against"]] - truth[found["subject"]]
         if claim in ("input_worth", "input_no_gain"):
             yield "input's interval", misses(*shown, lead)
-        elif claim.startswith(("top_row", "runner_up", "best_single")):
+        elif claim.startswith(("top_row", "runner_up", "best_single")) and claim != "top_row_passed_over":
             gap = lead if claim.startswith("top_row") else -lead
             yield "verdict's interval", misses(*shown, gap)
             if claim in ("top_row_ahead", "runner_up_behind"):
@@ -135,10 +138,14 @@ def judge(source: str, seed: int) -> list[tuple[str, str, bool]]:
     case = SOURCES[source](np.random.default_rng([seed, *source.encode()]))
     data = case.draw(SEQUENCES) if case.data is None else case.data
     with warnings.catch_warnings(action="ignore", category=sp.SeqprobWarning):
-        results = sp.compare(data, models=case.models, seed=seed, folds=case.folds, n_jobs=1, **case.options)
-        truth = true_losses(case, results)
+        options = {"models": case.models, "seed": seed, "folds": case.folds, "n_jobs": 1, **case.options}
+        with mock.patch(
+            "seqprob.study.score_table", wraps=score_table
+        ) as spy:  # results keep one fold's fits
+            results = sp.compare(data, **options)
+        truth = true_losses(case, *spy.call_args.args)
         judged = [*judge_verdict(case, results, truth), *judge_table(case, results, truth)]
-        if case.order is not None:
+        if case.order is not None and seed < DIAGNOSED:
             judged += judge_diagnose(case, data, seed % 4)
     return [(source, sentence, bool(false)) for sentence, false in judged]
 
@@ -146,8 +153,7 @@ def judge(source: str, seed: int) -> list[tuple[str, str, bool]]:
 def main() -> None:
     args = arguments(parser("verdicts", __doc__))
     sources = list(SOURCES)[:2] if args.quick else list(SOURCES)
-    runs = {name: 1 if args.quick else RUNS if name.startswith("folds") else SPLIT_RUNS for name in sources}
-    work = [(source, seed) for source in sources for seed in range(runs[source])]
+    work = [(source, seed) for source in sources for seed in range(1 if args.quick else RUNS)]
     lines = [line for study in in_parallel(judge, work, args.n_jobs) for line in study]
     judged = pd.DataFrame(lines, columns=["source", "sentence", "false"])
     table = judged.groupby(["source", "sentence"], sort=False)["false"].agg(printed="size", false="sum")
@@ -165,19 +171,17 @@ def main() -> None:
     overall["false means"] = [MEANINGS[sentence].replace("`", "") for sentence in overall.index]
     coverage = (1 - table["share"]).unstack().reindex(sources).filter(like="interval").dropna(how="all")
     blocks = [
-        f"Each of {len(sources)} kinds of source gave new probabilities for each data set. Each set went "
-        "through `sp.compare` with count models, and its findings were judged against the true losses, which "
-        f"come from thousands of new sequences. The sources named for folds gave {RUNS} data sets each, "
-        "which were cross-validated; their truth is the mean loss of the chosen settings over "
-        f"{REFITS} new training sets. The others gave {SPLIT_RUNS} each, with one split. "
+        f"Each of {len(sources)} kinds of source gave {RUNS} data sets, with new probabilities for each. "
+        "Each set went through `sp.compare` with count models, and its findings were judged against the true "
+        "losses of the fits, which come from thousands of new sequences. The sources named for folds were "
+        "cross-validated, and a row's truth is the mean over its five fits. The others had one split. "
         "`studies/sources.py` defines the sources, and `table.csv` has every sentence for every source.",
         "## How often each sentence is false",
         markdown(overall),
         "## Coverage of the 95% intervals",
         "An interval counts as it is printed, to three places. Where a check rightly says that the test data "
         "is unfair, the table's intervals are not judged. A share near 0.95 has a standard error of "
-        f"{(0.95 * 0.05 / RUNS) ** 0.5:.3f} from {RUNS} studies, and {(0.95 * 0.05 / SPLIT_RUNS) ** 0.5:.3f} "
-        f"from {SPLIT_RUNS}.",
+        f"{(0.95 * 0.05 / RUNS) ** 0.5:.3f} from {RUNS} studies.",
         markdown(coverage),
     ]
     write_report(args.out, "How often a verdict is false", blocks, table)

@@ -1,17 +1,18 @@
 """How a study's rows stand against each other on its training, validation and test data."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from functools import cached_property
 
+from seqprob.compare.overlap import Overlap
 from seqprob.compare.plan import Plan
 from seqprob.compare.rows import Row
 from seqprob.metrics.bound import MEMORISED, Scale, given_its_waits
 from seqprob.metrics.paired import DIGITS, Estimate, gain
 
 FAR_BEHIND = 1.1  # times the best held-out loss
-# Each fold is in the others' training data, which multiplies a gap's variance by between one and two.
-FOLD_VARIANCE = 1.5
 
 
 class Ranking:
@@ -30,6 +31,11 @@ class Ranking:
         self._nats = {
             r: (plan.valid.nats(self.valid[r]), plan.test.nats(self.test[r])) for r in self.finished
         }
+
+    def with_rows(self, more: Sequence[Row]) -> Ranking:
+        ranking = Ranking([*self.rows, *more], self.plan)
+        ranking._scales = self._scales
+        return ranking
 
     def scale(self, row: Row) -> Scale:
         """Covariates and times lower the bound, but only for the models that use them."""
@@ -51,8 +57,14 @@ class Ranking:
 
     def test_gain(self, row: Row, other: Row) -> Estimate:
         mean, error, margin = gain(self.test[row], self.test[other], self.plan.test)
-        factor = math.sqrt(FOLD_VARIANCE) if self.plan.is_cross_validated else 1
+        if not (self.plan.is_cross_validated and error > 0):
+            return Estimate(mean, error, margin)
+        factor = math.hypot(1, min(1, self._overlap.error(row, other) / error))
         return Estimate(mean, factor * error, factor * margin)
+
+    @cached_property
+    def _overlap(self) -> Overlap:
+        return Overlap(self.plan, self.finished)
 
     def held_out_nats(self, row: Row) -> float:
         return self.test_nats(row) if self.plan.is_cross_validated else self.valid_nats(row)

@@ -11,5 +11,6 @@ def test_no_conclusion_is_false_and_intervals_miss_about_one_time_in_twenty():
 
     judged = [line for source in verdicts.SOURCES for line in verdicts.judge(source, 0)]
     intervals = [false for _, sentence, false in judged if "interval" in sentence]
-    assert [line for line in judged if line[2] and "interval" not in line[1] and line[1] != "diagnosed"] == []
+    errors = [line for line in judged if line[2] and line[1] not in ("diagnosed", "borne out")]
+    assert [line for line in errors if "interval" not in line[1]] == []
     assert len(intervals) >= 50 and sum(intervals) <= binom.ppf(0.99, len(intervals), 0.05)
