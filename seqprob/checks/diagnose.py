@@ -2,10 +2,11 @@
 
 import math
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from seqprob.compare.diagnosis import diagnosis, fault
-from seqprob.compare.plan import make_plan
+from seqprob.compare.default_models import default_lineup
+from seqprob.compare.diagnosis import diagnosis, fault, rivals_of, shown_fault
+from seqprob.compare.plan import Plan, make_plan
 from seqprob.compare.ranking import Ranking
 from seqprob.compare.rows import Row
 from seqprob.compare.run import Runner
@@ -14,8 +15,13 @@ from seqprob.inference.gaps import token_scores
 from seqprob.metrics.bound import NARROW_GAP, Scale
 from seqprob.metrics.likelihood import nats_per_token
 from seqprob.model import Model, spelled
+from seqprob.models.counts import NGram
+from seqprob.models.loglinear import LogLinear
 from seqprob.utils.errors import SeqprobError, warn
+from seqprob.utils.text import listed
 from seqprob.utils.validation import check_int
+
+OTHER = "other model"  # the name of a trial that is no form of the model
 
 
 @dataclass(frozen=True)
@@ -46,8 +52,9 @@ class Diagnosis:
 def diagnose(model: Model, corpus: Sequences, *, valid: Sequences | None = None, seed: int = 0) -> Diagnosis:
     """Say whether a model is overfit, too simple, oversmoothed or balanced, and what to change.
 
-    The rule is that of a study's table, with the model one size smaller and larger as the other rows. A
-    change is advised only if it lowers the held-out loss by more than the 95% margin of that gain.
+    The rule is that of a study's table, with the model one size smaller and larger as the other rows. If
+    neither is clearly better, a study's n-gram and `LogLinear` are tried too. A change is advised only if it
+    lowers the held-out loss by more than the 95% margin of that gain.
 
     Args:
         model: An unfitted model, such as `Markov(order=2)`. Up to five forms of it are fitted.
@@ -94,9 +101,22 @@ def diagnose(model: Model, corpus: Sequences, *, valid: Sequences | None = None,
             free = min(train, nats_per_token(data, token_scores(closest, data)))
         suspected, changed = _suspected(scale, train, held_out, free), model.remedied(data)
         trials = runner.fit([Row(name, changed[name]) for name in suspected if name in changed])
-    verdict, advice = _verdict(row, Ranking([row, *trials], plan), model)
+        ranking = alone.with_rows(trials)
+        for other in _other_models(plan):
+            if not shown_fault(row, ranking) and all(other.model != each.model for each in ranking.rows):
+                ranking = ranking.with_rows(runner.fit([other]))
+    verdict, advice = _verdict(row, ranking, model)
     explanation = f"{_describe_losses(scale, train, held_out, free)} {advice}"
     return Diagnosis(verdict, explanation, train, held_out, free, scale.bound)
+
+
+def _other_models(plan: Plan) -> list[Row]:
+    """The rows of a study that soonest find what one more step of size would miss."""
+    return [
+        replace(row, name=OTHER)
+        for row in default_lineup(plan, "quick")
+        if isinstance(row.model, Model) and any(isinstance(p, NGram | LogLinear) for p in row.model.parts())
+    ]
 
 
 def _suspected(scale: Scale, train: float, held_out: float, free: float) -> list[str]:
@@ -139,29 +159,28 @@ def _describe_losses(scale: Scale, train: float, valid: float, free: float) -> s
 
 def _verdict(row: Row, ranking: Ranking, model: Model) -> tuple[str, str]:
     """The diagnosis, and the sentences that give its evidence. Each other row is named for its remedy."""
-    verdict = diagnosis(row, ranking)
-    trials = sorted((trial for trial in ranking.finished if trial is not row), key=ranking.held_out_nats)
+    verdict, trials = diagnosis(row, ranking), rivals_of(row, ranking)
     losses = {trial: f"{ranking.held_out_nats(trial):.3f}" for trial in trials}
 
     def advice(trial: Row) -> str:
         gain = ranking.held_out_gain(trial, row)
         amount = f", by {gain} (95% interval)" if math.isfinite(gain.mean) else ""
-        remedy = model.remedies.get(trial.name, "change its size").rstrip(".")
+        remedy = {**model.remedies, OTHER: "change the model"}.get(trial.name, "change its size").rstrip(".")
         settings = _changed_settings(model, trial)
         return f"{remedy}: {settings} lowers the held-out loss to {losses[trial]}{amount}"
 
     if helpful := [trial for trial in trials if fault(row, trial, ranking) == verdict]:
         # If a model that is no larger fits more closely, it was smoothing that held this one back.
-        if verdict == "too simple" and helpful[0].name != "too simple":
+        if verdict == "too simple" and helpful[0].name not in ("too simple", OTHER):
             verdict = "oversmoothed"
         return verdict, f"To mend it, {'; or '.join(map(advice, helpful))}."
 
-    listed = " and ".join(f"{losses[trial]} for {_changed_settings(model, trial)}" for trial in trials)
-    tried = f"No change that was tried is clearly worth making: the held-out loss is {listed}."
+    each = listed([f"{losses[trial]} for {_changed_settings(model, trial)}" for trial in trials])
+    tried = f"No change that was tried is clearly worth making: the held-out loss is {each}."
     if verdict == "overfit":
         return verdict, tried if trials else _untried(model.remedies.get(verdict, "add dropout or smoothing"))
     if verdict == "balanced":
-        ending = "Bigger steps and other families were not tried; compare does that."
+        ending = "Another family may still be better; compare tries more."
         return verdict, f"{tried} {ending}" if trials else "It is large enough, and does not overfit."
     if any(trial.name == "too simple" for trial in trials):
         return verdict, f"{tried} That does not settle which size is right."

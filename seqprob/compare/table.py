@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqprob.compare.diagnosis import diagnosis
+from seqprob.compare.diagnosis import diagnosis, with_larger_rivals
 from seqprob.compare.draws import holdout_figures
 from seqprob.compare.own_metrics import Measured
 from seqprob.compare.predictions import prediction_figures
@@ -51,9 +51,9 @@ def ranking_table(ranking: Ranking, metrics: Sequence[Measured], *, trusted: boo
     """In a study that is not `trusted`, no row is called balanced."""
     import pandas as pd
 
-    shared, lines = holdout_figures(ranking.plan), {}
+    shared, with_trials, lines = holdout_figures(ranking.plan), with_larger_rivals(ranking), {}
     for row in ranking.ranked:
-        found = None if row.only_scores else diagnosis(row, ranking, trusted=trusted)
+        found = None if row.only_scores else diagnosis(row, with_trials, trusted=trusted)
         lines[row] = _own_cells(row, ranking) | _gap_cells(row, ranking) | {"diagnosis": found}
     lines |= {row: {"diagnosis": "undetermined"} for row in ranking.rows if row.error is not None}
     table = pd.DataFrame(

@@ -125,9 +125,10 @@ def _on_test_data(ranking: Ranking) -> Iterator[Finding]:
     yield Finding("test_loss", chosen.name, Estimate(nats), count=count, details=details)
     if chosen is not top:
         gap = ranking.test_gain(top, chosen)
-        claim = (
-            "top_row_unsure" if math.isnan(gap.margin) else "top_row_tied" if gap.tied else "top_row_ahead"
-        )
+        if gap.tied:
+            claim = "top_row_unsure" if math.isnan(gap.margin) else "top_row_tied"
+        else:  # with folds, only a row that was passed over can be clearly ahead
+            claim = "top_row_ahead" if top in ranking.eligible else "top_row_passed_over"
         yield Finding(claim, top.name, gap, chosen.name)
         return
     if chosen.role != Role.BLEND and ranking.ranked[1:]:

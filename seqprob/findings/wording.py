@@ -60,7 +60,8 @@ VERDICT = {
         among {{ perplexity|number(2) }} equally likely ones.""",
     "top_row_unsure": "{{ subject }} tops the table there, but with no error bar.",
     "top_row_tied": "{{ subject }} tops the table there, but the two are tied: the gap is $gap.",
-    "top_row_ahead": "{{ subject }} tops the table there, and is clearly ahead of it, by $gap.",
+    "top_row_passed_over": """{{ subject }} tops the table there, by $gap, but is passed over because it finds
+        some new sequences impossible.""",
     "runner_up_tied": "The runner-up there, {{ subject }}, is tied with it: the gap is $gap.",
     "runner_up_behind": "The runner-up there, {{ subject }}, is clearly behind, by $gap.",
     "best_single": """The best single model{{ ', and the best readable one,' if is_both }} is
@@ -233,6 +234,9 @@ DOUBTS = {
     "may_mislead": "This ranking may mislead: see below.",
     "check_failed": "The check {{ subject }} failed. {{ text }}",
     "test_impossible": "But it found part of the test data impossible; {{ against }} does best there.",
+    "top_row_ahead": """But the test data does not bear out that choice: {{ subject }} is clearly ahead there,
+        by $gap. The choice was left to the validation data, so that the test loss is fair. If you take
+        {{ subject }} instead, its test loss may be slightly optimistic.""",
     "not_refitted": """{{ subject }} could not be refitted to all the data, so the study hands back the first
         fold's fit. The notes say why.""",
     "unsmoothed": "Without smoothing, {{ subject }} finds some sequences impossible.",
@@ -300,7 +304,8 @@ BRIEF = {
         chance|percent }} for {{ name }}{% endfor %}.""",
     "top_row_unsure": "{{ subject }} has a lower test loss, but with no error bar.",
     "top_row_tied": "{{ subject }} tops the table, but the two are tied.",
-    "top_row_ahead": "But {{ subject }} has a clearly lower test loss.",
+    "top_row_ahead": "But the test data does not bear out that choice: {{ subject }} does clearly better.",
+    "top_row_passed_over": "{{ subject }} tops the table, but finds some new sequences impossible.",
     "runner_up_tied": "The runner-up, {{ subject }}, is tied with it.",
     "runner_up_behind": "",
     "best_single": "The best single model{{ ', and the best readable one,' if is_both }} is {{ subject }}.",

@@ -81,9 +81,9 @@ COLUMNS = {
     "Spread over seeds": "The standard deviation of the loss, over fits with other random numbers.",
     "BLEU": "How many runs of one to four symbols the outputs share with the references, from 0 to 100.",
     "chrF": "How many runs of one to six characters the outputs share with the references, from 0 to 100.",
-    "Diagnosis": "Overfit: it learned noise. Too simple: a closer fit does better. Oversmoothed: that closer "
-    "fit is far smaller. Balanced: no single model with the same inputs does clearly better. Undetermined: "
-    "the evidence does not say.",
+    "Diagnosis": "Overfit: it learned noise. Too simple: its fit misses patterns that a better model finds, "
+    "however many parameters it has. Balanced: no single model that was tried with the same inputs does "
+    "clearly better. Undetermined: the evidence does not say.",
     "Limited by time": "To end within max_seconds, the model was fitted to this share of the training data, "
     "or its training was cut short. It may do better with more time.",
     "Novelty": "The probability that a sequence drawn from the model is not in the training data.",

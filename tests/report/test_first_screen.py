@@ -97,7 +97,8 @@ def test_the_advice_keeps_a_better_rival_and_every_doubt():
     said = advice(
         finding_table([opening, [Finding("check_failed", "shift", details={"text": "Moved."})]]), []
     )
-    assert said.sentence == "This ranking may mislead: see below. But lstm has a clearly lower test loss."
+    assert said.sentence.startswith("This ranking may mislead: see below. But the test data does not bear")
+    assert said.sentence.endswith("lstm does clearly better.")
     assert said.doubts == ["The check shift failed. Moved."]
 
 

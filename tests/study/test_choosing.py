@@ -140,3 +140,38 @@ def test_the_verdict_counts_the_open_cases(folds):
     results = sp.compare(sp.Corpus(ROWS, finished=finished), models=[sp.Markov()], folds=folds)
     assert results.findings.set_index("claim").loc["open_cases", ["count", "total"]].tolist() == [30, 100]
     assert "open_cases" not in set(sp.compare(ROWS, models=[sp.Markov()], folds=1).findings["claim"])
+
+
+@pytest.mark.parametrize(("power", "expected"), [(0, "balanced"), (2, "too simple")])
+def test_the_largest_row_is_judged_by_a_larger_form_of_itself_as_in_diagnose(power, expected):
+    data = sp.Corpus(spells(200, 0.4, power), end=False)
+    table = sp.compare(data, models={"order0": sp.Markov(0), "order1": sp.Markov()}).table
+    assert table["diagnosis"].to_dict() == {"order1": expected, "order0": "too simple"}
+
+
+def test_diagnose_finds_what_another_family_shows_in_a_table():
+    """All sequences are of one length, which only a model that knows the position can use."""
+    data = spells(30, power=0)
+    table = sp.compare(
+        data, models={"chain": sp.Markov(), "terms": sp.LogLinear(["previous", "position"])}
+    ).table
+    found = sp.diagnose(sp.Markov(), data)
+    assert found.verdict == table["diagnosis"]["chain"] == "too simple"
+    assert "change the model: LogLinear() lowers" in found.explanation
+
+
+def test_a_large_model_is_not_called_oversmoothed_for_its_size():
+    models = {"small": sp.Markov(), "large": sp.Markov(0, by_position=True)}
+    rows = [row * 12 for row in spells(40)]
+    table = sp.compare(sp.Corpus(rows, end=False), models=models).table
+    assert table["parameters"]["large"] > 10 * table["parameters"]["small"]
+    assert table["diagnosis"]["large"] == "too simple"
+
+
+def test_a_top_row_that_finds_new_sequences_impossible_is_not_offered():
+    seen = ["abc", "bca", "cab", "acb"] * 20
+    models = {"memory": sp.Empirical(), "chain": sp.Markov()}
+    results = sp.compare(seen, valid=[*seen[:20], "ccc"], test=seen[:40], models=models)
+    claims = results.findings.set_index("claim")["subject"]
+    assert results.recommended_name == "chain" and claims["top_row_passed_over"] == "memory"
+    assert "top_row_ahead" not in claims

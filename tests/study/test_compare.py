@@ -75,8 +75,11 @@ def test_test_data_changes_no_fit_and_no_choice():
     assert odd.table.index[0] == "unigram"
     assert usual.best_name == odd.best_name == "search"
     assert usual.recommended_name == odd.recommended_name == "search"
-    columns = ["train_ll", "valid_ll", "settings", "diagnosis", "novelty"]
+    columns = ["train_ll", "valid_ll", "settings", "novelty"]
     pd.testing.assert_frame_equal(usual.table[columns].sort_index(), odd.table[columns].sort_index())
+    # Test data can cast doubt on balance, but it shows no fault.
+    assert odd.table["diagnosis"].tolist() == ["too simple", "undetermined", "undetermined"]
+    assert usual.table["diagnosis"].tolist() == ["balanced", "balanced", "too simple"]
 
 
 def test_the_scale_of_survey_weights_changes_nothing():

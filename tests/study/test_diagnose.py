@@ -39,7 +39,8 @@ def test_an_rnn_that_is_too_large_for_its_data():
 
 
 def test_a_chain_is_too_simple_only_if_a_larger_one_does_better():
-    verdicts = [sp.diagnose(sp.Markov(order, 0.001), noise(100, 1)).verdict for order in (0, 6)]
+    train, valid = (sp.Corpus(noise(100, seed), end=False) for seed in (1, 2))
+    verdicts = [sp.diagnose(sp.Markov(order, 0.001), train, valid=valid).verdict for order in (0, 6)]
     assert verdicts == ["balanced", "overfit"]
 
 
@@ -48,7 +49,8 @@ def test_advice_is_a_change_that_lowers_the_held_out_loss():
     losses = [-sp.Markov(k).fit(train).log_prob(valid).sum() / (valid.lengths + 1).sum() for k in range(5)]
     assert np.argmin(losses) == 2
     found = [sp.diagnose(sp.Markov(order), train, valid=valid) for order in range(1, 5)]
-    assert [each.verdict for each in found] == ["too simple", "balanced", "overfit", "overfit"]
+    assert [each.verdict for each in found] == ["too simple", "too simple", "overfit", "overfit"]
+    assert "To mend it, change the model: NGram" in found[1].explanation
     assert f"raise order: order=2 lowers the held-out loss to {losses[2]:.3f}" in found[0].explanation
     assert f"lower order: order=3 lowers the held-out loss to {losses[3]:.3f}" in found[3].explanation
     assert not any("raise order" in each.explanation for each in found[1:])
@@ -71,7 +73,7 @@ def test_models_made_of_models_and_hidden_states_can_grow(model):
     assert found.unregularised_nats <= found.train_nats
 
 
-def test_a_family_with_no_other_sizes_gets_no_verdict_from_the_bound_alone():
+def test_a_family_with_no_other_sizes_is_measured_against_other_models():
     @dataclass(frozen=True)
     class Flat(sp.Model):
         remedies: ClassVar = {"too simple": "add memory"}
@@ -79,9 +81,9 @@ def test_a_family_with_no_other_sizes_gets_no_verdict_from_the_bound_alone():
         def estimate(self, train, valid, seed):
             return sp.Markov(order=0).estimate(train, valid, seed)
 
-    found = sp.diagnose(Flat(), noise(200, 1))
-    assert found.verdict == "undetermined"
-    assert "You might add memory, if" in found.explanation
+    train, valid = (sp.Corpus(noise(100, seed), end=False) for seed in (1, 2))
+    assert sp.diagnose(Flat(), train, valid=valid).verdict == "balanced"
+    assert sp.diagnose(Flat(), codes(100, 1), valid=codes(50, 2)).verdict == "too simple"
 
 
 def test_held_out_data_settles_one_long_text_of_which_the_bound_says_nothing():

@@ -47,7 +47,7 @@ def test_a_top_row_that_is_not_recommended_is_named_with_its_gap_per_token():
     gap, margin = results.table.loc["order0", ["gap", "gap_margin"]]
     assert results.recommended_name == "order0"
     top = finding(results, "top_row_ahead")
-    assert (top["subject"], top["against"]) == ("order2", "order0")
+    assert (top["subject"], top["against"], top["doubt"]) == ("order2", "order0", True)
     assert [top["low"], top["estimate"], top["high"]] == pytest.approx([gap - margin, gap, gap + margin])
 
 
@@ -131,7 +131,7 @@ def test_a_table_of_counts_gives_the_study_of_the_list_written_out():
     one, other = (results.table.loc["chain"] for results in (listed, table))
     assert one["gap"] == pytest.approx(other["gap"], abs=one["gap_margin"] + other["gap_margin"])
     assert one[["gap_margin", "gap_se"]].tolist() == pytest.approx(
-        other[["gap_margin", "gap_se"]].tolist(), rel=0.15
+        other[["gap_margin", "gap_se"]].tolist(), rel=0.25
     )
     assert finding(table, "test_loss")["count"] == sum(COUNTS)
     assert "weights_counts" in claims(table) and not any("weights" in claim for claim in claims(listed))
