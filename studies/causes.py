@@ -55,6 +55,16 @@ def repeat(past, group, size):
     return logits
 
 
+def longest_repeat(past, group, size):
+    """As `repeat`, but of the longest match of up to four symbols, which is the form that the term has."""
+    logits, latest = np.zeros((len(past), size)), past.shape[1] - run_lengths(past)
+    for length in range(2, 5):
+        for after in range(length, past.shape[1]):
+            rows = np.all(past[:, after - length : after] == past[:, -length:], axis=1) & (after < latest)
+            logits[rows] = 1.5 * np.eye(size)[past[rows, after]]
+    return logits
+
+
 def covariate(past, group, size):
     return np.eye(size)[0] * group[:, None]
 
@@ -212,9 +222,10 @@ def with_a_proxy(rng):
     return panel(employment(rng, 0.8 * dose), proxy=0.9 * dose + 0.44 * noise, dose=dose)
 
 
-def filled_in_later(rng):
+def filled_in_later(rng, always=True):
+    """Some of those in whom 1 occurs are marked afterwards; or else some in whom it never does."""
     symbols = employment(rng, np.full(500, -0.7))
-    return panel(symbols, claimed=symbols.any(axis=1) & (rng.random(500) < 0.7))
+    return panel(symbols, claimed=(symbols.any(axis=1) == always) & (rng.random(500) < 0.7))
 
 
 def surveyed(rng):
@@ -253,16 +264,17 @@ def coarse_clock(rng):
     return sp.Corpus((np.sort(5 * days + symbols) % 5).tolist(), event_times=days.tolist(), end=False)
 
 
-def exported(rng, has_times):
-    """Cases that begin within 100 days and are cut there. The group only says which began in the last third.
+def exported(rng, has_times, ratio=1):
+    """Cases that begin within 100 days and are cut there. The group says which began in the last third.
 
-    After "Close", three in ten are reopened, with a mean wait of 25 days. Other waits are of 2.
+    After "Close", three in ten are reopened, with a mean wait of 25 days. Other waits are of 2. In the
+    second group, the odds of reopening are `ratio` times as high.
     """
     moves = {"Open": ["Work"], "Work": ["Wait", "Wait", "Close"], "Wait": ["Work"], "Reopen": ["Work"]}
     starts, cases, times, finished = rng.uniform(0, 100, 500), [], [], []
     for start in starts:
-        case, own = ["Open"], [start]
-        while case[-1] != "Close" or rng.random() < 0.3:
+        case, own, factor = ["Open"], [start], ratio if start > 67 else 1
+        while case[-1] != "Close" or rng.random() < 0.3 * factor / (0.7 + 0.3 * factor):
             case.append(str(rng.choice(moves.get(case[-1], ["Reopen"]))))
             own.append(own[-1] + rng.exponential(25 if case[-1] == "Reopen" and has_times else 2))
         seen = np.searchsorted(own, 100)
@@ -276,11 +288,13 @@ def exported(rng, has_times):
 class Source(NamedTuple):
     make: Callable[[np.random.Generator], sp.Corpus]
     causes: str = ""  # the terms to be found beside `previous`; a bar joins two that are equally true
+    also: str = ""  # a term that truly matters, but too little to be asked for
 
 
 SOURCES = {
     "none": Source(draw),
     **{name: Source(partial(draw, cause=cause), name) for name, cause in CAUSES.items()},
+    "the longest repeat": Source(partial(draw, cause=longest_repeat), "repeat"),
     "movers and stayers": Source(stayers, "individual"),
     "own rates": Source(frail, "individual"),
     "own chains": Source(personal, "individual"),
@@ -297,9 +311,10 @@ SOURCES = {
     "J-shaped": Source(partial(curved, lowest=35), "age"),
     "a line, and a proxy": Source(with_a_proxy, "dose"),
     "filled in later": Source(filled_in_later),
+    "filled in later, if never": Source(partial(filled_in_later, always=False)),
     "survey weights": Source(surveyed),
     "gaps": Source(gapped),
-    "gaps, and a late effect": Source(partial(gapped, effect=0.8), "group"),
+    "gaps, and a late effect": Source(partial(gapped, effect=0.8), "group", also="position"),
     "waves left out": Source(every_other_year),
     "tied times": Source(coarse_clock),
     "open cases, marked": Source(partial(exported, has_times=False)),
@@ -314,4 +329,5 @@ EFFECTS = {
     "ten birds, not named": (ten_birds, "group", "0", "2", 1),
     "survey weights": (surveyed, "group", 0, 1, 1),
     "open cases, one long wait": (partial(exported, has_times=True), "group", "Close", "Reopen", 1),
+    "open cases, and an effect": (partial(exported, has_times=True, ratio=3), "group", "Close", "Reopen", 3),
 }

@@ -10,8 +10,7 @@ from common import arguments, find, in_parallel, markdown, parser, write_report
 
 import seqprob as sp
 
-RUNS, INTERVALS = 30, 100
-MORE_RUNS = {"open cases, one long wait": 60}
+RUNS = 100
 DATA = (
     "a folder with traminer/mvad.csv and traminer/biofam.csv (the R package TraMineR), eventlogs/sepsis.csv "
     "(Mannhardt 2016, 4TU.ResearchData), panels/union.csv (Vella and Verbeek 1998) and song/finch.txt "
@@ -38,11 +37,11 @@ REAL = {
 
 
 def trial(name: str, seed: int) -> dict:
-    make, causes = SOURCES[name]
+    make, causes, also = SOURCES[name]
     why = sp.explain(make(np.random.default_rng([seed, *name.encode()])), seed=seed)
     found = [term for term in why.table.index[why.table["found"]] if term != "previous"]
     wanted = [set(each.split("|")) for each in causes.split()]
-    others = set(found).difference(*wanted)
+    others = set(found).difference(*wanted, [also])
     is_found = found[:1] == [name] if name in CAUSES else all(each & set(found) for each in wanted)
     return {
         "source": name,
@@ -68,7 +67,7 @@ def listed(others: pd.Series) -> str:
 
 def main() -> None:
     args = arguments(parser("explanations", __doc__, DATA))
-    runs = {"none": 1, "own rates": 1} if args.quick else dict.fromkeys(SOURCES, RUNS) | MORE_RUNS
+    runs = {"none": 1, "own rates": 1} if args.quick else dict.fromkeys(SOURCES, RUNS)
     work = [(name, seed) for name, count in runs.items() for seed in range(count)]
     trials = pd.DataFrame(in_parallel(trial, work, args.n_jobs)).groupby("source", sort=False)
     table = trials.agg(
@@ -79,7 +78,7 @@ def main() -> None:
         which=("others", listed),
     )
     table["found"] = table["found"].astype(str).where(table["causes"] != "", "")
-    work = [("survey weights", 0)] if args.quick else list(product(EFFECTS, range(INTERVALS)))
+    work = [("survey weights", 0)] if args.quick else list(product(EFFECTS, range(RUNS)))
     intervals = pd.DataFrame(in_parallel(interval, work, args.n_jobs)).groupby("source", sort=False)
     coverage = intervals.agg(
         runs=("covers", "size"),
@@ -92,8 +91,8 @@ def main() -> None:
         "`studies/causes.py` defines each. In the first eight, a run draws a new first-order chain over 4 to "
         "8 symbols, and 150 to 400 sequences from it, with the covariates group, age and region; a cause "
         "counts as found only if it is the first term beside `previous`. In the others, all of the causes "
-        "must be found. `another` counts the runs with any other term. Where there is a cause, another term "
-        "may truly add something, since no term has just the planted form.",
+        "must be found. `another` counts the runs with any other term, which is a false finding. With a "
+        "late effect the position truly matters, so there it is not counted.",
         markdown(table),
         "## Intervals",
         "The odds ratio of one transition in `LogLinear`'s effects: its true value, its median estimate, and "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 from warnings import catch_warnings
 
@@ -16,9 +16,10 @@ from seqprob.data.observations import Observations
 from seqprob.data.symbols import END, Outcome
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.explain.differing import transition_tests
+from seqprob.explain.folds import shared_out
 from seqprob.explain.standardising import Groups, Means, are_unfinished, imputations
 from seqprob.findings.record import Finding, finding_table, prose
-from seqprob.inference.draws import FEWEST_DRAWS
+from seqprob.inference.draws import FEWEST_DRAWS, LazyErrors
 from seqprob.inference.forecasting import outcome_ids
 from seqprob.metrics.paired import Estimate
 from seqprob.models.covariates import offered
@@ -243,12 +244,19 @@ def _within(data: Encoded, horizon: int | None) -> tuple[Encoded, int | None]:
 
 def _completions(groups: Groups, horizon: int | None, seed: int) -> list[Encoded]:
     """The data, if it is whole; and else a completion from each draw of a model with every covariate."""
+    from seqprob.models.loglinear.regressions import Regressions
+
     data = groups.data
     if not (data.has_gaps or are_unfinished(data, horizon).any()):
         return [data]
     with catch_warnings(action="ignore", category=SeqprobWarning):  # they are about odds ratios
         model = LogLinear([*IMPUTING_TERMS, *map(term_of, offered(data))])
-        fitted = model.fit_encoded(data, None, seed)
+        shrunk: Any = model.fit_encoded(shared_out(data, seed), None, seed)
+    # A fit that shrinks the covariates' effects would impute as if the levels were alike.
+    fit = Regressions(shrunk.terms, shrunk.keys, shrunk.coefficients, shrunk.penalties, shrunk.training.data)
+    fitted = replace(
+        shrunk, coefficients=fit.coefficients, penalties=fit.penalties, errors=LazyErrors(fit.data)
+    )
     draws = fitted.parameter_draws()
     return imputations(fitted, draws.members if draws else [fitted] * FEWEST_DRAWS, data, horizon, seed)
 

@@ -26,8 +26,7 @@ LEAST_GAIN, LEAST_TOTAL = 5e-5, 1.0  # nats per token, and in all; less may be t
 # At worst that doubles the variance.
 SHARED_TRAINING = 2**0.5
 CLOSE = 0.5  # a trial may understate a gain by this factor
-# The share of ALPHA for single transitions. Few units have few permutations, so they need more of it.
-SINGLE_SHARE, PERMUTED_SHARE = 0.5, 0.85
+SINGLE_SHARE = 0.8  # of ALPHA, for single transitions; the tests of gains would leave more of it unused
 # Within sequences, in standard errors. A fitted term overstates its room, so it is refuted only if its score
 # is far short of half of that. Where individuals differ, a term must be confirmed if it has ample room; or
 # any room at all, if it gains less than they do.
@@ -68,9 +67,8 @@ class _Search:
         names = [*self.ordered, INDIVIDUAL, *self.single.columns]
         self.steps = dict.fromkeys(names, Step(Estimate(math.inf, 0, 0), 1.0))
         self.covariates = [name for name in self.single.columns if name not in self.single.naming]
-        share = PERMUTED_SHARE if any(map(self.single.is_permuted, self.covariates)) else SINGLE_SHARE
-        self.tests = (len(names) + 1) / (1 - share * bool(self.covariates))
-        self.single_tests = len(self.covariates) / share
+        self.tests = (len(names) + 1) / (1 - SINGLE_SHARE * bool(self.covariates))
+        self.single_tests = len(self.covariates) / SINGLE_SHARE
         # These would take a covariate's effect for their own, so they wait until no covariate is significant.
         self.absorbing = [name for name in names if name == INDIVIDUAL or name in self.single.naming]
         self.residuals: Residuals
@@ -131,8 +129,8 @@ class _Search:
     def best_addition(self) -> Stage | None:
         """Add the significant term with the largest gain, if any. `steps` is updated for each term tried.
 
-        A term's gain seldom grows as others enter, so one whose last gain was below the leader's is skipped,
-        unless a term of the past may have to give way to it.
+        A term's gain seldom grows as others enter, so one whose last gain was below the leader's is skipped.
+        One that a term of the past may have to give way to need only be close.
         """
         base, steps, rest = self.stages[-1], self.steps, self.rest
         if self.covariates and not set(self.absorbing) & set(base.names):
@@ -143,7 +141,7 @@ class _Search:
         leaders, refuted = list[str](), list[Step]()
         for name in sorted(set(rest) - set(self.absorbing), key=lambda name: (-steps[name].gain.mean, name)):
             lead = max((steps[each].strength[0] for each in leaders), default=-math.inf)
-            if steps[name].gain.mean > lead or (steps[name].found and name not in PAST):
+            if steps[name].gain.mean > lead * (1 if name in PAST else CLOSE):
                 earlier = self.mimics.get(name)
                 steps[name] = self.tested(name, rival)
                 leaders += [name] * steps[name].found

@@ -1,6 +1,7 @@
 """Data on which it is easy to find the wrong thing, or to miss the right one."""
 
 from collections import Counter
+from importlib import import_module
 from itertools import pairwise, permutations
 
 import numpy as np
@@ -9,8 +10,13 @@ import pytest
 from loglinear_sources import chain, loss
 
 import seqprob as sp
+from seqprob.data.encoded import encode_part
 from seqprob.explain.counting import tilts
 from seqprob.explain.within import _redraw
+from seqprob.models.loglinear.cells import Merger
+from seqprob.models.loglinear.design import DesignMatrix
+from seqprob.models.loglinear.facts import Facts
+from seqprob.models.loglinear.model import terms_for
 from seqprob.models.shrinkage import shrunk
 
 
@@ -34,6 +40,28 @@ def switching(rng, count, steps, logits):
 
 def panel(states, **covariates):
     return sp.Corpus(states.tolist(), end=False, covariates=covariates or None)
+
+
+@pytest.fixture
+def causes(monkeypatch, request):
+    monkeypatch.syspath_prepend(request.config.rootpath / "studies")
+    return import_module("causes")
+
+
+def test_merged_cells_give_each_token_its_own_prediction():
+    corpus = chain(np.random.default_rng(0), 60)
+    data = encode_part(corpus, sp.Vocabulary.from_corpus(corpus), "training")
+    terms = terms_for(sp.LogLinear(), data)
+    covariates, spells = terms.coding.spells(data)
+    merger = Merger(terms, facts := Facts.of(data, spells), covariates, data.tokens)
+    for name in terms.names:
+        cells = merger.cells(["previous", name])
+        whole = DesignMatrix(cells.design.terms, facts, covariates[:, :0])
+        weights = np.random.default_rng(0).normal(size=len(whole.block_of))
+        assert len(cells.firsts) < len(data.tokens)
+        assert cells.design.log_probs(weights)[cells.rows[whole.order]] == pytest.approx(
+            whole.log_probs(weights)
+        )
 
 
 def test_redraws_are_uniform_over_the_orders_with_the_same_transitions():
@@ -80,11 +108,8 @@ def test_the_start_does_not_pass_position_off_as_history():
 
 
 @pytest.mark.parametrize("seed", [9, 13])
-def test_nor_does_history_win_a_tie_with_position(seed, monkeypatch, request):
-    monkeypatch.syspath_prepend(request.config.rootpath / "studies")
-    from causes import early_switch
-
-    data = early_switch(np.random.default_rng([seed, *b"a switch at the third step"]))
+def test_nor_does_history_win_a_tie_with_position(seed, causes):
+    data = causes.early_switch(np.random.default_rng([seed, *b"a switch at the third step"]))
     assert found(sp.explain(data, seed=seed)) == {"position"}
 
 
@@ -149,12 +174,52 @@ def test_a_curve_is_told_by_ranges_and_predicted(tmp_path):
     assert loss(sp.load(tmp_path / "model"), data) == loss(why.fitted, data)
 
 
-def test_a_column_that_was_filled_in_afterwards_is_set_aside():
+@pytest.mark.parametrize("always", [True, False])
+def test_a_column_that_was_filled_in_afterwards_is_set_aside(always):
     rng = np.random.default_rng(0)
     states = switching(rng, 400, 8, lambda _, state, __: np.where(state, 0, -2.5))
-    why = sp.explain(panel(states, claimed=states.any(axis=1) & (rng.random(400) < 0.7)))
+    why = sp.explain(panel(states, claimed=(states.any(axis=1) == always) & (rng.random(400) < 0.7)))
     assert not found(why) and finding(why, "covariate_set_aside")["subject"] == "claimed"
     assert not why.table["found"]["claimed"] and np.isnan(why.table["gain"]["claimed"])
+
+
+def test_a_level_that_rules_a_symbol_out_is_kept_if_it_does_more():
+    rng = np.random.default_rng(0)
+    chances = {"u": [0.7, 0.3, 0], "v": [0.3, 0.6, 0.1]}
+    rows = [rng.choice(3, 6, p=chances[level]).tolist() for level in "uv" * 100]
+    why = sp.explain(sp.Corpus(rows, end=False, covariates={"kind": list("uv" * 100)}))
+    assert found(why) == {"kind"} and finding(why, "covariate_excludes")["count"] == 100
+
+
+def test_what_was_set_aside_is_not_adjusted_for_and_two_values_are_levels():
+    rng, flag = np.random.default_rng(0), np.arange(600) % 2
+    states = switching(rng, 600, 8, lambda _, state, __: np.where(state, 0, 1.2 * flag - 3))
+    reached = states.any(axis=1)
+    why = sp.explain(panel(states, flag=flag, claimed=reached & (rng.random(600) < 0.7)))
+    largest, effect = finding(why, "consequence"), finding(why, "level_effect")
+    assert largest[["count", "total"]].tolist() == [reached[1::2].sum(), 300]
+    assert largest["estimate"] == pytest.approx(reached[1::2].mean(), abs=1e-3)
+    assert (effect["details"]["level"], effect["against"]) == ("1", "0")
+    assert effect["total"] == np.sum(states[1::2, :-1] == 0)
+    assert len(repr(why)) < 100 and why.summary in str(why)
+
+
+def test_a_repeat_does_not_pass_for_individuals(causes):
+    data = causes.draw(np.random.default_rng([1017, *b"repeat"]), causes.repeat)
+    terms = found(sp.explain(data.without_input()))
+    assert "repeat" in terms and "individual" not in terms
+
+
+def test_open_cases_do_not_pull_an_effect_towards_none():
+    """In v, 80% go on, but only 30% of its cases have had the time to show it. In u, 20% go on."""
+    rng = np.random.default_rng(0)
+    rows = ["ab"] * 60 + ["a"] * 240 + ["ab"] * 72 + ["a"] * 228
+    starts = [0] * 300 + [0] * 90 + [99.5] * 210
+    times = [[start, start + rng.uniform(1, 2)][: len(row)] for row, start in zip(rows, starts, strict=True)]
+    log = sp.Corpus(rows, event_times=times, until=100, covariates={"kind": list("u" * 300 + "v" * 300)})
+    row = sp.explain(log).fitted.effects().query("term == 'kind' and outcome == 'b'").iloc[0]
+    assert row["low"] < 16 < row["high"] and row["odds_ratio"] == pytest.approx(16, rel=0.2)
+    assert sp.contrast(log, "kind", outcome="b").table["probability"]["v"] == pytest.approx(0.8, abs=0.07)
 
 
 def test_every_step_that_does_not_follow_a_gap_is_used():

@@ -30,7 +30,7 @@ from seqprob.utils.intervals import student
 MANY_CLUSTERS = 50  # with fewer, the sandwich gets the usual correction, and Student's t
 LEAST_INFORMATION = 2e-3  # a weight of something that never happens has less, and is no free parameter
 LIGHT_PENALTY, REFIT_STEPS = 1.0, 40  # on a covariate's weights, while its effects are estimated
-EM_ROUNDS = 4  # for open cases; Newton's step in `Quadratic.estimates` goes the rest of the way
+EM_ROUNDS, EM_STEPS = 12, 8  # for open cases
 
 WORK = 2e10  # the budget, in tokens × weights²
 MIN_WEIGHTS, MAX_WEIGHTS = 200, 1200  # the range of the limit on one regression's weights
@@ -155,19 +155,18 @@ class Regressions:
         for _ in range(rounds):
             weights = cells.sums(Tally.of(data).weights[kept])
             fit = RidgeFit(design, tokens, weights, 0, (coefficients, lighter))
-            fit.minimise(REFIT_STEPS // rounds, 1e-2)
+            fit.minimise(EM_STEPS if is_open else REFIT_STEPS, 1e-2)
             coefficients = fit.coefficients
             if is_open:
                 chances[kept] = np.exp(design.log_probs(coefficients)[places, data.tokens[kept]])
                 data = reshared(data, chances)
-        self.coefficients, self.ridge = coefficients, lighter[design.block_of]
+        self.data, self.coefficients, self.penalties = data, coefficients, lighter
+        self.ridge = lighter[design.block_of]
         self.probabilities = np.exp(design.log_probs(coefficients))
         self.observed = np.eye(design.outcomes)[tokens[design.order]]
 
-        # What an open case leaves in doubt is missing from the information (Louis 1982).
-        weights, counts, doubts = (each[kept] for each in Tally.of(data))
-        spreads = np.maximum(1 - np.sum(self.probabilities**2, axis=1), 1e-12)
-        tallies = weights, counts, weights * np.maximum(1 - doubts / spreads[places], 0)
+        weights, counts, _ = tally = Tally.of(data).take(kept)
+        tallies = weights, counts, tally.informative(np.sum(self.probabilities**2, axis=1)[places])
         self.weights, self.counts, self.informative = (cells.sums(each)[design.order] for each in tallies)
 
         seen = Observations.of(data)
@@ -226,34 +225,39 @@ class Regressions:
         design, count = self.design, len(rows)
         cells = rows * design.outcomes + outcomes
         contexts, columns = np.unique(rows, return_inverse=True)
-        features = layout.columns(contexts)
+        features = np.ascontiguousarray(layout.columns(contexts).T)
         weights, probabilities = self.informative[span], self.probabilities[span]
-        size = count + len(self.shared)
-        means, scores = np.zeros((2, size, len(weights)))
+        size, roots, residuals = (
+            count + len(self.shared),
+            np.sqrt(weights),
+            self.observed[span] - probabilities,
+        )
+        means, gradient = np.empty((size, len(weights))), np.empty(size)
         information, own, rest = np.zeros((size, size)), slice(count), slice(count, None)
+        summings = {each: each.summing[:, span] for each in (self.clusters, *self.clusters_of.values())}
+        sums = {each: np.empty((summing.shape[0], count)) for each, summing in summings.items()}
         # The shared weights' slopes are (tokens × outcomes, shared), and mostly zero.
         slopes = self.shared_incidence[design.cells[span].ravel()]
         tokens = np.repeat(np.arange(len(weights)), design.outcomes)
         averaging = sparse.csr_array((probabilities.ravel(), (tokens, np.arange(len(tokens)))))
-        means[rest] = (averaging @ slopes).toarray().T
-        scores[rest] = slopes[np.flatnonzero(self.observed[span])].toarray().T
+        averages = (averaging @ slopes).toarray()
+        scores = slopes[np.flatnonzero(self.observed[span])].toarray() - averages
+        means[rest], gradient[rest] = averages.T * roots, self.weights[span] @ scores
         masses = sparse.diags_array((weights[:, None] * probabilities).ravel())
         information[rest, rest] = (slopes.T @ (masses @ slopes)).toarray()
         for outcome in np.unique(outcomes):
-            here = np.flatnonzero(outcomes == outcome)
-            part = features[:, columns[here]].T
-            scores[here] = part * self.observed[span, outcome]
-            means[here] = part * probabilities[:, outcome]
-            likely = means[here] * weights
-            information[np.ix_(here, here)] = likely @ part.T
-            information[here, rest] = likely @ self.shared_incidence[design.cells[span, outcome]]
+            here, root = np.flatnonzero(outcomes == outcome), np.sqrt(probabilities[:, outcome])
+            part = features[columns[here]]
+            gradient[here] = part @ (self.weights[span] * residuals[:, outcome])
+            for each, summing in summings.items():
+                sums[each][:, here] = (summing * residuals[:, outcome]) @ part.T
+            part *= roots * root
+            information[np.ix_(here, here)] = part @ part.T
+            shared = self.shared_incidence[design.cells[span, outcome]] * (roots * root)[:, None]
+            information[here, rest] = part @ shared.toarray()
+            means[here] = part * root
         information[rest, own] = information[own, rest].T
-        scores -= means
-        means *= np.sqrt(weights)
         information -= means @ means.T
-        sums = {each: each.summing[:, span] @ scores[own].T for each in self.clusters_of.values()}
-        gradient, scores = scores @ self.weights[span], self.clusters.summing[:, span] @ scores.T
-        sums[self.clusters] = scores[:, own]
 
         quadratic = Quadratic(
             information[own, own], gradient[own], sums, self.coefficients[cells], self.ridge[cells]
@@ -264,5 +268,5 @@ class Regressions:
         self.shared_gradient += (
             gradient[rest] - (gradient[own] - quadratic.ridge * quadratic.weights) @ adjusted
         )
-        self.shared_scores += scores[:, rest] - scores[:, own] @ adjusted
+        self.shared_scores += summings[self.clusters] @ scores - sums[self.clusters] @ adjusted
         return quadratic

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from seqprob.data.encoded import Encoded
-from seqprob.inference.draws import FEWEST_DRAWS, Units, inflation
+from seqprob.inference.draws import FEWEST_DRAWS, Units
 from seqprob.models.loglinear import kernels
 from seqprob.models.loglinear.design import DesignMatrix
 from seqprob.models.loglinear.facts import Facts
@@ -38,9 +38,9 @@ def drawn_changes(
     covariates, spells = terms.coding.spells(data)
     design = DesignMatrix(terms, Facts.of(data, spells), covariates, keys)
     order, rng, ridge = design.order, np.random.default_rng(units.seed), penalties[design.block_of]
-    probabilities, weights = np.exp(design.log_probs(coefficients)), Tally.of(data).weights[order]
-    residuals = (np.eye(design.outcomes)[data.tokens[order]] - probabilities) * _inflation(data)[order]
-    residuals -= probabilities * residuals.sum(axis=1, keepdims=True)
+    probabilities = np.exp(design.log_probs(coefficients))
+    weights = Tally.of(data).take(order).informative(np.sum(probabilities**2, axis=1))
+    residuals = np.eye(design.outcomes)[data.tokens[order]] - probabilities
     residuals *= (units.weights * scored(data))[order, None]
 
     def product(vector: Floats) -> Floats:
@@ -57,13 +57,3 @@ def drawn_changes(
         prior = np.minimum(np.sqrt(ridge), ridge) * rng.standard_normal(len(ridge))
         changes.append(cg(hessian, scores + prior, M=scaling, rtol=1e-6, maxiter=STEPS)[0])
     return {"changes": np.clip(changes, -50, 50).astype(np.float16), "freedom": units.freedom}
-
-
-def _inflation(data: Encoded) -> Floats:
-    """(tokens, outcomes): what open cases add to the errors, taken as for a first-order chain."""
-    size = len(data.vocabulary)
-    previous = np.where(data.positions > 0, np.roll(data.tokens, 1), size).astype(np.int64)
-    entries = previous * size + data.tokens
-    counts = np.bincount(entries, data.token_weights, (size + 1) * size).reshape(-1, size)
-    complete = counts * (1 - counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300))
-    return inflation(data, entries, complete.ravel()).reshape(-1, size)[previous]

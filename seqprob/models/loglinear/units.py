@@ -60,6 +60,13 @@ class Tally(NamedTuple):
             doubts.repeat(data.lengths) * is_added,
         )
 
+    def take(self, tokens: Ints) -> Tally:
+        return Tally(*(each[tokens] for each in self))
+
+    def informative(self, squares: Floats) -> Floats:
+        """The weights, less what open cases leave in doubt (Louis 1982). `squares` is each token's Σ p²."""
+        return self.weights * np.maximum(1 - self.doubts / np.maximum(1 - squares, 1e-12), 0)
+
 
 class Owners(NamedTuple):
     """The birds, schools or customers that a covariate belongs to."""
