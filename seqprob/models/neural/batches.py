@@ -110,35 +110,39 @@ class Epochs:
         data = self.data = examples.data
         self.previous = previous_ids(data)
 
+        # The copies of an open case differ only in their last token, so an epoch draws among them.
+        self.chances = data.by_sequence.get("shares", np.ones(len(data)))
         # A row with a large weight is repeated instead, so that it cannot dominate one batch.
-        shares = data.weights / data.weights.mean()
+        shares = data.weights / self.chances / (data.weights.sum() / self.chances.sum())
         repeats = np.maximum(np.rint(shares), 1).astype(np.int64)
         self.rows = np.repeat(np.arange(len(data)), np.where(data.lengths > 0, repeats, 0))
         self.token_weights = np.repeat(shares / repeats, data.lengths).astype(np.float32)
         lengths = data.lengths[self.rows]
-        self.tokens = int(lengths.sum())
-        self.steps = self._choose_layout(lengths)
-        self.batch_weight = float(shares @ data.lengths) / self.steps
+        self.tokens = math.ceil(lengths @ self.chances[self.rows])
+        self.steps = math.ceil(self._choose_layout(lengths))
+        self.batch_weight = float(shares * self.chances @ data.lengths) / self.steps
 
-    def _choose_layout(self, lengths: Ints) -> int:
+    def _choose_layout(self, lengths: Ints) -> float:
         """Set `packed` and `lanes` for rows of these lengths. Returns the steps in an epoch."""
         batch_size, window = self.batch_size, self.window
         self.lanes = round(min(batch_size * min(lengths.mean(), window), self.tokens) / window)
         ragged = lengths.min() < lengths.max() and self.lanes >= 4
         self.packed = self.examples.inputs is None and bool(lengths.max() > window or ragged)
         self.lanes = max(self.lanes, 1)
-        return math.ceil(self.tokens / (self.lanes * window) if self.packed else len(self.rows) / batch_size)
+        rows = self.chances[self.rows].sum()
+        return self.tokens / (self.lanes * window) if self.packed else rows / batch_size
 
     def __iter__(self) -> Iterator[Batch]:
         for epoch in count():
             generator = np.random.default_rng([self.seed, epoch])
-            rows = generator.permutation(self.rows)
-            yield from self._in_lanes(rows, generator) if self.packed else self._in_rows(rows, generator)
+            luck = np.random.default_rng([self.seed, epoch, 1]).random(len(self.rows))
+            if len(rows := generator.permutation(self.rows[luck < self.chances[self.rows]])):
+                yield from self._in_lanes(rows, generator) if self.packed else self._in_rows(rows, generator)
 
     def _in_lanes(self, rows: Ints, generator: np.random.Generator) -> Iterator[Batch]:
-        data, lane_length = self.data, self.tokens // self.lanes
+        data = self.data
         stream, borders = ranges(data.offsets[rows], data.lengths[rows]), offsets_of(data.lengths[rows])
-        cuts = np.arange(self.lanes + 1) * self.tokens // self.lanes
+        cuts, lane_length = np.arange(self.lanes + 1) * len(stream) // self.lanes, len(stream) // self.lanes
         # A lane begins with a whole sequence if one is near, and otherwise somewhere new in each epoch.
         following = borders[np.searchsorted(borders, cuts)]
         near = following - cuts <= max(self.window, lane_length // 32)
@@ -154,16 +158,16 @@ class Epochs:
         pools = np.arange(len(rows)) // (POOLED_BATCHES * self.batch_size)
         rows = rows[np.lexsort((self.examples.input_lengths[rows], self.data.lengths[rows], pools))]
         groups = np.split(rows, range(self.batch_size, len(rows), self.batch_size))
-        for group in generator.permutation(self.steps):
+        for group in generator.permutation(len(groups)):
             yield padded_batch(self.examples, self.previous, groups[group])
 
 
 class WindowEpochs(Epochs):
     """For a network that carries no state: each row is one sequence, or one window of a long one."""
 
-    def _choose_layout(self, lengths: Ints) -> int:
+    def _choose_layout(self, lengths: Ints) -> float:
         self.packed = False
-        return math.ceil(np.sum(-(-lengths // self.window)) / self.batch_size)
+        return -(-lengths // self.window) @ self.chances[self.rows] / self.batch_size
 
     def _in_rows(self, rows: Ints, generator: np.random.Generator) -> Iterator[Batch]:
         data, window = self.data, self.window
@@ -174,7 +178,7 @@ class WindowEpochs(Epochs):
         owners = np.repeat(np.arange(len(rows)), counts)
         cuts = ranges(np.zeros_like(counts), counts) * window - shifts[owners]
         starts, stops = np.maximum(cuts, 0), np.minimum(cuts + window, lengths[owners])
-        for group in np.array_split(generator.permutation(len(owners)), self.steps):
+        for group in np.array_split(generator.permutation(len(owners)), min(self.steps, len(owners))):
             places = padded_ranges(data.offsets[rows[owners[group]]] + starts[group], (stops - starts)[group])
             previous = self.previous[places]
             if data.design and data.design.is_text:
