@@ -20,6 +20,7 @@ from seqprob.utils.arrays import Floats, Ints, log_sum_exp, safe_log, weighted_t
 
 SHORTEST_WINDOW = 32
 WINDOW_RATIO = 4  # between one length of window and the next
+LONG_SHARE = 0.25  # of the tokens must lie in sequences of two windows or more
 MOST_WINDOWS = 2000  # more than this are sampled
 CLUSTERINGS = 3  # for each length of window, of which the best is kept
 ITERATIONS = 15  # of EM, for each clustering
@@ -174,7 +175,9 @@ def _stepwise_em(tables: Tables, prior: Tables, batches: list[Trellis], steps: i
 def _find_regimes(data: Encoded, states: int, rng: np.random.Generator) -> list[Regimes]:
     """Cluster windows of the sequences by their counts, once for each length of window. Best first."""
     found, window = [], SHORTEST_WINDOW
-    while states > 1 and 2 * window <= data.lengths.max() and states * window <= len(data.tokens):
+    while states > 1 and states * window <= len(data.tokens):
+        if data.lengths[data.lengths >= 2 * window].sum() < LONG_SHARE * len(data.tokens):
+            break
         counts, weights = _windows(data, window, rng)
         clusterings = (_cluster(counts, weights, states, window, rng) for _ in range(CLUSTERINGS))
         found.append(max(clusterings, key=lambda each: each.gain))
