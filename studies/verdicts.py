@@ -66,7 +66,7 @@ def true_losses(case: Case, ranking: Ranking) -> pd.Series:
 
 
 def misses(gap: float, margin: float, truth: float) -> bool:
-    return abs(round(gap, 3) - truth) > max(round(margin, 3), 0.001) + 0.0005  # as they are printed
+    return abs(gap - truth) > margin + 1e-9  # two rows with the same fit have no margin
 
 
 def judge_verdict(case: Case, results: sp.Results, truth: pd.Series) -> Judgements:
@@ -139,9 +139,7 @@ def judge(source: str, seed: int) -> list[tuple[str, str, bool]]:
     data = case.draw(SEQUENCES) if case.data is None else case.data
     with warnings.catch_warnings(action="ignore", category=sp.SeqprobWarning):
         options = {"models": case.models, "seed": seed, "folds": case.folds, "n_jobs": 1, **case.options}
-        with mock.patch(
-            "seqprob.study.score_table", wraps=score_table
-        ) as spy:  # results keep one fold's fits
+        with mock.patch("seqprob.study.score_table", wraps=score_table) as spy:  # for every fold's fit
             results = sp.compare(data, **options)
         truth = true_losses(case, *spy.call_args.args)
         judged = [*judge_verdict(case, results, truth), *judge_table(case, results, truth)]
@@ -179,7 +177,7 @@ def main() -> None:
         "## How often each sentence is false",
         markdown(overall),
         "## Coverage of the 95% intervals",
-        "An interval counts as it is printed, to three places. Where a check rightly says that the test data "
+        "An interval counts unrounded, as the results hold it. Where a check rightly says that the test data "
         "is unfair, the table's intervals are not judged. A share near 0.95 has a standard error of "
         f"{(0.95 * 0.05 / RUNS) ** 0.5:.3f} from {RUNS} studies.",
         markdown(coverage),

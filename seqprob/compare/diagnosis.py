@@ -34,7 +34,10 @@ def diagnosis(row: Row, ranking: Ranking, *, trusted: bool = True) -> str:
         return "overfit"
     rivals = rivals_of(row, ranking)
     is_near = scale.informative and scale.reach(train) >= NEAR_THE_BOUND
-    is_large_enough = is_near or any(ranking.train_nats(rival) < train for rival in rivals)
+    is_large_enough = is_near or any(
+        ranking.train_nats(rival) < train or ranking.size(row) < ranking.size(rival) < math.inf
+        for rival in rivals
+    )
     is_behind = any(
         held_out - ranking.held_out_nats(rival) > MATERIAL
         or _beats(ranking.test_gain(rival, row), row, ranking)

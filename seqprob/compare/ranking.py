@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 
-from seqprob.compare.overlap import Overlap
+from seqprob.compare.fit_noise import FitNoise
 from seqprob.compare.plan import Plan
 from seqprob.compare.rows import Row
 from seqprob.metrics.bound import MEMORISED, Scale, given_its_waits
@@ -59,12 +59,12 @@ class Ranking:
         mean, error, margin = gain(self.test[row], self.test[other], self.plan.test)
         if not (self.plan.is_cross_validated and error > 0):
             return Estimate(mean, error, margin)
-        factor = math.hypot(1, min(1, self._overlap.error(row, other) / error))
+        factor = math.hypot(1, min(1, self._fit_noise.error(row, other) / error))
         return Estimate(mean, factor * error, factor * margin)
 
     @cached_property
-    def _overlap(self) -> Overlap:
-        return Overlap(self.plan, self.finished)
+    def _fit_noise(self) -> FitNoise:
+        return FitNoise(self.plan, self.finished)
 
     def held_out_nats(self, row: Row) -> float:
         return self.test_nats(row) if self.plan.is_cross_validated else self.valid_nats(row)

@@ -152,9 +152,8 @@ def test_the_largest_row_is_judged_by_a_larger_form_of_itself_as_in_diagnose(pow
 def test_diagnose_finds_what_another_family_shows_in_a_table():
     """All sequences are of one length, which only a model that knows the position can use."""
     data = spells(30, power=0)
-    table = sp.compare(
-        data, models={"chain": sp.Markov(), "terms": sp.LogLinear(["previous", "position"])}
-    ).table
+    models = {"chain": sp.Markov(), "terms": sp.LogLinear(["previous", "position"])}
+    table = sp.compare(data, models=models).table
     found = sp.diagnose(sp.Markov(), data)
     assert found.verdict == table["diagnosis"]["chain"] == "too simple"
     assert "change the model: LogLinear() lowers" in found.explanation

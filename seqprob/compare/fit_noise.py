@@ -17,7 +17,7 @@ from seqprob.metrics.paired import gain
 from seqprob.utils.arrays import Floats, Ints, ranges
 
 
-class Overlap:
+class FitNoise:
     def __init__(self, plan: Plan, rows: Sequence[Row]) -> None:
         self.plan, places = plan, [_tested_at(plan, fold) for fold in range(len(plan.folds))]
         self._changes: dict[Row, Floats] = {}  # in each validation token's score, from one fit to the other
