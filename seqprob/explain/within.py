@@ -6,9 +6,8 @@ and the same transition counts are equally likely (Whittle 1955; Besag and Monda
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -29,79 +28,62 @@ class Within(NamedTuple):
     room: float  # the score to be expected if the term acts as it was fitted
 
 
-class Part(NamedTuple):
-    """The sequences of one fold: first as they were observed, and then in each redraw."""
-
-    fold: int
-    weights: Floats  # of each sequence
-    tokens: Ints
-    merger: Merger
-    cells: dict[str, Cells]  # by term
-
-
 class Redraws:
+    """The sequences, first as they were observed and then in each redraw."""
+
     def __init__(self, models: Stepwise) -> None:
-        self.models, folding, rng = models, models.folding, np.random.default_rng(models.seed)
-        data, counts, terms = folding.data, folding.counts, replace(models.terms, coding=CovariateCoding())
+        self.models, folding, self.cells = models, models.folding, dict[str, Cells]()
+        data, counts, rng = folding.data, folding.counts, np.random.default_rng(models.seed)
         self.versions = 1 + int(np.clip(WORK / (len(data.tokens) * len(data.vocabulary)), *REDRAWS))
-        self.parts, trends = list[Part](), []
-        for fold in range(len(folding.parts)):
-            times = counts * (folding.folds == fold)
-            rows = np.flatnonzero(data.totals(times))
-            own = data.replaced(by_step={"tokens": data.tokens, "times": times}, by_sequence={})
-            own = own.take(np.tile(rows, self.versions))
-            tokens, is_used = own.tokens.astype(np.int64), (own.by_step["times"] > 0) & (own.positions > 0)
-            first = own.offsets[len(rows)]
-            _redraw_stretches(tokens[first:], is_used[first:], folding.size, rng)
-            # A sequence that came out the same each time tells nothing.
-            varies = own.totals(tokens != own.tokens).reshape(self.versions, -1).any(axis=0)
-            is_used &= np.tile(varies, self.versions).repeat(own.lengths)
-            if is_used.any():
-                facts, tokens = (
-                    Facts.of(own.with_tokens(tokens)).take(np.flatnonzero(is_used)),
-                    tokens[is_used],
-                )
-                weights = np.maximum.reduceat(own.by_step["times"][:first], own.offsets[: len(rows)])
-                merger = Merger(terms, facts, np.empty((len(own), 0)), tokens)
-                self.parts.append(Part(fold, weights, tokens, merger, {}))
-                trends.append((weights, _trend(facts, tokens, folding.size, len(own))))
-        self.trend = _standardised(trends).score  # above zero if a run is likelier to end, the longer it is
+        self.weights = np.maximum.reduceat(np.append(counts, 0), data.offsets[:-1])
+        own = data.replaced(by_step={"tokens": data.tokens}, by_sequence={})
+        own = own.take(np.tile(np.arange(len(data)), self.versions))
+        tokens, is_used = (
+            own.tokens.astype(np.int64),
+            np.tile((counts > 0) & (data.positions > 0), self.versions),
+        )
+        _redraw_stretches(tokens[len(counts) :], is_used[len(counts) :], folding.size, rng)
+        # A sequence that came out the same each time tells nothing.
+        varies = own.totals(tokens != own.tokens).reshape(self.versions, -1).any(axis=0)
+        used = np.flatnonzero(is_used & np.tile(varies, self.versions).repeat(own.lengths))
+        self.tokens, self.folds = tokens[used], folding.folds[used % len(counts)]
+        self.trend = 0.0  # above zero if a run is likelier to end, the longer it is
+        if len(used):
+            facts, terms = Facts.of(own.with_tokens(tokens)).take(used), models.terms
+            terms, no_covariates = replace(terms, coding=CovariateCoding()), np.empty((len(own), 0))
+            self.merger = Merger(terms, facts, no_covariates, self.tokens)
+            self.trend = self._standardised(_trend(facts, self.tokens, folding.size)).score
 
     def test(self, trial: Stage) -> Within:
         """Score each version of a sequence by a chain with the trial's last term, fitted to other folds."""
-        scores, name = list[tuple[Floats, Any]](), trial.names[-1]
-        for fold, weights, tokens, merger, cells in self.parts:
-            if name not in cells:
-                cells[name] = merger.cells(["previous", name], keys=self.models.keys)
-            design, own = cells[name].design, trial.fits[fold].blocks | self.models.chain.fits[fold].blocks
-            log_probs = design.log_probs(
-                np.concatenate([own[block.name][0] for block in design.terms.blocks])
-            )
-            totals = np.bincount(
-                merger.facts.sequences, log_probs[cells[name].rows, tokens], self.versions * len(weights)
-            )
-            scores.append((weights, totals))
-        return _standardised(scores)
+        if not len(self.tokens):
+            return Within(0, 0)
+        if (name := trial.names[-1]) not in self.cells:
+            self.cells[name] = self.merger.cells(["previous", name], keys=self.models.keys)
+        design, rows, scores = self.cells[name].design, self.cells[name].rows, np.empty(len(self.tokens))
+        for fold, (fit, chain) in enumerate(zip(trial.fits, self.models.chain.fits, strict=True)):
+            own, here = fit.blocks | chain.blocks, np.flatnonzero(self.folds == fold)
+            log_probs = design.log_probs(np.concatenate([own[b.name][0] for b in design.terms.blocks]))
+            scores[here] = log_probs[rows[here], self.tokens[here]]
+        return self._standardised(scores)
 
-
-def _standardised(parts: Iterable[tuple[Floats, Floats]]) -> Within:
-    """From the sequences' counts, and the scores of their versions, with the observed one first."""
-    observed = expected = variance = 0.0
-    for weights, flat in parts:
-        scores = flat.reshape(-1, len(weights))
+    def _standardised(self, by_token: Floats) -> Within:
+        totals = np.bincount(self.merger.facts.sequences, by_token, self.versions * len(self.weights))
+        scores = totals.reshape(self.versions, -1)
         scores = scores - scores.mean(axis=0)
-        observed += weights @ scores[0]
-        expected += weights @ np.sum(softmax(scores, axis=0) * scores, axis=0)
-        variance += weights @ scores.var(axis=0)
-    return Within(observed / variance**0.5, expected / variance**0.5) if variance > 1e-18 else Within(0, 0)
+        observed, expected = scores[0], np.sum(softmax(scores, axis=0) * scores, axis=0)
+        error = float(self.weights @ scores.var(axis=0)) ** 0.5
+        return (
+            Within(*(np.array([observed, expected]) @ self.weights / error)) if error > 1e-9 else Within(0, 0)
+        )
 
 
-def _trend(facts: Facts, tokens: Ints, size: int, rows: int) -> Floats:
-    """Each row's score for a slope in log duration, on top of its own rate of leaving each symbol."""
+def _trend(facts: Facts, tokens: Ints, size: int) -> Floats:
+    """Each token's score for a slope in log duration, on top of its row's own rate of leaving each symbol."""
     previous = facts.head[:, PREVIOUS]
     leaves, own = tokens != previous, np.unique(facts.sequences * size + previous, return_inverse=True)[1]
     residuals = leaves - (np.bincount(own, leaves) / np.bincount(own))[own]
-    return np.bincount(facts.sequences, residuals * np.log(facts.head[:, DURATION]), rows).astype(float)
+    return residuals * np.log(facts.head[:, DURATION])
 
 
 @kernel

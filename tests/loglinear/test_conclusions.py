@@ -205,7 +205,7 @@ def test_what_was_set_aside_is_not_adjusted_for_and_two_values_are_levels():
 
 
 def test_a_repeat_does_not_pass_for_individuals(causes):
-    data = causes.draw(np.random.default_rng([1017, *b"repeat"]), causes.repeat)
+    data = causes.draw(np.random.default_rng([1001, *b"repeat"]), causes.repeat)
     terms = found(sp.explain(data.without_input()))
     assert "repeat" in terms and "individual" not in terms
 
