@@ -34,7 +34,7 @@ def nats(fitted: sp.SequenceDistribution, corpus: sp.Corpus) -> float:
 def measure(
     model: sp.Model, train: sp.Corpus, valid: sp.Corpus, test: sp.Corpus
 ) -> tuple[sp.SequenceDistribution, float]:
-    sp.RNN(hidden=4, epochs=1).fit(["ab", "ba"])  # torch imports its optimisers on first use
+    sp.RNN(hidden=4, epochs=1).fit(["ab", "ba"])  # the first fit loads the libraries
     began = time.perf_counter()
     fitted = model.fit(train, valid=valid)
     seconds = time.perf_counter() - began
