@@ -106,4 +106,5 @@ def _as_file(source: Source, kind: str, content: bytes) -> Iterator[str]:
         try:
             yield str(path)
         except ModuleNotFoundError as error:
-            raise source.error(f"this format needs {error.name}: pip install 'seqprob[formats]'.") from None
+            fix = "in seqprob's clone, run pip install '.[formats]'"
+            raise source.error(f"this format needs {error.name}: {fix}.") from None

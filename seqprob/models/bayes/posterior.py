@@ -163,7 +163,7 @@ class Posterior(SequenceDistribution):
         return pd.concat(parts).assign(sd=np.nan, lower=np.nan, upper=np.nan)
 
     def to_arviz(self, *names: str, data: Sequences | None = None) -> Any:
-        """Convert the draws for ArviZ, which the extra `seqprob[arviz]` installs.
+        """Convert the draws for ArviZ, which the extra `arviz` installs.
 
         Args:
             *names: The variables to include, as in `summary`. With none, all are included.
@@ -177,7 +177,7 @@ class Posterior(SequenceDistribution):
         try:
             import arviz
         except ImportError as error:
-            raise SeqprobError("to_arviz needs ArviZ: pip install 'seqprob[arviz]'.") from error
+            raise SeqprobError("to_arviz needs ArviZ: pip install arviz.") from error
 
         if self._too_narrow:
             warn(f"These draws vary too little to give intervals, since {self._too_narrow}")
