@@ -11,6 +11,7 @@ from common import arguments, find, in_parallel, markdown, parser, write_report
 import seqprob as sp
 
 RUNS = 100
+FEWER_RUNS = dict.fromkeys([*CAUSES, "the longest repeat"], 50)  # these take the longest
 DATA = (
     "a folder with traminer/mvad.csv and traminer/biofam.csv (the R package TraMineR), eventlogs/sepsis.csv "
     "(Mannhardt 2016, 4TU.ResearchData), panels/union.csv (Vella and Verbeek 1998) and song/finch.txt "
@@ -67,7 +68,7 @@ def listed(others: pd.Series) -> str:
 
 def main() -> None:
     args = arguments(parser("explanations", __doc__, DATA))
-    runs = {"none": 1, "own rates": 1} if args.quick else dict.fromkeys(SOURCES, RUNS)
+    runs = {"none": 1, "own rates": 1} if args.quick else dict.fromkeys(SOURCES, RUNS) | FEWER_RUNS
     work = [(name, seed) for name, count in runs.items() for seed in range(count)]
     trials = pd.DataFrame(in_parallel(trial, work, args.n_jobs)).groupby("source", sort=False)
     table = trials.agg(
