@@ -82,7 +82,8 @@ def test_by_position_finds_clusters_that_differ_only_in_timing():
     assert agreement(fitted, data, labels) > 0.95
     rates = [fitted.transition_matrix(cluster, t).loc[0, 1] for cluster in (0, 1) for t in (3, 12)]
     assert rates == pytest.approx([0.8, 0.1, 0.1, 0.8], abs=0.12)
-    assert fitted.summary("transition").loc["transition[0, 3, 0, 1]", "mean"] == pytest.approx(rates[0])
+    with pytest.warns(sp.SeqprobWarning, match="left empty"):
+        assert fitted.summary("transition").loc["transition[0, 3, 0, 1]", "mean"] == pytest.approx(rates[0])
     assert fitted.transition_matrix(0).equals(fitted.transition_matrix(0, 99))
     assert fitted.transition_matrix(0).loc[0, 1] == pytest.approx(0.45, abs=0.08)
 

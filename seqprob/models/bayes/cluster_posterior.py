@@ -50,7 +50,6 @@ class ClusterPosterior(Posterior):
     stability: float | None = None
 
     variable_names = ("shares", "initial", "transition")
-    needs_nuts = True
     draw_axes: ClassVar[Mapping[str, int]] = {"shares": 0, "steps": 0}
 
     def __post_init__(self) -> None:

@@ -52,7 +52,6 @@ class HMMPosterior(Posterior):
     occupancy: Floats
 
     variable_names = ("occupancy", "initial", "transition", "emission")
-    needs_nuts = True
     draw_axes: ClassVar[Mapping[str, int]] = dict.fromkeys(variable_names, 0)
 
     def __post_init__(self) -> None:

@@ -50,6 +50,7 @@ class MarkovPosterior(Posterior):
     base: Floats
 
     variable_names = ("concentration", "probability")
+    needs_nuts = False  # its tables are drawn exactly, given the concentrations
     draw_axes: ClassVar[Mapping[str, int]] = {"concentration": 0, "kept": 1, "backoffs": 1, "base": 1}
 
     def __post_init__(self) -> None:

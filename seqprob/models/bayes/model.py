@@ -30,8 +30,8 @@ class BayesianModel(Model):
 
     Args:
         method: `"svi"` is stochastic variational inference: quick and good for prediction, but it gives
-            intervals only for `BayesianMarkov`. `"nuts"` is the No-U-Turn Sampler: slow, with intervals that
-            can be trusted if it converges.
+            intervals only for a completely pooled `BayesianMarkov`. `"nuts"` is the No-U-Turn Sampler: slow,
+            with intervals that can be trusted if it converges.
         draws: How many posterior draws to keep, from all chains together. None is 100 for SVI and 400 for
             NUTS, which rounds the number up to give chains of equal length.
         chains: How many independent runs to make. Runs of SVI share the draws in the proportions that best

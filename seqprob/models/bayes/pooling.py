@@ -103,7 +103,8 @@ class PooledPosterior(GroupPosterior):
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """`transition`, which is `transition_matrix()`, and the summary of `heterogeneity`."""
-        return {"transition": self.transition_matrix(), "heterogeneity": self.summary("heterogeneity")}
+        summary = self.summary("heterogeneity").dropna(axis="columns")
+        return {"transition": self.transition_matrix(), "heterogeneity": summary}
 
     def start(self, n: int, given: Sequence[Any] | None = None) -> Beliefs:
         groups, none = self._groups_of(Rows.empty(n).with_given(given)), np.empty((n, 0), dtype=np.int32)

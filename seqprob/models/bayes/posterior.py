@@ -74,7 +74,7 @@ class Posterior(SequenceDistribution):
 
     train = None  # the `Encoded` training data, for `to_arviz`; no file holds it
     variable_names: ClassVar[tuple[str, ...]]
-    needs_nuts: ClassVar[bool] = False  # whether its sites are correlated, which SVI takes no account of
+    needs_nuts: ClassVar[bool] = True  # whether its sites are correlated, which SVI takes no account of
     draw_axes: ClassVar[Mapping[str, int]] = {}  # the axis over the draws, in each array that has one
 
     def __post_init__(self) -> None:
@@ -138,7 +138,7 @@ class Posterior(SequenceDistribution):
         Returns:
             A row for each parameter, with its `mean`, its standard deviation `sd`, and the `lower` and
             `upper` ends of its interval. The last three are NaN, with a warning, where the draws vary too
-            little: after SVI with hidden states, clusters or a program, and if many cases were open.
+            little: after SVI, except for a completely pooled chain, and if many cases were open.
 
         Examples:
             >>> import seqprob as sp

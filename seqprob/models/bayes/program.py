@@ -54,7 +54,6 @@ class ProgramPosterior(GroupPosterior):
     about: Mapping[str, Any]  # the program's name, and its probabilities at a few steps under the first draw
 
     variable_names = ()
-    needs_nuts = True
 
     @property
     def draws(self) -> int:
