@@ -38,10 +38,10 @@ def diagnosis(row: Row, ranking: Ranking, *, trusted: bool = True) -> str:
         ranking.train_nats(rival) < train or ranking.size(row) < ranking.size(rival) < math.inf
         for rival in rivals
     )
+    leads = (gain(rival, row) for rival in rivals for gain in (ranking.held_out_gain, ranking.test_gain))
     is_behind = any(
-        held_out - ranking.held_out_nats(rival) > MATERIAL
-        or _beats(ranking.test_gain(rival, row), row, ranking)
-        for rival in rivals
+        lead.mean > (0 if math.isnan(lead.margin) else MATERIAL) or _beats(lead, row, ranking)
+        for lead in leads
     )
     return "balanced" if is_large_enough and trusted and not is_behind else "undetermined"
 
