@@ -223,8 +223,8 @@ def consequences(whole: Encoded, terms: Sequence[str], fitted: Any, seed: int) -
                 "is_sampled": len(whole) > QUICK_ROWS,
                 "is_imputed": wholes[0] is not data,
             }
-            figures = Estimate(chances[high]), groups.labels[low], None, counts[high], members[high].sum()
-            found[term_of(name)] = [Finding("consequence", name, *figures, details)]
+            own = Estimate(chances[high]), groups.labels[low], None, float(counts[high]), members[high].sum()
+            found[term_of(name)] = [Finding("consequence", name, *own, details=details)]
     return found
 
 

@@ -207,7 +207,7 @@ def giveaways(covariate: Covariate, coding: CovariateCoding, data: Encoded) -> I
             yield Giveaway(name or "empty", int(absent[0]), int(inside.sum()), False, not differ)
 
 
-def _differ(counts: Floats, levels: Ints, times: Floats) -> bool:
+def _differ(counts: Floats | Ints, levels: Ints, times: Floats) -> bool:
     """Whether the levels differ in the count of any symbol, by F-tests. A row counts `times` times."""
     summing = _summing(levels) @ sparse.diags_array(times)
     sizes, sums = summing.sum(axis=1), summing @ counts

@@ -171,19 +171,15 @@ def explain_study(job: Job, reading: Mapping[str, Any], effort: str) -> Explanat
 
 
 def score_terms(job: Job, why: Explanation) -> Explained:
-    from seqprob.explain.stepwise import Resumed
-
-    plan, fitted = job.plan, why.fitted
+    plan = job.plan
     with warnings.catch_warnings(action="ignore", category=SeqprobWarning):
         found = tuple(why.table.index[why.table["found"]].drop(INDIVIDUAL, errors="ignore"))
-        if plan.has_gaps or not (found and fitted.vocabulary == plan.vocabulary):
+        if plan.has_gaps or not (found and why.fitted.vocabulary == plan.vocabulary):
             return Explained(why, [])
         samples = (fold.train.sample(job.seed, steps=why.run["tokens"]) for fold in plan.folds)
         folds = [(shared_out(own, job.seed), f.valid) for own, f in zip(samples, plan.folds, strict=True)]
         chains = [Markov(order=order) for order in range(1 if found == ("previous",) else 2)]
-        names = (block.name for block in fitted.terms.blocks)
-        own = Resumed(found, penalties=dict(zip(names, fitted.penalties, strict=True)))
-        scores = [out_of_fold(model, folds, plan.valid, job.seed) for model in (own, *chains)]
+        scores = [out_of_fold(model, folds, plan.valid, job.seed) for model in (LogLinear(found), *chains)]
     return Explained(why, scores, any(len(fold.train.tokens) > why.run["tokens"] for fold in plan.folds))
 
 
@@ -212,7 +208,7 @@ def _explained(
     whole: Encoded, kind: str, reading: Mapping[str, Any], seed: int, work: float, source: str
 ) -> Explanation:
     from seqprob.explain.selection import select
-    from seqprob.explain.stepwise import Resumed
+    from seqprob.explain.stepwise import Unshrunk
 
     summary, whole = data_summary(whole, kind), whole.until_absorbed()
     sample, shared = _sampled(whole, work, seed)
@@ -232,9 +228,8 @@ def _explained(
 
     found = selection.found
     covariates = list(filter(reasons.is_covariate, found))
-    model = Resumed(
+    model = Unshrunk(
         [name for name in found + ["previous"] * selection.is_crossed if name != INDIVIDUAL],
-        penalties=selection.penalties,
         freed=[name for name in covariates if not selection.steps[name].strength[0]],
     )
     # It predicts tied events in the file's order, as every model does, but its effects do not rest on that.

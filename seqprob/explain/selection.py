@@ -236,7 +236,6 @@ class _Search:
             units,
             self.redraws.trend,
             is_crossed,
-            self.stages[-1].penalties,
         )
 
     def memory(self, first: Step, found: Sequence[str]) -> list[Step]:

@@ -38,7 +38,6 @@ class Selection(NamedTuple):
     units: Mapping[str, tuple[str, int]]  # of covariates with few or their own: their column, and how many
     trend: float  # within sequences: above zero if a run is likelier to end, the longer it has lasted
     is_crossed: bool  # whether `previous` was found, or another term needs it
-    penalties: Mapping[str, float]  # of the blocks of the terms found
 
     @property
     def found(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -49,11 +49,6 @@ class Stage:
     def logits(self, fold: int, tokens: Ints | slice = slice(None)) -> Floats:
         own = self.fits[fold].log_probs[self.rows[tokens]]
         return own + self.offset[tokens] if self.offset is not None and self.names[-1] == INDIVIDUAL else own
-
-    @property
-    def penalties(self) -> dict[str, float]:
-        """Of each block: the median of the folds."""
-        return {b: float(np.median([fit.blocks[b][1] for fit in self.fits])) for b in self.fits[0].blocks}
 
     def probabilities(self) -> list[Floats]:
         """(tokens, outcomes) of each fit."""
@@ -153,29 +148,20 @@ class Stepwise:
 
 
 @dataclass(frozen=True)
-class Resumed(LogLinear):
-    """The model of the terms found, whose fit starts from the `penalties` of their blocks, and so is short.
+class Unshrunk(LogLinear):
+    """The model of the terms found. One penalty for all of a covariate's transitions hides an effect on few.
 
-    One penalty for all of a covariate's transitions hides an effect on few. So those in `freed`, which a
-    single transition found, get a light one.
+    So those in `freed`, which a single transition found, get a light one.
     """
 
-    penalties: Mapping[str, float] = field(default_factory=dict)
     freed: Sequence[str] = ()
 
     def _rounds(self, fit: RidgeFit) -> Iterator[float]:
-        blocks = fit.design.terms.blocks
-        fit.penalties[:] = [
-            self.penalties.get(b.name, own) for b, own in zip(blocks, fit.penalties, strict=True)
-        ]
-        fit.minimise(REFIT_STEPS // 2, TOLERANCE)
-        effective = fit.effective_parameters(2 * STEPS)
-        yield effective.total
-        fit.update_penalties(effective)
-        is_freed = [block.crossed and block.term in self.freed for block in blocks]
-        fit.penalties[is_freed] = np.minimum(fit.penalties[is_freed], LIGHT_PENALTY)
-        fit.minimise(REFIT_STEPS, TOLERANCE / 10)
-        yield fit.effective_parameters(STEPS).total
+        yield from super()._rounds(fit)
+        if any(is_freed := [block.crossed and block.term in self.freed for block in fit.design.terms.blocks]):
+            fit.penalties[is_freed] = np.minimum(fit.penalties[is_freed], LIGHT_PENALTY)
+            fit.minimise(REFIT_STEPS, TOLERANCE)
+            yield fit.effective_parameters(STEPS).total
 
     def __str__(self) -> str:
         return str(LogLinear(self.terms))

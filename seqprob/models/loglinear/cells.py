@@ -47,7 +47,7 @@ class Merger:
             return np.einsum("tc,c->t", columns, rng.integers(2**63, size=columns.shape[1]))
 
         self.common = hashed(tokens) + hashed(facts.head[:, PREVIOUS])
-        self.hashes = dict.fromkeys(["", *terms.names], np.zeros(len(tokens), np.int64))
+        self.hashes: dict[str, Ints] = dict.fromkeys(["", *terms.names], np.zeros(len(tokens), np.int64))
         self.hashes[INDIVIDUAL] = np.arange(len(tokens))
         self.hashes["seen"] = hashed(facts.counts)
         for name, own in self.columns.items():

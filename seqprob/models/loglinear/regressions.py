@@ -171,8 +171,8 @@ class Regressions:
 
         seen = Observations.of(data)
         scales = np.sqrt(seen.weights) if seen.counted else seen.weights  # a count of 3 is three clusters
-        labels, scales = (each.repeat(seen.data.lengths)[kept] for each in (seen.clusters, scales))
-        self.clusters = Clusters.of(labels, scales, places, seen.count)
+        rows = np.arange(len(scales)).repeat(seen.data.lengths)[kept]
+        self.clusters = Clusters.of(seen.clusters[rows], scales[rows], places, seen.count)
         self.clusters_of = {
             term_of(name): Clusters.of(own.labels.repeat(data.lengths)[kept], weights, places, own.size)
             for name, own in owners.items()
