@@ -230,6 +230,7 @@ def test_every_step_that_does_not_follow_a_gap_is_used():
     used = np.sum(~is_gap[:, 0]) + np.sum(~is_gap[:, 1:] & ~is_gap[:, :-1])
     assert not found(why) and finding(why, "steps_used")["count"] == used
     assert why.fitted.effects()["count"].sum() == used
+    assert sp.LogLinear(["previous"]).fit(panel(states)).effects()["count"].sum() == used
 
 
 def test_the_order_of_tied_events_changes_nothing():

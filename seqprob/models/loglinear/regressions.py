@@ -17,6 +17,7 @@ from scipy import linalg, sparse, special
 from seqprob.data.covariates import FEW_CODES
 from seqprob.data.encoded import Encoded
 from seqprob.data.observations import Observations
+from seqprob.inference.completions import scoring_observed
 from seqprob.models.loglinear.cells import Merger
 from seqprob.models.loglinear.design import Layout
 from seqprob.models.loglinear.facts import Facts
@@ -134,6 +135,7 @@ class Regressions:
     def __init__(
         self, terms: Terms, keys: Sequence[Ints], coefficients: Floats, penalties: Floats, data: Encoded
     ) -> None:
+        data = scoring_observed(data)
         kept, (covariates, spells) = np.flatnonzero(scored(data)), terms.coding.spells(data)
         facts, owners = Facts.of(data, spells).take(kept), owners_of(terms.coding, data)
         known = {block.name: own for block, own in zip(terms.blocks, keys, strict=True)}
