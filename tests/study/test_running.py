@@ -17,7 +17,7 @@ import pandas as pd
 import pytest
 
 import seqprob as sp
-from seqprob.compare import progress
+from seqprob.compare import diagnosis, progress
 from seqprob.compare.plan import make_plan
 from seqprob.compare.rows import Fit, Row
 
@@ -48,7 +48,7 @@ def test_only_what_changed_is_fitted_again(tmp_path, monkeypatch):
 
     monkeypatch.setattr(sp.NGram, "estimate", counted)
     monkeypatch.setattr("seqprob.study.more_data", lambda *arguments: None)
-    monkeypatch.setattr("seqprob.compare.diagnosis.TRIAL_SECONDS", 0)
+    monkeypatch.setattr(diagnosis, "TRIAL_SECONDS", 0)
     assert fitted(NAMES, [1, 2]) == [1, 2]
     assert fitted(NAMES, [1, 2, 3]) == [3]
     assert fitted(NAMES, [1], seed=1) == [1]
