@@ -483,6 +483,5 @@ def _on_gaps(ranking: Ranking) -> Iterator[str]:
     if ranking.plan.train.has_gaps:
         yield (
             "HMMs, automata and Markov chains of low order are fitted to the gaps exactly. Other models are "
-            "fitted to data whose gaps were drawn, so their counts include draws, and their intervals are a "
-            "little too narrow."
+            "fitted to data whose gaps were drawn, so their counts include draws."
         )
