@@ -16,11 +16,11 @@ from seqprob.data.observations import Observations
 from seqprob.data.symbols import END, Outcome
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.explain.differing import transition_tests
-from seqprob.explain.folds import shared_out
 from seqprob.explain.standardising import Groups, Means, are_unfinished, imputations
 from seqprob.findings.record import Finding, finding_table, prose
 from seqprob.inference.draws import FEWEST_DRAWS, LazyErrors
 from seqprob.inference.forecasting import outcome_ids
+from seqprob.inference.unfinished import shared_out
 from seqprob.metrics.paired import Estimate
 from seqprob.models.covariates import offered
 from seqprob.models.loglinear.model import LogLinear

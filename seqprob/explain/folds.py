@@ -15,7 +15,6 @@ from seqprob.data.observations import Observations
 from seqprob.data.vocabulary import derived_vocabulary
 from seqprob.inference.completions import first_completion
 from seqprob.inference.gaps import token_scores
-from seqprob.inference.unfinished import first_shares, waits_in
 from seqprob.metrics.paired import Estimate, gain
 from seqprob.model import Model
 from seqprob.models.loglinear.units import Tally, cases_of, scored
@@ -128,14 +127,6 @@ def as_rows(data: Encoded) -> Encoded:
     )
     blocks = data.even_blocks(len(data.tokens) // np.clip(len(data.tokens) / BLOCKS, *BLOCK_TOKENS))
     return blocks.replaced(design=Design.of(blocks.replaced(design=None), "rows", may_cut=False))
-
-
-def shared_out(data: Encoded, seed: int) -> Encoded:
-    """Each open case as weighted copies, with the `likelihoods` by which a fit can share it out again."""
-    if not data.are_open.any():
-        return data
-    copies = (shares := first_shares(data, waits_in(data), seed)).copies(data)
-    return copies.replaced(by_sequence={**copies.by_sequence, "likelihoods": shares.likelihoods})
 
 
 def with_gaps_filled(data: Encoded, seed: int) -> Encoded:

@@ -27,13 +27,13 @@ from seqprob.explain.folds import (
     are_tied,
     as_rows,
     out_of_fold,
-    shared_out,
     with_commonest,
     with_gaps_filled,
     with_ties_shuffled,
 )
 from seqprob.explain.steps import Step
 from seqprob.findings.record import Finding, finding_table, prose
+from seqprob.inference.unfinished import shared_out
 from seqprob.io.writing import PathLike, checked_path
 from seqprob.metrics.paired import MISSING, Estimate, gain
 from seqprob.models.counts import Markov

@@ -39,9 +39,8 @@ class Shares(NamedTuple):
         if len(self.rows) > len(data) and not design_of(data).is_text and design_of(data).unit != "group":
             data = data.replaced(groups=np.arange(len(data)), design=Design("grouped", "group", False))
         copies = data.take(self.rows).extended(self.outcomes)
-        return copies.replaced(
-            weights=copies.weights * self.shares, shares=self.shares, finished=None, until=None
-        )
+        copies = copies.replaced(shares=self.shares, likelihoods=self.likelihoods)
+        return copies.replaced(weights=copies.weights * self.shares, finished=None, until=None)
 
     def under(self, source: Source, data: Encoded) -> "Shares":
         """The E step: the shares by this model, in place of those by a first-order chain."""

@@ -217,8 +217,9 @@ def test_open_cases_do_not_pull_an_effect_towards_none():
     starts = [0] * 300 + [0] * 90 + [99.5] * 210
     times = [[start, start + rng.uniform(1, 2)][: len(row)] for row, start in zip(rows, starts, strict=True)]
     log = sp.Corpus(rows, event_times=times, until=100, covariates={"kind": list("u" * 300 + "v" * 300)})
-    row = sp.explain(log).fitted.effects().query("term == 'kind' and outcome == 'b'").iloc[0]
-    assert row["low"] < 16 < row["high"] and row["odds_ratio"] == pytest.approx(16, rel=0.2)
+    for fitted in (sp.explain(log).fitted, sp.LogLinear(["previous", "kind"]).fit(log)):
+        row = fitted.effects().query("term == 'kind' and outcome == 'b'").iloc[0]
+        assert row["low"] < 16 < row["high"] and row["odds_ratio"] == pytest.approx(16, rel=0.2)
     assert sp.contrast(log, "kind", outcome="b").table["probability"]["v"] == pytest.approx(0.8, abs=0.07)
 
 
