@@ -13,7 +13,7 @@ from seqprob.data.design import Design, design_of
 from seqprob.data.encoded import Encoded
 from seqprob.data.observations import Observations
 from seqprob.data.vocabulary import derived_vocabulary
-from seqprob.inference.completions import first_completion
+from seqprob.inference.completions import first_completion, observed_steps
 from seqprob.inference.gaps import token_scores
 from seqprob.metrics.paired import Estimate, gain
 from seqprob.model import Model
@@ -133,12 +133,7 @@ def with_gaps_filled(data: Encoded, seed: int) -> Encoded:
     """A gap is drawn, to make up the past of later tokens. Neither it nor the token after it is scored."""
     if not data.has_gaps:
         return data
-    # An end is never a gap, so leaving out gaps would make ends too frequent. Hide them at the same rate.
-    rng, positions = np.random.default_rng(seed), data.positions
-    is_end, is_after_symbol = data.tokens == data.vocabulary.end_id, ~np.roll(data.gaps, 1) | (positions == 0)
-    counts = (np.bincount(positions, each & is_after_symbol) for each in (data.gaps, ~is_end))
-    shares = next(counts) / np.maximum(next(counts), 1)
-    is_scored = data.seen_pairs & ~(is_end & (rng.random(len(positions)) < shares[positions]))
+    is_scored = observed_steps(data, rng := np.random.default_rng(seed))
     if not is_scored.any():
         raise SeqprobError("Every symbol follows a gap, so no step from one symbol to the next was observed.")
     return _scoring(first_completion(data, rng), is_scored)

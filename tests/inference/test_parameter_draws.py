@@ -65,6 +65,13 @@ def test_what_never_happened_may_still_happen(model):
     assert row.low < 0.5 / 400 and 2.5 / 400 < row.high < 10 / 400  # the rule of three
 
 
+def test_a_penalty_does_not_make_what_never_happened_certain_to_happen():
+    pairs, counts = [a + b for a in "xyz" for b in "xyz"], [245, 105, 0, 90, 210, 50, 60, 40, 100]
+    fitted = sp.LogLinear(["previous"]).fit(sp.Corpus(pairs, weights=counts, end=False))
+    row = fitted.forecast(["x"], "z", 1).iloc[0]
+    assert row.low < 1 / 350 and row.high > 3 / 350  # none in 350 allows from 0 to about 3
+
+
 def test_what_no_group_did_is_bounded_by_the_groups():
     row = sp.Markov().fit(sp.Corpus(ROWS, groups=np.arange(400) // 20)).forecast([["ad"]], "ad", 1).iloc[0]
     assert 2 / 20 < row.high < 10 / 20

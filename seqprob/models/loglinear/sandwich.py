@@ -41,6 +41,12 @@ def drawn_changes(
     probabilities = np.exp(design.log_probs(coefficients))
     weights = Tally.of(data).take(order).informative(np.sum(probabilities**2, axis=1))
     residuals = np.eye(design.outcomes)[data.tokens[order]] - probabilities
+    # A rare step that came less often than the fit expects has too little variance in the units' scores.
+    previous = np.where(data.positions > 0, np.roll(data.tokens, 1), design.outcomes)[order]
+    expected, surplus = np.zeros((2, design.outcomes + 1, design.outcomes))
+    np.add.at(expected, previous, probabilities * weights[:, None])
+    np.add.at(surplus, previous, residuals * weights[:, None])
+    lacking = np.sqrt(np.maximum(-surplus, 0)) / np.maximum(expected, 1)
     residuals *= (units.weights * scored(data))[order, None]
 
     def product(vector: Floats) -> Floats:
@@ -52,7 +58,9 @@ def drawn_changes(
     scaling = LinearOperator(shape, lambda vector: vector / diagonal, dtype=float)
     changes = []
     for factors in units.bootstrap(FEWEST_DRAWS) - units.copies:
-        scores = design.transposed(residuals * factors[units.labels[order], None])
+        shifts = (lacking * rng.standard_normal(lacking.shape))[previous]
+        kernels.softmax_hessian_product(shifts, probabilities, weights)
+        scores = design.transposed(residuals * factors[units.labels[order], None] + shifts)
         # A weight that the data says nothing of varies by at most 1, so that the impossible stays rare.
         prior = np.minimum(np.sqrt(ridge), ridge) * rng.standard_normal(len(ridge))
         changes.append(cg(hessian, scores + prior, M=scaling, rtol=1e-6, maxiter=STEPS)[0])
