@@ -62,7 +62,32 @@ class Waits:
                 chances - MOST_INFLATION * weights[: len(steps)] / np.maximum(totals, 1e-300), 0
             )
             chances, ending = chances - excess, ending + np.bincount(after[: len(steps)], excess, len(ending))
-        pairs, pair = np.unique(codes[steps - 1] * size + codes[steps], return_inverse=True)
+        return cls._of_steps(symbols, codes[steps - 1] * size + codes[steps], waits, chances, ending)
+
+    @classmethod
+    def of_copies(cls, copies: Rows, codes: Ints, symbols: Sequence[Outcome]) -> Waits:
+        """From open cases that are shared out: a copy's silence is a censored wait before its added symbol.
+
+        It has only the chances of waits given both symbols. Unlike `of`, it does not take the silent cases
+        to go on as the others did.
+        """
+        size, silence = len(symbols), copies.by_sequence["silences"]
+        waits = np.diff(copies.by_step["event_times"], prepend=np.nan)
+        steps = np.flatnonzero((copies.positions > 0) & ~np.isnan(waits))
+        silent = np.flatnonzero((silence >= 0) & np.isnan(copies.lasts(waits)))  # a sample may cut it off
+        places = np.append(steps, copies.offsets[silent + 1] - 1)
+        pairs = codes[places - 1].astype(np.int64) * size + codes[places]
+        pair = np.unique(pairs, return_inverse=True)[1]
+        weights = copies.weights.repeat(copies.lengths)[places]
+        chances, _ = _product_limit(pair, np.append(waits[steps], silence[silent]), weights, len(steps))
+        chances *= np.bincount(pair, weights)[pair[: len(steps)]]
+        return cls._of_steps(symbols, pairs[: len(steps)], waits[steps], chances, np.zeros(size))
+
+    @classmethod
+    def _of_steps(
+        cls, symbols: Sequence[Outcome], steps: Ints, waits: Floats, chances: Floats, ending: Floats
+    ) -> Waits:
+        size, (pairs, pair) = len(symbols), np.unique(steps, return_inverse=True)
         durations, duration = np.unique(waits, return_inverse=True)
         order = np.argsort(keys := pair * (len(durations) + 1) + duration)
         cumulative, ending = np.append(0, np.cumsum(chances[order])), np.append(ending, np.ones(size))[:size]

@@ -28,7 +28,7 @@ SEQUENCE_COLUMNS = (
     *("finished", "until"),  # the chance that it has ended, and the time to which it was observed
     "paths",  # of the covariates that change. `by_step["covariates"]` has them laid out along the steps.
     "shares",  # of a copy of an open case: the chance of its added last token
-    "likelihoods",  # of such a copy: the chance of its case's silence, given that token
+    *("silences", "likelihoods"),  # of such a copy: its case's silence, and its chance given that token
     "units",  # by name, the codes of unused columns that may say whose a sequence is
 )
 WHERE_ABSENT = {"finished": 1.0, "until": np.nan}

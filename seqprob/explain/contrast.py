@@ -20,7 +20,7 @@ from seqprob.explain.standardising import Groups, Means, are_unfinished, imputat
 from seqprob.findings.record import Finding, finding_table, prose
 from seqprob.inference.draws import FEWEST_DRAWS, LazyErrors
 from seqprob.inference.forecasting import outcome_ids
-from seqprob.inference.unfinished import shared_out
+from seqprob.inference.unfinished import shared_out, waits_in_copies
 from seqprob.metrics.paired import Estimate
 from seqprob.models.covariates import offered
 from seqprob.models.loglinear.model import LogLinear
@@ -258,6 +258,8 @@ def _completions(groups: Groups, horizon: int | None, seed: int) -> list[Encoded
         shrunk, coefficients=fit.coefficients, penalties=fit.penalties, errors=LazyErrors(fit.data)
     )
     draws = fitted.parameter_draws()
+    if data.waits is not None and "silences" in fit.data.by_sequence:
+        data = data.replaced(waits=waits_in_copies(fit.data))
     return imputations(fitted, draws.members if draws else [fitted] * FEWEST_DRAWS, data, horizon, seed)
 
 

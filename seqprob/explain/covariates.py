@@ -12,9 +12,10 @@ from seqprob.data.covariates import FEW_CODES, spelling
 from seqprob.data.encoded import Encoded
 from seqprob.explain.folds import Folding
 from seqprob.explain.steps import ALPHA
+from seqprob.inference.unfinished import cases_of
 from seqprob.models.covariates import Covariate, CovariateCoding
 from seqprob.models.loglinear.names import term_of
-from seqprob.models.loglinear.units import Tally, cases_of, is_constant, owners_of
+from seqprob.models.loglinear.units import Tally, is_constant, owners_of
 from seqprob.utils.arrays import Floats, Ints
 
 FEW_UNITS, PERMUTATIONS = 50, 2000  # with fewer units, a covariate is permuted among them

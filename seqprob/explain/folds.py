@@ -15,9 +15,10 @@ from seqprob.data.observations import Observations
 from seqprob.data.vocabulary import derived_vocabulary
 from seqprob.inference.completions import first_completion, observed_steps
 from seqprob.inference.gaps import token_scores
+from seqprob.inference.unfinished import cases_of
 from seqprob.metrics.paired import Estimate, gain
 from seqprob.model import Model
-from seqprob.models.loglinear.units import Tally, cases_of, scored
+from seqprob.models.loglinear.units import Tally, scored
 from seqprob.utils.arrays import Bools, Floats, Ints
 from seqprob.utils.errors import SeqprobError
 from seqprob.utils.text import counted

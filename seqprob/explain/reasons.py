@@ -15,10 +15,11 @@ from seqprob.data.symbols import END
 from seqprob.explain.folds import Folding, are_tied
 from seqprob.explain.steps import ALPHA, DEEPEST, Selection
 from seqprob.findings.record import Finding
+from seqprob.inference.unfinished import cases_of
 from seqprob.metrics.paired import MISSING, Estimate
 from seqprob.models.loglinear.distribution import LogLinearDistribution
 from seqprob.models.loglinear.names import INDIVIDUAL, PAST, TERMS
-from seqprob.models.loglinear.units import Tally, cases_of, scored
+from seqprob.models.loglinear.units import Tally, scored
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -29,26 +29,6 @@ class Shares(NamedTuple):
     shares: Floats
     likelihoods: Floats  # of the silence, given the outcome
 
-    def normalised(self, weights: Floats) -> "Shares":
-        """A row whose weights are all zero keeps its shares."""
-        totals = np.bincount(self.rows, weights)[self.rows]
-        return self._replace(shares=np.divide(weights, totals, out=self.shares.copy(), where=totals > 0))
-
-    def copies(self, data: Encoded) -> Encoded:
-        """The copies of one row are a group, so that splits and error bars count them once."""
-        if len(self.rows) > len(data) and not design_of(data).is_text and design_of(data).unit != "group":
-            data = data.replaced(groups=np.arange(len(data)), design=Design("grouped", "group", False))
-        copies = data.take(self.rows).extended(self.outcomes)
-        copies = copies.replaced(shares=self.shares, likelihoods=self.likelihoods)
-        return copies.replaced(weights=copies.weights * self.shares, finished=None, until=None)
-
-    def under(self, source: Source, data: Encoded) -> "Shares":
-        """The E step: the shares by this model, in place of those by a first-order chain."""
-        split, weights = np.flatnonzero(self.outcomes >= 0), np.ones(len(self.rows))
-        copies = data.take(self.rows[split]).extended(self.outcomes[split])
-        weights[split] = np.exp(gaps.token_scores(source, copies)[copies.offsets[1:] - 1])
-        return self.normalised(np.maximum(weights, 1e-12) * self.likelihoods)
-
 
 def waits_in(data: Encoded) -> Waits:
     symbols = data.without_end()
@@ -57,7 +37,7 @@ def waits_in(data: Encoded) -> Waits:
 
 def shared_out(data: Encoded, seed: int) -> Encoded:
     """With no open row: each is shared out by what followed its last symbol elsewhere, and how soon."""
-    return first_shares(data, waits_in(data), seed).copies(data) if data.are_open.any() else data
+    return _as_copies(data, waits_in(data), seed) if data.are_open.any() else data
 
 
 def first_shares(data: Encoded, waits: Waits, seed: int) -> Shares:
@@ -96,27 +76,80 @@ def first_shares(data: Encoded, waits: Waits, seed: int) -> Shares:
         np.append(ones, rounded[kept]),
         np.append(ones, late[kept] / chances[kept] * rounded[kept] / shares[kept]),
     )
-    found = Shares(*(column[np.argsort(columns[0], kind="stable")] for column in columns))
-    return found.normalised(found.shares)
+    rows, outcomes, shares, likelihoods = (each[np.argsort(columns[0], kind="stable")] for each in columns)
+    return Shares(rows, outcomes, shares / np.bincount(rows, shares)[rows], likelihoods)
+
+
+def _as_copies(data: Encoded, waits: Waits, seed: int) -> Encoded:
+    rows, outcomes, shares, likelihoods = first_shares(data, waits, seed)
+    # The copies of one row are a group, so that splits and error bars count them once.
+    if len(rows) > len(data) and not design_of(data).is_text and design_of(data).unit != "group":
+        data = data.replaced(groups=np.arange(len(data)), design=Design("grouped", "group", False))
+    silent = np.where(outcomes >= 0, silences(data)[rows], -np.inf) if "event_times" in data.by_step else None
+    copies = data.take(rows).extended(outcomes).replaced(finished=None, until=None, silences=silent)
+    return copies.replaced(weights=copies.weights * shares, shares=shares, likelihoods=likelihoods)
+
+
+def cases_of(data: Encoded) -> Ints:
+    """A number for each row. The copies of an open case have the same: they are neighbours, and sum to 1."""
+    shares = data.by_sequence.get("shares", np.ones(len(data)))
+    return (shares.cumsum() - shares / 2).astype(np.int64)
+
+
+def reshared(copies: Encoded, chances: Floats) -> Encoded:
+    """The E step: each open case is shared out anew, by the chance of each copy's last token.
+
+    A case keeps its shares if one of its copies has no chance, but NaN.
+    """
+    old, cases = copies.by_sequence["shares"], cases_of(copies)
+    joint = np.maximum(chances, 1e-12) * copies.by_sequence["likelihoods"]
+    new = joint / (np.bincount(cases, joint) + 1e-300)[cases]
+    new = np.where((old < 1) & (new >= 0), new + 1e-4 * (old - new), old)  # none may reach 0 or 1
+    return copies.replaced(weights=copies.weights * new / old, shares=new)
+
+
+def reshared_with_waits(copies: Encoded, chances: Floats) -> Encoded:
+    """With the M step of the waits too. More of a symbol among the silent cases makes its waits longer."""
+    changed = reshared(copies, chances)
+    if "silences" not in copies.by_sequence:
+        return changed
+    before, after = _still_waiting(copies), _still_waiting(changed)
+    ratios = np.divide(after, before, out=np.ones(len(copies)), where=(before > 0) & (after > 0))
+    return changed.replaced(likelihoods=copies.by_sequence["likelihoods"] * ratios)
+
+
+def waits_in_copies(copies: Encoded) -> Waits:
+    return Waits.of_copies(copies, copies.tokens, (*copies.vocabulary.outcomes, GAP))
+
+
+def _still_waiting(copies: Encoded) -> Floats:
+    """The chance that the wait before each copy's added token outlasts its silence; 0 where none tells."""
+    rows, left = np.flatnonzero(copies.by_sequence["silences"] >= 0), np.zeros(len(copies))
+    added = copies.offsets[rows + 1] - 1
+    tails = waits_in_copies(copies).tails(copies.tokens[added - 1], copies.by_sequence["silences"][rows])
+    own = (tails.symbols == copies.tokens[added][tails.cases]) & (tails.chances > 0)
+    left[rows[tails.cases[own]]] = tails.late[own] / tails.chances[own]
+    return left
 
 
 def with_shares(
     trial: Callable[[Encoded, Encoded | None], Source], train: Encoded, valid: Encoded | None, seed: int
 ) -> tuple[Encoded, Encoded | None]:
     """The parts as copies, after a few rounds of EM with cheap `trial` fits. Only `train` gives the waits."""
-    waits, parts = waits_in(train), [train] if valid is None else [train, valid]
-    shares = [first_shares(part, waits, seed) for part in parts]
-
-    def copies() -> tuple[Encoded, Encoded | None]:
-        made = [own.copies(part) for own, part in zip(shares, parts, strict=True)]
-        return made[0], None if valid is None else made[1]
-
-    first = shares[0]
-    doubt = train.weights[first.rows] @ (first.shares * (1 - first.shares)) / train.weights.sum()
+    waits, total = waits_in(train), train.weights.sum()
+    train, valid = _as_copies(train, waits, seed), None if valid is None else _as_copies(valid, waits, seed)
+    doubt = train.weights @ (1 - train.by_sequence["shares"]) / total
     for _ in range(min(round(ROUNDS_PER_DOUBT * doubt), MOST_ROUNDS)):
-        fitted = trial(*copies())
-        shares = [own.under(fitted, part) for own, part in zip(shares, parts, strict=True)]
-    return copies()
+        fitted = trial(train, valid)
+        train = reshared_with_waits(train, _last_chances(fitted, train))
+        valid = None if valid is None else reshared(valid, _last_chances(fitted, valid))
+    return train, valid
+
+
+def _last_chances(source: Source, copies: Encoded) -> Floats:
+    chances, split = np.ones(len(copies)), copies.take(is_split := copies.by_sequence["shares"] < 1)
+    chances[is_split] = np.exp(split.lasts(gaps.token_scores(source, split)))
+    return chances
 
 
 def next_chances(source: Source, prefixes: Encoded, probs: Floats | None = None) -> Floats:

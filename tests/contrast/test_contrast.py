@@ -90,9 +90,9 @@ def test_what_was_not_observed_is_imputed(unseen):
     offers = np.repeat(["no", "no", "yes", "yes", "yes"], counts := [40, 160, 120, 80, 200])
     known = {name: own if name == "end" else np.repeat(own, counts).tolist() for name, own in known.items()}
     data = corpus([rows[i] for i in np.repeat(range(5), counts)], {"offer": offers}, **known)
-    gap = sp.contrast(data, "offer", outcome="buy")
-    row = gap.table.loc["yes"]
-    assert row["probability"] == pytest.approx(0.6, abs=0.05) and "contrast_imputed" in claims(gap)
+    gaps = [sp.contrast(data, "offer", outcome="buy", seed=seed) for seed in range(4)]
+    row = sum(gap.table.loc["yes"] for gap in gaps) / 4  # 16 imputations leave a width a little to chance
+    assert row["probability"] == pytest.approx(0.6, abs=0.05) and "contrast_imputed" in claims(gaps[0])
     assert row["high"] - row["low"] == pytest.approx(4 * (0.24 / 200) ** 0.5, rel=0.25)
 
 

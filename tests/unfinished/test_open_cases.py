@@ -11,6 +11,7 @@ from seqprob.compare.run import Runner
 from seqprob.data.encoded import encode
 from seqprob.data.kind import length_shares
 from seqprob.inference.gaps import held_out_scores
+from seqprob.inference.unfinished import cases_of, reshared_with_waits, shared_out
 from seqprob.metrics.novelty import novel_share
 
 
@@ -265,3 +266,17 @@ def test_the_blend_of_an_export_has_the_scores_of_its_own_mixture(is_marked):
     assert plan.open_cases and len(blend.members) > 1
     direct = held_out_scores(blend.fitted, plan.folds[0].test).tokens
     assert blend.by_fold[0].test_scores == pytest.approx(direct)
+
+
+def test_em_finds_the_waits_where_the_open_cases_go_on_more_often():
+    """Waits are uniform up to 10. The late kind is seen for 5, which shows half of its 80% that go on."""
+    waits = [*np.linspace(0.05, 9.95, 80), *[np.inf] * 320, *np.linspace(0.05, 9.95, 320), *[np.inf] * 80]
+    starts, is_late = [0] * 400 + [95] * 400, np.arange(800) >= 400
+    times = [[at, at + wait][: 1 + (at + wait < 100)] for at, wait in zip(starts, waits, strict=True)]
+    log = sp.Corpus(["ab"[: len(own)] for own in times], event_times=times, until=100)
+    copies = shared_out(encode(log, sp.Vocabulary.from_corpus(log)), 0)
+    late, goes_on = is_late[cases_of(copies)], copies.totals(copies.tokens == 1) > 0
+    for _ in range(200):
+        chances = np.bincount(late, copies.weights * goes_on) / 400
+        copies = reshared_with_waits(copies, np.where(goes_on, chances[1 * late], 1 - chances[1 * late]))
+    assert chances == pytest.approx([0.2, 0.8], abs=0.01)  # the waits of all cases pooled give 0.56

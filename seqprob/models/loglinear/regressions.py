@@ -18,13 +18,14 @@ from seqprob.data.covariates import FEW_CODES
 from seqprob.data.encoded import Encoded
 from seqprob.data.observations import Observations
 from seqprob.inference.completions import scoring_observed
+from seqprob.inference.unfinished import reshared_with_waits
 from seqprob.models.loglinear.cells import Merger
 from seqprob.models.loglinear.design import Layout
 from seqprob.models.loglinear.facts import Facts
 from seqprob.models.loglinear.fitting import RidgeFit
 from seqprob.models.loglinear.names import term_of
 from seqprob.models.loglinear.terms import Factor, Terms
-from seqprob.models.loglinear.units import Tally, owners_of, reshared, scored
+from seqprob.models.loglinear.units import Tally, owners_of, scored
 from seqprob.utils.arrays import Floats, Ints, offsets_of
 from seqprob.utils.intervals import student
 
@@ -161,7 +162,7 @@ class Regressions:
             coefficients = fit.coefficients
             if is_open:
                 chances[kept] = np.exp(design.log_probs(coefficients)[places, data.tokens[kept]])
-                data = reshared(data, chances)
+                data = reshared_with_waits(data, data.lasts(chances))
         self.data, self.coefficients, self.penalties = data, coefficients, lighter
         self.ridge = lighter[design.block_of]
         self.probabilities = np.exp(design.log_probs(coefficients))

@@ -10,6 +10,7 @@ from seqprob.data.covariates import FEW_CODES
 from seqprob.data.design import design_of
 from seqprob.data.encoded import Encoded
 from seqprob.data.inputs import input_keys
+from seqprob.inference.unfinished import cases_of
 from seqprob.models.covariates import CovariateCoding
 from seqprob.utils.arrays import Bools, Floats, Ints
 
@@ -19,24 +20,6 @@ NEGLIGIBLE = 1e-12  # the weight of a token that does not move a fit, but is sti
 def scored(data: Encoded) -> Bools:
     """Which tokens are evidence. The others only make up the past of later ones."""
     return data.by_step.get("scored", np.ones(len(data.tokens), dtype=bool))
-
-
-def cases_of(data: Encoded) -> Ints:
-    """A number for each row. The copies of an open case have the same: they are neighbours, and sum to 1."""
-    shares = data.by_sequence.get("shares", np.ones(len(data)))
-    return (shares.cumsum() - shares / 2).astype(np.int64)
-
-
-def reshared(data: Encoded, chances: Floats) -> Encoded:
-    """The E step: each open case is shared among its copies anew, by these chances of the tokens.
-
-    A case keeps its shares if the last token of one of its copies has no chance, but NaN.
-    """
-    old, cases = data.by_sequence["shares"], cases_of(data)
-    joint = data.lasts(chances) * data.by_sequence["likelihoods"]
-    new = joint / (np.bincount(cases, joint) + 1e-300)[cases]
-    new = np.where((old < 1) & (new >= 0), new + 1e-4 * (old - new), old)  # none may reach 0 or 1
-    return data.replaced(weights=data.weights * new / old, shares=new)
 
 
 class Tally(NamedTuple):
