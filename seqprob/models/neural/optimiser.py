@@ -20,7 +20,7 @@ from seqprob.models.neural.layers import Carry
 from seqprob.models.neural.loss import inclusion_probabilities
 from seqprob.models.neural.network import Trainable
 
-ADAM = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "amsgrad": False, "maximize": False}
+ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "amsgrad": False, "maximize": False}
 ADAM_STATE = "exp_avg", "exp_avg_sq", "step"  # torch's names, which checkpoints hold
 MOMENTUM = 0.95
 NEWTON_SCHULZ, ITERATIONS = (3.4445, -4.7750, 2.0315), 5
