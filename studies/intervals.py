@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+from causes import exported
 from common import arguments, in_parallel, markdown, parser, write_report
 from open_cases import RETURN, export
 
@@ -28,6 +29,7 @@ CONTRASTS = {
     "confounder, schools": "the same in 20 groups, each with one level, one number and its own effect",
     "confounder, gaps": "the same, with a tenth of the steps unobserved and a fifth of the rows cut short",
     "open cases": "the export, in which one level is the cases that began late",
+    "open cases, and an effect": "500 cases; the last third have three times the odds of a slow reopening",
 }
 
 
@@ -141,6 +143,9 @@ def contrast_trial(source: str, seed: int, effect: float) -> dict:
             {"by": "version", "outcome": "Return"},
             [RETURN] * 2,
         )
+    elif source == "open cases, and an effect":
+        data, question = exported(rng, has_times=True, ratio=3), {"by": "group", "outcome": "Reopen"}
+        chances = [0.3, 0.9 / 1.6]
     else:
         data, question = career_data(rng, source, effect), {"by": "level", "outcome": 2, "horizon": STEPS}
         chances, steps = population_careers(effect, 0.3 * ("schools" in source))
@@ -149,7 +154,7 @@ def contrast_trial(source: str, seed: int, effect: float) -> dict:
         "contrast's chances": covered(gap.table, chances),
         "contrast's difference": covered(gap.table.iloc[1:], chances[1] - chances[0], "difference_"),
     }
-    if source != "open cases":
+    if not source.startswith("open cases"):
         found["contrast's steps"] = covered(gap.steps.xs(2), steps)
     if not effect:
         differs = gap.findings.claim.isin(["time_in_state", "transitions_differ"]).any()
@@ -173,8 +178,8 @@ def main() -> None:
     work += [
         (contrast_trial, source, seed, effect)
         for source in CONTRASTS
-        for effect in ([0] if source == "open cases" else [0, 0.7])
-        for seed in range({"confounder, gaps": RUNS // 2, "open cases": RUNS}.get(source, 3 * RUNS))
+        for effect in {"open cases": [0], "open cases, and an effect": [1]}.get(source, [0, 0.7])
+        for seed in range(RUNS // 2 if "gaps" in source else RUNS if "open" in source else 3 * RUNS)
     ]
     if args.quick:
         work = [(chain_trial, "ten birds", seed, False) for seed in range(20)]
