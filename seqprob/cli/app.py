@@ -27,6 +27,7 @@ from seqprob.cli import (
 from seqprob.cli.flags import Command, with_reading_flags
 from seqprob.cli.output import printable, quiet_on_closed_pipe
 from seqprob.utils.errors import SeqprobError, SeqprobWarning
+from seqprob.utils.runtime import exit_quickly
 
 # Plain help, because importing rich's would take as long as all the rest of `seqprob --help`.
 app = typer.Typer(
@@ -78,6 +79,7 @@ def _overview(
 
 def main(args: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 0, with 1 for bad data or settings, or with 2 for bad usage."""
+    exit_quickly()
     if isinstance(sys.stdout, io.TextIOWrapper):  # what is written must read back the same in any locale
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     with warnings.catch_warnings():

@@ -166,9 +166,9 @@ def _hidden(plan: Plan, effort: str) -> list[Row]:
     if effort == "quick":
         return [hmm]
     is_large = outcomes > LARGE_VOCABULARY
-    draws, steps = (20, 25) if effort == "standard" else (50, 50)
+    chains, draws, steps = (1, 20, 25) if effort == "standard" else (2, 50, 50)
     chain = Row("bayesian-markov", BayesianMarkov(order=2 if is_large else 4, draws=draws, steps=steps))
-    hidden = Row("bayesian-hmm", BayesianHMM(min(states[-1], 32), chains=2, draws=draws, steps=steps))
+    hidden = Row("bayesian-hmm", BayesianHMM(min(states[-1], 32), chains=chains, draws=draws, steps=steps))
     if is_large:
         hidden = Row(
             hidden.name, None, skipped=f"with {outcomes:,} outcomes, draws of its tables cost too much."

@@ -174,6 +174,8 @@ class Runner:
             jobs[key] = replace(
                 job, work=partial(evaluate_blend, members=[replace(fits[i], outputs=[]) for i in kept])
             )
+            self._queue({key: jobs[key]})
+            self.dispatch()
             members[repeat, fold] = [rows[i].name for i in kept]
             # Over all the rows, since the validation data also chose which of them to keep.
             fair_scores[repeat, fold] = cross_fitted_scores(scores, valid, has_zeros)

@@ -15,6 +15,7 @@ from seqprob.utils.deadline import Stage, allowed_seconds, seconds_left
 from seqprob.utils.memory import NeedsMoreMemory
 
 START_SECONDS = 4  # worker processes are started only if they would save more than this
+QUICK_SECONDS = 3
 POLL_SECONDS = 0.5
 MOST_DEATHS = 2  # of a cluster's workers during one task; the first may have had another cause
 HERE = "this process"
@@ -149,7 +150,7 @@ class Scheduler:
     def _next(self, candidates: list[Entry], workers: int) -> Entry:
         """Take the job whose turn it is. A model that may have killed a worker goes last.
 
-        What a user can read comes first: the count models, cheapest first, and whatever else needs no torch.
+        What a user can soon read comes first: the count models, cheapest first, and other quick work.
         Then the costliest go first, so that the workers finish together. Under a deadline the cheapest always
         go first, and the time that they do not use goes to the rest.
         """
@@ -159,7 +160,7 @@ class Scheduler:
             if allowed_seconds() is not None:
                 return entry.job.cost or MIN_SECONDS, entry.task.number
             job = entry.task.job
-            if "torch" in job.libraries:
+            if "torch" in job.libraries or (job.libraries and job.cost > QUICK_SECONDS):
                 rank = 3, -job.cost
             elif job.is_awaited:  # beside the count models, or on one core after them
                 rank = (0 if workers > 1 else 1), math.inf

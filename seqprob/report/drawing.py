@@ -27,6 +27,7 @@ COLOURS = (BLUE, VERMILION, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", INK)
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<", ">", "p", "h", "d")  # with those, 91 distinct looks
 WIDTH = 6.0  # inches: narrow enough that a phone can read the figure whole
 WIDE_FONTS = ("Noto Sans CJK JP", "Noto Sans", "Arial Unicode MS", "Microsoft YaHei", "Segoe UI Symbol")
+DPI = 110
 MOST_LINES = 6
 LOSS = "Nats per token; lower is better"
 
@@ -139,9 +140,24 @@ def legend_beside(ax: Axes) -> None:
     ax.legend(lines, [str(line.get_gid()) for line in lines], loc="center left", bbox_to_anchor=(1, 0.5))
 
 
+def laid_out(figure: Figure) -> Figure:
+    """With no layout engine left, since each saving would otherwise draw the figure twice."""
+    with _for_a_file():
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+        figure.set_layout_engine(None)
+    return figure
+
+
 def rendered(figure: Figure, form: str) -> bytes:
     buffer = io.BytesIO()
+    with _for_a_file():
+        figure.savefig(buffer, format=form, dpi=DPI, metadata={"Date": None} if form == "svg" else None)
+    return buffer.getvalue()
+
+
+@contextmanager
+def _for_a_file() -> Iterator[None]:
     with house_style(alone=True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(buffer, format=form, dpi=110, metadata={"Date": None} if form == "svg" else None)
-    return buffer.getvalue()
+        yield

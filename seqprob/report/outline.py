@@ -12,7 +12,7 @@ from seqprob.compare.ranking import Ranking
 from seqprob.compare.rows import Ablations
 from seqprob.report import checks, data, differences, drivers, fits, learned, ranking, samples, waits
 from seqprob.report.blocks import Block, Section, Sketch
-from seqprob.report.drawing import WIDTH, NothingToDraw, house_style, rendered
+from seqprob.report.drawing import DPI, WIDTH, NothingToDraw, house_style, laid_out, rendered
 from seqprob.report.first_screen import first_screen
 from seqprob.report.methods import methods_section
 from seqprob.report.record import ExplanationRecord, Record, StudyRecord
@@ -152,14 +152,12 @@ def _figure(results: Record, sketch: Sketch) -> list[Block]:
 
     draw, options = sketch.draw, {} if sketch.table is None else {"table": sketch.table}
     with house_style(alone=True):
-        canvas = Figure(figsize=(WIDTH, sketch.height), layout="constrained")
+        canvas = Figure(figsize=(WIDTH, sketch.height), dpi=DPI, layout="constrained")
         try:
             draw(results, canvas.subplots(), **options)
         except NothingToDraw:
             return []
-    png = rendered(canvas, "png")
-    canvas.set_layout_engine("none")  # laying out is most of the cost, and once is enough
-    svg = base64.b64encode(rendered(canvas, "svg")).decode()
+    png, svg = rendered(laid_out(canvas), "png"), base64.b64encode(rendered(canvas, "svg")).decode()
     caption = sketch.caption or (draw.__doc__ or "").partition("\n")[0]
     return [Block("figure", Picture(sketch.file or draw.__name__, caption, svg, png))]
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import functools
+import gc
 import importlib
 import os
 import random
@@ -92,6 +94,11 @@ def limit_threads(threads: int) -> Iterator[None]:
         yield
 
 
+def exit_quickly() -> None:
+    """Spare this process its last garbage collections, which take over half a second once torch is loaded."""
+    atexit.register(gc.freeze)
+
+
 def end_with_parent(pid: int) -> None:
     """Have this worker process exit once process `pid` is gone: one that is killed cannot tell it to.
 
@@ -100,6 +107,7 @@ def end_with_parent(pid: int) -> None:
     import psutil
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    exit_quickly()
 
     def watch() -> None:
         with suppress(psutil.NoSuchProcess):

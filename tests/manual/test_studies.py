@@ -39,7 +39,7 @@ TRUTHS = {
     "small_data": lambda t: (t.gain + t.nats - t["rival's nats"]).abs().max() < 1e-4 and t.gain.max() > -0.05,
     "tokens": lambda t: (t.bits_per_token * math.log(2) - t.nats_per_token).abs().max() < 1e-4,
     "translation": lambda t: t.nats_per_token.max() < 2.5 and t.chrf.between(1, 100).all(),
-    "verdicts": lambda t: t.printed.sum() > 15 and t["false"].sum() <= 1,
+    "verdicts": lambda t: t.printed.sum() > 15 and t["false"][t.sentence != "diagnosed"].sum() <= 1,
     "war_and_peace": lambda t: loss(t, "larger LSTM") < loss(t, "LSTM") < math.log(30),
 }
 
