@@ -103,3 +103,13 @@ def test_a_stored_study_keeps_its_explanation_its_metrics_and_its_evidence(name,
     page = results.report(tmp_path / "study").read_text(encoding="utf-8")
     assert all(title in page for title in ("What drives the sequences", "Your metrics", "covariates add"))
     assert "The terms and their effects" in results.explanation.report(tmp_path / "why").read_text("utf-8")
+
+
+def test_a_stored_study_keeps_its_findings_whatever_their_templates_now_need(tmp_path):
+    results = sp.load_results(STORED / "study_with_findings")
+    expected = json.loads((STORED / "study_with_findings.json").read_text(encoding="utf-8"))
+    nats = expected["nats"]
+    assert results.table["nats_per_token"][list(nats)].to_dict() == pytest.approx(nats)
+    assert results.explanation.summary == expected["summary"] and set(nats) < set(results.fitted)
+    leading = expected["printed"][1]
+    assert leading in str(results) and leading[2:] in results.report(tmp_path).read_text(encoding="utf-8")
