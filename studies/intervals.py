@@ -208,4 +208,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    import intervals  # workers can load a cached function only from a module that has a name
+
+    intervals.main()
