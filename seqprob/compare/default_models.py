@@ -241,7 +241,10 @@ def _lean_networks(plan: Plan, effort: str) -> dict[str, Model]:
         transformer = narrow.shortened(min(max(share, 0.35), 0.5))
     else:
         transformer = Transformer(width=64, layers=2).shortened(0.45)
-    lstm = RNN(hidden=hidden, layers=1, learning_rate=0.02).shortened(share)
+    if tokens < 120_000:
+        lstm = RNN(hidden=hidden, layers=1, learning_rate=0.02).shortened(share)
+    else:
+        lstm = RNN(hidden=hidden, layers=2, learning_rate=0.015).shortened(0.45)
     return {"lstm": lstm, "transformer": transformer}
 
 
