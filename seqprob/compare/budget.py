@@ -61,7 +61,7 @@ def ready_to_store(fitted: SequenceDistribution, job: Job) -> SequenceDistributi
     """A log-linear model is stored with its effects, which the study's process would otherwise work out."""
     if not isinstance(fitted, LogLinearDistribution) or fitted is job.model:
         return fitted
-    if not job.is_handed_back:
+    if job.only_losses or not job.is_handed_back:
         return fitted._without_effects()
     fitted.effects()
     return fitted
