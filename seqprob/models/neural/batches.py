@@ -135,9 +135,17 @@ class Epochs:
     def __iter__(self) -> Iterator[Batch]:
         for epoch in count():
             generator = np.random.default_rng([self.seed, epoch])
-            luck = np.random.default_rng([self.seed, epoch, 1]).random(len(self.rows))
-            if len(rows := generator.permutation(self.rows[luck < self.chances[self.rows]])):
+            if len(rows := generator.permutation(self._drawn(generator.spawn(1)[0]))):
                 yield from self._in_lanes(rows, generator) if self.packed else self._in_rows(rows, generator)
+
+    def _drawn(self, generator: np.random.Generator) -> Ints:
+        """By systematic sampling along the copies' last steps, so that each step keeps its total."""
+        is_whole = self.chances[self.rows] == 1
+        copies = generator.permutation(self.rows[~is_whole])
+        lasts = self.data.offsets[copies + 1] - 1
+        copies = copies[np.lexsort((self.data.tokens[lasts], self.previous[lasts]))]
+        marks = np.floor(np.cumsum(self.chances[copies]) + generator.random())
+        return np.append(self.rows[is_whole], copies[np.diff(marks, prepend=0) > 0])
 
     def _in_lanes(self, rows: Ints, generator: np.random.Generator) -> Iterator[Batch]:
         data = self.data
