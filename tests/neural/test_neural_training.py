@@ -12,7 +12,7 @@ import torch
 import seqprob as sp
 from seqprob.data.encoded import encode
 from seqprob.models.neural.architecture import Architecture
-from seqprob.models.neural.batches import Epochs, Examples, WindowEpochs
+from seqprob.models.neural.batches import Epochs, Examples
 from seqprob.models.neural.layers import Dropout
 from seqprob.models.neural.loss import full_loss, inclusion_probabilities, sampled_loss
 from seqprob.models.neural.network import Network
@@ -82,17 +82,6 @@ def test_an_epoch_shows_each_token_with_its_weight(seed):
         np.add.at(shown, places, epochs.token_weights[places])
         remaining -= len(places)
     np.testing.assert_allclose(shown, data.token_weights / data.weights.mean(), rtol=1e-5)
-
-
-@pytest.mark.parametrize("kind", [Epochs, WindowEpochs])
-def test_an_epoch_draws_among_the_copies_of_an_open_case(kind):
-    corpus = sp.Corpus(["ab", "aab", "aac", "aac"], weights=[2, 0.2, 0.8, 0.5])
-    data = encode(corpus, sp.Vocabulary.from_corpus(corpus)).replaced(shares=np.array([1, 0.2, 0.8, 0.5]))
-    epochs, shown = kind(Examples(data), 8, 8, 0), np.zeros(len(data.tokens))
-    for batch in islice(epochs, 2000):
-        np.add.at(shown, batch.places[batch.real], epochs.token_weights[batch.places[batch.real]])
-    assert epochs.tokens == 3 + 4 + 2
-    np.testing.assert_allclose(shown / shown.sum(), data.token_weights / data.token_count, rtol=0.1)
 
 
 def test_batch_size_one_is_a_sequence_at_a_time():

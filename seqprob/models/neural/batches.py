@@ -110,47 +110,35 @@ class Epochs:
         data = self.data = examples.data
         self.previous = previous_ids(data)
 
-        # The copies of an open case differ only in their last token, so an epoch draws among them.
-        self.chances = data.by_sequence.get("shares", np.ones(len(data)))
         # A row with a large weight is repeated instead, so that it cannot dominate one batch.
-        shares = data.weights / self.chances / (data.weights.sum() / self.chances.sum())
+        shares = data.weights / data.weights.mean()
         repeats = np.maximum(np.rint(shares), 1).astype(np.int64)
         self.rows = np.repeat(np.arange(len(data)), np.where(data.lengths > 0, repeats, 0))
         self.token_weights = np.repeat(shares / repeats, data.lengths).astype(np.float32)
         lengths = data.lengths[self.rows]
-        self.tokens = math.ceil(lengths @ self.chances[self.rows])
-        self.steps = math.ceil(self._choose_layout(lengths))
-        self.batch_weight = float(shares * self.chances @ data.lengths) / self.steps
+        self.tokens = int(lengths.sum())
+        self.steps = self._choose_layout(lengths)
+        self.batch_weight = float(shares @ data.lengths) / self.steps
 
-    def _choose_layout(self, lengths: Ints) -> float:
+    def _choose_layout(self, lengths: Ints) -> int:
         """Set `packed` and `lanes` for rows of these lengths. Returns the steps in an epoch."""
         batch_size, window = self.batch_size, self.window
         self.lanes = round(min(batch_size * min(lengths.mean(), window), self.tokens) / window)
         ragged = lengths.min() < lengths.max() and self.lanes >= 4
         self.packed = self.examples.inputs is None and bool(lengths.max() > window or ragged)
         self.lanes = max(self.lanes, 1)
-        rows = self.chances[self.rows].sum()
-        return self.tokens / (self.lanes * window) if self.packed else rows / batch_size
+        return math.ceil(self.tokens / (self.lanes * window) if self.packed else len(self.rows) / batch_size)
 
     def __iter__(self) -> Iterator[Batch]:
         for epoch in count():
             generator = np.random.default_rng([self.seed, epoch])
-            if len(rows := generator.permutation(self._drawn(generator.spawn(1)[0]))):
-                yield from self._in_lanes(rows, generator) if self.packed else self._in_rows(rows, generator)
-
-    def _drawn(self, generator: np.random.Generator) -> Ints:
-        """By systematic sampling along the copies' last steps, so that each step keeps its total."""
-        is_whole = self.chances[self.rows] == 1
-        copies = generator.permutation(self.rows[~is_whole])
-        lasts = self.data.offsets[copies + 1] - 1
-        copies = copies[np.lexsort((self.data.tokens[lasts], self.previous[lasts]))]
-        marks = np.floor(np.cumsum(self.chances[copies]) + generator.random())
-        return np.append(self.rows[is_whole], copies[np.diff(marks, prepend=0) > 0])
+            rows = generator.permutation(self.rows)
+            yield from self._in_lanes(rows, generator) if self.packed else self._in_rows(rows, generator)
 
     def _in_lanes(self, rows: Ints, generator: np.random.Generator) -> Iterator[Batch]:
-        data = self.data
+        data, lane_length = self.data, self.tokens // self.lanes
         stream, borders = ranges(data.offsets[rows], data.lengths[rows]), offsets_of(data.lengths[rows])
-        cuts, lane_length = np.arange(self.lanes + 1) * len(stream) // self.lanes, len(stream) // self.lanes
+        cuts = np.arange(self.lanes + 1) * self.tokens // self.lanes
         # A lane begins with a whole sequence if one is near, and otherwise somewhere new in each epoch.
         following = borders[np.searchsorted(borders, cuts)]
         near = following - cuts <= max(self.window, lane_length // 32)
@@ -166,16 +154,16 @@ class Epochs:
         pools = np.arange(len(rows)) // (POOLED_BATCHES * self.batch_size)
         rows = rows[np.lexsort((self.examples.input_lengths[rows], self.data.lengths[rows], pools))]
         groups = np.split(rows, range(self.batch_size, len(rows), self.batch_size))
-        for group in generator.permutation(len(groups)):
+        for group in generator.permutation(self.steps):
             yield padded_batch(self.examples, self.previous, groups[group])
 
 
 class WindowEpochs(Epochs):
     """For a network that carries no state: each row is one sequence, or one window of a long one."""
 
-    def _choose_layout(self, lengths: Ints) -> float:
+    def _choose_layout(self, lengths: Ints) -> int:
         self.packed = False
-        return -(-lengths // self.window) @ self.chances[self.rows] / self.batch_size
+        return math.ceil(np.sum(-(-lengths // self.window)) / self.batch_size)
 
     def _in_rows(self, rows: Ints, generator: np.random.Generator) -> Iterator[Batch]:
         data, window = self.data, self.window
@@ -186,7 +174,7 @@ class WindowEpochs(Epochs):
         owners = np.repeat(np.arange(len(rows)), counts)
         cuts = ranges(np.zeros_like(counts), counts) * window - shifts[owners]
         starts, stops = np.maximum(cuts, 0), np.minimum(cuts + window, lengths[owners])
-        for group in np.array_split(generator.permutation(len(owners)), min(self.steps, len(owners))):
+        for group in np.array_split(generator.permutation(len(owners)), self.steps):
             places = padded_ranges(data.offsets[rows[owners[group]]] + starts[group], (stops - starts)[group])
             previous = self.previous[places]
             if data.design and data.design.is_text:
