@@ -213,6 +213,8 @@ def _differ(counts: Floats | Ints, levels: Ints, times: Floats) -> bool:
     summing = _summing(levels) @ sparse.diags_array(times)
     sizes, sums = summing.sum(axis=1), summing @ counts
     fitted, groups = (1 / np.maximum(sizes, 1)) @ sums**2, np.count_nonzero(sizes)
+    if groups < 2:  # the levels have no sequences of one kind to compare, so they do differ
+        return True
     between, within = fitted - sums.sum(axis=0) ** 2 / sizes.sum(), times @ counts**2 - fitted
     freedom = groups - 1, sizes.sum() - groups
     ratios = between * freedom[1] / (max(freedom[0], 1) * (within + 1e-6))

@@ -335,7 +335,7 @@ def test_annotations_need_one_tier_and_a_folder_has_a_sequence_in_each_file(writ
     with pytest.raises(sp.SeqprobError, match=r"'song', 'noise'.*--where tier="):
         sp.read(write("a.TextGrid", textgrid(song=["a"], noise=["x"])))
     monkeypatch.setitem(sys.modules, "pympi.Elan", None)
-    with pytest.raises(sp.SeqprobError, match=r"seqprob\[formats\]"):
+    with pytest.raises(sp.SeqprobError, match=r"pip install '\.\[formats\]'"):
         sp.read(path)
 
 
