@@ -12,7 +12,6 @@ import numpy as np
 
 from seqprob.data.design import FEW_SEQUENCES, design_of, is_panel
 from seqprob.data.encoded import Encoded
-from seqprob.inference.completions import scoring_observed
 from seqprob.inference.draws import LazyErrors
 from seqprob.model import Model, variants
 from seqprob.models.combining.wrapper import Blind
@@ -158,7 +157,7 @@ class LogLinear(Model):
             read_only(fit.coefficients),
             fit.penalties,
             freedom,
-            LazyEffects(scoring_observed(train)),
+            LazyEffects(train),
             LazyErrors(train),
         )
         return fitted.annotated(history=history, interrupted=interrupted)
