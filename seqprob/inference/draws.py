@@ -13,11 +13,12 @@ import numpy as np
 from seqprob.data.encoded import Encoded
 from seqprob.data.observations import Observations
 from seqprob.inference.completions import scoring_observed
-from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.arrays import Bools, Floats, Ints
 from seqprob.utils.intervals import student
 
 FEWEST_DRAWS, MOST_DRAWS = 16, 64
 MOST_UNITS = 4096
+STRAY_SHARE = 0.05  # of a draw's steps after a context, if that is more than one step
 LEAST_INFORMATION = 0.05  # the share that open cases are taken to leave, at the least
 
 
@@ -63,6 +64,23 @@ class Units(NamedTuple):
         return np.random.default_rng(self.seed).gamma(
             shape * self.copies, 1 / shape, (count, len(self.copies))
         )
+
+
+class Strays(NamedTuple):
+    """A bootstrap cannot show a step that never occurred, so such a step is seen once in every 16th draw."""
+
+    shares: Floats  # (contexts, outcomes)
+    turns: Ints
+
+    @classmethod
+    def of(cls, is_unseen: Bools, once: Floats, rng: np.random.Generator) -> Strays:
+        """`once`, (contexts,), is the share of a context that one independent step makes up."""
+        steps = np.maximum(is_unseen.sum(axis=1) / FEWEST_DRAWS, 1)
+        shares = np.minimum(once, np.maximum(once, STRAY_SHARE) / steps)
+        return cls(is_unseen * shares[:, None], rng.integers(FEWEST_DRAWS, size=is_unseen.shape))
+
+    def in_draw(self, number: int) -> Floats:
+        return np.where(self.turns == number % FEWEST_DRAWS, self.shares, 0)
 
 
 def inflation(data: Encoded, entries: Ints, complete: Floats) -> Floats:

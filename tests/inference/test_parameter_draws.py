@@ -58,7 +58,12 @@ def test_each_stratum_has_its_own_error():
 
 
 @pytest.mark.parametrize(
-    "model", [sp.Markov(), sp.Markov(pseudocount=0), sp.BayesianMarkov(concentration=9)], ids=str
+    "model",
+    [
+        *(sp.Markov(), sp.Markov(pseudocount=0), sp.BayesianMarkov(concentration=9)),
+        *(sp.LogLinear(), sp.LogLinear(["previous"], penalty=0)),
+    ],
+    ids=str,
 )
 def test_what_never_happened_may_still_happen(model):
     row = model.fit(ROWS).forecast([["ad"]], "ad", 1).iloc[0]
@@ -72,8 +77,22 @@ def test_a_penalty_does_not_make_what_never_happened_certain_to_happen():
     assert row.low < 1 / 350 and row.high > 3 / 350  # none in 350 allows from 0 to about 3
 
 
-def test_what_no_group_did_is_bounded_by_the_groups():
-    row = sp.Markov().fit(sp.Corpus(ROWS, groups=np.arange(400) // 20)).forecast([["ad"]], "ad", 1).iloc[0]
+def test_what_only_a_longer_history_rules_out_may_still_happen(tmp_path):
+    sp.LogLinear(["previous", "history"], penalty=0).fit(["axb", "cxd"] * 100).save(tmp_path / "model")
+    row = sp.load(tmp_path / "model").forecast(["ax"], "d", 1).iloc[0]
+    assert row.probability < 1e-6 and 3 / 200 < row.high < 10 / 200
+
+
+@pytest.mark.parametrize("model", [sp.Markov(pseudocount=0), sp.LogLinear(["previous"], 0)], ids=str)
+def test_many_steps_that_never_happened_may_each_happen(model):
+    rows = [[0, 1]] * 500 + [[0, 2]] * 500 + [[other] for other in range(3, 80)]
+    found = model.fit(rows).forecast([[0]], range(3, 80), 1)
+    assert found.high.between(3 / 1000, 10 / 1000).all()
+
+
+@pytest.mark.parametrize("model", [sp.Markov(), sp.LogLinear(["previous"])], ids=str)
+def test_what_no_group_did_is_bounded_by_the_groups(model):
+    row = model.fit(sp.Corpus(ROWS, groups=np.arange(400) // 20)).forecast([["ad"]], "ad", 1).iloc[0]
     assert 2 / 20 < row.high < 10 / 20
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.inference.absorbing import held_rows
-from seqprob.inference.draws import FEWEST_DRAWS, Draws, LazyErrors
+from seqprob.inference.draws import Draws, LazyErrors, Strays
 from seqprob.models.counts.backoff import BackoffDistribution, stored_tables
 from seqprob.models.counts.table import CountTable
 from seqprob.models.counts.transitions import CountedChain, stored_totals, with_stored_errors
@@ -50,22 +50,18 @@ class MarkovDistribution(BackoffDistribution, CountedChain):
         return CountTable(tree.outcome_count, keys, self.ngram_counts[nodes])
 
     def parameter_draws(self) -> Draws | None:
-        """The counts come from a Bayesian bootstrap of the units, and the pseudocounts from their prior.
-
-        A bootstrap cannot show a step that never occurred, so each such step is seen once in every 16th draw.
-        """
+        """The counts come from a Bayesian bootstrap of the units, and the pseudocounts from their prior."""
         tree, rng = self.tree, np.random.default_rng(0)
         if tree.context_count * tree.outcome_count > MOST_DRAWN or not (tables := self._drawn_tables()):
             return None
         errors, contexts = self._errors or {}, np.arange(tree.context_count)
         usual, totals = self._usual_variances(errors["variances"]), self.table.total(contexts)
-        once = np.maximum(np.pad(usual, (0, len(contexts) - len(usual))) * totals, totals > 0)[:, None]
-        is_unseen = self.table.dense(contexts) < 0.1 * np.minimum(once, 1)  # gaps leave small expected counts
-        added = is_unseen * once / np.maximum(is_unseen.sum(axis=1, keepdims=True) / FEWEST_DRAWS, 1)
-        turns = rng.integers(FEWEST_DRAWS, size=added.shape)
+        once = np.maximum(np.pad(usual, (0, len(contexts) - len(usual))) * totals, totals > 0)
+        slight = 0.1 * np.minimum(once, 1)[:, None]  # gaps leave small expected counts
+        strays = Strays.of(self.table.dense(contexts) < slight, once / np.maximum(totals, 1e-300), rng)
 
         def drawn(number: int, table: CountTable) -> DrawnChain:
-            counts = table.dense(contexts) + added * (turns == number % FEWEST_DRAWS)
+            counts = table.dense(contexts) + strays.in_draw(number) * totals[:, None]
             # From a tiny pseudocount alone, a row would be all on one outcome, and a walk might never end.
             counts[~counts.any(axis=1)] = 0.1
             counts += rng.gamma(self.pseudocount, size=counts.shape)

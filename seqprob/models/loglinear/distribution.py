@@ -12,17 +12,17 @@ import numpy as np
 from seqprob.data.encoded import Encoded
 from seqprob.data.vocabulary import Vocabulary
 from seqprob.distribution import warn_if_interrupted
-from seqprob.inference.draws import Draws, LazyErrors
+from seqprob.inference.draws import Draws, LazyErrors, Strays
 from seqprob.models.covariates import Course, Pool
 from seqprob.models.criteria import Parametric
 from seqprob.models.loglinear.names import SLOPE, term_of
-from seqprob.utils.arrays import Floats, Ints
+from seqprob.utils.arrays import Floats, Ints, safe_log
 from seqprob.utils.errors import SeqprobError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from seqprob.models.loglinear.facts import Prefixes
+    from seqprob.models.loglinear.facts import Facts, Prefixes
     from seqprob.models.loglinear.scoring import Scorer
     from seqprob.models.loglinear.terms import Terms
 
@@ -63,6 +63,7 @@ class LogLinearDistribution(Parametric):
     freedom: float  # the effective number of parameters, if there is a penalty
     training: LazyEffects
     errors: LazyErrors = field(default_factory=LazyErrors)
+    strays: Floats | None = None  # of a draw, (strata, outcomes): added to the probabilities
 
     def start(self, n: int, given: Sequence[Any] | None = None) -> LogLinearState:
         from seqprob.models.loglinear.facts import Prefixes
@@ -71,7 +72,7 @@ class LogLinearDistribution(Parametric):
         return LogLinearState(pool, course, Prefixes.start(len(course.places), len(self.vocabulary)))
 
     def next_log_probs(self, state: LogLinearState) -> Floats:
-        return state.pool.mix(self._scorer.log_probs(state.prefixes.facts(), state.covariates.now))
+        return state.pool.mix(self._log_probs(state.prefixes.facts(), state.covariates.now))
 
     def advance(self, state: LogLinearState, rows: Ints, outcomes: Ints) -> LogLinearState:
         pool, rows, outcomes = state.pool.advance(rows, outcomes)
@@ -88,11 +89,18 @@ class LogLinearDistribution(Parametric):
             scores = np.empty(len(copies.tokens))
             for start in range(0, len(scores), size):
                 span = slice(start, start + size)
-                log_probs = self._scorer.log_probs(facts.take(span), covariates)
+                log_probs = self._log_probs(facts.take(span), covariates)
                 scores[span] = log_probs[np.arange(len(log_probs)), copies.tokens[span]]
             return scores
 
         return pool.score(data, score)
+
+    def _log_probs(self, facts: Facts, covariates: Floats) -> Floats:
+        log_probs = self._scorer.log_probs(facts, covariates)
+        if self.strays is None:
+            return log_probs
+        chances = np.exp(log_probs) + self.strays[self.terms.strata(facts)]
+        return safe_log(chances / chances.sum(axis=1, keepdims=True))
 
     @cached_property
     def _scorer(self) -> Scorer:
@@ -109,7 +117,13 @@ class LogLinearDistribution(Parametric):
         fit = self.terms, self.keys, self.coefficients, self.penalties
         if (drawn := self.errors.made(lambda data: drawn_changes(*fit, data))) is None:
             return None
-        members = [replace(self, coefficients=self.coefficients + change) for change in drawn["changes"]]
+        # Any term may rule an outcome out, so every step counts as unseen. A common one hardly notices.
+        once = drawn.get("once", np.zeros(self.terms.size))
+        strays = Strays.of(np.ones((len(once), len(self.vocabulary)), bool), once, np.random.default_rng(0))
+        members = [
+            replace(self, coefficients=self.coefficients + change, strays=strays.in_draw(number))
+            for number, change in enumerate(drawn["changes"])
+        ]
         return Draws(members, drawn["freedom"])
 
     def effects(self, *, full: bool = False) -> pd.DataFrame:
@@ -231,6 +245,9 @@ class LogLinearDistribution(Parametric):
             drawn["changes"].shape[1:] != coefficients.shape or not np.isfinite(drawn["changes"]).all()
         ):
             raise SeqprobError("The draws do not fit the weights.")
+        once = (drawn or {}).get("once", np.zeros(terms.size))
+        if once.shape != (terms.size,) or not np.all((once >= 0) & (once <= 1)):
+            raise SeqprobError("The draws do not fit the vocabulary.")
         return cls(
             vocabulary, terms, keys, coefficients, arrays["penalties"], arrays["freedom"], summary, errors
         )

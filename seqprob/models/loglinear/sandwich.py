@@ -39,7 +39,8 @@ def drawn_changes(
     design = DesignMatrix(terms, Facts.of(data, spells), covariates, keys)
     order, rng, ridge = design.order, np.random.default_rng(units.seed), penalties[design.block_of]
     probabilities = np.exp(design.log_probs(coefficients))
-    weights = Tally.of(data).take(order).informative(np.sum(probabilities**2, axis=1))
+    squares = np.sum(probabilities**2, axis=1)
+    weights = Tally.of(data).take(order).informative(squares)
     residuals = np.eye(design.outcomes)[data.tokens[order]] - probabilities
     # A rare step that came less often than the fit expects has too little variance in the units' scores.
     previous = np.where(data.positions > 0, np.roll(data.tokens, 1), design.outcomes)[order]
@@ -47,7 +48,8 @@ def drawn_changes(
     np.add.at(expected, previous, probabilities * weights[:, None])
     np.add.at(surplus, previous, residuals * weights[:, None])
     lacking = np.sqrt(np.maximum(-surplus, 0)) / np.maximum(expected, 1)
-    residuals *= (units.weights * scored(data))[order, None]
+    units = units._replace(labels=units.labels[order], weights=(units.weights * scored(data))[order])
+    residuals *= units.weights[:, None]
 
     def product(vector: Floats) -> Floats:
         kernels.softmax_hessian_product(cells := design.logits(vector), probabilities, weights)
@@ -60,8 +62,21 @@ def drawn_changes(
     for factors in units.bootstrap(FEWEST_DRAWS) - units.copies:
         shifts = (lacking * rng.standard_normal(lacking.shape))[previous]
         kernels.softmax_hessian_product(shifts, probabilities, weights)
-        scores = design.transposed(residuals * factors[units.labels[order], None] + shifts)
+        scores = design.transposed(residuals * factors[units.labels, None] + shifts)
         # A weight that the data says nothing of varies by at most 1, so that the impossible stays rare.
         prior = np.minimum(np.sqrt(ridge), ridge) * rng.standard_normal(len(ridge))
         changes.append(cg(hessian, scores + prior, M=scaling, rtol=1e-6, maxiter=STEPS)[0])
-    return {"changes": np.clip(changes, -50, 50).astype(np.float16), "freedom": units.freedom}
+    once = _once(design, units, residuals, weights, 1 - squares)
+    return {"changes": np.clip(changes, -50, 50).astype(np.float16), "freedom": units.freedom, "once": once}
+
+
+def _once(design: DesignMatrix, units: Units, residuals: Floats, weights: Floats, spreads: Floats) -> Floats:
+    """(strata,): one over the effective number of steps, which is lower where a unit's steps are alike."""
+    size = design.terms.size
+    visits, places = np.unique(units.labels * size + design.strata, return_inverse=True)
+    squares = sum(np.bincount(places, own) ** 2 for own in residuals.T) * units.copies[visits // size]
+    totals, single, spread = (
+        np.bincount(design.strata, weights * each, size) + 1e-300 for each in (1, units.weights, spreads)
+    )
+    steps = np.maximum(np.bincount(visits % size, squares, size) / spread, single / totals)
+    return np.where(totals > 1e-9, np.minimum(steps / totals, 1), 0)
