@@ -23,7 +23,7 @@ from seqprob.data.design import (
     is_running_text,
     warn_if_not_counts,
 )
-from seqprob.data.encoded import Encoded, are_finished, encode, encode_part
+from seqprob.data.encoded import Encoded, are_finished, encode, encode_part, warn_of_unknown
 from seqprob.data.inputs import commonest_kind, input_key, input_keys
 from seqprob.data.kind import Kind, kind_of
 from seqprob.data.observations import Observations
@@ -55,12 +55,12 @@ class Fold:
     valid_corpus: Corpus
 
     @classmethod
-    def of(cls, split: Split, vocabulary: Vocabulary) -> Fold:
+    def of(cls, split: Split, vocabulary: Vocabulary, *, quiet: bool) -> Fold:
         train, valid, test = split
         fold = cls(
-            encode_part(train, vocabulary, "training"),
+            encode_part(train, vocabulary, "training", quiet=quiet),
             encode_part(valid, vocabulary, "validation", quiet=True),
-            encode(test, vocabulary, name="test sequence"),
+            encode(test, vocabulary, name="test sequence", quiet=quiet),
             test,
             train,
             valid,
@@ -305,11 +305,13 @@ def make_plan(
     if most_tokens:
         splits = [_subsampled_split(split, *most_tokens, seed) for split in splits]
     absorbing = absorbing_in(data, valid, test)
-    made = tuple(Fold.of(split, vocabulary_of(split[0]).with_absorbing(absorbing)) for split in splits)
+    has_folds = len(splits) > 1
+    made = tuple(Fold.of(s, vocabulary_of(s[0]).with_absorbing(absorbing), quiet=has_folds) for s in splits)
     train, whole = made[0].train, None
-    if len(made) > 1:
+    if has_folds:
         whole = _subsampled(data, most_tokens[0], seed) if most_tokens else data
-        train = encode_part(whole, vocabulary_of(whole).with_absorbing(absorbing), "training", quiet=True)
+        train = encode_part(whole, vocabulary_of(whole).with_absorbing(absorbing), "training")
+        warn_of_unknown([(fold.test_corpus, fold.test) for fold in made], "test sequence")
     return Plan(
         folds=made,
         train=train,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -18,7 +19,7 @@ from seqprob.data.endings import Waits
 from seqprob.data.inputs import input_content, input_key, input_keys
 from seqprob.data.prefix_tree import PrefixTree, build_prefix_tree
 from seqprob.data.rows import Rows
-from seqprob.data.symbols import GAP, unit_argument
+from seqprob.data.symbols import GAP, UNKNOWN, unit_argument
 from seqprob.data.vocabulary import Vocabulary, derived_vocabulary
 from seqprob.utils.arrays import Bools, Floats, Ints, offsets_of, row_totals
 from seqprob.utils.digest import contents
@@ -241,13 +242,13 @@ def encode(corpus: Corpus, vocabulary: Vocabulary, *, name: str = "sequence", qu
                 f"({corpus[row]!r:.60}) is not in the vocabulary. Add it, or use unknown=True."
             )
         tokens[unseen] = vocabulary.unknown_id
-        if not quiet:
-            warn(_unseen_message(corpus, corpus.codes[unseen], name))
     by_step = {name: values for name, values in corpus.by_step.items() if name != "codes"}
     shared = ("by_sequence", "given_unit", "design", "step_names", "ends", "is_dated", "waits", "lag")
     data = Encoded(tokens, offsets, corpus.weights, vocabulary).replaced(
         by_step=by_step | {"tokens": tokens}, **{name: getattr(corpus, name) for name in shared}
     )
+    if not quiet and np.any(ids < 0):
+        warn_of_unknown([(corpus, data)], name)
     if vocabulary.end_id is None:
         return data.replaced(finished=None)
     return data.extended(np.where(are_finished(corpus), vocabulary.end_id, -1))
@@ -292,12 +293,18 @@ def observed_lengths(corpus: Corpus) -> Ints:
     return row_totals(is_seen, corpus.offsets).astype(np.int64)
 
 
-def _unseen_message(corpus: Corpus, codes: Ints, name: str) -> str:
-    distinct, counts = np.unique(codes, return_counts=True)
-    commonest = distinct[np.argsort(-counts, kind="stable")[:10]]
-    shown = ", ".join(f"{corpus.symbols[code]!r:.40}" for code in commonest)
-    more = f" and {len(distinct) - 10:,} more" if len(distinct) > 10 else ""
-    return (
-        f"Symbols that are not in the vocabulary count as UNKNOWN: {shown}{more} "
-        f"({len(codes):,} of the {len(corpus.codes):,} symbols in the {name}s)."
-    )
+def warn_of_unknown(parts: Sequence[tuple[Corpus, Encoded]], name: str) -> None:
+    """One warning for these corpora, each with its encoded form."""
+    counts = Counter[Any]()
+    for corpus, data in parts:
+        is_unknown = data.tokens[data.tokens != data.vocabulary.end_id] == data.vocabulary.unknown_id
+        codes, times = np.unique(corpus.codes[is_unknown], return_counts=True)
+        counts.update({corpus.symbols[code]: own for code, own in zip(codes, times.tolist(), strict=True)})
+    del counts[UNKNOWN]
+    if counts:
+        shown = ", ".join(f"{symbol!r:.40}" for symbol, _ in counts.most_common(10))
+        more = f" and {len(counts) - 10:,} more" if len(counts) > 10 else ""
+        warn(
+            f"Symbols that are not in the vocabulary count as UNKNOWN: {shown}{more} ({counts.total():,} of "
+            f"the {sum(len(corpus.codes) for corpus, _ in parts):,} symbols in the {name}s)."
+        )

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import seqprob as sp
+from seqprob.compare.plan import make_plan
 
 NAMES = list(sp.datasets.names())[::8]
 TRAIN, VALID, TEST = NAMES[::2] + NAMES[2::4], NAMES[1::4], NAMES[3::4]
@@ -234,3 +235,11 @@ def test_the_record_names_the_split_that_was_made():
         ("grouped", "sequence"),
         ("random", "group"),
     ]
+
+
+def test_five_folds_warn_once_of_the_symbols_that_they_did_not_know():
+    rows = [["a", "b"]] * 90 + [["a", f"rare{number}"] for number in range(10)]
+    with pytest.warns(sp.SeqprobWarning) as caught:
+        make_plan(sp.Corpus(rows), folds=5)
+    (message,) = [str(each.message) for each in caught if "UNKNOWN" in str(each.message)]
+    assert "10 of the 200 symbols in the test sequences" in message
