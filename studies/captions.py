@@ -11,9 +11,9 @@ from common import (
     bleu_signatures,
     find,
     lead_over,
+    learning_figure,
     markdown,
     parser,
-    save_figure,
     write_report,
 )
 from PIL import Image
@@ -79,7 +79,7 @@ def main() -> None:
         "\n".join(findings),
         markdown(table),
         bleu_signatures(results),
-        save_figure(sp.figures.learning_curves(results), args.out, "learning", "Loss during training"),
+        learning_figure(results, args.out),
     ]
     write_report(args.out, "Captions", blocks, table)
 

@@ -102,6 +102,11 @@ def save_figure(drawn: Axes | Figure, out: Path, name: str, caption: str) -> str
     return f"![{caption}]({name}.png)"
 
 
+def learning_figure(results: sp.Results, out: Path) -> str:
+    shown = save_figure(sp.figures.learning_curves(results), out, "learning", "Loss during training")
+    return f"{shown}\n\nSolid lines are the validation loss, and dotted ones the training loss."
+
+
 def write_report(out: Path, title: str, blocks: list[str], table: pd.DataFrame) -> None:
     """Write `report.md` from Markdown blocks, and `table.csv`."""
     (out / "report.md").write_text("\n\n".join([f"# {title}", *blocks]) + "\n", encoding="utf-8")

@@ -3,7 +3,7 @@
 import warnings
 
 import pandas as pd
-from common import arguments, bleu, bleu_signatures, find, markdown, parser, save_figure, write_report
+from common import arguments, bleu, bleu_signatures, find, learning_figure, markdown, parser, write_report
 
 import seqprob as sp
 
@@ -62,7 +62,7 @@ def main() -> None:
         results.verdict,
         markdown(table),
         bleu_signatures(results),
-        save_figure(sp.figures.learning_curves(results), args.out, "learning", "Loss during training"),
+        learning_figure(results, args.out),
         "## Greedy against beam search",
         f"With the {best} model, which is the best on validation data, greedy search misses a more probable "
         f"output for {searches['share beaten']['greedy']:.0%} of the first {min(len(test), EXACT_INPUTS)} "

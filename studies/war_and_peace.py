@@ -2,7 +2,7 @@
 
 import textwrap
 
-from common import arguments, find, markdown, parser, save_figure, write_report
+from common import arguments, find, learning_figure, markdown, parser, write_report
 
 import seqprob as sp
 
@@ -61,7 +61,7 @@ def main() -> None:
         markdown(table),
         "`copied_run` is the mean length of the stretches that a model's samples share with the training "
         f"text. The test text's own is {results.table['holdout_copied_run'].iloc[0]:.1f}.",
-        save_figure(sp.figures.learning_curves(results), args.out, "learning", "Loss during training"),
+        learning_figure(results, args.out),
         "## An LSTM's samples as it learns",
         *samples_in_training(train, stages, hidden),
         f"## A prompt, completed by the best model on validation data ({results.best_name})",
