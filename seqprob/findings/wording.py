@@ -51,7 +51,7 @@ VERDICT = {
         {% if passed_over %}apart from {{ passed_over|listed }}, which would find most new sequences
         impossible, {% endif %}{% if against %}it is the smallest{{ ' of known size' if not sized }}, with
         {{ count|counted('parameter') }}, that keeps up with {{ against }}, the best on $held_out{% else %}it
-        predicts $held_out best{{ ', though that is too little to be sure' if unsure else ', and every smaller
+        predicts $held_out best{{ ', though its lead there may be chance' if unsure else ', and every smaller
         model is clearly worse there' if beats_smaller }}{% endif %}.""",
     "refitted": "The study hands back {{ subject }} refitted to all the data.",
     "test_loss": """On {{ count|counted('token') ~ ' of test text' if in_blocks else count|counted('test
