@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqprob.checks.data import Check, Checked, is_fair, question, run_checks
+from seqprob.checks.data import Checked, is_fair, question, run_checks
 from seqprob.checks.goodness_of_fit import goodness_of_fit
 from seqprob.checks.more_data import more_data
 from seqprob.checks.waits import study_waits
@@ -340,7 +340,7 @@ def conclude(
     refitting = runner.refit(ranking.recommended, ranking.finished) if can_refit else None
     runner.dispatch()
     checks = run_checks(ranking.plan)
-    checked, unchecked = ({}, []) if question else _model_checks(ranking, checks, runner)
+    checked, unchecked = ({}, []) if question else _model_checks(ranking, runner)
     problems += unchecked
     checks |= {name: own.check for name, own in checked.items()}
     behind_checks = {name: table for own in checked.values() for name, table in own.evidence.items()}
@@ -407,15 +407,12 @@ def conclude(
     )
 
 
-def _model_checks(
-    ranking: Ranking, checks: Mapping[str, Check], runner: Runner
-) -> tuple[dict[str, Checked], list[str]]:
+def _model_checks(ranking: Ranking, runner: Runner) -> tuple[dict[str, Checked], list[str]]:
     """The checks of the recommended model that apply, and a note for each that could not be made."""
     if not ranking.finished:
         return {}, []
-    plan, is_shifted = ranking.plan, "shift" in checks and not checks["shift"].passed
-    stand_in = next((row for row in default_lineup(plan, "quick") if row.name == "ngram"), None)
-    fit_check = partial(_fit_check, row=ranking.recommended, is_shifted=is_shifted)
+    stand_in = next((row for row in default_lineup(ranking.plan, "quick") if row.name == "ngram"), None)
+    fit_check = partial(_fit_check, row=ranking.recommended)
     pending: dict[str, Callable[[], Checked | None]] = {
         "more_data": lambda: more_data(ranking, stand_in, runner),
         "fit": runner.begin("fit", fit_check, 3, ranking.recommended.model),
@@ -431,8 +428,8 @@ def _model_checks(
     return dict(sorted(checked.items())), problems
 
 
-def _fit_check(job: Job, row: Row, is_shifted: bool) -> Checked | None:
-    return goodness_of_fit(row, job.plan, is_shifted=is_shifted)
+def _fit_check(job: Job, row: Row) -> Checked | None:
+    return goodness_of_fit(row, job.plan)
 
 
 def _record(row: Row, refit: Refit | None) -> dict[str, Any]:

@@ -76,8 +76,8 @@ class PooledRows(NamedTuple):
         return flat.reshape(self.cell_count, width).astype(np.float64)
 
 
-def goodness_of_fit(row: Row, plan: Plan, *, is_shifted: bool) -> Checked | None:
-    """The check `fit`, or None if it does not apply. `is_shifted` says that the check `shift` failed."""
+def goodness_of_fit(row: Row, plan: Plan) -> Checked | None:
+    """The check `fit`, or None if it does not apply."""
     if plan.inputs or plan.has_gaps or plan.test.count < 2 or row.only_scores:
         return None
     sample = sample_test_data(plan)
@@ -94,7 +94,7 @@ def goodness_of_fit(row: Row, plan: Plan, *, is_shifted: bool) -> Checked | None
     if table is None:
         return None
     tables = {"fit": table, "calibration": calibration(fits, sample)}
-    check = _check(row.name, table, _compared(sample, plan), is_shifted)
+    check = _check(row.name, table, _compared(sample, plan), plan.is_dealt_at_random)
     return Checked(check, {name: own.assign(model=row.name) for name, own in tables.items()})
 
 
@@ -178,7 +178,7 @@ def _compared(sample: CheckedRows, plan: Plan) -> str:
     return f"the first {sample.steps} tokens of {rows}" if is_cut else rows
 
 
-def _check(name: str, table: pd.DataFrame, compared: str, is_shifted: bool) -> Check:
+def _check(name: str, table: pd.DataFrame, compared: str, is_dealt_at_random: bool) -> Check:
     outside = table[table["z"].abs() > table["limit"]]
     if outside.empty:
         kinds = listed([words for kind, (words, _) in KINDS.items() if kind in set(table["kind"])])
@@ -193,8 +193,8 @@ def _check(name: str, table: pd.DataFrame, compared: str, is_shifted: bool) -> C
         if len(own)
     ]
     remedy = "Another family of model, or more training data, may do better."
-    if is_shifted:
-        remedy = "The cause may be that the test data differs from the training data."
+    if not is_dealt_at_random:  # this check sees differences between the parts that `shift` passes
+        remedy = "The cause may be the model, or a difference between the test data and the training data."
     return Check(
         False,
         f"Draws from {name} can be told from {compared}: {len(outside):,} of {len(table):,} statistics "

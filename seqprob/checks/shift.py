@@ -29,7 +29,7 @@ class TransitionCounts(NamedTuple):
 
 
 def shift(plan: Plan) -> tuple[bool, str] | None:
-    if plan.design.is_random and "test" not in plan.given:
+    if plan.is_dealt_at_random:
         return True, "The parts were dealt at random, so they differ only by chance."
     if len(plan.folds) > 1 or plan.test.count < 2:
         return None

@@ -118,6 +118,11 @@ class Plan:
     def is_cross_validated(self) -> bool:
         return len(self.folds) > 1
 
+    @property
+    def is_dealt_at_random(self) -> bool:
+        """Whether the test data can differ from the training data only by chance."""
+        return self.design.is_random and "test" not in self.given
+
     @cached_property
     def searching_folds(self) -> set[int]:
         """The folds that tune a search: the first, and the one that tests on the first's validation data.

@@ -50,6 +50,14 @@ def test_a_wrong_model_fails_with_the_shares_of_a_hand_calculation(triples):
     assert table["z"]["'aba'"] > table["limit"]["'aba'"] and table["z"]["'aaab'"] < -table["limit"]["'aaab'"]
 
 
+def test_a_true_model_of_the_training_data_is_not_blamed_for_a_slight_shift(triples):
+    """Heads fall from 70% to 64%, which costs 0.008 nats: too little for the check `shift`."""
+    checks = sp.compare(coins(2000), test=coins(600, 0.64), models=[sp.Markov(0)]).checks
+    assert checks["passed"]["shift"] and not checks["passed"]["fit"]
+    assert "difference between the test data and the training data" in checks["message"]["fit"]
+    assert "Another family" in triples.checks["message"]["fit"]
+
+
 def test_calibration_sets_the_true_frequency_against_a_wrong_prediction():
     results = sp.compare(coins(1000), models=[sp.Markov(0).fit(coins(1000, heads=0.85))], folds=1)
     line = results.evidence["calibration"].iloc[-1]
