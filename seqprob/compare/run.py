@@ -161,7 +161,7 @@ class Runner:
             return []
         if self.is_stopped:
             return [self._blend]
-        jobs, members, fair_scores = {}, {}, {}
+        jobs, components, members, fair_scores = {}, {}, {}, {}
         for repeat, fold in self._runs:
             fits, valid = [row.fits[repeat][fold] for row in rows], self.plan.folds[fold].valid
             scores, has_zeros = (
@@ -169,8 +169,10 @@ class Runner:
                 [fit.has_zero_probabilities for fit in fits],
             )
             kept = _worth_mixing(mixing_weights(scores, valid.token_weights, has_zeros).tolist(), has_zeros)
-            blend = Mixture([fitted for i in kept if (fitted := fits[i].fitted)])
-            key, job = self._job(blend, digest([rows[i].keys[repeat][fold] for i in kept]), repeat, fold)
+            mixed = tuple(fitted for i in kept if (fitted := fits[i].fitted))
+            identity = digest([rows[i].keys[repeat][fold] for i in kept])
+            key, job = self._job(Mixture(mixed), identity, repeat, fold)
+            components[key] = mixed
             jobs[key] = replace(
                 job, work=partial(evaluate_blend, members=[replace(fits[i], outputs=[]) for i in kept])
             )
@@ -180,7 +182,10 @@ class Runner:
             # Over all the rows, since the validation data also chose which of them to keep.
             fair_scores[repeat, fold] = cross_fitted_scores(scores, valid, has_zeros)
         row = Row("blend", next(iter(jobs.values())).model, Role.BLEND)
-        self._fitted({row.name: jobs}, Stage.CHECKS)
+        for key, fit in self._fitted({row.name: jobs}, Stage.CHECKS).items():
+            if isinstance(fit.fitted, MixtureDistribution):  # a worker sends back copies of the members
+                shared = replace(fit.fitted, components=components[key])
+                self._fits[key] = replace(fit, fitted=shared.annotated(**vars(fit.fitted.details)))
         row = self._with_fits(row, jobs)
         weights = Counter[str]()
         for fold, fit in enumerate(row.by_fold):

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,6 +72,15 @@ def test_the_blends_scores_from_its_members_are_those_of_the_mixture():
     assert len(blend.fitted.components) == 2
     assert blend.by_fold[0].test_scores == pytest.approx(blend.fitted.score_tokens(plan.test.data))
     assert blend.figure("train_ll") == pytest.approx(blend.fitted.score_tokens(plan.train).sum())
+
+
+def test_a_blend_from_a_worker_holds_no_second_copy_of_its_members(monkeypatch):
+    monkeypatch.setattr("loky.cpu_count", lambda: 2)
+    with closing(Runner(make_plan(NAMES, folds=1), n_jobs=2)) as runner:
+        rows = runner.fit([Row("a", sp.NGram(n=2)), Row("b", sp.Markov(order=2))])
+        (blend,) = runner.blend(rows)
+    assert list(map(id, blend.fitted.components)) == [id(row.fitted) for row in rows]
+    assert blend.fitted.details.settings.startswith("Mixture(")
 
 
 def test_a_slow_model_scores_a_sample_of_large_training_data(monkeypatch):
