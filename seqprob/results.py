@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from seqprob.compare.job import import_libraries
+from seqprob.compare.rows import not_fitted
 from seqprob.compare.store import Store
 from seqprob.data.corpus import Corpus
 from seqprob.data.vocabulary import Vocabulary
@@ -235,7 +236,7 @@ class Fits(dict[str, Any]):
     def __init__(self, fitted: Mapping[str, Any], errors: Mapping[Any, str], lost: Mapping[str, str]) -> None:
         """`errors` are of the rows that were not fitted. `lost` says why others were not reopened."""
         super().__init__(fitted)
-        self.reasons = {name: f"{name} was not fitted: {error}" for name, error in errors.items()}
+        self.reasons = {name: not_fitted(name, error) for name, error in errors.items()}
         self.reasons.update(lost)
 
     def __missing__(self, name: str) -> NoReturn:

@@ -123,6 +123,10 @@ class Row:
         return not self.members and any(isinstance(part, SequenceDistribution) for part in parts)
 
 
+def not_fitted(name: object, error: str) -> str:
+    return f"{name} was not fitted: {error.removeprefix('skipped: ')}"
+
+
 def winner(model: Contender, fitted: SequenceDistribution) -> Contender:
     """The candidate that a search chose in this fit. Any other model stays as it is."""
     candidates = model.candidates if isinstance(model, Search) else ()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from seqprob.metrics.paired import DIGITS, Estimate
 from seqprob.models.covariates import GIVEN
-from seqprob.utils.text import counted, listed, percent, plural
+from seqprob.utils.text import chance, counted, listed, percent, plural
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -169,7 +169,7 @@ EXPLANATION = {
         frequencies alone{% if any_found %}, and {{ estimate.mean|number(3) }} with the terms found{% endif
         %}. Each gain is over the terms before it, with its 95% margin, and the chance of any false finding is
         held to 5%. A term that helps to predict need not be a cause.""",
-    "rare_symbols": "Symbols beyond the {{ count }} commonest count as one, UNKNOWN.",
+    "rare_symbols": "Symbols beyond the {{ count }} commonest are called rare, and count as one, UNKNOWN.",
     "weighted": "Shares and odds ratios are weighted, and counts are not.",
     "groups": "The independent units are the {{ count|counted('group') }}.",
     "open_steps": """Where a case may not have ended, its next step enters the shares as an expectation, and
@@ -299,9 +299,9 @@ BRIEF = {
     "method": """Each example was picked as the clearest of many, so it may overstate, and need not be a
         cause.{% if count < total or subject != 'the data' %} The figures are of {{ subject }}{{
         ', or of a sample of it' if count < total }}.{% endif %}""",
-    "test_loss": """On test data, it gives what really comes next a chance of {{ chances[0][1]|percent }}
-        (geometric mean){% for name, chance in chances[1:] %}{{ ', against' if loop.first else ' and' }} {{
-        chance|percent }} for {{ name }}{% endfor %}.""",
+    "test_loss": """On test data, it gives what really comes next a chance of {{ chances[0][1]|chance }}
+        (geometric mean){% for name, share in chances[1:] %}{{ ', against' if loop.first else ' and' }} {{
+        share|chance }} for {{ name }}{% endfor %}.""",
     "top_row_unsure": "{{ subject }} has a lower test loss, but with no error bar.",
     "top_row_tied": "{{ subject }} tops the table, but the two are tied.",
     "top_row_ahead": "But the test data does not bear out that choice: {{ subject }} does clearly better.",
@@ -358,6 +358,7 @@ def _gain(gain: Estimate) -> str:
 FILTERS = {
     "counted": counted,
     "percent": percent,
+    "chance": chance,
     "points": lambda share: f"{100 * share:z.1f}".replace("-", "−"),
     "plural": plural,
     "term": _term,

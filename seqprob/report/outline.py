@@ -19,7 +19,7 @@ from seqprob.report.record import ExplanationRecord, Record, StudyRecord
 from seqprob.report.sequences import has_states
 from seqprob.report.tables import frames, markdown_table
 from seqprob.utils.deadline import Stage, seconds_left
-from seqprob.utils.text import markdown_text, percent
+from seqprob.utils.text import chance, markdown_text, percent
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -177,6 +177,7 @@ def _templates() -> Any:
     environment.filters |= {
         "text": markdown_text,
         "percent": percent,
+        "chance": chance,
         "table": lambda cells: markdown_table(*cells),
     }
     return environment

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from seqprob.compare.ranking import Ranking
-from seqprob.compare.rows import Ablations
+from seqprob.compare.rows import Ablations, not_fitted
 from seqprob.metrics.means import columns_of, digits_for
 from seqprob.metrics.paired import DIGITS, Estimate
 from seqprob.report.blocks import Block, Section, Sketch, height_for_rows
@@ -260,7 +260,7 @@ def ranking_cells(
 
 def failures(results: StudyRecord) -> list[str]:
     """A sentence for each row that has no figures, with the reason."""
-    return [f"{name} was not fitted: {error}" for name, error in results.table["error"].dropna().items()]
+    return [not_fitted(name, error) for name, error in results.table["error"].dropna().items()]
 
 
 def _metric_columns(results: StudyRecord) -> dict[str, list[Cell]]:

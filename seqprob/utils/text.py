@@ -67,6 +67,11 @@ def precise_percent(share: float) -> str:
     return percent(share) if share > 0.99 else f"{100 * share:.{3 if share >= 0.1 else 2}g}%"
 
 
+def chance(share: float) -> str:
+    """As `percent`, but tiny ones differ too: among many words, every model's chances are tiny."""
+    return percent(share) if share >= 0.01 else precise_percent(share)
+
+
 def markdown_text(text: str) -> str:
     one_line = re.sub(r"\r\n?|\n", "↵", text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     escaped = re.sub(r"([\\`*_\[\]|$~#@]|:(?=\w+:|//))", r"\\\1", one_line)

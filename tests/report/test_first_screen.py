@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 import seqprob as sp
 from seqprob.data.encoded import encode
-from seqprob.findings.headlines import advice, headlines
+from seqprob.findings.headlines import advice, brief, headlines
 from seqprob.findings.record import Finding, finding_table
 from seqprob.metrics.paired import Estimate
 from seqprob.report.data import data_summary
@@ -100,6 +100,22 @@ def test_the_advice_keeps_a_better_rival_and_every_doubt():
     assert said.sentence.startswith("This ranking may mislead: see below. But the test data does not bear")
     assert said.sentence.endswith("lstm does clearly better.")
     assert said.doubts == ["The check shift failed. Moved."]
+
+
+def test_tiny_chances_are_told_apart():
+    said = brief(
+        {"claim": "test_loss", "estimate": 0, "high": 0}, chances=[("blend", 1 / 6000), ("it", 1 / 20_000)]
+    )
+    assert said.endswith("a chance of 0.017% (geometric mean), against 0.005% for it.")
+
+
+def test_symbols_that_count_as_one_are_called_rare():
+    """After "to" comes a name that never comes again: in 80% of formal letters, and 20% of plain ones."""
+    is_named = np.random.default_rng(0).random(600) < [0.2, 0.8] * 300
+    lines = [f"to name{n}" if is_named[n] else f"to {'abcd'[n // 2 % 4]}" for n in range(600)]
+    why = sp.explain(sp.Corpus(lines, unit="word", covariates={"kind": ["plain", "formal"] * 300}))
+    said = " ".join(each.sentence for each in headlines(why.findings)[0])
+    assert "a rare word" in said and "UNKNOWN" not in said
 
 
 def test_the_printed_table_has_the_three_measures(names):

@@ -136,7 +136,7 @@ def test_a_fit_that_never_ends_is_stopped_by_the_command(tmp_path, capsys, monke
     (data := tmp_path / "names.txt").write_text("\n".join(NAMES[::20]))
     with pytest.raises(SystemExit, match="0"):
         main(["compare", str(data), "--model", "any", "--max-seconds", "2", "--out", str(tmp_path / "out")])
-    assert "endless was not fitted: skipped: max_seconds ran out." in capsys.readouterr().out
+    assert "endless was not fitted: max_seconds ran out." in capsys.readouterr().out
     assert sp.load_results(tmp_path / "out").recommended_name == "chain"
 
 

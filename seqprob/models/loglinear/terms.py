@@ -260,6 +260,8 @@ class Terms:
         """An outcome within a sentence. Letters and numbers would not stand out there without quotes."""
         if outcome == len(self.vocabulary):
             return "the start"
+        if outcome == self.vocabulary.unknown_id:
+            return "a rare word" if self.vocabulary.unit == "word" else "a rare symbol"
         name = visible(str(self.vocabulary.outcomes[outcome]))
         return f"'{name}'" if self._needs_quotes and outcome < len(self.vocabulary.symbols) else name
 
