@@ -161,7 +161,7 @@ class Runner:
             return []
         if self.is_stopped:
             return [self._blend]
-        jobs, components, members, fair_scores = {}, {}, {}, {}
+        jobs, members, fair_scores = {}, {}, {}
         for repeat, fold in self._runs:
             fits, valid = [row.fits[repeat][fold] for row in rows], self.plan.folds[fold].valid
             scores, has_zeros = (
@@ -169,30 +169,27 @@ class Runner:
                 [fit.has_zero_probabilities for fit in fits],
             )
             kept = _worth_mixing(mixing_weights(scores, valid.token_weights, has_zeros).tolist(), has_zeros)
-            mixed = tuple(fitted for i in kept if (fitted := fits[i].fitted))
+            mixed = {rows[i].name: fitted for i in kept if (fitted := fits[i].fitted)}
             identity = digest([rows[i].keys[repeat][fold] for i in kept])
-            key, job = self._job(Mixture(mixed), identity, repeat, fold)
-            components[key] = mixed
+            key, job = self._job(Mixture(list(mixed.values())), identity, repeat, fold)
+            members[key] = mixed
             jobs[key] = replace(
                 job, work=partial(evaluate_blend, members=[replace(fits[i], outputs=[]) for i in kept])
             )
             self._queue({key: jobs[key]})
             self.dispatch()
-            members[repeat, fold] = [rows[i].name for i in kept]
             # Over all the rows, since the validation data also chose which of them to keep.
             fair_scores[repeat, fold] = cross_fitted_scores(scores, valid, has_zeros)
         row = Row("blend", next(iter(jobs.values())).model, Role.BLEND)
         for key, fit in self._fitted({row.name: jobs}, Stage.CHECKS).items():
             if isinstance(fit.fitted, MixtureDistribution):  # a worker sends back copies of the members
-                shared = replace(fit.fitted, components=components[key])
+                shared = replace(fit.fitted, components=tuple(members[key].values()))
                 self._fits[key] = replace(fit, fitted=shared.annotated(**vars(fit.fitted.details)))
         row = self._with_fits(row, jobs)
         weights = Counter[str]()
-        for fold, fit in enumerate(row.by_fold):
-            own = getattr(fit.fitted, "weights", [0] * len(members[0, fold]))
-            weights.update(
-                {name: w / len(row.by_fold) for name, w in zip(members[0, fold], own, strict=True)}
-            )
+        for key, fit in zip(row.keys[0], row.by_fold, strict=True):
+            own = getattr(fit.fitted, "weights", [0] * len(members[key]))
+            weights.update({name: w / len(row.by_fold) for name, w in zip(members[key], own, strict=True)})
         judged = [
             [replace(fit, valid_scores=fair_scores[repeat, fold]) for fold, fit in enumerate(by_fold)]
             for repeat, by_fold in enumerate(row.fits)
